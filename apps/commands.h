@@ -1,0 +1,13 @@
+#pragma once
+
+#include <CLI/App.hpp>
+
+// Each function adds a subcommand whose callback does the work. A callback fails by throwing:
+// `Errc::kInvalidArgument` becomes exit status 2, and anything else 1. Every long option gets its
+// `PIPPIN_*` variable afterwards.
+namespace pippin::apps {
+
+void add_ycsb_command(CLI::App& app);
+void add_memnode_command(CLI::App& app);
+
+}  // namespace pippin::apps

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <charconv>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace pippin {
+
+/// Drops white space from both ends.
+std::string_view trim(std::string_view text);
+
+/// Lowers the ASCII letters.
+std::string to_lower(std::string_view text);
+
+/// The parts between separators, empty ones included.
+std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// The number that the whole of `text` spells, if it does and the number fits.
+template <class Integer>
+std::optional<Integer> parse_integer(std::string_view text) {
+  Integer value{};
+  const char* const end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(text.data(), end, value);
+  if (error != std::errc{} || rest != end) return std::nullopt;
+  return value;
+}
+
+}  // namespace pippin

@@ -1,0 +1,11 @@
+#pragma once
+
+// All of Pippin's public interface.
+
+#include <pippin/error.h>
+#include <pippin/kv/store.h>
+#include <pippin/runtime/histogram.h>
+#include <pippin/runtime/runtime.h>
+#include <pippin/sched/fiber.h>
+#include <pippin/sched/time.h>
+#include <pippin/size.h>

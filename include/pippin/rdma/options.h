@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace pippin::rdma {
+
+/// How to reach a memory node. The defaults suit most machines.
+struct Options {
+  /// The cluster secret. If empty, that of `PIPPIN_SECRET`. A node beyond loopback requires one.
+  std::string secret{};
+
+  /// How long to wait for the memory node to connect or to answer a request.
+  std::chrono::milliseconds timeout = std::chrono::seconds{10};
+
+  /// The most verbs that one core may have queued or in flight, from 1 to 16,384.
+  unsigned queue_depth = 128;
+
+  /// A core rings the doorbell once this many verbs wait, or when it has no fiber left to run.
+  unsigned doorbell_batch = 64;
+
+  /// `verbs` only: the RDMA device, such as `mlx5_0`. If empty, the one that routes to the node.
+  std::string device{};
+
+  /// `verbs` only: the local GID to send from. By default a routable one.
+  std::optional<unsigned> gid_index{};
+
+  /// `verbs` only: the traffic class (DSCP and ECN bits) of every packet.
+  std::uint8_t traffic_class = 0;
+
+  /// `verbs` only: how long the NIC waits for an acknowledgement before each of its 7 retries.
+  std::chrono::milliseconds retry_timeout{250};
+};
+
+}  // namespace pippin::rdma

@@ -1,0 +1,65 @@
+project(
+  'pippin', 'cpp',
+  version: '0.1.0',
+  license: 'Apache-2.0',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2'],
+)
+
+compiler = meson.get_compiler('cpp')
+
+# Makes a frame larger than a stack's guard touch the guard instead of leaping over it.
+stack_probes = compiler.get_supported_arguments('-fstack-clash-protection')
+add_project_arguments(
+  stack_probes,
+  compiler.get_supported_arguments('-Wshadow=local', '-Wnon-virtual-dtor'),
+  language: 'cpp',
+)
+
+fmt = dependency('fmt')
+library_dependencies = [
+  dependency('boost', modules: ['context'], version: '>=1.74', static: true),
+  dependency('libcrypto'),
+  dependency('libibverbs'),
+  dependency('librdmacm'),
+  dependency('libxxhash'),
+  dependency('numa'),
+  dependency('prometheus-cpp-pull'),
+  dependency('threads'),
+  fmt,
+]
+
+includes = include_directories('.', 'include')
+library_sources = []
+foreach layer : ['base', 'sched', 'runtime', 'net', 'rdma', 'kv']
+  subdir(layer)
+endforeach
+
+libpippin = static_library(
+  'pippin', library_sources,
+  include_directories: includes,
+  dependencies: library_dependencies,
+)
+pippin = declare_dependency(
+  link_with: libpippin,
+  include_directories: includes,
+  dependencies: library_dependencies,
+)
+import('pkgconfig').generate(
+  libpippin,
+  description: 'Fibers, RDMA and a key-value store on disaggregated memory',
+  extra_cflags: stack_probes,
+)
+
+subdir('apps')
+pippin_command = executable('pippin', command_sources, dependencies: command_dependencies)
+
+if get_option('tests')
+  subdir('tests')
+endif
+if get_option('fuzzers')
+  subdir('tests/fuzz')
+endif
+if get_option('peers')
+  subdir('tools/peers')
+endif
