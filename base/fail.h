@@ -23,7 +23,8 @@ template <class... Args>
 
 /// States an invariant. Checked in every build.
 inline void require(bool holds, std::string_view otherwise) noexcept {
-  if (!holds) [[unlikely]] die(otherwise);
+  if (!holds) [[unlikely]]
+    die(otherwise);
 }
 
 /// The system's words for an `errno` value.

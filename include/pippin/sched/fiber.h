@@ -46,7 +46,6 @@ inline constexpr Body kBodyOf{
 
 /// The fibers that somebody will wait for, and the first failure among them.
 struct Family {
-  std::size_t running = 0;
   FiberState* first = nullptr;
   FiberState* joiner = nullptr;
   const void* home = nullptr;

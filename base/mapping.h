@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+#include "base/bytes.h"
+
+namespace pippin {
+
+inline constexpr std::size_t kHugePage = 2 * kMiB;
+
+std::size_t page_size();
+
+/// Owns a range of address space. Its pages read as zeros, and cost memory once they are written.
+class Mapping {
+ public:
+  Mapping() = default;
+
+  /// Private memory on small pages.
+  static Mapping of_small_pages(std::size_t size);
+
+  /// Private memory on reserved huge pages if there are enough, else on transparent ones if the
+  /// kernel offers them. `size` is rounded up to whole huge pages.
+  static Mapping of_huge_pages(std::size_t size);
+
+  /// The first `size` bytes of a file, shared with others who map it.
+  static Mapping of_file(int fd, std::size_t size);
+
+  Mapping(Mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Mapping();
+
+  MutableBytes bytes() const { return bytes_; }
+  std::byte* data() const { return bytes_.data(); }
+  std::size_t size() const { return bytes_.size(); }
+
+ private:
+  explicit Mapping(MutableBytes bytes) : bytes_{bytes} {}
+
+  MutableBytes bytes_;
+};
+
+}  // namespace pippin

@@ -1,0 +1,227 @@
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <utility>
+#include <vector>
+
+#include "sched/fiber_state.h"
+#include "sched/run_queue.h"
+#include "sched/timer_wheel.h"
+
+namespace pippin::sched {
+
+enum class Woken { kByUnpark, kByDeadline };
+
+/// Runs the fibers of one core, each until it parks. It does no I/O and owns no thread: whoever
+/// owns it calls `run_turn` again and again, inside an `Activation`.
+///
+/// All waiting is `park` and `unpark`. A waiter publishes `current()` and parks in a loop on its
+/// own condition; whoever makes the condition true unparks it.
+class Scheduler {
+ public:
+  struct Options {
+    std::size_t stack_size = 128 * kKiB;
+    Guards guards = Guards::kWherePossible;
+
+    /// Told of an exception that escaped a fiber for which nobody will wait. Must not park.
+    std::function<void(std::exception_ptr)> on_stray_failure{};
+  };
+
+  /// While one exists, the scheduler is that of the calling thread.
+  class Activation {
+   public:
+    explicit Activation(Scheduler& scheduler);
+    Activation(const Activation&) = delete;
+    Activation& operator=(const Activation&) = delete;
+    ~Activation() { active_ = outer_; }
+
+   private:
+    Scheduler* outer_;
+  };
+
+  struct Counters {
+    std::uint64_t spawned = 0;
+    std::uint64_t switches = 0;
+    std::size_t alive = 0;
+  };
+
+  static constexpr std::size_t kMaxFibers = std::size_t{1} << 21;
+
+  Scheduler(const TimeSource& time, Options options);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+
+  /// Fibers that are still alive are dropped, not unwound: see `cancel_program`.
+  ~Scheduler();
+
+  static Scheduler* of_thread() noexcept { return active_; }
+
+  /// The calling fiber's scheduler. Throws `Errc::kMisuse` outside a runtime.
+  static Scheduler& here() {
+    if (active_ == nullptr) [[unlikely]]
+      reject_outsider();
+    return *active_;
+  }
+
+  // For the owner's loop.
+
+  /// Wakes the fibers whose deadlines have passed, then runs those that are ready for a bounded
+  /// number of switches. Returns whether any ran.
+  bool run_turn(Time now);
+
+  bool has_ready_fibers() const { return !ready_.empty() || !ahead_.empty(); }
+  Time next_deadline() const { return timers_.next_due(); }
+  const Counters& counters() const { return counters_; }
+  const std::vector<FiberState*>& pooled_fibers() const { return fibers_; }
+
+  // For fibers and for the loop.
+
+  Time now() const noexcept { return time_.now(); }
+  FiberState& current() const { return *current_; }
+
+  /// Starts a fiber in `family`, or with none, in one of its own for a handle to hold.
+  FiberState& spawn(const Body& body, void* source, Family* family, Role role);
+
+  /// Starts a copy of `fn` as a fiber of `family`.
+  template <class Fn>
+  void spawn(Family& family, Role role, Fn fn) {
+    spawn(kBodyOf<Fn>, &fn, &family, role);
+  }
+
+  /// Makes a parked fiber ready, behind those that already are. Does nothing to any other fiber.
+  void unpark(FiberState& fiber) {
+    if (std::exchange(fiber.parked, false)) ready_.push(fiber);
+  }
+
+  /// The same for a fiber that waited only briefly, in the middle of its work. It gets a head start
+  /// on the queue while its stack is still in the cache, a bounded number of times in a row.
+  void unpark_ahead(FiberState& fiber) {
+    if (!std::exchange(fiber.parked, false)) return;
+    (++fiber.head_starts <= kMaxHeadStarts ? ahead_ : ready_).push(fiber);
+  }
+
+  /// Makes the fiber's present or next cancellable call throw `Cancelled`, and every later one.
+  void cancel(FiberState& fiber);
+  void cancel(const Family& family);
+
+  /// Gives up the handle of a fiber, which may still be running.
+  void release_handle(FiberState& fiber) noexcept;
+
+  void report_stray_failure(std::exception_ptr failure) const noexcept;
+
+  // For fibers only.
+
+  /// Suspends the calling fiber until it is unparked. Cancelling does not wake it.
+  void park() {
+    current_->parked = true;
+    switch_away();
+  }
+
+  Woken park_until(Time deadline);
+
+  /// Like `park_until`, but throws `Cancelled` once the fiber is cancelled.
+  Woken park_cancellably(Time deadline = kNever);
+
+  /// Parks for `duration`, whoever unparks or cancels the fiber meanwhile.
+  void pause(Duration duration);
+
+  void yield() {
+    ready_.push(*current_);
+    switch_away();
+  }
+
+  /// Makes the next switch go to the owner's loop, because there is something to poll for.
+  void end_turn() { switches_left_ = 0; }
+
+  /// Call between two pieces of work. A fiber that has had its share of head starts yields here,
+  /// rather than at some worse moment in the middle of the next piece.
+  void yield_if_due() {
+    if (current_->head_starts < kFairHeadStarts) [[likely]]
+      return;
+    current_->head_starts = 0;
+    if (!ready_.empty()) yield();
+  }
+
+  /// Call where the fiber may be unwound and is about to park. Throws `Cancelled` if it is
+  /// cancelled and not unwinding already, and `Errc::kMisuse` inside a `NoParking`.
+  void check_may_park() const {
+    if (current_->objections != 0) [[unlikely]]
+      raise_objection();
+  }
+
+  /// Parks until `family` has no running fiber. Cancelling the caller cancels the family.
+  void wait_for(Family& family);
+
+  /// Cancels the program's fibers, present and future, and parks until none is left.
+  void cancel_program();
+
+ private:
+  // Together these keep the fibers that take turns at the NIC few enough to fit the cache, however
+  // many are ready. Larger values buy throughput with tail latency.
+  static constexpr std::uint32_t kFairHeadStarts = 16;
+  static constexpr std::uint32_t kMaxHeadStarts = 2 * kFairHeadStarts;
+
+  [[noreturn]] static void reject_outsider();
+  [[noreturn]] static void fiber_main(Context::Transfer transfer) noexcept;
+
+  void raise_objection() const;
+  FiberState& create_fiber();
+  void run_body(FiberState& fiber) noexcept;
+  void finish(FiberState& fiber) noexcept;
+  void recycle(FiberState& fiber) noexcept;
+  FiberState& pick_next();
+  void switch_away();
+  void check_before_switch() const;
+
+  [[gnu::tls_model("initial-exec")]] static inline thread_local Scheduler* active_ = nullptr;
+
+  FiberState* current_ = &loop_;
+  std::size_t switches_left_ = 0;
+  RunQueue ahead_;
+  RunQueue ready_;
+  ThreadVariables thread_;
+  Counters counters_;
+  const TimeSource& time_;
+
+  std::vector<FiberState*> fibers_;
+  std::vector<FiberState*> idle_fibers_;
+  std::size_t program_fibers_ = 0;
+  bool program_cancelled_ = false;
+  FiberState* program_waiter_ = nullptr;
+  std::function<void(std::exception_ptr)> on_stray_failure_;
+  StackAllocator stacks_;
+  FiberState loop_;  // Stands for the caller of `run_turn`.
+  TimerWheel timers_;
+};
+
+/// Marks a stretch of the calling fiber in which parking is a mistake.
+class NoParking {
+ public:
+  explicit NoParking(Scheduler& scheduler) : fiber_{scheduler.current()} {
+    fiber_.objections |= FiberState::kMustNotPark;
+  }
+  NoParking(const NoParking&) = delete;
+  NoParking& operator=(const NoParking&) = delete;
+  ~NoParking() { fiber_.objections &= static_cast<std::uint8_t>(~FiberState::kMustNotPark); }
+
+ private:
+  FiberState& fiber_;
+};
+
+/// Marks a stretch of the calling fiber that must not be unwound. Cancellation waits for its end.
+class Shield {
+ public:
+  explicit Shield(Scheduler& scheduler)
+      : fiber_{scheduler.current()}, before_{std::exchange(fiber_.shielded, true)} {}
+  Shield(const Shield&) = delete;
+  Shield& operator=(const Shield&) = delete;
+  ~Shield() { fiber_.shielded = before_; }
+
+ private:
+  FiberState& fiber_;
+  bool before_;
+};
+
+}  // namespace pippin::sched

@@ -1,0 +1,92 @@
+#include "sched/time_source.h"
+
+#include <cstdint>
+#include <fstream>
+#include <string>
+
+namespace pippin::sched {
+namespace {
+
+class KernelTime final : public TimeSource {
+ public:
+  Time now() const noexcept override {
+    return Time{std::chrono::steady_clock::now().time_since_epoch()};
+  }
+};
+
+#ifdef __x86_64__
+
+/// Scales the processor's time-stamp counter. The kernel's clock reads the same counter, but behind
+/// a barrier that would make every timed operation wait for all outstanding cache misses.
+class CounterTime final : public TimeSource {
+ public:
+  /// The kernel chooses the counter only where it is steady and agrees between CPUs.
+  static bool is_trusted() {
+    std::string source;
+    std::ifstream{"/sys/devices/system/clocksource/clocksource0/current_clocksource"} >> source;
+    return source == "tsc";
+  }
+
+  CounterTime() : origin_{sample()} {
+    constexpr auto kCalibration = std::chrono::milliseconds{2};
+    Sample later = origin_;
+    while (later.time - origin_.time < kCalibration) later = sample();
+    const auto elapsed = static_cast<__int128_t>((later.time - origin_.time).count());
+    scale_ = static_cast<std::int64_t>((elapsed << kFractionBits) / (later.ticks - origin_.ticks));
+  }
+
+  Time now() const noexcept override {
+    const __int128_t scaled = static_cast<__int128_t>(ticks() - origin_.ticks) * scale_;
+    return origin_.time + Duration{static_cast<std::int64_t>(scaled >> kFractionBits)};
+  }
+
+ private:
+  static constexpr int kFractionBits = 32;
+
+  struct Sample {
+    std::int64_t ticks;
+    Time time;
+  };
+
+  static std::int64_t ticks() { return static_cast<std::int64_t>(__builtin_ia32_rdtsc()); }
+
+  /// Both clocks at one instant: the tightest of several tries, as any one may be interrupted.
+  static Sample sample() {
+    Sample best{};
+    std::int64_t tightest = INT64_MAX;
+    for (int i = 0; i < 16; ++i) {
+      const std::int64_t before = ticks();
+      const Time time = KernelTime{}.now();
+      const std::int64_t width = ticks() - before;
+      if (width >= tightest) continue;
+      tightest = width;
+      best = {before + width / 2, time};
+    }
+    return best;
+  }
+
+  Sample origin_;
+  std::int64_t scale_ = 0;
+};
+
+#endif
+
+const TimeSource& choose_machine_time() {
+#ifdef __x86_64__
+  if (CounterTime::is_trusted()) {
+    static const CounterTime kCounter;
+    return kCounter;
+  }
+#endif
+  static const KernelTime kKernel;
+  return kKernel;
+}
+
+}  // namespace
+
+const TimeSource& machine_time() {
+  static const TimeSource& chosen = choose_machine_time();
+  return chosen;
+}
+
+}  // namespace pippin::sched

@@ -1,0 +1,63 @@
+#pragma once
+
+#include "base/intrusive_list.h"
+#include "sched/scheduler.h"
+
+namespace pippin::sched {
+
+/// Fibers of one core that wait for the same thing, oldest first. A wait may end early, so each
+/// caller loops on its own condition. Cancelling does not end a wait.
+class WaitList {
+ public:
+  explicit WaitList(Scheduler& scheduler) : scheduler_{scheduler} {}
+
+  Woken wait(Time deadline = kNever) {
+    Waiter waiter{{}, scheduler_.current()};
+    waiters_.push_back(waiter);
+    return scheduler_.park_until(deadline);
+  }
+
+  bool empty() const { return waiters_.empty(); }
+
+  void wake_one() {
+    if (waiters_.empty()) return;
+    scheduler_.unpark(waiters_.front().fiber);
+    waiters_.pop_front();
+  }
+
+  void wake_all() {
+    while (!waiters_.empty()) wake_one();
+  }
+
+ private:
+  struct Waiter : ListHook {
+    FiberState& fiber;
+  };
+
+  Scheduler& scheduler_;
+  IntrusiveList<Waiter> waiters_;
+};
+
+/// Lets one fiber of a core at a time through a stretch of code that parks. Not fair: a newcomer
+/// may pass those who wait.
+class Turnstile {
+ public:
+  explicit Turnstile(Scheduler& scheduler) : waiters_{scheduler} {}
+
+  void lock() {
+    while (taken_) waiters_.wait();
+    taken_ = true;
+  }
+
+  /// Wakes everybody, since most find that the first did their work for them and leave at once.
+  void unlock() {
+    taken_ = false;
+    waiters_.wake_all();
+  }
+
+ private:
+  WaitList waiters_;
+  bool taken_ = false;
+};
+
+}  // namespace pippin::sched
