@@ -1,0 +1,54 @@
+#include <algorithm>
+#include <cmath>
+#include <optional>
+
+#include <pippin/runtime/runtime.h>
+
+#include "base/fail.h"
+#include "runtime/machine.h"
+#include "runtime/metrics_server.h"
+#include "runtime/threads.h"
+
+namespace pippin {
+
+using runtime::Core;
+
+void run(const Options& options, FunctionRef<void()> main) {
+  if (Core::of_thread() != nullptr) {
+    fail(Errc::kMisuse, "pippin::run was called from a fiber; use spawn or on_core there");
+  }
+  Options complete = options;
+  if (complete.cores == 0) complete.cores = available_cores();
+
+  runtime::Runtime runtime{complete, sched::machine_time(), entropy()};
+  std::optional<runtime::MetricsServer> metrics;
+  if (!options.metrics.empty()) metrics.emplace(runtime, runtime::HostPort::parse(options.metrics));
+  runtime.launch(main);
+  runtime::run_on_threads(runtime, complete);
+  runtime.rethrow_failure();
+}
+
+unsigned available_cores() {
+  auto cores = static_cast<double>(runtime::allowed_cpus().size());
+  // Rounded down: a core that polls would use up a fractional quota, and stall all the others.
+  cores = std::min(cores, std::floor(runtime::CgroupLimits::read().cpus.value_or(cores)));
+  return std::clamp(static_cast<unsigned>(cores), 1U, runtime::Runtime::kMaxCores);
+}
+
+unsigned this_core() { return Core::here().index(); }
+
+unsigned core_count() { return Core::here().runtime().core_count(); }
+
+void on_core(unsigned core, FunctionRef<void()> fn) {
+  Core& here = Core::here();
+  here.scheduler().check_may_park();
+  here.runtime().call(core, here.scheduler().current().role, fn);
+}
+
+void on_each_core(FunctionRef<void()> fn) {
+  Core& here = Core::here();
+  here.scheduler().check_may_park();
+  here.runtime().call_all(here.scheduler().current().role, fn);
+}
+
+}  // namespace pippin

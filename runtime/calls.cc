@@ -1,0 +1,105 @@
+#include "runtime/calls.h"
+
+#include "runtime/runtime.h"
+
+namespace pippin::runtime {
+
+Calls::Calls(Core& core, unsigned core_count)
+    : core_{core}, outboxes_(core_count), inboxes_(core_count) {}
+
+void Calls::make(std::span<Call> calls, sched::Role role) {
+  sched::Scheduler& scheduler = core_.scheduler();
+  std::size_t unanswered = calls.size();
+  for (Call& call : calls) {
+    call.origin = core_.index();
+    call.role = role;
+    call.caller = &scheduler.current();
+    call.unanswered = &unanswered;
+    send(call.target, call);
+  }
+  while (unanswered != 0) scheduler.park();
+
+  // A real failure says more than the cancellation that it may have caused elsewhere.
+  bool cancelled = false;
+  for (const Call& call : calls) {
+    try {
+      if (call.failure) std::rethrow_exception(call.failure);
+    } catch (const Cancelled&) {
+      cancelled = true;
+    }
+  }
+  if (cancelled && std::uncaught_exceptions() == 0) throw Cancelled{};
+}
+
+void Calls::send(unsigned target, Call& call) {
+  std::unique_ptr<Outbox>& outbox = outboxes_[target];
+  if (!outbox) {
+    outbox = std::make_unique<Outbox>(Outbox{std::make_unique<Ring>(), {}});
+    core_.runtime().calls_of(target).inboxes_[core_.index()] = outbox->ring.get();
+  }
+  if (Call** const place = outbox->overflow.empty() ? outbox->ring->vacancy() : nullptr) {
+    *place = &call;
+    outbox->ring->push();
+    core_.runtime().core(target).poller().wake();
+  } else {
+    outbox->overflow.push_back(&call);
+    ++overflowing_;
+  }
+}
+
+bool Calls::flush(unsigned target) {
+  Outbox* const outbox = outboxes_[target].get();
+  if (outbox == nullptr) return false;
+  const std::size_t before = overflowing_;
+  for (; !outbox->overflow.empty() && outbox->ring->vacancy() != nullptr; --overflowing_) {
+    *outbox->ring->vacancy() = outbox->overflow.front();
+    outbox->ring->push();
+    outbox->overflow.pop_front();
+  }
+  if (overflowing_ != before) core_.runtime().core(target).poller().wake();
+  return overflowing_ != before;
+}
+
+void Calls::serve(Call& call) {
+  const auto answer = [this, &call] {
+    call.answered = true;
+    send(call.origin, call);
+  };
+  try {
+    core_.scheduler().spawn(servers_, call.role, [&call, answer] {
+      try {
+        call.function();
+      } catch (...) {
+        call.failure = std::current_exception();
+      }
+      answer();
+    });
+  } catch (...) {
+    call.failure = std::current_exception();
+    answer();
+  }
+}
+
+bool Calls::poll() noexcept {
+  bool worked = false;
+  for (unsigned target = 0; overflowing_ != 0 && target < outboxes_.size(); ++target) {
+    worked |= flush(target);
+  }
+  for (const std::atomic<Ring*>& inbox : inboxes_) {
+    Ring* const ring = inbox.load(std::memory_order_acquire);
+    for (; ring != nullptr && ring->front() != nullptr; worked = true) {
+      Call& call = **ring->front();
+      ring->pop();
+      if (!call.answered) {
+        serve(call);
+      } else if (--*call.unanswered == 0) {
+        core_.scheduler().unpark(*call.caller);
+      }
+    }
+  }
+  return worked;
+}
+
+bool Calls::prepare_to_sleep() noexcept { return !poll() && overflowing_ == 0; }
+
+}  // namespace pippin::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <exception>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <pippin/function_ref.h>
+
+#include "base/spsc_ring.h"
+#include "runtime/core.h"
+
+namespace pippin::runtime {
+
+/// Runs functions on other cores. A call stays on the caller's stack; a pointer to it travels there
+/// and back over a ring for each pair of cores that talk.
+class Calls final : public Service {
+ public:
+  struct Call {
+    unsigned target = 0;
+    FunctionRef<void()> function;
+    std::exception_ptr failure{};
+
+    // Filled in by `make`.
+    bool answered = false;
+    unsigned origin = 0;
+    sched::Role role{};
+    sched::FiberState* caller = nullptr;
+    std::size_t* unanswered = nullptr;
+  };
+
+  Calls(Core& core, unsigned core_count);
+
+  /// Runs each call as a fiber of `role` on its target, and parks until all have returned, even if
+  /// the caller is cancelled. Rethrows the first failure.
+  void make(std::span<Call> calls, sched::Role role);
+
+  bool poll() noexcept override;
+  bool prepare_to_sleep() noexcept override;
+
+ private:
+  using Ring = SpscRing<Call*, 128>;
+
+  struct Outbox {
+    std::unique_ptr<Ring> ring;
+    std::deque<Call*> overflow;
+  };
+
+  void send(unsigned target, Call& call);
+  bool flush(unsigned target);
+  void serve(Call& call);
+
+  Core& core_;
+  std::vector<std::unique_ptr<Outbox>> outboxes_;  // By target, made on first need.
+  std::vector<std::atomic<Ring*>> inboxes_;        // By origin, set by the origin.
+  std::size_t overflowing_ = 0;
+  sched::Family servers_;
+};
+
+}  // namespace pippin::runtime

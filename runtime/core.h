@@ -1,0 +1,80 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/random.h"
+#include "runtime/poller.h"
+#include "runtime/service.h"
+#include "sched/scheduler.h"
+
+namespace pippin::runtime {
+
+class Runtime;
+
+/// A scheduler, the services that it polls, and the only source of time, randomness and I/O for the
+/// code that runs on it.
+///
+/// A core is an object, not a thread. A thread may step one core for good, or a test or simulator
+/// may step many in turn, on a clock of its own. Only `poller().wake()` is for other threads.
+class Core {
+ public:
+  Core(Runtime& runtime, unsigned index, const sched::TimeSource& time,
+       sched::Scheduler::Options options, std::uint64_t seed);
+  Core(const Core&) = delete;
+  Core& operator=(const Core&) = delete;
+  ~Core();
+
+  static Core* of_thread() noexcept { return active_; }
+
+  /// The calling fiber's core. Throws `Errc::kMisuse` outside a runtime.
+  static Core& here();
+
+  Runtime& runtime() const { return runtime_; }
+  unsigned index() const { return index_; }
+  sched::Scheduler& scheduler() { return scheduler_; }
+  Poller& poller() { return poller_; }
+  Random& random() { return random_; }
+  Time now() const { return scheduler_.now(); }
+
+  /// One turn of the loop: runs ready fibers, then polls. Returns whether there was any work.
+  bool step();
+
+  /// Blocks the thread until there may be work again.
+  void sleep();
+
+  /// Constructs a service, which may park meanwhile, and polls it from now on.
+  template <class Derived, class... Args>
+  Derived& start(Args&&... args) {
+    auto service = std::make_unique<Derived>(std::forward<Args>(args)...);
+    return static_cast<Derived&>(*services_.emplace_back(std::move(service)));
+  }
+
+  /// Stops and destroys a service. Parks.
+  void stop(Service& service);
+
+  /// Stops every service but the first `kept`, newest first. Parks.
+  void stop_services(std::size_t kept);
+
+  std::size_t service_count() const { return services_.size(); }
+
+  /// The counters of the core and of its services.
+  Metrics collect_metrics() const;
+
+ private:
+  class Activation;
+
+  [[gnu::tls_model("initial-exec")]] static inline thread_local Core* active_ = nullptr;
+
+  Runtime& runtime_;
+  unsigned index_;
+  Random random_;
+  Time last_step_{};
+  bool last_step_worked_ = false;
+  Duration busy_{};
+  sched::Scheduler scheduler_;
+  Poller poller_;
+  std::vector<std::unique_ptr<Service>> services_;
+};
+
+}  // namespace pippin::runtime

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "base/bytes.h"
+
+// What the machine allows this process, and where its threads and memory are placed.
+namespace pippin::runtime {
+
+/// The tightest limits of the process's cgroups and their ancestors, version 1 or 2.
+struct CgroupLimits {
+  /// Reads `/proc` and `/sys` below `root`.
+  static CgroupLimits read(const std::filesystem::path& root = "/");
+
+  std::optional<double> cpus;
+  std::optional<std::uint64_t> memory;
+};
+
+struct MemoryLimit {
+  std::uint64_t bytes;
+  std::string_view origin;  ///< Completes "... is 4 GiB".
+};
+
+/// How much memory the process could still commit.
+MemoryLimit memory_limit();
+
+/// The CPUs of the calling thread's affinity mask. Never empty.
+std::vector<unsigned> allowed_cpus();
+
+/// Pins the calling thread, and makes its memory come from that CPU's NUMA node.
+void pin_to_cpu(unsigned cpu);
+
+/// Spreads untouched memory that all cores use over the NUMA nodes of the allowed CPUs.
+void interleave_over_numa_nodes(MutableBytes memory);
+
+}  // namespace pippin::runtime

@@ -1,0 +1,88 @@
+#include "runtime/poller.h"
+
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/fail.h"
+
+namespace pippin::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+Time next_poll_for(Urgency urgency, Time now) {
+  switch (urgency) {
+    case Urgency::kPrompt: return now + 20us;
+    case Urgency::kSoon: return now + 20ms;
+    case Urgency::kOnlyAsleep: break;
+  }
+  return sched::kNever;
+}
+
+}  // namespace
+
+Poller::Watch::Watch(Poller& poller, int fd, short events, Urgency urgency,
+                     std::function<void()> on_ready)
+    : request_{fd, events, 0}, urgency_{urgency}, on_ready_{std::move(on_ready)} {
+  poller.watches_.push_back(*this);
+  poller.next_poll_ = std::min(poller.next_poll_, next_poll_for(urgency, poller.scheduler_.now()));
+}
+
+bool Poller::wait_for(int fd, short events, Time deadline, Urgency urgency) {
+  struct {
+    sched::FiberState& fiber;
+    bool ready;
+  } waiter{scheduler_.current(), false};
+  const Watch watch{*this, fd, events, urgency, [this, &waiter] {
+                      waiter.ready = true;
+                      scheduler_.unpark(waiter.fiber);
+                    }};
+  while (!waiter.ready && scheduler_.park_cancellably(deadline) != sched::Woken::kByDeadline) {
+  }
+  // A core that was busy past the deadline has not looked, and must not blame the peer.
+  pollfd last_look{fd, events, 0};
+  return waiter.ready || ::poll(&last_look, 1, 0) > 0;
+}
+
+bool Poller::poll_now(Time now) {
+  next_poll_ = sched::kNever;
+  for (const Watch& watch : watches_) {
+    next_poll_ = std::min(next_poll_, next_poll_for(watch.urgency_, now));
+  }
+  return next_poll_ != sched::kNever && ask_kernel(Duration::zero());
+}
+
+void Poller::sleep(Time deadline, FunctionRef<bool()> may_sleep) {
+  if (!alarm_) alarm_ = FileDescriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  if (!alarm_) return;  // Out of descriptors: stay awake until there is one.
+  const Watch alarm{*this, alarm_.get(), POLLIN, Urgency::kOnlyAsleep, [this] {
+                      eventfd_t rings = 0;
+                      ::eventfd_read(alarm_.get(), &rings);
+                    }};
+  // Both sides exchange the flag, so either `may_sleep` sees the work or `wake` sees the sleeper.
+  sleeping_.exchange(true);
+  if (may_sleep()) ask_kernel(std::max(deadline - scheduler_.now(), Duration::zero()));
+  sleeping_.exchange(false);
+}
+
+void Poller::wake() {
+  if (sleeping_.exchange(false)) ::eventfd_write(alarm_.get(), 1);
+}
+
+bool Poller::ask_kernel(Duration timeout) {
+  requests_.clear();
+  for (const Watch& watch : watches_) requests_.push_back(watch.request_);
+  const timespec limit{timeout / 1s, (timeout % 1s).count()};
+  const int ready = ::ppoll(requests_.data(), requests_.size(), &limit, nullptr);
+  require(ready >= 0 || errno == EINTR, "the kernel refused to poll a core's file descriptors");
+  if (ready <= 0) return false;
+  auto request = requests_.begin();
+  for (const Watch& watch : watches_) {
+    if ((request++)->revents != 0) watch.on_ready_();
+  }
+  return true;
+}
+
+}  // namespace pippin::runtime

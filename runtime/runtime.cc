@@ -1,0 +1,114 @@
+#include "runtime/runtime.h"
+
+#include "base/fail.h"
+
+namespace pippin::runtime {
+
+using sched::Role;
+
+/// Lets a fiber of core 0 wait for a request to stop, which may come from any thread.
+class Runtime::StopListener final : public Service {
+ public:
+  StopListener(sched::Scheduler& scheduler, const std::atomic<bool>& requested)
+      : scheduler_{scheduler}, requested_{requested} {}
+
+  void wait() {
+    waiter_ = &scheduler_.current();
+    while (waiter_ != nullptr) scheduler_.park();
+  }
+
+  bool poll() noexcept override {
+    if (waiter_ == nullptr || !requested_.load(std::memory_order_acquire)) return false;
+    scheduler_.unpark(*std::exchange(waiter_, nullptr));
+    return true;
+  }
+
+  bool prepare_to_sleep() noexcept override { return !poll(); }
+
+ private:
+  sched::Scheduler& scheduler_;
+  const std::atomic<bool>& requested_;
+  sched::FiberState* waiter_ = nullptr;
+};
+
+Runtime::Runtime(const Options& options, const sched::TimeSource& time, std::uint64_t seed) {
+  if (options.cores == 0 || options.cores > kMaxCores) {
+    fail(Errc::kInvalidArgument, "cannot run {} cores; the limit is {}", options.cores, kMaxCores);
+  }
+  const sched::Scheduler::Options scheduling{
+      .stack_size = options.stack_size,
+      .on_stray_failure = [this](std::exception_ptr failure) { abort(std::move(failure)); }};
+  Random seeds{seed};
+  for (unsigned index = 0; index < options.cores; ++index) {
+    cores_.push_back(std::make_unique<Core>(*this, index, time, scheduling, seeds.next()));
+    calls_.push_back(&core(index).start<Calls>(core(index), options.cores));
+  }
+  stop_listener_ = &core(0).start<StopListener>(core(0).scheduler(), stop_requested_);
+}
+
+Runtime::~Runtime() = default;
+
+void Runtime::launch(FunctionRef<void()> main) {
+  for (const auto& each : cores_) permanent_services_.push_back(each->service_count());
+  core(0).scheduler().spawn(supervisor_, Role::kService, [this, main] {
+    set_fiber_name("supervisor");
+    try {
+      supervise(main);
+    } catch (...) {
+      abort(std::current_exception());
+    }
+    finished_.store(true, std::memory_order_release);
+    for (const auto& each : cores_) each->poller().wake();
+  });
+}
+
+void Runtime::supervise(FunctionRef<void()> main) {
+  core(0).scheduler().spawn(supervisor_, Role::kProgram, [this, main] {
+    set_fiber_name("main");
+    try {
+      main();
+      abort(nullptr);
+    } catch (const Cancelled&) {
+      abort(nullptr);
+    } catch (...) {
+      abort(std::current_exception());
+    }
+  });
+  stop_listener_->wait();
+
+  // Services stop only once no core has a fiber of the program left that could use them.
+  call_all(Role::kService, [] { Core::here().scheduler().cancel_program(); });
+  call_all(Role::kService,
+           [this] { Core::here().stop_services(permanent_services_[this_core()]); });
+}
+
+void Runtime::abort(std::exception_ptr failure) {
+  {
+    const std::scoped_lock lock{failure_mutex_};
+    if (!failure_) failure_ = std::move(failure);
+  }
+  stop_requested_.store(true, std::memory_order_release);
+  core(0).poller().wake();
+}
+
+void Runtime::rethrow_failure() const {
+  const std::scoped_lock lock{failure_mutex_};
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void Runtime::call(unsigned core, Role role, FunctionRef<void()> fn) {
+  if (core >= core_count()) {
+    fail(Errc::kInvalidArgument, "there is no core {}; this runtime has {}", core, core_count());
+  }
+  Calls::Call one{core, fn};
+  calls_of(this_core()).make({&one, 1}, role);
+}
+
+void Runtime::call_all(Role role, FunctionRef<void()> fn) {
+  std::vector<Calls::Call> all;
+  all.reserve(core_count());
+  for (unsigned index = 0; index < core_count(); ++index) all.push_back({index, fn});
+  calls_of(this_core()).make(all, role);
+}
+
+}  // namespace pippin::runtime

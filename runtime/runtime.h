@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include <pippin/function_ref.h>
+#include <pippin/runtime/runtime.h>
+
+#include "runtime/calls.h"
+#include "runtime/core.h"
+
+namespace pippin::runtime {
+
+/// The cores of one compute node, and the order in which they start and stop. It owns no thread:
+/// somebody steps every core until `finished()`.
+class Runtime {
+ public:
+  static constexpr unsigned kMaxCores = 1024;
+
+  /// `options.cores` must be given. `seed` fixes all randomness of the cores.
+  Runtime(const Options& options, const sched::TimeSource& time, std::uint64_t seed);
+  Runtime(const Runtime&) = delete;
+  Runtime& operator=(const Runtime&) = delete;
+  ~Runtime();
+
+  unsigned core_count() const { return static_cast<unsigned>(cores_.size()); }
+  Core& core(unsigned index) const { return *cores_[index]; }
+  Calls& calls_of(unsigned index) const { return *calls_[index]; }
+
+  /// Queues `main` on core 0; when it ends, the runtime stops. Call once, before any step. Services
+  /// that were started before this run to the very end, and get no `stop`.
+  void launch(FunctionRef<void()> main);
+
+  /// Stops the runtime early. The first failure is the one that is kept. Any thread may call it.
+  void abort(std::exception_ptr failure);
+
+  bool finished() const { return finished_.load(std::memory_order_acquire); }
+
+  /// Once finished, throws what `main` threw or `abort` was given.
+  void rethrow_failure() const;
+
+  /// From a fiber: runs `fn` on one core, or on all, as fibers of `role`.
+  void call(unsigned core, sched::Role role, FunctionRef<void()> fn);
+  void call_all(sched::Role role, FunctionRef<void()> fn);
+
+ private:
+  class StopListener;
+
+  void supervise(FunctionRef<void()> main);
+
+  std::vector<std::unique_ptr<Core>> cores_;
+  std::vector<Calls*> calls_;
+  StopListener* stop_listener_ = nullptr;
+  std::vector<std::size_t> permanent_services_;
+  sched::Family supervisor_;
+  std::atomic<bool> stop_requested_ = false;
+  std::atomic<bool> finished_ = false;
+  mutable std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace pippin::runtime
