@@ -52,7 +52,11 @@ import('pkgconfig').generate(
 )
 
 subdir('apps')
-pippin_command = executable('pippin', command_sources, dependencies: command_dependencies)
+pippin_command = executable(
+  'pippin', command_sources,
+  cpp_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: command_dependencies,
+)
 
 if get_option('tests')
   subdir('tests')

@@ -1,0 +1,99 @@
+#include "apps/common_flags.h"
+
+#include <cerrno>
+#include <fstream>
+
+#include <pippin/size.h>
+
+#include "base/fail.h"
+#include "base/text.h"
+
+namespace pippin::apps {
+namespace {
+
+std::string read_secret(const std::string& path) {
+  constexpr std::size_t kLongest = 4096;
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+  std::ifstream file{path, std::ios::binary};
+  std::string text(kLongest + 1, '\0');
+  file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!file.is_open() || file.bad()) {
+    fail(Errc::kInvalidArgument, "cannot read the secret file {}: {}", quote(path),
+         describe_errno(errno));
+  }
+  text.resize(static_cast<std::size_t>(file.gcount()));
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
+    fail(Errc::kInvalidArgument, "the secret file {} is in UTF-16; save it as UTF-8", quote(path));
+  }
+  const std::string_view secret =
+      trim(std::string_view{text}.substr(text.starts_with(kByteOrderMark) ? 3 : 0));
+  if (secret.empty() || text.size() > kLongest) {
+    fail(Errc::kInvalidArgument,
+         "the secret file {} must hold 1 to {} bytes; make one with: openssl rand -hex 32",
+         quote(path), kLongest);
+  }
+  return std::string{secret};
+}
+
+/// Adds a flag whose value is a whole number, read as decimal whatever zeros lead it.
+void add_number(CLI::App& command, const std::string& flag, const std::string& help, unsigned least,
+                unsigned most, const std::function<void(unsigned)>& set) {
+  const auto parse = [=](const std::string& text) {
+    const std::optional<unsigned> number = parse_integer<unsigned>(trim(text));
+    if (!number || *number < least || *number > most) {
+      fail(Errc::kInvalidArgument, "{}: {} is not a whole number from {} to {}", flag, quote(text),
+           least, most);
+    }
+    set(*number);
+  };
+  command.add_option_function<std::string>(flag, parse, help)->type_name("N")->group("Fabric");
+}
+
+}  // namespace
+
+CLI::Option* add_memory_flag(CLI::App& command, std::uint64_t& bytes, const std::string& help) {
+  const auto parse = [&bytes](const std::string& text) {
+    try {
+      bytes = parse_size(text);
+    } catch (const Error& error) {
+      fail(Errc::kInvalidArgument, "--memory: {}", error.what());
+    }
+    if (bytes == 0) fail(Errc::kInvalidArgument, "--memory: the size cannot be 0");
+  };
+  return command.add_option_function<std::string>("--memory", parse, help)->type_name("SIZE");
+}
+
+void add_metrics_flag(CLI::App& command, std::string& address) {
+  command.add_option("--metrics", address, "Serve Prometheus metrics on PORT or HOST:PORT")
+      ->type_name("ADDR");
+}
+
+void add_fabric_flags(CLI::App& command, rdma::Options& options) {
+  using std::chrono::milliseconds;
+  constexpr unsigned kDayInMilliseconds = 86'400'000;
+
+  const auto set_secret = [&](const std::string& path) { options.secret = read_secret(path); };
+  command
+      .add_option_function<std::string>("--secret-file", set_secret,
+                                        "The cluster secret (else PIPPIN_SECRET)")
+      ->type_name("FILE")
+      ->group("Fabric");
+  command.add_option("--device", options.device, "The RDMA device, such as mlx5_0")
+      ->type_name("NAME")
+      ->group("Fabric");
+  add_number(command, "--gid-index", "The local GID (default: a routable one)", 0, 65'535,
+             [&](unsigned index) { options.gid_index = index; });
+  add_number(command, "--traffic-class", "The DSCP and ECN bits of RDMA packets (0)", 0, 255,
+             [&](unsigned bits) { options.traffic_class = static_cast<std::uint8_t>(bits); });
+  add_number(command, "--retry-timeout", "Milliseconds before the NIC sends again (250)", 1,
+             kDayInMilliseconds, [&](unsigned ms) { options.retry_timeout = milliseconds{ms}; });
+  add_number(command, "--timeout", "Milliseconds to wait for the other side to answer (10000)", 1,
+             kDayInMilliseconds, [&](unsigned ms) { options.timeout = milliseconds{ms}; });
+  add_number(command, "--queue-depth", "The most verbs in flight per core (128)", 1, 16'384,
+             [&](unsigned depth) { options.queue_depth = depth; });
+  add_number(command, "--doorbell-batch", "Ring the doorbell once this many verbs wait (64)", 1,
+             16'384, [&](unsigned verbs) { options.doorbell_batch = verbs; });
+}
+
+}  // namespace pippin::apps

@@ -1,0 +1,82 @@
+#include <algorithm>
+#include <cctype>
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <fmt/core.h>
+
+#include <pippin/error.h>
+
+#include "apps/commands.h"
+
+namespace {
+
+constexpr int kFailed = 1;
+constexpr int kBadUsage = 2;
+
+/// Gives `--gid-index` the variable `PIPPIN_GID_INDEX`, and so on.
+void add_environment_variables(CLI::App& command) {
+  for (CLI::Option* const option : command.get_options()) {
+    if (option == command.get_help_ptr() || option->get_lnames().empty()) continue;
+    std::string name = "PIPPIN_" + option->get_lnames().front();
+    std::ranges::transform(name, name.begin(), [](unsigned char letter) {
+      return static_cast<char>(letter == '-' ? '_' : std::toupper(letter));
+    });
+    option->envname(name);
+  }
+}
+
+/// The arguments as CLI11 takes them: last first, and YCSB's long flags with two dashes.
+std::vector<std::string> arguments_of(int argc, char** argv) {
+  std::vector<std::string> arguments{argv + std::min(argc, 1), argv + argc};
+  for (std::string& argument : arguments) {
+    if (argument == "-threads" || argument == "-target" || argument == "-load") {
+      argument.insert(0, "-");
+    }
+  }
+  std::ranges::reverse(arguments);
+  return arguments;
+}
+
+int complain(const char* message, int status) {
+  std::fprintf(stderr, "pippin: %s\n", message);
+  return status;
+}
+
+int run_command(int argc, char** argv) {
+  CLI::App app{"Fibers, RDMA and a key-value store on disaggregated memory.", "pippin"};
+  app.set_version_flag("--version", "pippin " PIPPIN_VERSION);
+  app.require_subcommand(0, 1);
+  pippin::apps::add_ycsb_command(app);
+  pippin::apps::add_memnode_command(app);
+  for (CLI::App* const command : app.get_subcommands({})) add_environment_variables(*command);
+
+  try {
+    app.parse(arguments_of(argc, argv));
+  } catch (const CLI::Success& success) {
+    return app.exit(success);
+  } catch (const CLI::ParseError& error) {
+    return complain(fmt::format("{}; see --help", error.what()).c_str(), kBadUsage);
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::fputs(app.help().c_str(), stderr);
+  return kBadUsage;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    const int status = run_command(argc, argv);
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return status;
+    return complain("cannot write the results to standard output", kFailed);
+  } catch (const pippin::Error& error) {
+    const bool bad_input = error.code() == pippin::Errc::kInvalidArgument;
+    return complain(error.what(), bad_input ? kBadUsage : kFailed);
+  } catch (const std::exception& error) {
+    return complain(error.what(), kFailed);
+  }
+}

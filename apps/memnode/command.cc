@@ -1,0 +1,53 @@
+#include <cstdio>
+#include <memory>
+
+#include <fmt/core.h>
+
+#include <pippin/pippin.h>
+
+#include "apps/commands.h"
+#include "apps/common_flags.h"
+#include "rdma/node/server.h"
+
+namespace pippin::apps {
+namespace {
+
+struct Flags {
+  rdma::NodeOptions node;
+  std::string metrics;
+};
+
+void serve(const Flags& flags) {
+  const auto announce = [&](const std::string& url) {
+    fmt::print("serving {} at {}\n", format_size(flags.node.memory), url);
+    std::fflush(stdout);
+  };
+  try {
+    run({.cores = 1, .pin = false, .metrics = flags.metrics, .stop_on_signal = true},
+        [&] { rdma::serve_memory_node(flags.node, announce); });
+  } catch (const Error& error) {
+    if (error.code() != Errc::kInterrupted) throw;  // A signal is how a server is meant to end.
+  }
+}
+
+}  // namespace
+
+void add_memnode_command(CLI::App& app) {
+  const auto flags = std::make_shared<Flags>();
+  CLI::App& command = *app.add_subcommand("memnode", "Lend memory to clients, until stopped");
+  command.footer("Example: pippin memnode --listen shm://demo --memory 1GiB");
+  command.add_option("--listen", flags->node.url, "shm://NAME or verbs://HOST:PORT")
+      ->type_name("URL")
+      ->required();
+  add_memory_flag(command, flags->node.memory, "How much to lend, such as 512MiB or 4G")
+      ->required();
+  command
+      .add_option("--advertise", flags->node.advertise,
+                  "The RDMA device's address, if it is not that of --listen")
+      ->type_name("HOST");
+  add_metrics_flag(command, flags->metrics);
+  add_fabric_flags(command, flags->node.fabric);
+  command.callback([flags] { serve(*flags); });
+}
+
+}  // namespace pippin::apps

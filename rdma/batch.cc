@@ -1,0 +1,63 @@
+#include "rdma/batch.h"
+
+#include "base/fail.h"
+
+namespace pippin::rdma {
+
+void Batch::masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found) {
+  if (connection_.traits_.native_masked_swap) {
+    Verb& verb = queue_atomic(Opcode::kMaskedSwap, word, swap.swap, found);
+    verb.compare = swap.compare;
+    verb.compare_mask = swap.compare_mask;
+    verb.swap_mask = swap.swap_mask;
+    return;
+  }
+  // The first guess is that the bits outside the comparison are as `compare` has them.
+  for (std::uint64_t guess = swap.compare;; guess = found) {
+    compare_and_swap(word, guess, (guess & ~swap.swap_mask) | (swap.swap & swap.swap_mask), found);
+    wait();
+    if (found == guess || ((found ^ swap.compare) & swap.compare_mask) != 0) return;
+  }
+}
+
+void Batch::abandon() noexcept { park_until_complete(); }
+
+void Batch::throw_failure() const { throw Error{connection_.failure_.value()}; }
+
+void Batch::reject(RemoteAddress remote, std::size_t length) const {
+  fail(Errc::kInvalidArgument,
+       "a verb of {} bytes at offset {} is refused: it must lie in the region of {} bytes, move at "
+       "most {} bytes, and be aligned if it is an atomic",
+       length, remote.offset, connection_.membership_.region_size, BufferPool::kLargestBuffer);
+}
+
+void read(Connection& connection, RemoteAddress from, MutableBytes into) {
+  Batch batch{connection};
+  batch.read(from, into);
+  batch.wait();
+}
+
+std::uint64_t read_word(Connection& connection, RemoteAddress word) {
+  std::uint64_t value = 0;
+  read(connection, word, mutable_bytes_of(value));
+  return value;
+}
+
+std::uint64_t compare_and_swap(Connection& connection, RemoteAddress word, std::uint64_t expected,
+                               std::uint64_t desired) {
+  std::uint64_t found = 0;
+  Batch batch{connection};
+  batch.compare_and_swap(word, expected, desired, found);
+  batch.wait();
+  return found;
+}
+
+std::uint64_t fetch_and_add(Connection& connection, RemoteAddress word, std::uint64_t addend) {
+  std::uint64_t found = 0;
+  Batch batch{connection};
+  batch.fetch_and_add(word, addend, found);
+  batch.wait();
+  return found;
+}
+
+}  // namespace pippin::rdma

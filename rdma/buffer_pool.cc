@@ -1,0 +1,40 @@
+#include "rdma/buffer_pool.h"
+
+#include <algorithm>
+
+#include <pippin/size.h>
+
+#include "base/fail.h"
+
+namespace pippin::rdma {
+namespace {
+
+constexpr std::size_t kMostPerCore = 8 * kGiB;
+
+}  // namespace
+
+std::byte* BufferPool::carve(std::size_t capacity) {
+  if (capacity > kLargestBuffer) {
+    fail(Errc::kInvalidArgument, "a transfer is limited to {}; split it",
+         format_size(kLargestBuffer));
+  }
+  if (uncarved_.size() < capacity) {
+    if (registered_bytes_ + capacity > kMostPerCore) {
+      fail(Errc::kUnavailable,
+           "a core's transfers in flight are limited to {}; move large values on fewer fibers",
+           format_size(kMostPerCore));
+    }
+    Mapping chunk = Mapping::of_huge_pages(capacity);
+    chunks_.reserve(chunks_.size() + 1);
+    transport_.register_memory(chunk.bytes());
+    uncarved_ = chunk.bytes();
+    registered_bytes_ += chunk.size();
+    chunks_.push_back(std::move(chunk));
+  }
+  // A line between buffers keeps those of one size off the same sets of the cache.
+  std::byte* const buffer = uncarved_.data();
+  uncarved_ = uncarved_.subspan(std::min(capacity + kCacheLine, uncarved_.size()));
+  return buffer;
+}
+
+}  // namespace pippin::rdma

@@ -1,0 +1,77 @@
+#include "rdma/fabric.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "rdma/shm/fabric.h"
+#include "rdma/verbs/fabric.h"
+
+namespace pippin::rdma {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Kind {
+  std::string_view scheme;
+  std::unique_ptr<Fabric> (*open_fabric)(const Url&, const Options&, std::uint64_t);
+  std::unique_ptr<Exporter> (*open_exporter)(runtime::Core&, const Url&, const NodeOptions&);
+};
+
+constexpr std::array kKinds{
+    Kind{"shm", shm::open_fabric, shm::open_exporter},
+    Kind{"verbs", verbs::open_fabric, verbs::open_exporter},
+};
+
+const Kind* find_kind(std::string_view scheme) {
+  const auto* const kind = std::ranges::find(kKinds, scheme, &Kind::scheme);
+  return kind != kKinds.end() ? kind : nullptr;
+}
+
+void check(const Options& options) {
+  constexpr unsigned kDeepestQueue = 16'384;
+  if (options.queue_depth == 0 || options.queue_depth > kDeepestQueue) {
+    fail(Errc::kInvalidArgument, "a queue depth of {} is out of range; give 1 to {}",
+         options.queue_depth, kDeepestQueue);
+  }
+  if (options.doorbell_batch == 0) {
+    fail(Errc::kInvalidArgument, "a doorbell batch cannot be empty; give 1 or more");
+  }
+  for (const std::chrono::milliseconds timeout : {options.timeout, options.retry_timeout}) {
+    if (timeout > 0ms && timeout <= 24h) continue;
+    fail(Errc::kInvalidArgument, "a time-out of {} ms is out of range; give 1 ms to 24 hours",
+         timeout.count());
+  }
+}
+
+}  // namespace
+
+Url Url::parse(std::string_view text) {
+  constexpr std::string_view kSeparator = "://";
+  const std::string_view url = trim(text);
+  const std::size_t end = url.find(kSeparator);
+  std::string scheme = to_lower(url.substr(0, end));
+  if (end == std::string_view::npos || find_kind(scheme) == nullptr) {
+    fail(Errc::kInvalidArgument,
+         "{} is not the URL of a fabric; write shm://, shm://NAME or verbs://HOST:PORT",
+         quote(text));
+  }
+  std::string_view place = url.substr(end + kSeparator.size());
+  if (place.ends_with('/')) place.remove_suffix(1);
+  return {std::move(scheme), std::string{place}};
+}
+
+std::unique_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+                                    std::uint64_t embedded_memory) {
+  check(options);
+  return find_kind(url.scheme)->open_fabric(url, options, embedded_memory);
+}
+
+std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const NodeOptions& options) {
+  check(options.fabric);
+  const Url url = Url::parse(options.url);
+  return find_kind(url.scheme)->open_exporter(core, url, options);
+}
+
+}  // namespace pippin::rdma

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <pippin/rdma/options.h>
+
+#include "rdma/node/exporter.h"
+#include "rdma/transport.h"
+#include "runtime/core.h"
+
+namespace pippin::rdma {
+
+/// `SCHEME://PLACE`, the scheme in lower case.
+struct Url {
+  /// Throws `Errc::kInvalidArgument` unless the scheme is that of a fabric.
+  static Url parse(std::string_view text);
+
+  std::string to_string() const { return scheme + "://" + place; }
+
+  std::string scheme;
+  std::string place;
+};
+
+/// What the cores of a process share of their way to one memory node. It outlives their transports.
+class Fabric {
+ public:
+  virtual ~Fabric() = default;
+
+  /// Joins the node as a new client. Called on a fiber of `core`, on many cores at once. Parks,
+  /// cancellably.
+  virtual std::unique_ptr<Transport> connect(runtime::Core& core) = 0;
+};
+
+/// Call on a fiber. `embedded_memory` is the size of the node if the URL makes one, or 0 for the
+/// default.
+std::unique_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+                                    std::uint64_t embedded_memory);
+
+std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const NodeOptions& options);
+
+}  // namespace pippin::rdma

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <pippin/rdma/options.h>
+
+#include "rdma/node/channel.h"
+#include "rdma/node/requests.h"
+
+namespace pippin::rdma {
+
+struct NodeOptions {
+  std::string url;
+  std::uint64_t memory = 0;
+
+  /// `verbs` only: the address at which clients reach the RDMA device, if it is not the URL's.
+  std::string advertise{};
+
+  Options fabric{};
+};
+
+/// A fabric's side of a memory node: owns the region, and lets clients' verbs reach it. Its
+/// constructor may start fibers of its own; its destructor may park to end them.
+class Exporter {
+ public:
+  /// A client's access to the region. Destroying it fences the client.
+  class Access {
+   public:
+    virtual ~Access() = default;
+  };
+
+  virtual ~Exporter() = default;
+
+  /// Where control connections arrive.
+  virtual net::Listener& listener() = 0;
+
+  /// What clients open, with the real port if 0 was asked for.
+  virtual std::string url() const = 0;
+
+  virtual std::uint32_t max_clients() const = 0;
+
+  /// Does the fabric's own exchange with an authenticated client. Parks, cancellably. May return
+  /// null if a client that has closed its channel can do no harm.
+  virtual std::unique_ptr<Access> grant(Channel& channel, const Membership& membership) = 0;
+};
+
+/// Listens, and words a failure for the user of `pippin memnode --listen url`. Refuses an address
+/// beyond loopback unless there is a cluster secret.
+net::Listener listen_for_clients(runtime::Core& core, const net::Address& address,
+                                 const NodeOptions& options);
+
+}  // namespace pippin::rdma

@@ -1,0 +1,101 @@
+#include "rdma/node/ledger.h"
+
+#include <algorithm>
+
+#include <pippin/size.h>
+
+#include "base/fail.h"
+#include "runtime/machine.h"
+
+namespace pippin::rdma {
+namespace {
+
+constexpr std::uint64_t kSmallestRegion = kMiB;
+constexpr std::uint64_t kLargestRegion = std::uint64_t{1} << 46;  // What an index slot can address.
+constexpr std::uint64_t kAlignment = 4 * kKiB;
+
+}  // namespace
+
+void check_region_size(std::uint64_t size) {
+  if (size < kSmallestRegion || size > kLargestRegion) {
+    fail(Errc::kInvalidArgument,
+         "a memory node cannot have {}; set --memory (Options::memory) from {} to {}",
+         format_size(size), format_size(kSmallestRegion), format_size(kLargestRegion));
+  }
+  if (const runtime::MemoryLimit limit = runtime::memory_limit(); size > limit.bytes) {
+    fail(Errc::kInvalidArgument,
+         "a memory node of {} does not fit: {} is {}; lower --memory (Options::memory), or store "
+         "less",
+         format_size(size), limit.origin, format_size(limit.bytes));
+  }
+}
+
+std::uint64_t default_region_size() {
+  return std::min<std::uint64_t>(4 * kGiB, round_down(runtime::memory_limit().bytes / 2, kMiB));
+}
+
+Ledger::Ledger(std::uint64_t instance, std::uint64_t region_size, std::uint32_t max_clients)
+    : instance_{instance},
+      region_size_{round_down(region_size, kAlignment)},
+      clients_(max_clients) {}
+
+Membership Ledger::join(const Name& process) {
+  const auto place = std::ranges::find(clients_, false, &Client::present);
+  if (place == clients_.end()) {
+    fail(Errc::kUnavailable,
+         "the memory node has its limit of {} clients, one per core and open store; use fewer",
+         clients_.size());
+  }
+  const auto generation = static_cast<std::uint16_t>(place->generation % UINT16_MAX + 1);
+  *place = {.generation = generation, .present = true, .process = process};
+  return {.node_instance = instance_,
+          .region_size = region_size_,
+          .max_clients = static_cast<std::uint32_t>(clients_.size()),
+          .client = {static_cast<std::uint16_t>(place - clients_.begin()), generation}};
+}
+
+void Ledger::leave(ClientId client) { clients_.at(client.index).present = false; }
+
+NodeReply Ledger::answer(ClientId asker, const NodeRequest& request) {
+  switch (request.kind) {
+    case NodeRequest::Kind::kAllocate: return allocate(request.size, request.least);
+    case NodeRequest::Kind::kOpenArea: return open_area(request.name.view(), request.size);
+    case NodeRequest::Kind::kFindClient: return find(request.client);
+    case NodeRequest::Kind::kPublishContact:
+      clients_.at(asker.index).contact = request.contact;
+      return find(asker);
+  }
+  fail(Errc::kIncompatible, "the memory node knows no request of kind {}; upgrade it",
+       static_cast<std::uint32_t>(request.kind));
+}
+
+std::size_t Ledger::client_count() const {
+  return static_cast<std::size_t>(std::ranges::count(clients_, true, &Client::present));
+}
+
+NodeReply Ledger::allocate(std::uint64_t size, std::uint64_t least) {
+  const std::uint64_t granted = std::min(size, region_size_ - next_free_);
+  if (granted == 0 || granted < least) return {};
+  const Extent extent{{next_free_}, granted};
+  next_free_ += round_up(granted, kAlignment);
+  return {.found = 1, .extent = extent};
+}
+
+NodeReply Ledger::open_area(std::string_view name, std::uint64_t size) {
+  if (const auto area = areas_.find(name); area != areas_.end()) {
+    return {.found = 1, .extent = area->second};
+  }
+  if (areas_.size() == kMaxAreas) return {};
+  const NodeReply reply = allocate(size, size);
+  if (reply.found != 0) areas_.emplace(name, reply.extent);
+  return reply;
+}
+
+NodeReply Ledger::find(ClientId id) const {
+  if (id.index >= clients_.size()) return {};
+  const Client& client = clients_[id.index];
+  if (!client.present || client.generation != id.generation) return {};
+  return {.found = 1, .process = client.process, .contact = client.contact};
+}
+
+}  // namespace pippin::rdma

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "rdma/node/requests.h"
+
+namespace pippin::rdma {
+
+/// Throws unless a region of `size` bytes is large enough to be of use and can be committed here.
+void check_region_size(std::uint64_t size);
+
+/// The size of a region for which the user named none.
+std::uint64_t default_region_size();
+
+/// All that a memory node's CPU knows: who its clients are, and what it has handed out. It does no
+/// I/O, never touches the region, and is not thread-safe.
+class Ledger {
+ public:
+  Ledger(std::uint64_t instance, std::uint64_t region_size, std::uint32_t max_clients);
+
+  /// Throws `Errc::kUnavailable` if the node has all the clients that it can take.
+  Membership join(const Name& process);
+
+  /// Call only once the client is fenced.
+  void leave(ClientId client);
+
+  NodeReply answer(ClientId asker, const NodeRequest& request);
+
+  std::uint64_t region_size() const { return region_size_; }
+  std::uint64_t bytes_handed_out() const { return next_free_; }
+  std::size_t client_count() const;
+
+ private:
+  struct Client {
+    std::uint16_t generation = 0;
+    bool present = false;
+    Name process;
+    Contact contact{};
+  };
+
+  static constexpr std::size_t kMaxAreas = 1024;
+
+  NodeReply allocate(std::uint64_t size, std::uint64_t least);
+  NodeReply open_area(std::string_view name, std::uint64_t size);
+  NodeReply find(ClientId id) const;
+
+  std::uint64_t instance_;
+  std::uint64_t region_size_;
+  std::uint64_t next_free_ = kReservedBytes;
+  std::vector<Client> clients_;
+  std::map<std::string, Extent, std::less<>> areas_;
+};
+
+}  // namespace pippin::rdma

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "rdma/verb.h"
+
+// All that a client asks of a memory node's CPU. These structs are the wire format.
+namespace pippin::rdma {
+
+/// Text in a field of fixed size, padded with zeros and cut if it is too long.
+struct Name {
+  Name() = default;
+  explicit Name(std::string_view text) { text.copy(letters.data(), letters.size()); }
+
+  std::string_view view() const {
+    const std::string_view all{letters.data(), letters.size()};
+    return all.substr(0, all.find('\0'));
+  }
+
+  std::array<char, 64> letters{};
+};
+
+/// How to send messages to a client. Only its fabric knows what the bytes mean.
+using Contact = std::array<std::byte, 32>;
+
+/// The start of a region is never handed out. Its word `i` is for client `i`'s fabric to test with.
+inline constexpr std::uint64_t kReservedBytes = 32 * kKiB;
+inline constexpr std::uint32_t kMaxClients = kReservedBytes / sizeof(std::uint64_t);
+
+/// What a client learns by joining a node.
+struct Membership {
+  std::uint64_t node_instance = 0;  ///< Random, so that a restarted node is another.
+  std::uint64_t region_size = 0;
+  std::uint32_t max_clients = 0;  ///< Every client's index is below this.
+  ClientId client;
+};
+
+struct NodeRequest {
+  enum class Kind : std::uint32_t {
+    /// Zeroed memory of `size` bytes, or all that is left if that is at least `least`.
+    kAllocate = 1,
+    /// The area called `name`. Whoever asks first gets it made, of `size` zeroed bytes.
+    kOpenArea,
+    /// Lists `contact` as the asker's.
+    kPublishContact,
+    /// Who `client` is. One that is not found is gone and fenced: none of its verbs can land.
+    kFindClient,
+  };
+
+  Kind kind{};
+  ClientId client{};
+  std::uint64_t size = 0;
+  std::uint64_t least = 0;
+  Name name{};
+  Contact contact{};
+};
+
+struct NodeReply {
+  std::uint64_t found = 0;  ///< 0 if there is no such client, or no room.
+  Extent extent{};
+  Name process{};  ///< For messages, such as "process 4021 on host-a".
+  Contact contact{};
+};
+
+/// A client's line to a memory node's CPU.
+class Node {
+ public:
+  virtual ~Node() = default;
+
+  virtual const Membership& membership() const = 0;
+
+  /// May park, and cannot be cancelled. Throws `Errc::kConnectionLost`.
+  virtual NodeReply ask(const NodeRequest& request) = 0;
+
+  /// Throws `Errc::kConnectionLost` if the node is known to be gone. Cheap, and never parks.
+  virtual void check() const = 0;
+
+  /// Gives up the membership. None of the client's verbs may be in flight, or be sent later.
+  virtual void leave() noexcept = 0;
+};
+
+}  // namespace pippin::rdma

@@ -1,0 +1,120 @@
+#include "rdma/node/server.h"
+
+#include "base/fail.h"
+#include "rdma/fabric.h"
+#include "rdma/node/handshake.h"
+#include "rdma/node/ledger.h"
+#include "runtime/log.h"
+#include "runtime/metrics.h"
+
+namespace pippin::rdma {
+namespace {
+
+/// Connections beyond the clients' own, for peers that have yet to prove themselves.
+constexpr std::size_t kSpareConnections = 256;
+
+class Server final : public runtime::Service {
+ public:
+  Server(runtime::Core& core, const NodeOptions& options)
+      : core_{core},
+        secret_{cluster_secret(options.fabric)},
+        timeout_{options.fabric.timeout},
+        exporter_{open_exporter(core, options)},
+        ledger_{entropy(), options.memory, exporter_->max_clients()} {}
+
+  std::string url() const { return exporter_->url(); }
+
+  [[noreturn]] void accept_clients() {
+    FiberGroup sessions;
+    for (;;) {
+      Channel channel{core_, exporter_->listener().accept(), timeout_};
+      if (connections_ >= exporter_->max_clients() + kSpareConnections) {
+        ++refusals_;
+        continue;
+      }
+      ++connections_;
+      sessions.spawn([this, own = std::move(channel)]() mutable {
+        set_fiber_name("memory node session");
+        serve(own);
+        --connections_;
+      });
+    }
+  }
+
+  void report(runtime::Metrics& metrics) const override {
+    metrics.gauge({"pippin_memnode_clients", "Cores that are connected."}, ledger_.client_count());
+    metrics.gauge({"pippin_memnode_size_bytes", "The size of the region."}, ledger_.region_size());
+    metrics.gauge({"pippin_memnode_used_bytes", "How much of the region has been handed out."},
+                  ledger_.bytes_handed_out());
+    metrics.counter({"pippin_memnode_refusals_total", "Connections that were turned away."},
+                    refusals_);
+  }
+
+ private:
+  /// Keeps a client in the ledger until after it is fenced.
+  struct Member {
+    ~Member() { ledger.leave(membership.client); }
+
+    Ledger& ledger;
+    Membership membership;
+  };
+
+  void serve(Channel& channel) {
+    try {
+      const Member member{ledger_, ledger_.join(greet_client(channel, secret_))};
+      channel.send(member.membership);
+      const std::unique_ptr<Exporter::Access> access = exporter_->grant(channel, member.membership);
+      for (;;) {
+        channel.await_peer();
+        channel.send(ledger_.answer(member.membership.client, channel.receive<NodeRequest>()));
+      }
+    } catch (const Error& error) {
+      if (error.code() == Errc::kConnectionLost) return;
+      ++refusals_;
+      runtime::log("turned a client away: {}", error.what());
+      channel.refuse(error);
+    }
+  }
+
+  runtime::Core& core_;
+  std::string secret_;
+  Duration timeout_;
+  std::unique_ptr<Exporter> exporter_;
+  Ledger ledger_;
+  std::size_t connections_ = 0;
+  std::uint64_t refusals_ = 0;
+};
+
+}  // namespace
+
+net::Listener listen_for_clients(runtime::Core& core, const net::Address& address,
+                                 const NodeOptions& options) {
+  if (!address.is_loopback() && cluster_secret(options.fabric).empty()) {
+    fail(Errc::kInvalidArgument,
+         "{} is open to other hosts, so it needs a cluster secret; give --secret-file or set "
+         "PIPPIN_SECRET",
+         options.url);
+  }
+  try {
+    return net::Listener{core, address};
+  } catch (const Error& error) {
+    fail(Errc::kUnavailable,
+         "cannot listen on {}: {}; give --listen another, or stop what is there", options.url,
+         error.what());
+  }
+}
+
+void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::string&)> on_ready) {
+  check_region_size(options.memory);
+  runtime::Core& core = runtime::Core::here();
+  const struct Running {
+    ~Running() { core.stop(server); }
+
+    runtime::Core& core;
+    Server& server;
+  } running{core, core.start<Server>(core, options)};
+  on_ready(running.server.url());
+  running.server.accept_clients();
+}
+
+}  // namespace pippin::rdma

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include <pippin/function_ref.h>
+
+#include "rdma/node/exporter.h"
+
+namespace pippin::rdma {
+
+/// Serves a memory node on the calling fiber until that is cancelled. `on_ready` gets the URL once
+/// clients can connect.
+[[noreturn]] void serve_memory_node(const NodeOptions& options,
+                                    FunctionRef<void(const std::string&)> on_ready);
+
+}  // namespace pippin::rdma

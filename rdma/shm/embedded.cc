@@ -1,0 +1,71 @@
+#include "rdma/shm/embedded.h"
+
+#include <mutex>
+
+#include "rdma/node/handshake.h"
+#include "rdma/node/ledger.h"
+#include "rdma/shm/mailboxes.h"
+#include "rdma/shm/transport.h"
+#include "runtime/machine.h"
+
+namespace pippin::rdma::shm {
+namespace {
+
+/// The node has no CPU of its own, so its clients take turns at the ledger.
+struct SharedLedger {
+  std::mutex mutex;
+  Ledger ledger;
+};
+
+class EmbeddedNode final : public Node {
+ public:
+  explicit EmbeddedNode(SharedLedger& shared) : shared_{shared} {
+    const std::scoped_lock lock{shared_.mutex};
+    membership_ = shared_.ledger.join(name_of_this_process());
+  }
+
+  const Membership& membership() const override { return membership_; }
+
+  NodeReply ask(const NodeRequest& request) override {
+    const std::scoped_lock lock{shared_.mutex};
+    return shared_.ledger.answer(membership_.client, request);
+  }
+
+  void check() const override {}
+
+  void leave() noexcept override {
+    const std::scoped_lock lock{shared_.mutex};
+    shared_.ledger.leave(membership_.client);
+  }
+
+ private:
+  SharedLedger& shared_;
+  Membership membership_;
+};
+
+class EmbeddedFabric final : public Fabric {
+ public:
+  EmbeddedFabric(std::uint64_t size, std::uint32_t clients)
+      : memory_{Mapping::of_huge_pages(size),
+                Mapping::of_small_pages(Mailboxes::size_for(clients))},
+        shared_{{}, Ledger{entropy(), size, clients}} {
+    runtime::interleave_over_numa_nodes(memory_.region.bytes());
+  }
+
+  std::unique_ptr<Transport> connect(runtime::Core& core) override {
+    return make_transport(core, memory_, std::make_unique<EmbeddedNode>(shared_));
+  }
+
+ private:
+  Memory memory_;
+  SharedLedger shared_;
+};
+
+}  // namespace
+
+std::unique_ptr<Fabric> make_embedded_node(std::uint64_t size, std::uint32_t clients) {
+  check_region_size(size);
+  return std::make_unique<EmbeddedFabric>(size, clients);
+}
+
+}  // namespace pippin::rdma::shm

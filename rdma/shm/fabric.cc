@@ -1,0 +1,149 @@
+#include "rdma/shm/fabric.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <mutex>
+#include <optional>
+
+#include <pippin/runtime/runtime.h>
+#include <pippin/size.h>
+
+#include "base/fail.h"
+#include "rdma/node/ledger.h"
+#include "rdma/node/remote_node.h"
+#include "rdma/shm/embedded.h"
+#include "rdma/shm/mailboxes.h"
+#include "rdma/shm/transport.h"
+#include "runtime/machine.h"
+
+// A named node passes its clients two anonymous files over a local socket. Unlike files in
+// /dev/shm, they are not bound by that mount's size, and vanish with their last user.
+namespace pippin::rdma::shm {
+namespace {
+
+constexpr std::uint32_t kNamedNodeClients = 512;
+
+net::Address address_of(const Url& url) {
+  constexpr std::size_t kLongestName = 64;
+  const bool plain = std::ranges::all_of(url.place, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+  });
+  if (url.place.empty() || url.place.size() > kLongestName || !plain) {
+    fail(Errc::kInvalidArgument,
+         "{} does not name a memory node; write shm://NAME, with up to {} letters, digits, dots, "
+         "hyphens and underscores",
+         quote(url.to_string()), kLongestName);
+  }
+  return net::Address::local(fmt::format("pippin/{}/{}", ::geteuid(), url.place));
+}
+
+FileDescriptor try_make_file(std::uint64_t size, unsigned flags) {
+  FileDescriptor file{::memfd_create("pippin", MFD_CLOEXEC | MFD_ALLOW_SEALING | flags)};
+  const bool made = file && ::ftruncate(file.get(), static_cast<off_t>(size)) == 0 &&
+                    ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0;
+  return made ? std::move(file) : FileDescriptor{};
+}
+
+FileDescriptor make_file(std::uint64_t size) {
+  FileDescriptor file = try_make_file(size, 0);
+  if (!file) {
+    fail(Errc::kUnavailable, "cannot create {} of shared memory: {}; check ulimit -f and -n",
+         format_size(size), describe_errno(errno));
+  }
+  return file;
+}
+
+FileDescriptor make_region_file(std::uint64_t size) {
+  constexpr unsigned kOnHugePages = MFD_HUGETLB | (std::countr_zero(kHugePage) << MAP_HUGE_SHIFT);
+  // Reserved huge pages are taken at once, because a missing one would be a SIGBUS later.
+  FileDescriptor file = try_make_file(size, kOnHugePages);
+  if (file && ::fallocate(file.get(), 0, 0, static_cast<off_t>(size)) == 0) return file;
+  return make_file(size);
+}
+
+class NamedExporter final : public Exporter {
+ public:
+  NamedExporter(runtime::Core& core, const Url& url, const NodeOptions& options)
+      : url_{url},
+        listener_{listen_for_clients(core, address_of(url), options)},
+        region_{make_region_file(round_up(options.memory, kHugePage))},
+        mailboxes_{make_file(Mailboxes::size_for(kNamedNodeClients))} {}
+
+  net::Listener& listener() override { return listener_; }
+  std::string url() const override { return url_.to_string(); }
+  std::uint32_t max_clients() const override { return kNamedNodeClients; }
+
+  std::unique_ptr<Access> grant(Channel& channel, const Membership& /*membership*/) override {
+    channel.stream().send_file(region_, channel.deadline());
+    channel.stream().send_file(mailboxes_, channel.deadline());
+    return nullptr;  // A client closes its channel only by dying, or after its last verb.
+  }
+
+ private:
+  Url url_;
+  net::Listener listener_;
+  FileDescriptor region_;
+  FileDescriptor mailboxes_;
+};
+
+class NamedFabric final : public Fabric {
+ public:
+  NamedFabric(const Url& url, Options options)
+      : url_{url}, address_{address_of(url)}, options_{std::move(options)} {}
+
+  std::unique_ptr<Transport> connect(runtime::Core& core) override {
+    const Memory* memory = nullptr;
+    auto node = std::make_unique<RemoteNode>(
+        core, url_.to_string(), std::vector{address_}, options_,
+        [&](Channel& channel, const Membership& membership) {
+          const FileDescriptor region = channel.stream().receive_file(channel.deadline());
+          const FileDescriptor mailboxes = channel.stream().receive_file(channel.deadline());
+          memory = &map_once(membership, region, mailboxes);
+        });
+    return make_transport(core, *memory, std::move(node));
+  }
+
+ private:
+  /// The cores share one mapping, and so one set of page tables.
+  const Memory& map_once(const Membership& membership, const FileDescriptor& region,
+                         const FileDescriptor& mailboxes) {
+    const std::scoped_lock lock{mutex_};
+    if (!memory_) {
+      memory_ = {Mapping::of_file(region.get(), round_up(membership.region_size, kHugePage)),
+                 Mapping::of_file(mailboxes.get(), Mailboxes::size_for(membership.max_clients))};
+      ::madvise(memory_->region.data(), memory_->region.size(), MADV_HUGEPAGE);
+      runtime::interleave_over_numa_nodes(memory_->region.bytes());
+      node_instance_ = membership.node_instance;
+    }
+    if (node_instance_ != membership.node_instance) {
+      fail(Errc::kConnectionLost, "it restarted while the cores were connecting");
+    }
+    return *memory_;
+  }
+
+  Url url_;
+  net::Address address_;
+  Options options_;
+  std::mutex mutex_;
+  std::optional<Memory> memory_;
+  std::uint64_t node_instance_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+                                    std::uint64_t embedded_memory) {
+  if (!url.place.empty()) return std::make_unique<NamedFabric>(url, options);
+  return make_embedded_node(embedded_memory != 0 ? embedded_memory : default_region_size(),
+                            core_count());
+}
+
+std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
+                                        const NodeOptions& options) {
+  return std::make_unique<NamedExporter>(core, url, options);
+}
+
+}  // namespace pippin::rdma::shm

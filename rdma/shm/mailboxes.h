@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+
+#include "base/spsc_ring.h"
+#include "net/socket.h"
+#include "rdma/transport.h"
+
+namespace pippin::rdma::shm {
+
+/// One client's view of the shared memory in which a node's clients leave each other messages.
+///
+/// Each ordered pair of clients has a ring of its own, touched on first need, so one that dies in
+/// mid-message blocks nobody. A sleeping client is woken by a datagram.
+class Mailboxes {
+ public:
+  static constexpr std::uint32_t kMostClients = 1024;
+
+  /// The bytes of zeroed memory that `clients` clients need.
+  static std::size_t size_for(std::uint32_t clients);
+
+  Mailboxes(runtime::Core& core, std::byte* memory, const Membership& membership);
+
+  // As in `Transport`.
+  bool send(ClientId to, Bytes message);
+  bool receive(FunctionRef<void(Bytes)> deliver);
+  bool prepare_to_sleep();
+
+ private:
+  struct Message {
+    std::uint64_t size;
+    std::array<std::byte, kMaxMessageSize> bytes;
+  };
+
+  static constexpr std::size_t kRingSize = 64;
+  using Ring = SpscRing<Message, kRingSize>;
+
+  struct Door {
+    /// A bit for each client that has ever written here.
+    alignas(kCacheLine) std::array<std::atomic<std::uint64_t>, kMostClients / 64> senders;
+
+    /// The generation of the client if it may be asleep, else 0.
+    alignas(kCacheLine) std::atomic<std::uint16_t> sleeper;
+  };
+
+  Ring& ring(std::size_t from, std::size_t to) const { return rings_[to * clients_ + from]; }
+  net::Address bell_of(ClientId client) const;
+
+  /// Whether `visit` returned true for any of the rings that lead here.
+  template <class Visit>
+  bool any_incoming(Visit visit) const;
+
+  std::size_t self_;
+  std::uint16_t generation_;
+  std::size_t clients_;
+  std::uint64_t node_instance_;
+  Door* doors_;
+  Ring* rings_;
+  FileDescriptor bell_;
+  runtime::Poller::Watch bell_watch_;
+};
+
+}  // namespace pippin::rdma::shm

@@ -1,0 +1,45 @@
+#include "rdma/shm/transport.h"
+
+#include "rdma/shm/execute.h"
+#include "rdma/shm/mailboxes.h"
+
+namespace pippin::rdma::shm {
+namespace {
+
+class SharedMemoryTransport final : public Transport {
+ public:
+  SharedMemoryTransport(runtime::Core& core, const Memory& memory, std::unique_ptr<Node> node)
+      : region_{memory.region.data()},
+        node_{std::move(node)},
+        mailboxes_{core, memory.mailboxes.data(), node_->membership()} {}
+
+  Traits traits() const override { return {.native_masked_swap = true, .prefetchable = region_}; }
+  Node& node() override { return *node_; }
+
+  void submit(Doorbell verbs) override {
+    execute(region_, verbs);
+    completed_ += verbs.size();
+  }
+
+  std::size_t reap() override { return std::exchange(completed_, 0); }
+  void register_memory(MutableBytes /*memory*/) override {}
+
+  bool send(ClientId to, Bytes message) override { return mailboxes_.send(to, message); }
+  bool receive(FunctionRef<void(Bytes)> deliver) override { return mailboxes_.receive(deliver); }
+  bool prepare_to_sleep() noexcept override { return mailboxes_.prepare_to_sleep(); }
+
+ private:
+  std::byte* region_;
+  std::size_t completed_ = 0;
+  std::unique_ptr<Node> node_;
+  Mailboxes mailboxes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Transport> make_transport(runtime::Core& core, const Memory& memory,
+                                          std::unique_ptr<Node> node) {
+  return std::make_unique<SharedMemoryTransport>(core, memory, std::move(node));
+}
+
+}  // namespace pippin::rdma::shm

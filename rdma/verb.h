@@ -1,0 +1,76 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+
+#include "base/bytes.h"
+
+namespace pippin::sched {
+struct FiberState;
+}
+
+namespace pippin::rdma {
+
+/// An offset into a memory node's region. The node never hands out offset 0, so that means "none".
+struct RemoteAddress {
+  std::uint64_t offset = 0;
+
+  explicit operator bool() const { return offset != 0; }
+  RemoteAddress operator+(std::uint64_t bytes) const { return {offset + bytes}; }
+  auto operator<=>(const RemoteAddress&) const = default;
+};
+
+/// A stretch of a memory node's region.
+struct Extent {
+  RemoteAddress start;
+  std::uint64_t size = 0;
+};
+
+/// One core's membership of a memory node. Indexes are small and reused; the generation tells their
+/// holders apart, and is never 0.
+struct ClientId {
+  std::uint16_t index = 0;
+  std::uint16_t generation = 0;
+
+  bool operator==(const ClientId&) const = default;
+};
+
+/// A READ or WRITE up to this size may use any local memory. A longer one must use a `Buffer`.
+inline constexpr std::size_t kSmallTransfer = 256;
+
+enum class Opcode : std::uint8_t { kRead, kWrite, kCompareAndSwap, kMaskedSwap, kFetchAndAdd };
+inline constexpr std::size_t kOpcodes = 5;
+
+/// An entry of a send queue. Its addresses have been checked against the region.
+struct alignas(kCacheLine) Verb {
+  Opcode opcode;
+  bool fenced;  ///< It may start only when every earlier READ and atomic has completed.
+  std::uint32_t length;
+  RemoteAddress remote;
+  std::byte* local;  ///< What is read into or written from; for an atomic, its 8-byte result.
+  sched::FiberState* waiter;
+
+  std::uint64_t operand;  ///< What is swapped in, or added.
+  std::uint64_t compare;
+  std::uint64_t compare_mask;  ///< Of `kMaskedSwap`: the bits that must match,
+  std::uint64_t swap_mask;     ///< and the bits that then change.
+};
+
+/// The verbs of one doorbell. They stay in place and unchanged until they are reaped.
+class Doorbell {
+ public:
+  Doorbell(const Verb* ring, std::uint64_t mask, std::uint64_t first, std::size_t size)
+      : ring_{ring}, mask_{mask}, first_{first}, size_{size} {}
+
+  std::size_t size() const { return size_; }
+  const Verb& operator[](std::size_t i) const { return ring_[(first_ + i) & mask_]; }
+
+ private:
+  const Verb* ring_;
+  std::uint64_t mask_;
+  std::uint64_t first_;
+  std::size_t size_;
+};
+
+}  // namespace pippin::rdma

@@ -1,0 +1,15 @@
+gtest = [dependency('gtest', main: true), dependency('gmock')]
+
+test_support = declare_dependency(
+  link_with: static_library(
+    'test_support', 'support/memory_node.cc', 'support/process.cc',
+    cpp_args: [
+      '-DPIPPIN_SOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+      '-DPIPPIN_BUILD_ROOT="@0@"'.format(meson.project_build_root()),
+    ],
+    dependencies: pippin,
+  ),
+  dependencies: [pippin, gtest],
+)
+
+subdir('rdma')
