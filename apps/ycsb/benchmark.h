@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <pippin/kv/store.h>
+#include <pippin/runtime/runtime.h>
+
+#include "apps/ycsb/result.h"
+#include "apps/ycsb/share.h"
+#include "apps/ycsb/workload.h"
+
+namespace pippin::ycsb {
+
+/// The URL of a memory node that lives and dies with this process.
+inline constexpr std::string_view kEmbedded = "shm://";
+
+/// Where and how a workload is run.
+struct Setup {
+  std::string fabric{kEmbedded};
+  Options runtime{};    ///< `cores` is an upper limit.
+  kv::Options store{};  ///< `keys`, and `memory` if it is 0, are taken from the workload.
+  Share process{};
+  std::chrono::seconds process_timeout{30};
+  bool status = false;
+};
+
+struct Measurement {
+  kv::Description store;
+  Stage stage = Stage::kRun;       ///< The last one that was performed.
+  std::unique_ptr<Result> result;  ///< That of all processes.
+};
+
+/// Starts a runtime, and performs the workload's stages on the store.
+Measurement run_benchmark(const Workload& workload, const Setup& setup);
+
+}  // namespace pippin::ycsb

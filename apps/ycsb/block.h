@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+namespace pippin::ycsb {
+
+/// Requests are generated this many at a time, one step after another. Each step is then a short
+/// loop, which the compiler can vectorize and the processor can overlap with itself.
+inline constexpr std::size_t kBlockSize = 64;
+
+template <class T, std::size_t kPerRequest = 1>
+using Block = std::array<T, kPerRequest * kBlockSize>;
+
+#ifdef __x86_64__
+
+template <class Loops>
+[[gnu::target("avx2,bmi2"), gnu::flatten]] void run_with_avx2(const Loops& loops) {
+  loops();
+}
+
+/// Runs `loops` as compiled for wide vectors, if this processor has them.
+template <class Loops>
+void run_vectorized(const Loops& loops) {
+  const bool wide = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2");
+  wide ? run_with_avx2(loops) : loops();
+}
+
+#else
+
+template <class Loops>
+void run_vectorized(const Loops& loops) {
+  loops();
+}
+
+#endif
+
+}  // namespace pippin::ycsb

@@ -1,0 +1,131 @@
+#include <memory>
+#include <optional>
+#include <string>
+
+#include <CLI/App.hpp>
+
+#include "apps/commands.h"
+#include "apps/common_flags.h"
+#include "apps/ycsb/benchmark.h"
+#include "apps/ycsb/flags.h"
+#include "apps/ycsb/report.h"
+#include "apps/ycsb/settings.h"
+#include "apps/ycsb/team.h"
+#include "apps/ycsb/text.h"
+
+namespace pippin::ycsb {
+namespace {
+
+struct Arguments {
+  Flags flags;
+  Setup setup;
+  std::optional<std::string> threads;
+  std::optional<std::string> target;
+  std::optional<std::string> process;
+  unsigned process_timeout_s = Setup{}.process_timeout.count();
+  std::string phase;
+  bool load = false;
+  bool transact = false;
+};
+
+Stages stages_of(const Arguments& arguments) {
+  const bool load = arguments.load || arguments.phase == "load";
+  const bool run = arguments.transact || arguments.phase == "run";
+  if (load && run) refuse("choose one phase, or leave out --phase, -load and -t to do both");
+  if (load) return Stages::kLoad;
+  return run ? Stages::kRun : Stages::kLoadAndRun;
+}
+
+Share parse_process(std::string_view text) {
+  const std::size_t slash = text.find('/');
+  const std::optional<std::uint64_t> index = parse_count(text.substr(0, slash));
+  const std::optional<std::uint64_t> count = parse_count(text.substr(slash + 1));
+  if (!index || !count || *index >= *count || *count > Team::kMaxProcesses) {
+    refuse(R"(--process "{}": expected I/N, with I from 0 to N-1 and N at most {}, such as 0/2)",
+           escape(text), Team::kMaxProcesses);
+  }
+  return {static_cast<unsigned>(*index), static_cast<unsigned>(*count)};
+}
+
+Setup setup_of(const Arguments& arguments, Stages stages) {
+  Setup setup = arguments.setup;
+  setup.runtime.cores = arguments.flags.cores;
+  setup.process_timeout = std::chrono::seconds{arguments.process_timeout_s};
+  if (arguments.process) setup.process = parse_process(*arguments.process);
+
+  constexpr std::string_view kRemedy = "start `pippin memnode`, and give its URL as --fabric";
+  if (setup.fabric != kEmbedded) {
+    if (setup.store.memory != 0) warn("ignoring --memory: a separate memory node has its own size");
+    setup.store.memory = 0;
+  } else if (arguments.process) {
+    refuse("--process needs a memory node that the processes share; {}", kRemedy);
+  } else if (stages == Stages::kRun) {
+    warn(fmt::format("nothing is loaded, because {} is a new store; leave out the phase, or {}",
+                     kEmbedded, kRemedy));
+  } else if (stages == Stages::kLoad) {
+    warn(fmt::format("the records on {} end with this process; to keep them, {}", kEmbedded,
+                     kRemedy));
+  }
+  return setup;
+}
+
+void execute(const Arguments& arguments) {
+  Properties properties = read_properties(arguments.flags);
+  if (arguments.threads) properties.set("threadcount", *arguments.threads, "-threads");
+  if (arguments.target) properties.set("target", *arguments.target, "-target");
+  const Workload workload = read_workload(properties, stages_of(arguments));
+
+  const auto [store, stage, result] = run_benchmark(workload, setup_of(arguments, workload.stages));
+  deliver_report(*result, store, stage, arguments.flags.json);
+}
+
+void add_own_flags(CLI::App& command, Arguments& arguments) {
+  constexpr unsigned kMaxTimeoutSeconds = 86'400;
+  Setup& setup = arguments.setup;
+  command
+      .add_option("--threads", arguments.threads, "Or -threads: clients, as fibers (default: 1)")
+      ->type_name("N");
+  command.add_option("--target", arguments.target, "Or -target: operations a second to aim for")
+      ->type_name("OPS");
+  command.add_flag("-s,--status", setup.status, "Print status lines on standard error");
+  command.add_option("--phase", arguments.phase, "Do only this phase (default: load, then run)")
+      ->transform(CLI::IsMember({"load", "run"}, CLI::ignore_case));
+  command.add_flag("--load", arguments.load, "Or -load: the same as --phase load");
+  command.add_flag("-t", arguments.transact, "The same as --phase run");
+
+  command
+      .add_option("--fabric", setup.fabric, "shm:// (embedded), shm://NAME or verbs://HOST:PORT")
+      ->type_name("URL")
+      ->capture_default_str();
+  command.add_option("--index", setup.store.index, "The kind of index")->capture_default_str();
+  command
+      .add_option("--sync", setup.store.sync,
+                  "auto, cider or optimistic; add +combine, or +backoff to optimistic")
+      ->type_name("POLICY")
+      ->capture_default_str();
+  apps::add_memory_flag(command, setup.store.memory,
+                        "The size of the embedded memory node (default: from the workload)");
+  apps::add_metrics_flag(command, setup.runtime.metrics);
+
+  command
+      .add_option("--process", arguments.process,
+                  "Be process I, counting from 0, of N that share the work and the report")
+      ->type_name("I/N");
+  command
+      .add_option("--process-timeout", arguments.process_timeout_s,
+                  "Seconds to wait for a process that is absent or silent")
+      ->check(CLI::Range(1U, kMaxTimeoutSeconds))
+      ->capture_default_str();
+  apps::add_fabric_flags(command, setup.store.fabric);
+}
+
+}  // namespace
+}  // namespace pippin::ycsb
+
+void pippin::apps::add_ycsb_command(CLI::App& app) {
+  const auto arguments = std::make_shared<ycsb::Arguments>();
+  CLI::App& command = *app.add_subcommand("ycsb", "Run a YCSB workload on the store");
+  ycsb::add_flags(command, arguments->flags);
+  ycsb::add_own_flags(command, *arguments);
+  command.callback([arguments] { ycsb::execute(*arguments); });
+}

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+#include <pippin/kv/store.h>
+
+#include "apps/ycsb/result.h"
+#include "apps/ycsb/workload.h"
+
+namespace pippin::ycsb {
+
+/// The report in YCSB's own form: lines of `[SECTION], Measure, value`.
+std::string format_text(const Result& result, const kv::Description& store);
+
+/// The report as one JSON object, on one line.
+std::string format_json(const Result& result, const kv::Description& store, Stage stage);
+
+/// Prints the report on standard output, and warns of misses. Then throws `Errc::kCorrupt` if any
+/// operation met wrong data.
+void deliver_report(const Result& result, const kv::Description& store, Stage stage, bool json);
+
+}  // namespace pippin::ycsb

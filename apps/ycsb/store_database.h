@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <pippin/kv/store.h>
+
+#include "apps/ycsb/records.h"
+#include "apps/ycsb/result.h"
+
+namespace pippin::ycsb {
+
+/// Pippin's store as a `Database`.
+struct StoreDatabase {
+  kv::Store store;
+  const Records& records;
+
+  bool read(std::string_view key, std::string& value) const { return store.get(key, value); }
+
+  void insert(std::string_view key, std::string_view value) const { store.put(key, value); }
+
+  bool update(std::string_view key, std::string_view value) const {
+    return store.update(key, value);
+  }
+
+  Outcome update_field(std::string_view key, const FieldUpdate& update) const {
+    bool found = false;
+    const bool changed =
+        store.modify(key, [&](std::optional<std::string_view> old, std::string& next) {
+          found = old.has_value();
+          return old && records.apply(update, *old, next);
+        });
+    if (changed) return Outcome::kOk;
+    return found ? Outcome::kWrongData : Outcome::kMiss;
+  }
+};
+
+}  // namespace pippin::ycsb

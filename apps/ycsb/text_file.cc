@@ -1,0 +1,61 @@
+#include "apps/ycsb/text_file.h"
+
+#include <iconv.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <fstream>
+
+#include <pippin/size.h>
+
+#include "apps/ycsb/text.h"
+
+namespace pippin::ycsb {
+namespace {
+
+std::string from_utf16(std::string bytes, std::string_view name) {
+  std::string text(2 * bytes.size(), '\0');
+  char* from = bytes.data();
+  char* to = text.data();
+  std::size_t unread = bytes.size();
+  std::size_t room = text.size();
+  iconv_t converter = ::iconv_open("UTF-8", "UTF-16");
+  if (reinterpret_cast<std::intptr_t>(converter) != -1) {
+    ::iconv(converter, &from, &unread, &to, &room);
+    ::iconv_close(converter);
+  }
+  if (unread != 0) refuse("cannot decode {} as UTF-16; save it as UTF-8", escape(name));
+  text.resize(text.size() - room);
+  return text;
+}
+
+}  // namespace
+
+std::string read_text_file(const std::string& path) {
+  std::string bytes(kMaxFileSize + 1, '\0');
+  std::ifstream file{path, std::ios::binary};
+  file.read(bytes.data(), std::ssize(bytes));
+  if (!file.is_open() || file.bad()) {
+    const std::string reason = std::generic_category().message(errno);
+    refuse("cannot read {}: {}", escape(path), reason);
+  }
+  bytes.resize(file.gcount());
+  if (bytes.size() > kMaxFileSize) {
+    refuse("{} is past the limit of {} for a file of settings", escape(path),
+           format_size(kMaxFileSize));
+  }
+  return decode_text(std::move(bytes), path);
+}
+
+std::string decode_text(std::string bytes, std::string_view name) {
+  constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+  const bool utf16 = bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF");
+  std::string text = utf16 ? from_utf16(std::move(bytes), name) : std::move(bytes);
+  if (text.starts_with(kUtf8Mark)) text.erase(0, kUtf8Mark.size());
+  if (text.find('\0') != std::string::npos) {
+    refuse("{} holds NUL bytes, so it is not plain text; save it as UTF-8", escape(name));
+  }
+  return text;
+}
+
+}  // namespace pippin::ycsb

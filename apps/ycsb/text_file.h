@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace pippin::ycsb {
+
+inline constexpr std::size_t kMaxFileSize = std::size_t{1024} * 1024;
+
+/// The text of a file or a pipe, decoded by `decode_text`.
+std::string read_text_file(const std::string& path);
+
+/// Drops a byte order mark, converting to UTF-8 if it marks UTF-16. Refuses what is not text,
+/// calling it `name`.
+std::string decode_text(std::string bytes, std::string_view name);
+
+}  // namespace pippin::ycsb
