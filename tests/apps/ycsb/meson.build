@@ -1,0 +1,11 @@
+test(
+  'ycsb',
+  executable(
+    'ycsb_test',
+    'command_test.cc', 'distribution_test.cc', 'driver_test.cc', 'properties_test.cc',
+    'records_test.cc', 'team_test.cc', 'workload_test.cc',
+    dependencies: [test_support, ycsb],
+  ),
+  depends: pippin_command,
+  timeout: 300,
+)
