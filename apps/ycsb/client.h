@@ -1,6 +1,5 @@
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -20,11 +19,11 @@ namespace pippin::ycsb {
 /// `value` only after it has last done so. `read` and `update` return whether the key is present.
 template <class D>
 concept Database = requires(D& database, std::string_view key, std::string_view bytes,
-                            std::string& value, const FieldUpdate& field) {
-  { database.read(key, value) } -> std::same_as<bool>;
-  { database.insert(key, bytes) };
-  { database.update(key, bytes) } -> std::same_as<bool>;
-  { database.update_field(key, field) } -> std::same_as<Outcome>;
+                            std::string& value, FieldUpdate field, bool found, Outcome outcome) {
+  found = database.read(key, value);
+  database.insert(key, bytes);
+  found = database.update(key, bytes);
+  outcome = database.update_field(key, field);
 };
 
 /// All that the clients of one core share. Thousands of them take turns on the core, so whatever is

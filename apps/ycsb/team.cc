@@ -34,8 +34,8 @@ double seconds(Duration duration) { return std::chrono::duration<double>{duratio
 
 }  // namespace
 
-Team::Team(kv::Store store, Share self, Duration patience)
-    : store_{std::move(store)},
+Team::Team(const kv::Store& store, Share self, Duration patience)
+    : store_{store},
       self_{self},
       patience_{patience},
       card_{.nonce = fresh_seed(), .processes = self.count} {

@@ -29,7 +29,7 @@ class Team {
 
   /// Parks until every process has joined. A process is given up if it has not joined within
   /// `patience`, or is later silent for that long.
-  Team(kv::Store store, Share self, Duration patience);
+  Team(const kv::Store& store, Share self, Duration patience);
 
   /// Parks until every process has made the same call, and returns their messages by index.
   std::vector<std::string> exchange(std::string_view message);

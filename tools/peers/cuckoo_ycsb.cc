@@ -29,7 +29,7 @@ namespace {
 
 template <class T>
 struct HugePageAllocator {
-  using value_type = T;
+  using value_type = T;  // NOLINT(readability-identifier-naming): the standard's name.
 
   HugePageAllocator() = default;
   template <class U>

@@ -110,10 +110,11 @@ TEST(YcsbCommand, FlagsOverridePropertiesWhichOverrideFilesInTheirOrder) {
 TEST(YcsbCommand, RecordsOfVaryingLengthAndLongKeysWork) {
   const std::string histogram = build_path("ycsb_lengths.txt");
   std::ofstream{histogram} << "BlockSize\t16\n0\t5\n30\t1\n";
-  for (const std::string lengths : {"uniform", "zipfian", "histogram"}) {
-    const Json report = report_of(
-        finish(ycsb("-threads 16 -p zeropadding=1020 --json -p fieldlengthdistribution=" + lengths +
-                    " -p fieldlengthhistogram=" + histogram)));
+  const std::string flags =
+      "-threads 16 -p zeropadding=1020 --json -p fieldlengthhistogram=" + histogram +
+      " -p fieldlengthdistribution=";
+  for (const char* const lengths : {"uniform", "zipfian", "histogram"}) {
+    const Json report = report_of(finish(ycsb(flags + lengths)));
     EXPECT_EQ(report["misses"], 0);
   }
 }
