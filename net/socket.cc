@@ -94,9 +94,16 @@ Address Address::local(std::string_view name) {
 }
 
 bool Address::is_loopback() const {
-  if (family() == AF_UNIX) return true;
-  const std::string host = host_port().host;
-  return host.starts_with("127.") || host.starts_with("::ffff:127.") || host == "::1";
+  if (family() == AF_INET) {
+    const in_addr& host = reinterpret_cast<const sockaddr_in&>(storage_).sin_addr;
+    return ntohl(host.s_addr) >> 24 == IN_LOOPBACKNET;
+  }
+  if (family() == AF_INET6) {
+    const in6_addr& host = reinterpret_cast<const sockaddr_in6&>(storage_).sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(&host) ||
+           (IN6_IS_ADDR_V4MAPPED(&host) && host.s6_addr[12] == IN_LOOPBACKNET);
+  }
+  return family() == AF_UNIX;
 }
 
 runtime::HostPort Address::host_port() const {

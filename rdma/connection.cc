@@ -74,7 +74,6 @@ void Connection::break_down(const std::exception& cause) noexcept {
   }
   waiting_for_room_.wake_all();
   messenger_.close();
-  if (on_failure_) on_failure_();
 }
 
 bool Connection::prepare_to_sleep() noexcept {

@@ -45,9 +45,6 @@ class Connection final : public runtime::Service {
   /// Once the connection has failed, every verb throws `Errc::kConnectionLost`.
   bool has_failed() const { return failure_.has_value(); }
 
-  /// Sets what is called, from the loop, when the connection fails. It must not park.
-  void on_failure(std::function<void()> callback) { on_failure_ = std::move(callback); }
-
   bool poll() noexcept override;
   bool prepare_to_sleep() noexcept override;
   void stop() noexcept override;
@@ -80,7 +77,6 @@ class Connection final : public runtime::Service {
   Messenger messenger_;
   sched::WaitList waiting_for_room_;
   std::optional<Error> failure_;
-  std::function<void()> on_failure_;
 };
 
 }  // namespace pippin::rdma

@@ -26,6 +26,9 @@ class Runtime {
   Runtime& operator=(const Runtime&) = delete;
   ~Runtime();
 
+  /// Unlike its address, never that of another runtime of the process.
+  std::uint64_t id() const { return id_; }
+
   unsigned core_count() const { return static_cast<unsigned>(cores_.size()); }
   Core& core(unsigned index) const { return *cores_[index]; }
   Calls& calls_of(unsigned index) const { return *calls_[index]; }
@@ -51,6 +54,9 @@ class Runtime {
 
   void supervise(FunctionRef<void()> main);
 
+  static inline std::atomic<std::uint64_t> last_id_ = 0;
+
+  std::uint64_t id_ = ++last_id_;
   std::vector<std::unique_ptr<Core>> cores_;
   std::vector<Calls*> calls_;
   StopListener* stop_listener_ = nullptr;

@@ -21,7 +21,7 @@ class WaitList {
 
   void wake_one() {
     if (waiters_.empty()) return;
-    scheduler_.unpark(waiters_.front().fiber);
+    scheduler_.unpark_ahead(waiters_.front().fiber);
     waiters_.pop_front();
   }
 
@@ -49,10 +49,9 @@ class Turnstile {
     taken_ = true;
   }
 
-  /// Wakes everybody, since most find that the first did their work for them and leave at once.
   void unlock() {
     taken_ = false;
-    waiters_.wake_all();
+    waiters_.wake_one();
   }
 
  private:

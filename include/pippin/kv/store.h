@@ -80,6 +80,11 @@ class Store {
   /// `verbs://HOST:PORT`, creating it if the memory node has none.
   static Store open(std::string_view url, const Options& options = {});
 
+  // Moving copies, so that no handle is ever empty.
+  Store(const Store&) = default;
+  Store& operator=(const Store&) = default;
+  ~Store() = default;
+
   /// A size of memory node that holds `keys` records of these sizes while `cores` cores write.
   static std::uint64_t memory_for(std::uint64_t keys, std::size_t key_size, std::size_t value_size,
                                   unsigned cores);

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+#include "rdma/verb.h"
+
+namespace pippin::kv {
+
+/// A size that the heap hands out, in one byte: every multiple of 16 bytes to 512, then 16 sizes
+/// per doubling, so that at most 6% is wasted.
+class SizeClass {
+ public:
+  static constexpr std::size_t kCount = 256;
+  static constexpr std::size_t kUnit = 16;
+
+  constexpr explicit SizeClass(std::size_t index) : index_{static_cast<std::uint8_t>(index)} {}
+
+  /// The smallest class of at least `bytes`, which is from 1 to the last class's size.
+  static constexpr SizeClass holding(std::size_t bytes) {
+    return SizeClass{within(bytes - 1).index() + 1};
+  }
+
+  /// The largest class of at most `bytes`.
+  static constexpr SizeClass within(std::size_t bytes) {
+    const std::size_t units = bytes / kUnit;
+    const std::size_t shift = std::bit_width(units / kPerDoubling | 1) - 1;
+    const std::size_t index = shift * kPerDoubling + (units >> shift);
+    return SizeClass{index < kCount ? index : kCount - 1};
+  }
+
+  constexpr std::size_t index() const { return index_; }
+
+  constexpr std::size_t bytes() const {
+    if (index_ < 2 * kPerDoubling) [[likely]]
+      return index_ * kUnit;
+    return ((kPerDoubling + index_ % kPerDoubling) << (index_ / kPerDoubling - 1)) * kUnit;
+  }
+
+  bool operator==(const SizeClass&) const = default;
+
+ private:
+  static constexpr std::size_t kPerDoubling = 16;
+
+  std::uint8_t index_;
+};
+
+/// A piece of the heap, or none: 8 bits of size class below 42 of address in 16-byte units.
+class Chunk {
+ public:
+  static constexpr unsigned kBits = 50;
+
+  constexpr Chunk() = default;
+  constexpr explicit Chunk(std::uint64_t bits) : bits_{bits} {}
+  constexpr Chunk(rdma::RemoteAddress address, SizeClass size_class)
+      : bits_{address.offset / SizeClass::kUnit << 8 | size_class.index()} {}
+
+  explicit operator bool() const { return bits_ != 0; }
+  std::uint64_t bits() const { return bits_; }
+  rdma::RemoteAddress address() const { return {(bits_ >> 8) * SizeClass::kUnit}; }
+  SizeClass size_class() const { return SizeClass{bits_ % SizeClass::kCount}; }
+  std::size_t size() const { return size_class().bytes(); }
+
+ private:
+  std::uint64_t bits_ = 0;
+};
+
+}  // namespace pippin::kv

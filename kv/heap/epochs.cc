@@ -1,0 +1,120 @@
+#include "kv/heap/epochs.h"
+
+#include <algorithm>
+
+#include "rdma/batch.h"
+
+namespace pippin::kv {
+
+Epochs::Epochs(rdma::Connection& connection, const Root& root)
+    : connection_{connection},
+      root_{root},
+      table_{open_area(connection, "kv/epochs",
+                       connection.membership().max_clients * sizeof(Announcement))
+                 .start} {
+  // Others read the table only as far as this count says.
+  const std::uint64_t needed = connection.membership().client.index + 1U;
+  for (std::uint64_t seen = 0; seen < needed;) {
+    const std::uint64_t found =
+        rdma::compare_and_swap(connection, root.clients_seen(), seen, needed);
+    seen = found == seen ? needed : found;
+  }
+}
+
+Epochs::Announcement Epochs::announcement_of(Epoch epoch) const {
+  return epoch << kGenerationBits | connection_.membership().client.generation;
+}
+
+rdma::RemoteAddress Epochs::place_of(std::size_t client_index) const {
+  return table_ + client_index * sizeof(Announcement);
+}
+
+void Epochs::announce() {
+  const Announcement stale = announcement_of(latest_);  // Too old is safe.
+  rdma::Batch batch{connection_};
+  batch.write(place_of(connection_.membership().client.index), bytes_of(stale));
+  batch.read(root_.epoch(), mutable_bytes_of(latest_));
+  batch.wait();
+  oldest_ = end_;
+  open_cohort(latest_);
+}
+
+void Epochs::withdraw() {
+  newest_ = nullptr;
+  const Announcement none = 0;
+  rdma::Batch batch{connection_};
+  batch.write(place_of(connection_.membership().client.index), bytes_of(none));
+  batch.read(root_.epoch(), mutable_bytes_of(latest_));  // So that it cannot land after the next.
+  batch.wait();
+}
+
+bool Epochs::was_used() {
+  std::uint64_t started = 0;
+  std::uint64_t ended = 0;
+  for (const Cohort& cohort : cohorts_) {
+    started += cohort.started;
+    ended += cohort.ended;
+  }
+  return std::exchange(starts_noticed_, started) != started || ended != started;
+}
+
+void Epochs::open_cohort(Epoch epoch) {
+  newest_ = &cohorts_[end_++ % cohorts_.size()];
+  newest_->epoch = epoch;
+}
+
+Epochs::Epoch Epochs::catch_up(bool advance) {
+  rdma::Batch batch{connection_};
+  if (advance) {
+    batch.fetch_and_add(root_.epoch(), 1, latest_);
+  } else {
+    batch.read(root_.epoch(), mutable_bytes_of(latest_));
+  }
+  batch.read(root_.clients_seen(), mutable_bytes_of(clients_seen_));
+  batch.wait();
+  if (advance) ++latest_;
+  // With every cohort in use, newcomers join an older one, which only delays reuse.
+  if (latest_ != newest_->epoch && end_ - oldest_ < cohorts_.size()) open_cohort(latest_);
+  return latest_;
+}
+
+Epochs::Epoch Epochs::exchange_announcements() {
+  while (&oldest() != newest_ && oldest().started == oldest().ended) ++oldest_;
+  const Announcement own = announcement_of(oldest().epoch);
+  announcements_.resize(
+      std::min<std::uint64_t>(clients_seen_, connection_.membership().max_clients));
+  const MutableBytes table = std::as_writable_bytes(std::span{announcements_});
+
+  rdma::Buffer buffer{connection_.buffers()};
+  rdma::Batch batch{connection_};
+  batch.write(place_of(connection_.membership().client.index), bytes_of(own));
+  batch.read(table_, buffer.prepare(table.size()));
+  batch.wait();
+  std::memcpy(table.data(), buffer.data(), table.size());
+
+  Epoch least = oldest().epoch;
+  for (const Announcement each : announcements_) {
+    if (each != 0) least = std::min(least, each >> kGenerationBits);
+  }
+  return least;
+}
+
+std::string Epochs::look_into_laggards(Epoch needed) {
+  std::string living;
+  for (std::size_t index = 0; index < announcements_.size(); ++index) {
+    const Announcement each = announcements_[index];
+    if (each == 0 || each >> kGenerationBits >= needed) continue;
+    const rdma::ClientId client{static_cast<std::uint16_t>(index),
+                                static_cast<std::uint16_t>(each)};
+    const rdma::NodeReply reply =
+        connection_.ask({.kind = rdma::NodeRequest::Kind::kFindClient, .client = client});
+    if (reply.found != 0) {
+      living = reply.process.view();
+    } else {
+      rdma::compare_and_swap(connection_, place_of(index), each, 0);
+    }
+  }
+  return living;
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "kv/root.h"
+
+namespace pippin::kv {
+
+/// Tells when no client can still be reading a record that was unlinked.
+///
+/// The store has one epoch, which only grows. Each operation pins the last epoch that its core had
+/// seen, and each core announces its oldest pinned epoch on the memory node. To free records, a
+/// core unlinks them, advances the epoch to E, and waits until no announcement is below E: an
+/// operation that pinned E began after the unlinking. An idle core withdraws its announcement.
+///
+/// Any fiber may pin. All that parks is for the heap's one keeper fiber.
+class Epochs {
+ public:
+  using Epoch = std::uint64_t;
+
+  /// The operations that pinned one epoch.
+  struct Cohort {
+    Epoch epoch = 0;
+    std::uint64_t started = 0;
+    std::uint64_t ended = 0;
+  };
+
+  /// Parks.
+  Epochs(rdma::Connection& connection, const Root& root);
+
+  /// What new operations join; null while the core has no announcement.
+  Cohort* newest() const { return newest_; }
+
+  /// Returns once the announcement is visible to all, and only then lets operations pin.
+  void announce();
+
+  /// No operation may be pinned.
+  void withdraw();
+
+  /// Whether any operation has been pinned since the last call.
+  bool was_used();
+
+  /// Moves the store's epoch on if `advance`, makes it the one that new operations pin, and returns
+  /// it.
+  Epoch catch_up(bool advance);
+
+  /// Renews this core's announcement, and returns the oldest of all.
+  Epoch exchange_announcements();
+
+  /// Of the clients whose last announcement was below `needed`, removes those of the dead. Returns
+  /// the name of one that lives, if any.
+  std::string look_into_laggards(Epoch needed);
+
+ private:
+  /// An epoch above its client's generation; 0 for none.
+  using Announcement = std::uint64_t;
+  static constexpr unsigned kGenerationBits = 16;
+
+  Announcement announcement_of(Epoch epoch) const;
+  rdma::RemoteAddress place_of(std::size_t client_index) const;
+  Cohort& oldest() { return cohorts_[oldest_ % cohorts_.size()]; }
+  void open_cohort(Epoch epoch);
+
+  Cohort* newest_ = nullptr;
+  std::array<Cohort, 16> cohorts_{};  // Those from `oldest_` up to `end_` are in use.
+  std::size_t oldest_ = 0;
+  std::size_t end_ = 0;
+  Epoch latest_ = 0;
+  std::uint64_t starts_noticed_ = 0;
+
+  rdma::Connection& connection_;
+  const Root& root_;
+  rdma::RemoteAddress table_;
+  std::uint64_t clients_seen_ = 0;
+  std::vector<Announcement> announcements_;
+};
+
+}  // namespace pippin::kv

@@ -1,0 +1,72 @@
+#include "kv/heap/spare_lists.h"
+
+#include "base/fail.h"
+#include "rdma/batch.h"
+
+namespace pippin::kv {
+namespace {
+
+struct ManifestHeader {
+  std::uint64_t next;
+  std::uint64_t count;
+};
+
+}  // namespace
+
+std::size_t SpareLists::capacity_of(SizeClass manifest) {
+  return (std::min(manifest.bytes(), kFullManifest.bytes()) - sizeof(ManifestHeader)) /
+         sizeof(Chunk);
+}
+
+void SpareLists::push(SizeClass size_class, Chunk manifest, std::span<const Chunk> chunks) {
+  rdma::Buffer buffer{connection_.buffers()};
+  const MutableBytes image = buffer.prepare(sizeof(ManifestHeader) + chunks.size_bytes());
+  std::ranges::copy(std::as_bytes(chunks), image.begin() + sizeof(ManifestHeader));
+
+  const rdma::RemoteAddress top = root_.spare_list(size_class);
+  for (ManifestHeader header{rdma::read_word(connection_, top), chunks.size()};;) {
+    std::memcpy(image.data(), &header, sizeof header);
+    std::uint64_t found = 0;
+    rdma::Batch batch{connection_};
+    batch.write(manifest.address(), image);
+    batch.compare_and_swap(top, header.next, manifest.bits(), found);
+    batch.wait();
+    if (std::exchange(header.next, found) == found) return;
+  }
+}
+
+Chunk SpareLists::pop(SizeClass size_class, Allocator& allocator) {
+  const rdma::RemoteAddress top = root_.spare_list(size_class);
+  rdma::Buffer buffer{connection_.buffers()};
+  for (Chunk manifest{rdma::read_word(connection_, top)}; manifest;) {
+    const std::size_t capacity = capacity_of(manifest.size_class());
+    const MutableBytes image = buffer.prepare(sizeof(ManifestHeader) + capacity * sizeof(Chunk));
+    rdma::read(connection_, manifest.address(), image);
+    const auto header = load<ManifestHeader>(image.data());
+    if (header.count > capacity) {
+      fail(Errc::kCorrupt, "a list of free memory is damaged; restart the memory node");
+    }
+    const Chunk found{rdma::compare_and_swap(connection_, top, manifest.bits(), header.next)};
+    if (found.bits() != manifest.bits()) {
+      manifest = found;
+      continue;
+    }
+    for (std::size_t i = 0; i < header.count; ++i) {
+      allocator.put(load<Chunk>(&image[sizeof header + i * sizeof(Chunk)]));
+    }
+    return manifest;
+  }
+  return {};
+}
+
+std::optional<SizeClass> SpareLists::first_larger_than(SizeClass size_class) {
+  rdma::Buffer buffer{connection_.buffers()};
+  const MutableBytes tops = buffer.prepare(SizeClass::kCount * sizeof(Chunk));
+  rdma::read(connection_, root_.spare_list(SizeClass{0}), tops);
+  for (std::size_t index = size_class.index() + 1; index < SizeClass::kCount; ++index) {
+    if (load<Chunk>(&tops[index * sizeof(Chunk)])) return SizeClass{index};
+  }
+  return std::nullopt;
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,108 @@
+#include "kv/sync/attempt.h"
+
+namespace pippin::kv {
+
+using Action = WriteBatch::Plan::Action;
+
+Attempt::Outcome Attempt::run() {
+  if (pin_ && pin_->is_stale(place_.heap)) let_go();
+  if (knowledge_ == Knowledge::kWinnersWord) read_winner();
+  for (;; let_go()) {
+    if (knowledge_ == Knowledge::kNothing) look_up();
+    const bool present = knowledge_ == Knowledge::kPresent;
+    std::optional<std::string_view> old;
+    if (present) old = part_needed() == Part::kWhole ? probe_.record.value() : std::string_view{};
+
+    const WriteBatch::Plan plan = batch_.apply(old);
+    if (plan.action == Action::kNothing) {
+      batch_.answer_sealed();
+      return Outcome::kAnswered;
+    }
+    if (plan.action == Action::kLookAgain) continue;
+    if (plan.action == Action::kSet && !prepare_draft(plan)) continue;
+    return present ? replace(plan.action == Action::kErase) : link();
+  }
+}
+
+Part Attempt::part_needed() const {
+  const Write& first = batch_.leader();
+  return first.is_blind() || first.operation == Operation::kErase ? Part::kKey : Part::kWhole;
+}
+
+[[gnu::always_inline]] inline void Attempt::look_up() {
+  if (!pin_) pin_.emplace(place_.heap);
+  batch_.seal();
+  const bool found = place_.index.find(batch_.key(), part_needed(), probe_);
+  knowledge_ = found ? Knowledge::kPresent : Knowledge::kAbsent;
+}
+
+/// If the winner is of the same key, the slot is still the key's, and the index can be skipped.
+void Attempt::read_winner() {
+  const bool same_key = probe_.word.is_committed() &&
+                        probe_.record.fetch(probe_.word.chunk(), batch_.key(), part_needed());
+  knowledge_ = same_key ? Knowledge::kPresent : Knowledge::kNothing;
+}
+
+/// Returns false if it had to wait for memory, after which nothing that was read holds.
+[[gnu::always_inline]] inline bool Attempt::prepare_draft(const WriteBatch::Plan& plan) {
+  const bool blind = knowledge_ == Knowledge::kPresent && batch_.leader().is_blind();
+  const bool unchanged = plan.author != nullptr && plan.author == draft_author_;
+  if (unchanged && blind == draft_is_blind_ && draft_.chunk()) return true;
+
+  const RecordContents contents{batch_.key(), plan.value, blind};
+  draft_author_ = plan.author;
+  draft_is_blind_ = blind;
+  if (draft_.try_fill(contents)) [[likely]]
+    return true;
+
+  draft_author_ = nullptr;
+  let_go();
+  draft_.reserve(contents.size());
+  return false;
+}
+
+Attempt::Outcome Attempt::link() {
+  if (!place_.index.link(batch_.key(), draft_, probe_, losses_)) {
+    let_go();
+    return lose();
+  }
+  batch_.answer_applied();
+  return Outcome::kAnswered;
+}
+
+[[gnu::always_inline]] inline Attempt::Outcome Attempt::replace(bool erase) {
+  const SlotWord old = probe_.word;
+  rdma::Batch verbs{place_.connection};
+  if (!erase) draft_.write(verbs);
+  probe_.word = commit(verbs, probe_.slot, old,
+                       erase ? SlotWord{} : SlotWord{old.fingerprint(), draft_.chunk()});
+  if (probe_.word == old) [[likely]] {
+    if (!erase) draft_.release();
+    place_.heap.retire(old.chunk());
+    batch_.answer_applied();
+    return !erase && draft_is_blind_ ? Outcome::kOverwritten : Outcome::kAnswered;
+  }
+
+  const Outcome lost = lose();
+  knowledge_ = Knowledge::kWinnersWord;
+  if (place_.absorbs && batch_.sealed_are_blind()) {
+    // The winner came between our read and our CAS, and did not look at what it replaced. So our
+    // writes take effect just before it, where no reader can see them.
+    read_winner();
+    if (knowledge_ == Knowledge::kPresent && probe_.record.header().blind_overwrite != 0) {
+      ++place_.counters.absorbed;
+      batch_.answer_overwritten();
+      return Outcome::kOverwritten;
+    }
+  }
+  batch_.seal_applied();
+  return lost;
+}
+
+Attempt::Outcome Attempt::lose() {
+  ++losses_;
+  ++place_.counters.cas_failures;
+  return Outcome::kLost;
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <optional>
+
+#include "kv/index/index.h"
+#include "kv/sync/write_batch.h"
+
+namespace pippin::kv {
+
+/// The parts of a core's store that its writers work with.
+struct Workplace {
+  rdma::Connection& connection;
+  Heap& heap;
+  Index& index;
+  Statistics& counters;
+
+  /// Whether a blind write that loses to a blind overwrite is finished, rather than retried.
+  bool absorbs = false;
+};
+
+/// The tries at committing one batch: look up, apply, CAS. Every try is safe by itself, whatever
+/// other clients do; a policy only chooses when to make one.
+class Attempt {
+ public:
+  enum class Outcome {
+    kLost,  ///< Another client came first, and nothing was changed.
+    kAnswered,
+    kOverwritten,  ///< Answered, and a blind overwrite of the key committed after the look-up
+                   ///< began.
+  };
+
+  Attempt(const Workplace& place, WriteBatch& batch)
+      : place_{place},
+        batch_{batch},
+        probe_{place.connection},
+        draft_{place.connection, place.heap} {}
+
+  WriteBatch& batch() const { return batch_; }
+  unsigned losses() const { return losses_; }
+
+  /// One try. Parks.
+  Outcome run();
+
+  /// Forgets what was read, so that waiting does not hold up reclamation. Call before any wait.
+  void let_go() {
+    pin_.reset();
+    knowledge_ = Knowledge::kNothing;
+  }
+
+ private:
+  enum class Knowledge {
+    kNothing,
+    kWinnersWord,  ///< `probe_.word` is what a lost CAS found; it may be another key's.
+    kPresent,
+    kAbsent,
+  };
+
+  Part part_needed() const;
+  void look_up();
+  void read_winner();
+  bool prepare_draft(const WriteBatch::Plan& plan);
+  Outcome link();
+  Outcome replace(bool erase);
+  Outcome lose();
+
+  const Workplace& place_;
+  WriteBatch& batch_;
+  std::optional<Heap::Pin> pin_;
+  Knowledge knowledge_ = Knowledge::kNothing;
+  unsigned losses_ = 0;
+  const Write* draft_author_ = nullptr;
+  bool draft_is_blind_ = false;
+  Probe probe_;
+  Draft draft_;
+};
+
+}  // namespace pippin::kv

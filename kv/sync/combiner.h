@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+
+#include "kv/sync/write.h"
+#include "sched/scheduler.h"
+
+namespace pippin::kv {
+
+/// Combining within a core: while one fiber writes a key, the core's other writers of that key wait
+/// for it to make their writes with its own.
+class Combiner {
+ public:
+  /// A key that some fiber of the core is writing.
+  struct Desk {
+    std::uint64_t tag = 0;
+    Write* waiting = nullptr;
+  };
+
+  /// A fiber's stay at its key's desk.
+  class Visit {
+   public:
+    /// Parks until another fiber has answered `write`, or it is this one's turn to lead.
+    Visit(Combiner& combiner, sched::Scheduler& scheduler, Write& write) : scheduler_{scheduler} {
+      const std::uint64_t tag = write.key.hash | 1;
+      Desk& desk = combiner.desks_[(write.key.hash >> 16) % combiner.desks_.size()];
+      if (desk.tag == 0) [[likely]] {
+        desk.tag = tag;
+      } else if (desk.tag != tag || !wait_at(desk, write)) {
+        return;
+      }
+      led_ = &desk;
+    }
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+
+    /// Passes the lead on.
+    ~Visit() {
+      if (led_ == nullptr) return;
+      if (Write* const heir = led_->waiting) {
+        led_->waiting = heir->next;
+        scheduler_.unpark_ahead(*std::exchange(heir->fiber, nullptr));
+      } else {
+        led_->tag = 0;
+      }
+    }
+
+    /// Where followers gather. Null if another key has the desk, and the fiber writes alone.
+    Write** waiting() const { return led_ != nullptr ? &led_->waiting : nullptr; }
+
+   private:
+    /// Returns whether the fiber now leads.
+    bool wait_at(Desk& desk, Write& write) {
+      write.fiber = &scheduler_.current();
+      write.next = std::exchange(desk.waiting, &write);
+      while (!write.answered && write.fiber != nullptr) scheduler_.park();
+      return !write.answered;
+    }
+
+    sched::Scheduler& scheduler_;
+    Desk* led_ = nullptr;
+  };
+
+ private:
+  std::array<Desk, 1024> desks_{};
+};
+
+}  // namespace pippin::kv

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "kv/key.h"
+
+namespace pippin::kv {
+
+/// CIDER's switch: which keys one core has found contended enough to queue for. It remembers a
+/// fixed number of them; forgetting one costs a few lost CAS.
+class Credits {
+ public:
+  /// Spends one of the key's credits, if it has any.
+  bool spend(const Key& key) {
+    Account& account = account_of(key);
+    if (account.credits == 0 || account.tag != tag_of(key)) [[likely]]
+      return false;
+    --account.credits;
+    return true;
+  }
+
+  /// Two troubled writes in a row earn credit.
+  void note_optimistic_write(const Key& key, unsigned losses) {
+    constexpr unsigned kTroubled = 2;
+    Account& account = account_of(key);
+    const bool was_troubled = account.troubled && account.tag == tag_of(key);
+    if (losses < kTroubled) [[likely]] {
+      if (was_troubled) account.troubled = false;
+    } else if (was_troubled) {
+      grant(key);
+    } else if (account.credits == 0) {
+      account = {.tag = tag_of(key), .troubled = true};
+    }
+  }
+
+  void grant(const Key& key) { account_of(key) = {.tag = tag_of(key), .credits = kGrant}; }
+
+  /// Company in the queue earns more than the write spent; finding it empty halves the rest.
+  void note_queued_write(const Key& key, bool had_company) {
+    Account& account = account_of(key);
+    if (account.tag != tag_of(key)) return;
+    account.credits = static_cast<std::uint8_t>(had_company ? std::min(account.credits + 2, 255)
+                                                            : account.credits / 2);
+  }
+
+ private:
+  static constexpr std::uint8_t kGrant = 36;
+
+  struct Account {
+    std::uint16_t tag = 0;
+    std::uint8_t credits = 0;
+    bool troubled = false;
+  };
+
+  static std::uint16_t tag_of(const Key& key) { return static_cast<std::uint16_t>(key.hash >> 32); }
+  Account& account_of(const Key& key) { return accounts_[(key.hash >> 16) % accounts_.size()]; }
+
+  std::array<Account, 1024> accounts_{};
+};
+
+}  // namespace pippin::kv

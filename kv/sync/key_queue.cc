@@ -1,0 +1,141 @@
+#include "kv/sync/key_queue.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "kv/root.h"
+#include "rdma/batch.h"
+
+namespace pippin::kv {
+namespace {
+
+using Ticket = KeyQueues::Ticket;
+using Message = KeyQueues::Message;
+
+constexpr std::size_t kMessageHeader = offsetof(Message, key);
+static_assert(sizeof(Message) == rdma::kMaxMessageSize);
+
+std::uint64_t word_of(Ticket ticket) { return std::bit_cast<std::uint64_t>(ticket); }
+Ticket ticket_in(std::uint64_t word) { return std::bit_cast<Ticket>(word); }
+
+}  // namespace
+
+KeyQueues::KeyQueues(rdma::Connection& connection, Statistics& counters, Duration timeout)
+    : connection_{connection},
+      counters_{counters},
+      timeout_{timeout},
+      tails_{open_area(connection, "kv/queues",
+                       std::min(std::bit_floor(connection.membership().region_size / 256), kMiB))} {
+  connection.messenger().listen([this](Bytes bytes) { deliver(bytes); });
+}
+
+KeyQueues::~KeyQueues() { connection_.messenger().listen(nullptr); }
+
+void KeyQueues::send(const Message& message) {
+  connection_.messenger().send(message.to.client,
+                               bytes_of(message).first(kMessageHeader + message.key_size));
+}
+
+void KeyQueues::deliver(Bytes bytes) {
+  Message message;
+  std::memcpy(static_cast<void*>(&message), bytes.data(), std::min(bytes.size(), sizeof message));
+  if (message.magic_and_version != Message::kMagicAndVersion ||
+      bytes.size() != kMessageHeader + message.key_size || bytes.size() > sizeof message) {
+    return;
+  }
+  IntrusiveList<Place>& candidates = places_like(message.to);
+  const auto place = std::ranges::find(candidates, message.to, &Place::ticket_);
+  if (place == candidates.end()) return;
+
+  switch (message.kind) {
+    case Message::Kind::kLink: place->successor_ = message.other; break;
+    case Message::Kind::kGrant: place->granted_ = true; break;
+    case Message::Kind::kExecute: place->coordinator_ = message.other; break;
+    case Message::Kind::kResult: place->result_ = message; break;
+  }
+  if (place->waiter_ != nullptr) connection_.scheduler().unpark_ahead(*place->waiter_);
+}
+
+KeyQueues::Place::Place(KeyQueues& queues, const Key& key)
+    : queues_{queues},
+      key_{key.text},
+      tail_{queues.tails_.start +
+            scale_to(key.hash, queues.tails_.size / sizeof(Ticket)) * sizeof(Ticket)},
+      ticket_{queues.connection_.membership().client, ++queues.last_number_} {
+  queues.places_like(ticket_).push_back(*this);  // A successor may write before the swap returns.
+  std::uint64_t previous = 0;
+  rdma::Batch batch{queues.connection_};
+  batch.masked_swap(tail_, {.swap = word_of(ticket_)}, previous);
+  batch.wait();
+  predecessor_ = ticket_in(previous);
+  if (predecessor_)
+    queues.send({.kind = Message::Kind::kLink, .to = predecessor_, .other = ticket_});
+}
+
+KeyQueues::Place::Turn KeyQueues::Place::wait(bool blind) {
+  if (!predecessor_) return Turn::kWrite;
+  await([this] { return granted_ || coordinator_ || result_; });
+  if (coordinator_ || !blind) return Turn::kWrite;
+  if (granted_ && successor_ && !result_ && key_.size() <= Message::kLongestKey) coordinate();
+
+  // The executor joined after us, and read the slot after it joined.
+  const bool overwritten = result_ && result_->overwrote != 0 && result_->other != ticket_ &&
+                           key_ == std::string_view{result_->key.data(), result_->key_size};
+  return overwritten ? Turn::kOverwritten : Turn::kWrite;
+}
+
+void KeyQueues::Place::coordinate() {
+  const Ticket executor = ticket_in(rdma::read_word(queues_.connection_, tail_));
+  if (!executor) return;  // Those behind us have timed out.
+  queues_.send({.kind = Message::Kind::kExecute, .to = executor, .other = ticket_});
+  await([this] { return result_.has_value(); });
+}
+
+KeyQueues::Place::~Place() {
+  try {
+    if (coordinator_) report_to_coordinator();
+    pass_on();
+  } catch (const Error&) {
+    // The connection is lost, which does not undo the write. The others will time out.
+  }
+}
+
+void KeyQueues::Place::report_to_coordinator() {
+  Message result{.kind = Message::Kind::kResult, .to = coordinator_, .other = ticket_};
+  if (overwrote_ && key_.size() <= Message::kLongestKey) {
+    result.overwrote = 1;
+    result.key_size = static_cast<std::uint16_t>(key_.copy(result.key.data(), key_.size()));
+  }
+  queues_.send(result);
+  // Those in between who must write for themselves do so before the lock moves on.
+  await([this] { return granted_ || result_; });
+}
+
+void KeyQueues::Place::pass_on() {
+  if (!successor_) {
+    const std::uint64_t own = word_of(ticket_);
+    if (rdma::compare_and_swap(queues_.connection_, tail_, own, 0) == own) return;
+    if (!await([this] { return static_cast<bool>(successor_); })) return;
+  }
+  if (result_ && result_->other != ticket_) {
+    result_->to = successor_;
+    queues_.send(*result_);
+  } else {
+    queues_.send({.kind = Message::Kind::kGrant, .to = successor_});
+  }
+}
+
+bool KeyQueues::Place::await(FunctionRef<bool()> condition) {
+  sched::Scheduler& scheduler = queues_.connection_.scheduler();
+  if (condition()) return true;
+  const Time deadline = sched::after(scheduler.now(), queues_.timeout_);
+  waiter_ = &scheduler.current();
+  while (!condition() && scheduler.park_until(deadline) != sched::Woken::kByDeadline) {
+  }
+  waiter_ = nullptr;
+  if (condition()) return true;
+  ++queues_.counters_.queue_timeouts;
+  return false;
+}
+
+}  // namespace pippin::kv
