@@ -1,7 +1,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <pippin/runtime/histogram.h>
+#include <pippin/histogram.h>
 
 namespace pippin {
 

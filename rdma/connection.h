@@ -6,7 +6,7 @@
 #include <vector>
 
 #include <pippin/error.h>
-#include <pippin/runtime/histogram.h>
+#include <pippin/histogram.h>
 
 #include "rdma/buffer_pool.h"
 #include "rdma/fabric.h"

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include <pippin/runtime/histogram.h>
+#include <pippin/histogram.h>
 
 namespace pippin::runtime {
 

@@ -4,7 +4,7 @@
 
 #include <pippin/error.h>
 #include <pippin/kv/store.h>
-#include <pippin/runtime/histogram.h>
+#include <pippin/histogram.h>
 #include <pippin/runtime/runtime.h>
 #include <pippin/sched/fiber.h>
 #include <pippin/sched/time.h>
