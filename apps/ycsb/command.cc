@@ -53,6 +53,9 @@ Setup setup_of(const Arguments& arguments, Stages stages) {
   setup.process_timeout = std::chrono::seconds{arguments.process_timeout_s};
   if (arguments.process) setup.process = parse_process(*arguments.process);
 
+  const std::string url = to_lower(trim(setup.fabric));
+  if (url == kEmbedded || url == std::string{kEmbedded} + '/') setup.fabric = kEmbedded;
+
   constexpr std::string_view kRemedy = "start `pippin memnode`, and give its URL as --fabric";
   if (setup.fabric != kEmbedded) {
     if (setup.store.memory != 0) warn("ignoring --memory: a separate memory node has its own size");

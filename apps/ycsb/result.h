@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include <pippin/histogram.h>
 #include <pippin/kv/store.h>
-#include <pippin/runtime/histogram.h>
 #include <pippin/sched/time.h>
 
 #include "apps/ycsb/hot_records.h"
