@@ -32,7 +32,7 @@ kv::Store open_store(const Workload& workload, const Records& records, const Set
   if (setup.fabric == kEmbedded) {
     options.keys = footprint.keys;
     if (options.memory == 0) {
-      options.memory = kv::Store::memory_for(footprint.keys, footprint.key_size,
+      options.memory = kv::Store::memory_for(footprint.records, footprint.key_size,
                                              footprint.value_size, core_count());
     }
   } else {

@@ -11,6 +11,7 @@ namespace pippin::ycsb {
 struct Footprint {
   std::uint64_t least_keys = 0;  ///< An index for fewer is sure to fill up.
   std::uint64_t keys = 0;        ///< With room for chance, and for a run of unknown length.
+  std::uint64_t records = 0;     ///< The keys, and the versions that clients are replacing.
   std::size_t key_size = 0;
   std::size_t value_size = 0;
 };

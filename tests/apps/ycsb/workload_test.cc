@@ -128,5 +128,10 @@ TEST(Footprint, AllowsForTheInsertsOfTheRun) {
   EXPECT_EQ(footprint.value_size, 1000);
 }
 
+TEST(Footprint, AllowsForTheRecordsThatClientsHaveInFlight) {
+  const Workload workload = workload_with({"threadcount=4096"});
+  EXPECT_GT(footprint_of(workload, Records{workload.fields}).records, 1000 + 4096);
+}
+
 }  // namespace
 }  // namespace pippin::ycsb
