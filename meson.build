@@ -3,7 +3,10 @@ project(
   version: '0.1.0',
   license: 'Apache-2.0',
   meson_version: '>=1.0.0',
-  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2'],
+  # Parsing the same headers for every source would take twice as long as all else.
+  default_options: [
+    'cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'unity=on', 'unity_size=20',
+  ],
 )
 
 compiler = meson.get_compiler('cpp')
@@ -12,7 +15,7 @@ compiler = meson.get_compiler('cpp')
 stack_probes = compiler.get_supported_arguments('-fstack-clash-protection')
 add_project_arguments(
   stack_probes,
-  compiler.get_supported_arguments('-Wshadow=local', '-Wnon-virtual-dtor'),
+  compiler.get_supported_arguments('-Wshadow=local', '-Wnon-virtual-dtor', '-Wno-restrict'),
   language: 'cpp',
 )
 

@@ -13,20 +13,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-struct Kind {
+struct FabricKind {
   std::string_view scheme;
   std::unique_ptr<Fabric> (*open_fabric)(const Url&, const Options&, std::uint64_t);
   std::unique_ptr<Exporter> (*open_exporter)(runtime::Core&, const Url&, const NodeOptions&);
 };
 
-constexpr std::array kKinds{
-    Kind{"shm", shm::open_fabric, shm::open_exporter},
-    Kind{"verbs", verbs::open_fabric, verbs::open_exporter},
+constexpr std::array kFabricKinds{
+    FabricKind{"shm", shm::open_fabric, shm::open_exporter},
+    FabricKind{"verbs", verbs::open_fabric, verbs::open_exporter},
 };
 
-const Kind* find_kind(std::string_view scheme) {
-  const auto* const kind = std::ranges::find(kKinds, scheme, &Kind::scheme);
-  return kind != kKinds.end() ? kind : nullptr;
+const FabricKind* find_kind(std::string_view scheme) {
+  const auto* const kind = std::ranges::find(kFabricKinds, scheme, &FabricKind::scheme);
+  return kind != kFabricKinds.end() ? kind : nullptr;
 }
 
 void check(const Options& options) {

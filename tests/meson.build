@@ -12,4 +12,7 @@ test_support = declare_dependency(
   dependencies: [pippin, gtest],
 )
 
-subdir('rdma')
+# Each is a program named NAME_tests in its folder of the build.
+foreach folder : ['base', 'sched', 'runtime', 'rdma', 'kv', 'apps']
+  subdir(folder)
+endforeach

@@ -8,7 +8,7 @@
 namespace pippin::kv {
 namespace {
 
-constexpr std::array kKinds{
+constexpr std::array kIndexKinds{
     IndexKind{"hash", open_hash_index},
 };
 
@@ -16,7 +16,7 @@ constexpr std::array kKinds{
 
 const IndexKind& IndexKind::named(std::string_view name) {
   std::string known;
-  for (const IndexKind& kind : kKinds) {
+  for (const IndexKind& kind : kIndexKinds) {
     if (kind.name == to_lower(trim(name))) return kind;
     known += fmt::format("{}{}", known.empty() ? "" : ", ", kind.name);
   }

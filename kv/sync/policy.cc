@@ -8,22 +8,22 @@
 namespace pippin::kv {
 namespace {
 
-struct Kind {
+struct PolicyKind {
   std::string_view name;
   PolicyChoice::Open open;
   bool combines_and_absorbs = false;
   bool can_back_off = false;
 };
 
-constexpr std::array kKinds{
-    Kind{.name = "auto", .open = open_cider, .combines_and_absorbs = true},
-    Kind{.name = "cider", .open = open_cider},
-    Kind{.name = "optimistic", .open = open_optimistic, .can_back_off = true},
+constexpr std::array kPolicyKinds{
+    PolicyKind{.name = "auto", .open = open_cider, .combines_and_absorbs = true},
+    PolicyKind{.name = "cider", .open = open_cider},
+    PolicyKind{.name = "optimistic", .open = open_optimistic, .can_back_off = true},
 };
 
 [[noreturn]] void reject(std::string_view text) {
   std::string known;
-  for (const Kind& kind : kKinds) known += fmt::format("{}, ", kind.name);
+  for (const PolicyKind& kind : kPolicyKinds) known += fmt::format("{}, ", kind.name);
   fail(Errc::kInvalidArgument,
        "there is no policy {}; choose from {}adding +combine to any, or +backoff to optimistic",
        quote(text), known);
@@ -34,8 +34,8 @@ constexpr std::array kKinds{
 PolicyChoice PolicyChoice::parse(std::string_view text) {
   const std::string lowered = to_lower(text);
   const std::vector<std::string_view> words = split(lowered, '+');
-  const auto* const kind = std::ranges::find(kKinds, trim(words.front()), &Kind::name);
-  if (kind == kKinds.end()) reject(text);
+  const auto* const kind = std::ranges::find(kPolicyKinds, trim(words.front()), &PolicyKind::name);
+  if (kind == kPolicyKinds.end()) reject(text);
 
   PolicyChoice choice{.name = std::string{kind->name}, .open = kind->open};
   for (const std::string_view word : std::span{words}.subspan(1)) {

@@ -1,1 +1,17 @@
-library_sources += files('fabric.cc')
+library_sources += files(
+  'address_book.cc',
+  'completion_queue.cc',
+  'datagrams.cc',
+  'devices.cc',
+  'domain.cc',
+  'event_channel.cc',
+  'exporter.cc',
+  'fabric.cc',
+  'link.cc',
+  'owned.cc',
+  'send_queue.cc',
+  'source.cc',
+  'terms.cc',
+  'transport.cc',
+  'watchdog.cc',
+)

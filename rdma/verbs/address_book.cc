@@ -1,0 +1,96 @@
+#include "rdma/verbs/address_book.h"
+
+#include <bit>
+
+#include <pippin/error.h>
+
+#include "runtime/log.h"
+
+namespace pippin::rdma::verbs {
+
+AddressBook::AddressBook(runtime::Core& core, const Domain& domain, Node& node, const Path& path,
+                         Duration timeout)
+    : core_{core},
+      domain_{domain},
+      node_{node},
+      path_{path.address},
+      timeout_{timeout},
+      entries_(node.membership().max_clients) {
+  // These two were worked out for the way to the node; another client may be farther, or slower.
+  constexpr std::uint8_t kHopLimit = 64;
+  path_.grh.hop_limit = kHopLimit;
+  path_.static_rate = IBV_RATE_MAX;
+  check(::ibv_query_gid_ex(&domain.device(), path_.port_num, path_.grh.sgid_index, &own_gid_, 0),
+        "read the RDMA port's GID");
+  core.scheduler().spawn(family_, sched::Role::kService, [this] { serve_lookups(); });
+}
+
+AddressBook::~AddressBook() {
+  core_.scheduler().cancel(family_);
+  core_.scheduler().wait_for(family_);
+}
+
+void AddressBook::publish(std::uint32_t queue_pair) {
+  const Listing own{std::bit_cast<Ip>(own_gid_.gid), queue_pair, domain_.port().lid};
+  node_.ask({.kind = NodeRequest::Kind::kPublishContact, .contact = std::bit_cast<Contact>(own)});
+}
+
+std::optional<AddressBook::Destination> AddressBook::find(ClientId client) {
+  if (client.index >= entries_.size() || client.generation == 0) return Destination{};
+  Entry& entry = entries_[client.index];
+  if (client.generation == entry.present) [[likely]]
+    return entry.destination;
+  if (client.generation == entry.gone) return Destination{};
+  if (!std::exchange(entry.being_asked, true)) {
+    wanted_.push_back(client);
+    if (family_.first != nullptr) core_.scheduler().unpark(*family_.first);
+  }
+  return std::nullopt;
+}
+
+void AddressBook::serve_lookups() {
+  set_fiber_name("address book");
+  for (;;) {
+    while (wanted_.empty()) core_.scheduler().park_cancellably();
+    const ClientId client = wanted_.front();
+    wanted_.pop_front();
+    try {
+      look_up(client);
+    } catch (const Error& error) {
+      entries_[client.index].gone = client.generation;
+      if (error.code() != Errc::kConnectionLost) {
+        runtime::log("messages to another client will be dropped: {}", error.what());
+      }
+    }
+    entries_[client.index].being_asked = false;
+  }
+}
+
+void AddressBook::look_up(ClientId client) {
+  const NodeReply reply = node_.ask({.kind = NodeRequest::Kind::kFindClient, .client = client});
+  const auto listing = std::bit_cast<Listing>(reply.contact);
+  Entry& entry = entries_[client.index];
+  if (reply.found == 0) {
+    entry.gone = client.generation;
+  } else if (listing.queue_pair != 0) {
+    entry.destination = {handle_for(listing), listing.queue_pair};
+    entry.present = client.generation;
+  }
+}
+
+ibv_ah* AddressBook::handle_for(const Listing& listing) {
+  Owned<ibv_ah>& handle = handles_[{listing.gid.bytes, listing.local_id}];
+  if (handle) return handle.get();
+  if (own_gid_.gid_type != IBV_GID_TYPE_IB) {
+    // Making the handle needs the next hop's Ethernet address, and would block the core to get it.
+    const Source source{.ip = std::bit_cast<Ip>(own_gid_.gid), .interface = own_gid_.ndev_ifindex};
+    const Link resolved{core_, source, listing.gid, 0, sched::after(core_.now(), timeout_)};
+  }
+  ibv_ah_attr path = path_;
+  path.grh.dgid = std::bit_cast<ibv_gid>(listing.gid);
+  path.dlid = listing.local_id;
+  handle = domain_.make_address_handle(path);
+  return handle.get();
+}
+
+}  // namespace pippin::rdma::verbs

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <map>
+#include <vector>
+
+#include "rdma/node/requests.h"
+#include "rdma/verbs/domain.h"
+#include "rdma/verbs/link.h"
+
+namespace pippin::rdma::verbs {
+
+/// Where a node's other clients take datagrams. A fiber of its own asks the node on first need.
+class AddressBook {
+ public:
+  struct Destination {
+    ibv_ah* port = nullptr;  ///< Null if the client is gone, or out of reach.
+    std::uint32_t queue_pair = 0;
+  };
+
+  /// Datagrams leave by `path`, that of the connection to the node.
+  AddressBook(runtime::Core& core, const Domain& domain, Node& node, const Path& path,
+              Duration timeout);
+  AddressBook(const AddressBook&) = delete;
+  AddressBook& operator=(const AddressBook&) = delete;
+
+  /// Parks until the fiber has ended.
+  ~AddressBook();
+
+  /// Lists this client's own datagram queue pair with the node. Parks.
+  void publish(std::uint32_t queue_pair);
+
+  /// Nothing while the node is being asked. Never parks.
+  std::optional<Destination> find(ClientId client);
+
+ private:
+  /// The fabric's `Contact`.
+  struct Listing {
+    Ip gid;
+    std::uint32_t queue_pair = 0;  ///< 0 until the client has published.
+    std::uint16_t local_id = 0;    ///< InfiniBand's LID.
+    std::array<std::byte, 10> spare{};
+  };
+
+  /// What is known of a client index. A late message to a former holder must not evict the present
+  /// one, so each has its place.
+  struct Entry {
+    Destination destination;
+    std::uint16_t present = 0;
+    std::uint16_t gone = 0;
+    bool being_asked = false;
+  };
+
+  [[noreturn]] void serve_lookups();
+  void look_up(ClientId client);
+  ibv_ah* handle_for(const Listing& listing);
+
+  runtime::Core& core_;
+  const Domain& domain_;
+  Node& node_;
+  ibv_ah_attr path_;
+  Duration timeout_;
+  ibv_gid_entry own_gid_{};
+  std::vector<Entry> entries_;
+  std::deque<ClientId> wanted_;
+
+  // One for each port of the cluster, kept for good, since a send in flight may refer to it.
+  std::map<std::pair<decltype(Ip::bytes), std::uint16_t>, Owned<ibv_ah>> handles_;
+
+  sched::Family family_;
+};
+
+}  // namespace pippin::rdma::verbs

@@ -1,0 +1,69 @@
+#include "rdma/verbs/domain.h"
+
+#include <algorithm>
+#include <array>
+
+#include <pippin/size.h>
+
+#include "base/fail.h"
+
+namespace pippin::rdma::verbs {
+
+Domain::Domain(const rdma_cm_id& id)
+    : port_{id.port_num}, protection_{own(::ibv_alloc_pd(id.verbs), "use the RDMA device")} {
+  ibv_td_init_attr plain{};
+  thread_.reset(::ibv_alloc_td(id.verbs, &plain));
+  if (!thread_) return;
+  ibv_parent_domain_init_attr both{};
+  both.pd = protection_.get();
+  both.td = thread_.get();
+  protection_in_thread_.reset(::ibv_alloc_parent_domain(id.verbs, &both));
+}
+
+ibv_port_attr Domain::port() const {
+  ibv_port_attr state{};
+  check(ibv_query_port(&device(), port_, &state), "query the RDMA port");
+  return state;
+}
+
+Terms Domain::terms(int ibv_device_attr::*reads) const {
+  constexpr int kMostReads = 128;  // The connection manager has a byte for it, and reserves 255.
+  ibv_device_attr abilities{};
+  check(::ibv_query_device(&device(), &abilities), "query the RDMA device");
+  return {.mtu = static_cast<std::uint8_t>(port().active_mtu),
+          .reads = static_cast<std::uint8_t>(std::min(abilities.*reads, kMostReads)),
+          .atomics = static_cast<std::uint8_t>(abilities.atomic_cap != IBV_ATOMIC_NONE)};
+}
+
+Owned<ibv_mr> Domain::register_memory(MutableBytes memory, unsigned access) const {
+  const std::string action = fmt::format("register {} for RDMA", format_size(memory.size()));
+  return own(ibv_reg_mr(protection_.get(), memory.data(), memory.size(), access), action);
+}
+
+QueuePair Domain::make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::uint32_t sends,
+                                  std::uint32_t receives) const {
+  // A device does not tell how much it can inline. These fill requests of 4, 2 and 1 cache lines.
+  constexpr std::array<std::uint32_t, 4> kInlineLimits{220, 92, 28, 0};
+  ibv_pd* const domain = protection_in_thread_ ? protection_in_thread_.get() : protection_.get();
+  for (const std::uint32_t inline_limit : kInlineLimits) {
+    ibv_qp_init_attr wish{};
+    wish.qp_type = type;
+    wish.send_cq = wish.recv_cq = &completions;
+    wish.cap = {.max_send_wr = sends,
+                .max_recv_wr = receives,
+                .max_send_sge = 1,
+                .max_recv_sge = 1,
+                .max_inline_data = inline_limit};
+    if (ibv_qp* const made = ::ibv_create_qp(domain, &wish)) {
+      return {Owned<ibv_qp>{made}, inline_limit};
+    }
+  }
+  const int error = errno;
+  fail_to(fmt::format("create an RDMA queue pair of depth {}", sends), error);
+}
+
+Owned<ibv_ah> Domain::make_address_handle(ibv_ah_attr path) const {
+  return own(::ibv_create_ah(protection_.get(), &path), "address another client");
+}
+
+}  // namespace pippin::rdma::verbs

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+
+#include "rdma/verbs/event_channel.h"
+#include "rdma/verbs/terms.h"
+
+// Reliable connections. The connection manager finds the path and carries the handshake, but the
+// queue pairs are moved through their states here: on RoCE it would use the client's MTU, whatever
+// the node's is.
+namespace pippin::rdma::verbs {
+
+/// How a connected queue pair's packets leave this host.
+struct Path {
+  ibv_ah_attr address{};
+  std::uint16_t partition_index = 0;
+};
+
+/// The client's side. Its calls park, cancellably, until `deadline` at most.
+class Link {
+ public:
+  /// Finds the device, and the next hop to `peer`. Without a source, the routing table chooses.
+  Link(runtime::Core& core, const std::optional<Source>& source, const Ip& peer, std::uint16_t port,
+       Time deadline);
+
+  const rdma_cm_id& id() const { return *id_; }
+
+  Path connect(ibv_qp& queue_pair, const Admission& admission, const Options& options);
+
+ private:
+  int milliseconds_left() const;
+  void await(int call_result, rdma_cm_event_type expected);
+  [[noreturn]] void give_up(std::string_view why) const;
+
+  runtime::Core& core_;
+  Ip peer_;
+  Time deadline_;
+  EventChannel events_;
+  Owned<rdma_cm_id> id_;
+};
+
+/// The node's side: answers the connection request that made `id`.
+void accept_link(rdma_cm_id& id, ibv_qp& queue_pair, const Terms& agreed, const Options& options);
+
+}  // namespace pippin::rdma::verbs

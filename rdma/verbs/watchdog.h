@@ -1,0 +1,37 @@
+#pragma once
+
+#include "base/file_descriptor.h"
+#include "runtime/core.h"
+
+namespace pippin::rdma::verbs {
+
+/// Notices that verbs in flight have stopped completing, also while the core sleeps. A device gives
+/// up on a silent peer by itself, but that can take hours, and a hung device never does.
+class Watchdog {
+ public:
+  Watchdog(runtime::Core& core, Duration patience);
+
+  void note_progress() { deadline_ = sched::kNever; }
+
+  /// Call when a poll found nothing although verbs are in flight. Returns whether that has been so
+  /// for too long.
+  bool note_stall() {
+    const Time now = core_.now();
+    if (deadline_ == sched::kNever) deadline_ = sched::after(now, patience_);
+    return now >= deadline_;
+  }
+
+  /// Makes sure that the core wakes when the present stall becomes too long. It costs a system call
+  /// per `patience` at most, because an alarm that is set for an earlier stall will do.
+  void prepare_to_sleep() noexcept;
+
+ private:
+  runtime::Core& core_;
+  Duration patience_;
+  Time deadline_ = sched::kNever;
+  bool alarm_is_set_ = false;
+  FileDescriptor alarm_;
+  runtime::Poller::Watch watch_;
+};
+
+}  // namespace pippin::rdma::verbs

@@ -1,0 +1,128 @@
+#include <gmock/gmock.h>
+
+#include <pippin/pippin.h>
+
+#include "tests/support/expect_error.h"
+#include "tests/support/stepper.h"
+
+namespace pippin::kv {
+namespace {
+
+using namespace std::chrono_literals;
+using test::FailsWith;
+
+const Options kTiny{.memory = 2 * kMiB, .keys = 20'000, .reclaim_timeout = 2s};
+
+/// Puts values until the node is full, and returns how many.
+int fill(const Store& store, const std::string& value) {
+  int stored = 0;
+  const auto put_all = [&] {
+    for (; stored < 20'000; ++stored) store.put(std::to_string(stored), value);
+  };
+  EXPECT_THAT(put_all, FailsWith(Errc::kFull, "memory node of 2 MiB has no room"));
+  return stored;
+}
+
+TEST(Reclamation, LetsUpdatesWriteManyTimesTheNodesSize) {
+  test::Stepper{2, 0}.run([] {
+    const Store store = Store::open("shm://", kTiny);
+    on_each_core([&] {
+      FiberGroup clients;
+      for (int client = 0; client < 20; ++client) {
+        clients.spawn([&, client] {
+          for (int i = 0; i < 2'000; ++i) {
+            const std::string key = std::to_string((i + client) % 100);
+            const std::string value(400 + i % 7 * 100, key.back());
+            store.put(key, value);
+            ASSERT_EQ(store.get(key)->back(), key.back());
+          }
+        });
+      }
+      clients.join();
+    });
+  });
+}
+
+TEST(Reclamation, LetsOneCoreFillWhatAnotherErases) {
+  test::Stepper{2, 0}.run([] {
+    const Store store = Store::open("shm://", kTiny);
+    for (const std::size_t size : {10'000, 1'000, 100}) {
+      const int count = static_cast<int>(200 * kKiB / size);
+      for (int round = 0; round < 30; ++round) {
+        for (int i = 0; i < count; ++i) store.put(std::to_string(i), std::string(size, 'v'));
+        on_core(1, [&] {
+          for (int i = 0; i < count; ++i) ASSERT_TRUE(store.erase(std::to_string(i)));
+        });
+      }
+    }
+  });
+}
+
+TEST(Reclamation, NeverReusesARecordThatAStalledReaderHasFound) {
+  test::Stepper stepper{2, 0};
+  stepper.run([&] {
+    const Store store = Store::open("shm://", kTiny);
+    for (int steps = 1; steps <= 5; ++steps) {
+      on_core(1, [&] { store.put("key", "value"); });
+      stepper.pause(1, steps);
+      Fiber reader = spawn([&] { on_core(1, [&] { EXPECT_EQ(store.get("key"), "value"); }); });
+      sleep_for(20us);
+      store.put("key", "value");
+      for (int i = 0; i < 100; ++i, sleep_for(100us)) store.put(std::to_string(i), "other");
+      stepper.resume(1);
+      reader.join();
+    }
+  });
+}
+
+TEST(Reclamation, MakesWritersWaitForAStalledCoreAndAtLastNamesIt) {
+  test::Stepper stepper{2, 0};
+  stepper.run([&] {
+    const Store store = Store::open("shm://", kTiny);
+    const auto churn = [&] {
+      for (int i = 0; i < 5'000; ++i) store.put("key", std::string(1'000, 'v'));
+    };
+    on_core(1, [&] { store.get("key"); });
+    stepper.pause(1);
+    const Time start = Clock::now();
+    EXPECT_THAT(churn, FailsWith(Errc::kTimedOut, "process " + std::to_string(::getpid())));
+    EXPECT_GE(Clock::now() - start, 2s);
+    stepper.resume(1);
+    churn();
+
+    sleep_for(1s);  // By now core 1 has withdrawn, and holds nobody up.
+    stepper.pause(1);
+    churn();
+    stepper.resume(1);
+  });
+}
+
+TEST(AFullNode, KeepsItsDataAndTakesWritesAgainAfterErases) {
+  test::Stepper{1, 0}.run([] {
+    const Store store = Store::open("shm://", kTiny);
+    const std::string large(5'000, 'v');
+    const int stored = fill(store, large);
+    EXPECT_GT(stored * large.size(), 1'600 * kKiB);
+    for (int i = 0; i < stored; ++i) ASSERT_EQ(store.get(std::to_string(i)), large);
+
+    for (int i = 0; i < stored; ++i) ASSERT_TRUE(store.erase(std::to_string(i)));
+    EXPECT_GE(fill(store, large), stored - 5);
+    for (int i = 0; i < stored; ++i) store.erase(std::to_string(i));
+    sleep_for(1s);
+    EXPECT_GT(fill(store, std::string(200, 'v')) * 200, 1'200 * kKiB);
+  });
+}
+
+TEST(AFullNode, DoesNotFailAnEraseForThePutThatJoinedIt) {
+  test::Stepper{1, 0}.run([] {
+    const Store store = Store::open("shm://", kTiny);
+    fill(store, std::string(5'000, 'v'));
+    Fiber erase = spawn([&] { EXPECT_TRUE(store.erase("0")); });
+    yield();
+    EXPECT_THAT([&] { store.put("0", std::string(100'000, 'v')); }, FailsWith(Errc::kFull, "room"));
+    erase.join();
+  });
+}
+
+}  // namespace
+}  // namespace pippin::kv

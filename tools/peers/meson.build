@@ -1,0 +1,1 @@
+executable('cuckoo_ycsb', 'cuckoo_ycsb.cc', dependencies: ycsb)
