@@ -15,7 +15,11 @@ compiler = meson.get_compiler('cpp')
 stack_probes = compiler.get_supported_arguments('-fstack-clash-protection')
 add_project_arguments(
   stack_probes,
-  compiler.get_supported_arguments('-Wshadow=local', '-Wnon-virtual-dtor', '-Wno-restrict'),
+  compiler.get_supported_arguments(
+    '-mno-red-zone',  # See sched/context.h.
+    '-fno-semantic-interposition', '-Wshadow=local', '-Wnon-virtual-dtor',
+    '-Wno-restrict',  # GCC 12 sees overlaps in std::string that are not there.
+  ),
   language: 'cpp',
 )
 

@@ -38,12 +38,40 @@ MutableBytes mutable_bytes_of(T& value) {
 template <Plain T>
 T load(const std::byte* from) {
   T value;
-  std::memcpy(&value, from, sizeof value);
+  std::memcpy(static_cast<void*>(&value), from, sizeof value);
   return value;
+}
+
+/// Starts to bring a line into the cache. GCC takes a function that does nothing but the bare
+/// builtin for one without effect, and drops the calls to it.
+inline void prefetch(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");
 }
 
 inline std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+// Keys and small values mostly have 16 to 32 bytes. Two halves that overlap handle those in line,
+// for less than a call to libc costs.
+
+inline constexpr std::size_t kHalf = 16;
+
+/// Returns the end of the copy.
+inline char* copy_text(std::string_view from, char* to) {
+  const std::size_t rest = from.size() - kHalf;
+  if (rest > kHalf) return to + from.copy(to, from.size());
+  std::memcpy(to, from.data(), kHalf);
+  std::memcpy(to + rest, from.data() + rest, kHalf);
+  return to + from.size();
+}
+
+inline bool same_text(std::string_view one, std::string_view other) {
+  const std::size_t rest = one.size() - kHalf;
+  if (rest > kHalf || one.size() != other.size()) return one == other;
+  return __builtin_memcmp(one.data(), other.data(), kHalf) == 0 &&
+         __builtin_memcmp(one.data() + rest, other.data() + rest, kHalf) == 0;
 }
 
 constexpr std::uint64_t divide_up(std::uint64_t value, std::uint64_t unit) {

@@ -1,6 +1,12 @@
+# Distributions differ in whether their xxHash picks vector instructions at run time.
+if compiler.has_function('XXH3_64bits_dispatch', dependencies: dependency('libxxhash'))
+  add_project_arguments('-DPIPPIN_XXH_DISPATCH', language: 'cpp')
+endif
+
 library_sources += files(
   'error.cc',
   'fail.cc',
+  'hash.cc',
   'histogram.cc',
   'mapping.cc',
   'random.cc',

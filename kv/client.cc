@@ -40,7 +40,7 @@ Client::Client(rdma::Connection& connection, const Options& options, const Index
       workplace_{connection, heap_, *index_, counters_, policy.absorb},
       workshop_{scheduler_, counters_},
       policy_{policy.open(workplace_, policy, options)},
-      combines_{policy.combine} {
+      combiner_{policy.combine} {
   heap_.start();
 }
 
@@ -66,42 +66,46 @@ bool Client::get(std::string_view key, std::string& value) {
   if (!index_->find({key, root_.hash_seed()}, Part::kWhole, probe)) return false;
   const std::string_view found = probe.record.value();
   if (value.size() != found.size()) value.resize(found.size());
-  found.copy(value.data(), found.size());
+  copy_text(found, value.data());
   return true;
 }
 
-bool Client::write(Operation operation, std::string_view key, std::string_view value,
-                   const Store::Edit* edit) {
+bool Client::write(Operation operation, std::string_view key, std::string_view value) {
   begin(key);
   check_value_size(value.size());
-  const Stopwatch stopwatch{*this, operation};
-  scheduler_.yield_if_due();
+  Write write{{key, root_.hash_seed()}, operation, value};
+  return perform(write);
+}
 
-  Write write{{key, root_.hash_seed()}, operation, value, edit};
-  if (combines_) {
+bool Client::modify(std::string_view key, Store::Edit edit) {
+  begin(key);
+  Write write{{key, root_.hash_seed()}, Operation::kModify, {}, &edit};
+  return perform(write);
+}
+
+[[gnu::always_inline]] inline bool Client::perform(Write& write) {
+  const Stopwatch stopwatch{*this, write.operation};
+  scheduler_.yield_if_due();
+  {
     const Combiner::Visit visit{combiner_, scheduler_, write};
-    if (!write.answered) lead(write, visit.waiting());
-  } else {
-    lead(write, nullptr);
+    for (Write** waiting = visit.waiting(); !write.answered; waiting = nullptr) lead(write, waiting);
   }
   if (write.failure) [[unlikely]]
     std::rethrow_exception(write.failure);
   return write.result;
 }
 
-void Client::lead(Write& write, Write** waiting) {
-  {
-    WriteBatch batch{workshop_, write, waiting};
-    try {
-      Attempt attempt{workplace_, batch};
-      return policy_->write(attempt);
-    } catch (const Error& error) {
-      if (error.code() == Errc::kOutcomeUnknown)
-        return batch.fail_applied(std::current_exception());
-      if (error.code() != Errc::kFull || !batch.has_followers()) throw;
-    }
+/// Leaves `write` unanswered if it should try again alone.
+[[gnu::always_inline]] inline void Client::lead(Write& write, Write** waiting) {
+  WriteBatch batch{workshop_, write, waiting};
+  try {
+    Attempt attempt{workplace_, batch};
+    policy_->write(attempt);
+  } catch (const Error& error) {
+    if (error.code() == Errc::kOutcomeUnknown) return batch.fail_applied(std::current_exception());
+    // It may be a follower's record that has no room.
+    if (error.code() != Errc::kFull || !batch.has_followers()) throw;
   }
-  lead(write, nullptr);  // It may be a follower's record that has no room.
 }
 
 Statistics Client::statistics() const {

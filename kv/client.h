@@ -17,9 +17,9 @@ class Client final : public runtime::Service {
 
   bool get(std::string_view key, std::string& value);
 
-  /// Returns the operation's answer. `edit` is for `Operation::kModify`, `value` for the others.
-  bool write(Operation operation, std::string_view key, std::string_view value,
-             const Store::Edit* edit = nullptr);
+  // Each returns the operation's answer.
+  bool write(Operation operation, std::string_view key, std::string_view value);
+  bool modify(std::string_view key, Store::Edit edit);
 
   rdma::Connection& connection() const { return connection_; }
   const Index& index() const { return *index_; }
@@ -32,6 +32,7 @@ class Client final : public runtime::Service {
   class Stopwatch;
 
   void begin(std::string_view key);
+  bool perform(Write& write);
   void lead(Write& write, Write** waiting);
 
   rdma::Connection& connection_;
@@ -44,7 +45,6 @@ class Client final : public runtime::Service {
   Workplace workplace_;
   WriteBatch::Workshop workshop_;
   std::unique_ptr<Policy> policy_;
-  bool combines_;
   Combiner combiner_;
   std::array<Histogram, kOperations> latencies_;
 };

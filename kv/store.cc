@@ -129,7 +129,7 @@ bool Store::erase(std::string_view key) const {
 }
 
 bool Store::modify(std::string_view key, Edit edit) const {
-  return handle_->client().write(Operation::kModify, key, {}, &edit);
+  return handle_->client().modify(key, edit);
 }
 
 const Description& Store::description() const noexcept { return handle_->description(); }

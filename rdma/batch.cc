@@ -1,11 +1,9 @@
 #include "rdma/batch.h"
 
-#include "base/fail.h"
-
 namespace pippin::rdma {
 
 void Batch::masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found) {
-  if (connection_.traits_.native_masked_swap) {
+  if (connection_.traits().native_masked_swap) {
     Verb& verb = queue_atomic(Opcode::kMaskedSwap, word, swap.swap, found);
     verb.compare = swap.compare;
     verb.compare_mask = swap.compare_mask;
@@ -18,17 +16,6 @@ void Batch::masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_
     wait();
     if (found == guess || ((found ^ swap.compare) & swap.compare_mask) != 0) return;
   }
-}
-
-void Batch::abandon() noexcept { park_until_complete(); }
-
-void Batch::throw_failure() const { throw Error{connection_.failure_.value()}; }
-
-void Batch::reject(RemoteAddress remote, std::size_t length) const {
-  fail(Errc::kInvalidArgument,
-       "a verb of {} bytes at offset {} is refused: it must lie in the region of {} bytes, move at "
-       "most {} bytes, and be aligned if it is an atomic",
-       length, remote.offset, connection_.membership_.region_size, BufferPool::kLargestBuffer);
 }
 
 void read(Connection& connection, RemoteAddress from, MutableBytes into) {

@@ -2,16 +2,21 @@
 
 #include <bit>
 
+#include "base/fail.h"
 #include "runtime/metrics.h"
 
 namespace pippin::rdma {
+namespace {
+
+/// The end of the array cuts a doorbell short, so it should be rare.
+constexpr std::size_t kQueuesPerArray = 4;
+
+}  // namespace
 
 Connection::Connection(runtime::Core& core, std::shared_ptr<Fabric> fabric, const Options& options)
-    : room_until_{options.queue_depth},
+    : verbs_(kQueuesPerArray * options.queue_depth),
       depth_{options.queue_depth},
       doorbell_batch_{options.doorbell_batch},
-      ring_(std::bit_ceil(depth_)),
-      mask_{ring_.size() - 1},
       scheduler_{core.scheduler()},
       core_{core},
       fabric_{std::move(fabric)},
@@ -20,7 +25,9 @@ Connection::Connection(runtime::Core& core, std::shared_ptr<Fabric> fabric, cons
       membership_{transport_->node().membership()},
       buffers_{*transport_},
       messenger_{*transport_, scheduler_},
-      waiting_for_room_{scheduler_} {}
+      waiting_for_room_{scheduler_} {
+  find_room();
+}
 
 // The transport has the buffers registered, so it goes before they do.
 Connection::~Connection() { transport_.reset(); }
@@ -30,55 +37,74 @@ bool Connection::poll() noexcept {
     return false;
   try {
     transport_->node().check();
-    const std::size_t waiting = queued_ - submitted_;
-    if (waiting != 0) {
-      counters_.doorbell_sizes.record(waiting);
-      transport_->submit({ring_.data(), mask_, std::exchange(submitted_, queued_), waiting});
-    }
+    const bool any_unsent = count_unsent() != 0;
+    if (any_unsent) ring_doorbell();
     const std::size_t done = transport_->reap();
     if (done != 0) complete(done);
-    return messenger_.poll() || waiting != 0 || done != 0;
+    if (any_unsent || done != 0) find_room();
+    return messenger_.poll() || any_unsent || done != 0;
   } catch (const std::exception& error) {
     break_down(error);
     return true;
   }
 }
 
+void Connection::ring_doorbell() {
+  const Doorbell verbs{std::exchange(unsent_, next_), next_};
+  submitted_ += verbs.size();
+  counters_.doorbell_sizes.record(verbs.size());
+  transport_->submit(verbs);
+}
+
 void Connection::complete(std::size_t count) {
-  const std::uint64_t end = completed_ + count;
-  for (std::uint64_t verb = completed_; verb != end; ++verb) {
-    if (sched::FiberState* const waiter = ring_[verb & mask_].waiter) {
-      scheduler_.unpark_ahead(*waiter);
-    }
+  const std::uint64_t completed = completed_ += count;
+  sched::Scheduler& scheduler = scheduler_;
+  while (!waiters_.empty() && waiters_.front().verbs <= completed) {
+    scheduler.unpark_ahead(*waiters_.pop().fiber);
   }
-  completed_ = end;
-  room_until_ = end + depth_;
-  for (; count != 0 && !waiting_for_room_.empty(); --count) waiting_for_room_.wake_one();
+}
+
+/// Call only while no verb is unsent.
+void Connection::find_room() {
+  Verb* const end = verbs_.data() + verbs_.size();
+  if (completed_ == submitted_ || next_ == end) unsent_ = next_ = verbs_.data();
+  auto room = std::min(depth_ - count_incomplete(), static_cast<std::uint64_t>(end - next_));
+  room_end_ = next_ + room;
+  for (; room != 0 && !waiting_for_room_.empty(); --room) waiting_for_room_.wake_one();
 }
 
 void Connection::wait_for_room() {
-  while (!has_failed() && queued_ >= room_until_) {
-    if (queued_ != submitted_) scheduler_.end_turn();
+  while (!has_failed() && next_ == room_end_) {
+    if (count_unsent() != 0) scheduler_.end_turn();
     waiting_for_room_.wait();
   }
-  if (failure_) throw Error{*failure_};
+  if (has_failed()) throw_failure();
+}
+
+void Connection::abandon_queued() noexcept { await_queued(); }
+
+void Connection::throw_failure() const { throw Error{failure_.value()}; }
+
+void Connection::reject(RemoteAddress remote, std::size_t length) const {
+  fail(Errc::kInvalidArgument,
+       "a verb of {} bytes at offset {} is refused: it must lie in the region of {} bytes, move at "
+       "most {} bytes, and be aligned if it is an atomic",
+       length, remote.offset, membership_.region_size, BufferPool::kLargestBuffer);
 }
 
 void Connection::break_down(const std::exception& cause) noexcept {
   transport_->abort();
   transport_->node().leave();
   failure_.emplace(Errc::kConnectionLost, cause.what());
-  room_until_ = 0;
-  for (std::uint64_t verb = completed_; verb != queued_; ++verb) {
-    if (sched::FiberState* const waiter = ring_[verb & mask_].waiter) scheduler_.unpark(*waiter);
-  }
+  room_end_ = next_;
+  while (!waiters_.empty()) scheduler_.unpark(*waiters_.pop().fiber);
   waiting_for_room_.wake_all();
   messenger_.close();
 }
 
 bool Connection::prepare_to_sleep() noexcept {
   return has_failed() ||
-         (queued_ == submitted_ && !messenger_.has_backlog() && transport_->prepare_to_sleep());
+         (count_unsent() == 0 && !messenger_.has_backlog() && transport_->prepare_to_sleep());
 }
 
 void Connection::stop() noexcept {
@@ -94,7 +120,7 @@ void Connection::report(runtime::Metrics& metrics) const {
   }
   metrics.sizes({"pippin_doorbell_verbs", "Verbs sent per doorbell."}, counters_.doorbell_sizes);
   metrics.gauge({"pippin_verbs_in_flight", "Verbs queued and not completed."},
-                queued_ - completed_);
+                count_incomplete());
   metrics.gauge({"pippin_buffer_bytes", "Local memory registered for transfers."},
                 buffers_.registered_bytes());
   metrics.counter({"pippin_messages_total", "Messages sent to cores."}, messenger_.sent());

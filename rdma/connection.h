@@ -8,6 +8,7 @@
 #include <pippin/error.h>
 #include <pippin/histogram.h>
 
+#include "base/ring.h"
 #include "rdma/buffer_pool.h"
 #include "rdma/fabric.h"
 #include "rdma/messenger.h"
@@ -18,8 +19,8 @@ namespace pippin::rdma {
 /// One core's connection to one memory node. All the core's fibers queue their verbs here, through
 /// `Batch`, and the loop sends whatever has gathered with one doorbell.
 ///
-/// Verbs are numbered as they are queued, and complete in that order:
-/// `completed_ <= submitted_ <= queued_ <= completed_ + depth_`.
+/// Verbs are numbered as they are queued, and complete in that order. They lie in an array that is
+/// filled from its start whenever none is in flight, and at the latest when its end is reached.
 class Connection final : public runtime::Service {
  public:
   struct Counters {
@@ -53,18 +54,68 @@ class Connection final : public runtime::Service {
  private:
   friend class Batch;
 
+  /// A fiber that is parked until the first `verbs` verbs have completed.
+  struct Waiter {
+    sched::FiberState* fiber;
+    std::uint64_t verbs;
+  };
+
+  /// Parks only if the queue is full.
+  [[gnu::always_inline]] Verb& queue(Opcode opcode, RemoteAddress remote, std::byte* local,
+                                     std::size_t length) {
+    std::uint64_t end = 0;
+    if (__builtin_add_overflow(remote.offset, length, &end) || end > membership_.region_size ||
+        length > BufferPool::kLargestBuffer) [[unlikely]] {
+      reject(remote, length);
+    }
+    if (next_ == room_end_) [[unlikely]]
+      wait_for_room();
+    Verb& verb = *next_++;
+    ++counters_.verbs[static_cast<std::size_t>(opcode)];
+    verb.opcode = opcode;
+    verb.length = static_cast<std::uint32_t>(length);
+    verb.remote = remote;
+    verb.local = local;
+    return verb;
+  }
+
+  /// Parks until all that is queued has completed. Returns false if the connection failed first.
+  [[gnu::always_inline]] bool await_queued() {
+    const std::uint64_t unsent = count_unsent();
+    const std::uint64_t verbs = submitted_ + unsent;
+    if (verbs == completed_ || has_failed()) [[unlikely]]
+      return verbs == completed_;
+    if (unsent >= doorbell_batch_) scheduler_.end_turn();
+    waiters_.push_or_grow({&scheduler_.current(), verbs});
+    do {
+      scheduler_.park();
+      if (completed_ >= verbs) [[likely]]
+        return true;
+    } while (!has_failed());
+    return false;
+  }
+
+  std::uint64_t count_unsent() const { return static_cast<std::uint64_t>(next_ - unsent_); }
+  std::uint64_t count_incomplete() const { return submitted_ + count_unsent() - completed_; }
+
+  void abandon_queued() noexcept;
+  [[noreturn]] void throw_failure() const;
+  [[noreturn]] void reject(RemoteAddress remote, std::size_t length) const;
   void wait_for_room();
+  void ring_doorbell();
   void complete(std::size_t count);
+  void find_room();
   void break_down(const std::exception& cause) noexcept;
 
-  std::uint64_t queued_ = 0;
-  std::uint64_t room_until_ = 0;  // `completed_ + depth_`, or less to send all to the slow path.
+  std::vector<Verb> verbs_;
+  Verb* unsent_ = verbs_.data();
+  Verb* next_ = unsent_;
+  Verb* room_end_ = next_;  // Where `next_` must stop.
   std::uint64_t submitted_ = 0;
   std::uint64_t completed_ = 0;
   std::uint64_t depth_;
   std::uint64_t doorbell_batch_;
-  std::vector<Verb> ring_;
-  std::uint64_t mask_;
+  Ring<Waiter> waiters_;
   sched::Scheduler& scheduler_;
 
   runtime::Core& core_;

@@ -20,8 +20,7 @@ inline constexpr std::size_t kMaxMessageSize = 248;
 ///
 /// Verbs obey this contract, and no more may be assumed of them:
 ///  - Within one fiber's batch, no verb overtakes an earlier WRITE, and no READ overtakes an
-///  earlier
-///    atomic. All else may be reordered unless it is fenced.
+///    earlier atomic. All else may be reordered unless it is fenced.
 ///  - An aligned 8-byte word never tears. A longer transfer can, in any order.
 ///  - A WRITE is known to be visible only once a READ or atomic behind it completes.
 class Transport {
@@ -30,8 +29,6 @@ class Transport {
     bool native_masked_swap = false;  ///< Without it, no `Opcode::kMaskedSwap` is submitted.
     bool simulated = false;
 
-    /// The region, if this process has it mapped: queueing a verb then prefetches its target.
-    const std::byte* prefetchable = nullptr;
   };
 
   virtual ~Transport() = default;
@@ -43,7 +40,7 @@ class Transport {
   virtual void submit(Doorbell verbs) = 0;
 
   /// How many more verbs have completed, counted in the order of submission, with their results in
-  /// place. A verb that has a `waiter` should be reported promptly.
+  /// place.
   virtual std::size_t reap() = 0;
 
   /// Lets verbs use this memory for long transfers, until the transport is destroyed. Throws

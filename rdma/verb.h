@@ -6,10 +6,6 @@
 
 #include "base/bytes.h"
 
-namespace pippin::sched {
-struct FiberState;
-}
-
 namespace pippin::rdma {
 
 /// An offset into a memory node's region. The node never hands out offset 0, so that means "none".
@@ -49,7 +45,6 @@ struct alignas(kCacheLine) Verb {
   std::uint32_t length;
   RemoteAddress remote;
   std::byte* local;  ///< What is read into or written from; for an atomic, its 8-byte result.
-  sched::FiberState* waiter;
 
   std::uint64_t operand;  ///< What is swapped in, or added.
   std::uint64_t compare;
@@ -58,19 +53,6 @@ struct alignas(kCacheLine) Verb {
 };
 
 /// The verbs of one doorbell. They stay in place and unchanged until they are reaped.
-class Doorbell {
- public:
-  Doorbell(const Verb* ring, std::uint64_t mask, std::uint64_t first, std::size_t size)
-      : ring_{ring}, mask_{mask}, first_{first}, size_{size} {}
-
-  std::size_t size() const { return size_; }
-  const Verb& operator[](std::size_t i) const { return ring_[(first_ + i) & mask_]; }
-
- private:
-  const Verb* ring_;
-  std::uint64_t mask_;
-  std::uint64_t first_;
-  std::size_t size_;
-};
+using Doorbell = std::span<const Verb>;
 
 }  // namespace pippin::rdma

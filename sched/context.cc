@@ -10,32 +10,6 @@
 #include <sanitizer/tsan_interface.h>
 #endif
 
-#ifdef __x86_64__
-// Boost's jump_fcontext is entered by a call but leaves by a jump. That puts the processor's stack
-// of return addresses out of step, and every return after a switch is then mispredicted. This
-// enters it by a jump too.
-asm(R"(
-  .pushsection .text
-  .globl pippin_jump
-  .hidden pippin_jump
-  .type pippin_jump, @function
-  .p2align 4
-pippin_jump:
-  .cfi_startproc
-  leaq 1f(%rip), %rax
-  pushq %rax
-  .cfi_adjust_cfa_offset 8
-  jmp jump_fcontext@PLT
-  .cfi_adjust_cfa_offset -8
-  nop
-1:
-  ret
-  .cfi_endproc
-  .size pippin_jump, . - pippin_jump
-  .popsection
-)");
-#endif
-
 namespace pippin::sched {
 
 ThreadVariables ThreadVariables::of_this_thread() {

@@ -14,6 +14,8 @@ namespace pippin::sched {
 struct ThreadVariables {
   /// `__cxa_eh_globals` of the Itanium C++ ABI.
   struct Exceptions {
+    bool any() const { return (reinterpret_cast<std::uintptr_t>(caught) | uncaught) != 0; }
+
     void* caught = nullptr;
     unsigned uncaught = 0;
   };
@@ -24,10 +26,26 @@ struct ThreadVariables {
   int* error_number = nullptr;
 };
 
-#ifdef __x86_64__
-extern "C" boost::context::detail::transfer_t pippin_jump(void* to, void* data);
+#if defined(__x86_64__) && !defined(__AVX512F__) && !defined(__APX_F__)
+/// Boost's `jump_fcontext` is made to be called, but leaves by a jump. That would put the
+/// processor's stack of return addresses out of step, and every later return would be mispredicted.
+/// This enters it by a jump too. It needs `-mno-red-zone`.
+[[gnu::always_inline]] inline boost::context::detail::transfer_t jump(void* to, void* data) {
+  boost::context::detail::transfer_t from;
+  asm volatile(
+      "leaq 1f(%%rip), %%rax\n"
+      "pushq %%rax\n"
+      "jmp jump_fcontext@PLT\n"
+      "1:"
+      : "=a"(from.fctx), "=d"(from.data), "+D"(to), "+S"(data)
+      :
+      : "rcx", "r8", "r9", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6",
+        "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "st", "st(1)",
+        "st(2)", "st(3)", "st(4)", "st(5)", "st(6)", "st(7)", "cc", "memory");
+  return from;
+}
 #else
-inline constexpr auto& pippin_jump = boost::context::detail::jump_fcontext;
+inline constexpr auto& jump = boost::context::detail::jump_fcontext;
 #endif
 
 /// A place to resume: a fiber, or the thread's own stack.
@@ -46,14 +64,10 @@ class Context {
   ~Context();
 
   /// Suspends this context, which must be running, and returns when something switches back.
-  [[gnu::always_inline]] void switch_to(Context& next, const ThreadVariables& thread) {
-    const ThreadVariables::Exceptions exceptions = *thread.exceptions;
-    const int error_number = *thread.error_number;
+  [[gnu::always_inline]] void switch_to(Context& next) {
     void* const target = next.stack_pointer_;
     announce_leaving(next);
-    enter(pippin_jump(target, this));
-    *thread.exceptions = exceptions;
-    *thread.error_number = error_number;
+    enter(jump(target, this));
   }
 
   /// Completes a switch to this context.

@@ -16,7 +16,7 @@ void check_home(const Scheduler& scheduler, const Family& family) {
 }
 
 /// Parks until the family has ended, and takes its failure.
-std::exception_ptr join(Scheduler& scheduler, Family& family) {
+[[gnu::always_inline]] inline std::exception_ptr join(Scheduler& scheduler, Family& family) {
   check_home(scheduler, family);
   if (family.joiner != nullptr) {
     fail(Errc::kMisuse, "two fibers tried to join the same fiber or FiberGroup; only one may");
@@ -76,11 +76,7 @@ FiberGroup::~FiberGroup() {
   if (family_.failure && !unwinding) scheduler->report_stray_failure(family_.failure);
 }
 
-void yield() {
-  Scheduler& scheduler = Scheduler::here();
-  scheduler.check_may_park();
-  scheduler.yield();
-}
+void yield() { Scheduler::here().yield(); }
 
 void set_fiber_name(std::string_view name) {
   auto& kept = Scheduler::here().current().name;

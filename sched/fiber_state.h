@@ -17,25 +17,24 @@ enum class Role : std::uint8_t { kProgram, kService };
 /// All that the scheduler knows of a fiber. It lies at the top of the fiber's stack, what a switch
 /// needs first, and is pooled together with the stack and its context.
 struct alignas(kCacheLine) FiberState {
-  /// Reasons for a call that would park to throw instead.
+  /// Reasons to look closer before the fiber parks.
   static constexpr std::uint8_t kCancelled = 1;
   static constexpr std::uint8_t kMustNotPark = 2;
+  static constexpr std::uint8_t kHasCanary = 4;
 
   static constexpr std::size_t kInlineBodySize = 64;
 
   FiberState() = default;
   FiberState(const Stack& own, void (*entry)(Context::Transfer))
       : context{{own.bottom, reinterpret_cast<std::byte*>(this)}, entry},
-        needs_canary_check{!own.has_guard()},
+        objections{own.has_guard() ? std::uint8_t{0} : kHasCanary},
         stack{own} {}
 
   Context context;
   bool parked = false;
   bool cancellable = false;  ///< Parked such that cancelling wakes it.
-  bool needs_canary_check = false;
   std::uint8_t objections = 0;
-  std::uint32_t head_starts =
-      0;  ///< Times that it ran ahead of the queue since it last stood in it.
+  std::uint32_t head_starts = 0;  ///< Since it last stood in the queue.
 
   Role role = Role::kProgram;
   bool alive = false;

@@ -11,27 +11,11 @@ namespace {
 
 // A turn runs about as many fibers as were ready when it began: enough to pay for a poll, and few
 // enough that completions and timers are seen promptly.
-constexpr std::size_t kFewestSwitchesPerTurn = 16;
+constexpr std::size_t kFewestSwitchesPerTurn = 32;
 constexpr std::size_t kMostSwitchesPerTurn = 512;
 
 constexpr std::string_view kParkedWhereForbidden =
     "the function given to modify tried to park; it must not sleep, yield, join or use a store";
-
-/// Fetches the fibers that run soon in two steps: a fiber's state tells where its frames are.
-void prefetch_upcoming(const RunQueue& queue) {
-  constexpr std::size_t kStateAhead = 8;
-  constexpr std::size_t kFramesAhead = 4;
-  constexpr std::size_t kMostFrameBytes = 16 * kCacheLine;
-  constexpr std::size_t kFibersThatStayCached = 64;
-  if (queue.size() <= kFibersThatStayCached) return;
-
-  __builtin_prefetch(&queue.peek(kStateAhead));
-  const FiberState& fiber = queue.peek(kFramesAhead);
-  const std::byte* frames = fiber.context.stack_pointer();
-  const std::byte* const end =
-      std::min(frames + kMostFrameBytes, reinterpret_cast<const std::byte*>(&fiber));
-  for (; frames < end; frames += kCacheLine) __builtin_prefetch(frames);
-}
 
 void* place_for(const Body& body, FiberState& fiber) {
   const bool fits =
@@ -83,41 +67,43 @@ bool Scheduler::run_turn(Time now) {
   while (const Timer* const timer = timers_.pop_due(now)) unpark(*timer->fiber);
   if (!has_ready_fibers()) return false;
   switches_left_ =
-      std::clamp(ready_.size() + ahead_.size(), kFewestSwitchesPerTurn, kMostSwitchesPerTurn);
+static_cast<std::ptrdiff_t>(std::clamp(ready_.size() + ahead_.size(), kFewestSwitchesPerTurn, kMostSwitchesPerTurn));
   switch_away();
   return true;
 }
 
-[[gnu::always_inline]] inline FiberState& Scheduler::pick_next() {
-  if (switches_left_ == 0) [[unlikely]]
-    return loop_;
-  --switches_left_;
-  if (!ahead_.empty()) return ahead_.pop();
-  if (ready_.empty()) return loop_;
-  prefetch_upcoming(ready_);
-  FiberState& next = ready_.pop();
-  next.head_starts = 0;
-  return next;
-}
-
-void Scheduler::switch_away() {
+[[gnu::noinline]] void Scheduler::switch_away_with_care() {
   FiberState& from = *current_;
-  if (from.needs_canary_check || from.objections != 0) [[unlikely]]
-    check_before_switch();
-  FiberState& to = pick_next();
-  if (&to == &from) return;
-  current_ = &to;
-  ++counters_.switches;
-  from.context.switch_to(to.context, thread_);
+  require((from.objections & FiberState::kMustNotPark) == 0, kParkedWhereForbidden);
+  if ((from.objections & FiberState::kHasCanary) != 0 &&
+      (from.stack.is_overflow(__builtin_frame_address(0)) || from.stack.canary_is_dead())) {
+    die_of_overflow(from);
+  }
+  // Every fiber is resumed with no exception in the thread's variables, and puts back its own.
+  const ThreadVariables::Exceptions exceptions = std::exchange(*thread_.exceptions, {});
+  switch_between(from, pick_next());
+  *thread_.exceptions = exceptions;
 }
 
-[[gnu::noinline]] void Scheduler::check_before_switch() const {
-  const FiberState& fiber = *current_;
-  require((fiber.objections & FiberState::kMustNotPark) == 0, kParkedWhereForbidden);
-  if (!fiber.needs_canary_check) return;
-  if (fiber.stack.is_overflow(__builtin_frame_address(0)) || fiber.stack.canary_is_dead()) {
-    die_of_overflow(fiber);
+[[gnu::noinline]] void Scheduler::yield_with_care() {
+  check_may_park();
+  ready_.push(current_);
+  switch_away_with_care();
+}
+
+void Scheduler::give_way() {
+  current_->head_starts = 0;
+  if (ready_.empty()) return;
+  if (ready_.size() > kPrefetchDistance) {
+    // Those who wait are likely as deep in their work as this fiber, and long out of the cache.
+    constexpr std::size_t kMostFrameBytes = 16 * kCacheLine;
+    const FiberState* const soon = ready_.peek(kPrefetchDistance / 2);
+    const std::byte* frames = soon->context.stack_pointer();
+    const std::byte* const end =
+        std::min(frames + kMostFrameBytes, reinterpret_cast<const std::byte*>(soon));
+    for (; frames < end; frames += kCacheLine) prefetch(frames);
   }
+  yield();
 }
 
 Woken Scheduler::park_until(Time deadline) {
@@ -151,7 +137,8 @@ void Scheduler::raise_objection() const {
   if ((current_->objections & FiberState::kMustNotPark) != 0) {
     fail(Errc::kMisuse, "{}", kParkedWhereForbidden);
   }
-  if (!current_->shielded && std::uncaught_exceptions() == 0) throw Cancelled{};
+  const bool cancelled = (current_->objections & FiberState::kCancelled) != 0;
+  if (cancelled && !current_->shielded && std::uncaught_exceptions() == 0) throw Cancelled{};
 }
 
 void Scheduler::cancel(FiberState& fiber) {
@@ -163,18 +150,6 @@ void Scheduler::cancel(const Family& family) {
   for (FiberState* fiber = family.first; fiber != nullptr; fiber = fiber->next_sibling) {
     cancel(*fiber);
   }
-}
-
-void Scheduler::wait_for(Family& family) {
-  FiberState& fiber = *current_;
-  family.joiner = &fiber;
-  while (family.first != nullptr) {
-    fiber.cancellable = (fiber.objections & FiberState::kCancelled) == 0;
-    if (!fiber.cancellable) cancel(family);
-    park();
-  }
-  fiber.cancellable = false;
-  family.joiner = nullptr;
 }
 
 void Scheduler::cancel_program() {
@@ -220,13 +195,14 @@ FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Rol
   fiber.role = role;
   fiber.number = ++counters_.spawned;
   fiber.name.front() = '\0';
-  fiber.objections = role == Role::kProgram && program_cancelled_ ? FiberState::kCancelled : 0;
+  fiber.objections &= FiberState::kHasCanary;
+  if (role == Role::kProgram && program_cancelled_) fiber.objections |= FiberState::kCancelled;
   fiber.has_handle = family == nullptr;
   join_family(fiber, fiber.has_handle ? fiber.own_family : *family);
   fiber.family->home = this;
   ++counters_.alive;
   if (role == Role::kProgram) ++program_fibers_;
-  ready_.push(fiber);
+  ready_.push(&fiber);
   return fiber;
 }
 
@@ -235,7 +211,6 @@ void Scheduler::fiber_main(Context::Transfer transfer) noexcept {
   Scheduler& scheduler = *active_;
   FiberState& fiber = *scheduler.current_;
   fiber.context.enter(transfer);
-  *scheduler.thread_.exceptions = {};
   for (;;) {
     scheduler.run_body(fiber);
     scheduler.finish(fiber);

@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/ring.h"
 #include "sched/fiber_state.h"
-#include "sched/run_queue.h"
 #include "sched/timer_wheel.h"
 
 namespace pippin::sched {
@@ -92,14 +92,16 @@ class Scheduler {
 
   /// Makes a parked fiber ready, behind those that already are. Does nothing to any other fiber.
   void unpark(FiberState& fiber) {
-    if (std::exchange(fiber.parked, false)) ready_.push(fiber);
+    if (std::exchange(fiber.parked, false)) ready_.push(&fiber);
   }
 
   /// The same for a fiber that waited only briefly, in the middle of its work. It gets a head start
   /// on the queue while its stack is still in the cache, a bounded number of times in a row.
   void unpark_ahead(FiberState& fiber) {
     if (!std::exchange(fiber.parked, false)) return;
-    (++fiber.head_starts <= kMaxHeadStarts ? ahead_ : ready_).push(fiber);
+    if (++fiber.head_starts > kMaxHeadStarts) [[unlikely]]
+      return ready_.push(&fiber);
+    ahead_.push(&fiber);
   }
 
   /// Makes the fiber's present or next cancellable call throw `Cancelled`, and every later one.
@@ -114,7 +116,7 @@ class Scheduler {
   // For fibers only.
 
   /// Suspends the calling fiber until it is unparked. Cancelling does not wake it.
-  void park() {
+  [[gnu::always_inline]] void park() {
     current_->parked = true;
     switch_away();
   }
@@ -127,9 +129,13 @@ class Scheduler {
   /// Parks for `duration`, whoever unparks or cancels the fiber meanwhile.
   void pause(Duration duration);
 
-  void yield() {
-    ready_.push(*current_);
-    switch_away();
+  /// Starts with `check_may_park`.
+  [[gnu::always_inline]] void yield() {
+    FiberState& from = *current_;
+    if (needs_care(from) || !ahead_.empty() || --switches_left_ < 0) [[unlikely]]
+      return yield_with_care();
+    ready_.push(&from);
+    switch_between(from, take_from_queue());
   }
 
   /// Makes the next switch go to the owner's loop, because there is something to poll for.
@@ -138,10 +144,8 @@ class Scheduler {
   /// Call between two pieces of work. A fiber that has had its share of head starts yields here,
   /// rather than at some worse moment in the middle of the next piece.
   void yield_if_due() {
-    if (current_->head_starts < kFairHeadStarts) [[likely]]
-      return;
-    current_->head_starts = 0;
-    if (!ready_.empty()) yield();
+    if (current_->head_starts >= kFairHeadStarts) [[unlikely]]
+      give_way();
   }
 
   /// Call where the fiber may be unwound and is about to park. Throws `Cancelled` if it is
@@ -163,6 +167,8 @@ class Scheduler {
   static constexpr std::uint32_t kFairHeadStarts = 16;
   static constexpr std::uint32_t kMaxHeadStarts = 2 * kFairHeadStarts;
 
+  static constexpr std::size_t kPrefetchDistance = 4;
+
   [[noreturn]] static void reject_outsider();
   [[noreturn]] static void fiber_main(Context::Transfer transfer) noexcept;
 
@@ -171,16 +177,25 @@ class Scheduler {
   void run_body(FiberState& fiber) noexcept;
   void finish(FiberState& fiber) noexcept;
   void recycle(FiberState& fiber) noexcept;
-  FiberState& pick_next();
   void switch_away();
-  void check_before_switch() const;
+  void switch_away_with_care();
+  void yield_with_care();
+  void give_way();
+  FiberState& pick_next();
+  FiberState& take_from_queue();
+  void switch_between(FiberState& from, FiberState& to);
+
+  /// Whether a switch from `fiber` has something to check, or an exception to carry.
+  bool needs_care(const FiberState& fiber) const {
+    return fiber.objections != 0 || thread_.exceptions->any();
+  }
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Scheduler* active_ = nullptr;
 
   FiberState* current_ = &loop_;
-  std::size_t switches_left_ = 0;
-  RunQueue ahead_;
-  RunQueue ready_;
+  std::ptrdiff_t switches_left_ = 0;
+  Ring<FiberState*> ahead_;
+  Ring<FiberState*> ready_;
   ThreadVariables thread_;
   Counters counters_;
   const TimeSource& time_;
@@ -195,6 +210,57 @@ class Scheduler {
   FiberState loop_;  // Stands for the caller of `run_turn`.
   TimerWheel timers_;
 };
+
+// A fiber resumes with another's calls on the processor's stack of return addresses, so each frame
+// between a switch and the code that goes on costs a misprediction. Hence all this is inlined.
+
+[[gnu::always_inline]] inline void Scheduler::switch_away() {
+  FiberState& from = *current_;
+  if (needs_care(from)) [[unlikely]]
+    return switch_away_with_care();
+  switch_between(from, pick_next());
+}
+
+[[gnu::always_inline]] inline FiberState& Scheduler::pick_next() {
+  if (--switches_left_ < 0) [[unlikely]]
+    return loop_;
+  if (!ahead_.empty()) return *ahead_.pop();
+  return ready_.empty() ? loop_ : take_from_queue();
+}
+
+[[gnu::always_inline]] inline FiberState& Scheduler::take_from_queue() {
+  // A fiber's state, and the frames right below it. Past the end of the queue the pointer is stale,
+  // which does no harm.
+  const auto soon = reinterpret_cast<std::uintptr_t>(ready_.peek(kPrefetchDistance));
+  for (std::size_t line = 0; line < 4; ++line) {
+    prefetch(reinterpret_cast<const void*>(soon - line * kCacheLine));
+  }
+  FiberState& next = *ready_.pop();
+  next.head_starts = 0;
+  return next;
+}
+
+[[gnu::always_inline]] inline void Scheduler::switch_between(FiberState& from, FiberState& to) {
+  if (&to == &from) [[unlikely]]
+    return;
+  current_ = &to;
+  ++counters_.switches;
+  const int error_number = *thread_.error_number;
+  from.context.switch_to(to.context);
+  *thread_.error_number = error_number;
+}
+
+[[gnu::always_inline]] inline void Scheduler::wait_for(Family& family) {
+  FiberState& fiber = *current_;
+  family.joiner = &fiber;
+  while (family.first != nullptr) {
+    fiber.cancellable = (fiber.objections & FiberState::kCancelled) == 0;
+    if (!fiber.cancellable) cancel(family);
+    park();
+  }
+  fiber.cancellable = false;
+  family.joiner = nullptr;
+}
 
 /// Marks a stretch of the calling fiber in which parking is a mistake.
 class NoParking {

@@ -19,7 +19,7 @@ class FunctionRef<Result(Args...)> {
     requires(!std::same_as<std::remove_cvref_t<Fn>, FunctionRef> &&
              std::is_invocable_r_v<Result, Fn&, Args...>)
   FunctionRef(Fn&& fn) noexcept  // NOLINT(*-forwarding-reference-overload): constrained above.
-      : target_{reinterpret_cast<void*>(const_cast<std::remove_cvref_t<Fn>*>(std::addressof(fn)))},
+      : target_{const_cast<void*>(reinterpret_cast<const void*>(std::addressof(fn)))},
         call_{[](void* target, Args... args) {
           auto& callable = *reinterpret_cast<std::remove_reference_t<Fn>*>(target);
           return static_cast<Result>(callable(std::forward<Args>(args)...));

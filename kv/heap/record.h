@@ -12,19 +12,41 @@
 namespace pippin::kv {
 
 /// The start of a record; the key and the value follow. A record never changes once it is
-/// published.
-struct RecordHeader {
-  static constexpr unsigned kVersionBits = 53;
+/// published. From the lowest bit:
+///  - 32 bits of checksum, 27 of value size, 1 that marks a blind overwrite, and 4 that are
+///    reserved to announce optional fields, such as an expiry time;
+///  - 11 bits of key size, and 53 of a version that is unique to the write.
+class RecordHeader {
+ public:
+  RecordHeader() = default;
+  RecordHeader(std::size_t key_size, std::size_t value_size, bool blind, std::uint64_t version)
+      : first_{(value_size | (blind ? kBlind : 0)) << kChecksumBits},
+        second_{key_size | version << kKeySizeBits} {}
 
-  std::uint64_t checksum : 32;  ///< Of the rest of the header, the key and the value.
-  std::uint64_t value_size : 27;
+  RecordHeader with_checksum(std::uint32_t checksum) const {
+    RecordHeader sealed = *this;
+    sealed.first_ |= checksum;
+    return sealed;
+  }
 
-  /// Its writer replaced a record of the same key without looking at that one's value.
-  std::uint64_t blind_overwrite : 1;
+  std::uint32_t checksum() const { return static_cast<std::uint32_t>(first_); }
+  std::size_t key_size() const { return second_ % (1U << kKeySizeBits); }
+  std::size_t value_size() const { return value_word() % kBlind; }
 
-  std::uint64_t reserved : 4;  ///< To announce optional fields, such as an expiry time.
-  std::uint64_t key_size : 11;
-  std::uint64_t version : kVersionBits;  ///< Unique to the write.
+  /// Whether its writer replaced a record of the same key without looking at that one's value.
+  bool is_blind_overwrite() const { return (value_word() & kBlind) != 0; }
+
+  // All that the checksum covers.
+  std::uint64_t value_word() const { return first_ >> kChecksumBits; }
+  std::uint64_t key_word() const { return second_; }
+
+ private:
+  static constexpr unsigned kChecksumBits = 32;
+  static constexpr unsigned kKeySizeBits = 11;
+  static constexpr std::uint64_t kBlind = 1U << 27;
+
+  std::uint64_t first_ = 0;
+  std::uint64_t second_ = 0;
 };
 static_assert(sizeof(RecordHeader) == 16);
 
@@ -70,12 +92,12 @@ class RecordCopy {
 
   /// Only after fetching `Part::kWhole`.
   std::string_view value() const {
-    return as_text({buffer_.data() + record_size(header().key_size, 0), header().value_size});
+    return as_text({buffer_.data() + record_size(header().key_size(), 0), header().value_size()});
   }
 
  private:
   bool holds(const Key& key) const {
-    return key.text == as_text({buffer_.data() + sizeof(RecordHeader), header().key_size});
+    return same_text(key.text, as_text({buffer_.data() + sizeof(RecordHeader), header().key_size()}));
   }
 
   void verify(Chunk chunk, const Key& key) const;

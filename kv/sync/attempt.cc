@@ -24,7 +24,7 @@ Attempt::Outcome Attempt::run() {
   }
 }
 
-Part Attempt::part_needed() const {
+inline Part Attempt::part_needed() const {
   const Write& first = batch_.leader();
   return first.is_blind() || first.operation == Operation::kErase ? Part::kKey : Part::kWhole;
 }
@@ -89,7 +89,7 @@ Attempt::Outcome Attempt::link() {
     // The winner came between our read and our CAS, and did not look at what it replaced. So our
     // writes take effect just before it, where no reader can see them.
     read_winner();
-    if (knowledge_ == Knowledge::kPresent && probe_.record.header().blind_overwrite != 0) {
+    if (knowledge_ == Knowledge::kPresent && probe_.record.header().is_blind_overwrite()) {
       ++place_.counters.absorbed;
       batch_.answer_overwritten();
       return Outcome::kOverwritten;

@@ -17,11 +17,15 @@ class Combiner {
     Write* waiting = nullptr;
   };
 
+  /// Unless it is `enabled`, every fiber writes alone.
+  explicit Combiner(bool enabled) : enabled_{enabled} {}
+
   /// A fiber's stay at its key's desk.
   class Visit {
    public:
     /// Parks until another fiber has answered `write`, or it is this one's turn to lead.
-    Visit(Combiner& combiner, sched::Scheduler& scheduler, Write& write) : scheduler_{scheduler} {
+    [[gnu::always_inline]] Visit(Combiner& combiner, sched::Scheduler& scheduler, Write& write) : scheduler_{scheduler} {
+      if (!combiner.enabled_) return;
       const std::uint64_t tag = write.key.hash | 1;
       Desk& desk = combiner.desks_[(write.key.hash >> 16) % combiner.desks_.size()];
       if (desk.tag == 0) [[likely]] {
@@ -35,7 +39,7 @@ class Combiner {
     Visit& operator=(const Visit&) = delete;
 
     /// Passes the lead on.
-    ~Visit() {
+    [[gnu::always_inline]] ~Visit() {
       if (led_ == nullptr) return;
       if (Write* const heir = led_->waiting) {
         led_->waiting = heir->next;
@@ -50,7 +54,7 @@ class Combiner {
 
    private:
     /// Returns whether the fiber now leads.
-    bool wait_at(Desk& desk, Write& write) {
+    [[gnu::noinline]] bool wait_at(Desk& desk, Write& write) {
       write.fiber = &scheduler_.current();
       write.next = std::exchange(desk.waiting, &write);
       while (!write.answered && write.fiber != nullptr) scheduler_.park();
@@ -62,6 +66,7 @@ class Combiner {
   };
 
  private:
+  bool enabled_;
   std::array<Desk, 1024> desks_{};
 };
 

@@ -6,15 +6,6 @@ namespace pippin::kv {
 
 using Action = WriteBatch::Plan::Action;
 
-void check_value_size(std::size_t size) {
-  if (size <= kMaxValueSize) [[likely]]
-    return;
-  fail(
-      Errc::kInvalidArgument,
-      "a value of {} bytes is past the limit of {} (kv::kMaxValueSize); split it over several keys",
-      size, kMaxValueSize);
-}
-
 void WriteBatch::admit_waiting() {
   for (Write** link = waiting_; *link != nullptr;) {
     Write& write = **link;
@@ -34,8 +25,7 @@ bool WriteBatch::sealed_are_blind() const {
   return false;
 }
 
-WriteBatch::Plan WriteBatch::apply(std::optional<std::string_view> old) {
-  admit();
+WriteBatch::Plan WriteBatch::apply_in_order(std::optional<std::string_view> old) {
   Plan plan{.value = old.value_or(std::string_view{})};
   bool present = old.has_value();
   for (Write* write = &leader_; write != nullptr; write = write->next) {

@@ -4,13 +4,20 @@
 #include <optional>
 #include <string>
 
+#include "base/fail.h"
 #include "kv/sync/write.h"
 #include "sched/scheduler.h"
 
 namespace pippin::kv {
 
 /// Throws unless a value of `size` bytes may be stored.
-void check_value_size(std::size_t size);
+inline void check_value_size(std::size_t size) {
+  if (size <= kMaxValueSize) [[likely]]
+    return;
+  fail(Errc::kInvalidArgument,
+       "a value of {} bytes is past the limit of {} (kv::kMaxValueSize); split it over several "
+       "keys", std::size_t{size}, kMaxValueSize);
+}
 
 /// Writes to one key that one fiber, the leader, commits as one. Without combining, that is its own
 /// write alone.
@@ -75,7 +82,13 @@ class WriteBatch {
 
   /// Applies the members in order to what the key holds. If the leader is blind or erases, the old
   /// value is never looked at. Never parks.
-  Plan apply(std::optional<std::string_view> old);
+  Plan apply(std::optional<std::string_view> old) {
+    admit();
+    if (has_followers() || !leader_.is_blind() || !old) [[unlikely]]
+      return apply_in_order(old);
+    leader_.result = true;
+    return {Plan::Action::kSet, leader_.value, &leader_};
+  }
 
   /// Answers everybody with what `apply` found, after a CAS that won.
   void answer_applied() { answer_through(*last_); }
@@ -94,6 +107,7 @@ class WriteBatch {
     if (waiting_ != nullptr && *waiting_ != nullptr) admit_waiting();
   }
   void admit_waiting();
+  Plan apply_in_order(std::optional<std::string_view> old);
   void apply_one(Write& write, Plan& plan, bool& present);
   bool run_edit(Write& write, Plan& plan, bool present);
   void answer_through(const Write& final) {

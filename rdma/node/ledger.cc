@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::uint64_t kSmallestRegion = kMiB;
 constexpr std::uint64_t kLargestRegion = std::uint64_t{1} << 46;  // What an index slot can address.
-constexpr std::uint64_t kAlignment = 4 * kKiB;
+constexpr std::uint64_t kAlignment = kCacheLine;
 
 }  // namespace
 

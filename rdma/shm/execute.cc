@@ -1,5 +1,6 @@
 #include "rdma/shm/execute.h"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -54,6 +55,22 @@ PIPPIN_RACY inline void transfer(std::byte* remote, std::byte* local, std::size_
   }
 }
 
+/// A READ of two to eight aligned pairs, as of a bucket or a small record, takes no branch on its
+/// length: four pieces overlap as far as they must. Returns false for any other.
+PIPPIN_RACY inline bool try_short_read(std::byte* remote, std::byte* local, std::size_t length) {
+  constexpr std::size_t kPiece = 2 * sizeof(Pair);
+  const std::size_t last = length - kPiece;
+  if (last > 3 * kPiece || (reinterpret_cast<std::uintptr_t>(remote) | length) % sizeof(Pair) != 0) {
+    return false;
+  }
+#pragma GCC unroll 4
+  for (const std::size_t at : {std::size_t{0}, std::min(kPiece, last), std::min(2 * kPiece, last), last}) {
+    move<Pair, Direction::kFromRegion>(remote + at, local + at);
+    move<Pair, Direction::kFromRegion>(remote + at + sizeof(Pair), local + at + sizeof(Pair));
+  }
+  return true;
+}
+
 std::uint64_t apply_atomic(const Verb& verb, std::byte* remote) {
   const std::atomic_ref word{*reinterpret_cast<std::uint64_t*>(remote)};
   if (verb.opcode == Opcode::kFetchAndAdd) return word.fetch_add(verb.operand);
@@ -70,6 +87,23 @@ std::uint64_t apply_atomic(const Verb& verb, std::byte* remote) {
   return found;
 }
 
+/// One tight loop for the whole doorbell. A prefetch that misses the TLB holds up the instructions
+/// behind it, so such misses overlap only with each other, not with the fibers' work.
+void prefetch_targets(const std::byte* region, Doorbell verbs) {
+  constexpr std::size_t kMost = 2 * kKiB;  // Past this the hardware has seen the pattern.
+  for (const Verb& verb : verbs) {
+    const std::byte* const first = region + verb.remote.offset;
+    const std::size_t length = verb.length;
+    prefetch(first);
+    prefetch(first + length - 1);
+    if (length <= 2 * kCacheLine) [[likely]]
+      continue;
+    for (std::size_t at = kCacheLine; at < std::min(length, kMost); at += kCacheLine) {
+      prefetch(first + at);
+    }
+  }
+}
+
 }  // namespace
 
 PIPPIN_RACY void execute(std::byte* region, Doorbell verbs) {
@@ -79,13 +113,18 @@ PIPPIN_RACY void execute(std::byte* region, Doorbell verbs) {
 #else
   constexpr bool kAtomicsFence = false;
 #endif
+  prefetch_targets(region, verbs);
   bool stores_pending = false;
-  for (std::size_t i = 0; i < verbs.size(); ++i) {
-    const Verb& verb = verbs[i];
+  for (const Verb& verb : verbs) {
     std::byte* const remote = region + verb.remote.offset;
     if (verb.opcode == Opcode::kRead) [[likely]] {
-      if (std::exchange(stores_pending, false)) __atomic_thread_fence(__ATOMIC_SEQ_CST);
-      transfer<Direction::kFromRegion>(remote, verb.local, verb.length);
+      if (stores_pending) [[unlikely]] {
+        __atomic_thread_fence(__ATOMIC_SEQ_CST);
+        stores_pending = false;
+      }
+      if (!try_short_read(remote, verb.local, verb.length)) [[unlikely]] {
+        transfer<Direction::kFromRegion>(remote, verb.local, verb.length);
+      }
       __atomic_thread_fence(__ATOMIC_ACQUIRE);
     } else if (verb.opcode == Opcode::kWrite) {
       __atomic_thread_fence(__ATOMIC_RELEASE);

@@ -10,7 +10,7 @@ namespace pippin::rdma::verbs {
 namespace {
 
 // A completion costs a transfer over PCIe, and stands for every verb before it. So one is asked for
-// at the end of a doorbell, and within it once a fiber waits behind this much work.
+// at the end of a doorbell, and within it after this much work.
 constexpr std::size_t kVerbsPerCompletion = 16;
 constexpr std::size_t kBytesLikeOneVerb = 4 * kKiB;
 
@@ -48,12 +48,11 @@ void SendQueue::try_atomics(RemoteAddress word) {
                     .length = sizeof local,
                     .remote = word,
                     .local = mutable_bytes_of(local).data(),
-                    .waiter = nullptr,
                     .operand = operand,
                     .compare = AtomicsTrial::kWritten,
                     .compare_mask = 0,
                     .swap_mask = 0};
-    submit({&verb, 0, 0, 1});
+    submit({&verb, 1});
     while (reap() == 0) completions_.wait(sched::after(core_.now(), timeout_));
   };
   AtomicsTrial trial;
@@ -68,14 +67,13 @@ void SendQueue::try_atomics(RemoteAddress word) {
 void SendQueue::submit(Doorbell verbs) {
   ibv_send_wr& first = slot(submitted_).request;
   std::size_t unsignalled = 0;
-  for (std::size_t i = 0; i < verbs.size(); ++i) {
-    const Verb& verb = verbs[i];
+  for (const Verb& verb : verbs) {
     Slot& own = slot(submitted_);
     own.request.wr_id = ++submitted_;
     describe(verb, own);
     place_local_bytes(verb, own);
     unsignalled += 1 + verb.length / kBytesLikeOneVerb;
-    if (unsignalled >= kVerbsPerCompletion && verb.waiter != nullptr) {
+    if (unsignalled >= kVerbsPerCompletion) {
       own.request.send_flags |= IBV_SEND_SIGNALED;
       unsignalled = 0;
     }

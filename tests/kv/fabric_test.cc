@@ -181,7 +181,8 @@ TEST(StoreOnFabric, ANodeLostInMidCommitLeavesTheWholeBatchsOutcomeUnknown) {
     const auto kill_node = [&](std::optional<std::string_view>) {
       node.process().signal(SIGKILL);
       node.process().wait();
-      ::usleep(50'000);  // Long enough for the core's next turn to look at its connection.
+      // The core hears of it before the doorbell; on shm the verbs would land even now.
+      runtime::Core::here().poller().poll(Clock::now() + 1s);
       return "new";
     };
     on_many_fibers(3, [&] {

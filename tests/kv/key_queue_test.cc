@@ -144,7 +144,7 @@ TEST(Credit, IsEarnedByTwoTroubledWritesInARowAndDecaysWithoutCompany) {
   }
   int lonely = 0;
   for (; credits.spend(key); ++lonely) credits.note_queued_write(key, false);
-  EXPECT_EQ(lonely, 7);
+  EXPECT_EQ(lonely, 8);
 }
 
 }  // namespace

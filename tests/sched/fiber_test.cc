@@ -51,7 +51,8 @@ void plain_function() { ++plain_function_calls; }
 TEST(Fibers, RunPlainFunctionsAndMoveOnlyLargeAndAlignedClosures) {
   on_one_core([] {
     spawn(plain_function).join();
-    EXPECT_EQ(plain_function_calls, 1);
+    FunctionRef<void()>{plain_function}();
+    EXPECT_EQ(plain_function_calls, 2);
 
     int seen = 0;
     spawn([&, owned = std::make_unique<int>(7)] { seen = *owned; }).join();

@@ -1,1 +1,5 @@
 executable('cuckoo_ycsb', 'cuckoo_ycsb.cc', dependencies: ycsb)
+executable(
+  'fibers', 'fibers.cc',
+  dependencies: [pippin, dependency('boost', modules: ['fiber', 'context'], static: true)],
+)

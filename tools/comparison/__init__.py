@@ -1,0 +1,1 @@
+"""What tools/compare runs: suites of targets, and the measurements behind them."""
