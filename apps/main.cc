@@ -50,6 +50,7 @@ int run_command(int argc, char** argv) {
   CLI::App app{"Fibers, RDMA and a key-value store on disaggregated memory.", "pippin"};
   app.set_version_flag("--version", "pippin " PIPPIN_VERSION);
   app.require_subcommand(0, 1);
+  app.option_defaults()->take_last();  // As YCSB does.
   pippin::apps::add_ycsb_command(app);
   pippin::apps::add_memnode_command(app);
   for (CLI::App* const command : app.get_subcommands({})) add_environment_variables(*command);

@@ -94,15 +94,10 @@ static_cast<std::ptrdiff_t>(std::clamp(ready_.size() + ahead_.size(), kFewestSwi
 void Scheduler::give_way() {
   current_->head_starts = 0;
   if (ready_.empty()) return;
-  if (ready_.size() > kPrefetchDistance) {
-    // Those who wait are likely as deep in their work as this fiber, and long out of the cache.
-    constexpr std::size_t kMostFrameBytes = 16 * kCacheLine;
-    const FiberState* const soon = ready_.peek(kPrefetchDistance / 2);
-    const std::byte* frames = soon->context.stack_pointer();
-    const std::byte* const end =
-        std::min(frames + kMostFrameBytes, reinterpret_cast<const std::byte*>(soon));
-    for (; frames < end; frames += kCacheLine) prefetch(frames);
-  }
+  // Those who wait are likely as deep in their work as this fiber, and long out of the cache.
+  constexpr std::size_t kLines = 16;
+  const auto* const soon = reinterpret_cast<const std::byte*>(ready_.peek(ready_.size() > 1 ? 1 : 0));
+  for (std::size_t line = 0; line < kLines; ++line) prefetch(soon - line * kCacheLine);
   yield();
 }
 

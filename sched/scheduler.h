@@ -164,7 +164,7 @@ class Scheduler {
  private:
   // Together these keep the fibers that take turns at the NIC few enough to fit the cache, however
   // many are ready. Larger values buy throughput with tail latency.
-  static constexpr std::uint32_t kFairHeadStarts = 16;
+  static constexpr std::uint32_t kFairHeadStarts = 64;
   static constexpr std::uint32_t kMaxHeadStarts = 2 * kFairHeadStarts;
 
   static constexpr std::size_t kPrefetchDistance = 4;

@@ -10,7 +10,7 @@ from comparison.target import Target
 
 FIBERS = str(BUILD / "tools/peers/fibers")
 CUCKOO = str(BUILD / "tools/peers/cuckoo_ycsb")
-CLIENTS_PER_CORE = (32, 64, 256)
+CLIENTS_PER_CORE = (32, 128)
 
 
 def workload(reads: float, distribution: str, records: int = 10**7,
