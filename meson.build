@@ -46,7 +46,9 @@ libpippin = static_library(
   'pippin', library_sources,
   include_directories: includes,
   dependencies: library_dependencies,
+  install: true,
 )
+install_subdir('include/pippin', install_dir: get_option('includedir'))
 pippin = declare_dependency(
   link_with: libpippin,
   include_directories: includes,
@@ -56,6 +58,7 @@ import('pkgconfig').generate(
   libpippin,
   description: 'Fibers, RDMA and a key-value store on disaggregated memory',
   extra_cflags: stack_probes,
+  subdirs: ['.', 'include'],  # The second is for use from a checkout.
 )
 
 subdir('apps')
@@ -63,6 +66,7 @@ pippin_command = executable(
   'pippin', command_sources,
   cpp_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
   dependencies: command_dependencies,
+  install: true,
 )
 
 if get_option('tests')

@@ -92,7 +92,7 @@ void add_fabric_flags(CLI::App& command, rdma::Options& options) {
              kDayInMilliseconds, [&](unsigned ms) { options.timeout = milliseconds{ms}; });
   add_number(command, "--queue-depth", "The most verbs in flight per core (128)", 1, 16'384,
              [&](unsigned depth) { options.queue_depth = depth; });
-  add_number(command, "--doorbell-batch", "Ring the doorbell once this many verbs wait (64)", 1,
+  add_number(command, "--doorbell-batch", "Ring the doorbell once this many verbs wait (32)", 1,
              16'384, [&](unsigned verbs) { options.doorbell_batch = verbs; });
 }
 

@@ -88,7 +88,8 @@ bool Client::modify(std::string_view key, Store::Edit edit) {
   scheduler_.yield_if_due();
   {
     const Combiner::Visit visit{combiner_, scheduler_, write};
-    for (Write** waiting = visit.waiting(); !write.answered; waiting = nullptr) lead(write, waiting);
+    for (Write** waiting = visit.waiting(); !write.answered; waiting = nullptr)
+      lead(write, waiting);
   }
   if (write.failure) [[unlikely]]
     std::rethrow_exception(write.failure);

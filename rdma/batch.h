@@ -39,8 +39,8 @@ class Batch {
   }
 
   /// Each atomic works on an aligned word, and leaves what the word held before in `found`.
-  [[gnu::always_inline]] void compare_and_swap(RemoteAddress word, std::uint64_t expected, std::uint64_t desired,
-                        std::uint64_t& found) {
+  [[gnu::always_inline]] void compare_and_swap(RemoteAddress word, std::uint64_t expected,
+                                               std::uint64_t desired, std::uint64_t& found) {
     queue_atomic(Opcode::kCompareAndSwap, word, desired, found).compare = expected;
   }
 

@@ -119,8 +119,7 @@ void Connection::report(runtime::Metrics& metrics) const {
                     {{"kind", kKinds.at(kind)}});
   }
   metrics.sizes({"pippin_doorbell_verbs", "Verbs sent per doorbell."}, counters_.doorbell_sizes);
-  metrics.gauge({"pippin_verbs_in_flight", "Verbs queued and not completed."},
-                count_incomplete());
+  metrics.gauge({"pippin_verbs_in_flight", "Verbs queued and not completed."}, count_incomplete());
   metrics.gauge({"pippin_buffer_bytes", "Local memory registered for transfers."},
                 buffers_.registered_bytes());
   metrics.counter({"pippin_messages_total", "Messages sent to cores."}, messenger_.sent());

@@ -28,7 +28,6 @@ class Transport {
   struct Traits {
     bool native_masked_swap = false;  ///< Without it, no `Opcode::kMaskedSwap` is submitted.
     bool simulated = false;
-
   };
 
   virtual ~Transport() = default;

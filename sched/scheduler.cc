@@ -46,8 +46,12 @@ void leave_family(FiberState& fiber) {
 
 Scheduler::Activation::Activation(Scheduler& scheduler)
     : outer_{std::exchange(active_, &scheduler)} {
-  scheduler.thread_ = ThreadVariables::of_this_thread();
-  watch_for_overflows();
+  [[gnu::tls_model("initial-exec")]] static thread_local ThreadVariables thread;
+  if (thread.exceptions == nullptr) [[unlikely]] {
+    watch_for_overflows();
+    thread = ThreadVariables::of_this_thread();
+  }
+  scheduler.thread_ = thread;
 }
 
 Scheduler::Scheduler(const TimeSource& time, Options options)
@@ -66,8 +70,8 @@ void Scheduler::reject_outsider() {
 bool Scheduler::run_turn(Time now) {
   while (const Timer* const timer = timers_.pop_due(now)) unpark(*timer->fiber);
   if (!has_ready_fibers()) return false;
-  switches_left_ =
-static_cast<std::ptrdiff_t>(std::clamp(ready_.size() + ahead_.size(), kFewestSwitchesPerTurn, kMostSwitchesPerTurn));
+  switches_left_ = static_cast<std::ptrdiff_t>(
+      std::clamp(ready_.size() + ahead_.size(), kFewestSwitchesPerTurn, kMostSwitchesPerTurn));
   switch_away();
   return true;
 }
@@ -96,7 +100,8 @@ void Scheduler::give_way() {
   if (ready_.empty()) return;
   // Those who wait are likely as deep in their work as this fiber, and long out of the cache.
   constexpr std::size_t kLines = 16;
-  const auto* const soon = reinterpret_cast<const std::byte*>(ready_.peek(ready_.size() > 1 ? 1 : 0));
+  const auto* const soon =
+      reinterpret_cast<const std::byte*>(ready_.peek(ready_.size() > 1 ? 1 : 0));
   for (std::size_t line = 0; line < kLines; ++line) prefetch(soon - line * kCacheLine);
   yield();
 }

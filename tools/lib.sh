@@ -12,6 +12,9 @@ build_packages=(
   prometheus-cpp-dev libfmt-dev libcli11-dev nlohmann-json3-dev
 )
 
+# shellcheck disable=SC2034
+peer_packages=(libcuckoo-dev 'libboost-fiber1.81-dev|libboost-fiber1.74-dev|libboost-fiber-dev')
+
 say() { echo "${0##*/}: $*" >&2; }
 
 die() {

@@ -97,7 +97,8 @@ class RecordCopy {
 
  private:
   bool holds(const Key& key) const {
-    return same_text(key.text, as_text({buffer_.data() + sizeof(RecordHeader), header().key_size()}));
+    return same_text(key.text,
+                     as_text({buffer_.data() + sizeof(RecordHeader), header().key_size()}));
   }
 
   void verify(Chunk chunk, const Key& key) const;

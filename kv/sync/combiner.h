@@ -24,7 +24,8 @@ class Combiner {
   class Visit {
    public:
     /// Parks until another fiber has answered `write`, or it is this one's turn to lead.
-    [[gnu::always_inline]] Visit(Combiner& combiner, sched::Scheduler& scheduler, Write& write) : scheduler_{scheduler} {
+    [[gnu::always_inline]] Visit(Combiner& combiner, sched::Scheduler& scheduler, Write& write)
+        : scheduler_{scheduler} {
       if (!combiner.enabled_) return;
       const std::uint64_t tag = write.key.hash | 1;
       Desk& desk = combiner.desks_[(write.key.hash >> 16) % combiner.desks_.size()];
@@ -67,7 +68,7 @@ class Combiner {
 
  private:
   bool enabled_;
-  std::array<Desk, 1024> desks_{};
+  std::array<Desk, 256> desks_{};
 };
 
 }  // namespace pippin::kv

@@ -57,7 +57,7 @@ class Credits {
   static std::uint16_t tag_of(const Key& key) { return static_cast<std::uint16_t>(key.hash >> 32); }
   Account& account_of(const Key& key) { return accounts_[(key.hash >> 16) % accounts_.size()]; }
 
-  std::array<Account, 1024> accounts_{};
+  std::array<Account, 256> accounts_{};
 };
 
 }  // namespace pippin::kv

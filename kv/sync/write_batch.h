@@ -16,7 +16,8 @@ inline void check_value_size(std::size_t size) {
     return;
   fail(Errc::kInvalidArgument,
        "a value of {} bytes is past the limit of {} (kv::kMaxValueSize); split it over several "
-       "keys", std::size_t{size}, kMaxValueSize);
+       "keys",
+       std::size_t{size}, kMaxValueSize);
 }
 
 /// Writes to one key that one fiber, the leader, commits as one. Without combining, that is its own

@@ -60,11 +60,13 @@ PIPPIN_RACY inline void transfer(std::byte* remote, std::byte* local, std::size_
 PIPPIN_RACY inline bool try_short_read(std::byte* remote, std::byte* local, std::size_t length) {
   constexpr std::size_t kPiece = 2 * sizeof(Pair);
   const std::size_t last = length - kPiece;
-  if (last > 3 * kPiece || (reinterpret_cast<std::uintptr_t>(remote) | length) % sizeof(Pair) != 0) {
+  if (last > 3 * kPiece ||
+      (reinterpret_cast<std::uintptr_t>(remote) | length) % sizeof(Pair) != 0) {
     return false;
   }
 #pragma GCC unroll 4
-  for (const std::size_t at : {std::size_t{0}, std::min(kPiece, last), std::min(2 * kPiece, last), last}) {
+  for (const std::size_t at :
+       {std::size_t{0}, std::min(kPiece, last), std::min(2 * kPiece, last), last}) {
     move<Pair, Direction::kFromRegion>(remote + at, local + at);
     move<Pair, Direction::kFromRegion>(remote + at + sizeof(Pair), local + at + sizeof(Pair));
   }

@@ -10,6 +10,7 @@
 #include "kv/heap/record.h"
 #include "kv/root.h"
 #include "tests/kv/policies.h"
+#include "tests/support/connect.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/temporary_folder.h"
@@ -19,8 +20,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using test::FailsWith;
-
-int scaled(int count) { return test::fabric_is_shm() ? count : count / 10; }
+using test::scaled;
 
 void on_many_fibers(int per_core, FunctionRef<void()> client) {
   on_each_core([&] {
@@ -199,10 +199,7 @@ void with_raw_access(
   run({.cores = 1}, [&] {
     const Store store = Store::open(node.url());
     store.put("key", "precious");
-    runtime::Core& core = runtime::Core::here();
-    auto& raw = core.start<rdma::Connection>(
-        core, rdma::open_fabric(rdma::Url::parse(node.url()), {}, 0), rdma::Options{});
-    meddle(store, raw, node.url());
+    meddle(store, test::connect(node.url()), node.url());
   });
 }
 

@@ -1,2 +1,12 @@
-rdma_tests = executable('rdma_tests', 'conformance_test.cc', dependencies: test_support)
-test('rdma', rdma_tests, depends: pippin_command, timeout: 600)
+rdma_tests = executable(
+  'rdma_tests', 'conformance_test.cc', 'memnode_test.cc', 'protocol_test.cc', 'verbs_test.cc',
+  dependencies: test_support,
+)
+test(
+  'memory node', rdma_tests,
+  args: '--gtest_filter=-*OnFabric*:SoftRoce.*', depends: pippin_command, timeout: 300,
+)
+test(
+  'verbs on shm', rdma_tests,
+  args: '--gtest_filter=*OnFabric*', depends: pippin_command, suite: 'cross-core', timeout: 300,
+)

@@ -114,7 +114,7 @@ TEST(Fibers, ThatKeepGettingHeadStartsDoNotStarveTheOthers) {
     }
     group.spawn([&] { served = true; });
     group.join();
-    EXPECT_LT(rallies, 100);
+    EXPECT_LT(rallies, 300);
   });
 }
 

@@ -12,9 +12,7 @@ const char* chosen_url() {
 }
 
 std::vector<std::string> command_for(const std::string& memory, std::vector<std::string> more) {
-  const std::string url =
-      fabric_is_shm() ? "shm://test-" + std::to_string(entropy()) : chosen_url();
-  more.insert(more.begin(), {"memnode", "--listen", url, "--memory", memory});
+  more.insert(more.begin(), {"memnode", "--listen", unused_url(), "--memory", memory});
   return pippin_command(more);
 }
 
@@ -24,6 +22,10 @@ MemoryNode::MemoryNode(const std::string& memory, const std::vector<std::string>
     : process_{command_for(memory, more_arguments)} {
   const std::string rest = process_.await_line("serving ");
   url_ = rest.substr(rest.rfind(' ') + 1);
+}
+
+std::string unused_url() {
+  return fabric_is_shm() ? "shm://test-" + std::to_string(entropy()) : chosen_url();
 }
 
 bool fabric_is_shm() { return chosen_url() == nullptr; }

@@ -24,7 +24,13 @@ class MemoryNode {
   std::string url_;
 };
 
-/// Whether `MemoryNode` is on `shm`. Tests do less work elsewhere, since an emulator is slow.
+/// A URL on that fabric at which a new node can listen.
+std::string unused_url();
+
+/// Whether `MemoryNode` is on `shm`.
 bool fabric_is_shm();
+
+/// Tests do less work on other fabrics, since an emulator is slow.
+inline int scaled(int count) { return fabric_is_shm() ? count : count / 10; }
 
 }  // namespace pippin::test

@@ -10,7 +10,7 @@ from comparison.target import Target
 
 FIBERS = str(BUILD / "tools/peers/fibers")
 CUCKOO = str(BUILD / "tools/peers/cuckoo_ycsb")
-CLIENTS_PER_CORE = (32, 128)
+CLIENTS_PER_CORE = (20, 128)
 
 
 def workload(reads: float, distribution: str, records: int = 10**7,
@@ -49,7 +49,7 @@ def store(reads: float, distribution: str, repeats: int) -> Iterator[Target]:
 def contention(repeats: int) -> Iterator[Target]:
     work = workload(0.5, "zipfian")
     runs = [("auto", 4096), ("optimistic+combine+backoff", 4096),
-            *(("optimistic", clients) for clients in (32, 64, 128, 512, 4096))]
+            *(("optimistic", clients) for clients in (16, 32, 64, 256, 4096))]
     sides = interleave({f"{sync}, {clients} clients": ycsb(work, 2, clients, sync)
                         for sync, clients in runs}, repeats)
     auto = sides["auto, 4096 clients"]

@@ -7,10 +7,10 @@
 #include <map>
 #include <vector>
 
-#include <fmt/core.h>
 #include <boost/fiber/fiber.hpp>
 #include <boost/fiber/operations.hpp>
 #include <boost/fiber/pooled_fixedsize_stack.hpp>
+#include <fmt/core.h>
 
 #include <pippin/pippin.h>
 

@@ -19,7 +19,7 @@ struct Options {
   unsigned queue_depth = 128;
 
   /// A core rings the doorbell once this many verbs wait, or when it has no fiber left to run.
-  unsigned doorbell_batch = 64;
+  unsigned doorbell_batch = 32;
 
   /// `verbs` only: the RDMA device, such as `mlx5_0`. If empty, the one that routes to the node.
   std::string device{};

@@ -1,0 +1,23 @@
+// Any text is either refused as bad input, or is an address that reads back the same.
+
+#include <cstdlib>
+#include <optional>
+
+#include "rdma/fabric.h"
+
+using pippin::runtime::HostPort;
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  const std::string_view text{data, size};
+  std::optional<HostPort> address;
+  try {
+    const bool is_url = text.find("://") != std::string_view::npos;
+    address = HostPort::parse(is_url ? pippin::rdma::Url::parse(text).place : std::string{text});
+  } catch (const pippin::Error& error) {
+    if (error.code() != pippin::Errc::kInvalidArgument) throw;
+    return 0;
+  }
+  const HostPort again = HostPort::parse(address->to_string());
+  if (again.host != address->host || again.port != address->port) std::abort();
+  return 0;
+}

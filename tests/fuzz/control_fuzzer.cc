@@ -1,0 +1,43 @@
+// A memory node's side of a control connection takes any bytes: it answers or throws `Error`, and
+// hands out nothing beyond its region.
+
+#include <sys/socket.h>
+
+#include <cstdlib>
+
+#include "rdma/node/handshake.h"
+#include "rdma/node/ledger.h"
+#include "tests/support/stepper.h"
+
+namespace {
+
+using namespace pippin;  // NOLINT(google-build-using-namespace)
+
+void serve(rdma::Channel& channel) {
+  rdma::Ledger ledger{1, kMiB, 4};
+  const rdma::ClientId client = ledger.join(rdma::greet_client(channel, "")).client;
+  for (;;) {
+    const rdma::Extent extent = ledger.answer(client, channel.receive<rdma::NodeRequest>()).extent;
+    if (extent.size > kMiB || extent.start.offset > kMiB - extent.size) std::abort();
+  }
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) != 0) std::abort();
+  const FileDescriptor peer{ends[1]};
+  ::send(peer.get(), data, size, 0);
+  ::shutdown(peer.get(), SHUT_WR);
+  test::Stepper{1, 0}.run([&] {
+    runtime::Core& core = runtime::Core::here();
+    rdma::Channel channel{core, {core, FileDescriptor{ends[0]}}, std::chrono::seconds{1}};
+    try {
+      serve(channel);
+    } catch (const Error& error) {
+      channel.refuse(error);
+    }
+  });
+  return 0;
+}

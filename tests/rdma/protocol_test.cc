@@ -1,0 +1,156 @@
+// The parts of a memory node and its protocol that need no fabric.
+
+#include <gmock/gmock.h>
+
+#include <pippin/pippin.h>
+
+#include "rdma/fabric.h"
+#include "rdma/node/handshake.h"
+#include "rdma/node/ledger.h"
+#include "tests/support/expect_error.h"
+
+namespace pippin::rdma {
+namespace {
+
+using namespace std::chrono_literals;
+using runtime::HostPort;
+using test::FailsWith;
+using enum NodeRequest::Kind;
+
+TEST(Ledgers, HandOutEachByteOnceAndThenWhatIsLeft) {
+  Ledger ledger{1, kMiB, 4};
+  const ClientId client = ledger.join(Name{"a"}).client;
+  Random random{1};
+  std::uint64_t end = kReservedBytes;
+  for (;;) {
+    const NodeReply reply =
+        ledger.answer(client, {.kind = kAllocate, .size = 1 + random.below(9'000), .least = 1});
+    if (reply.found == 0) break;
+    ASSERT_EQ(reply.extent.start.offset, round_up(end, kCacheLine));
+    end = reply.extent.start.offset + reply.extent.size;
+  }
+  EXPECT_EQ(round_up(end, kCacheLine), kMiB);
+}
+
+TEST(Ledgers, GiveEveryoneTheAreaThatWasFirstAskedFor) {
+  Ledger ledger{1, kMiB, 4};
+  const auto open = [&](std::string_view name, std::uint64_t size) {
+    return ledger.answer({}, {.kind = kOpenArea, .size = size, .name = Name{name}});
+  };
+  const Extent first = open("a", 100).extent;
+  EXPECT_EQ(open("a", 5'000).extent.start, first.start);
+  EXPECT_EQ(open("a", 5'000).extent.size, 100U);
+  EXPECT_NE(open("b", 100).extent.start, first.start);
+  EXPECT_EQ(open("c", UINT64_MAX).found, 0U);
+}
+
+TEST(Ledgers, TellTheHoldersOfAnIndexApartAndNameTheirLimit) {
+  Ledger ledger{1, kMiB, 1};
+  const ClientId former = ledger.join(Name{"former"}).client;
+  EXPECT_THAT([&] { ledger.join(Name{}); }, FailsWith(Errc::kUnavailable, "limit of 1 clients"));
+  ledger.leave(former);
+  const ClientId next = ledger.join(Name{"next"}).client;
+  EXPECT_EQ(next.index, former.index);
+  EXPECT_EQ(ledger.answer(next, {.kind = kFindClient, .client = former}).found, 0U);
+  EXPECT_EQ(ledger.answer(next, {.kind = kFindClient, .client = next}).process.view(), "next");
+}
+
+/// Runs both ends of a TCP connection on loopback.
+void converse(FunctionRef<void(Channel&)> node, FunctionRef<void(Channel&)> client) {
+  run({.cores = 1}, [&] {
+    runtime::Core& core = runtime::Core::here();
+    net::Listener listener{core, net::Address::resolve(HostPort::parse("0")).front()};
+    FiberGroup ends;
+    ends.spawn([&] {
+      Channel channel{core, listener.accept(), 10s};
+      try {
+        node(channel);
+      } catch (const Error& error) {
+        channel.refuse(error);
+      }
+    });
+    Channel channel{core, net::Stream::connect(core, {listener.address()}, core.now() + 10s), 10s};
+    client(channel);
+  });
+}
+
+TEST(Handshake, AdmitsOnlyAClientWithTheSameSecret) {
+  const auto admitted_with = [](const std::string& secret) {
+    bool admitted = false;
+    converse([&](Channel& channel) { admitted = !greet_client(channel, "right").view().empty(); },
+             [&](Channel& channel) { greet_node(channel, secret); });
+    return admitted;
+  };
+  EXPECT_TRUE(admitted_with("right"));
+  for (const char* const secret : {"wrong", "", "right "}) {
+    EXPECT_THAT([&] { admitted_with(secret); }, FailsWith(Errc::kDenied, "--secret-file"));
+  }
+}
+
+TEST(Handshake, ANodeCannotPassByEchoingTheClientsProof) {
+  using Words = std::array<std::uint64_t, 4>;
+  const auto impostor = [](Channel& channel) {
+    channel.send(Words{});
+    channel.send(channel.receive<std::array<Words, 4>>()[1]);
+  };
+  EXPECT_THAT([&] { converse(impostor, [](Channel& channel) { greet_node(channel, "right"); }); },
+              FailsWith(Errc::kDenied, "secrets differ"));
+}
+
+TEST(Handshake, AnotherVersionOrProtocolIsNamed) {
+  const auto meet = [](std::string_view greeting) {
+    const Bytes bytes = std::as_bytes(std::span{greeting});
+    converse([&](Channel& channel) { channel.stream().send(bytes, channel.deadline()); },
+             [](Channel& channel) { greet_node(channel, ""); });
+  };
+  using namespace std::string_view_literals;
+  EXPECT_THAT([&] { meet("PIPN\x07\0\0\0\x20\0\0\0"sv); },
+              FailsWith(Errc::kIncompatible, "version 7"));
+  EXPECT_THAT([&] { meet("PIPN\x01\0\0\0\0\0\0\x7f"sv); },
+              FailsWith(Errc::kIncompatible, "were due"));
+  EXPECT_THAT([&] { meet("SSH-2.0-OpenSSH\r\n"); }, FailsWith(Errc::kIncompatible, "protocol"));
+}
+
+TEST(Listening, BeyondLoopbackNeedsASecret) {
+  ::unsetenv("PIPPIN_SECRET");  // NOLINT(concurrency-mt-unsafe)
+  run({.cores = 1}, [] {
+    const net::Address everywhere = net::Address::resolve(HostPort::parse("0.0.0.0:0")).front();
+    EXPECT_THAT([&] { listen_for_clients(runtime::Core::here(), everywhere, {}); },
+                FailsWith(Errc::kInvalidArgument, "needs a cluster secret"));
+  });
+}
+
+TEST(Addresses, AreReadAsPeopleTypeThem) {
+  EXPECT_EQ(Url::parse("  VERBS://Host-a:7/ \r\n").to_string(), "verbs://Host-a:7");
+  EXPECT_EQ(HostPort::parse(" 9100 ").to_string(), "127.0.0.1:9100");
+  EXPECT_EQ(HostPort::parse(":9100").to_string(), "127.0.0.1:9100");
+  EXPECT_EQ(HostPort::parse("[fe80::1%eth0]:1").host, "fe80::1%eth0");
+  for (const char* const text : {"", "host", "host:", "::1:80", "a,b:1", "host:-1", "h:65536"}) {
+    EXPECT_THAT([&] { HostPort::parse(text); }, FailsWith(Errc::kInvalidArgument, "HOST:PORT"));
+  }
+}
+
+TEST(Addresses, AnyTextIsRefusedOrReadsBackTheSame) {
+  constexpr std::array kPieces{"[", "]", ":", "::", "1", "80", "a", ".", " ", "%", "/", "\n", "-"};
+  Random random{1};
+  int accepted = 0;
+  for (int i = 0; i < 20'000; ++i) {
+    std::string text;
+    while (random.below(6) != 0) text += kPieces.at(random.below(kPieces.size()));
+    std::optional<HostPort> address;
+    try {
+      address = HostPort::parse(text);
+    } catch (const Error& error) {
+      ASSERT_EQ(error.code(), Errc::kInvalidArgument);
+      continue;
+    }
+    ++accepted;
+    const HostPort again = HostPort::parse(Url::parse("verbs://" + address->to_string()).place);
+    ASSERT_EQ(again.host, address->host) << text;
+    ASSERT_EQ(again.port, address->port) << text;
+  }
+  EXPECT_GT(accepted, 500);
+}
+
+}  // namespace
+}  // namespace pippin::rdma
