@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <pippin/pippin.h>
