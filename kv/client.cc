@@ -105,7 +105,8 @@ bool Client::modify(std::string_view key, Store::Edit edit) {
   } catch (const Error& error) {
     if (error.code() == Errc::kOutcomeUnknown) return batch.fail_applied(std::current_exception());
     // It may be a follower's record that has no room.
-    if (error.code() != Errc::kFull || !batch.has_followers()) throw;
+    const bool no_room = error.code() == Errc::kFull || error.code() == Errc::kTimedOut;
+    if (!no_room || !batch.has_followers()) throw;
   }
 }
 

@@ -123,6 +123,7 @@ Stream::Stream(runtime::Core& core, FileDescriptor socket)
   set_option(fd(), IPPROTO_TCP, TCP_KEEPIDLE, 2);
   set_option(fd(), IPPROTO_TCP, TCP_KEEPINTVL, 1);
   set_option(fd(), IPPROTO_TCP, TCP_KEEPCNT, 3);
+  set_option(fd(), IPPROTO_TCP, TCP_USER_TIMEOUT, 5'000);  // No probe follows unacknowledged data.
 }
 
 Stream Stream::connect(runtime::Core& core, const std::vector<Address>& addresses, Time deadline) {

@@ -40,8 +40,9 @@ bool Connection::poll() noexcept {
     const bool any_unsent = count_unsent() != 0;
     if (any_unsent) ring_doorbell();
     const std::size_t done = transport_->reap();
-    if (done != 0) complete(done);
-    if (any_unsent || done != 0) find_room();
+    completed_ += done;
+    if (any_unsent || done != 0) find_room();  // Those who wait for it run first.
+    if (done != 0) wake_completed();
     return messenger_.poll() || any_unsent || done != 0;
   } catch (const std::exception& error) {
     break_down(error);
@@ -56,8 +57,8 @@ void Connection::ring_doorbell() {
   transport_->submit(verbs);
 }
 
-void Connection::complete(std::size_t count) {
-  const std::uint64_t completed = completed_ += count;
+void Connection::wake_completed() {
+  const std::uint64_t completed = completed_;
   sched::Scheduler& scheduler = scheduler_;
   while (!waiters_.empty() && waiters_.front().verbs <= completed) {
     scheduler.unpark_ahead(*waiters_.pop().fiber);
@@ -74,9 +75,13 @@ void Connection::find_room() {
 }
 
 void Connection::wait_for_room() {
-  while (!has_failed() && next_ == room_end_) {
+  for (bool first = true; !has_failed() && next_ == room_end_; first = false) {
     if (count_unsent() != 0) scheduler_.end_turn();
-    waiting_for_room_.wait();
+    if (first) {
+      waiting_for_room_.wait();
+    } else {
+      waiting_for_room_.wait_in_front();
+    }
   }
   if (has_failed()) throw_failure();
 }
@@ -93,6 +98,7 @@ void Connection::reject(RemoteAddress remote, std::size_t length) const {
 }
 
 void Connection::break_down(const std::exception& cause) noexcept {
+  if (has_failed()) return;
   transport_->abort();
   transport_->node().leave();
   failure_.emplace(Errc::kConnectionLost, cause.what());
@@ -108,7 +114,7 @@ bool Connection::prepare_to_sleep() noexcept {
 }
 
 void Connection::stop() noexcept {
-  if (!has_failed()) break_down(Error{Errc::kConnectionLost, "the connection was closed"});
+  break_down(Error{Errc::kConnectionLost, "the connection was closed"});
   transport_->stop();
 }
 

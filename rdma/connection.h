@@ -46,6 +46,9 @@ class Connection final : public runtime::Service {
   /// Once the connection has failed, every verb throws `Errc::kConnectionLost`.
   bool has_failed() const { return failure_.has_value(); }
 
+  /// Fails the connection, unless it has failed, and leaves the node.
+  void break_down(const std::exception& cause) noexcept;
+
   bool poll() noexcept override;
   bool prepare_to_sleep() noexcept override;
   void stop() noexcept override;
@@ -103,9 +106,8 @@ class Connection final : public runtime::Service {
   [[noreturn]] void reject(RemoteAddress remote, std::size_t length) const;
   void wait_for_room();
   void ring_doorbell();
-  void complete(std::size_t count);
+  void wake_completed();
   void find_room();
-  void break_down(const std::exception& cause) noexcept;
 
   std::vector<Verb> verbs_;
   Verb* unsent_ = verbs_.data();

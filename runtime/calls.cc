@@ -17,7 +17,17 @@ void Calls::make(std::span<Call> calls, sched::Role role) {
     call.unanswered = &unanswered;
     send(call.target, call);
   }
-  while (unanswered != 0) scheduler.park();
+  sched::FiberState& caller = scheduler.current();
+  for (bool passed_on = role != sched::Role::kProgram; unanswered != 0;) {
+    if (!passed_on && scheduler.should_unwind()) {
+      passed_on = true;
+      pass_cancellation_on(calls);
+    } else {
+      caller.cancellable = !passed_on;
+      scheduler.park();
+      caller.cancellable = false;
+    }
+  }
 
   // A real failure says more than the cancellation that it may have caused elsewhere.
   bool cancelled = false;
@@ -31,6 +41,22 @@ void Calls::make(std::span<Call> calls, sched::Role role) {
   if (cancelled && std::uncaught_exceptions() == 0) throw Cancelled{};
 }
 
+// A ring keeps its order, so each call is being served, or has been, when this reaches its core.
+void Calls::pass_cancellation_on(std::span<Call> calls) {
+  for (const Call& call : calls) {
+    const auto cancel = [&call] {
+      if (call.server != nullptr) Core::here().scheduler().cancel(*call.server);
+    };
+    Call request{call.target, cancel};
+    make({&request, 1}, sched::Role::kService);
+  }
+}
+
+void Calls::notify(unsigned target) {
+  core_.runtime().calls_of(target).has_mail_.exchange(true);
+  core_.runtime().core(target).poller().wake();
+}
+
 void Calls::send(unsigned target, Call& call) {
   std::unique_ptr<Outbox>& outbox = outboxes_[target];
   if (!outbox) {
@@ -40,7 +66,7 @@ void Calls::send(unsigned target, Call& call) {
   if (Call** const place = outbox->overflow.empty() ? outbox->ring->vacancy() : nullptr) {
     *place = &call;
     outbox->ring->push();
-    core_.runtime().core(target).poller().wake();
+    notify(target);
   } else {
     outbox->overflow.push_back(&call);
     ++overflowing_;
@@ -56,17 +82,18 @@ bool Calls::flush(unsigned target) {
     outbox->ring->push();
     outbox->overflow.pop_front();
   }
-  if (overflowing_ != before) core_.runtime().core(target).poller().wake();
+  if (overflowing_ != before) notify(target);
   return overflowing_ != before;
 }
 
 void Calls::serve(Call& call) {
   const auto answer = [this, &call] {
+    call.server = nullptr;
     call.answered = true;
     send(call.origin, call);
   };
   try {
-    core_.scheduler().spawn(servers_, call.role, [&call, answer] {
+    call.server = &core_.scheduler().spawn(servers_, call.role, [&call, answer] {
       try {
         call.function();
       } catch (...) {
@@ -85,6 +112,7 @@ bool Calls::poll() noexcept {
   for (unsigned target = 0; overflowing_ != 0 && target < outboxes_.size(); ++target) {
     worked |= flush(target);
   }
+  if (!has_mail_.load(std::memory_order_relaxed) || !has_mail_.exchange(false)) return worked;
   for (const std::atomic<Ring*>& inbox : inboxes_) {
     Ring* const ring = inbox.load(std::memory_order_acquire);
     for (; ring != nullptr && ring->front() != nullptr; worked = true) {

@@ -29,12 +29,14 @@ class Calls final : public Service {
     sched::Role role{};
     sched::FiberState* caller = nullptr;
     std::size_t* unanswered = nullptr;
+
+    sched::FiberState* server = nullptr;  // For the target alone.
   };
 
   Calls(Core& core, unsigned core_count);
 
-  /// Runs each call as a fiber of `role` on its target, and parks until all have returned, even if
-  /// the caller is cancelled. Rethrows the first failure.
+  /// Runs each call as a fiber of `role` on its target, and parks until all have returned.
+  /// Cancelling the caller cancels those of the program. Rethrows the first failure.
   void make(std::span<Call> calls, sched::Role role);
 
   bool poll() noexcept override;
@@ -48,8 +50,10 @@ class Calls final : public Service {
     std::deque<Call*> overflow;
   };
 
+  void pass_cancellation_on(std::span<Call> calls);
   void send(unsigned target, Call& call);
   bool flush(unsigned target);
+  void notify(unsigned target);
   void serve(Call& call);
 
   Core& core_;
@@ -57,6 +61,7 @@ class Calls final : public Service {
   std::vector<std::atomic<Ring*>> inboxes_;        // By origin, set by the origin.
   std::size_t overflowing_ = 0;
   sched::Family servers_;
+  alignas(kCacheLine) std::atomic<bool> has_mail_ = false;  // Spares a look at every inbox.
 };
 
 }  // namespace pippin::runtime

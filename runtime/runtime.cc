@@ -76,8 +76,15 @@ void Runtime::supervise(FunctionRef<void()> main) {
   });
   stop_listener_->wait();
 
-  // Services stop only once no core has a fiber of the program left that could use them.
-  call_all(Role::kService, [] { Core::here().scheduler().cancel_program(); });
+  // Services stop only once no core has a fiber of the program left that could use them. One that
+  // unwinds may start others on a core that was already done, so it takes a round without news.
+  const auto cancel_everywhere = [this] {
+    std::atomic<std::uint64_t> latecomers = 0;
+    call_all(Role::kService, [&] { latecomers += Core::here().scheduler().cancel_program(); });
+    return latecomers.load();
+  };
+  std::uint64_t before = cancel_everywhere();
+  for (std::uint64_t after = 0; (after = cancel_everywhere()) != before;) before = after;
   call_all(Role::kService,
            [this] { Core::here().stop_services(permanent_services_[this_core()]); });
 }

@@ -24,7 +24,8 @@ void check_home(const Scheduler& scheduler, const Family& family) {
   if (scheduler.current().family == &family) {
     fail(Errc::kMisuse, "a fiber tried to join itself or its own FiberGroup, which cannot end");
   }
-  scheduler.check_may_park();
+  // A caller that is cancelled waits too, since the fibers may be using its variables.
+  scheduler.check_parking_is_allowed();
   scheduler.wait_for(family);
   return std::exchange(family.failure, nullptr);
 }

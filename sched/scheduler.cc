@@ -137,8 +137,12 @@ void Scheduler::raise_objection() const {
   if ((current_->objections & FiberState::kMustNotPark) != 0) {
     fail(Errc::kMisuse, "{}", kParkedWhereForbidden);
   }
+  if (should_unwind()) throw Cancelled{};
+}
+
+bool Scheduler::should_unwind() const {
   const bool cancelled = (current_->objections & FiberState::kCancelled) != 0;
-  if (cancelled && !current_->shielded && std::uncaught_exceptions() == 0) throw Cancelled{};
+  return cancelled && !current_->shielded && std::uncaught_exceptions() == 0;
 }
 
 void Scheduler::cancel(FiberState& fiber) {
@@ -146,13 +150,14 @@ void Scheduler::cancel(FiberState& fiber) {
   if (fiber.cancellable) unpark(fiber);
 }
 
-void Scheduler::cancel(const Family& family) {
+void Scheduler::cancel(Family& family) {
+  family.cancelled = true;
   for (FiberState* fiber = family.first; fiber != nullptr; fiber = fiber->next_sibling) {
     cancel(*fiber);
   }
 }
 
-void Scheduler::cancel_program() {
+std::uint64_t Scheduler::cancel_program() {
   program_cancelled_ = true;
   for (FiberState* const fiber : fibers_) {
     if (fiber->alive && fiber->role == Role::kProgram) cancel(*fiber);
@@ -160,6 +165,7 @@ void Scheduler::cancel_program() {
   program_waiter_ = current_;
   while (program_fibers_ != 0) park();
   program_waiter_ = nullptr;
+  return latecomers_;
 }
 
 FiberState& Scheduler::create_fiber() {
@@ -196,7 +202,11 @@ FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Rol
   fiber.number = ++counters_.spawned;
   fiber.name.front() = '\0';
   fiber.objections &= FiberState::kHasCanary;
-  if (role == Role::kProgram && program_cancelled_) fiber.objections |= FiberState::kCancelled;
+  if (role == Role::kProgram && program_cancelled_) [[unlikely]] {
+    fiber.objections |= FiberState::kCancelled;
+    ++latecomers_;
+  }
+  if (family != nullptr && family->cancelled) fiber.objections |= FiberState::kCancelled;
   fiber.has_handle = family == nullptr;
   join_family(fiber, fiber.has_handle ? fiber.own_family : *family);
   fiber.family->home = this;

@@ -86,8 +86,8 @@ class Scheduler {
 
   /// Starts a copy of `fn` as a fiber of `family`.
   template <class Fn>
-  void spawn(Family& family, Role role, Fn fn) {
-    spawn(kBodyOf<Fn>, &fn, &family, role);
+  FiberState& spawn(Family& family, Role role, Fn fn) {
+    return spawn(kBodyOf<Fn>, &fn, &family, role);
   }
 
   /// Makes a parked fiber ready, behind those that already are. Does nothing to any other fiber.
@@ -106,7 +106,7 @@ class Scheduler {
 
   /// Makes the fiber's present or next cancellable call throw `Cancelled`, and every later one.
   void cancel(FiberState& fiber);
-  void cancel(const Family& family);
+  void cancel(Family& family);
 
   /// Gives up the handle of a fiber, which may still be running.
   void release_handle(FiberState& fiber) noexcept;
@@ -155,11 +155,21 @@ class Scheduler {
       raise_objection();
   }
 
+  /// The same for a fiber that will not be unwound here.
+  void check_parking_is_allowed() const {
+    if ((current_->objections & FiberState::kMustNotPark) != 0) [[unlikely]]
+      raise_objection();
+  }
+
+  /// Whether `check_may_park` would throw `Cancelled`.
+  bool should_unwind() const;
+
   /// Parks until `family` has no running fiber. Cancelling the caller cancels the family.
   void wait_for(Family& family);
 
-  /// Cancels the program's fibers, present and future, and parks until none is left.
-  void cancel_program();
+  /// Cancels the program's fibers, present and future, and parks until none is left. Returns how
+  /// many have started since the first call.
+  std::uint64_t cancel_program();
 
  private:
   // Together these keep the fibers that take turns at the NIC few enough to fit the cache, however
@@ -204,6 +214,7 @@ class Scheduler {
   std::vector<FiberState*> idle_fibers_;
   std::size_t program_fibers_ = 0;
   bool program_cancelled_ = false;
+  std::uint64_t latecomers_ = 0;
   FiberState* program_waiter_ = nullptr;
   std::function<void(std::exception_ptr)> on_stray_failure_;
   StackAllocator stacks_;
@@ -260,6 +271,7 @@ class Scheduler {
   }
   fiber.cancellable = false;
   family.joiner = nullptr;
+  family.cancelled = false;
 }
 
 /// Marks a stretch of the calling fiber in which parking is a mistake.

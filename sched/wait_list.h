@@ -17,6 +17,13 @@ class WaitList {
     return scheduler_.park_until(deadline);
   }
 
+  /// For a fiber that was woken in vain, and keeps its place.
+  void wait_in_front() {
+    Waiter waiter{{}, scheduler_.current()};
+    waiters_.push_front(waiter);
+    scheduler_.park();
+  }
+
   bool empty() const { return waiters_.empty(); }
 
   void wake_one() {

@@ -11,7 +11,11 @@ Epochs::Epochs(rdma::Connection& connection, const Root& root)
       root_{root},
       table_{open_area(connection, "kv/epochs",
                        connection.membership().max_clients * sizeof(Announcement))
-                 .start} {
+                 .start},
+      buffer_{connection.buffers()} {
+  // Later there may be no memory to register, and the announcements must go on.
+  buffer_.prepare(connection.membership().max_clients * sizeof(Announcement));
+
   // Others read the table only as far as this count says.
   const std::uint64_t needed = connection.membership().client.index + 1U;
   for (std::uint64_t seen = 0; seen < needed;) {
@@ -85,12 +89,11 @@ Epochs::Epoch Epochs::exchange_announcements() {
       std::min<std::uint64_t>(clients_seen_, connection_.membership().max_clients));
   const MutableBytes table = std::as_writable_bytes(std::span{announcements_});
 
-  rdma::Buffer buffer{connection_.buffers()};
   rdma::Batch batch{connection_};
   batch.write(place_of(connection_.membership().client.index), bytes_of(own));
-  batch.read(table_, buffer.prepare(table.size()));
+  batch.read(table_, buffer_.prepare(table.size()));
   batch.wait();
-  std::memcpy(table.data(), buffer.data(), table.size());
+  std::memcpy(table.data(), buffer_.data(), table.size());
 
   Epoch least = oldest().epoch;
   for (const Announcement each : announcements_) {

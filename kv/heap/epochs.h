@@ -76,6 +76,7 @@ class Epochs {
   rdma::RemoteAddress table_;
   std::uint64_t clients_seen_ = 0;
   std::vector<Announcement> announcements_;
+  rdma::Buffer buffer_;
 };
 
 }  // namespace pippin::kv

@@ -44,26 +44,35 @@ void Heap::wait_for_announcement() {
 Heap::Allocation Heap::allocate(SizeClass size_class) {
   const Time started = scheduler_.now();
   const Time grace_ends = started - 10 * kGrace < found_full_at_ ? started : started + kGrace;
-  const std::uint64_t retired_before = retired_count();
-  for (;;) {
+  std::optional<std::uint64_t> awaited;  // How many chunks were retired when none could be had.
+  for (;; awaiting_keeper_.wait(scheduler_.now() + kGrace / 10)) {
     if (keeper_failure_) std::rethrow_exception(keeper_failure_);
     if (retired_bytes_ < retired_limit_) {
       if (const Allocation made = restock_and_allocate(size_class); made.chunk) return made;
-      if (reclaimed_count_ >= retired_before && scheduler_.now() >= grace_ends) break;
+      if (!awaited) awaited = retired_count();
+      const Time now = scheduler_.now();
+      // While chunks of this size come and go, other writers were merely quicker.
+      const bool outrun = last_harvest_.largest >= size_class.bytes() &&
+                          now < last_harvest_.when + kGrace / 10 &&
+                          now - started < reclaim_timeout_;
+      if (reclaimed_count_ >= *awaited && now >= grace_ends && !outrun) break;
     }
-    if (scheduler_.now() - started >= reclaim_timeout_ && !laggard_.empty()) {
-      fail(Errc::kTimedOut,
-           "{} of old records cannot be reused, because {} has not moved on for {} ms; resume or "
-           "end it, keep its fibers from blocking their core, or raise Options::reclaim_timeout",
-           format_size(retired_bytes_), laggard_, reclaim_timeout_ / 1ms);
-    }
-    awaiting_keeper_.wait(scheduler_.now() + kGrace / 10);
+    check_for_laggard();
   }
   found_full_at_ = scheduler_.now();
   fail(Errc::kFull,
        "the memory node of {} has no room for a record of {}; erase keys, or raise --memory "
        "(Options::memory)",
        format_size(connection_.membership().region_size), format_size(size_class.bytes()));
+}
+
+// The time counts from the stall, so that writers who take turns do not each wait it out.
+void Heap::check_for_laggard() const {
+  if (laggard_.empty() || scheduler_.now() - seals_.front().since < reclaim_timeout_) return;
+  fail(Errc::kTimedOut,
+       "{} of old records cannot be reused, because {} has not moved on for {} ms; resume or end "
+       "it, keep its fibers from blocking their core, or raise Options::reclaim_timeout",
+       format_size(retired_bytes_), laggard_, reclaim_timeout_ / 1ms);
 }
 
 Heap::Allocation Heap::restock_and_allocate(SizeClass size_class) {

@@ -87,7 +87,14 @@ class Heap {
     Time since;
   };
 
+  /// The latest time that chunks were reclaimed, and the size of the largest.
+  struct Harvest {
+    Time when{};
+    std::size_t largest = 0;
+  };
+
   // For writers, in heap.cc.
+  void check_for_laggard() const;
   void wait_for_announcement();
   Allocation restock_and_allocate(SizeClass size_class);
   bool restock(SizeClass size_class);
@@ -124,6 +131,7 @@ class Heap {
   std::vector<Seal> seals_;
   std::vector<Chunk> sharing_;
   std::uint64_t reclaimed_count_ = 0;
+  Harvest last_harvest_;
   std::string laggard_;
   Time next_inquiry_{};
   bool stopping_ = false;

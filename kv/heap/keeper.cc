@@ -32,7 +32,8 @@ void Heap::start() {
     set_fiber_name("heap keeper");
     try {
       keep();
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      connection_.break_down(error);  // Or its last announcement would hold up every client.
       keeper_failure_ = std::current_exception();
       awaiting_keeper_.wake_all();
     }
@@ -85,10 +86,13 @@ void Heap::reclaim() {
   const auto held = std::ranges::upper_bound(seals_, oldest, {}, &Seal::epoch);
   if (held != seals_.begin()) {
     const auto safe = static_cast<std::ptrdiff_t>(held[-1].count - reclaimed_count_);
+    std::size_t largest = 0;
     for (const Chunk chunk : std::span{retired_.begin(), retired_.begin() + safe}) {
       allocator_.put(chunk);
       retired_bytes_ -= chunk.size();
+      largest = std::max(largest, chunk.size());
     }
+    last_harvest_ = {scheduler_.now(), largest};
     retired_.erase(retired_.begin(), retired_.begin() + safe);
     reclaimed_count_ = held[-1].count;
     seals_.erase(seals_.begin(), held);
@@ -128,7 +132,8 @@ void Heap::share(SizeClass size_class, std::size_t count) {
                            : restock_and_allocate(SpareLists::kFullManifest).chunk;
     }
     if (!manifest) {  // One of the chunks lists the others.
-      if (allocator_.count(size_class) == 0) return;
+      // A taker must wait an epoch for the manifest itself, so one alone is better kept.
+      if (std::min(count, allocator_.count(size_class)) < (stopping_ ? 1U : 2U)) return;
       manifest = allocator_.take(size_class);
       --count;
     }

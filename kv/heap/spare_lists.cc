@@ -4,27 +4,27 @@
 #include "rdma/batch.h"
 
 namespace pippin::kv {
-namespace {
 
-struct ManifestHeader {
-  std::uint64_t next;
-  std::uint64_t count;
-};
-
-}  // namespace
+SpareLists::SpareLists(rdma::Connection& connection, const Root& root)
+    : connection_{connection},
+      root_{root},
+      outgoing_{connection.buffers()},
+      incoming_{connection.buffers()} {
+  // Later there may be no memory to register, and the keeper must go on.
+  outgoing_.prepare(kFullManifest.bytes());
+  incoming_.prepare(kFullManifest.bytes());
+}
 
 std::size_t SpareLists::capacity_of(SizeClass manifest) {
-  return (std::min(manifest.bytes(), kFullManifest.bytes()) - sizeof(ManifestHeader)) /
-         sizeof(Chunk);
+  return (std::min(manifest.bytes(), kFullManifest.bytes()) - sizeof(Header)) / sizeof(Chunk);
 }
 
 void SpareLists::push(SizeClass size_class, Chunk manifest, std::span<const Chunk> chunks) {
-  rdma::Buffer buffer{connection_.buffers()};
-  const MutableBytes image = buffer.prepare(sizeof(ManifestHeader) + chunks.size_bytes());
-  std::ranges::copy(std::as_bytes(chunks), image.begin() + sizeof(ManifestHeader));
+  const MutableBytes image = outgoing_.prepare(sizeof(Header) + chunks.size_bytes());
+  std::ranges::copy(std::as_bytes(chunks), image.begin() + sizeof(Header));
 
   const rdma::RemoteAddress top = root_.spare_list(size_class);
-  for (ManifestHeader header{rdma::read_word(connection_, top), chunks.size()};;) {
+  for (Header header{rdma::read_word(connection_, top), chunks.size()};;) {
     std::memcpy(image.data(), &header, sizeof header);
     std::uint64_t found = 0;
     rdma::Batch batch{connection_};
@@ -37,12 +37,11 @@ void SpareLists::push(SizeClass size_class, Chunk manifest, std::span<const Chun
 
 Chunk SpareLists::pop(SizeClass size_class, Allocator& allocator) {
   const rdma::RemoteAddress top = root_.spare_list(size_class);
-  rdma::Buffer buffer{connection_.buffers()};
   for (Chunk manifest{rdma::read_word(connection_, top)}; manifest;) {
     const std::size_t capacity = capacity_of(manifest.size_class());
-    const MutableBytes image = buffer.prepare(sizeof(ManifestHeader) + capacity * sizeof(Chunk));
+    const MutableBytes image = incoming_.prepare(sizeof(Header) + capacity * sizeof(Chunk));
     rdma::read(connection_, manifest.address(), image);
-    const auto header = load<ManifestHeader>(image.data());
+    const auto header = load<Header>(image.data());
     if (header.count > capacity) {
       fail(Errc::kCorrupt, "a list of free memory is damaged; restart the memory node");
     }
@@ -60,8 +59,7 @@ Chunk SpareLists::pop(SizeClass size_class, Allocator& allocator) {
 }
 
 std::optional<SizeClass> SpareLists::first_larger_than(SizeClass size_class) {
-  rdma::Buffer buffer{connection_.buffers()};
-  const MutableBytes tops = buffer.prepare(SizeClass::kCount * sizeof(Chunk));
+  const MutableBytes tops = incoming_.prepare(SizeClass::kCount * sizeof(Chunk));
   rdma::read(connection_, root_.spare_list(SizeClass{0}), tops);
   for (std::size_t index = size_class.index() + 1; index < SizeClass::kCount; ++index) {
     if (load<Chunk>(&tops[index * sizeof(Chunk)])) return SizeClass{index};

@@ -11,7 +11,7 @@ namespace pippin::kv {
 ///
 /// Each size class has a lock-free stack of manifests on the memory node. A manifest is itself a
 /// chunk, which holds the next manifest, a count, and that many chunks of the class. Every call
-/// parks.
+/// parks. One fiber at a time may push, and one may make the other calls.
 class SpareLists {
  public:
   /// The manifest that carries the most.
@@ -20,8 +20,13 @@ class SpareLists {
   /// How many chunks a manifest of this class can list.
   static std::size_t capacity_of(SizeClass manifest);
 
-  SpareLists(rdma::Connection& connection, const Root& root)
-      : connection_{connection}, root_{root} {}
+  /// What a manifest starts with.
+  struct Header {
+    std::uint64_t next;
+    std::uint64_t count;
+  };
+
+  SpareLists(rdma::Connection& connection, const Root& root);
 
   /// Gives away `manifest`, and `chunks`, which are all of `size_class` and fit in it.
   void push(SizeClass size_class, Chunk manifest, std::span<const Chunk> chunks);
@@ -37,6 +42,8 @@ class SpareLists {
  private:
   rdma::Connection& connection_;
   const Root& root_;
+  rdma::Buffer outgoing_;
+  rdma::Buffer incoming_;
 };
 
 }  // namespace pippin::kv

@@ -25,6 +25,7 @@ class Buckets {
 
   /// A set of positions in the copy.
   using Positions = std::uint32_t;
+  static constexpr Positions kSlots = 0xfefe'fefe;  ///< All but the headers.
 
   /// Never 0, which empty slots have.
   static std::uint8_t fingerprint_of(const Key& key) {
@@ -57,10 +58,9 @@ class Buckets {
   }
 
   Positions matching(std::uint8_t fingerprint) const {
-    constexpr Positions kHeaders = 0x0101'0101;
     return (matching_in(&words_[0], fingerprint) | matching_in(&words_[kWindowWords], fingerprint)
                                                        << kWindowWords) &
-           ~kHeaders;
+           kSlots;
   }
 
   /// An empty slot of the emptier window, in its main bucket if possible; none if both are full.

@@ -29,15 +29,7 @@ class HashIndex final : public Index {
     rdma::Batch batch{connection_};
     buckets.read(batch);
     batch.wait();
-
-    for (auto rest = buckets.matching(Buckets::fingerprint_of(key)); rest != 0; rest &= rest - 1) {
-      const int position = std::countr_zero(rest);
-      probe.word = buckets.word_at(position);
-      probe.slot = buckets.slot_at(position);
-      if (probe.word.is_committed() && probe.record.fetch(probe.word.chunk(), key, part)) {
-        return true;
-      }
-    }
+    if (find_in(buckets, key, part, probe)) return true;
     probe.slot = buckets.vacancy(table_);
     return false;
   }
@@ -45,10 +37,8 @@ class HashIndex final : public Index {
   // Each racer claims a slot before it looks for the others, so of any two, one sees the other.
   bool link(const Key& key, Draft& draft, Probe& probe, unsigned failures) override {
     if (!probe.slot) {
-      fail(Errc::kFull,
-           "the index is full: it was sized for {} keys; erase some, or create the store with a "
-           "larger Options::keys (in pippin ycsb, recordcount)",
-           capacity());
+      make_room(key, probe, failures);
+      return false;
     }
     const std::uint8_t fingerprint = Buckets::fingerprint_of(key);
     const SlotWord claim{fingerprint, draft.chunk(), SlotWord::State::kTentative};
@@ -68,9 +58,7 @@ class HashIndex final : public Index {
       return true;
     }
     heap_.retire(record);  // A rival may be reading it.
-    if (failures >= kPoliteTries) {
-      connection_.scheduler().pause(Duration{connection_.core().random().below(kLongestPauseNs)});
-    }
+    if (failures >= kPoliteTries) pause();
     return false;
   }
 
@@ -81,6 +69,46 @@ class HashIndex final : public Index {
   // only so often, since that one may be dead. After that, random pauses break the tie.
   static constexpr unsigned kPoliteTries = 3;
   static constexpr std::uint64_t kLongestPauseNs = 100'000;
+
+  [[gnu::always_inline]] static bool find_in(const Buckets& buckets, const Key& key, Part part,
+                                             Probe& probe) {
+    for (auto rest = buckets.matching(Buckets::fingerprint_of(key)); rest != 0; rest &= rest - 1) {
+      const int position = std::countr_zero(rest);
+      probe.word = buckets.word_at(position);
+      probe.slot = buckets.slot_at(position);
+      if (probe.word.is_committed() && probe.record.fetch(probe.word.chunk(), key, part)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  void pause() {
+    connection_.scheduler().pause(Duration{connection_.core().random().below(kLongestPauseNs)});
+  }
+
+  /// The index is full only if other keys' records fill both windows. A claim may be of this very
+  /// key, or of a client that has died.
+  void make_room(const Key& key, Probe& probe, unsigned failures) {
+    Buckets buckets{table_, groups_, key};
+    rdma::Batch batch{connection_};
+    buckets.read(batch);
+    batch.wait();
+    for (auto rest = Buckets::kSlots; rest != 0; rest &= rest - 1) {
+      const SlotWord word = buckets.word_at(std::countr_zero(rest));
+      if (word.is_committed()) continue;
+      if (failures >= kPoliteTries && word != SlotWord{}) {
+        rdma::compare_and_swap(connection_, buckets.slot_at(std::countr_zero(rest)), word.bits(),
+                               0);
+      }
+      return pause();
+    }
+    if (find_in(buckets, key, Part::kKey, probe)) return;
+    fail(Errc::kFull,
+         "the index is full: it was sized for {} keys; erase some, or create the store with a "
+         "larger Options::keys (in pippin ycsb, recordcount)",
+         capacity());
+  }
 
   /// Removes the key's other claims. Returns false if ours, in `probe.slot`, must be withdrawn.
   bool clear_rivals(const Key& key, const Buckets& buckets, Probe& probe, unsigned failures) {

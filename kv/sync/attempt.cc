@@ -74,8 +74,13 @@ Attempt::Outcome Attempt::link() {
   const SlotWord old = probe_.word;
   rdma::Batch verbs{place_.connection};
   if (!erase) draft_.write(verbs);
-  probe_.word = commit(verbs, probe_.slot, old,
-                       erase ? SlotWord{} : SlotWord{old.fingerprint(), draft_.chunk()});
+  try {
+    probe_.word = commit(verbs, probe_.slot, old,
+                         erase ? SlotWord{} : SlotWord{old.fingerprint(), draft_.chunk()});
+  } catch (const Error&) {
+    draft_.release();  // The slot may point to it.
+    throw;
+  }
   if (probe_.word == old) [[likely]] {
     if (!erase) draft_.release();
     place_.heap.retire(old.chunk());

@@ -40,7 +40,8 @@ std::optional<AddressBook::Destination> AddressBook::find(ClientId client) {
   Entry& entry = entries_[client.index];
   if (client.generation == entry.present) [[likely]]
     return entry.destination;
-  if (client.generation == entry.gone) return Destination{};
+  if (client.generation == entry.gone || core_.now() < entry.unreachable_until)
+    return Destination{};
   if (!std::exchange(entry.being_asked, true)) {
     wanted_.push_back(client);
     if (family_.first != nullptr) core_.scheduler().unpark(*family_.first);
@@ -57,9 +58,9 @@ void AddressBook::serve_lookups() {
     try {
       look_up(client);
     } catch (const Error& error) {
-      entries_[client.index].gone = client.generation;
+      entries_[client.index].unreachable_until = core_.now() + std::chrono::seconds{5};
       if (error.code() != Errc::kConnectionLost) {
-        runtime::log("messages to another client will be dropped: {}", error.what());
+        runtime::log("messages to another client are dropped for now: {}", error.what());
       }
     }
     entries_[client.index].being_asked = false;

@@ -49,6 +49,7 @@ class AddressBook {
     std::uint16_t present = 0;
     std::uint16_t gone = 0;
     bool being_asked = false;
+    Time unreachable_until{};
   };
 
   [[noreturn]] void serve_lookups();

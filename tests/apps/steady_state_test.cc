@@ -7,6 +7,7 @@
 #include <pippin/pippin.h>
 
 #include "tests/support/process.h"
+#include "tests/support/stepper.h"
 #include "tests/support/temporary_folder.h"
 #include "tests/support/usage.h"
 
@@ -35,7 +36,7 @@ class SteadyState : public testing::Test {
 };
 
 TEST_F(SteadyState, OperationsAndSpawnsDoNotAllocate) {
-  run({.cores = 1}, [] {
+  test::Stepper{1, 0}.run([] {
     const auto store = kv::Store::open("shm://", {.memory = 256 * 1024 * 1024});
     const std::string value(1'000, 'v');
     std::string copy;

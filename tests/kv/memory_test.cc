@@ -97,6 +97,76 @@ TEST(Reclamation, MakesWritersWaitForAStalledCoreAndAtLastNamesIt) {
   });
 }
 
+TEST(Reclamation, WritersOfOneKeyDoNotEachWaitOutAStalledCore) {
+  test::Stepper stepper{2, 0};
+  stepper.run([&] {
+    const Store store = Store::open("shm://", kTiny);
+    on_core(1, [&] { store.get("key"); });
+    stepper.pause(1);
+    const Time start = Clock::now();
+    const auto churn = [&] {
+      for (;;) store.put("key", std::string(1'000, 'v'));
+    };
+    FiberGroup writers;
+    for (int i = 0; i < 10; ++i) {
+      writers.spawn([&] { EXPECT_THAT(churn, FailsWith(Errc::kTimedOut, "has not moved on")); });
+    }
+    writers.join();
+    EXPECT_LT(Clock::now() - start, 3s);
+    stepper.resume(1);
+  });
+}
+
+TEST(Reclamation, ReusesALargeRecordThatIsOverwrittenOnlyNowAndThen) {
+  test::Stepper{1, 0}.run([] {
+    const Store store = Store::open("shm://", {.memory = 512 * kMiB});
+    for (int i = 0; i < 300; ++i, sleep_for(10ms)) store.put("key", std::string(20 * kKiB, 'v'));
+    EXPECT_EQ(store.statistics().heap_bytes, 2 * kMiB);
+  });
+}
+
+TEST(AFullNode, LetsManyWritersShareTheFewRecordsThatAreFree) {
+  test::Stepper{1, 0}.run([] {
+    const Store store = Store::open("shm://", kTiny);
+    const std::string large(5'000, 'v');
+    fill(store, large);
+    for (int i = 0; i < 3; ++i) store.erase(std::to_string(i));
+    FiberGroup writers;
+    for (int key = 10; key < 30; ++key) {
+      writers.spawn([&, key] {
+        for (int i = 0; i < 10; ++i) EXPECT_TRUE(store.update(std::to_string(key), large));
+      });
+    }
+    writers.join();
+  });
+}
+
+TEST(AFullIndex, DoesNotRefuseTheRacerOfAnInsertThatTakesTheLastSlot) {
+  test::Stepper{1, 0}.run([] {
+    const Store store = Store::open("shm://", {.keys = 1, .sync = "optimistic"});
+    int refused = 0;
+    for (int key = 0; key < 500; ++key) {
+      int winners = 0;
+      int refusals = 0;
+      FiberGroup racers;
+      for (int delay = 0; delay < 4; ++delay) {
+        racers.spawn([&, delay] {
+          sleep_for(delay * 500ns);
+          try {
+            winners += store.insert(std::to_string(key), "value") ? 1 : 0;
+          } catch (const Error&) {
+            ++refusals;
+          }
+        });
+      }
+      racers.join();
+      ASSERT_EQ(refusals, winners == 1 ? 0 : 4) << key;
+      refused += refusals;
+    }
+    EXPECT_GT(refused, 0);
+  });
+}
+
 TEST(AFullNode, KeepsItsDataAndTakesWritesAgainAfterErases) {
   test::Stepper{1, 0}.run([] {
     const Store store = Store::open("shm://", kTiny);

@@ -149,11 +149,18 @@ TEST_F(SoftRoce, ALowLockedMemoryLimitIsNamedWithTheSizeNeeded) {
 }
 
 // The second device is at 192.0.2.2, across a link whose ends have different MTUs.
+// One host cannot connect two Soft-RoCE devices, so the MTU changes after the node has read it.
 TEST_F(SoftRoce, PeersWithDifferentMtusMoveLargeTransfers) {
-  const test::MemoryNode small{"8MiB", {"--listen", "verbs://127.0.0.1:0", "--device", "rxe1"}};
-  round_trip(small.url(), {.device = "rxe0"});
+  const auto set_mtu = [](const char* bytes) {
+    const std::vector<std::string> command{"ip", "link", "set", "dummy0", "mtu", bytes};
+    ASSERT_EQ(test::Process{command}.wait().status, 0);
+  };
   const test::MemoryNode large{"8MiB"};
-  round_trip(large.url(), {.device = "rxe1"});
+  set_mtu("1500");
+  round_trip(large.url());
+  const test::MemoryNode small{"8MiB"};
+  set_mtu("9000");
+  round_trip(small.url());
 }
 
 }  // namespace

@@ -298,5 +298,67 @@ TEST(Misuse, IsNamed) {
   });
 }
 
+/// Runs `fn` as the fiber of a group that an exception leaves, at once or after `delay`.
+void cancel_after(Duration delay, FunctionRef<void()> fn) {
+  const auto leave = [&] {
+    FiberGroup group;
+    group.spawn(fn);
+    if (delay > 0s) sleep_for(delay);
+    throw std::runtime_error{"leave"};
+  };
+  EXPECT_THAT(leave, ThrowsMessage<std::runtime_error>(StrEq("leave")));
+}
+
+TEST(Cancellation, AJoinerThatWasAlreadyCancelledWaitsForItsChild) {
+  on_one_core([] {
+    bool child_ran = false;
+    cancel_after(0s, [&] {
+      const Finally check{[&] { EXPECT_TRUE(child_ran); }};
+      spawn([&] { child_ran = true; }).join();
+    });
+  });
+}
+
+TEST(Cancellation, ReachesAFiberThatEntersTheGroupLater) {
+  on_one_core([] {
+    const Time start = Clock::now();
+    try {
+      FiberGroup group;
+      group.spawn([&] { group.spawn([] { sleep_for(1h); }); });
+      throw std::runtime_error{"leave"};
+    } catch (const std::runtime_error&) {
+      EXPECT_LT(Clock::now() - start, 1s);
+    }
+  });
+}
+
+TEST(Cancellation, ReachesWhatAFiberRunsOnOtherCores) {
+  test::Stepper{3, 0}.run([] {
+    const Time start = Clock::now();
+    cancel_after(1ms, [] { on_each_core([] { sleep_for(1h); }); });
+    EXPECT_LT(Clock::now() - start, 1s);
+  });
+}
+
+TEST(Cancellation, TheRuntimeWaitsForFibersThatStartWhileItStops) {
+  bool ended = false;
+  test::Stepper{2, 0}.run([&] {
+    spawn([&] {
+      const Finally late{[&] {
+        sleep_for(1s);
+        on_core(1, [&] {
+          spawn([&] {
+            sched::Scheduler::here().pause(1s);
+            ended = true;
+          });
+        });
+      }};
+      sleep_for(1h);
+    });
+    yield();
+  });
+  EXPECT_TRUE(ended);
+}
+
 }  // namespace
 }  // namespace pippin

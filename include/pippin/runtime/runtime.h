@@ -41,7 +41,8 @@ unsigned this_core();
 /// How many cores the calling fiber's runtime has.
 unsigned core_count();
 
-/// Runs `fn` as a fiber on `core`, parks until it returns, and rethrows what it threw.
+/// Runs `fn` as a fiber on `core`, parks until it returns, and rethrows what it threw. Cancelling
+/// the caller cancels that fiber.
 void on_core(unsigned core, FunctionRef<void()> fn);
 
 /// Runs `fn` as a fiber on every core at once, parks until all return, and rethrows the first

@@ -50,6 +50,7 @@ struct Family {
   FiberState* joiner = nullptr;
   const void* home = nullptr;
   std::exception_ptr failure;
+  bool cancelled = false;  ///< So is any fiber that enters, until the wait for them ends.
 };
 
 FiberState* spawn(const Body& body, void* source, Family* family);
