@@ -51,6 +51,10 @@ libpippin = static_library(
 install_subdir('include/pippin', install_dir: get_option('includedir'))
 pippin = declare_dependency(
   link_with: libpippin,
+  # Nothing refers to an extension, so the linker must be told to keep it.
+  link_whole: extensions.length() == 0 ? [] : static_library(
+    'extensions', extensions, include_directories: includes, dependencies: library_dependencies,
+  ),
   include_directories: includes,
   dependencies: library_dependencies,
 )
@@ -62,12 +66,7 @@ import('pkgconfig').generate(
 )
 
 subdir('apps')
-pippin_command = executable(
-  'pippin', command_sources,
-  cpp_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
-  dependencies: command_dependencies,
-  install: true,
-)
+pippin_command = executable('pippin', dependencies: commands, install: true)
 
 if get_option('tests')
   subdir('tests')

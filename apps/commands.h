@@ -7,7 +7,15 @@
 // `PIPPIN_*` variable afterwards.
 namespace pippin::apps {
 
+/// Thrown by a callback that has said all there is to say, to set the exit status.
+struct Exit {
+  int status;
+};
+
 void add_ycsb_command(CLI::App& app);
 void add_memnode_command(CLI::App& app);
+void add_bench_command(CLI::App& app);
+void add_sim_command(CLI::App& app);
+void add_check_command(CLI::App& app);
 
 }  // namespace pippin::apps

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <fstream>
+#include <map>
 
 #include <pippin/size.h>
 
@@ -36,21 +37,50 @@ std::string read_secret(const std::string& path) {
   return std::string{secret};
 }
 
-/// Adds a flag whose value is a whole number, read as decimal whatever zeros lead it.
 void add_number(CLI::App& command, const std::string& flag, const std::string& help, unsigned least,
                 unsigned most, const std::function<void(unsigned)>& set) {
-  const auto parse = [=](const std::string& text) {
-    const std::optional<unsigned> number = parse_integer<unsigned>(trim(text));
-    if (!number || *number < least || *number > most) {
-      fail(Errc::kInvalidArgument, "{}: {} is not a whole number from {} to {}", flag, quote(text),
-           least, most);
-    }
-    set(*number);
-  };
-  command.add_option_function<std::string>(flag, parse, help)->type_name("N")->group("Fabric");
+  const auto narrow = [set](std::uint64_t number) { set(static_cast<unsigned>(number)); };
+  add_number_flag(command, flag, help, {least, most}, narrow)->group("Fabric");
+}
+
+Duration parse_duration(std::string_view flag, std::string_view text) {
+  const std::map<std::string_view, double> seconds_in{{"us", 1e-6}, {"ms", 1e-3}, {"", 1},
+                                                      {"s", 1},     {"sec", 1},   {"m", 60},
+                                                      {"min", 60},  {"h", 3600}};
+  const std::string spelled = to_lower(trim(text));
+  const char* const end = spelled.data() + spelled.size();
+  double count = 0;
+  const auto unit = seconds_in.find(trim({std::from_chars(spelled.data(), end, count).ptr, end}));
+  const double seconds = unit != seconds_in.end() ? count * unit->second : 0;
+  if (seconds >= 1e-6 && seconds <= 86'400) {
+    return std::chrono::round<Duration>(std::chrono::duration<double>{seconds});
+  }
+  fail(Errc::kInvalidArgument, "{}: {} is not a time from 1us to 24h, such as 20ms, 90s or 2min",
+       flag, quote(text));
 }
 
 }  // namespace
+
+std::uint64_t parse_number(std::string_view flag, std::string_view text, Range range) {
+  const std::optional<std::uint64_t> number = parse_integer<std::uint64_t>(trim(text));
+  if (number && *number >= range.least && *number <= range.most) return *number;
+  fail(Errc::kInvalidArgument, "{}: {} is not a whole number from {} to {}", flag, quote(text),
+       range.least, range.most);
+}
+
+CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const std::string& help,
+                             Range range, const std::function<void(std::uint64_t)>& set) {
+  const auto parse = [=](const std::string& text) { set(parse_number(flag, text, range)); };
+  return command.add_option_function<std::string>(flag, parse, help)->type_name("N");
+}
+
+void add_duration_flag(CLI::App& command, const std::string& flag, Duration& duration,
+                       const std::string& help) {
+  const auto parse = [flag, &duration](const std::string& text) {
+    duration = parse_duration(flag, text);
+  };
+  command.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
+}
 
 CLI::Option* add_memory_flag(CLI::App& command, std::uint64_t& bytes, const std::string& help) {
   const auto parse = [&bytes](const std::string& text) {

@@ -1,14 +1,31 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include <CLI/App.hpp>
 
 #include <pippin/rdma/options.h>
+#include <pippin/sched/time.h>
 
 // Flags that several subcommands share. What they write to must outlive the parsing.
 namespace pippin::apps {
+
+struct Range {
+  std::uint64_t least;
+  std::uint64_t most;
+};
+
+/// Reads a whole number as decimal, whatever zeros lead it. Throws, naming `flag`.
+std::uint64_t parse_number(std::string_view flag, std::string_view text, Range range);
+
+CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const std::string& help,
+                             Range range, const std::function<void(std::uint64_t)>& set);
+
+/// Adds a flag for a time of up to a day, such as `90`, `1.5s`, `20ms` or `2min`.
+void add_duration_flag(CLI::App& command, const std::string& flag, Duration& duration,
+                       const std::string& help);
 
 /// Adds `--memory SIZE`.
 CLI::Option* add_memory_flag(CLI::App& command, std::uint64_t& bytes, const std::string& help);

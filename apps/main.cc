@@ -19,6 +19,8 @@ constexpr int kBadUsage = 2;
 
 /// Gives `--gid-index` the variable `PIPPIN_GID_INDEX`, and so on.
 void add_environment_variables(CLI::App& command) {
+  for (CLI::App* const inner : command.get_subcommands({})) add_environment_variables(*inner);
+  if (command.get_parent() == nullptr) return;
   for (CLI::Option* const option : command.get_options()) {
     if (option == command.get_help_ptr() || option->get_lnames().empty()) continue;
     std::string name = "PIPPIN_" + option->get_lnames().front();
@@ -53,10 +55,15 @@ int run_command(int argc, char** argv) {
   app.option_defaults()->take_last();  // As YCSB does.
   pippin::apps::add_ycsb_command(app);
   pippin::apps::add_memnode_command(app);
-  for (CLI::App* const command : app.get_subcommands({})) add_environment_variables(*command);
+  pippin::apps::add_bench_command(app);
+  pippin::apps::add_sim_command(app);
+  pippin::apps::add_check_command(app);
+  add_environment_variables(app);
 
   try {
     app.parse(arguments_of(argc, argv));
+  } catch (const pippin::apps::Exit& exit) {
+    return exit.status;
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {

@@ -1,6 +1,22 @@
 cli11 = dependency('CLI11')
 json = dependency('nlohmann_json')
 
+# What reads the command line; all else is in a library, for tests and peers to use too.
 command_sources = files('main.cc', 'common_flags.cc', 'memnode/command.cc')
-command_dependencies = [pippin, cli11, json]
-subdir('ycsb')
+app_sources = []
+foreach folder : ['bench', 'check', 'sim', 'ycsb']
+  subdir(folder)
+endforeach
+
+apps = declare_dependency(
+  link_with: static_library('apps', app_sources, dependencies: [pippin, json]),
+  dependencies: [pippin, cli11, json],
+)
+commands = declare_dependency(
+  link_with: static_library(
+    'commands', command_sources,
+    cpp_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
+    dependencies: apps,
+  ),
+  dependencies: apps,
+)

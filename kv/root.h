@@ -27,7 +27,11 @@ class Root {
   rdma::RemoteAddress clients_seen() const { return start_ + offsetof(Layout, clients_seen); }
   rdma::RemoteAddress next_version() const { return start_ + offsetof(Layout, next_version); }
   rdma::RemoteAddress spare_list(SizeClass size_class) const {
-    return start_ + offsetof(Layout, spare_lists) + size_class.index() * sizeof(std::uint64_t);
+    return start_ + offset_of_spare_list(size_class);
+  }
+
+  static std::size_t offset_of_spare_list(SizeClass size_class) {
+    return offsetof(Layout, spare_lists) + size_class.index() * sizeof(std::uint64_t);
   }
 
  private:

@@ -69,7 +69,7 @@ class Batch {
                                      std::size_t length) {
     Verb& verb = connection_.queue(opcode, remote, local, length);
     verb.fenced = std::exchange(fence_next_, false);
-    pending_ = true;
+    verb.opens_batch = !std::exchange(pending_, true);
     return verb;
   }
 

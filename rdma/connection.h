@@ -79,6 +79,7 @@ class Connection final : public runtime::Service {
     verb.length = static_cast<std::uint32_t>(length);
     verb.remote = remote;
     verb.local = local;
+    verb.issuer = &scheduler_.current();
     return verb;
   }
 

@@ -6,6 +6,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "rdma/shm/fabric.h"
+#include "rdma/sim/memory_node.h"
 #include "rdma/verbs/fabric.h"
 
 namespace pippin::rdma {
@@ -15,12 +16,13 @@ using namespace std::chrono_literals;
 
 struct FabricKind {
   std::string_view scheme;
-  std::unique_ptr<Fabric> (*open_fabric)(const Url&, const Options&, std::uint64_t);
+  std::shared_ptr<Fabric> (*open_fabric)(const Url&, const Options&, std::uint64_t);
   std::unique_ptr<Exporter> (*open_exporter)(runtime::Core&, const Url&, const NodeOptions&);
 };
 
 constexpr std::array kFabricKinds{
     FabricKind{"shm", shm::open_fabric, shm::open_exporter},
+    FabricKind{"sim", sim::open_fabric, nullptr},
     FabricKind{"verbs", verbs::open_fabric, verbs::open_exporter},
 };
 
@@ -54,7 +56,7 @@ Url Url::parse(std::string_view text) {
   std::string scheme = to_lower(url.substr(0, end));
   if (end == std::string_view::npos || find_kind(scheme) == nullptr) {
     fail(Errc::kInvalidArgument,
-         "{} is not the URL of a fabric; write shm://, shm://NAME or verbs://HOST:PORT",
+         "{} is not the URL of a fabric; write shm://, shm://NAME, verbs://HOST:PORT or sim://",
          quote(text));
   }
   std::string_view place = url.substr(end + kSeparator.size());
@@ -62,15 +64,24 @@ Url Url::parse(std::string_view text) {
   return {std::move(scheme), std::string{place}};
 }
 
-std::unique_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory) {
   check(options);
+  if ((url.scheme == "sim") != (runtime::Simulation::of_thread() != nullptr)) {
+    fail(Errc::kMisuse,
+         "cannot open {}: sim:// is for a runtime with Options::simulation_seed, and every other "
+         "fabric for one without",
+         quote(url.to_string()));
+  }
   return find_kind(url.scheme)->open_fabric(url, options, embedded_memory);
 }
 
 std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const NodeOptions& options) {
   check(options.fabric);
   const Url url = Url::parse(options.url);
+  if (find_kind(url.scheme)->open_exporter == nullptr) {
+    fail(Errc::kInvalidArgument, "a simulated node cannot listen; give sim:// to a client instead");
+  }
   return find_kind(url.scheme)->open_exporter(core, url, options);
 }
 

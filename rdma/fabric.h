@@ -35,7 +35,7 @@ class Fabric {
 
 /// Call on a fiber. `embedded_memory` is the size of the node if the URL makes one, or 0 for the
 /// default.
-std::unique_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory);
 
 std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const NodeOptions& options);

@@ -14,5 +14,12 @@ library_sources += files(
   'shm/fabric.cc',
   'shm/mailboxes.cc',
   'shm/transport.cc',
+  'sim/instant_link.cc',
+  'sim/link.cc',
+  'sim/memory_node.cc',
+  'sim/modelled_link.cc',
+  'sim/nic.cc',
+  'sim/settings.cc',
+  'sim/unruly_link.cc',
 )
 subdir('verbs')

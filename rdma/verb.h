@@ -40,11 +40,15 @@ inline constexpr std::size_t kOpcodes = 5;
 
 /// An entry of a send queue. Its addresses have been checked against the region.
 struct alignas(kCacheLine) Verb {
+  bool is_atomic() const { return opcode != Opcode::kRead && opcode != Opcode::kWrite; }
+
   Opcode opcode;
-  bool fenced;  ///< It may start only when every earlier READ and atomic has completed.
+  bool opens_batch;  ///< Unless it does, it is ordered behind the earlier verbs of its `issuer`.
+  bool fenced;  ///< It may start only when its batch's earlier READs and atomics have completed.
   std::uint32_t length;
   RemoteAddress remote;
   std::byte* local;  ///< What is read into or written from; for an atomic, its 8-byte result.
+  const void* issuer;
 
   std::uint64_t operand;  ///< What is swapped in, or added.
   std::uint64_t compare;

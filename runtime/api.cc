@@ -7,25 +7,48 @@
 #include "base/fail.h"
 #include "runtime/machine.h"
 #include "runtime/metrics_server.h"
+#include "runtime/simulation.h"
+#include "runtime/stop_on_signal.h"
 #include "runtime/threads.h"
 
 namespace pippin {
 
 using runtime::Core;
 
+namespace {
+
+/// Runs `main` on `runtime`, whose cores `drive` steps until it has finished.
+void run_with(runtime::Runtime& runtime, const Options& options, FunctionRef<void()> main,
+              FunctionRef<void()> drive) {
+  std::optional<runtime::MetricsServer> metrics;
+  if (!options.metrics.empty()) metrics.emplace(runtime, runtime::HostPort::parse(options.metrics));
+  runtime.launch(main);
+  {
+    std::optional<runtime::StopOnSignal> stop_on_signal;
+    if (options.stop_on_signal) stop_on_signal.emplace(runtime);
+    drive();
+  }
+  runtime.rethrow_failure();
+}
+
+}  // namespace
+
 void run(const Options& options, FunctionRef<void()> main) {
   if (Core::of_thread() != nullptr) {
     fail(Errc::kMisuse, "pippin::run was called from a fiber; use spawn or on_core there");
   }
   Options complete = options;
-  if (complete.cores == 0) complete.cores = available_cores();
+  if (complete.cores == 0) complete.cores = options.simulation_seed ? 1 : available_cores();
 
+  if (options.simulation_seed) {
+    runtime::Simulation simulation{*options.simulation_seed};
+    return run_with(simulation.add_runtime(complete), complete, main, [&] {
+      if (simulation.run()) return;
+      fail(Errc::kMisuse, "the simulation is in a deadlock: every fiber is parked for good");
+    });
+  }
   runtime::Runtime runtime{complete, sched::machine_time(), entropy()};
-  std::optional<runtime::MetricsServer> metrics;
-  if (!options.metrics.empty()) metrics.emplace(runtime, runtime::HostPort::parse(options.metrics));
-  runtime.launch(main);
-  runtime::run_on_threads(runtime, complete);
-  runtime.rethrow_failure();
+  run_with(runtime, complete, main, [&] { runtime::run_on_threads(runtime, complete); });
 }
 
 unsigned available_cores() {

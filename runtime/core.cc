@@ -54,13 +54,16 @@ bool Core::step() {
   return worked;
 }
 
+bool Core::prepare_to_sleep() {
+  const Activation activation{*this};
+  const auto agrees = [](const auto& service) { return service->prepare_to_sleep(); };
+  return !scheduler_.has_ready_fibers() && std::ranges::all_of(services_, agrees) &&
+         !scheduler_.has_ready_fibers() && !runtime_.finished();
+}
+
 void Core::sleep() {
   const Activation activation{*this};
-  poller_.sleep(scheduler_.next_deadline(), [this] {
-    const auto agrees = [](const auto& service) { return service->prepare_to_sleep(); };
-    return std::ranges::all_of(services_, agrees) && !scheduler_.has_ready_fibers() &&
-           !runtime_.finished();
-  });
+  poller_.sleep(scheduler_.next_deadline(), [this] { return prepare_to_sleep(); });
 }
 
 void Core::stop(Service& service) {

@@ -40,6 +40,9 @@ class Core {
   /// One turn of the loop: runs ready fibers, then polls. Returns whether there was any work.
   bool step();
 
+  /// Returns whether the core has nothing to do until it is woken, or its next deadline.
+  bool prepare_to_sleep();
+
   /// Blocks the thread until there may be work again.
   void sleep();
 

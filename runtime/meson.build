@@ -9,5 +9,7 @@ library_sources += files(
   'metrics_server.cc',
   'poller.cc',
   'runtime.cc',
+  'simulation.cc',
+  'stop_on_signal.cc',
   'threads.cc',
 )

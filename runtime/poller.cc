@@ -68,6 +68,7 @@ void Poller::sleep(Time deadline, FunctionRef<bool()> may_sleep) {
 }
 
 void Poller::wake() {
+  if (on_wake_) return on_wake_();
   if (sleeping_.exchange(false)) ::eventfd_write(alarm_.get(), 1);
 }
 

@@ -56,6 +56,9 @@ class Poller {
   /// Ends a present or imminent sleep. Any thread may call it, after publishing its work.
   void wake();
 
+  /// For a core that has no thread of its own: `wake` calls this instead.
+  void redirect_wakes(std::function<void()> on_wake) { on_wake_ = std::move(on_wake); }
+
  private:
   bool poll_now(Time now);
   bool ask_kernel(Duration timeout);
@@ -66,6 +69,7 @@ class Poller {
   Time next_poll_ = sched::kNever;
   FileDescriptor alarm_;  // Opened by the first sleep, so that a stepped core needs none.
   alignas(kCacheLine) std::atomic<bool> sleeping_ = false;
+  std::function<void()> on_wake_;
 };
 
 }  // namespace pippin::runtime

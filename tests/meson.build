@@ -12,7 +12,13 @@ test_support = declare_dependency(
   dependencies: [pippin, gtest],
 )
 
+# Linked twice, it would be registered twice.
+ticket_lock = files('../kv/extensions/ticket_lock.cc')
+if ticket_lock[0] in extensions
+  ticket_lock = []
+endif
+
 # Each is a program named NAME_tests in its folder of the build.
-foreach folder : ['base', 'sched', 'runtime', 'rdma', 'kv', 'apps']
+foreach folder : ['base', 'sched', 'runtime', 'rdma', 'kv', 'apps', 'models']
   subdir(folder)
 endforeach

@@ -8,17 +8,25 @@
 
 #include <pippin/error.h>
 
+#include "apps/check/formats.h"
 #include "apps/ycsb/driver.h"
 #include "apps/ycsb/progress.h"
+#include "apps/ycsb/recorder.h"
 #include "apps/ycsb/sizing.h"
 #include "apps/ycsb/store_database.h"
 #include "apps/ycsb/team.h"
+#include "apps/ycsb/text.h"
 
 namespace pippin::ycsb {
 namespace {
 
 Options runtime_options(const Workload& workload, const Setup& setup) {
   Options options = setup.runtime;
+  if (setup.is_simulated()) {
+    options.simulation_seed = workload.seed;
+    // As in CIDER's evaluation, and the same on any machine.
+    if (options.cores == 0) options.cores = std::min((workload.clients + 3) / 4, 128U);
+  }
   options.cores =
       std::min(options.cores != 0 ? options.cores : available_cores(), workload.clients);
   options.first_cpu = setup.process.index * options.cores;
@@ -29,12 +37,16 @@ Options runtime_options(const Workload& workload, const Setup& setup) {
 kv::Store open_store(const Workload& workload, const Records& records, const Setup& setup) {
   const Footprint footprint = footprint_of(workload, records);
   kv::Options options = setup.store;
-  if (setup.fabric == kEmbedded) {
-    options.keys = footprint.keys;
+  if (setup.is_embedded()) {
+    // A simulated core writes far less in a round of reclamation than a real one.
+    const unsigned cores = setup.is_simulated() ? core_count() / 8 + 1 : core_count();
+    const std::size_t stamp = setup.history.empty() ? 0 : Recorder::kStampSize;
     if (options.memory == 0) {
       options.memory = kv::Store::memory_for(footprint.records, footprint.key_size,
-                                             footprint.value_size, core_count());
+                                             footprint.value_size + stamp, cores);
     }
+    // An index of numbers needs a place for those that are skipped too.
+    options.keys = footprint.keys + workload.record_count - workload.insert_count;
   } else {
     // This store outlives the command. Other commands may load the rest of the records, later runs
     // may insert more, and teams keep a few keys of their own.
@@ -69,44 +81,97 @@ std::unique_ptr<Result> merge_with_team(const Result& own, Team& team) {
 }
 
 std::unique_ptr<Result> perform(Stage stage, const Workload& workload, const Setup& setup,
-                                const StoreDatabase& database, Team& team) {
+                                const StoreDatabase& database, Recorder* recorder, Team& team) {
   Driver driver{workload, database.records, stage, setup.process};
   team.line_up();
 
   Progress progress{driver, stage,
                     setup.status ? std::optional{workload.status_interval} : std::nullopt};
   const kv::Statistics before = database.store.statistics();
-  const std::unique_ptr<Result> result = driver.run(database, [&] {
+  const auto watch = [&] {
     team.check();
     progress.update();
-  });
+  };
+  const std::unique_ptr<Result> result =
+      recorder != nullptr ? driver.run(*recorder, watch) : driver.run(database, watch);
   result->store = database.store.statistics();
   for (const auto& [name, member] : kStoreCounters) result->store.*member -= before.*member;
   progress.finish(*result);
   return merge_with_team(*result, team);
 }
 
+/// An index of numbers takes the records' own, and has no place for the keys of a team.
+void adapt_to_index(const kv::Description& store, const Setup& setup, Workload& workload) {
+  if (!store.integer_keys) return;
+  if (setup.process.count != 1) refuse("--process cannot be used with --index {}", store.index);
+  workload.hashed_keys = false;
+  workload.zero_padding = 1;
+}
+
+Measurement measure(Workload& workload, const Setup& setup,
+                    std::vector<check::History>& histories) {
+  const Records records{workload.fields};
+  const StoreDatabase database{open_store(workload, records, setup), records};
+  Measurement measurement{.store = database.store.description(), .result = nullptr};
+  adapt_to_index(measurement.store, setup, workload);
+  std::optional<Recorder> recorder;
+  if (!setup.history.empty()) {
+    recorder.emplace(database, setup.is_simulated() ? 0 : fresh_seed(),
+                     std::uint64_t{setup.process.index} * core_count(), histories);
+  }
+
+  Team team{database.store, setup.process, setup.process_timeout};
+  const auto perform_stage = [&](Stage stage) {
+    measurement.stage = stage;
+    measurement.result =
+        perform(stage, workload, setup, database, recorder ? &*recorder : nullptr, team);
+  };
+  try {
+    team.agree_on(describe_shared_settings(workload) +
+                  (recorder ? "history=true\n" : "history=false\n"));
+    if (workload.stages != Stages::kRun) perform_stage(Stage::kLoad);
+    if (workload.stages != Stages::kLoad) perform_stage(Stage::kRun);
+  } catch (const std::exception& failure) {
+    team.resign(failure.what());
+    throw;
+  }
+  return measurement;
+}
+
+check::History merge(std::vector<check::History> of_core, const Setup& setup) {
+  using Start = check::History::Start;
+  check::History all{.start = setup.is_embedded() ? Start::kAbsent : Start::kUnknown};
+  for (check::History& history : of_core) {
+    for (; !history.calls.empty(); history.calls.pop_front())
+      all.calls.push_back(std::move(history.calls.front()));
+  }
+  return all;
+}
+
 }  // namespace
 
-Measurement run_benchmark(const Workload& workload, const Setup& setup) {
-  const Records records{workload.fields};
-  Measurement measurement;
-  run(runtime_options(workload, setup), [&] {
-    const StoreDatabase database{open_store(workload, records, setup), records};
-    measurement.store = database.store.description();
-    Team team{database.store, setup.process, setup.process_timeout};
-    try {
-      team.agree_on(describe_shared_settings(workload));
-      if (workload.stages == Stages::kLoadAndRun) {
-        perform(Stage::kLoad, workload, setup, database, team);
-      }
-      measurement.stage = workload.stages == Stages::kLoad ? Stage::kLoad : Stage::kRun;
-      measurement.result = perform(measurement.stage, workload, setup, database, team);
-    } catch (const std::exception& failure) {
-      team.resign(failure.what());
-      throw;
+Measurement run_benchmark(Workload workload, const Setup& setup) {
+  if (setup.is_simulated() && workload.seed == 0) workload.seed = 1;
+  std::optional<check::HistoryFile> file;
+  if (!setup.history.empty()) {
+    if (workload.insert_count + workload.operation_count > check::History::kMaxCalls) {
+      refuse("a history is limited to {} calls; lower recordcount or operationcount",
+             check::History::kMaxCalls);
     }
-  });
+    file.emplace(setup.history);
+  }
+
+  Measurement measurement;
+  std::vector<check::History> histories;
+  std::exception_ptr failure;
+  try {
+    run(runtime_options(workload, setup),
+        [&] { measurement = measure(workload, setup, histories); });
+  } catch (const Error&) {
+    failure = std::current_exception();  // That is when a history matters most.
+  }
+  if (file) file->write(merge(std::move(histories), setup));
+  if (failure) std::rethrow_exception(failure);
   return measurement;
 }
 

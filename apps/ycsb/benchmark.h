@@ -14,17 +14,22 @@
 
 namespace pippin::ycsb {
 
-/// The URL of a memory node that lives and dies with this process.
 inline constexpr std::string_view kEmbedded = "shm://";
 
 /// Where and how a workload is run.
 struct Setup {
+  bool is_simulated() const { return fabric.starts_with("sim://"); }
+
+  /// Whether the memory node lives and dies with this process.
+  bool is_embedded() const { return fabric == kEmbedded || is_simulated(); }
+
   std::string fabric{kEmbedded};
   Options runtime{};    ///< `cores` is an upper limit.
   kv::Options store{};  ///< `keys`, and `memory` if it is 0, are taken from the workload.
   Share process{};
   std::chrono::seconds process_timeout{30};
   bool status = false;
+  std::string history{};  ///< The file to record calls in, if any.
 };
 
 struct Measurement {
@@ -34,6 +39,6 @@ struct Measurement {
 };
 
 /// Starts a runtime, and performs the workload's stages on the store.
-Measurement run_benchmark(const Workload& workload, const Setup& setup);
+Measurement run_benchmark(Workload workload, const Setup& setup);
 
 }  // namespace pippin::ycsb

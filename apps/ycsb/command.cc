@@ -21,6 +21,7 @@ struct Arguments {
   Setup setup;
   std::optional<std::string> threads;
   std::optional<std::string> target;
+  std::optional<std::string> seed;
   std::optional<std::string> process;
   unsigned process_timeout_s = Setup{}.process_timeout.count();
   std::string phase;
@@ -55,19 +56,20 @@ Setup setup_of(const Arguments& arguments, Stages stages) {
 
   const std::string url = to_lower(trim(setup.fabric));
   if (url == kEmbedded || url == std::string{kEmbedded} + '/') setup.fabric = kEmbedded;
+  if (url.starts_with("sim://")) setup.fabric = url;
 
   constexpr std::string_view kRemedy = "start `pippin memnode`, and give its URL as --fabric";
-  if (setup.fabric != kEmbedded) {
+  if (!setup.is_embedded()) {
     if (setup.store.memory != 0) warn("ignoring --memory: a separate memory node has its own size");
     setup.store.memory = 0;
   } else if (arguments.process) {
     refuse("--process needs a memory node that the processes share; {}", kRemedy);
   } else if (stages == Stages::kRun) {
     warn(fmt::format("nothing is loaded, because {} is a new store; leave out the phase, or {}",
-                     kEmbedded, kRemedy));
+                     escape(setup.fabric), kRemedy));
   } else if (stages == Stages::kLoad) {
-    warn(fmt::format("the records on {} end with this process; to keep them, {}", kEmbedded,
-                     kRemedy));
+    warn(fmt::format("the records on {} end with this process; to keep them, {}",
+                     escape(setup.fabric), kRemedy));
   }
   return setup;
 }
@@ -76,6 +78,7 @@ void execute(const Arguments& arguments) {
   Properties properties = read_properties(arguments.flags);
   if (arguments.threads) properties.set("threadcount", *arguments.threads, "-threads");
   if (arguments.target) properties.set("target", *arguments.target, "-target");
+  if (arguments.seed) properties.set("seed", *arguments.seed, "--seed");
   const Workload workload = read_workload(properties, stages_of(arguments));
 
   const auto [store, stage, result] = run_benchmark(workload, setup_of(arguments, workload.stages));
@@ -97,18 +100,23 @@ void add_own_flags(CLI::App& command, Arguments& arguments) {
   command.add_flag("-t", arguments.transact, "The same as --phase run");
 
   command
-      .add_option("--fabric", setup.fabric, "shm:// (embedded), shm://NAME or verbs://HOST:PORT")
+      .add_option("--fabric", setup.fabric,
+                  "shm:// (embedded), shm://NAME, verbs://HOST:PORT or sim://")
       ->type_name("URL")
       ->capture_default_str();
-  command.add_option("--index", setup.store.index, "The kind of index")->capture_default_str();
+  command.add_option("--index", setup.store.index, "hash or array")->capture_default_str();
   command
       .add_option("--sync", setup.store.sync,
-                  "auto, cider or optimistic; add +combine, or +backoff to optimistic")
+                  "auto, cider, mcs, spin or optimistic, with options such as +combine")
       ->type_name("POLICY")
       ->capture_default_str();
   apps::add_memory_flag(command, setup.store.memory,
                         "The size of the embedded memory node (default: from the workload)");
   apps::add_metrics_flag(command, setup.runtime.metrics);
+  command.add_option("--seed", arguments.seed, "Fixes the requests; on sim://, the whole run")
+      ->type_name("N");
+  command.add_option("--history", setup.history, "Record every call, for pippin check")
+      ->type_name("FILE");
 
   command
       .add_option("--process", arguments.process,

@@ -6,6 +6,7 @@
 
 #include <pippin/kv/store.h>
 
+#include "apps/ycsb/key_names.h"
 #include "apps/ycsb/records.h"
 #include "apps/ycsb/result.h"
 
@@ -16,18 +17,28 @@ struct StoreDatabase {
   kv::Store store;
   const Records& records;
 
-  bool read(std::string_view key, std::string& value) const { return store.get(key, value); }
+  /// How much of a key's start to leave out, where the index takes only numbers.
+  std::size_t dropped = store.description().integer_keys ? kKeyPrefix.size() : 0;
 
-  void insert(std::string_view key, std::string_view value) const { store.put(key, value); }
+  std::string_view stored(std::string_view key) const {
+    key.remove_prefix(dropped);
+    return key;
+  }
+
+  bool read(std::string_view key, std::string& value) const {
+    return store.get(stored(key), value);
+  }
+
+  void insert(std::string_view key, std::string_view value) const { store.put(stored(key), value); }
 
   bool update(std::string_view key, std::string_view value) const {
-    return store.update(key, value);
+    return store.update(stored(key), value);
   }
 
   Outcome update_field(std::string_view key, const FieldUpdate& update) const {
     bool found = false;
     const bool changed =
-        store.modify(key, [&](std::optional<std::string_view> old, std::string& next) {
+        store.modify(stored(key), [&](std::optional<std::string_view> old, std::string& next) {
           found = old.has_value();
           return old && records.apply(update, *old, next);
         });

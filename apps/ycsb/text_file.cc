@@ -31,19 +31,21 @@ std::string from_utf16(std::string bytes, std::string_view name) {
 
 }  // namespace
 
-std::string read_text_file(const std::string& path) {
-  std::string bytes(kMaxFileSize + 1, '\0');
+std::string read_text_file(const std::string& path, std::size_t limit) {
+  constexpr std::size_t kPiece = std::size_t{64} * 1024;
   std::ifstream file{path, std::ios::binary};
-  file.read(bytes.data(), std::ssize(bytes));
+  std::string bytes;
+  while (file && bytes.size() <= limit) {
+    const std::size_t size = bytes.size();
+    bytes.resize(size + kPiece);
+    file.read(&bytes[size], kPiece);
+    bytes.resize(size + static_cast<std::size_t>(file.gcount()));
+  }
   if (!file.is_open() || file.bad()) {
     const std::string reason = std::generic_category().message(errno);
     refuse("cannot read {}: {}", escape(path), reason);
   }
-  bytes.resize(file.gcount());
-  if (bytes.size() > kMaxFileSize) {
-    refuse("{} is past the limit of {} for a file of settings", escape(path),
-           format_size(kMaxFileSize));
-  }
+  if (bytes.size() > limit) refuse("{} is past the limit of {}", escape(path), format_size(limit));
   return decode_text(std::move(bytes), path);
 }
 

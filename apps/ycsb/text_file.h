@@ -6,10 +6,11 @@
 
 namespace pippin::ycsb {
 
+/// Of a file of settings.
 inline constexpr std::size_t kMaxFileSize = std::size_t{1024} * 1024;
 
 /// The text of a file or a pipe, decoded by `decode_text`.
-std::string read_text_file(const std::string& path);
+std::string read_text_file(const std::string& path, std::size_t limit = kMaxFileSize);
 
 /// Drops a byte order mark, converting to UTF-8 if it marks UTF-16. Refuses what is not text,
 /// calling it `name`.

@@ -57,7 +57,7 @@ Heap::Allocation Heap::allocate(SizeClass size_class) {
                           now - started < reclaim_timeout_;
       if (reclaimed_count_ >= *awaited && now >= grace_ends && !outrun) break;
     }
-    check_for_laggard();
+    if (scheduler_.now() - started >= kGrace / 2) check_for_laggard();  // It may just have woken.
   }
   found_full_at_ = scheduler_.now();
   fail(Errc::kFull,
@@ -105,18 +105,21 @@ bool Heap::take_spares(SizeClass size_class) {
 bool Heap::take_block(SizeClass size_class) {
   // A large record gets a block of its own, lest most of a shared one be left over.
   const bool is_large = size_class.bytes() > block_size_ / 8;
-  const rdma::NodeReply reply =
-      connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate,
-                       .size = is_large ? size_class.bytes() : block_size_,
-                       .least = size_class.bytes()});
-  if (reply.found == 0) return false;
-  block_bytes_ += reply.extent.size;
+  const rdma::Extent block = ask_for_block(is_large ? size_class.bytes() : block_size_, size_class);
+  if (!block.start) return false;
   if (is_large) {
-    allocator_.put({reply.extent.start, size_class});
+    allocator_.put({block.start, size_class});
   } else {
-    allocator_.carve_from(reply.extent);
+    allocator_.carve_from(block);
   }
   return true;
+}
+
+rdma::Extent Heap::ask_for_block(std::uint64_t size, SizeClass least) {
+  const rdma::NodeReply reply = connection_.ask(
+      {.kind = rdma::NodeRequest::Kind::kAllocate, .size = size, .least = least.bytes()});
+  block_bytes_ += reply.extent.size;
+  return reply.extent;
 }
 
 }  // namespace pippin::kv

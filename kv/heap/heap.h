@@ -100,6 +100,7 @@ class Heap {
   bool restock(SizeClass size_class);
   bool take_spares(SizeClass size_class);
   bool take_block(SizeClass size_class);
+  rdma::Extent ask_for_block(std::uint64_t size, SizeClass least);
   std::uint64_t retired_count() const { return reclaimed_count_ + retired_.size(); }
 
   // For the keeper, in keeper.cc.
@@ -108,6 +109,7 @@ class Heap {
   void reclaim();
   void share_unused();
   void share(SizeClass size_class, std::size_t count);
+  Chunk take_full_manifest();
   void hand_everything_over();
 
   std::uint64_t retired_bytes_ = 0;

@@ -97,6 +97,7 @@ void Heap::reclaim() {
     reclaimed_count_ = held[-1].count;
     seals_.erase(seals_.begin(), held);
     laggard_.clear();
+    next_inquiry_ = {};  // Another may hold up the next seal.
     awaiting_keeper_.wake_all();
   }
 
@@ -128,8 +129,7 @@ void Heap::share(SizeClass size_class, std::size_t count) {
 
     Chunk manifest;
     if (SpareLists::capacity_of(size_class) < std::min(count - 1, per_manifest)) {
-      manifest = stopping_ ? allocator_.take(SpareLists::kFullManifest)
-                           : restock_and_allocate(SpareLists::kFullManifest).chunk;
+      manifest = take_full_manifest();
     }
     if (!manifest) {  // One of the chunks lists the others.
       // A taker must wait an epoch for the manifest itself, so one alone is better kept.
@@ -143,6 +143,15 @@ void Heap::share(SizeClass size_class, std::size_t count) {
     count -= chunks.size();
     spares_.push(size_class, manifest, chunks);
   }
+}
+
+Chunk Heap::take_full_manifest() {
+  constexpr SizeClass kClass = SpareLists::kFullManifest;
+  if (!stopping_) return restock_and_allocate(kClass).chunk;
+  // A closing client must not be left with more than it had.
+  if (const Chunk own = allocator_.take(kClass)) return own;
+  const rdma::Extent block = ask_for_block(kClass.bytes(), kClass);
+  return block.start ? Chunk{block.start, kClass} : Chunk{};
 }
 
 void Heap::hand_everything_over() {

@@ -1,6 +1,7 @@
 #include "kv/heap/spare_lists.h"
 
 #include "base/fail.h"
+#include "kv/backoff.h"
 #include "rdma/batch.h"
 
 namespace pippin::kv {
@@ -36,8 +37,12 @@ void SpareLists::push(SizeClass size_class, Chunk manifest, std::span<const Chun
 }
 
 Chunk SpareLists::pop(SizeClass size_class, Allocator& allocator) {
+  // Cores that start work together all come here at once.
+  constexpr unsigned kMostDoublings = 8;
   const rdma::RemoteAddress top = root_.spare_list(size_class);
-  for (Chunk manifest{rdma::read_word(connection_, top)}; manifest;) {
+  for (unsigned failures = 0;; back_off(connection_.core(), ++failures, kMostDoublings)) {
+    const Chunk manifest{rdma::read_word(connection_, top)};
+    if (!manifest) return {};
     const std::size_t capacity = capacity_of(manifest.size_class());
     const MutableBytes image = incoming_.prepare(sizeof(Header) + capacity * sizeof(Chunk));
     rdma::read(connection_, manifest.address(), image);
@@ -45,17 +50,13 @@ Chunk SpareLists::pop(SizeClass size_class, Allocator& allocator) {
     if (header.count > capacity) {
       fail(Errc::kCorrupt, "a list of free memory is damaged; restart the memory node");
     }
-    const Chunk found{rdma::compare_and_swap(connection_, top, manifest.bits(), header.next)};
-    if (found.bits() != manifest.bits()) {
-      manifest = found;
+    if (rdma::compare_and_swap(connection_, top, manifest.bits(), header.next) != manifest.bits())
       continue;
-    }
     for (std::size_t i = 0; i < header.count; ++i) {
       allocator.put(load<Chunk>(&image[sizeof header + i * sizeof(Chunk)]));
     }
     return manifest;
   }
-  return {};
 }
 
 std::optional<SizeClass> SpareLists::first_larger_than(SizeClass size_class) {

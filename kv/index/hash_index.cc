@@ -5,9 +5,6 @@
 namespace pippin::kv {
 namespace {
 
-constexpr std::uint64_t kDefaultKeys = 10'000'000;
-constexpr std::uint64_t kMostKeys = std::uint64_t{1} << 40;
-
 // Of a group's 21 slots. Some key first finds both its windows full at about 19.
 constexpr std::uint64_t kKeysPerGroup = 16;
 constexpr std::uint64_t kSpareGroups = 16;
@@ -132,9 +129,7 @@ class HashIndex final : public Index {
 }  // namespace
 
 std::uint64_t hash_index_size(std::uint64_t keys) {
-  if (keys > kMostKeys) {
-    fail(Errc::kInvalidArgument, "an index cannot hold {} keys; the limit is {}", keys, kMostKeys);
-  }
+  check_key_count(keys);
   return (divide_up(keys, kKeysPerGroup) + kSpareGroups) * Buckets::kGroupSize;
 }
 

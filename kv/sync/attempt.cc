@@ -6,7 +6,14 @@ using Action = WriteBatch::Plan::Action;
 
 Attempt::Outcome Attempt::run() {
   if (pin_ && pin_->is_stale(place_.heap)) let_go();
-  if (knowledge_ == Knowledge::kWinnersWord) read_winner();
+  if (knowledge_ == Knowledge::kWinnersWord) {
+    const bool word_is_enough = part_needed() == Part::kKey && place_.index.dedicates_slots();
+    if (word_is_enough && probe_.word.is_committed()) {
+      knowledge_ = Knowledge::kPresent;
+    } else {
+      read_winner();
+    }
+  }
   for (;; let_go()) {
     if (knowledge_ == Knowledge::kNothing) look_up();
     const bool present = knowledge_ == Knowledge::kPresent;
@@ -43,6 +50,38 @@ void Attempt::read_winner() {
   knowledge_ = same_key ? Knowledge::kPresent : Knowledge::kNothing;
 }
 
+/// The winner came after the sealed members began. If it did not look at what it replaced, their
+/// writes take effect just before it, where no reader can see them.
+bool Attempt::is_absorbed_by_winner() {
+  read_winner();
+  absorbed_ = knowledge_ == Knowledge::kPresent && probe_.record.header().is_blind_overwrite();
+  if (!absorbed_) return false;
+  ++place_.counters.absorbed;
+  batch_.answer_overwritten();
+  return true;
+}
+
+bool Attempt::watch(rdma::RemoteAddress slot) {
+  batch_.seal();
+  if (!batch_.sealed_are_blind()) return false;
+  runtime::Core& core = place_.connection.core();
+  const Time asked = core.now();
+  const SlotWord first{rdma::read_word(place_.connection, slot)};
+
+  // Waits of different lengths let the first watcher's write absorb the others. Longer ones would
+  // save a little more at the NIC, and add to the tail of latency.
+  constexpr Duration kLongestWait = std::chrono::microseconds{50};
+  const Duration most = std::min((core.now() - asked) * 3 / 2, kLongestWait);
+  core.scheduler().pause(Duration{core.random().below(static_cast<std::uint64_t>(most.count()))});
+
+  pin_.emplace(place_.heap);
+  probe_.slot = slot;
+  probe_.word = SlotWord{rdma::read_word(place_.connection, slot)};
+  if (probe_.word != first) return is_absorbed_by_winner();
+  knowledge_ = Knowledge::kWinnersWord;
+  return false;
+}
+
 /// Returns false if it had to wait for memory, after which nothing that was read holds.
 [[gnu::always_inline]] inline bool Attempt::prepare_draft(const WriteBatch::Plan& plan) {
   const bool blind = knowledge_ == Knowledge::kPresent && batch_.leader().is_blind();
@@ -72,17 +111,13 @@ Attempt::Outcome Attempt::link() {
 
 [[gnu::always_inline]] inline Attempt::Outcome Attempt::replace(bool erase) {
   const SlotWord old = probe_.word;
-  rdma::Batch verbs{place_.connection};
-  if (!erase) draft_.write(verbs);
-  try {
-    probe_.word = commit(verbs, probe_.slot, old,
-                         erase ? SlotWord{} : SlotWord{old.fingerprint(), draft_.chunk()});
-  } catch (const Error&) {
-    draft_.release();  // The slot may point to it.
-    throw;
+  if (erase) {
+    rdma::Batch verbs{place_.connection};
+    probe_.word = commit(verbs, probe_.slot, old, {});
+  } else {
+    probe_.word = commit_draft(place_.connection, probe_.slot, old, draft_);
   }
   if (probe_.word == old) [[likely]] {
-    if (!erase) draft_.release();
     place_.heap.retire(old.chunk());
     batch_.answer_applied();
     return !erase && draft_is_blind_ ? Outcome::kOverwritten : Outcome::kAnswered;
@@ -90,16 +125,8 @@ Attempt::Outcome Attempt::link() {
 
   const Outcome lost = lose();
   knowledge_ = Knowledge::kWinnersWord;
-  if (place_.absorbs && batch_.sealed_are_blind()) {
-    // The winner came between our read and our CAS, and did not look at what it replaced. So our
-    // writes take effect just before it, where no reader can see them.
-    read_winner();
-    if (knowledge_ == Knowledge::kPresent && probe_.record.header().is_blind_overwrite()) {
-      ++place_.counters.absorbed;
-      batch_.answer_overwritten();
-      return Outcome::kOverwritten;
-    }
-  }
+  if (place_.absorbs && batch_.sealed_are_blind() && is_absorbed_by_winner())
+    return Outcome::kOverwritten;
   batch_.seal_applied();
   return lost;
 }

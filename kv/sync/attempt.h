@@ -41,6 +41,25 @@ class Attempt {
   /// One try. Parks.
   Outcome run();
 
+  /// Reads `slot` twice, about a round trip apart. If a blind overwrite of the key came between, a
+  /// blind batch is absorbed without having written, and this returns true. Otherwise the next try
+  /// goes on from what was read. Call before any try; any slot of the index will do. Parks.
+  bool watch(rdma::RemoteAddress slot);
+
+  /// The key's slot, if the batch was absorbed there.
+  rdma::RemoteAddress absorbed_at() const {
+    return absorbed_ ? probe_.slot : rdma::RemoteAddress{};
+  }
+
+  /// Tries until the leader is answered, and lets go. Under a lock one try is the rule, but others
+  /// may have timed out, or have another policy.
+  Outcome finish() {
+    Outcome outcome = Outcome::kLost;
+    while (outcome == Outcome::kLost) outcome = run();
+    let_go();
+    return outcome;
+  }
+
   /// Forgets what was read, so that waiting does not hold up reclamation. Call before any wait.
   void let_go() {
     pin_.reset();
@@ -58,6 +77,7 @@ class Attempt {
   Part part_needed() const;
   void look_up();
   void read_winner();
+  bool is_absorbed_by_winner();
   bool prepare_draft(const WriteBatch::Plan& plan);
   Outcome link();
   Outcome replace(bool erase);
@@ -70,6 +90,7 @@ class Attempt {
   unsigned losses_ = 0;
   const Write* draft_author_ = nullptr;
   bool draft_is_blind_ = false;
+  bool absorbed_ = false;
   Probe probe_;
   Draft draft_;
 };

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "kv/root.h"
 #include "rdma/batch.h"
 
 namespace pippin::kv {
@@ -24,12 +23,16 @@ KeyQueues::KeyQueues(rdma::Connection& connection, Statistics& counters, Duratio
     : connection_{connection},
       counters_{counters},
       timeout_{timeout},
-      tails_{open_area(connection, "kv/queues",
-                       std::min(std::bit_floor(connection.membership().region_size / 256), kMiB))} {
+      tails_{connection, "kv/queues"} {
   connection.messenger().listen([this](Bytes bytes) { deliver(bytes); });
 }
 
 KeyQueues::~KeyQueues() { connection_.messenger().listen(nullptr); }
+
+void KeyQueues::report(runtime::Metrics& metrics) const {
+  metrics.latencies({"pippin_store_lock_wait_seconds", "Time that writers waited in a queue."},
+                    waits_);
+}
 
 void KeyQueues::send(const Message& message) {
   connection_.messenger().send(message.to.client,
@@ -59,10 +62,10 @@ void KeyQueues::deliver(Bytes bytes) {
 KeyQueues::Place::Place(KeyQueues& queues, const Key& key)
     : queues_{queues},
       key_{key.text},
-      tail_{queues.tails_.start +
-            scale_to(key.hash, queues.tails_.size / sizeof(Ticket)) * sizeof(Ticket)},
+      tail_{queues.tails_.lock_of(key)},
       ticket_{queues.connection_.membership().client, ++queues.last_number_} {
   queues.places_like(ticket_).push_back(*this);  // A successor may write before the swap returns.
+  ++queues.counters_.queued;
   std::uint64_t previous = 0;
   rdma::Batch batch{queues.connection_};
   batch.masked_swap(tail_, {.swap = word_of(ticket_)}, previous);
@@ -73,6 +76,14 @@ KeyQueues::Place::Place(KeyQueues& queues, const Key& key)
 }
 
 KeyQueues::Place::Turn KeyQueues::Place::wait(bool blind) {
+  const Time start = queues_.connection_.scheduler().now();
+  const Turn turn = wait_for_turn(blind);
+  const Duration waited = queues_.connection_.scheduler().now() - start;
+  queues_.waits_.record(static_cast<std::uint64_t>(waited.count()));
+  return turn;
+}
+
+KeyQueues::Place::Turn KeyQueues::Place::wait_for_turn(bool blind) {
   if (!predecessor_) return Turn::kWrite;
   await([this] { return granted_ || coordinator_ || result_; });
   if (coordinator_ || !blind) return Turn::kWrite;

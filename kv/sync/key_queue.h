@@ -7,7 +7,9 @@
 
 #include "base/intrusive_list.h"
 #include "kv/key.h"
+#include "kv/sync/lock_table.h"
 #include "rdma/connection.h"
+#include "runtime/metrics.h"
 
 namespace pippin::kv {
 
@@ -74,6 +76,7 @@ class KeyQueues {
    private:
     friend KeyQueues;
 
+    Turn wait_for_turn(bool blind);
     void coordinate();
     void report_to_coordinator();
     void pass_on();
@@ -102,6 +105,8 @@ class KeyQueues {
   KeyQueues& operator=(const KeyQueues&) = delete;
   ~KeyQueues();
 
+  void report(runtime::Metrics& metrics) const;
+
  private:
   IntrusiveList<Place>& places_like(Ticket ticket) {
     return places_[ticket.number % places_.size()];
@@ -112,9 +117,10 @@ class KeyQueues {
   rdma::Connection& connection_;
   Statistics& counters_;
   Duration timeout_;
-  rdma::Extent tails_;
+  LockTable tails_;
   std::uint32_t last_number_ = 0;
   std::array<IntrusiveList<Place>, 1024> places_;
+  Histogram waits_;
 };
 
 }  // namespace pippin::kv

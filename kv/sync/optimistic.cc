@@ -1,3 +1,4 @@
+#include "kv/backoff.h"
 #include "kv/sync/policy.h"
 
 namespace pippin::kv {
@@ -9,21 +10,15 @@ class Optimistic final : public Policy {
   Optimistic(runtime::Core& core, bool backoff) : core_{core}, backoff_{backoff} {}
 
   void write(Attempt& attempt) override {
+    constexpr unsigned kMostDoublings = 10;
     while (attempt.run() == Attempt::Outcome::kLost) {
-      if (backoff_) back_off(attempt);
+      if (!backoff_) continue;
+      attempt.let_go();
+      back_off(core_, attempt.losses(), kMostDoublings);
     }
   }
 
  private:
-  /// Waits a random time, up to a bound that starts near a round trip and doubles with each loss.
-  void back_off(Attempt& attempt) {
-    constexpr std::uint64_t kFirstBoundNs = 2'000;
-    constexpr unsigned kMostDoublings = 10;
-    attempt.let_go();
-    const std::uint64_t bound = kFirstBoundNs << std::min(attempt.losses() - 1, kMostDoublings);
-    core_.scheduler().pause(Duration{core_.random().below(bound)});
-  }
-
   runtime::Core& core_;
   bool backoff_;
 };
@@ -32,7 +27,7 @@ class Optimistic final : public Policy {
 
 std::unique_ptr<Policy> open_optimistic(const Workplace& place, const PolicyChoice& choice,
                                         const Options& /*options*/) {
-  return std::make_unique<Optimistic>(place.connection.core(), choice.backoff);
+  return std::make_unique<Optimistic>(place.connection.core(), choice.has_own_option);
 }
 
 }  // namespace pippin::kv

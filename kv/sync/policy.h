@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "kv/registry.h"
 #include "kv/sync/attempt.h"
 #include "runtime/metrics.h"
 
@@ -32,10 +33,26 @@ struct PolicyChoice {
   Open open = nullptr;
   bool combine = false;
   bool absorb = false;
-  bool backoff = false;
+  bool has_own_option = false;
 };
 
+struct PolicyKind {
+  static std::vector<PolicyKind> built_in();
+
+  std::string_view name;
+  PolicyChoice::Open open = nullptr;
+
+  /// What may follow a `+` beside `combine` and `absorb`, if anything.
+  std::string_view own_option{};
+
+  bool combines_and_absorbs = false;
+};
+
+using Policies = Registry<PolicyKind>;
+
 std::unique_ptr<Policy> open_optimistic(const Workplace&, const PolicyChoice&, const Options&);
+std::unique_ptr<Policy> open_spin(const Workplace&, const PolicyChoice&, const Options&);
+std::unique_ptr<Policy> open_mcs(const Workplace&, const PolicyChoice&, const Options&);
 std::unique_ptr<Policy> open_cider(const Workplace&, const PolicyChoice&, const Options&);
 
 }  // namespace pippin::kv

@@ -134,7 +134,7 @@ class NamedFabric final : public Fabric {
 
 }  // namespace
 
-std::unique_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory) {
   if (!url.place.empty()) return std::make_unique<NamedFabric>(url, options);
   return make_embedded_node(embedded_memory != 0 ? embedded_memory : default_region_size(),

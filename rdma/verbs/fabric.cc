@@ -56,7 +56,7 @@ class DeviceFabric final : public Fabric {
 
 }  // namespace
 
-std::unique_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t /*embedded_memory*/) {
   return std::make_unique<DeviceFabric>(url, place_of(url), options);
 }

@@ -5,7 +5,7 @@
 // RDMA devices, through libibverbs and librdmacm.
 namespace pippin::rdma::verbs {
 
-std::unique_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory);
 
 std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,

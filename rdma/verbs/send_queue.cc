@@ -44,10 +44,12 @@ SendQueue::SendQueue(runtime::Core& core, const Domain& domain, const RemoteRegi
 void SendQueue::try_atomics(RemoteAddress word) {
   const auto execute = [&](Opcode opcode, std::uint64_t& local, std::uint64_t operand = 0) {
     const Verb verb{.opcode = opcode,
+                    .opens_batch = true,
                     .fenced = false,
                     .length = sizeof local,
                     .remote = word,
                     .local = mutable_bytes_of(local).data(),
+                    .issuer = nullptr,
                     .operand = operand,
                     .compare = AtomicsTrial::kWritten,
                     .compare_mask = 0,

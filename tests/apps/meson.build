@@ -5,4 +5,6 @@ apps_tests = executable(
 )
 test('apps', apps_tests, depends: [visits, pippin_command], timeout: 300)
 
+subdir('check')
+subdir('sim')
 subdir('ycsb')

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "rdma/fabric.h"
+#include "rdma/sim/settings.h"
 
 using pippin::runtime::HostPort;
 
@@ -11,6 +12,9 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const std::string_view text{data, size};
   std::optional<HostPort> address;
   try {
+    if (const std::size_t mark = text.find('?'); mark != std::string_view::npos) {
+      pippin::rdma::sim::Settings::parse(text.substr(mark + 1));
+    }
     const bool is_url = text.find("://") != std::string_view::npos;
     address = HostPort::parse(is_url ? pippin::rdma::Url::parse(text).place : std::string{text});
   } catch (const pippin::Error& error) {

@@ -1,8 +1,8 @@
 # tools/test --full builds these with clang, and runs each for a while.
-foreach name : ['address', 'control', 'size', 'workload']
+foreach name : ['address', 'control', 'history', 'size', 'workload']
   executable(
     name + '_fuzzer', name + '_fuzzer.cc',
-    dependencies: ycsb,
+    dependencies: apps,
     cpp_args: '-fsanitize=fuzzer',
     link_args: '-fsanitize=fuzzer',
   )

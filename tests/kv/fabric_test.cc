@@ -59,7 +59,7 @@ class Rival {
   test::Process process_;
 };
 
-class PolicyOnFabric : public testing::TestWithParam<const char*> {};
+class PolicyOnFabric : public testing::TestWithParam<std::string> {};
 
 TEST_P(PolicyOnFabric, LosesNoIncrementAndLetsOneInsertWin) {
   const test::MemoryNode node;
@@ -79,7 +79,8 @@ TEST_P(PolicyOnFabric, LosesNoIncrementAndLetsOneInsertWin) {
   });
 }
 
-INSTANTIATE_TEST_SUITE_P(Policies, PolicyOnFabric, test::every_policy(), test::name_of_policy);
+INSTANTIATE_TEST_SUITE_P(Policies, PolicyOnFabric, test::every_policy(/*with_options=*/false),
+                         test::name_of_policy);
 
 TEST(StoreOnFabric, KeepsValuesOfEverySizeForTheNextClient) {
   const test::MemoryNode node;

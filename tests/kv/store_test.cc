@@ -106,7 +106,7 @@ TEST(Stores, RefuseBadOptionsByName) {
     };
     refuses({.index = "btree"}, Errc::kInvalidArgument, "choose from: hash");
     refuses({.sync = "cider+backoff"}, Errc::kInvalidArgument, "+backoff to optimistic");
-    refuses({.sync = ""}, Errc::kInvalidArgument, "auto, cider, optimistic");
+    refuses({.sync = ""}, Errc::kInvalidArgument, "optimistic, spin, mcs, cider, auto");
     refuses({.queue_timeout = 0ms}, Errc::kInvalidArgument, "time-out");
     refuses({.memory = 1'000}, Errc::kInvalidArgument, "from 1 MiB");
     refuses({.memory = 60'000 * kGiB}, Errc::kInvalidArgument, "does not fit");

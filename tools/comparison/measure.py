@@ -9,7 +9,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "compare"
-DEADLINE_SECONDS = 900
 
 Command = list[str]
 Report = dict[str, float]
@@ -19,14 +18,14 @@ class MeasurementError(Exception):
     pass
 
 
-def run(command: Command) -> tuple[str, str]:
+def run(command: Command, deadline_seconds: int = 900) -> tuple[str, str]:
     """Returns standard output and standard error."""
     with subprocess.Popen(command, cwd=ROOT, text=True, stdin=subprocess.DEVNULL,
                           stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         try:
-            out, err = process.communicate(timeout=DEADLINE_SECONDS)
+            out, err = process.communicate(timeout=deadline_seconds)
         except subprocess.TimeoutExpired:
-            out, err = "", f"it did not end in {DEADLINE_SECONDS} seconds"
+            out, err = "", f"it did not end in {deadline_seconds} seconds"
         finally:
             stop(process)
     if process.returncode != 0 or not out:

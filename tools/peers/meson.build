@@ -1,4 +1,4 @@
-executable('cuckoo_ycsb', 'cuckoo_ycsb.cc', dependencies: ycsb)
+executable('cuckoo_ycsb', 'cuckoo_ycsb.cc', dependencies: apps)
 executable(
   'fibers', 'fibers.cc',
   dependencies: [pippin, dependency('boost', modules: ['fiber', 'context'], static: true)],

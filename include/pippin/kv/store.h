@@ -26,11 +26,11 @@ struct Options {
   /// million, or as many as a quarter of the node can index.
   std::uint64_t keys = 0;
 
-  /// The kind of index: `hash`.
+  /// The kind of index: `hash`, or `array`, whose keys are "0", "1" and so on, below `keys`.
   std::string index = "hash";
 
-  /// How writers to one key take turns: `auto`, `cider` or `optimistic`, each with `+combine`, and
-  /// `optimistic` with `+backoff`. Clients with different policies may share a store.
+  /// How writers to one key take turns: `auto`, `cider`, `mcs`, `spin` or `optimistic`, with
+  /// options such as `+combine`. Clients with different policies may share a store.
   std::string sync = "auto";
 
   /// How long a writer waits in a key's queue before it goes on without.
@@ -49,8 +49,9 @@ struct Description {
   std::string sync;
   bool simulated = false;
   bool native_masked_cas = false;
-  std::uint64_t keys = 0;    ///< How many keys the index was sized for.
-  std::uint64_t memory = 0;  ///< The size of the memory node.
+  bool integer_keys = false;  ///< Whether the index takes only decimal numbers as keys.
+  std::uint64_t keys = 0;     ///< How many keys the index was sized for.
+  std::uint64_t memory = 0;   ///< The size of the memory node.
 };
 
 /// What this process has done with a store since opening it.
@@ -58,11 +59,11 @@ struct Statistics {
   std::uint64_t verbs = 0;
   std::uint64_t doorbells = 0;
   std::uint64_t messages = 0;           ///< Sent from core to core by the queue.
-  std::uint64_t cas_failures = 0;       ///< Commits that lost a race.
+  std::uint64_t cas_failures = 0;       ///< Commits, and tries at a spin lock, that lost a race.
   std::uint64_t combined_locally = 0;   ///< Writes made by another fiber of their core.
   std::uint64_t combined_globally = 0;  ///< Writes dropped for a later one in their queue.
   std::uint64_t absorbed = 0;           ///< Writes dropped for the one that they lost to.
-  std::uint64_t queued = 0;             ///< Times that a writer joined a queue.
+  std::uint64_t queued = 0;             ///< Times that a writer joined a queue, or took a lock.
   std::uint64_t queue_timeouts = 0;
   std::uint64_t heap_bytes = 0;  ///< Taken from the memory node for records.
 };
@@ -76,8 +77,8 @@ class Store {
   /// returns false to leave the key as it is.
   using Edit = FunctionRef<bool(std::optional<std::string_view> old, std::string& next)>;
 
-  /// Opens the store at `shm://` (a new, embedded memory node), `shm://NAME` or
-  /// `verbs://HOST:PORT`, creating it if the memory node has none.
+  /// Opens the store at `shm://` (a new, embedded memory node), `shm://NAME`,
+  /// `verbs://HOST:PORT` or, in a simulation, `sim://`, creating it if the memory node has none.
   static Store open(std::string_view url, const Options& options = {});
 
   // Moving copies, so that no handle is ever empty.

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <string>
 
 #include <pippin/function_ref.h>
@@ -26,6 +28,10 @@ struct Options {
 
   /// Whether SIGINT and SIGTERM stop the runtime, making `run` throw `Errc::kInterrupted`.
   bool stop_on_signal = false;
+
+  /// With a seed, all cores run in the calling thread on virtual time, the same way every time, and
+  /// their stores are at `sim://`. `cores` then defaults to 1.
+  std::optional<std::uint64_t> simulation_seed{};
 };
 
 /// Starts the cores, runs `main` as a fiber on core 0, and stops when it returns: fibers that are

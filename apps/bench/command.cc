@@ -1,0 +1,156 @@
+#include <unistd.h>
+
+#include <iostream>
+#include <map>
+#include <memory>
+
+#include <CLI/App.hpp>
+
+#include "apps/bench/cider_suite.h"
+#include "apps/bench/results.h"
+#include "apps/commands.h"
+#include "apps/common_flags.h"
+#include "apps/ycsb/text.h"
+#include "kv/sync/policy.h"
+#include "runtime/machine.h"
+
+namespace pippin::bench {
+namespace {
+
+struct Arguments {
+  std::string fabric = "sim://";
+  Site site;
+  Selection selection;
+  bool json = false;
+};
+
+/// The paper's 60 million, or as many millions as fit in half the machine.
+std::uint64_t default_keys(const Site& site) {
+  constexpr std::uint64_t kMillion = 1'000'000;
+  if (!site.is_simulated()) return 10 * kMillion;
+  const std::uint64_t room = runtime::memory_limit().bytes / 2;
+  std::uint64_t keys = 60 * kMillion;
+  while (keys > kMillion && memory_for(site, {"", keys, 8}) > room) keys -= kMillion;
+  return keys;
+}
+
+std::vector<Row> plan(const Selection& selection) {
+  std::vector<Row> rows;
+  for (const std::string_view experiment : kCiderExperiments) {
+    const auto& chosen = selection.experiments;
+    if (!chosen.empty() && std::ranges::find(chosen, experiment) == chosen.end()) continue;
+    for (const Point& point : points_of(experiment, selection)) rows.push_back({experiment, point});
+  }
+  return rows;
+}
+
+/// Loads each set of data once, and measures each point once, whichever experiments share them.
+void measure_rows(const Site& site, std::vector<Row>& rows) {
+  std::map<Data, std::vector<Point>> by_data;
+  std::size_t total = 0;
+  for (const Row& row : rows) {
+    std::vector<Point>& points = by_data[row.point.data];
+    if (std::ranges::find(points, row.point) != points.end()) continue;
+    points.push_back(row.point);
+    ++total;
+  }
+  // The most keys come first, since they size the index of a node that outlives its data.
+  std::vector<std::pair<Data, std::vector<Point>>> groups{by_data.begin(), by_data.end()};
+  std::ranges::stable_sort(groups, std::greater{},
+                           [](const auto& group) { return group.first.keys; });
+
+  const bool on_terminal = ::isatty(STDERR_FILENO) == 1;
+  std::size_t done = 0;
+  for (const auto& [data, points] : groups) {
+    std::cerr << fmt::format(
+        "{} of {} points done; loading {} keys with {}-byte values into the {} index\n", done,
+        total, data.keys, data.value_size, data.index);
+    measure_points(site, data, points, [&](const Point& point, const Figures& figures) {
+      for (Row& row : rows) {
+        if (row.point == point) row.figures = figures;
+      }
+      ++done;
+      if (on_terminal) std::cerr << fmt::format("{} of {} points done\r", done, total);
+    });
+  }
+}
+
+void execute(Arguments arguments) {
+  Site& site = arguments.site;
+  Selection& selection = arguments.selection;
+  site.url = rdma::Url::parse(arguments.fabric);
+  selection.can_lower_masked_cas = site.is_simulated();
+  if (selection.keys == 0) selection.keys = default_keys(site);
+
+  std::vector<Row> rows = plan(selection);
+  const auto print = [&] {
+    std::cout << (arguments.json ? format_json(site, rows) : format_tables(site, rows));
+  };
+  try {
+    measure_rows(site, rows);
+  } catch (const Error&) {
+    if (std::ranges::any_of(rows, [](const Row& row) { return row.figures.has_value(); })) print();
+    throw;
+  }
+  print();
+}
+
+std::string experiment_named(std::string_view text) {
+  std::string name = to_lower(trim(text));
+  if (std::ranges::find(kCiderExperiments, name) != kCiderExperiments.end()) return name;
+  fail(Errc::kInvalidArgument, "there is no experiment {}; choose from {}", quote(text),
+       ycsb::list(kCiderExperiments));
+}
+
+template <class T, class Parse>
+void add_list(CLI::App& command, const std::string& flag, const std::string& help,
+              std::vector<T>& items, Parse parse) {
+  const auto set = [&items, parse](const std::string& text) {
+    for (const std::string_view item : split(text, ',')) items.emplace_back(parse(item));
+  };
+  command.add_option_function<std::string>(flag, set, help)->type_name("LIST");
+}
+
+void add_flags(CLI::App& command, Arguments& arguments) {
+  Site& site = arguments.site;
+  Selection& selection = arguments.selection;
+  command.add_option("--fabric", arguments.fabric, "Where to run")
+      ->type_name("URL")
+      ->capture_default_str();
+  add_list(command, "--only", "Some of " + ycsb::list(kCiderExperiments), selection.experiments,
+           experiment_named);
+  add_list(command, "--index", "These indexes, in place of each experiment's own",
+           selection.indexes,
+           [](std::string_view name) { return kv::IndexKind::named(name).name; });
+  add_list(command, "--sync", "These policies, likewise", selection.policies,
+           [](std::string_view name) { return kv::PolicyChoice::parse(name).name; });
+  add_list(command, "--clients", "These numbers of clients, likewise", selection.clients,
+           [](std::string_view text) {
+             return apps::parse_number("--clients", text, {1, 1'000'000});
+           });
+  apps::add_number_flag(command, "--keys", "How many keys (60,000,000 simulated, else 10,000,000)",
+                        {1, 100'000'000'000}, [&](std::uint64_t keys) { selection.keys = keys; });
+  apps::add_number_flag(command, "--cores", "The most cores to use (128 simulated, else all)",
+                        {1, 1024},
+                        [&](std::uint64_t cores) { site.cores = static_cast<unsigned>(cores); });
+  apps::add_number_flag(command, "--seed", "Fixes the requests; on sim://, the whole run (1)",
+                        {0, UINT64_MAX}, [&](std::uint64_t seed) { site.seed = seed; });
+  apps::add_duration_flag(command, "--window", site.window,
+                          "How long to measure each point (about 10ms simulated, else 400ms)");
+  command.add_flag("--json", arguments.json, "Report as one JSON object, which tools/plot draws");
+  apps::add_metrics_flag(command, site.metrics);
+  apps::add_fabric_flags(command, site.fabric);
+}
+
+}  // namespace
+}  // namespace pippin::bench
+
+void pippin::apps::add_bench_command(CLI::App& app) {
+  const auto arguments = std::make_shared<bench::Arguments>();
+  CLI::App& suites =
+      *app.add_subcommand("bench", "Run a suite of benchmarks")->require_subcommand(1);
+  CLI::App& command =
+      *suites.add_subcommand("cider", "CIDER's evaluation, for every policy and index");
+  bench::add_flags(command, *arguments);
+  command.callback([arguments] { bench::execute(*arguments); });
+}

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <string>
+
+#include <pippin/kv/store.h>
+
+namespace pippin::bench {
+
+/// What is loaded into a store.
+struct Data {
+  std::string index;
+  std::uint64_t keys = 0;
+  std::size_t value_size = 0;
+
+  auto operator<=>(const Data&) const = default;
+};
+
+/// One measurement to make: clients that read and update one key after another.
+struct Point {
+  Data data;
+  std::string sync;
+  unsigned clients = 0;
+  unsigned write_percent = 0;
+  double skew = 0;  ///< Of a true Zipf distribution; 0 for uniform keys.
+  bool lowers_masked_cas = false;
+
+  bool operator==(const Point&) const = default;
+};
+
+struct Figures {
+  unsigned cores = 0;
+  bool native_masked_cas = false;
+  std::uint64_t operations = 0;
+  double seconds = 0;
+  double p50_us = 0;
+  double p99_us = 0;
+  kv::Statistics store;  ///< In the time measured.
+};
+
+}  // namespace pippin::bench

@@ -1,0 +1,60 @@
+#include <iostream>
+#include <memory>
+
+#include <CLI/App.hpp>
+
+#include "apps/check/checker.h"
+#include "apps/check/formats.h"
+#include "apps/commands.h"
+#include "apps/common_flags.h"
+#include "apps/ycsb/text_file.h"
+
+namespace pippin::check {
+namespace {
+
+constexpr std::size_t kLargestFile = std::size_t{6} << 30;
+
+struct Arguments {
+  std::vector<std::string> files;
+  Duration time_limit = std::chrono::minutes{1};
+};
+
+History read_files(const std::vector<std::string>& files) {
+  std::optional<History> all;
+  for (const std::string& file : files) {
+    History history = parse_history(ycsb::read_text_file(file, kLargestFile), file);
+    if (!all) {
+      all = std::move(history);
+      continue;
+    }
+    if (history.start != all->start) all->start = History::Start::kUnknown;
+    for (Call& call : history.calls) add_call(*all, std::move(call), file);
+  }
+  return std::move(all).value_or(History{});
+}
+
+void execute(const Arguments& arguments) {
+  const History history = read_files(arguments.files);
+  const Finding finding = examine(history, Deadline::clock::now() + arguments.time_limit);
+  std::cout << describe(finding, history);
+  if (finding.verdict == Verdict::kNotLinearizable) throw apps::Exit{1};
+  if (finding.verdict == Verdict::kUndecided) throw apps::Exit{3};
+}
+
+}  // namespace
+}  // namespace pippin::check
+
+void pippin::apps::add_check_command(CLI::App& app) {
+  const auto arguments = std::make_shared<check::Arguments>();
+  CLI::App& command = *app.add_subcommand("check", "Tell whether a history is linearizable");
+  command.footer("Exit status: 0 linearizable, 1 not, 2 unreadable, 3 undecided.");
+  command
+      .add_option("HISTORY", arguments->files,
+                  "From pippin ycsb --history, one for each process of a run; or from Jepsen")
+      ->type_name("FILE")
+      ->take_all()
+      ->required();
+  add_duration_flag(command, "--time-limit", arguments->time_limit,
+                    "How long to search before saying undecided (60s)");
+  command.callback([arguments] { check::execute(*arguments); });
+}

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <string>
+#include <vector>
+
+#include <pippin/kv/store.h>
+
+#include "kv/sync/write.h"
+#include "rdma/sim/settings.h"
+
+namespace pippin::sim {
+
+enum class Fault : std::uint8_t { kDelay, kLoss, kPause, kBreak, kCrash, kFull };
+inline constexpr std::array<std::string_view, 6> kFaultNames{"delay", "loss",  "pause",
+                                                             "break", "crash", "full"};
+
+/// What the user has fixed. The seed chooses the rest.
+struct Constraints {
+  std::string index{};
+  std::string sync{};
+  std::bitset<kFaultNames.size()> faults = std::bitset<kFaultNames.size()>{}.set();
+};
+
+/// Something that befalls a client.
+struct Mishap {
+  /// When it starts counting the client's verbs and messages.
+  enum class Cue : std::uint8_t { kAnyTime, kWaiter, kHolder, kCoordinator, kExecutor };
+
+  Fault fault{};  ///< `kPause`, `kBreak` or `kCrash`.
+  Cue cue{};
+  std::uint64_t occasion = 0;  ///< How many cues pass first.
+  std::uint64_t steps = 0;
+  Duration length{};  ///< Of the pause; or how long verbs in flight may still land.
+};
+
+/// All that sets one trial apart from another.
+struct Scenario {
+  struct ComputeNode {
+    unsigned cores = 0;
+    unsigned fibers_per_core = 0;
+    std::size_t memory_node = 0;
+    kv::Options options;
+  };
+
+  /// What the keys have in common, where the index lets them be chosen.
+  enum class Kinship : std::uint8_t { kNone, kQueue, kBucketAndFingerprint };
+
+  static Scenario of(std::uint64_t seed, const Constraints& constraints);
+
+  std::string describe() const;
+
+  std::size_t memory_nodes = 1;
+  rdma::sim::Settings network;
+  std::optional<std::uint64_t> free_memory;  ///< What is left on each node, if it is nearly full.
+  std::vector<ComputeNode> compute_nodes;
+  std::vector<Mishap> mishaps;
+
+  unsigned keys = 0;
+  Kinship kinship{};
+  std::array<unsigned, kv::kOperations> weights{};
+  unsigned calls_per_fiber = 0;
+  std::size_t longest_padding = 0;  ///< Of a value.
+  Duration longest_rest{};          ///< Before one call in eight.
+};
+
+}  // namespace pippin::sim

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace pippin::sim {
+
+/// How often trials reached each rare path. It may be copied as bytes.
+struct Tally {
+  enum Event : std::uint8_t {
+    kSeeds,
+    kCalls,
+    kVerbs,
+    kLostCas,
+    kCombinedLocally,
+    kCombinedGlobally,
+    kAbsorbed,
+    kQueueTimeouts,
+    kReusedRecords,
+    kRefusedWrites,
+    kUnknownOutcomes,
+    kPauses,
+    kBrokenConnections,
+    kCrashes,  // Followed by one for each further `Mishap::Cue`.
+    kCrashedWaiters,
+    kCrashedHolders,
+    kCrashedCoordinators,
+    kCrashedExecutors,
+    kEvents,
+  };
+
+  static constexpr std::array<std::string_view, kEvents> kNames{"seeds",
+                                                                "calls",
+                                                                "verbs",
+                                                                "lost_cas",
+                                                                "combined_locally",
+                                                                "combined_globally",
+                                                                "absorbed",
+                                                                "queue_timeouts",
+                                                                "reused_records",
+                                                                "refused_writes",
+                                                                "unknown_outcomes",
+                                                                "pauses",
+                                                                "broken_connections",
+                                                                "crashes",
+                                                                "crashed_waiters",
+                                                                "crashed_holders",
+                                                                "crashed_coordinators",
+                                                                "crashed_executors"};
+
+  Tally& operator+=(const Tally& other) {
+    for (std::size_t event = 0; event < kEvents; ++event) counts[event] += other.counts[event];
+    return *this;
+  }
+
+  std::array<std::uint64_t, kEvents> counts{};
+};
+
+}  // namespace pippin::sim

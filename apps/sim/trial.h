@@ -1,0 +1,20 @@
+#pragma once
+
+#include "apps/check/history.h"
+#include "apps/sim/scenario.h"
+#include "apps/sim/tally.h"
+
+namespace pippin::sim {
+
+struct Report {
+  std::string failure;  ///< In whole lines. Empty if all is well.
+  std::string story;    ///< The scenario, and the mishaps that came about.
+  check::History history;
+  Tally tally;
+};
+
+/// Plays the seed's scenario. Then, with no more faults, a new client must be able to use every
+/// key, the history must be linearizable, and all memory must be accounted for.
+Report run_trial(std::uint64_t seed, const Constraints& constraints);
+
+}  // namespace pippin::sim

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include "base/random.h"
+#include "kv/key.h"
+#include "kv/root.h"
+
+namespace pippin::kv {
+
+/// A fixed table of locks on the memory node, which keys share by their hash. Each starts as zeros.
+class LockTable {
+ public:
+  /// Parks.
+  LockTable(rdma::Connection& connection, std::string_view area, std::size_t words_per_lock = 1)
+      : area_{open_area(connection, area,
+                        std::min(std::bit_floor(connection.membership().region_size / 256), kMiB))},
+        lock_size_{words_per_lock * sizeof(std::uint64_t)} {}
+
+  rdma::RemoteAddress lock_of(const Key& key) const {
+    return area_.start + scale_to(key.hash, area_.size / lock_size_) * lock_size_;
+  }
+
+ private:
+  rdma::Extent area_;
+  std::size_t lock_size_;
+};
+
+}  // namespace pippin::kv

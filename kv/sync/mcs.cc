@@ -1,0 +1,33 @@
+#include "kv/sync/key_queue.h"
+#include "kv/sync/policy.h"
+
+namespace pippin::kv {
+namespace {
+
+/// ShiftLock's queue for writers: the lock goes from client to client, and each writes for itself.
+class Mcs final : public Policy {
+ public:
+  Mcs(const Workplace& place, Duration timeout)
+      : queues_{place.connection, place.counters, timeout} {}
+
+  void write(Attempt& attempt) override {
+    if (attempt.batch().leader().operation == Operation::kInsert) return void(attempt.finish());
+    KeyQueues::Place place{queues_, attempt.batch().key()};
+    place.wait(/*blind=*/false);
+    attempt.finish();
+  }
+
+  void report(runtime::Metrics& metrics) const override { queues_.report(metrics); }
+
+ private:
+  KeyQueues queues_;
+};
+
+}  // namespace
+
+std::unique_ptr<Policy> open_mcs(const Workplace& place, const PolicyChoice& /*choice*/,
+                                 const Options& options) {
+  return std::make_unique<Mcs>(place, options.queue_timeout);
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,75 @@
+#include "kv/backoff.h"
+#include "kv/sync/lock_table.h"
+#include "kv/sync/policy.h"
+
+namespace pippin::kv {
+namespace {
+
+/// Takes a CAS lock, backing off between tries.
+class Spin final : public Policy {
+ public:
+  Spin(const Workplace& place, Duration timeout)
+      : connection_{place.connection},
+        counters_{place.counters},
+        locks_{place.connection, "kv/spin-locks"},
+        timeout_{timeout} {}
+
+  void write(Attempt& attempt) override {
+    if (attempt.batch().leader().operation == Operation::kInsert) return void(attempt.finish());
+    const Hold hold{*this, locks_.lock_of(attempt.batch().key())};
+    attempt.finish();
+  }
+
+ private:
+  /// One that times out goes on without the lock, and still frees it: its holder may be dead.
+  class Hold {
+   public:
+    Hold(Spin& spin, rdma::RemoteAddress lock) : connection_{spin.connection_}, lock_{lock} {
+      constexpr unsigned kMostDoublings = 8;
+      runtime::Core& core = connection_.core();
+      const Time deadline = sched::after(core.now(), spin.timeout_);
+      ++spin.counters_.queued;
+      for (unsigned failures = 1; rdma::compare_and_swap(connection_, lock, 0, 1) != 0;
+           ++failures) {
+        ++spin.counters_.cas_failures;
+        if (core.now() >= deadline) {
+          ++spin.counters_.queue_timeouts;
+          return;
+        }
+        back_off(core, failures, kMostDoublings);
+      }
+    }
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+
+    // A WRITE does not stand in line behind the rivals' atomics.
+    ~Hold() {
+      const std::uint64_t free = 0;
+      try {
+        rdma::Batch batch{connection_};
+        batch.write(lock_, bytes_of(free));
+        batch.wait();
+      } catch (const Error&) {
+        // The connection is lost, which does not undo the write. The others will time out.
+      }
+    }
+
+   private:
+    rdma::Connection& connection_;
+    rdma::RemoteAddress lock_;
+  };
+
+  rdma::Connection& connection_;
+  Statistics& counters_;
+  LockTable locks_;
+  Duration timeout_;
+};
+
+}  // namespace
+
+std::unique_ptr<Policy> open_spin(const Workplace& place, const PolicyChoice& /*choice*/,
+                                  const Options& options) {
+  return std::make_unique<Spin>(place, options.queue_timeout);
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,77 @@
+#include "rdma/sim/link.h"
+
+#include <algorithm>
+
+#include "rdma/shm/execute.h"
+#include "rdma/sim/memory_node.h"
+
+namespace pippin::rdma::sim {
+
+Link::Link(MemoryNode& node, runtime::Core& core, const Membership& membership)
+    : node_{node},
+      core_{core},
+      processor_{node.simulation().processor_of(core)},
+      membership_{membership},
+      fence_{node.simulation(), [this] {
+               fenced_ = true;
+               node_.ledger().leave(membership_.client);
+             }} {}
+
+runtime::Simulation& Link::simulation() const { return node_.simulation(); }
+
+void Link::cut(Duration lingering) {
+  if (cut_) return;
+  end(lingering);
+  for (Observer* const observer : node_.observers()) observer->on_lost(*this);
+}
+
+void Link::end(Duration lingering) {
+  if (std::exchange(cut_, true)) return;
+  fence_.ring_by(simulation().now() + lingering);
+  processor_.wake_by(simulation().now());
+}
+
+std::size_t Link::reap() {
+  const Time now = simulation().now();
+  std::size_t count = 0;
+  for (; !completions_.empty() && completions_.front() <= now; ++count) completions_.pop_front();
+  return count;
+}
+
+bool Link::receive(FunctionRef<void(Bytes)> deliver) {
+  bool any = false;
+  for (; !cut_ && !inbox_.empty() && inbox_.begin()->first <= simulation().now(); any = true) {
+    const auto letter = inbox_.extract(inbox_.begin());
+    const Bytes message{letter.mapped().bytes.data(), letter.mapped().size};
+    deliver(message);
+    for (Observer* const observer : node_.observers()) observer->on_received(*this, message);
+  }
+  return any;
+}
+
+void Link::prepare_to_sleep() {
+  if (!completions_.empty()) processor_.wake_by(completions_.front());
+  if (!inbox_.empty()) processor_.wake_by(inbox_.begin()->first);
+}
+
+void Link::take_effect(const Verb& verb) {
+  if (fenced_) return;
+  shm::execute(node_.region().data(), {&verb, 1});
+  for (Observer* const observer : node_.observers()) observer->on_effect(*this, verb);
+}
+
+void Link::complete_at(Time time) {
+  completions_.push_back(time);
+  processor_.wake_by(completions_.front());
+}
+
+void Link::dispatch(ClientId to, Bytes message, Time arrival) {
+  if (Link* const receiver = node_.link_at(to.index); receiver != nullptr && !receiver->cut_) {
+    Letter& letter = receiver->inbox_.emplace(arrival, Letter{message.size()})->second;
+    std::ranges::copy(message, letter.bytes.begin());
+    receiver->processor_.wake_by(arrival);
+  }
+  for (Observer* const observer : node_.observers()) observer->on_sent(*this, message);
+}
+
+}  // namespace pippin::rdma::sim

@@ -1,0 +1,101 @@
+#include "rdma/sim/memory_node.h"
+
+#include "base/fail.h"
+#include "rdma/sim/links.h"
+
+namespace pippin::rdma::sim {
+namespace {
+
+/// A client's end of its link.
+class SimulatedTransport final : public Transport, Node {
+ public:
+  SimulatedTransport(MemoryNode& node, std::shared_ptr<Link> link)
+      : node_{node},
+        link_{std::move(link)},
+        traits_{.native_masked_swap = node.settings().native_masked_swap, .simulated = true} {}
+  ~SimulatedTransport() override { link_->close(); }
+
+  Traits traits() const override { return traits_; }
+  Node& node() override { return *this; }
+  void submit(Doorbell verbs) override { link_->submit(verbs); }
+  std::size_t reap() override { return link_->reap(); }
+  void register_memory(MutableBytes /*memory*/) override {}
+  bool send(ClientId to, Bytes message) override {
+    return link_->is_cut() || link_->send(to, message);
+  }
+  bool receive(FunctionRef<void(Bytes)> deliver) override { return link_->receive(deliver); }
+  void abort() noexcept override { link_->close(); }
+
+  bool prepare_to_sleep() noexcept override {
+    link_->prepare_to_sleep();
+    return !link_->is_cut();
+  }
+
+ private:
+  const Membership& membership() const override { return link_->membership(); }
+
+  NodeReply ask(const NodeRequest& request) override {
+    link_->core().scheduler().pause(link_->request_delay());
+    check();
+    const NodeReply reply = node_.ledger().answer(membership().client, request);
+    for (Observer* const observer : node_.observers()) observer->on_request(*link_, request, reply);
+    return reply;
+  }
+
+  void check() const override {
+    if (link_->is_cut()) fail(Errc::kConnectionLost, "the simulation has cut the connection");
+  }
+
+  void leave() noexcept override { link_->close(); }
+
+  MemoryNode& node_;
+  std::shared_ptr<Link> link_;
+  Traits traits_;
+};
+
+Mapping map_region(std::uint64_t size) {
+  check_region_size(size);
+  return size < 8 * kHugePage ? Mapping::of_small_pages(size) : Mapping::of_huge_pages(size);
+}
+
+}  // namespace
+
+MemoryNode::MemoryNode(runtime::Simulation& simulation, std::uint64_t size,
+                       const Settings& settings)
+    : simulation_{simulation},
+      settings_{settings},
+      region_{map_region(size)},
+      ledger_{simulation.random().next(), size, settings.max_clients} {}
+
+Nic& MemoryNode::nic() { return nic_ ? *nic_ : nic_.emplace(settings_.nic); }
+
+std::unique_ptr<Transport> MemoryNode::connect(runtime::Core& core) {
+  using enum Settings::Network;
+  const auto make_link = settings_.network == kModelled ? make_modelled_link
+                         : settings_.network == kUnruly ? make_unruly_link
+                                                        : make_instant_link;
+  const Membership membership = ledger_.join(Name{fmt::format("simulated core {}", core.index())});
+  const std::size_t index = membership.client.index;
+  links_.resize(std::max(links_.size(), index + 1));
+  links_[index] = make_link(*this, core, membership);
+  return std::make_unique<SimulatedTransport>(*this, links_[index]);
+}
+
+std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& /*options*/,
+                                    std::uint64_t memory) {
+  runtime::Simulation& simulation = *runtime::Simulation::of_thread();
+  const std::size_t mark = url.place.find('?');
+  const std::string name = url.place.substr(0, mark);
+  const Settings settings =
+      Settings::parse(mark == std::string::npos ? "" : url.place.substr(mark + 1));
+  const auto make = [&] {
+    return std::make_shared<MemoryNode>(simulation, memory != 0 ? memory : default_region_size(),
+                                        settings);
+  };
+  if (name.empty()) return make();
+  std::shared_ptr<void>& named = simulation.equipment("sim://" + name);
+  if (!named) named = make();
+  return std::static_pointer_cast<MemoryNode>(named);
+}
+
+}  // namespace pippin::rdma::sim

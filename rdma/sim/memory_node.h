@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/mapping.h"
+#include "rdma/fabric.h"
+#include "rdma/node/ledger.h"
+#include "rdma/sim/link.h"
+#include "rdma/sim/settings.h"
+
+namespace pippin::rdma::sim {
+
+/// Is told what happens at a memory node, just afterwards. It must not park.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  virtual void on_request(Link& /*asker*/, const NodeRequest&, const NodeReply&) {}
+
+  /// A verb, or a piece of one. Its `local` holds what was read, written or found.
+  virtual void on_effect(Link& /*sender*/, const Verb&) {}
+
+  virtual void on_sent(Link& /*sender*/, Bytes /*message*/) {}
+  virtual void on_received(Link& /*receiver*/, Bytes /*message*/) {}
+
+  /// A client's link was cut, by another than the client.
+  virtual void on_lost(Link& /*client*/) {}
+};
+
+/// A memory node of a simulation, with its network. Any of the simulation's cores may connect.
+class MemoryNode final : public Fabric {
+ public:
+  MemoryNode(runtime::Simulation& simulation, std::uint64_t size, const Settings& settings);
+
+  std::unique_ptr<Transport> connect(runtime::Core& core) override;
+
+  /// A change of `disorder` holds at once, and one of `network` or `native_masked_swap` for later
+  /// connections.
+  Settings& settings() { return settings_; }
+
+  runtime::Simulation& simulation() const { return simulation_; }
+  MutableBytes region() const { return region_.bytes(); }
+  Ledger& ledger() { return ledger_; }
+  Nic& nic();
+  std::vector<Observer*>& observers() { return observers_; }
+
+  /// The link of the latest client with this index, if there has been one.
+  Link* link_at(std::size_t index) const {
+    return index < links_.size() ? links_[index].get() : nullptr;
+  }
+
+ private:
+  runtime::Simulation& simulation_;
+  Settings settings_;
+  Mapping region_;
+  Ledger ledger_;
+  std::optional<Nic> nic_;
+  std::vector<Observer*> observers_;
+  std::vector<std::shared_ptr<Link>> links_;
+};
+
+/// Opens `sim://`, which is a new node, or `sim://NAME`, which the first to open it makes. Either
+/// may end in `?SETTING=VALUE&...`.
+std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options, std::uint64_t memory);
+
+}  // namespace pippin::rdma::sim

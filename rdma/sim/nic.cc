@@ -1,0 +1,85 @@
+#include "rdma/sim/nic.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/random.h"
+
+namespace pippin::rdma::sim {
+namespace {
+
+// RoCE v2 around a payload: 38 bytes of Ethernet with preamble and gap, 20 of IP, 8 of UDP, 12 of
+// transport header and 4 of checksum.
+constexpr std::size_t kPacketOverhead = 82;
+constexpr std::size_t kMtu = 4096;
+constexpr std::size_t kAddressHeader = 16;
+constexpr std::size_t kAtomicHeader = 28;
+constexpr std::size_t kAcknowledgement = 4;
+
+/// So many that two busy addresses hardly ever share one.
+constexpr std::size_t kAddressLocks = 1 << 14;
+
+std::size_t request_size(const Verb& verb) {
+  if (verb.is_atomic()) return kAtomicHeader;
+  return kAddressHeader + (verb.opcode == Opcode::kWrite ? verb.length : 0);
+}
+
+std::size_t response_size(const Verb& verb) {
+  return kAcknowledgement + (verb.opcode == Opcode::kWrite ? 0 : verb.length);
+}
+
+Duration nanoseconds(double count) { return Duration{std::llround(std::max(count, 0.0))}; }
+
+}  // namespace
+
+// The published latencies include the posting, which is charged to the core.
+Nic::Nic(const NicFigures& figures)
+    : figures_{figures},
+      one_way_{nanoseconds((figures.round_trip_ns - figures.doorbell_ns - figures.post_ns) / 2)},
+      message_delay_{nanoseconds(figures.message_ns - figures.doorbell_ns - figures.post_ns)},
+      outstanding_reads_{static_cast<std::size_t>(figures.outstanding_reads)},
+      address_locks_(kAddressLocks) {}
+
+Time Nic::Stage::reserve(Time ready, Picoseconds length) {
+  if (ready > free_at_) {
+    free_at_ = ready;
+    fraction_ = {};
+  }
+  const Time start = free_at_;
+  const auto whole = std::chrono::floor<Duration>(fraction_ += length);
+  free_at_ += whole;
+  fraction_ -= whole;
+  return start;
+}
+
+Nic::Picoseconds Nic::wire_time(std::size_t payload) const {
+  const std::size_t packets = std::max<std::size_t>(payload / kMtu, 1);
+  const auto bits = static_cast<double>(8 * (payload + packets * kPacketOverhead));
+  return Picoseconds{static_cast<std::int64_t>(1e3 * bits / figures_.gigabits)};
+}
+
+Time Nic::admit(const Verb& verb, Time now) {
+  const auto interval = [](double per_us) {
+    return Picoseconds{static_cast<std::int64_t>(1e6 / per_us)};
+  };
+  const Picoseconds on_wire = wire_time(request_size(verb));
+  const Time received = link_in_.reserve(now, on_wire) + std::chrono::floor<Duration>(on_wire);
+  if (verb.opcode == Opcode::kRead)
+    return engine_.reserve(received, interval(figures_.reads_per_us));
+  if (!verb.is_atomic()) return engine_.reserve(received, interval(figures_.writes_per_us));
+
+  const Time taken = engine_.reserve(received, interval(figures_.atomics_per_us));
+  Stage& lock = address_locks_[Random{verb.remote.offset}.below(kAddressLocks)];
+  return lock.reserve(taken, interval(figures_.atomics_per_address_per_us));
+}
+
+Time Nic::answer(const Verb& verb, Time now) {
+  const Picoseconds on_wire = wire_time(response_size(verb));
+  return link_out_.reserve(now, on_wire) + std::chrono::floor<Duration>(on_wire) + one_way_;
+}
+
+Duration Nic::posting_cost(std::size_t verbs) const {
+  return nanoseconds(figures_.doorbell_ns + static_cast<double>(verbs) * figures_.post_ns);
+}
+
+}  // namespace pippin::rdma::sim

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <vector>
+
+#include <pippin/sched/time.h>
+
+#include "rdma/verb.h"
+
+namespace pippin::rdma::sim {
+
+/// The figures of the NIC model. docs/simulator.md names the source of each.
+struct NicFigures {
+  double round_trip_ns = 2'700;  ///< Of a small READ or atomic, posted alone.
+  double message_ns = 1'600;     ///< One way, posted alone.
+  double gigabits = 100;
+  double reads_per_us = 111;
+  double writes_per_us = 92;
+  double atomics_per_us = 50;
+  double atomics_per_address_per_us = 3;
+  double outstanding_reads = 16;  ///< READs and atomics, per queue pair.
+  double doorbell_ns = 180;       ///< Processor time for each doorbell,
+  double post_ns = 48;            ///< and for each verb or message.
+};
+
+/// A memory node's NIC: a link in, an engine, a lock per address for atomics, and a link out. Each
+/// serves one verb at a time, in the order of asking.
+class Nic {
+ public:
+  explicit Nic(const NicFigures& figures);
+
+  /// Takes a verb that has arrived, and returns when it takes effect.
+  Time admit(const Verb& verb, Time now);
+
+  /// Answers a verb that has just taken effect, and returns when its client can tell.
+  Time answer(const Verb& verb, Time now);
+
+  Duration posting_cost(std::size_t verbs) const;
+  Duration one_way() const { return one_way_; }
+  Duration message_delay() const { return message_delay_; }
+  std::size_t outstanding_reads() const { return outstanding_reads_; }
+
+ private:
+  /// Finer than `Duration`, since a verb takes only a few nanoseconds of each stage.
+  using Picoseconds = std::chrono::duration<std::int64_t, std::pico>;
+
+  /// Something that verbs take turns at.
+  class Stage {
+   public:
+    /// Returns when the turn starts.
+    Time reserve(Time ready, Picoseconds length);
+
+   private:
+    Time free_at_{};
+    Picoseconds fraction_{};  // Of a nanosecond, after that.
+  };
+
+  Picoseconds wire_time(std::size_t payload) const;
+
+  NicFigures figures_;
+  Duration one_way_;
+  Duration message_delay_;
+  std::size_t outstanding_reads_;
+  Stage link_in_;
+  Stage engine_;
+  Stage link_out_;
+  std::vector<Stage> address_locks_;
+};
+
+}  // namespace pippin::rdma::sim

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "rdma/node/requests.h"
+#include "rdma/sim/nic.h"
+
+namespace pippin::rdma::sim {
+
+/// How an unruly network treats verbs and messages. Chances are in thousandths.
+struct Disorder {
+  Duration jitter{5'000};  ///< Each step of each piece takes up to this long,
+  unsigned stalls = 1;     ///< or by this chance,
+  Duration longest_stall = std::chrono::milliseconds{5};
+  unsigned torn_transfers = 200;
+  unsigned lost_messages = 1;
+  unsigned refused_messages = 10;  ///< The sender must try again.
+};
+
+/// What a simulated memory node and its network are like.
+struct Settings {
+  enum class Network {
+    kModelled,  ///< As `nic` says.
+    kUnruly,    ///< As `disorder` says.
+    kInstant,   ///< For loading much data quickly.
+  };
+
+  /// Reads what follows the `?` of a URL. Throws `Errc::kInvalidArgument`.
+  static Settings parse(std::string_view query);
+
+  Network network = Network::kModelled;
+  bool native_masked_swap = true;
+  std::uint32_t max_clients = kMaxClients;
+  NicFigures nic{};
+  Disorder disorder{};
+};
+
+}  // namespace pippin::rdma::sim

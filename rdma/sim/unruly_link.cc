@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <unordered_map>
+#include <vector>
+
+#include "rdma/sim/links.h"
+#include "rdma/sim/memory_node.h"
+
+namespace pippin::rdma::sim {
+namespace {
+
+/// Gives each verb, or each piece of a torn one, a random time within the order of the contract.
+class UnrulyLink final : public Link {
+ public:
+  UnrulyLink(MemoryNode& node, runtime::Core& core, const Membership& membership)
+      : Link{node, core, membership},
+        disorder_{node.settings().disorder},
+        random_{node.simulation().random().next()},
+        alarm_{node.simulation(), [this] { land_due_pieces(); }} {}
+
+  void submit(Doorbell verbs) override {
+    for (const Verb& verb : verbs) post(verb);
+    alarm_.ring_by(pieces_.begin()->first);
+  }
+
+  bool send(ClientId to, Bytes message) override {
+    if (happens(disorder_.refused_messages)) return false;
+    dispatch(to, message, happens(disorder_.lost_messages) ? sched::kNever : after_delay(now()));
+    return true;
+  }
+
+  Duration request_delay() override { return after_delay(now()) - now(); }
+
+ private:
+  /// When the verbs of a fiber's present batch will have taken effect, by kind.
+  struct Order {
+    Time writes{};
+    Time atomics{};
+    Time reads{};
+  };
+
+  /// It has its own copy of the bytes, since it may land when its client has moved on.
+  struct Piece {
+    Verb verb;
+    std::vector<std::byte> bytes;
+  };
+
+  void post(const Verb& verb) {
+    Order& order = orders_[verb.issuer];
+    if (verb.opens_batch) order = {};
+    const bool is_write = verb.opcode == Opcode::kWrite;
+    Time earliest = std::max(now(), order.writes);
+    if (verb.opcode == Opcode::kRead || verb.fenced) earliest = std::max(earliest, order.atomics);
+    if (verb.fenced) earliest = std::max(earliest, order.reads);
+
+    const Time done = happens(disorder_.torn_transfers) ? tear(verb, earliest)
+                                                        : add_piece(verb, 0, verb.length, earliest);
+    Time& of_kind = is_write ? order.writes : verb.is_atomic() ? order.atomics : order.reads;
+    of_kind = std::max(of_kind, done);
+    complete_at(after_delay(is_write ? now() : done));
+  }
+
+  /// Splits a transfer at a few boundaries of words.
+  Time tear(const Verb& verb, Time earliest) {
+    constexpr std::uint64_t kWord = sizeof(std::uint64_t);
+    Time done = earliest;
+    for (std::uint64_t from = 0; from < verb.length;) {
+      const std::uint64_t step = 1 + random_.below(verb.length / 2 + 1);
+      const std::uint64_t boundary = round_up(verb.remote.offset + from + step, kWord);
+      const std::uint64_t to = std::min<std::uint64_t>(boundary - verb.remote.offset, verb.length);
+      done = std::max(done, add_piece(verb, from, to - from, earliest));
+      from = to;
+    }
+    return done;
+  }
+
+  Time add_piece(const Verb& whole, std::uint64_t from, std::uint64_t length, Time earliest) {
+    Piece piece{whole, std::vector<std::byte>(length)};
+    piece.verb.remote = whole.remote + from;
+    piece.verb.local += from;
+    piece.verb.length = static_cast<std::uint32_t>(length);
+    if (whole.opcode == Opcode::kWrite) std::copy_n(piece.verb.local, length, piece.bytes.begin());
+    return pieces_.emplace(after_delay(earliest), std::move(piece))->first;
+  }
+
+  void land_due_pieces() {
+    while (!pieces_.empty() && pieces_.begin()->first <= now()) {
+      const auto entry = pieces_.extract(pieces_.begin());
+      auto& [verb, bytes] = entry.mapped();
+      std::byte* const clients_memory = std::exchange(verb.local, bytes.data());
+      take_effect(verb);
+      if (verb.opcode != Opcode::kWrite && !is_cut()) std::ranges::copy(bytes, clients_memory);
+    }
+    if (!pieces_.empty()) alarm_.ring_by(pieces_.begin()->first);
+  }
+
+  Time now() const { return simulation().now(); }
+  bool happens(unsigned per_mille) { return random_.below(1'000) < per_mille; }
+
+  /// Strictly later, so that a completion cannot tie with its effect.
+  Time after_delay(Time from) {
+    const Duration most = happens(disorder_.stalls) ? disorder_.longest_stall : disorder_.jitter;
+    return from + Duration{1 + random_.below(static_cast<std::uint64_t>(most.count()))};
+  }
+
+  const Disorder& disorder_;
+  Random random_;
+  std::unordered_map<const void*, Order> orders_;
+  std::multimap<Time, Piece> pieces_;
+  runtime::Simulation::Alarm alarm_;
+};
+
+}  // namespace
+
+std::shared_ptr<Link> make_unruly_link(MemoryNode& node, runtime::Core& core,
+                                       const Membership& membership) {
+  return std::make_shared<UnrulyLink>(node, core, membership);
+}
+
+}  // namespace pippin::rdma::sim

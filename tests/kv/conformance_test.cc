@@ -1,0 +1,108 @@
+// What every registered index must do, under every registered policy.
+
+#include <map>
+
+#include <gmock/gmock.h>
+
+#include <pippin/pippin.h>
+
+#include "tests/kv/policies.h"
+#include "tests/support/expect_error.h"
+
+namespace pippin::kv {
+namespace {
+
+using test::FailsWith;
+
+class EveryIndex : public testing::TestWithParam<std::string> {
+ protected:
+  static void for_each_index(unsigned cores, FunctionRef<void(const Store&)> body) {
+    for (const IndexKind& index : Indexes::all()) {
+      SCOPED_TRACE(index.name);
+      run({.cores = cores, .simulation_seed = 1}, [&] {
+        body(Store::open("sim://?network=unruly", {.memory = 8 * kMiB,
+                                                   .keys = 100,
+                                                   .index = std::string{index.name},
+                                                   .sync = GetParam()}));
+      });
+    }
+  }
+};
+
+TEST_P(EveryIndex, AgreesWithAMap) {
+  for_each_index(1, [](const Store& store) {
+    Random random{1};
+    std::map<std::string, std::string> model;
+    for (int i = 0; i < 1'000; ++i) {
+      const std::string key = std::to_string(random.below(100));
+      const std::string value(random.below(300), static_cast<char>(i));
+      const bool present = model.contains(key);
+      switch (random.below(5)) {
+        case 0: store.put(key, model[key] = value); break;
+        case 1: ASSERT_EQ(store.insert(key, value), model.emplace(key, value).second); break;
+        case 2: ASSERT_EQ(store.erase(key), model.erase(key) == 1); break;
+        case 3:
+          ASSERT_EQ(store.update(key, value), present);
+          if (present) model[key] = value;
+          break;
+        default:
+          store.modify(key, [&](auto old) { return std::string{old.value_or("")} + value; });
+          model[key] += value;
+      }
+      ASSERT_EQ(store.get(key), model.contains(key) ? std::optional{model[key]} : std::nullopt);
+    }
+  });
+}
+
+TEST_P(EveryIndex, LosesNoIncrementAndLetsOneInsertWin) {
+  for_each_index(4, [](const Store& store) {
+    int winners = 0;
+    on_each_core([&] {
+      FiberGroup clients;
+      for (int i = 0; i < 4; ++i) {
+        clients.spawn([&] {
+          for (int key = 1; key <= 10; ++key) {
+            winners += store.insert(std::to_string(key), "") ? 1 : 0;
+            store.modify("0", [](auto old) { return std::string{old.value_or("")} + '|'; });
+          }
+        });
+      }
+      clients.join();
+    });
+    EXPECT_EQ(winners, 10);
+    EXPECT_EQ(store.get("0"), std::string(160, '|'));
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(Policies, EveryIndex, test::every_policy(), test::name_of_policy);
+
+TEST(ArrayIndex, TakesOnlyTheNumbersBelowItsSizeAndOverwritesWithThreeVerbs) {
+  run({.simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://", {.memory = 8 * kMiB, .keys = 10, .index = "array"});
+    for (const char* const key : {"", "x", "01", "-1", "+1", "1 ", "99999999999999999999"}) {
+      EXPECT_THAT([&] { store.put(key, ""); }, FailsWith(Errc::kInvalidArgument, "whole number"))
+          << key;
+    }
+    EXPECT_THAT([&] { store.put("10", ""); }, FailsWith(Errc::kFull, "keys below 10"));
+    EXPECT_EQ(store.get("10"), std::nullopt);
+    store.put("9", "old");
+    const std::uint64_t before = store.statistics().verbs;
+    store.put("9", "new");
+    EXPECT_EQ(store.statistics().verbs - before, 3U);
+  });
+}
+
+TEST(Auto, FinishesWritesToAHotKeyByWatchingItsSlot) {
+  run({.cores = 32, .simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://", {.memory = 64 * kMiB});
+    store.put("hot", "");
+    on_each_core([&] {
+      for (int i = 0; i < 100; ++i) store.put("hot", "value");
+    });
+    const Statistics statistics = store.statistics();
+    EXPECT_GT(statistics.absorbed, statistics.cas_failures + 500);
+  });
+}
+
+}  // namespace
+}  // namespace pippin::kv

@@ -1,0 +1,69 @@
+"""The targets of CIDER's evaluation, simulated. A seed fixes them, so nothing is repeated."""
+
+import json
+import time
+from typing import Any, Callable, Iterator
+
+from comparison.measure import BUILD, report_of, run
+from comparison.target import Target
+
+PIPPIN = str(BUILD / "pippin")
+Point = dict[str, Any]
+
+
+def policies(points: list[Point], **given: Any) -> dict[str, Point]:
+    wanted = {"experiment": "targets", "clients": 512, "skew": 0.99, "write_percent": 50,
+              "masked_cas": "native", **given}
+    return {point["sync"]: point for point in points if wanted.items() <= point.items()}
+
+
+def auto_against_the_rest(points: list[Point], **given: Any) -> tuple[float, float]:
+    """Its throughput over the highest of the others, and their lowest P99 over its own."""
+    others = policies(points, **given)
+    auto = others.pop("auto")
+    return (auto["ops_per_second"] / max(point["ops_per_second"] for point in others.values()),
+            min(point["p99_us"] for point in others.values()) / auto["p99_us"])
+
+
+def evaluation(_repeats: int) -> Iterator[Target]:
+    start = time.monotonic()
+    output = run([PIPPIN, "bench", "cider", "--json"], deadline_seconds=3600)[0]
+    yield Target("minutes for the whole of bench cider", (time.monotonic() - start) / 60,
+                 "under", 15)
+    (BUILD / "cider.json").write_text(output)
+    points = json.loads(output)["points"]
+
+    rates = [policies(points, clients=clients)["optimistic+combine"]["ops_per_second"]
+             for clients in (32, 64, 128, 256, 512)]
+    yield Target("optimistic at 512 clients, times its peak", rates[-1] / max(rates), "under", 1)
+    cider, optimistic = (policies(points)[name] for name in ("cider+combine", "optimistic+combine"))
+    yield Target("cider's throughput, times optimistic's",
+                 cider["ops_per_second"] / optimistic["ops_per_second"], "at least", 3)
+    yield Target("cider's P99, times lower", optimistic["p99_us"] / cider["p99_us"], "at least", 5)
+
+    for masked_cas in ("native", "lowered"):
+        for writes, bound in ((50, 1), (100, 1.2)):
+            rate, tail = auto_against_the_rest(points, write_percent=writes, masked_cas=masked_cas)
+            case = f"{writes}% writes, masked CAS {masked_cas}"
+            yield Target(f"{case}: auto, times the best other", rate, "at least", bound)
+            yield Target(f"{case}: auto's P99, times lower", tail, "at least", 3)
+    yield Target("uniform keys: auto, times the best other",
+                 auto_against_the_rest(points, skew=0)[0], "at least", 0.97)
+    yield Target("95% reads: auto, times the best other",
+                 auto_against_the_rest(points, write_percent=5)[0], "at least", 0.97)
+
+
+def speed(_repeats: int) -> Iterator[Target]:
+    """The time includes starting and loading; the count of verbs does not."""
+    start = time.monotonic()
+    report = report_of([PIPPIN, "ycsb", "-P", "workloads/small.properties", "--json",
+                        "-p", "recordcount=100000", "-p", "operationcount=5000000",
+                        "--fabric", "sim://", "--cores", "128", "-threads", "512"])
+    yield Target("millions of verbs per second of real time",
+                 report["verbs"] / 1e6 / (time.monotonic() - start), "at least", 1)
+
+
+GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
+    "The simulator's speed": speed,
+    "CIDER's evaluation, simulated: hash index, 512 clients, Zipf 0.99": evaluation,
+}
