@@ -134,10 +134,11 @@ void Client::report(runtime::Metrics& metrics) const {
                                         "Writes that another's commit answered."};
   metrics.counter(combined, counters_.combined_locally, {{"scope", "core"}});
   metrics.counter(combined, counters_.combined_globally, {{"scope", "global"}});
-  metrics.counter({"pippin_store_absorbed_writes_total", "Blind writes finished by losing."},
+  metrics.counter({"pippin_store_absorbed_writes_total", "Blind writes dropped for a rival."},
                   counters_.absorbed);
-  metrics.counter({"pippin_store_cas_failures_total", "Commits that lost a race."},
-                  counters_.cas_failures);
+  metrics.counter(
+      {"pippin_store_cas_failures_total", "Commits, and tries at a lock, that lost a race."},
+      counters_.cas_failures);
   metrics.counter({"pippin_store_lock_timeouts_total", "Waits in a queue that were given up."},
                   counters_.queue_timeouts);
   metrics.gauge({"pippin_store_heap_bytes", "Memory taken from the node for records."},

@@ -2,19 +2,20 @@
 
 namespace pippin::rdma {
 
-void Batch::masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found) {
+unsigned Batch::masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found) {
   if (connection_.traits().native_masked_swap) {
     Verb& verb = queue_atomic(Opcode::kMaskedSwap, word, swap.swap, found);
     verb.compare = swap.compare;
     verb.compare_mask = swap.compare_mask;
     verb.swap_mask = swap.swap_mask;
-    return;
+    return 0;
   }
   // The first guess is that the bits outside the comparison are as `compare` has them.
-  for (std::uint64_t guess = swap.compare;; guess = found) {
+  std::uint64_t guess = swap.compare;
+  for (unsigned failures = 0;; ++failures, guess = found) {
     compare_and_swap(word, guess, (guess & ~swap.swap_mask) | (swap.swap & swap.swap_mask), found);
     wait();
-    if (found == guess || ((found ^ swap.compare) & swap.compare_mask) != 0) return;
+    if (found == guess || ((found ^ swap.compare) & swap.compare_mask) != 0) return failures;
   }
 }
 

@@ -49,7 +49,8 @@ class Batch {
   }
 
   /// Where the fabric lacks it, this is a loop of plain CAS, which waits for the batch so far.
-  void masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found);
+  /// Returns how many of those failed.
+  unsigned masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found);
 
   /// Makes the next verb wait for the READs and atomics before it, at about a round trip's cost.
   void fence() { fence_next_ = true; }

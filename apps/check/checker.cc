@@ -34,8 +34,12 @@ class KeyHistory {
 
   /// After `judge` found no order. Stretches that are undecided count as sound.
   void narrow(Finding& finding, Deadline deadline) {
+    // Where values repeat, a stretch may hold one write of a value and yet begin with that value.
+    const bool are_unique = order_by_chains(between(kDawn, kUnanswered)) != Verdict::kUndecided;
     const auto fails = [&](Moment from, Moment to) {
-      return solve(between(from, to), deadline) == Verdict::kNotLinearizable;
+      const Problem stretch = between(from, to);
+      return (are_unique ? solve(stretch, deadline) : order_by_search(stretch, deadline)) ==
+             Verdict::kNotLinearizable;
     };
     const std::vector<Moment> ends = sorted(&Step::ended);
     const auto last =

@@ -1,5 +1,6 @@
 #include <iostream>
 #include <memory>
+#include <set>
 
 #include <CLI/App.hpp>
 
@@ -8,6 +9,7 @@
 #include "apps/commands.h"
 #include "apps/common_flags.h"
 #include "apps/ycsb/text_file.h"
+#include "base/fail.h"
 
 namespace pippin::check {
 namespace {
@@ -20,17 +22,24 @@ struct Arguments {
 };
 
 History read_files(const std::vector<std::string>& files) {
-  std::optional<History> all;
+  History all;
+  std::set<std::int64_t> processes;
   for (const std::string& file : files) {
-    History history = parse_history(ycsb::read_text_file(file, kLargestFile), file);
-    if (!all) {
-      all = std::move(history);
-      continue;
+    History part = parse_history(ycsb::read_text_file(file, kLargestFile), file);
+    if (part.processes != std::ssize(files) || !processes.insert(part.process).second) {
+      if (part.processes == 1) {
+        fail(Errc::kInvalidArgument, "{} is a whole history; check it by itself", quote(file));
+      }
+      fail(Errc::kInvalidArgument,
+           "{} is of process {}/{}; give one file for each process of the run", quote(file),
+           part.process, part.processes);
     }
-    if (history.start != all->start) all->start = History::Start::kUnknown;
-    for (Call& call : history.calls) add_call(*all, std::move(call), file);
+    all.start =
+        processes.size() == 1 || part.start == all.start ? part.start : History::Start::kUnknown;
+    for (; !part.calls.empty(); part.calls.pop_front())
+      add_call(all, std::move(part.calls.front()), file);
   }
-  return std::move(all).value_or(History{});
+  return all;
 }
 
 void execute(const Arguments& arguments) {

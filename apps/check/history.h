@@ -44,6 +44,10 @@ struct History {
 
   Start start = Start::kAbsent;
   std::deque<Call> calls{};
+
+  /// Which of a run's processes recorded it. Only their histories together can be checked.
+  std::int64_t process = 0;
+  std::int64_t processes = 1;
 };
 
 }  // namespace pippin::check

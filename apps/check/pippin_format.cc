@@ -80,7 +80,7 @@ class Entry {
   Json object_;
 };
 
-History::Start read_header(const Entry& header) {
+History read_header(const Entry& header) {
   if (!header.has("format") || to_lower(header.text("format")) != kMagic) {
     header.reject(
         fmt::format(R"(a history starts with {{"format":"{}","version":{}}})", kMagic, kVersion));
@@ -89,7 +89,16 @@ History::Start read_header(const Entry& header) {
     header.reject(fmt::format("the history has version {}, and this pippin reads {}; upgrade it",
                               header.number("version"), kVersion));
   }
-  return static_cast<History::Start>(header.has("start") ? header.choice("start", kStartNames) : 0);
+  History history;
+  if (header.has("start"))
+    history.start = static_cast<History::Start>(header.choice("start", kStartNames));
+  if (header.has("processes")) {
+    history.process = header.number("process");
+    history.processes = header.number("processes");
+    if (history.process >= history.processes)
+      header.reject(R"("process" must be below "processes")");
+  }
+  return history;
 }
 
 Call read_call(const Entry& entry) {
@@ -116,7 +125,7 @@ History parse_pippin_history(std::string_view text, std::string_view file) {
     const std::string_view content = trim(ycsb::take_line(text));
     if (content.empty()) continue;
     if (!header) {
-      history.start = read_header(header.emplace(content, file, line));
+      history = read_header(header.emplace(content, file, line));
       continue;
     }
     Call call = read_call({content, file, line});
@@ -133,8 +142,10 @@ History parse_pippin_history(std::string_view text, std::string_view file) {
 
 void write_history(const History& history, std::ostream& out) {
   const auto quoted = [](const std::string& text) { return Json(text).dump(); };
-  out << fmt::format(R"({{"format":"{}","version":{},"start":"{}","calls":{}}})", kMagic, kVersion,
-                     kStartNames.at(static_cast<std::size_t>(history.start)), history.calls.size())
+  out << fmt::format(R"({{"format":"{}","version":{},"start":"{}","process":{},"processes":{},)"
+                     R"("calls":{}}})",
+                     kMagic, kVersion, kStartNames.at(static_cast<std::size_t>(history.start)),
+                     history.process, history.processes, history.calls.size())
       << '\n';
   for (const Call& call : history.calls) {
     const bool answered = call.ended != kUnanswered;

@@ -20,6 +20,10 @@ bool contains(rdma::Extent extent, RemoteAddress address) {
   return address >= extent.start && address < extent.start + extent.size;
 }
 
+std::uint32_t number_of(const Link& client) {
+  return std::bit_cast<std::uint32_t>(client.membership().client);
+}
+
 bool is_won_swap(const rdma::Verb& verb) {
   return verb.opcode == Opcode::kCompareAndSwap && load<std::uint64_t>(verb.local) == verb.compare;
 }
@@ -36,12 +40,14 @@ void Audit::on_request(Link& asker, const rdma::NodeRequest& request,
   const rdma::Extent extent = reply.extent;
   if (request.kind == rdma::NodeRequest::Kind::kAllocate) {
     blocks_[extent.start.offset + extent.size] = {
-        extent, std::vector<Unit>(extent.size / kUnitSize, {.handled_by = mark_of(asker)})};
+        extent, std::vector<Unit>(extent.size / kUnitSize, {.owner = number_of(asker)})};
   }
   if (request.name.view() == "kv/root") root_ = extent;
   if (request.name.view() == "kv/queues") queues_ = extent;
   if (request.name.view().ends_with("-index")) index_ = extent;
 }
+
+void Audit::on_lost(Link& client) { lost_.insert(number_of(client)); }
 
 void Audit::on_effect(Link& sender, const rdma::Verb& verb) {
   ++tick_;
@@ -50,12 +56,13 @@ void Audit::on_effect(Link& sender, const rdma::Verb& verb) {
 
   // What the fiber reads next is a manifest, though it may once have seen a record there.
   sightings_.erase(verb.issuer);
-  if (is_won_swap(verb) && verb.compare != 0 &&
-      verb.remote >= root_.start + kv::Root::offset_of_spare_list(kv::SizeClass{0})) {
-    read_manifest(Chunk{verb.compare}, [&](Chunk chunk) {
-      for (Unit& unit : units_of(chunk)) unit.handled_by |= mark_of(sender);
-    });
-  }
+  const RemoteAddress spare_lists = root_.start + kv::Root::offset_of_spare_list(kv::SizeClass{0});
+  if (verb.remote < spare_lists || !is_won_swap(verb) || verb.compare == 0) return;
+  const Chunk old_top{verb.compare};
+  if (word_at(old_top.address()) != verb.operand) return;  // It was a push.
+  read_manifest(old_top, [&](Chunk chunk) {
+    for (Unit& unit : units_of(chunk)) unit.owner = number_of(sender);
+  });
 }
 
 void Audit::on_index_verb(Link& sender, const rdma::Verb& verb) {
@@ -73,7 +80,7 @@ void Audit::on_swing(Link& sender, const void* fiber, SlotWord old, SlotWord nex
   for (Unit& unit : units_of(old.chunk())) {
     unit.in_index = false;
     unit.retired = true;
-    unit.handled_by |= mark_of(sender);
+    if (old.is_committed()) unit.owner = number_of(sender);  // A claim goes back to its maker.
   }
   const std::span<Unit> record = units_of(next.chunk());
   for (Unit& unit : record) {
@@ -118,7 +125,7 @@ void Audit::close_books() {
   for (std::uint64_t at = 0; at < index_.size; at += kWordSize) {
     const SlotWord word{word_at(index_.start + at)};
     if (word.chunk()) account_for(word.chunk());
-    if (word.chunk() && !word.is_committed() && lost_ == 0) report("a slot was left tentative");
+    if (word.chunk() && !word.is_committed() && lost_.empty()) report("a slot was left tentative");
   }
   for (std::size_t index = 0; index < kv::SizeClass::kCount && root_.start; ++index) {
     Chunk manifest{word_at(root_.start + kv::Root::offset_of_spare_list(kv::SizeClass{index}))};
@@ -128,7 +135,7 @@ void Audit::close_books() {
   }
   for (const auto& [end, block] : blocks_) {
     const auto leak = std::ranges::find_if(block.units, [this](const Unit& unit) {
-      return !unit.accounted_for && (unit.handled_by & lost_) == 0;
+      return !unit.accounted_for && !lost_.contains(unit.owner);
     });
     if (leak == block.units.end()) continue;
     report(fmt::format(
@@ -136,7 +143,7 @@ void Audit::close_books() {
         block.extent.start.offset +
             kUnitSize * static_cast<std::uint64_t>(leak - block.units.begin())));
   }
-  if (lost_ == 0) check_queues_are_empty();
+  if (lost_.empty()) check_queues_are_empty();
 }
 
 void Audit::check_queues_are_empty() {
@@ -181,13 +188,6 @@ std::span<Audit::Unit> Audit::units_of(RemoteAddress start, std::uint64_t size) 
 
 std::uint64_t Audit::word_at(RemoteAddress address) const {
   return load<std::uint64_t>(&node_.region()[address.offset]);
-}
-
-Audit::Marks Audit::mark_of(const Link& client) {
-  const rdma::ClientId id = client.membership().client;
-  const auto number = std::ranges::find(clients_, id) - clients_.begin();
-  if (number == std::ssize(clients_)) clients_.push_back(id);
-  return Marks{1} << (number % 64);
 }
 
 void Audit::report(std::string violation) {

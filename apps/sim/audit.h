@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -26,18 +27,15 @@ class Audit final : public rdma::sim::Observer {
   void on_request(rdma::sim::Link& asker, const rdma::NodeRequest& request,
                   const rdma::NodeReply& reply) override;
   void on_effect(rdma::sim::Link& sender, const rdma::Verb& verb) override;
-  void on_lost(rdma::sim::Link& client) override { lost_ |= mark_of(client); }
+  void on_lost(rdma::sim::Link& client) override;
 
  private:
   /// A count of the verbs so far.
   using Tick = std::uint32_t;
 
-  /// A set of clients.
-  using Marks = std::uint64_t;
-
   /// Sixteen bytes of a block.
   struct Unit {
-    Marks handled_by = 0;  ///< All that may ever have owned it.
+    std::uint32_t owner = 0;  ///< The client that has it, unless the index or a spare list does.
     Tick written = 0;
     bool in_index = false;
     bool retired = false;
@@ -66,7 +64,6 @@ class Audit final : public rdma::sim::Observer {
   std::span<Unit> units_of(rdma::RemoteAddress start, std::uint64_t size);
   std::span<Unit> units_of(kv::Chunk chunk) { return units_of(chunk.address(), chunk.size()); }
   std::uint64_t word_at(rdma::RemoteAddress address) const;
-  Marks mark_of(const rdma::sim::Link& client);
   void report(std::string violation);
 
   rdma::sim::MemoryNode& node_;
@@ -77,8 +74,7 @@ class Audit final : public rdma::sim::Observer {
   rdma::Extent queues_;
   std::map<std::uint64_t, Block> blocks_;  // By where each ends.
   std::unordered_map<const void*, Sightings> sightings_;
-  std::vector<rdma::ClientId> clients_;
-  Marks lost_ = 0;
+  std::set<std::uint32_t> lost_;
   std::string violation_;
 };
 

@@ -1,5 +1,7 @@
 #include "apps/sim/saboteur.h"
 
+#include <algorithm>
+
 #include "base/fail.h"
 #include "kv/sync/key_queue.h"
 
@@ -27,7 +29,21 @@ void Saboteur::plan(const std::vector<Mishap>& mishaps) {
   for (const Mishap& mishap : mishaps) plans_.push_back({mishap});
 }
 
-void Saboteur::on_effect(Link& sender, const rdma::Verb& /*verb*/) { step(sender, Cue::kAnyTime); }
+void Saboteur::on_request(Link& /*asker*/, const rdma::NodeRequest& request,
+                          const rdma::NodeReply& reply) {
+  const std::string_view area = request.name.view();
+  if (area == "kv/queues" || area.ends_with("-locks"))
+    lock_tables_[reply.extent.start] = reply.extent.size;
+}
+
+void Saboteur::on_effect(Link& sender, const rdma::Verb& verb) {
+  const auto covers = [&](const auto& table) {
+    return verb.remote.offset - table.first.offset < table.second;
+  };
+  const bool took_a_free_lock = verb.is_atomic() && load<std::uint64_t>(verb.local) == 0 &&
+                                std::ranges::any_of(lock_tables_, covers);
+  step(sender, took_a_free_lock ? Cue::kHolder : Cue::kAnyTime);
+}
 
 void Saboteur::on_sent(Link& sender, Bytes message) {
   if (is_of_kind(message, MessageKind::kLink)) return step(sender, Cue::kWaiter);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 #include <vector>
 
@@ -24,6 +25,8 @@ class Saboteur final : public rdma::sim::Observer {
   /// A line for each mishap so far.
   const std::string& log() const { return log_; }
 
+  void on_request(rdma::sim::Link& asker, const rdma::NodeRequest& request,
+                  const rdma::NodeReply& reply) override;
   void on_effect(rdma::sim::Link& sender, const rdma::Verb& verb) override;
   void on_sent(rdma::sim::Link& sender, Bytes message) override;
   void on_received(rdma::sim::Link& receiver, Bytes message) override;
@@ -42,6 +45,7 @@ class Saboteur final : public rdma::sim::Observer {
   std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes_;
   std::vector<Plan> plans_;
   Tally& tally_;
+  std::map<rdma::RemoteAddress, std::uint64_t> lock_tables_;  // Their sizes.
   std::set<std::uint64_t> crashed_;
   std::string log_;
 };

@@ -50,7 +50,7 @@ void draw_compute_nodes(Scenario& scenario, Dice& dice, const Constraints& const
     kv::Options options{.keys = 16,
                         .index = constraints.index.empty() ? std::string{index} : constraints.index,
                         .sync = constraints.sync.empty() ? policy : constraints.sync,
-                        .queue_timeout = dice.among({1ms, 1ms, 5ms}),
+                        .queue_timeout = scenario.is_calm ? 10s : dice.among({1ms, 1ms, 5ms}),
                         .reclaim_timeout = 50ms,
                         .fabric = {.queue_depth = dice.among({1U, 3U, 128U, 128U}),
                                    .doorbell_batch = dice.among({1U, 32U})}};
@@ -75,7 +75,7 @@ void draw_workload(Scenario& scenario, Dice& dice) {
 // Every draw is made whatever is allowed, so that leaving out a fault changes little else.
 void draw_faults(Scenario& scenario, Dice& dice, const Constraints& constraints) {
   const auto allows = [&](Fault fault) {
-    return constraints.faults[static_cast<std::size_t>(fault)];
+    return !scenario.is_calm && constraints.faults[static_cast<std::size_t>(fault)];
   };
   rdma::sim::Disorder& disorder = scenario.network.disorder;
   disorder = {.jitter = dice.among<Duration>({2us, 20us, 100us}),
@@ -92,11 +92,12 @@ void draw_faults(Scenario& scenario, Dice& dice, const Constraints& constraints)
     const Fault fault = dice.among({Fault::kPause, Fault::kPause, Fault::kBreak, Fault::kCrash});
     const auto cue =
         dice.one_in(2) ? Mishap::Cue::kAnyTime : static_cast<Mishap::Cue>(dice.from(1, 4));
+    const auto unit = dice.among<Duration>({1us, 100us, 800us});
     const Mishap mishap{.fault = loses_clients ? fault : Fault::kPause,
                         .cue = cue,
                         .occasion = dice.from(0, cue == Mishap::Cue::kAnyTime ? 2'000 : 12),
                         .steps = dice.from(0, 7),
-                        .length = dice.from(0, 100) * dice.among<Duration>({1us, 100us, 800us})};
+                        .length = unit * dice.from(0, 100)};
     if (allows(mishap.fault)) scenario.mishaps.push_back(mishap);
   }
 }
@@ -111,6 +112,7 @@ Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
   scenario.network.network = dice.one_in(16) ? Network::kModelled : Network::kUnruly;
   scenario.network.native_masked_swap = dice.one_in(2);
   scenario.network.max_clients = 64;
+  scenario.is_calm = dice.one_in(12);
   draw_compute_nodes(scenario, dice, constraints);
   draw_workload(scenario, dice);
   draw_faults(scenario, dice, constraints);

@@ -57,6 +57,9 @@ struct Scenario {
   std::vector<ComputeNode> compute_nodes;
   std::vector<Mishap> mishaps;
 
+  /// Without any fault, no wait may time out, and no small write be refused.
+  bool is_calm = false;
+
   unsigned keys = 0;
   Kinship kinship{};
   std::array<unsigned, kv::kOperations> weights{};

@@ -230,6 +230,13 @@ class Trial {
     for (const Audit& audit : audits_) {
       if (!audit.violation().empty()) report_.failure += audit.violation() + '\n';
     }
+    if (scenario_.is_calm && counts[Tally::kQueueTimeouts] != 0) {
+      report_.failure += "a wait for a lock timed out, although there was no fault\n";
+    }
+    if (scenario_.is_calm && scenario_.longest_padding < kKiB &&
+        counts[Tally::kRefusedWrites] != 0) {
+      report_.failure += "a write was refused, although there was no fault and plenty of memory\n";
+    }
     if (!is_whole) return;
     const check::Finding finding = check::examine(history, check::Deadline::clock::now() + 30s);
     if (finding.verdict != check::Verdict::kLinearizable)

@@ -140,7 +140,9 @@ Measurement measure(Workload& workload, const Setup& setup,
 
 check::History merge(std::vector<check::History> of_core, const Setup& setup) {
   using Start = check::History::Start;
-  check::History all{.start = setup.is_embedded() ? Start::kAbsent : Start::kUnknown};
+  check::History all{.start = setup.is_embedded() ? Start::kAbsent : Start::kUnknown,
+                     .process = setup.process.index,
+                     .processes = setup.process.count};
   for (check::History& history : of_core) {
     for (; !history.calls.empty(); history.calls.pop_front())
       all.calls.push_back(std::move(history.calls.front()));

@@ -34,9 +34,10 @@ Recorder::Recorder(const StoreDatabase& database, std::uint64_t nonce, std::uint
   of_core_.resize(core_count());
 }
 
-// The runtime's own clock is not the same in two processes.
-check::Moment Recorder::now() const {
-  if (database_.store.description().simulated) return Clock::now().time_since_epoch().count();
+// Virtual time stands still between a call and the next, which must not pass for concurrent. And
+// the runtime's own clock is not the same in two processes.
+check::Moment Recorder::now() {
+  if (database_.store.description().simulated) return ++events_;
   return Duration{std::chrono::steady_clock::now().time_since_epoch()}.count();
 }
 

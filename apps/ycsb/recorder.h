@@ -29,13 +29,14 @@ class Recorder {
   /// Keeps what `perform` has made of the call, unless it fails without effect.
   void record(check::Operation operation, std::string_view key,
               FunctionRef<void(check::Call&)> perform);
-  check::Moment now() const;
+  check::Moment now();
 
   const StoreDatabase& database_;
   std::uint64_t nonce_;
   std::uint64_t first_client_;
   std::vector<check::History>& of_core_;
   std::atomic<std::uint64_t> calls_ = 0;
+  check::Moment events_ = 0;
 };
 
 }  // namespace pippin::ycsb

@@ -78,7 +78,7 @@ bool Attempt::watch(rdma::RemoteAddress slot) {
   probe_.slot = slot;
   probe_.word = SlotWord{rdma::read_word(place_.connection, slot)};
   if (probe_.word != first) return is_absorbed_by_winner();
-  knowledge_ = Knowledge::kWinnersWord;
+  read_winner();  // Even a dedicated slot may be another key's.
   return false;
 }
 

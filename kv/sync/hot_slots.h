@@ -26,15 +26,15 @@ class HotSlots {
   }
 
  private:
-  static constexpr std::uint32_t kTries = 8;
+  static constexpr std::uint16_t kTries = 8;
 
   struct Entry {
     rdma::RemoteAddress slot;
-    std::uint32_t tag = 0;
-    std::uint32_t tries = 0;
+    std::uint16_t tag = 0;
+    std::uint16_t tries = 0;
   };
 
-  static std::uint32_t tag_of(const Key& key) { return static_cast<std::uint32_t>(key.hash >> 32); }
+  static std::uint16_t tag_of(const Key& key) { return static_cast<std::uint16_t>(key.hash >> 32); }
   Entry& entry_of(const Key& key) { return entries_[(key.hash >> 16) % entries_.size()]; }
 
   std::array<Entry, 256> entries_{};

@@ -68,7 +68,7 @@ KeyQueues::Place::Place(KeyQueues& queues, const Key& key)
   ++queues.counters_.queued;
   std::uint64_t previous = 0;
   rdma::Batch batch{queues.connection_};
-  batch.masked_swap(tail_, {.swap = word_of(ticket_)}, previous);
+  queues.counters_.cas_failures += batch.masked_swap(tail_, {.swap = word_of(ticket_)}, previous);
   batch.wait();
   predecessor_ = ticket_in(previous);
   if (predecessor_)

@@ -7,6 +7,7 @@
 #include <pippin/pippin.h>
 
 #include "tests/kv/policies.h"
+#include "tests/support/connect.h"
 #include "tests/support/expect_error.h"
 
 namespace pippin::kv {
@@ -89,6 +90,27 @@ TEST(ArrayIndex, TakesOnlyTheNumbersBelowItsSizeAndOverwritesWithThreeVerbs) {
     const std::uint64_t before = store.statistics().verbs;
     store.put("9", "new");
     EXPECT_EQ(store.statistics().verbs - before, 3U);
+  });
+}
+
+TEST(Auto, DoesNotWriteToTheSlotOfAHotKeyThatItMistakesForItsOwn) {
+  run({.cores = 8, .simulation_seed = 1}, [] {
+    const Store store =
+        Store::open("sim://node", {.memory = 64 * kMiB, .keys = 100'000, .index = "array"});
+    const std::uint64_t seed = Root{test::connect("sim://node")}.hash_seed();
+    std::map<std::uint64_t, std::string> by_hint;  // By the bits that `HotSlots` looks at.
+    std::string hot;
+    std::string twin;
+    for (int number = 0; hot.empty(); ++number) {
+      twin = std::to_string(number);
+      hot = std::exchange(by_hint[Key{twin, seed}.hash & 0xffff'00ff'0000], twin);
+    }
+    on_each_core([&] {
+      for (int i = 0; i < 20; ++i) store.put(hot, "hot");
+    });
+    on_each_core([&] { store.put(twin, "twin"); });
+    EXPECT_EQ(store.get(hot), "hot");
+    EXPECT_EQ(store.get(twin), "twin");
   });
 }
 

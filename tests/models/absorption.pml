@@ -4,6 +4,8 @@
  * modify and erase it, and put a second key with the same fingerprint, which may take its slot.
  * The answers must be linearizable, and no fiber may be left waiting at the desk.
  *
+ * A leader may first `watch` either slot, whatever it holds.
+ *
  * Left out: the queue (queue.pml), the reuse of records (reclamation.pml), failures, and a
  * `modify` that declines. `find` and `link` are one step each; inserts.pml shows why they may be.
  * A record never changes, so its READ is one step with the verb that found it. A rival's write is
@@ -22,6 +24,8 @@
  * BROKEN_OLD_READ        They are answered from the look-up when the batch changes nothing.
  * BROKEN_ANY_WINNER      A winner absorbs even if it read the value that it replaced.
  * BROKEN_NO_KEY_CHECK    `read_winner` takes the fingerprint for proof of the key.
+ * BROKEN_BLIND_HINT      A watcher takes a slot that has not changed for its key's.
+ * BROKEN_STILL_WATCH     A watcher is absorbed by an overwrite that it did not see land.
  */
 
 #ifndef FIBERS
@@ -194,6 +198,47 @@ inline replace() {
   fi
 }
 
+#ifdef BROKEN_STILL_WATCH
+#define has_changed true
+#else
+#define has_changed (word != plan)
+#endif
+
+/* `plan` holds the first word. */
+inline watch() {
+  atomic {
+    seal();
+    find_whether_sealed_are_blind();
+    if
+    :: !sealed_are_blind -> goto look_up
+    :: else
+    fi
+  }
+  atomic {
+    if
+    :: position = 0
+    :: position = 1
+    fi;
+    plan = slot[position]
+  }
+  atomic {
+    word = slot[position];
+    sealed_are_blind = false;
+    if
+    :: has_changed && winner_has_key && winner_is_blind -> answer_overwritten(); goto done
+#ifdef BROKEN_BLIND_HINT
+    :: word && !has_changed -> goto decide
+#endif
+    :: else
+    fi;
+    plan = 0;
+    if
+    :: winner_has_key -> goto decide
+    :: else
+    fi
+  }
+}
+
 active [FIBERS] proctype fiber() {
   byte sealed, last, word, plan;
   mtype action;
@@ -220,8 +265,13 @@ active [FIBERS] proctype fiber() {
     fi
   }
 
+  if
+  :: skip
+  :: is_blind(me) -> watch()
+  fi;
+
 look_up:
-  atomic { word = 0; plan = 0; action = 0; position = 0; seal() }
+  atomic { sealed_are_blind = false; word = 0; plan = 0; action = 0; position = 0; seal() }
   atomic {  /* `find` */
     word = word_of(0);
     position = (word -> slot_of(0) : vacancy)

@@ -27,7 +27,8 @@ def auto_against_the_rest(points: list[Point], **given: Any) -> tuple[float, flo
 
 def evaluation(_repeats: int) -> Iterator[Target]:
     start = time.monotonic()
-    output = run([PIPPIN, "bench", "cider", "--json"], deadline_seconds=3600)[0]
+    output = run([PIPPIN, "bench", "cider", "--keys", "60000000", "--json"],
+                 deadline_seconds=3600)[0]
     yield Target("minutes for the whole of bench cider", (time.monotonic() - start) / 60,
                  "under", 15)
     (BUILD / "cider.json").write_text(output)

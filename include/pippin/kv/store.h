@@ -59,7 +59,7 @@ struct Statistics {
   std::uint64_t verbs = 0;
   std::uint64_t doorbells = 0;
   std::uint64_t messages = 0;           ///< Sent from core to core by the queue.
-  std::uint64_t cas_failures = 0;       ///< Commits, and tries at a spin lock, that lost a race.
+  std::uint64_t cas_failures = 0;       ///< Commits, and tries at a lock, that lost a race.
   std::uint64_t combined_locally = 0;   ///< Writes made by another fiber of their core.
   std::uint64_t combined_globally = 0;  ///< Writes dropped for a later one in their queue.
   std::uint64_t absorbed = 0;           ///< Writes dropped for the one that they lost to.

@@ -139,6 +139,20 @@ TEST(Checker, ShowsOnlyTheCallsThatFail) {
             "  client 0, from 62 to 63: get -> \"3\"\n");
 }
 
+TEST(Checker, ShowsAStretchThatFailsWhateverTheKeyHeldBefore) {
+  History history;
+  for (const auto& [operation, value, began, ended] : {std::tuple{kPut, "2", 1, 20},
+                                                       {kGet, "2", 3, 4},
+                                                       {kPut, "1", 5, 6},
+                                                       {kGet, "1", 9, 10},
+                                                       {kPut, "1", 13, 14},
+                                                       {kGet, "2", 22, 23}}) {
+    history.calls.push_back({0, operation, true, "key", value, value, began, ended});
+  }
+  EXPECT_THAT(examine_patiently(history).window,
+              testing::Contains(Pointee(Field(&Call::began, 1))));
+}
+
 TEST(Checker, SaysUndecidedPastItsDeadline) {
   History history;
   for (int i = 0; i < 40; ++i) {

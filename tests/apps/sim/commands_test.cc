@@ -114,6 +114,8 @@ TEST(YcsbHistories, AreLinearizableUntilAReadIsChanged) {
     EXPECT_EQ(output_of("check " + file), "linearizable: 3300 calls on 300 keys\n");
   }
   std::string text = contents_of(file);
+  // No two moments of a simulated run tie, which would hide a fiber's own order.
+  EXPECT_THAT(text, HasSubstr(R"("ended":6600})"));
   text[text.rfind(R"("seen":")") + 8] = 'x';
   EXPECT_EQ(run_pippin({"check", folder.write("changed", text)}).status, 1);
 }
@@ -127,6 +129,8 @@ TEST(YcsbHistoriesOnFabric, OfTwoProcessesAreCheckedTogether) {
   Process other{command_of(flags + " --phase run --process 1/2 --history " + file + "1")};
   output_of(flags + " --phase run --process 0/2 --history " + file + "0");
   EXPECT_EQ(other.wait().status, 0);
+  EXPECT_THAT(run_pippin({"check", file + "0"}).err, HasSubstr("one file for each process"));
+  EXPECT_EQ(run_pippin({"check", file + "0", file + "0"}).status, 2);
   EXPECT_THAT(output_of("check " + file + "0 " + file + "1"),
               HasSubstr("linearizable: 3000 calls"));
 }
