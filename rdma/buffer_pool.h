@@ -50,8 +50,7 @@ class BufferPool {
 /// so beside the rest of its fiber's state.
 class Buffer {
  public:
-  explicit Buffer(BufferPool& pool)
-      : pool_{pool} {}  // NOLINT(*-member-init): never read unwritten.
+  explicit Buffer(BufferPool& pool) : pool_{pool} { data_ = inline_.data(); }
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() { release(); }
@@ -83,7 +82,7 @@ class Buffer {
 
   BufferPool& pool_;
   std::size_t capacity_ = kInlineSize;
-  std::byte* data_ = inline_.data();
+  std::byte* data_;
   alignas(16) std::array<std::byte, kInlineSize> inline_;
 };
 

@@ -18,7 +18,8 @@ void Calls::make(std::span<Call> calls, sched::Role role) {
     send(call.target, call);
   }
   sched::FiberState& caller = scheduler.current();
-  for (bool passed_on = role != sched::Role::kProgram; unanswered != 0;) {
+  bool passed_on = role != sched::Role::kProgram;
+  while (unanswered != 0) {
     if (!passed_on && scheduler.should_unwind()) {
       passed_on = true;
       pass_cancellation_on(calls);

@@ -20,7 +20,8 @@ HostPort HostPort::parse(std::string_view text) {
   if (bracketed) host = host.substr(1, host.size() - 2);
   const std::string_view punctuation = bracketed ? ".-_:%" : ".-_";
   const bool plain = std::ranges::all_of(host, [&](unsigned char letter) {
-    return std::isalnum(letter) != 0 || punctuation.find(static_cast<char>(letter)) != host.npos;
+    return std::isalnum(letter) != 0 ||
+           punctuation.find(static_cast<char>(letter)) != std::string_view::npos;
   });
   if (!port || !plain || host.size() > kLongestHost) {
     fail(Errc::kInvalidArgument,

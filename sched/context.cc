@@ -45,10 +45,6 @@ void Context::announce_leaving(Context& next) {
   __tsan_switch_to_fiber(next.tsan_fiber_, 0);
 }
 
-#else
-
-Context::~Context() = default;
-
 #endif
 
 #if defined(PIPPIN_ASAN)

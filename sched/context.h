@@ -61,7 +61,9 @@ class Context {
 
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
+#if defined(PIPPIN_TSAN)
   ~Context();
+#endif
 
   /// Suspends this context, which must be running, and returns when something switches back.
   [[gnu::always_inline]] void switch_to(Context& next) {

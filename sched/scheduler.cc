@@ -222,7 +222,7 @@ void Scheduler::fiber_main(Context::Transfer transfer) noexcept {
   FiberState& fiber = *scheduler.current_;
   fiber.context.enter(transfer);
   for (;;) {
-    scheduler.run_body(fiber);
+    run_body(fiber);
     scheduler.finish(fiber);
     scheduler.switch_away();
   }

@@ -184,7 +184,7 @@ class Scheduler {
 
   void raise_objection() const;
   FiberState& create_fiber();
-  void run_body(FiberState& fiber) noexcept;
+  static void run_body(FiberState& fiber) noexcept;
   void finish(FiberState& fiber) noexcept;
   void recycle(FiberState& fiber) noexcept;
   void switch_away();

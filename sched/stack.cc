@@ -50,7 +50,7 @@ std::size_t stride_for(std::size_t stack_size) {
 
 }  // namespace
 
-[[gnu::no_sanitize("address", "thread")]] bool Stack::canary_is_dead() const {
+[[gnu::no_sanitize_address, gnu::no_sanitize_thread]] bool Stack::canary_is_dead() const {
   const auto* const words = reinterpret_cast<const std::uint64_t*>(bottom - kCanarySize);
   std::uint64_t written = 0;
   for (std::size_t i = 0; i < kCanarySize / sizeof *words; ++i) written |= words[i];

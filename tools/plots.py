@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import sys
 from pathlib import Path
 from typing import Any, Iterator
@@ -76,11 +77,18 @@ def read_report(path: Path) -> dict[str, Any]:
         content = file.read(LARGEST_FILE + 1)
     if len(content) > LARGEST_FILE:
         raise ValueError("it is past the limit of 64 MiB")
-    report: dict[str, Any] = json.loads(content)
+    try:
+        report: dict[str, Any] = json.loads(content)
+    except ValueError as error:
+        raise ValueError(f"it is not whole JSON ({error})") from None
     if not isinstance(report, dict) or report.get("format") != "pippin-bench":
         raise ValueError("it is not what pippin bench --json prints")
     if report["version"] != 1:
-        raise ValueError(f"it has version {report['version']}, and this tool reads 1")
+        raise ValueError(f"it has version {report['version']!r}, and this tool reads 1")
+    for number, point in enumerate(report["points"], 1):
+        for field in (*(measure[0] for measure in MEASURES), "clients", "skew", "value_size"):
+            if not isinstance(point[field], (int, float)) or not math.isfinite(point[field]):
+                raise ValueError(f"the {field} of point {number} is not a finite number")
     return report
 
 
@@ -108,4 +116,7 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("plot: stopped")

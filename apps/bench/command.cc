@@ -70,6 +70,10 @@ void measure_rows(const Site& site, std::vector<Row>& rows) {
         if (row.point == point) row.figures = figures;
       }
       ++done;
+      if (figures.operations < point.clients) {
+        ycsb::warn(fmt::format("{} with {} clients finished only {} operations; raise --window",
+                               point.sync, point.clients, figures.operations));
+      }
       if (on_terminal) std::cerr << fmt::format("{} of {} points done\r", done, total);
     });
   }
@@ -147,10 +151,14 @@ void add_flags(CLI::App& command, Arguments& arguments) {
 
 void pippin::apps::add_bench_command(CLI::App& app) {
   const auto arguments = std::make_shared<bench::Arguments>();
-  CLI::App& suites =
-      *app.add_subcommand("bench", "Run a suite of benchmarks")->require_subcommand(1);
+  CLI::App& suites = *app.add_subcommand("bench", "Run a suite of benchmarks");
+  suites.allow_extras()->callback([&suites] {
+    if (!suites.get_subcommands().empty() && suites.remaining().empty()) return;
+    fail(Errc::kInvalidArgument, "name one suite to run: pippin bench cider");
+  });
   CLI::App& command =
       *suites.add_subcommand("cider", "CIDER's evaluation, for every policy and index");
+  command.allow_extras(false);
   bench::add_flags(command, *arguments);
   command.callback([arguments] { bench::execute(*arguments); });
 }

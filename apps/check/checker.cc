@@ -10,6 +10,9 @@ namespace {
 
 constexpr Moment kDawn = std::numeric_limits<Moment>::min();
 
+/// The verdict is known by then, and must not wait for a shorter proof.
+constexpr std::chrono::seconds kTimeToNarrow{3};
+
 /// The calls of one key.
 class KeyHistory {
  public:
@@ -127,7 +130,8 @@ Finding examine(const History& history, Deadline deadline) {
     if (verdict == Verdict::kLinearizable) continue;
     finding.verdict = verdict;
     finding.key = groups[done].front()->key;
-    if (verdict == Verdict::kNotLinearizable) key.narrow(finding, deadline);
+    if (verdict == Verdict::kNotLinearizable)
+      key.narrow(finding, Deadline::clock::now() + kTimeToNarrow);
     if (verdict == Verdict::kNotLinearizable || now > deadline) break;
   }
   return finding;

@@ -43,9 +43,11 @@ std::string list_calls(std::span<const Call* const> calls) {
 
 std::string describe(const Finding& finding, const History& history) {
   if (finding.verdict == Verdict::kLinearizable) {
-    return fmt::format("linearizable: {} call{} on {} key{}\n", history.calls.size(),
+    const auto unanswered = std::ranges::count(history.calls, kUnanswered, &Call::ended);
+    return fmt::format("linearizable: {} call{} on {} key{}{}\n", history.calls.size(),
                        history.calls.size() == 1 ? "" : "s", finding.keys,
-                       finding.keys == 1 ? "" : "s");
+                       finding.keys == 1 ? "" : "s",
+                       unanswered == 0 ? "" : fmt::format(", {} of unknown outcome", unanswered));
   }
   const std::string where =
       finding.keys == 1 && finding.key.empty() ? "" : " on key " + quote(finding.key);

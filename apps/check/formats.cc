@@ -1,6 +1,10 @@
 #include "apps/check/formats.h"
 
+#include <unistd.h>
+
 #include <cerrno>
+#include <filesystem>
+#include <fstream>
 
 #include "base/fail.h"
 #include "base/text.h"
@@ -13,16 +17,31 @@ History parse_history(std::string_view text, std::string_view file) {
   return is_json ? parse_pippin_history(text, file) : parse_jepsen_history(text, file);
 }
 
-HistoryFile::HistoryFile(const std::string& path) : path_{path}, out_{path, std::ios::binary} {
-  if (out_) return;
-  fail(Errc::kInvalidArgument, "cannot create the history {}: {}", quote(path),
-       describe_errno(errno));
+HistoryFile::HistoryFile(std::string path) : path_{std::move(path)} {
+  namespace fs = std::filesystem;
+  std::error_code ignored;
+  const fs::file_status status = fs::status(path_, ignored);
+  const fs::path tried =
+      fs::exists(status) ? fs::path{path_} : fs::absolute(path_, ignored).parent_path() / "";
+  errno = EISDIR;
+  if (fs::is_directory(status) || ::access(tried.c_str(), W_OK) != 0) {
+    fail(Errc::kInvalidArgument, "cannot create the history {}: {}", quote(path_),
+         describe_errno(errno));
+  }
+  if (!fs::is_regular_file(status)) return;
+  std::string start(256, '\0');
+  const bool is_empty = std::ifstream{path_}.read(start.data(), std::ssize(start)).gcount() == 0;
+  if (!is_empty && start.find(kMagic) == std::string::npos) {
+    fail(Errc::kInvalidArgument, "{} exists and is not a history; give --history another file",
+         quote(path_));
+  }
 }
 
-void HistoryFile::write(const History& history) {
-  write_history(history, out_);
-  out_.close();
-  if (out_) return;
+void HistoryFile::write(const History& history) const {
+  std::ofstream out{path_, std::ios::binary};
+  write_history(history, out);
+  out.close();
+  if (out) return;
   fail(Errc::kUnavailable, "cannot write the history {}: {}", quote(path_), describe_errno(errno));
 }
 

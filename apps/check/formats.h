@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fstream>
+#include <ostream>
 #include <string>
 #include <string_view>
 
@@ -8,6 +8,8 @@
 
 // Each reader throws `Errc::kInvalidArgument`, naming `file` and the line.
 namespace pippin::check {
+
+inline constexpr std::string_view kMagic = "pippin-history";
 
 /// Tells the format from the text, and reads it.
 History parse_history(std::string_view text, std::string_view file);
@@ -18,15 +20,15 @@ History parse_jepsen_history(std::string_view text, std::string_view file);
 /// In Pippin's format. Keys and values must be UTF-8, and no call may append.
 void write_history(const History& history, std::ostream& out);
 
-/// A file that is created at once, so that a bad path is refused before a long run.
+/// A path that is tried at once, so that a bad one is refused before a long run. What is there
+/// stays until `write`, and is replaced only if it is a history.
 class HistoryFile {
  public:
-  explicit HistoryFile(const std::string& path);
-  void write(const History& history);
+  explicit HistoryFile(std::string path);
+  void write(const History& history) const;
 
  private:
   std::string path_;
-  std::ofstream out_;
 };
 
 [[noreturn]] void reject_line(std::string_view file, std::size_t line, std::string_view why);

@@ -159,6 +159,17 @@ void read_edn(FormReader& reader, std::string_view file, Assembler& assembler) {
     reject_line(file, reader.line(), "something follows the end of the history");
 }
 
+/// Whether a line starts with a process, behind the prefix that Jepsen logs events with, if any.
+bool looks_like_an_event(std::string_view line) {
+  constexpr std::string_view kLogger = "jepsen.util";
+  if (const std::size_t logger = line.find(kLogger); logger != std::string_view::npos) {
+    line.remove_prefix(logger + kLogger.size());
+    line.remove_prefix(std::min(line.find_first_not_of(" \t-:"), line.size()));
+  }
+  line = trim(line);
+  return parse_integer<std::uint64_t>(line.substr(0, line.find_first_of(" \t"))).has_value();
+}
+
 /// Lines of `PROCESS TYPE FUNCTION VALUE`, perhaps behind a logger's prefix and among its other
 /// lines.
 void read_log(std::string_view text, std::string_view file, Assembler& assembler) {
@@ -169,10 +180,13 @@ void read_log(std::string_view text, std::string_view file, Assembler& assembler
     for (const std::string_view type : {":invoke", ":ok", ":fail", ":info"}) {
       type_at = std::min(type_at, lowered.find(type));
     }
+    if (type_at == std::string::npos && looks_like_an_event(content)) {
+      reject_line(file, line, "the type must be :invoke, :ok, :fail or :info");
+    }
     if (type_at == std::string::npos) continue;
     const std::string_view before = trim(content.substr(0, type_at));
     const Form process{.text = std::string{before.substr(before.find_last_of(" \t") + 1)}};
-    if (!parse_integer<std::uint64_t>(process.text)) continue;
+    if (!parse_integer<std::uint64_t>(process.text) && !looks_like_an_event(content)) continue;
     FormReader reader{content.substr(type_at), file, line};
     assembler.add({line, process, reader.read(), reader.read(), reader.read()});
   }

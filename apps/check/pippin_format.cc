@@ -13,7 +13,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr std::string_view kMagic = "pippin-history";
 constexpr Moment kVersion = 1;
 constexpr std::array<std::string_view, 6> kOperationNames{"get",    "put",   "update",
                                                           "insert", "erase", "modify"};
@@ -34,13 +33,28 @@ class Entry {
     constexpr std::size_t kLongestLine = std::size_t{16} << 20;
     if (text.size() > kLongestLine) reject("it is past the limit of 16 MiB for a line");
     object_ = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (!object_.is_object()) reject("it is not a whole JSON object; was the file cut short?");
+    if (!object_.is_object())
+      reject("it is not one whole JSON object; was the file cut short, or edited?");
   }
 
   [[noreturn]] void reject(std::string_view why) const { reject_line(file_, line_, why); }
 
   bool has(const char* name) const { return object_.contains(name); }
-  bool is_null(const char* name) const { return has(name) && object_[name].is_null(); }
+
+  /// A misspelt field that was passed over could change the verdict.
+  void allow_only(std::initializer_list<std::string_view> names) const {
+    for (const auto& [name, value] : object_.items()) {
+      if (std::ranges::find(names, name) != names.end()) continue;
+      reject(fmt::format("there is no field {}; there are {}", quote(name), ycsb::list(names)));
+    }
+  }
+
+  /// Whether a field that may be null is not.
+  bool is_given(const char* name, std::string_view meaning_of_null) const {
+    if (!has(name))
+      reject(fmt::format("\"{}\" is missing; it is null if {}", name, meaning_of_null));
+    return !object_[name].is_null();
+  }
 
   std::string text(const char* name) const {
     return field(name, &Json::is_string, "a string").get<std::string>();
@@ -89,6 +103,7 @@ History read_header(const Entry& header) {
     header.reject(fmt::format("the history has version {}, and this pippin reads {}; upgrade it",
                               header.number("version"), kVersion));
   }
+  header.allow_only({"format", "version", "start", "process", "processes", "calls"});
   History history;
   if (header.has("start"))
     history.start = static_cast<History::Start>(header.choice("start", kStartNames));
@@ -102,15 +117,17 @@ History read_header(const Entry& header) {
 }
 
 Call read_call(const Entry& entry) {
-  Call call{.client = static_cast<std::uint64_t>(entry.number("client")),
+  entry.allow_only({"client", "op", "key", "seen", "value", "result", "began", "ended"});
+  Call call{.client = static_cast<std::uint64_t>(entry.has("client") ? entry.number("client") : 0),
             .operation = static_cast<Operation>(entry.choice("op", kOperationNames)),
             .key = entry.text("key"),
             .began = entry.number("began"),
-            .ended = entry.is_null("ended") ? kUnanswered : entry.number("ended")};
+            .ended = entry.is_given("ended", "the outcome is unknown") ? entry.number("ended")
+                                                                       : kUnanswered};
   if (call.ended < call.began) entry.reject("the call ends before it begins");
   const bool answered = call.ended != kUnanswered;
   const bool saw = sees(call.operation) && (answered || writes(call.operation));
-  if (saw && !entry.is_null("seen")) call.seen = entry.text("seen");
+  if (saw && entry.is_given("seen", "the key was absent")) call.seen = entry.text("seen");
   if (writes(call.operation)) call.written = entry.text("value");
   if (has_result(call.operation) && answered) call.result = entry.flag("result");
   return call;

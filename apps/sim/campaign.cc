@@ -7,6 +7,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstring>
+#include <iostream>
 #include <list>
 #include <memory>
 #include <thread>
@@ -21,6 +22,8 @@ using namespace std::chrono_literals;
 
 constexpr std::chrono::seconds kLongestTrial{120};
 constexpr unsigned kMostJobs = 1024;
+
+volatile std::sig_atomic_t is_interrupted = 0;
 
 /// What the processes share.
 struct Board {
@@ -74,6 +77,13 @@ class Child {
     work(board, worker, seeds, constraints);
   }
 
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+
+  ~Child() {
+    if (pid_ > 0 && ::kill(pid_, SIGKILL) == 0) ::waitpid(pid_, nullptr, 0);
+  }
+
   /// Returns whether it has ended, and then adds to `outcome`.
   bool reap(Outcome& outcome) {
     int status = 0;
@@ -83,6 +93,7 @@ class Child {
       if (is_stuck()) ::kill(pid_, SIGKILL);
       return false;
     }
+    pid_ = 0;
     outcome.tally += worker_.tally;
     if (status == 0 || (outcome.failed_seed && *outcome.failed_seed < worker_.seed)) return true;
     outcome.failed_seed = worker_.seed;
@@ -110,6 +121,8 @@ class Child {
 
 Outcome run_campaign(Seeds seeds, const Constraints& constraints, unsigned jobs,
                      FunctionRef<void(std::uint64_t)> watch) {
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { is_interrupted = 1; });
+  std::cerr << fmt::format("running the seeds from {} to {}\n", seeds.first, seeds.last);
   const auto board = make_board();
   std::list<Child> children;
   for (unsigned job = 0; job < jobs; ++job)
@@ -118,6 +131,8 @@ Outcome run_campaign(Seeds seeds, const Constraints& constraints, unsigned jobs,
   Outcome outcome;
   for (unsigned round = 1; !children.empty(); ++round) {
     std::this_thread::sleep_for(Child::kBetweenLooks);
+    if (is_interrupted != 0)
+      fail(Errc::kInterrupted, "stopped; {} seeds had passed", board->done.load());
     children.remove_if([&](Child& child) { return child.reap(outcome); });
     if (outcome.failed_seed) board->stop = true;
     if (round % 20 == 0) watch(board->done);

@@ -23,7 +23,7 @@ struct Outcome {
 
 /// Runs trials in `jobs` child processes, so that a crash or an endless loop also names its seed.
 /// Stops at the first failure. Calls `watch` with the count of seeds done, several times a second.
-/// The caller must have no other thread.
+/// Throws `Errc::kInterrupted` on SIGINT or SIGTERM. The caller must have no other thread.
 Outcome run_campaign(Seeds seeds, const Constraints& constraints, unsigned jobs,
                      FunctionRef<void(std::uint64_t)> watch);
 

@@ -50,8 +50,9 @@ auto parse_faults(std::string_view text) {
   for (const std::string_view name : split(lowered, ',')) {
     const auto* const found = std::ranges::find(kFaultNames, trim(name));
     if (found == kFaultNames.end()) {
-      fail(Errc::kInvalidArgument, "--faults: there is no fault {}; write all, none, or some of {}",
-           quote(name), ycsb::list(kFaultNames));
+      fail(Errc::kInvalidArgument,
+           "--faults: there is no fault {}; write all or none alone, or some of {}", quote(name),
+           ycsb::list(kFaultNames));
     }
     faults.set(static_cast<std::size_t>(found - kFaultNames.begin()));
   }

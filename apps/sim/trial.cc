@@ -81,6 +81,7 @@ class Trial {
     for (const Scenario::ComputeNode& node : scenario_.compute_nodes) prepare(node);
     saboteur_.plan(scenario_.mishaps);
     std::vector<runtime::Runtime*> workers;
+    workers.reserve(scenario_.compute_nodes.size());
     for (const Scenario::ComputeNode& node : scenario_.compute_nodes) {
       workers.push_back(&launch(node.cores, [this, &node] { work(node); }));
     }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <type_traits>
 
 #include <fmt/core.h>
@@ -108,6 +109,22 @@ void adapt_to_index(const kv::Description& store, const Setup& setup, Workload& 
   workload.zero_padding = 1;
 }
 
+/// Tells the team why this process leaves by an exception. A cancelled fiber can use the store only
+/// while it unwinds.
+struct Resignation {
+  ~Resignation() {
+    if (std::uncaught_exceptions() != 0) team.resign(reason);
+  }
+
+  Team& team;
+  std::string reason = "it was stopped by a signal";
+};
+
+std::string policies_of(Team& team, const std::string& own) {
+  const std::vector<std::string> all = team.exchange(own);
+  return list(std::set<std::string>{all.begin(), all.end()});
+}
+
 Measurement measure(Workload& workload, const Setup& setup,
                     std::vector<check::History>& histories) {
   const Records records{workload.fields};
@@ -126,13 +143,15 @@ Measurement measure(Workload& workload, const Setup& setup,
     measurement.result =
         perform(stage, workload, setup, database, recorder ? &*recorder : nullptr, team);
   };
+  Resignation resignation{team};
   try {
     team.agree_on(describe_shared_settings(workload) +
                   (recorder ? "history=true\n" : "history=false\n"));
+    measurement.store.sync = policies_of(team, measurement.store.sync);
     if (workload.stages != Stages::kRun) perform_stage(Stage::kLoad);
     if (workload.stages != Stages::kLoad) perform_stage(Stage::kRun);
   } catch (const std::exception& failure) {
-    team.resign(failure.what());
+    resignation.reason = failure.what();
     throw;
   }
   return measurement;
@@ -160,6 +179,12 @@ Measurement run_benchmark(Workload workload, const Setup& setup) {
       refuse("a history is limited to {} calls; lower recordcount or operationcount",
              check::History::kMaxCalls);
     }
+    if (workload.fields.largest_record() + Recorder::kStampSize > kv::kMaxValueSize) {
+      refuse(
+          "--history adds {} bytes to each value, which is then past the limit of 1 MiB; lower "
+          "fieldlength",
+          Recorder::kStampSize);
+    }
     file.emplace(setup.history);
   }
 
@@ -172,7 +197,8 @@ Measurement run_benchmark(Workload workload, const Setup& setup) {
   } catch (const Error&) {
     failure = std::current_exception();  // That is when a history matters most.
   }
-  if (file) file->write(merge(std::move(histories), setup));
+  const check::History history = merge(std::move(histories), setup);
+  if (file && !(failure && history.calls.empty())) file->write(history);
   if (failure) std::rethrow_exception(failure);
   return measurement;
 }

@@ -127,7 +127,7 @@ void deliver_report(const Result& result, const kv::Description& store, Stage st
   if (overall.errors != 0) {
     throw Error{Errc::kCorrupt,
                 fmt::format("{} of {} operations found a value that this workload does not write; "
-                            "load with the same dataintegrity and field settings",
+                            "load with the same dataintegrity, field settings and --history",
                             overall.errors, overall.operations())};
   }
 }

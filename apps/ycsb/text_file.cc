@@ -40,6 +40,7 @@ std::string read_text_file(const std::string& path, std::size_t limit) {
     bytes.resize(size + kPiece);
     file.read(&bytes[size], kPiece);
     bytes.resize(size + static_cast<std::size_t>(file.gcount()));
+    if (size == 0 && bytes.starts_with(std::string(4, '\0'))) break;  // It is refused below.
   }
   if (!file.is_open() || file.bad()) {
     const std::string reason = std::generic_category().message(errno);

@@ -58,8 +58,8 @@ class Buckets {
   }
 
   Positions matching(std::uint8_t fingerprint) const {
-    return (matching_in(&words_[0], fingerprint) | matching_in(&words_[kWindowWords], fingerprint)
-                                                       << kWindowWords) &
+    return (matching_in(words_.data(), fingerprint) |
+            matching_in(&words_[kWindowWords], fingerprint) << kWindowWords) &
            kSlots;
   }
 
@@ -69,7 +69,8 @@ class Buckets {
     if (empty == 0) return {};
     const bool second = std::popcount(empty & 0xffff'0000) > std::popcount(empty & 0xffff);
     const Positions chosen = empty & (second ? 0xffff'0000 : 0xffff);
-    const bool main_comes_first = (windows_[second].offset - table.offset) % kGroupSize == 0;
+    const bool main_comes_first =
+        (windows_[second ? 1 : 0].offset - table.offset) % kGroupSize == 0;
     return slot_at(main_comes_first ? std::countr_zero(chosen) : 31 - std::countl_zero(chosen));
   }
 

@@ -5,7 +5,7 @@
 #include <utility>
 
 // Transfers race with other clients' by design, as a NIC's do, so TSan is told to look away.
-#define PIPPIN_RACY [[gnu::no_sanitize("thread")]]
+#define PIPPIN_RACY [[gnu::no_sanitize_thread]]
 
 namespace pippin::rdma::shm {
 namespace {

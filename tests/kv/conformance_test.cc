@@ -6,6 +6,7 @@
 
 #include <pippin/pippin.h>
 
+#include "tests/kv/against_a_map.h"
 #include "tests/kv/policies.h"
 #include "tests/support/connect.h"
 #include "tests/support/expect_error.h"
@@ -32,26 +33,9 @@ class EveryIndex : public testing::TestWithParam<std::string> {
 
 TEST_P(EveryIndex, AgreesWithAMap) {
   for_each_index(1, [](const Store& store) {
-    Random random{1};
-    std::map<std::string, std::string> model;
-    for (int i = 0; i < 1'000; ++i) {
-      const std::string key = std::to_string(random.below(100));
-      const std::string value(random.below(300), static_cast<char>(i));
-      const bool present = model.contains(key);
-      switch (random.below(5)) {
-        case 0: store.put(key, model[key] = value); break;
-        case 1: ASSERT_EQ(store.insert(key, value), model.emplace(key, value).second); break;
-        case 2: ASSERT_EQ(store.erase(key), model.erase(key) == 1); break;
-        case 3:
-          ASSERT_EQ(store.update(key, value), present);
-          if (present) model[key] = value;
-          break;
-        default:
-          store.modify(key, [&](auto old) { return std::string{old.value_or("")} + value; });
-          model[key] += value;
-      }
-      ASSERT_EQ(store.get(key), model.contains(key) ? std::optional{model[key]} : std::nullopt);
-    }
+    std::vector<std::string> keys;
+    while (keys.size() < 100) keys.push_back(std::to_string(keys.size()));
+    test::expect_a_map(store, keys, 1'000);
   });
 }
 

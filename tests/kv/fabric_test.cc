@@ -84,7 +84,9 @@ INSTANTIATE_TEST_SUITE_P(Policies, PolicyOnFabric, test::every_policy(/*with_opt
 
 TEST(StoreOnFabric, KeepsValuesOfEverySizeForTheNextClient) {
   const test::MemoryNode node;
-  const auto value_of = [](std::size_t size) { return std::string(size, 'a' + size % 26); };
+  const auto value_of = [](std::size_t size) {
+    return std::string(size, static_cast<char>('a' + size % 26));
+  };
   const std::array<std::size_t, 7> sizes{0, 1, 100, 300, 5'000, 100'000, kMaxValueSize};
   run({.cores = 1}, [&] {
     const Store store = Store::open(node.url(), {.keys = 1'600});

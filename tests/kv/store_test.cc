@@ -1,10 +1,9 @@
-#include <map>
-
 #include <gmock/gmock.h>
 
 #include <pippin/pippin.h>
 
 #include "kv/heap/record.h"
+#include "tests/kv/against_a_map.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/stepper.h"
 
@@ -13,6 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using test::FailsWith;
+using test::random_bytes;
 using testing::StrEq;
 using testing::ThrowsMessage;
 using Old = std::optional<std::string_view>;
@@ -23,38 +23,13 @@ void with_store(const Options& options, FunctionRef<void(const Store&)> body) {
 
 const Options kSmall{.memory = 64 * kMiB, .keys = 1'000};
 
-std::string random_bytes(Random& random, std::size_t size) {
-  std::string bytes(size, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random.next());
-  return bytes;
-}
-
 TEST(Stores, AgreeWithAMapUnderRandomCallsOfAnyBytes) {
   with_store(kSmall, [](const Store& store) {
     Random random{1};
     std::vector<std::string> keys{"", std::string(1, '\0'), std::string(2, '\0')};
     while (keys.size() < 500) keys.push_back(random_bytes(random, 1 + random.below(40)));
     keys.push_back(random_bytes(random, kMaxKeySize));
-
-    std::map<std::string, std::string> model;
-    for (int i = 0; i < 30'000; ++i) {
-      const std::string& key = keys[random.below(keys.size())];
-      const std::string value = random_bytes(random, random.below(2 << random.below(12)));
-      const bool present = model.contains(key);
-      switch (random.below(5)) {
-        case 0: store.put(key, model[key] = value); break;
-        case 1: ASSERT_EQ(store.insert(key, value), model.emplace(key, value).second); break;
-        case 2: ASSERT_EQ(store.erase(key), model.erase(key) == 1); break;
-        case 3:
-          ASSERT_EQ(store.update(key, value), present);
-          if (present) model[key] = value;
-          break;
-        default:
-          store.modify(key, [&](Old old) { return std::string{old.value_or("")} + value; });
-          model[key] += value;
-      }
-      ASSERT_EQ(store.get(key), model.contains(key) ? std::optional{model[key]} : std::nullopt);
-    }
+    test::expect_a_map(store, keys, 30'000);
   });
 }
 

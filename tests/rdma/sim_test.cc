@@ -232,10 +232,10 @@ TEST(UnrulyNetwork, LetsVerbsOfACutLinkLandOrNotUntilTheFence) {
     runtime::Core& core = runtime::Core::here();
     const auto node = std::make_shared<MemoryNode>(*runtime::Simulation::of_thread(), 8 * kMiB,
                                                    Settings::parse("network=unruly"));
-    Connection& witness = core.start<Connection>(core, node, Options{});
+    auto& witness = core.start<Connection>(core, node, Options{});
     for (int i = 0; i < 20; ++i) {
       const RemoteAddress at = test::scratch_area(witness) + i * kCacheLine;
-      Connection& victim = core.start<Connection>(core, node, Options{});
+      auto& victim = core.start<Connection>(core, node, Options{});
       const ClientId id = victim.membership().client;
       spawn([&] {
         sleep_for(100ns);

@@ -38,7 +38,7 @@ void dive(Guards guards, void (*body)()) {
   } else {
     at_the_end();
   }
-  frame = frame + 1;
+  frame = static_cast<char>(frame + 1);
 }
 
 template <std::size_t kSize>

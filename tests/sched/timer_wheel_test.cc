@@ -21,7 +21,8 @@ TEST(TimerWheels, AgreeWithASortedMapUnderRandomUse) {
     for (int step = 0; step < 3'000; ++step) {
       const Time deadline = now + any_scale(random);
       wheel.arm(*model.emplace(deadline, new Timer{{}, deadline})->second);
-      if (random.below(4) == 0) model.erase(std::next(model.begin(), random.below(model.size())));
+      if (random.below(4) == 0)
+        model.erase(std::next(model.begin(), static_cast<int>(random.below(model.size()))));
       if (random.below(8) != 0) continue;
 
       now += any_scale(random) / 1000;

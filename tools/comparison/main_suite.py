@@ -87,7 +87,7 @@ def steady_state(_repeats: int) -> Iterator[Target]:
 
 def parked(_repeats: int) -> Iterator[Target]:
     guest = [str(ROOT / "tools/softroce-vm")]
-    for where, prefix in (("here", []), ("on the guest's Linux", guest)):
+    for where, prefix in (("here", ["env"]), ("on the guest's Linux", guest)):
         size = report_of([*prefix, FIBERS, "parked"])["kib_each"]
         yield Target(f"KiB resident each, {where}", size, "under", 10)
 

@@ -87,7 +87,7 @@ TEST(Checker, AgreesWithTryingEveryOrder) {
     };
     for (std::uint64_t changes = random.below(5); changes != 0; --changes) {
       any_call().seen = any_call().seen;
-      any_call().result ^= random.below(2) == 0;
+      any_call().result = random.below(2) == 0;
     }
     const std::vector<Call> calls{history.calls.begin(), history.calls.end()};
     const bool expected = has_order(calls, {}) || (start_is_unknown && has_order(calls, "old"));

@@ -68,6 +68,15 @@ TEST(SimCommand, KeepsToTheFaultsThatItIsGiven) {
     EXPECT_EQ(report[event], 0) << event;
 }
 
+TEST(SimCommand, SaysHowFarItGotWhenItIsStopped) {
+  Process process{command_of("sim --seeds 1000000000")};
+  process.await_line("running the seeds");
+  process.signal(SIGTERM);
+  const Outcome outcome = process.wait();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("stopped; [0-9]+ seeds had passed"));
+}
+
 TEST(SimCommand, RefusesBadFlags) {
   for (const char* const flags :
        {"sim --seeds 0", "sim --seeds 9..3", "sim --seed -1", "sim --faults fire", "sim --sync x",
@@ -106,11 +115,11 @@ TEST(YcsbOnSim, StopsOnASignalAndKeepsItsHistory) {
 TEST(YcsbHistories, AreLinearizableUntilAReadIsChanged) {
   const TemporaryFolder folder;
   const std::string file = folder.path() / "history";
+  const std::string command = kYcsb + "-threads 256 --history " + file + ' ';
   for (const char* const flags :
        {"-p dataintegrity=true", "--index array --sync spin -p writeallfields=true",
         "--fabric sim://?network=unruly -p fieldlengthdistribution=uniform"}) {
-    EXPECT_EQ(Json::parse(output_of(kYcsb + flags + " -threads 256 --history " + file))["misses"],
-              0);
+    EXPECT_EQ(Json::parse(output_of(command + flags))["misses"], 0);
     EXPECT_EQ(output_of("check " + file), "linearizable: 3300 calls on 300 keys\n");
   }
   std::string text = contents_of(file);
@@ -118,6 +127,32 @@ TEST(YcsbHistories, AreLinearizableUntilAReadIsChanged) {
   EXPECT_THAT(text, HasSubstr(R"("ended":6600})"));
   text[text.rfind(R"("seen":")") + 8] = 'x';
   EXPECT_EQ(run_pippin({"check", folder.write("changed", text)}).status, 1);
+}
+
+TEST(YcsbHistories, ReplaceNoOtherFileAndNothingIfTheRunIsRefused) {
+  const TemporaryFolder folder;
+  const std::string other = folder.write("other", "precious");
+  EXPECT_EQ(Process{command_of(kYcsb + "--history " + other)}.wait().status, 2);
+  EXPECT_EQ(contents_of(other), "precious");
+  const std::string old = folder.write("old", R"({"format":"pippin-history"})");
+  EXPECT_EQ(Process{command_of(kYcsb + "--sync bogus --history " + old)}.wait().status, 2);
+  EXPECT_EQ(contents_of(old), R"({"format":"pippin-history"})");
+  EXPECT_EQ(Process{command_of(kYcsb + "--history " + other + "/inside")}.wait().status, 2);
+}
+
+TEST(YcsbTeams, NameAllTheirPoliciesAndHearAtOnceOfAProcessThatIsStopped) {
+  const MemoryNode node;
+  const std::string flags = kYcsb + "--cores 1 --process-timeout 600 --fabric " + node.url();
+  Process other{command_of(flags + " --process 1/2 --sync spin")};
+  EXPECT_EQ(Json::parse(output_of(flags + " --process 0/2"))["sync"], "auto, spin");
+  other.wait();
+
+  const std::string endless = flags + " -target 500 -p operationcount=1e9 -s -p status.interval=1";
+  Process stopped{command_of(endless + " --process 1/2")};
+  Process left{command_of(endless + " --process 0/2")};
+  stopped.await_line("run 1 sec");
+  stopped.signal(SIGINT);
+  EXPECT_THAT(left.wait().err, HasSubstr("stopped by a signal"));
 }
 
 TEST(YcsbHistoriesOnFabric, OfTwoProcessesAreCheckedTogether) {
