@@ -68,7 +68,15 @@ void Scheduler::reject_outsider() {
 }
 
 bool Scheduler::run_turn(Time now) {
-  while (const Timer* const timer = timers_.pop_due(now)) unpark(*timer->fiber);
+  while (const Timer* const timer = timers_.pop_due(now)) {
+    // A fiber that cannot be cancelled is in the middle of its work, and others may wait for it.
+    FiberState& fiber = *timer->fiber;
+    if (fiber.cancellable) {
+      unpark(fiber);
+    } else {
+      unpark_ahead(fiber);
+    }
+  }
   if (!has_ready_fibers()) return false;
   switches_left_ = static_cast<std::ptrdiff_t>(
       std::clamp(ready_.size() + ahead_.size(), kFewestSwitchesPerTurn, kMostSwitchesPerTurn));

@@ -62,9 +62,11 @@ bool Attempt::is_absorbed_by_winner() {
 }
 
 bool Attempt::watch(rdma::RemoteAddress slot) {
+  // It spends a round trip to spare the NIC, which is no bargain for a core that has work waiting.
+  runtime::Core& core = place_.connection.core();
+  if (core.scheduler().has_ready_fibers()) return false;
   batch_.seal();
   if (!batch_.sealed_are_blind()) return false;
-  runtime::Core& core = place_.connection.core();
   const Time asked = core.now();
   const SlotWord first{rdma::read_word(place_.connection, slot)};
 
