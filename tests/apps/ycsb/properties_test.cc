@@ -79,7 +79,8 @@ TEST(Properties, WhatIsNotASmallTextFileIsRefused) {
   const auto reading = [](const char* path) { return refusal_of([=] { read_text_file(path); }); };
   EXPECT_EQ(reading("/no/such/file"), "cannot read /no/such/file: No such file or directory");
   EXPECT_EQ(reading("/"), "cannot read /: Is a directory");
-  EXPECT_THAT(reading("/dev/zero"), HasSubstr("limit of 1 MiB"));
+  EXPECT_THAT(reading("/dev/urandom"), HasSubstr("limit of 1 MiB"));
+  EXPECT_THAT(reading("/dev/zero"), HasSubstr("NUL"));
   EXPECT_THAT(refusal_of([] { parsed("a\0=\0"s); }), HasSubstr("save it as UTF-8"));
   EXPECT_THAT(refusal_of([] { parsed("\xFF\xFEz"); }), HasSubstr("save it as UTF-8"));
 }
