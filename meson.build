@@ -66,7 +66,7 @@ import('pkgconfig').generate(
 )
 
 subdir('apps')
-pippin_command = executable('pippin', dependencies: commands, install: true)
+pippin_command = executable('pippin', main, dependencies: commands, install: true)
 
 if get_option('tests')
   subdir('tests')

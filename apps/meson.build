@@ -2,7 +2,8 @@ cli11 = dependency('CLI11')
 json = dependency('nlohmann_json')
 
 # What reads the command line; all else is in a library, for tests and peers to use too.
-command_sources = files('main.cc', 'common_flags.cc', 'memnode/command.cc')
+main = files('main.cc')
+command_sources = files('common_flags.cc', 'memnode/command.cc')
 app_sources = []
 foreach folder : ['bench', 'check', 'sim', 'ycsb']
   subdir(folder)
@@ -13,10 +14,7 @@ apps = declare_dependency(
   dependencies: [pippin, cli11, json],
 )
 commands = declare_dependency(
-  link_with: static_library(
-    'commands', command_sources,
-    cpp_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
-    dependencies: apps,
-  ),
+  link_with: static_library('commands', command_sources, dependencies: apps),
+  compile_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
   dependencies: apps,
 )

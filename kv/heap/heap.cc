@@ -12,6 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
+constexpr std::uint64_t kSmallestBlock = 16 * kKiB;
 constexpr std::uint64_t kVersionsAtOnce = 1 << 20;
 
 /// Before a writer calls the node full, other cores get this long to share what they do not use.
@@ -27,8 +28,8 @@ Heap::Heap(rdma::Connection& connection, const Root& root, Duration reclaim_time
       root_{root},
       spares_{connection, root},
       reclaim_timeout_{reclaim_timeout},
-      block_size_{std::clamp(std::bit_floor(connection.membership().region_size / 128), 16 * kKiB,
-                             kLargestBlock)},
+      block_size_{std::clamp(std::bit_floor(connection.membership().region_size / 128),
+                             kSmallestBlock, kLargestBlock)},
       restocking_{scheduler_},
       keeper_{scheduler_},
       awaiting_keeper_{scheduler_} {}
@@ -105,7 +106,10 @@ bool Heap::take_spares(SizeClass size_class) {
 bool Heap::take_block(SizeClass size_class) {
   // A large record gets a block of its own, lest most of a shared one be left over.
   const bool is_large = size_class.bytes() > block_size_ / 8;
-  const rdma::Extent block = ask_for_block(is_large ? size_class.bytes() : block_size_, size_class);
+  // Blocks grow with what the core has taken, so one that soon closes leaves little of its last.
+  const std::uint64_t shared =
+      std::clamp(std::max(block_bytes_, 8 * size_class.bytes()), kSmallestBlock, block_size_);
+  const rdma::Extent block = ask_for_block(is_large ? size_class.bytes() : shared, size_class);
   if (!block.start) return false;
   if (is_large) {
     allocator_.put({block.start, size_class});

@@ -121,7 +121,19 @@ TEST(Reclamation, ReusesALargeRecordThatIsOverwrittenOnlyNowAndThen) {
   test::Stepper{1, 0}.run([] {
     const Store store = Store::open("shm://", {.memory = 512 * kMiB});
     for (int i = 0; i < 300; ++i, sleep_for(10ms)) store.put("key", std::string(20 * kKiB, 'v'));
-    EXPECT_EQ(store.statistics().heap_bytes, 2 * kMiB);
+    EXPECT_LT(store.statistics().heap_bytes, 200 * kKiB);
+  });
+}
+
+TEST(Blocks, StartSmallSoThatBriefClientsDoNotUseUpTheNode) {
+  run({.simulation_seed = 1}, [] {
+    std::uint64_t taken = 0;
+    for (int i = 0; i < 20; ++i) {
+      const Store store = Store::open("sim://node", {.memory = 512 * kMiB});
+      store.put(std::to_string(i), std::string(100 + 16 * i, 'v'));
+      taken += store.statistics().heap_bytes;
+    }
+    EXPECT_LT(taken, kMiB);
   });
 }
 

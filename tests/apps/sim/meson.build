@@ -1,4 +1,4 @@
-extended = executable('pippin_with_ticket_lock', ticket_lock, dependencies: commands)
+extended = executable('pippin_with_ticket_lock', main, ticket_lock, dependencies: commands)
 sim_tests = executable('sim_tests', 'commands_test.cc', dependencies: [test_support, json])
 test('simulator', sim_tests, depends: [pippin_command, extended], timeout: 900)
 test('many seeds', pippin_command, args: ['sim', '--seeds', '100000'], suite: 'long', timeout: 3600)
