@@ -16,8 +16,8 @@ stack_probes = compiler.get_supported_arguments('-fstack-clash-protection')
 add_project_arguments(
   stack_probes,
   compiler.get_supported_arguments(
-    '-mno-red-zone',  # See sched/context.h.
     '-fno-semantic-interposition', '-Wshadow=local', '-Wnon-virtual-dtor',
+    '-Wno-dangling-pointer',  # GCC cannot see that a waiter leaves its queue before it returns.
     '-Wno-restrict',  # GCC 12 sees overlaps in std::string that are not there.
   ),
   language: 'cpp',
@@ -27,8 +27,10 @@ fmt = dependency('fmt')
 library_dependencies = [
   dependency('boost', modules: ['context'], version: '>=1.74', static: true),
   dependency('libcrypto'),
+  dependency('libdw'),
   dependency('libibverbs'),
   dependency('librdmacm'),
+  dependency('liburing', version: '>=2.3'),
   dependency('libxxhash'),
   dependency('numa'),
   dependency('prometheus-cpp-pull'),
@@ -48,16 +50,22 @@ libpippin = static_library(
   dependencies: library_dependencies,
   install: true,
 )
-install_subdir('include/pippin', install_dir: get_option('includedir'))
-pippin = declare_dependency(
+
+# What a program that has Pippin as a subproject depends on.
+pippin_dep = declare_dependency(
   link_with: libpippin,
   # Nothing refers to an extension, so the linker must be told to keep it.
   link_whole: extensions.length() == 0 ? [] : static_library(
     'extensions', extensions, include_directories: includes, dependencies: library_dependencies,
   ),
-  include_directories: includes,
+  include_directories: 'include',
+  compile_args: stack_probes,
   dependencies: library_dependencies,
 )
+meson.override_dependency('pippin', pippin_dep)
+pippin = declare_dependency(include_directories: includes, dependencies: pippin_dep)
+
+subdir('packaging')
 import('pkgconfig').generate(
   libpippin,
   description: 'Fibers, RDMA and a key-value store on disaggregated memory',
@@ -65,9 +73,16 @@ import('pkgconfig').generate(
   subdirs: ['.', 'include'],  # The second is for use from a checkout.
 )
 
+if meson.is_subproject()
+  subdir_done()
+endif
+
 subdir('apps')
 pippin_command = executable('pippin', main, dependencies: commands, install: true)
 
+if get_option('examples') or get_option('tests') or get_option('peers')
+  subdir('apps/examples')
+endif
 if get_option('tests')
   subdir('tests')
 endif

@@ -17,5 +17,6 @@ void add_memnode_command(CLI::App& app);
 void add_bench_command(CLI::App& app);
 void add_sim_command(CLI::App& app);
 void add_check_command(CLI::App& app);
+void add_doctor_command(CLI::App& app);
 
 }  // namespace pippin::apps

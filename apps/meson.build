@@ -3,7 +3,7 @@ json = dependency('nlohmann_json')
 
 # What reads the command line; all else is in a library, for tests and peers to use too.
 main = files('main.cc')
-command_sources = files('common_flags.cc', 'memnode/command.cc')
+command_sources = files('common_flags.cc', 'doctor/command.cc', 'memnode/command.cc')
 app_sources = []
 foreach folder : ['bench', 'check', 'sim', 'ycsb']
   subdir(folder)
@@ -14,7 +14,12 @@ apps = declare_dependency(
   dependencies: [pippin, cli11, json],
 )
 commands = declare_dependency(
-  link_with: static_library('commands', command_sources, dependencies: apps),
+  link_with: static_library(
+    'commands', command_sources,
+    # GCC 12 sees an overflow in fmt that is not there.
+    cpp_args: compiler.get_supported_arguments('-Wno-stringop-overflow'),
+    dependencies: apps,
+  ),
   compile_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
   dependencies: apps,
 )

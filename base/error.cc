@@ -20,6 +20,8 @@ class Category final : public std::error_category {
       case Errc::kOutcomeUnknown: return "outcome unknown";
       case Errc::kCorrupt: return "corrupt data";
       case Errc::kInterrupted: return "interrupted";
+      case Errc::kCancelled: return "cancelled";
+      case Errc::kNotFound: return "not found";
     }
     return "unknown error";
   }

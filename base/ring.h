@@ -36,6 +36,9 @@ class Ring {
 
   T pop() { return items_[head_++ & mask_]; }
   const T& front() const { return peek(0); }
+  void swap_to_front(std::size_t ahead) {
+    std::swap(items_[head_ & mask_], items_[(head_ + ahead) & mask_]);
+  }
   const T& peek(std::size_t ahead) const { return items_[(head_ + ahead) & mask_]; }
 
  private:

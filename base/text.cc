@@ -1,5 +1,10 @@
 #include "base/text.h"
 
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstdint>
+
 namespace pippin {
 
 std::string_view trim(std::string_view text) {
@@ -15,6 +20,25 @@ std::string to_lower(std::string_view text) {
     if (letter >= 'A' && letter <= 'Z') letter = static_cast<char>(letter - 'A' + 'a');
   }
   return lowered;
+}
+
+bool is_utf8(std::string_view text) {
+  constexpr std::array<std::uint32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
+  while (!text.empty()) {
+    const auto lead = static_cast<unsigned char>(text.front());
+    const auto ones = static_cast<std::size_t>(std::countl_one(lead));
+    if (ones == 1 || ones > 4 || ones > text.size()) return false;
+    std::uint32_t code = lead & (0x7FU >> ones);
+    for (std::size_t i = 1; i < ones; ++i) {
+      const auto next = static_cast<unsigned char>(text[i]);
+      if (next >> 6 != 2) return false;
+      code = code << 6 | (next & 0x3FU);
+    }
+    const bool is_surrogate = code >= 0xD800 && code < 0xE000;
+    if (code < kLeastOfLength[ones] || code > 0x10FFFF || is_surrogate) return false;
+    text.remove_prefix(std::max<std::size_t>(ones, 1));
+  }
+  return true;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {

@@ -14,6 +14,8 @@ std::string_view trim(std::string_view text);
 /// Lowers the ASCII letters.
 std::string to_lower(std::string_view text);
 
+bool is_utf8(std::string_view text);
+
 /// The parts between separators, empty ones included.
 std::vector<std::string_view> split(std::string_view text, char separator);
 

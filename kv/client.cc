@@ -44,20 +44,26 @@ Client::Client(rdma::Connection& connection, const Options& options, const Index
   heap_.start();
 }
 
-void Client::stop() noexcept { heap_.stop(); }
+void Client::stop() noexcept {
+  errands_.finish();
+  heap_.stop();
+}
 
-/// The only point at which an operation can be cancelled.
-[[gnu::always_inline]] inline void Client::begin(std::string_view key) {
+/// The only point at which an operation can be cancelled. Returns whether the caller has a
+/// deadline, and so needs an errand.
+[[gnu::always_inline]] inline bool Client::begin(std::string_view key) {
   scheduler_.check_may_park();
   if (key.size() > kMaxKeySize) [[unlikely]] {
     fail(Errc::kInvalidArgument,
          "a key of {} bytes is past the limit of {} (kv::kMaxKeySize); use a hash of it",
          key.size(), kMaxKeySize);
   }
+  return scheduler_.current().lineage.timed;
 }
 
 bool Client::get(std::string_view key, std::string& value) {
-  begin(key);
+  if (begin(key)) [[unlikely]]
+    return errands_.run(Operation::kGet, key, {}, nullptr, &value);
   const Stopwatch stopwatch{*this, Operation::kGet};
   scheduler_.yield_if_due();
 
@@ -71,14 +77,16 @@ bool Client::get(std::string_view key, std::string& value) {
 }
 
 bool Client::write(Operation operation, std::string_view key, std::string_view value) {
-  begin(key);
   check_value_size(value.size());
+  if (begin(key)) [[unlikely]]
+    return errands_.run(operation, key, value, nullptr, nullptr);
   Write write{{key, root_.hash_seed()}, operation, value};
   return perform(write);
 }
 
 bool Client::modify(std::string_view key, Store::Edit edit) {
-  begin(key);
+  if (begin(key)) [[unlikely]]
+    return errands_.run(Operation::kModify, key, {}, &edit, nullptr);
   Write write{{key, root_.hash_seed()}, Operation::kModify, {}, &edit};
   return perform(write);
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <memory>
 
+#include "kv/errands.h"
 #include "kv/sync/combiner.h"
 #include "kv/sync/policy.h"
 
@@ -31,7 +32,7 @@ class Client final : public runtime::Service {
  private:
   class Stopwatch;
 
-  void begin(std::string_view key);
+  bool begin(std::string_view key);
   bool perform(Write& write);
   void lead(Write& write, Write** waiting);
 
@@ -46,6 +47,7 @@ class Client final : public runtime::Service {
   WriteBatch::Workshop workshop_;
   std::unique_ptr<Policy> policy_;
   Combiner combiner_;
+  Errands errands_{*this, scheduler_};
   std::array<Histogram, kOperations> latencies_;
 };
 

@@ -2,31 +2,11 @@
 
 namespace pippin::kv {
 
-using runtime::Core;
-
-// It delegates so that a failure runs the destructor, which stops what has started.
-Clients::Clients(const std::shared_ptr<rdma::Fabric>& fabric, const Options& options)
-    : Clients{Core::here().runtime()} {
-  const IndexKind& index = IndexKind::named(options.index);
-  const PolicyChoice policy = PolicyChoice::parse(options.sync);
-  on_each_core([&] {
-    Core& core = Core::here();
-    Seat& seat = seats_[core.index()];
-    seat.connection = &core.start<rdma::Connection>(core, fabric, options.fabric);
-    seat.client = &core.start<Client>(*seat.connection, options, index, policy);
-  });
-}
-
-Clients::~Clients() {
-  Core* const caller = Core::of_thread();
-  if (!is_ours(caller)) return;
-  caller->runtime().call_all(sched::Role::kService, [this] {
-    Core& core = Core::here();
-    const Seat& seat = seats_[core.index()];
-    if (seat.client != nullptr) core.stop(*seat.client);
-    if (seat.connection != nullptr) core.stop(*seat.connection);
-  });
-}
+Clients::Clients(const std::shared_ptr<rdma::Fabric>& fabric, const Options& options,
+                 const IndexKind& index, const PolicyChoice& policy)
+    : seats_{"a store", fabric, options.fabric, [&](rdma::Connection& connection) {
+               return &connection.core().start<Client>(connection, options, index, policy);
+             }} {}
 
 Statistics Clients::statistics() const {
   std::vector<Statistics> of_core(core_count());

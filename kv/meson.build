@@ -1,6 +1,7 @@
 library_sources += files(
   'client.cc',
   'clients.cc',
+  'errands.cc',
   'heap/allocator.cc',
   'heap/epochs.cc',
   'heap/heap.cc',
@@ -10,6 +11,10 @@ library_sources += files(
   'index/array_index.cc',
   'index/hash_index.cc',
   'index/index.cc',
+  'lock/directory.cc',
+  'lock/line.cc',
+  'lock/lock_client.cc',
+  'lock/locks.cc',
   'root.cc',
   'store.cc',
   'sync/attempt.cc',

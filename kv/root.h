@@ -12,7 +12,22 @@ namespace pippin::kv {
 
 /// Finds one of the store's named areas on the memory node, or has it made of `size` zeroed bytes.
 /// Zeros are a valid, empty state of every area, so clients need not agree on who creates a store.
-rdma::Extent open_area(rdma::Connection& connection, std::string_view name, std::uint64_t size);
+/// `smaller` completes "ask for" in the error for a node that is full.
+rdma::Extent open_area(rdma::Connection& connection, std::string_view name, std::uint64_t size,
+                       std::string_view smaller = "fewer keys (Options::keys)");
+
+/// Gives a zero word its first value, and returns the value that it has.
+std::uint64_t set_once(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value);
+
+/// A word that says what an area holds: a magic number of six bytes, then a version of two.
+struct Format {
+  std::string_view what;
+  std::uint64_t magic;
+  std::uint64_t version;
+};
+
+/// Marks a new area, and throws if an old one has another format.
+void check_format(rdma::Connection& connection, rdma::RemoteAddress word, const Format& format);
 
 /// The words that all clients of a store share, and where they are.
 class Root {
@@ -36,7 +51,7 @@ class Root {
 
  private:
   struct Layout {
-    std::uint64_t format;  ///< A magic number of six bytes, then a version of two.
+    std::uint64_t format;
     std::uint64_t hash_seed;
     std::uint64_t epoch;
     std::uint64_t clients_seen;  ///< One more than the highest index that any client has had.

@@ -1,1 +1,1 @@
-library_sources += files('socket.cc')
+library_sources += files('address.cc', 'control.cc', 'socket.cc', 'stream.cc', 'udp.cc')

@@ -1,217 +1,144 @@
 #include "net/socket.h"
 
-#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <sys/un.h>
 
-#include <array>
 #include <cerrno>
-#include <memory>
 
-#include "base/fail.h"
-#include "base/text.h"
+#include "runtime/log.h"
 
 namespace pippin::net {
 namespace {
 
 using namespace std::chrono_literals;
-
-FileDescriptor open_socket(const Address& address) {
-  return FileDescriptor{::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
-}
-
-void set_option(int socket, int level, int name, int value) {
-  ::setsockopt(socket, level, name, &value, sizeof value);
-}
+using runtime::io_failure;
+using runtime::Reactor;
 
 Address address_from(int socket, int (*query)(int, sockaddr*, socklen_t*)) {
   sockaddr_storage storage{};
   socklen_t size = sizeof storage;
-  query(socket, reinterpret_cast<sockaddr*>(&storage), &size);
+  if (query(socket, reinterpret_cast<sockaddr*>(&storage), &size) != 0) return {};
   return {reinterpret_cast<sockaddr*>(&storage), size};
 }
 
-/// Returns 0, or the `errno` of the failure.
-int try_connect(runtime::Core& core, int socket, const Address& address, Time deadline) {
-  while (::connect(socket, address.get(), address.size()) != 0) {
+void log_shortage(int number) {
+  static std::atomic<Time> quiet_until{};
+  if (Clock::now() < quiet_until.load()) return;
+  quiet_until = Clock::now() + 10s;
+  runtime::log("connections wait to be accepted: {}", io_failure(number));
+}
+
+}  // namespace
+
+Socket::Socket(Socket&& other) noexcept : fd_{std::move(other.fd_)}, history_{other.history_} {}
+
+Socket::~Socket() {
+  require(calls_ == 0,
+          "a socket was destroyed while a fiber used it; shut it down or cancel that fiber, and "
+          "join it first");
+}
+
+Socket Socket::open(int family, int type) {
+  runtime::Core::here().reactor();  // It needs a descriptor too, and raises their limit.
+  Socket socket{FileDescriptor{::socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)}};
+  if (!socket.fd_) fail(Errc::kUnavailable, "{}", io_failure(errno));
+  // Accepted sockets inherit it.
+  if (family != AF_UNIX && type == SOCK_STREAM) socket.set_option(IPPROTO_TCP, TCP_NODELAY, 1);
+  return socket;
+}
+
+Socket Socket::connect(std::span<const Address> addresses, Time deadline) {
+  int error = EADDRNOTAVAIL;
+  for (; !addresses.empty(); addresses = addresses.subspan(1)) {
+    // An address that stays silent must leave time for the others.
+    const Time now = Clock::now();
+    const Duration share = (std::max(deadline, now) - now) / std::ssize(addresses);
+    try {
+      Socket socket = open(addresses.front().family(), SOCK_STREAM);
+      error = socket.try_connect(addresses.front(), sched::after(now, share));
+      if (error == 0) return socket;
+    } catch (const Error&) {
+      if (addresses.size() == 1) throw;  // Else the next may be of a family that this host has.
+    }
+  }
+  if (error == ETIME) fail_transfer(Reactor::kPastDeadline);
+  fail(Errc::kUnavailable, "{}", io_failure(error));
+}
+
+int Socket::try_connect(const Address& address, Time deadline) {
+  while (::connect(fd(), address.get(), address.size()) != 0) {
     if (errno == EAGAIN) {  // A local listener's backlog is full.
-      if (core.now() >= deadline) return ETIMEDOUT;
+      if (Clock::now() >= deadline) return ETIME;
       sleep_for(1ms);
       continue;
     }
     if (errno != EINPROGRESS) return errno;
-    if (!core.poller().wait_for(socket, POLLOUT, deadline)) return ETIMEDOUT;
+    const long result = perform(Kind::kAwaitWritable, nullptr, 0, deadline);
+    if (result < 0) return static_cast<int>(-result);
     int error = 0;
     socklen_t size = sizeof error;
-    ::getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size);
+    ::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size);
     return error;
   }
   return 0;
 }
 
-/// One byte with room for one descriptor beside it.
-struct FileMessage {
-  FileMessage() = default;
-  FileMessage(const FileMessage&) = delete;
-  FileMessage& operator=(const FileMessage&) = delete;
-
-  char byte = 0;
-  iovec data{&byte, 1};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr header{nullptr, 0, &data, 1, control.data(), control.size(), 0};
-};
-
-}  // namespace
-
-Address::Address(const sockaddr* address, socklen_t size) : size_{size} {
-  std::memcpy(&storage_, address, size);
-}
-
-std::vector<Address> Address::resolve(const runtime::HostPort& where) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* first = nullptr;
-  const std::string port = std::to_string(where.port);
-  if (const int error = ::getaddrinfo(where.host.c_str(), port.c_str(), &hints, &first)) {
-    fail(Errc::kUnavailable, "cannot look up the host {}: {}; check its name, or give its address",
-         quote(where.host), ::gai_strerror(error));
+Socket Socket::bind(const Address& address, int type, bool share_port) {
+  constexpr int kLongestBacklog = 65'535;  // The kernel cuts it to net.core.somaxconn.
+  Socket socket = open(address.family(), type);
+  if (type == SOCK_STREAM) socket.set_option(SOL_SOCKET, SO_REUSEADDR, 1);
+  if (share_port) socket.set_option(SOL_SOCKET, SO_REUSEPORT, 1);
+  if (::bind(socket.fd(), address.get(), address.size()) != 0 ||
+      (type == SOCK_STREAM && ::listen(socket.fd(), kLongestBacklog) != 0)) {
+    fail(Errc::kUnavailable, "{}", io_failure(errno));
   }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner{first, ::freeaddrinfo};
-  std::vector<Address> addresses;
-  for (const addrinfo* each = first; each != nullptr; each = each->ai_next) {
-    addresses.emplace_back(each->ai_addr, each->ai_addrlen);
-  }
-  return addresses;
+  return socket;
 }
 
-Address Address::local(std::string_view name) {
-  sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  require(name.size() < sizeof address.sun_path, "a local socket's name is too long");
-  name.copy(&address.sun_path[1], name.size());
-  return {reinterpret_cast<const sockaddr*>(&address),
-          static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 + name.size())};
-}
-
-bool Address::is_loopback() const {
-  if (family() == AF_INET) {
-    const in_addr& host = reinterpret_cast<const sockaddr_in&>(storage_).sin_addr;
-    return ntohl(host.s_addr) >> 24 == IN_LOOPBACKNET;
-  }
-  if (family() == AF_INET6) {
-    const in6_addr& host = reinterpret_cast<const sockaddr_in6&>(storage_).sin6_addr;
-    return IN6_IS_ADDR_LOOPBACK(&host) ||
-           (IN6_IS_ADDR_V4MAPPED(&host) && host.s6_addr[12] == IN_LOOPBACKNET);
-  }
-  return family() == AF_UNIX;
-}
-
-runtime::HostPort Address::host_port() const {
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  ::getnameinfo(get(), size_, host.data(), host.size(), port.data(), port.size(),
-                NI_NUMERICHOST | NI_NUMERICSERV);
-  return {host.data(), parse_integer<std::uint16_t>(port.data()).value_or(0)};
-}
-
-Stream::Stream(runtime::Core& core, FileDescriptor socket)
-    : core_{&core}, socket_{std::move(socket)} {
-  if (local_address().family() == AF_UNIX) return;
-  set_option(fd(), IPPROTO_TCP, TCP_NODELAY, 1);
-  // A host that loses power sends nothing; probes notice within about five seconds.
-  set_option(fd(), SOL_SOCKET, SO_KEEPALIVE, 1);
-  set_option(fd(), IPPROTO_TCP, TCP_KEEPIDLE, 2);
-  set_option(fd(), IPPROTO_TCP, TCP_KEEPINTVL, 1);
-  set_option(fd(), IPPROTO_TCP, TCP_KEEPCNT, 3);
-  set_option(fd(), IPPROTO_TCP, TCP_USER_TIMEOUT, 5'000);  // No probe follows unacknowledged data.
-}
-
-Stream Stream::connect(runtime::Core& core, const std::vector<Address>& addresses, Time deadline) {
-  int error = EADDRNOTAVAIL;
-  for (const Address& address : addresses) {
-    FileDescriptor socket = open_socket(address);
-    error = socket ? try_connect(core, socket.get(), address, deadline) : errno;
-    if (error == 0) return {core, std::move(socket)};
-  }
-  fail(Errc::kUnavailable, "{}", to_lower(describe_errno(error)));
-}
-
-std::size_t Stream::transfer(short events, Time deadline, FunctionRef<ssize_t()> call) {
+Socket Socket::accept(Time deadline) {
+  check_home();
+  // Without it, a flood of connections would keep this fiber from ever parking.
+  constexpr std::uint64_t kAcceptsPerYield = 64;
+  if (runtime::Core::here().random().below(kAcceptsPerYield) == 0) yield();
   for (;;) {
-    const ssize_t moved = call();
-    if (moved > 0) return static_cast<std::size_t>(moved);
-    if (moved == 0) fail(Errc::kConnectionLost, "it closed the connection");
-    if (errno != EAGAIN) fail(Errc::kConnectionLost, "{}", to_lower(describe_errno(errno)));
-    if (!core_->poller().wait_for(fd(), events, deadline)) {
-      fail(Errc::kTimedOut, "it did not answer in time");
+    sched::Scheduler::here().check_may_park();
+    FileDescriptor accepted{::accept4(fd(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
+    if (accepted) return Socket{std::move(accepted)};
+    const int error = errno;
+    if (error == EAGAIN) {
+      await_readable(deadline);
+    } else if (error == EINVAL || error == EBADF) {
+      fail(Errc::kUnavailable, "it no longer listens");
+    } else if (error != ECONNABORTED) {  // All the others pass.
+      log_shortage(error);
+      if (Clock::now() >= deadline) fail_transfer(Reactor::kPastDeadline);
+      sleep_for(10ms);
     }
   }
 }
 
-void Stream::send(Bytes bytes, Time deadline) {
-  const auto call = [&] { return ::send(fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL); };
-  while (!bytes.empty()) bytes = bytes.subspan(transfer(POLLOUT, deadline, call));
-}
-
-void Stream::receive(MutableBytes bytes, Time deadline) {
-  const auto call = [&] { return ::recv(fd(), bytes.data(), bytes.size(), 0); };
-  while (!bytes.empty()) bytes = bytes.subspan(transfer(POLLIN, deadline, call));
-}
-
-void Stream::send_file(const FileDescriptor& file, Time deadline) {
-  FileMessage message;
-  cmsghdr* const rights = CMSG_FIRSTHDR(&message.header);
-  rights->cmsg_len = CMSG_LEN(sizeof(int));
-  rights->cmsg_level = SOL_SOCKET;
-  rights->cmsg_type = SCM_RIGHTS;
-  const int number = file.get();
-  std::memcpy(CMSG_DATA(rights), &number, sizeof number);
-  transfer(POLLOUT, deadline, [&] { return ::sendmsg(fd(), &message.header, MSG_NOSIGNAL); });
-}
-
-FileDescriptor Stream::receive_file(Time deadline) {
-  FileMessage message;
-  transfer(POLLIN, deadline, [&] { return ::recvmsg(fd(), &message.header, MSG_CMSG_CLOEXEC); });
-  const cmsghdr* const rights = CMSG_FIRSTHDR(&message.header);
-  if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS) {
-    fail(Errc::kConnectionLost, "no file descriptor arrived, so ulimit -n may be too low");
+bool Socket::receive_all(MutableBytes bytes, Time deadline) {
+  for (MutableBytes rest = bytes; !rest.empty();) {
+    const std::size_t received = receive_some(rest, deadline);
+    if (received == 0 && rest.size() == bytes.size()) return false;
+    if (received == 0) fail(Errc::kConnectionLost, "it closed the connection in mid-message");
+    rest = rest.subspan(received);
   }
-  return FileDescriptor{load<int>(reinterpret_cast<const std::byte*>(CMSG_DATA(rights)))};
+  return true;
 }
 
-bool Stream::peer_is_same_user() const {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return ::getsockopt(fd(), SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == ::geteuid();
+void Socket::fail_transfer(long result) {
+  if (result == Reactor::kPastDeadline) fail(Errc::kTimedOut, "the peer did not act in time");
+  fail(result == -EMSGSIZE ? Errc::kInvalidArgument : Errc::kConnectionLost, "{}",
+       io_failure(static_cast<int>(-result)));
 }
 
-void Stream::shut_down() noexcept { ::shutdown(fd(), SHUT_RDWR); }
-
-Address Stream::local_address() const { return address_from(fd(), ::getsockname); }
-
-Address Stream::peer_address() const { return address_from(fd(), ::getpeername); }
-
-Listener::Listener(runtime::Core& core, const Address& address)
-    : core_{&core}, socket_{open_socket(address)} {
-  if (socket_) set_option(socket_.get(), SOL_SOCKET, SO_REUSEADDR, 1);
-  if (!socket_ || ::bind(socket_.get(), address.get(), address.size()) != 0 ||
-      ::listen(socket_.get(), SOMAXCONN) != 0) {
-    fail(Errc::kUnavailable, "{}", to_lower(describe_errno(errno)));
-  }
+void Socket::set_option(int level, int name, int value) const {
+  ::setsockopt(fd(), level, name, &value, sizeof value);
 }
 
-Stream Listener::accept() {
-  for (;;) {
-    FileDescriptor socket{::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)};
-    if (socket) return {*core_, std::move(socket)};
-    if (errno == EAGAIN) {
-      core_->poller().wait_for(socket_.get(), POLLIN, sched::kNever);
-    } else {
-      sleep_for(10ms);  // Out of descriptors, or the peer gave up. Either passes.
-    }
-  }
-}
+Address Socket::local_address() const { return address_from(fd(), ::getsockname); }
 
-Address Listener::address() const { return address_from(socket_.get(), ::getsockname); }
+Address Socket::peer_address() const { return address_from(fd(), ::getpeername); }
 
 }  // namespace pippin::net

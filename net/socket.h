@@ -1,95 +1,118 @@
 #pragma once
 
-#include <sys/socket.h>
-
-#include <string>
-#include <string_view>
-#include <vector>
+#include <span>
 
 #include "base/bytes.h"
+#include "base/fail.h"
 #include "base/file_descriptor.h"
+#include "net/address.h"
 #include "runtime/core.h"
-#include "runtime/host_port.h"
 
-// Stream sockets for set-up and control. Their calls park the fiber, and can be cancelled.
 namespace pippin::net {
 
-/// Where a socket is: an IP address and port, or a name on this host.
-class Address {
+/// A socket on its core's reactor: what streams, listeners, UDP and control connections share.
+///
+/// The messages of its errors are clauses, for the caller to build on. Deadlines throw
+/// `Errc::kTimedOut`. It may move only while no call is under way.
+class Socket {
  public:
-  Address() = default;
-  Address(const sockaddr* address, socklen_t size);
+  /// The descriptor must not block.
+  explicit Socket(FileDescriptor fd) : fd_{std::move(fd)} {}
+  Socket(Socket&& other) noexcept;
+  ~Socket();
 
-  /// Every address of a host. Blocks the core while a name is looked up.
-  static std::vector<Address> resolve(const runtime::HostPort& where);
+  // These throw `Errc::kUnavailable`.
 
-  /// A name in Linux's abstract namespace, which leaves no file behind. At most 107 bytes.
-  static Address local(std::string_view name);
+  /// Connects to the first of `addresses` that accepts.
+  static Socket connect(std::span<const Address> addresses, Time deadline);
 
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
-  socklen_t size() const { return size_; }
-  int family() const { return storage_.ss_family; }
+  /// A `SOCK_STREAM` socket also listens.
+  static Socket bind(const Address& address, int type, bool share_port = false);
 
-  /// Whether only this host can reach it.
-  bool is_loopback() const;
+  Socket accept(Time deadline);
 
-  /// For an IP address.
-  runtime::HostPort host_port() const;
+  // These throw `Errc::kConnectionLost`.
 
- private:
-  sockaddr_storage storage_{};
-  socklen_t size_ = 0;
-};
+  /// Returns 0 at the end of the stream.
+  std::size_t receive_some(MutableBytes bytes, Time deadline) {
+    return transfer(Kind::kReceive, bytes.data(), bytes.size(), deadline);
+  }
 
-/// A connected socket. It fails with `Errc::kConnectionLost` or `Errc::kTimedOut`, and a message
-/// that is a clause for the caller to build on.
-class Stream {
- public:
-  Stream(runtime::Core& core, FileDescriptor socket);
+  /// Fills all of `bytes`, or returns false if the stream ends before the first.
+  bool receive_all(MutableBytes bytes, Time deadline);
 
-  /// Connects to the first of `addresses` that accepts. Throws `Errc::kUnavailable` if none does.
-  static Stream connect(runtime::Core& core, const std::vector<Address>& addresses, Time deadline);
+  void send_all(Bytes bytes, Time deadline) {
+    while (!bytes.empty()) {
+      void* const data = const_cast<std::byte*>(bytes.data());
+      bytes = bytes.subspan(transfer(Kind::kSend, data, bytes.size(), deadline));
+    }
+  }
 
-  void send(Bytes bytes, Time deadline);
+  std::size_t receive_message(msghdr& message, Time deadline) {
+    return transfer(Kind::kReceiveMessage, &message, 0, deadline);
+  }
+  std::size_t send_message(msghdr& message, Time deadline) {
+    return transfer(Kind::kSendMessage, &message, 0, deadline);
+  }
+  void await_readable(Time deadline) { transfer(Kind::kAwaitReadable, nullptr, 0, deadline); }
 
-  /// Fills all of `bytes`.
-  void receive(MutableBytes bytes, Time deadline);
+  /// Throws `Errc::kMisuse` on another core than the one that has used it.
+  void check_home() const { home_.check("a socket"); }
 
-  /// Passes an open file to another process of this host.
-  void send_file(const FileDescriptor& file, Time deadline);
-  FileDescriptor receive_file(Time deadline);
-
-  /// Whether the peer, which must be on this host, runs as the same user.
-  bool peer_is_same_user() const;
-
-  /// Makes the peer see the end of the stream, even if a forked child holds the socket too.
-  void shut_down() noexcept;
-
+  void set_option(int level, int name, int value) const;
   Address local_address() const;
   Address peer_address() const;
-  int fd() const { return socket_.get(); }
+  int fd() const { return fd_.get(); }
 
  private:
-  /// Repeats a system call until it moves some bytes, parking for `events` in between.
-  std::size_t transfer(short events, Time deadline, FunctionRef<ssize_t()> call);
+  using Kind = runtime::IoRequest::Kind;
 
-  runtime::Core* core_;
-  FileDescriptor socket_;
+  static Socket open(int family, int type);
+  [[noreturn]] static void fail_transfer(long result);
+
+  /// Returns 0, or the `errno` of the failure.
+  int try_connect(const Address& address, Time deadline);
+
+  long perform(Kind kind, void* data, std::size_t size, Time deadline) {
+    check_home();
+    struct Call {
+      ~Call() { --count; }
+      unsigned& count;
+    } const call{++calls_};
+    const runtime::IoRequest request{kind, fd(), data,
+                                     std::min(size, runtime::IoRequest::kLargestTransfer)};
+    return runtime::Core::of_thread()->reactor().perform(request, history_, deadline);
+  }
+
+  std::size_t transfer(Kind kind, void* data, std::size_t size, Time deadline) {
+    const long result = perform(kind, data, size, deadline);
+    if (result < 0) [[unlikely]]
+      fail_transfer(result);
+    return static_cast<std::size_t>(result);
+  }
+
+  FileDescriptor fd_;
+  unsigned calls_ = 0;
+  runtime::IoHistory history_;
+  sched::Home home_;
 };
 
-class Listener {
- public:
-  /// Throws `Errc::kUnavailable`, with a clause like those of `Stream`.
-  Listener(runtime::Core& core, const Address& address);
+/// Returns `fn()`. If that fails with a clause, says first what could not be done: "cannot " and
+/// `action()`.
+template <class Action, class Fn>
+auto explained(Action action, Fn fn) {
+  try {
+    return fn();
+  } catch (const Error& error) {
+    fail(static_cast<Errc>(error.code().value()), "cannot {}: {}", action(), error.what());
+  }
+}
 
-  Stream accept();
-
-  /// With the port that the kernel chose, if port 0 was asked for.
-  Address address() const;
-
- private:
-  runtime::Core* core_;
-  FileDescriptor socket_;
-};
+/// `*state`, unless its owner was moved from.
+template <class State>
+State& unless_moved_from(const std::unique_ptr<State>& state) {
+  if (!state) fail(Errc::kMisuse, "this socket was moved from");
+  return *state;
+}
 
 }  // namespace pippin::net

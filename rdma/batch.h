@@ -20,7 +20,19 @@ struct MaskedSwap {
 /// Queueing parks only if the send queue is full. `Transport` says what is ordered.
 class Batch {
  public:
+  /// All that a batch knows between two calls.
+  struct State {
+    bool pending = false;
+    bool fence_next = false;
+  };
+
   explicit Batch(Connection& connection) : connection_{connection} {}
+
+  /// Goes on from where `release` left another.
+  Batch(Connection& connection, State state)
+      : connection_{connection}, pending_{state.pending}, fence_next_{state.fence_next} {}
+  State release() { return {std::exchange(pending_, false), fence_next_}; }
+
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
 

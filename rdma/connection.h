@@ -43,6 +43,15 @@ class Connection final : public runtime::Service {
   /// Asks the node's CPU. Parks.
   NodeReply ask(const NodeRequest& request) { return transport_->node().ask(request); }
 
+  /// Throws `Errc::kInvalidArgument` unless one verb may move these bytes.
+  [[gnu::always_inline]] void check_transfer(RemoteAddress remote, std::size_t length) const {
+    std::uint64_t end = 0;
+    if (__builtin_add_overflow(remote.offset, length, &end) || end > membership_.region_size ||
+        length > BufferPool::kLargestBuffer) [[unlikely]] {
+      reject(remote, length);
+    }
+  }
+
   /// Once the connection has failed, every verb throws `Errc::kConnectionLost`.
   bool has_failed() const { return failure_.has_value(); }
 
@@ -66,11 +75,7 @@ class Connection final : public runtime::Service {
   /// Parks only if the queue is full.
   [[gnu::always_inline]] Verb& queue(Opcode opcode, RemoteAddress remote, std::byte* local,
                                      std::size_t length) {
-    std::uint64_t end = 0;
-    if (__builtin_add_overflow(remote.offset, length, &end) || end > membership_.region_size ||
-        length > BufferPool::kLargestBuffer) [[unlikely]] {
-      reject(remote, length);
-    }
+    check_transfer(remote, length);
     if (next_ == room_end_) [[unlikely]]
       wait_for_room();
     Verb& verb = *next_++;

@@ -1,27 +1,13 @@
 #pragma once
 
-#include <compare>
 #include <cstddef>
 #include <cstdint>
+
+#include <pippin/rdma/address.h>
 
 #include "base/bytes.h"
 
 namespace pippin::rdma {
-
-/// An offset into a memory node's region. The node never hands out offset 0, so that means "none".
-struct RemoteAddress {
-  std::uint64_t offset = 0;
-
-  explicit operator bool() const { return offset != 0; }
-  RemoteAddress operator+(std::uint64_t bytes) const { return {offset + bytes}; }
-  auto operator<=>(const RemoteAddress&) const = default;
-};
-
-/// A stretch of a memory node's region.
-struct Extent {
-  RemoteAddress start;
-  std::uint64_t size = 0;
-};
 
 /// One core's membership of a memory node. Indexes are small and reused; the generation tells their
 /// holders apart, and is never 0.

@@ -1,21 +1,45 @@
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 #include <optional>
 
+#include <pippin/runtime/blocking.h>
 #include <pippin/runtime/runtime.h>
+#include <pippin/runtime/simulate.h>
 
 #include "base/fail.h"
+#include "base/text.h"
+#include "runtime/inspect/census.h"
 #include "runtime/machine.h"
 #include "runtime/metrics_server.h"
+#include "runtime/signal_relay.h"
 #include "runtime/simulation.h"
-#include "runtime/stop_on_signal.h"
 #include "runtime/threads.h"
 
 namespace pippin {
 
+using runtime::Census;
 using runtime::Core;
 
 namespace {
+
+void refuse_nesting() {
+  if (Core::of_thread() == nullptr) return;
+  fail(Errc::kMisuse, "a runtime was started from a fiber; use spawn or on_core there");
+}
+
+/// The first signal aborts the runtime. A second one kills the process, which is the way out if a
+/// fiber never parks.
+auto stopper_of(runtime::Runtime& runtime) {
+  return [&runtime, first = true](int signal) mutable {
+    if (!std::exchange(first, false)) {
+      std::signal(signal, SIG_DFL);
+      std::raise(signal);
+    }
+    const std::string name = signal == SIGINT ? "SIGINT" : "SIGTERM";
+    runtime.abort(std::make_exception_ptr(Error{Errc::kInterrupted, "stopped by " + name}));
+  };
+}
 
 /// Runs `main` on `runtime`, whose cores `drive` steps until it has finished.
 void run_with(runtime::Runtime& runtime, const Options& options, FunctionRef<void()> main,
@@ -24,31 +48,81 @@ void run_with(runtime::Runtime& runtime, const Options& options, FunctionRef<voi
   if (!options.metrics.empty()) metrics.emplace(runtime, runtime::HostPort::parse(options.metrics));
   runtime.launch(main);
   {
-    std::optional<runtime::StopOnSignal> stop_on_signal;
-    if (options.stop_on_signal) stop_on_signal.emplace(runtime);
+    std::optional<runtime::SignalSubscription> stop_on_signal;
+    if (options.stop_on_signal) {
+      stop_on_signal.emplace(std::array{SIGINT, SIGTERM}, stopper_of(runtime));
+    }
     drive();
   }
   runtime.rethrow_failure();
 }
 
+/// A runtime that does not finish within `limit` fails, and its fibers are unwound.
+void run_to_the_end(runtime::Simulation& simulation, runtime::Runtime& runtime, Duration limit) {
+  if (simulation.run(sched::after({}, limit))) return;
+  std::vector<std::optional<Census>> censuses;
+  for (unsigned index = 0; index < runtime.core_count(); ++index) {
+    censuses.emplace_back(Census::of(runtime.core(index), false));
+  }
+  const Error failure =
+      simulation.is_at_rest()
+          ? Error{Errc::kMisuse, describe_deadlock(censuses)}
+          : Error{Errc::kTimedOut, "it ran past its time_limit\n" + describe(censuses)};
+  runtime.abort(std::make_exception_ptr(failure));
+  simulation.run(sched::after(simulation.now(), std::chrono::minutes{1}));
+}
+
+/// Returns why it failed, if it did.
+std::optional<std::string> simulate_seed(std::uint64_t seed, const SimulationOptions& options,
+                                         FunctionRef<void()> main) {
+  runtime::Simulation simulation{seed, runtime::Simulation::Order::kShuffled};
+  const Options complete{.cores = options.cores};
+  runtime::Runtime& runtime = simulation.add_runtime(complete);
+  try {
+    run_with(runtime, complete, main,
+             [&] { run_to_the_end(simulation, runtime, options.time_limit); });
+  } catch (const std::exception& error) {
+    return error.what();
+  }
+  if (options.has_failed && options.has_failed()) return "a check failed";
+  return std::nullopt;
+}
+
 }  // namespace
 
 void run(const Options& options, FunctionRef<void()> main) {
-  if (Core::of_thread() != nullptr) {
-    fail(Errc::kMisuse, "pippin::run was called from a fiber; use spawn or on_core there");
-  }
+  refuse_nesting();
   Options complete = options;
   if (complete.cores == 0) complete.cores = options.simulation_seed ? 1 : available_cores();
 
   if (options.simulation_seed) {
     runtime::Simulation simulation{*options.simulation_seed};
-    return run_with(simulation.add_runtime(complete), complete, main, [&] {
-      if (simulation.run()) return;
-      fail(Errc::kMisuse, "the simulation is in a deadlock: every fiber is parked for good");
-    });
+    runtime::Runtime& runtime = simulation.add_runtime(complete);
+    return run_with(runtime, complete, main,
+                    [&] { run_to_the_end(simulation, runtime, Duration::max()); });
   }
   runtime::Runtime runtime{complete, sched::machine_time(), entropy()};
   run_with(runtime, complete, main, [&] { runtime::run_on_threads(runtime, complete); });
+}
+
+void simulate(const SimulationOptions& options, FunctionRef<void()> main) {
+  refuse_nesting();
+  if (options.seeds == 0) fail(Errc::kInvalidArgument, "simulate needs at least one seed");
+  std::uint64_t seed = 1;
+  std::uint64_t count = options.seeds;
+  const char* const chosen = std::getenv("PIPPIN_SEED");  // NOLINT(concurrency-mt-unsafe)
+  if (chosen != nullptr && *chosen != '\0') {
+    const auto number = parse_integer<std::uint64_t>(trim(chosen));
+    if (!number) fail(Errc::kInvalidArgument, "PIPPIN_SEED is {}, not a number", quote(chosen));
+    seed = *number;
+    count = 1;
+  }
+  for (; count != 0; ++seed, --count) {
+    if (const std::optional<std::string> cause = simulate_seed(seed, options, main)) {
+      throw std::runtime_error{
+          fmt::format("seed {0} failed (replay it with PIPPIN_SEED={0}): {1}", seed, *cause)};
+    }
+  }
 }
 
 unsigned available_cores() {
@@ -62,16 +136,28 @@ unsigned this_core() { return Core::here().index(); }
 
 unsigned core_count() { return Core::here().runtime().core_count(); }
 
+std::uint64_t random_word() { return Core::here().random().next(); }
+
 void on_core(unsigned core, FunctionRef<void()> fn) {
   Core& here = Core::here();
   here.scheduler().check_may_park();
-  here.runtime().call(core, here.scheduler().current().role, fn);
+  here.runtime().call(core, here.scheduler().current().lineage, fn);
 }
 
 void on_each_core(FunctionRef<void()> fn) {
   Core& here = Core::here();
   here.scheduler().check_may_park();
-  here.runtime().call_all(here.scheduler().current().role, fn);
+  here.runtime().call_all(here.scheduler().current().lineage, fn);
+}
+
+std::string dump_fibers() {
+  std::vector<std::optional<Census>> censuses(core_count());
+  on_each_core([&] {
+    set_fiber_name("dump_fibers");
+    censuses[this_core()] = Census::of(Core::here(), true);
+  });
+  // Reading symbols takes long, and much stack.
+  return run_blocking([&] { return describe(censuses); });
 }
 
 }  // namespace pippin

@@ -7,26 +7,31 @@ namespace pippin::runtime {
 Calls::Calls(Core& core, unsigned core_count)
     : core_{core}, outboxes_(core_count), inboxes_(core_count) {}
 
-void Calls::make(std::span<Call> calls, sched::Role role) {
+void Calls::make(std::span<Call> calls, sched::Lineage lineage) {
   sched::Scheduler& scheduler = core_.scheduler();
   std::size_t unanswered = calls.size();
   for (Call& call : calls) {
     call.origin = core_.index();
-    call.role = role;
+    call.lineage = lineage;
     call.caller = &scheduler.current();
     call.unanswered = &unanswered;
     send(call.target, call);
   }
   sched::FiberState& caller = scheduler.current();
-  bool passed_on = role != sched::Role::kProgram;
+  bool passed_on = lineage.role != sched::Role::kProgram;
+  static constexpr sched::WaitKind kOwn{"a call on another core", sched::Reach::kFibers};
+  static constexpr sched::WaitKind kServices{"a service on another core", sched::Reach::kWorld};
+  const sched::Wait wait{passed_on ? &kServices : &kOwn};
   while (unanswered != 0) {
     if (!passed_on && scheduler.should_unwind()) {
       passed_on = true;
       pass_cancellation_on(calls);
     } else {
+      caller.wait = &wait;
       caller.cancellable = !passed_on;
       scheduler.park();
       caller.cancellable = false;
+      caller.wait = nullptr;
     }
   }
 
@@ -39,7 +44,8 @@ void Calls::make(std::span<Call> calls, sched::Role role) {
       cancelled = true;
     }
   }
-  if (cancelled && std::uncaught_exceptions() == 0) throw Cancelled{};
+  if (!cancelled) return;
+  if (scheduler.should_unwind() || scheduler.exceptions_in_flight() == 0) throw Cancelled{};
 }
 
 // A ring keeps its order, so each call is being served, or has been, when this reaches its core.
@@ -49,7 +55,7 @@ void Calls::pass_cancellation_on(std::span<Call> calls) {
       if (call.server != nullptr) Core::here().scheduler().cancel(*call.server);
     };
     Call request{call.target, cancel};
-    make({&request, 1}, sched::Role::kService);
+    make({&request, 1}, {sched::Role::kService});
   }
 }
 
@@ -94,7 +100,7 @@ void Calls::serve(Call& call) {
     send(call.origin, call);
   };
   try {
-    call.server = &core_.scheduler().spawn(servers_, call.role, [&call, answer] {
+    call.server = &core_.scheduler().spawn(servers_, call.lineage, [&call, answer] {
       try {
         call.function();
       } catch (...) {

@@ -26,7 +26,7 @@ class Calls final : public Service {
     // Filled in by `make`.
     bool answered = false;
     unsigned origin = 0;
-    sched::Role role{};
+    sched::Lineage lineage{};
     sched::FiberState* caller = nullptr;
     std::size_t* unanswered = nullptr;
 
@@ -35,9 +35,9 @@ class Calls final : public Service {
 
   Calls(Core& core, unsigned core_count);
 
-  /// Runs each call as a fiber of `role` on its target, and parks until all have returned.
+  /// Runs each call as a fiber of `lineage` on its target, and parks until all have returned.
   /// Cancelling the caller cancels those of the program. Rethrows the first failure.
-  void make(std::span<Call> calls, sched::Role role);
+  void make(std::span<Call> calls, sched::Lineage lineage);
 
   bool poll() noexcept override;
   bool prepare_to_sleep() noexcept override;

@@ -5,6 +5,7 @@
 #include "base/fail.h"
 #include "runtime/metrics.h"
 #include "runtime/runtime.h"
+#include "runtime/simulation.h"
 
 namespace pippin::runtime {
 
@@ -45,8 +46,17 @@ bool Core::step() {
   const Time started = now();
   if (last_step_worked_) busy_ += started - last_step_;
 
+  turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+
   bool worked = scheduler_.run_turn(started);
-  for (const auto& service : services_) worked |= service->poll();
+  // By index, since a program's service may start another.
+  for (std::size_t i = 0; i < services_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    if (!services_[i]->poll()) continue;
+    worked = true;
+    last_work_in_memory_ = started;
+  }
+  if (reactor_) worked |= reactor_->poll();
+  worked |= visits_.poll();
   worked |= poller_.poll(started);
 
   last_step_ = started;
@@ -56,14 +66,39 @@ bool Core::step() {
 
 bool Core::prepare_to_sleep() {
   const Activation activation{*this};
-  const auto agrees = [](const auto& service) { return service->prepare_to_sleep(); };
-  return !scheduler_.has_ready_fibers() && std::ranges::all_of(services_, agrees) &&
+  if (scheduler_.has_ready_fibers()) return false;
+  for (std::size_t i = 0; i < services_.size(); ++i) {  // NOLINT(modernize-loop-convert)
+    if (!services_[i]->prepare_to_sleep()) return false;
+  }
+  return (!reactor_ || reactor_->prepare_to_sleep()) && visits_.prepare_to_sleep() &&
          !scheduler_.has_ready_fibers() && !runtime_.finished();
 }
 
+Time Core::poll_until() const {
+  constexpr Duration kCostOfSleeping = std::chrono::microseconds{50};
+  // What comes from the kernel comes hardly later to a core that sleeps there.
+  return (reactor_ ? last_work_in_memory_ : now()) + kCostOfSleeping;
+}
+
 void Core::sleep() {
-  const Activation activation{*this};
-  poller_.sleep(scheduler_.next_deadline(), [this] { return prepare_to_sleep(); });
+  poller_.sleep(scheduler_.next_deadline(), [this] {
+    const bool may_sleep = prepare_to_sleep();
+    asleep_.store(may_sleep, std::memory_order_relaxed);
+    return may_sleep;
+  });
+  asleep_.store(false, std::memory_order_relaxed);
+}
+
+Reactor& Core::open_reactor() {
+  if (Simulation::of_thread() != nullptr) {
+    fail(Errc::kMisuse, "a simulation has no sockets; let its fibers talk over channels instead");
+  }
+  reactor_ = Reactor::open(*this, runtime_.io());
+  return *reactor_;
+}
+
+bool Core::has_service_that_wakes_any_fiber() const {
+  return std::ranges::any_of(services_, &Service::may_wake_any_fiber);
 }
 
 void Core::stop(Service& service) {
@@ -77,17 +112,20 @@ void Core::stop_services(std::size_t kept) {
   while (services_.size() > kept) stop(*services_.back());
 }
 
-Metrics Core::collect_metrics() const {
+Metrics Core::collect_metrics() {
   const sched::Scheduler::Counters& counters = scheduler_.counters();
   Metrics metrics;
   metrics.gauge({"pippin_fibers", "Fibers that have started and not ended."}, counters.alive);
   metrics.gauge({"pippin_fiber_stacks", "Stacks in use or pooled."},
                 scheduler_.pooled_fibers().size());
   metrics.counter({"pippin_fibers_spawned_total", "Fibers started."}, counters.spawned);
-  metrics.counter({"pippin_fiber_switches_total", "Switches between fibers."}, counters.switches);
+  metrics.counter({"pippin_fiber_switches_total", "Switches between fibers."},
+                  counters.switches.load());
   metrics.counter({"pippin_core_busy_seconds_total", "Time in turns of the loop that found work."},
                   std::chrono::duration<double>{busy_}.count());
   for (const auto& service : services_) service->report(metrics);
+  if (reactor_) reactor_->report(metrics);
+  user_metrics_.report(metrics);
   return metrics;
 }
 

@@ -4,8 +4,11 @@
 #include <vector>
 
 #include "base/random.h"
+#include "runtime/io/reactor.h"
 #include "runtime/poller.h"
 #include "runtime/service.h"
+#include "runtime/user_metrics.h"
+#include "runtime/visits.h"
 #include "sched/scheduler.h"
 
 namespace pippin::runtime {
@@ -16,7 +19,8 @@ class Runtime;
 /// code that runs on it.
 ///
 /// A core is an object, not a thread. A thread may step one core for good, or a test or simulator
-/// may step many in turn, on a clock of its own. Only `poller().wake()` is for other threads.
+/// may step many in turn, on a clock of its own. Other threads may call `poller().wake()`,
+/// `visits()`, `progress()` and `is_asleep()`.
 class Core {
  public:
   Core(Runtime& runtime, unsigned index, const sched::TimeSource& time,
@@ -35,6 +39,12 @@ class Core {
   sched::Scheduler& scheduler() { return scheduler_; }
   Poller& poller() { return poller_; }
   Random& random() { return random_; }
+  Visits& visits() { return visits_; }
+  UserMetrics& user_metrics() { return user_metrics_; }
+
+  /// Opened on first use. It outlives every service.
+  Reactor& reactor() { return reactor_ ? *reactor_ : open_reactor(); }
+
   Time now() const { return scheduler_.now(); }
 
   /// One turn of the loop: runs ready fibers, then polls. Returns whether there was any work.
@@ -42,6 +52,13 @@ class Core {
 
   /// Returns whether the core has nothing to do until it is woken, or its next deadline.
   bool prepare_to_sleep();
+
+  /// How long a core that has just run out of work should keep polling before it sleeps.
+  Time poll_until() const;
+
+  /// Grows with every turn and every switch.
+  std::uint64_t progress() const { return turns_ + scheduler_.counters().switches; }
+  bool is_asleep() const { return asleep_; }
 
   /// Blocks the thread until there may be work again.
   void sleep();
@@ -61,11 +78,15 @@ class Core {
 
   std::size_t service_count() const { return services_.size(); }
 
-  /// The counters of the core and of its services.
-  Metrics collect_metrics() const;
+  bool has_service_that_wakes_any_fiber() const;
+
+  /// The counters of the core, of its services and of the program.
+  Metrics collect_metrics();
 
  private:
   class Activation;
+
+  Reactor& open_reactor();
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Core* active_ = nullptr;
 
@@ -75,8 +96,14 @@ class Core {
   Time last_step_{};
   bool last_step_worked_ = false;
   Duration busy_{};
+  Time last_work_in_memory_{};
+  std::atomic<std::uint64_t> turns_ = 0;
+  std::atomic<bool> asleep_ = false;
   sched::Scheduler scheduler_;
   Poller poller_;
+  Visits visits_{poller_};
+  UserMetrics user_metrics_;
+  std::unique_ptr<Reactor> reactor_;
   std::vector<std::unique_ptr<Service>> services_;
 };
 

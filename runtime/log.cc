@@ -6,7 +6,8 @@
 namespace pippin::runtime {
 
 void write_log_line(fmt::string_view format, fmt::format_args args) {
-  const std::string line = "pippin: " + fmt::vformat(format, args) + "\n";
+  std::string line = "pippin: " + fmt::vformat(format, args);
+  if (!line.ends_with('\n')) line += '\n';
   std::fwrite(line.data(), 1, line.size(), stderr);
 }
 

@@ -6,7 +6,7 @@ namespace pippin::runtime {
 
 void write_log_line(fmt::string_view format, fmt::format_args args);
 
-/// Writes one line to standard error, whole even when threads race. For rare events: it blocks.
+/// Writes one message to standard error, whole even when threads race. For rare events: it blocks.
 template <class... Args>
 void log(fmt::format_string<Args...> format, Args&&... args) {
   write_log_line(format, fmt::make_format_args(args...));

@@ -51,17 +51,22 @@ void tighten_by(CgroupLimits& limits, const fs::path& group) {
 }
 
 std::uint64_t available_memory() {
-  std::ifstream in{"/proc/meminfo"};
-  std::uint64_t kibibytes = 0;
-  for (std::string word; in >> word;) {
-    if (word == "MemAvailable:" && in >> kibibytes) return kibibytes * kKiB;
-  }
+  if (const auto kibibytes = read_field("/proc/meminfo", "MemAvailable:")) return *kibibytes * kKiB;
   return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * page_size();
 }
 
 bool has_numa_nodes() { return ::numa_available() >= 0 && ::numa_max_node() > 0; }
 
 }  // namespace
+
+std::optional<std::uint64_t> read_field(const fs::path& file, std::string_view label) {
+  std::ifstream in{file};
+  std::uint64_t number = 0;
+  for (std::string word; in >> word;) {
+    if (word == label && in >> number) return number;
+  }
+  return std::nullopt;
+}
 
 CgroupLimits CgroupLimits::read(const fs::path& root) {
   CgroupLimits limits;
@@ -96,11 +101,16 @@ std::vector<unsigned> allowed_cpus() {
   return cpus;
 }
 
-void pin_to_cpu(unsigned cpu) {
+void run_on_cpus(std::span<const unsigned> cpus) {
   CpuMask mask{};
-  CPU_SET_S(cpu, sizeof mask, mask.data());
-  // A sandbox may refuse; the core then runs unpinned, which is only slower.
+  for (const unsigned cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
   ::sched_setaffinity(0, sizeof mask, mask.data());
+}
+
+std::size_t thread_count() { return read_field("/proc/self/status", "Threads:").value_or(0); }
+
+void pin_to_cpu(unsigned cpu) {
+  run_on_cpus({&cpu, 1});
   if (has_numa_nodes()) ::numa_set_localalloc();
 }
 

@@ -11,6 +11,9 @@
 // What the machine allows this process, and where its threads and memory are placed.
 namespace pippin::runtime {
 
+/// The number after the word `label` in a file such as `/proc/meminfo`.
+std::optional<std::uint64_t> read_field(const std::filesystem::path& file, std::string_view label);
+
 /// The tightest limits of the process's cgroups and their ancestors, version 1 or 2.
 struct CgroupLimits {
   /// Reads `/proc` and `/sys` below `root`.
@@ -30,6 +33,12 @@ MemoryLimit memory_limit();
 
 /// The CPUs of the calling thread's affinity mask. Never empty.
 std::vector<unsigned> allowed_cpus();
+
+/// Confines the calling thread to `cpus`. A sandbox may refuse, which is only slower.
+void run_on_cpus(std::span<const unsigned> cpus);
+
+/// How many threads the process has; 0 if that is unknown.
+std::size_t thread_count();
 
 /// Pins the calling thread, and makes its memory come from that CPU's NUMA node.
 void pin_to_cpu(unsigned cpu);

@@ -24,12 +24,16 @@ Metrics::Series& Metrics::find(Kind kind, Name name, Labels labels) {
   return family.series[std::move(labels)];
 }
 
-void Metrics::latencies(Name name, const Histogram& nanoseconds, Labels labels) {
+std::vector<std::uint64_t> latency_bounds() {
   std::vector<std::uint64_t> bounds;
   for (std::uint64_t decade = 1'000; decade <= 1'000'000'000; decade *= 10) {
     bounds.insert(bounds.end(), {decade, 2 * decade, 5 * decade});
   }
-  add(find(Kind::kHistogram, name, std::move(labels)), nanoseconds, bounds, 1e9);
+  return bounds;
+}
+
+void Metrics::latencies(Name name, const Histogram& nanoseconds, Labels labels) {
+  add(find(Kind::kHistogram, name, std::move(labels)), nanoseconds, latency_bounds(), 1e9);
 }
 
 void Metrics::sizes(Name name, const Histogram& sizes, Labels labels) {

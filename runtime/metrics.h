@@ -54,10 +54,14 @@ class Metrics {
 
   const std::map<std::string, Family>& families() const { return families_; }
 
- private:
+  /// The series, which starts at 0 if it is new.
   Series& find(Kind kind, Name name, Labels labels);
 
+ private:
   std::map<std::string, Family> families_;
 };
+
+/// The buckets of every latency, in nanoseconds.
+std::vector<std::uint64_t> latency_bounds();
 
 }  // namespace pippin::runtime

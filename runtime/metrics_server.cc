@@ -1,6 +1,5 @@
 #include "runtime/metrics_server.h"
 
-#include <condition_variable>
 #include <limits>
 #include <mutex>
 
@@ -15,43 +14,6 @@
 namespace pippin::runtime {
 namespace {
 
-/// Hands a core's counters to the thread that scrapes.
-class Reporter final : public Service {
- public:
-  explicit Reporter(Core& core) : core_{core} {}
-
-  void request() {
-    requested_ = true;
-    core_.poller().wake();
-  }
-
-  Metrics await(std::chrono::steady_clock::time_point deadline) {
-    std::unique_lock lock{mutex_};
-    answered_.wait_until(lock, deadline, [this] { return !requested_; });
-    return latest_;
-  }
-
-  bool poll() noexcept override {
-    if (!requested_.load(std::memory_order_relaxed)) [[likely]]
-      return false;
-    Metrics metrics = core_.collect_metrics();
-    const std::scoped_lock lock{mutex_};
-    std::swap(latest_, metrics);
-    requested_ = false;
-    answered_.notify_all();
-    return true;
-  }
-
-  bool prepare_to_sleep() noexcept override { return !requested_; }
-
- private:
-  Core& core_;
-  std::atomic<bool> requested_ = false;
-  std::mutex mutex_;
-  std::condition_variable answered_;
-  Metrics latest_;
-};
-
 prometheus::MetricType type_of(Metrics::Kind kind) {
   switch (kind) {
     case Metrics::Kind::kCounter: return prometheus::MetricType::Counter;
@@ -59,6 +21,16 @@ prometheus::MetricType type_of(Metrics::Kind kind) {
     case Metrics::Kind::kHistogram: break;
   }
   return prometheus::MetricType::Histogram;
+}
+
+/// prometheus-cpp escapes the values of labels, but not this.
+std::string escape_help(std::string_view help) {
+  std::string escaped;
+  for (const char letter : help) {
+    if (letter == '\\' || letter == '\n') escaped += '\\';
+    escaped += letter == '\n' ? 'n' : letter;
+  }
+  return escaped;
 }
 
 /// Fills in the series as each kind of metric; its family's type decides which is written.
@@ -78,21 +50,15 @@ prometheus::ClientMetric convert(std::size_t core, const Metrics::Labels& labels
 
 class Collector final : public prometheus::Collectable {
  public:
-  explicit Collector(Runtime& runtime) {
-    for (unsigned index = 0; index < runtime.core_count(); ++index) {
-      reporters_.push_back(&runtime.core(index).start<Reporter>(runtime.core(index)));
-    }
-  }
+  explicit Collector(Runtime& runtime) : runtime_{runtime}, cores_(runtime.core_count()) {}
 
   std::vector<prometheus::MetricFamily> Collect() const override {
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds{1};
-    for (Reporter* const reporter : reporters_) reporter->request();
-
+    const std::scoped_lock one_scrape{mutex_};
+    ask_cores();
     std::map<std::string, prometheus::MetricFamily> merged;
-    for (std::size_t core = 0; core < reporters_.size(); ++core) {
-      const Metrics metrics = reporters_[core]->await(deadline);
-      for (const auto& [name, family] : metrics.families()) {
-        const prometheus::MetricFamily empty{name, family.help, type_of(family.kind), {}};
+    for (std::size_t core = 0; core < cores_.size(); ++core) {
+      for (const auto& [name, family] : cores_[core].latest.families()) {
+        const prometheus::MetricFamily empty{name, escape_help(family.help), type_of(family.kind), {}};
         auto& all = merged.try_emplace(name, empty).first->second.metric;
         for (const auto& [labels, series] : family.series) {
           all.push_back(convert(core, labels, series));
@@ -106,7 +72,27 @@ class Collector final : public prometheus::Collectable {
   }
 
  private:
-  std::vector<Reporter*> reporters_;
+  struct Source {
+    std::optional<Future<Metrics>> asked;
+    Metrics latest;
+  };
+
+  void ask_cores() const {
+    for (unsigned index = 0; index < cores_.size(); ++index) {
+      Core& core = runtime_.core(index);
+      std::optional<Future<Metrics>>& asked = cores_[index].asked;
+      if (asked && !asked->wait_for(Duration::zero())) continue;  // It is still held up.
+      asked = core.visits().make([&core] { return core.collect_metrics(); });
+    }
+    const Deadline deadline{std::chrono::seconds{1}};
+    for (auto& [asked, latest] : cores_) {
+      if (asked->wait_until(deadline)) latest = std::exchange(asked, std::nullopt)->get();
+    }
+  }
+
+  Runtime& runtime_;
+  mutable std::mutex mutex_;
+  mutable std::vector<Source> cores_;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ namespace pippin::runtime {
 /// core that does not answer within a second is shown as it last answered.
 class MetricsServer {
  public:
-  /// Call before the runtime is launched. Port 0 picks a free port, and logs it.
+  /// Port 0 picks a free port, and logs it.
   MetricsServer(Runtime& runtime, const HostPort& address);
   ~MetricsServer();
 

@@ -31,15 +31,18 @@ class Runtime::StopListener final : public Service {
   sched::FiberState* waiter_ = nullptr;
 };
 
-Runtime::Runtime(const Options& options, const sched::TimeSource& time, std::uint64_t seed) {
+Runtime::Runtime(const Options& options, const sched::TimeSource& time, std::uint64_t seed)
+    : io_{options.io}, blocking_pool_{options.blocking_threads} {
   if (options.cores == 0 || options.cores > kMaxCores) {
     fail(Errc::kInvalidArgument, "cannot run {} cores; the limit is {}", options.cores, kMaxCores);
   }
-  const sched::Scheduler::Options scheduling{
-      .stack_size = options.stack_size,
-      .on_stray_failure = [this](std::exception_ptr failure) { abort(std::move(failure)); }};
   Random seeds{seed};
   for (unsigned index = 0; index < options.cores; ++index) {
+    const sched::Scheduler::Options scheduling{
+        .stack_size = options.stack_size,
+        .on_stray_failure = [this](std::exception_ptr failure) { abort(std::move(failure)); },
+        .wake = [this, index] { core(index).poller().wake(); },
+        .core = index};
     cores_.push_back(std::make_unique<Core>(*this, index, time, scheduling, seeds.next()));
     calls_.push_back(&core(index).start<Calls>(core(index), options.cores));
   }
@@ -50,7 +53,7 @@ Runtime::~Runtime() = default;
 
 void Runtime::launch(FunctionRef<void()> main) {
   for (const auto& each : cores_) permanent_services_.push_back(each->service_count());
-  core(0).scheduler().spawn(supervisor_, Role::kService, [this, main] {
+  core(0).scheduler().spawn(supervisor_, {Role::kService}, [this, main] {
     set_fiber_name("supervisor");
     try {
       supervise(main);
@@ -63,7 +66,7 @@ void Runtime::launch(FunctionRef<void()> main) {
 }
 
 void Runtime::supervise(FunctionRef<void()> main) {
-  core(0).scheduler().spawn(supervisor_, Role::kProgram, [this, main] {
+  core(0).scheduler().spawn(supervisor_, {Role::kProgram}, [this, main] {
     set_fiber_name("main");
     try {
       main();
@@ -80,12 +83,13 @@ void Runtime::supervise(FunctionRef<void()> main) {
   // unwinds may start others on a core that was already done, so it takes a round without news.
   const auto cancel_everywhere = [this] {
     std::atomic<std::uint64_t> latecomers = 0;
-    call_all(Role::kService, [&] { latecomers += Core::here().scheduler().cancel_program(); });
+    call_all({Role::kService}, [&] { latecomers += Core::here().scheduler().cancel_program(); });
     return latecomers.load();
   };
   std::uint64_t before = cancel_everywhere();
   for (std::uint64_t after = 0; (after = cancel_everywhere()) != before;) before = after;
-  call_all(Role::kService,
+  stopping_services_ = true;
+  call_all({Role::kService},
            [this] { Core::here().stop_services(permanent_services_[this_core()]); });
 }
 
@@ -103,19 +107,19 @@ void Runtime::rethrow_failure() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-void Runtime::call(unsigned core, Role role, FunctionRef<void()> fn) {
+void Runtime::call(unsigned core, sched::Lineage lineage, FunctionRef<void()> fn) {
   if (core >= core_count()) {
     fail(Errc::kInvalidArgument, "there is no core {}; this runtime has {}", core, core_count());
   }
   Calls::Call one{core, fn};
-  calls_of(this_core()).make({&one, 1}, role);
+  calls_of(this_core()).make({&one, 1}, lineage);
 }
 
-void Runtime::call_all(Role role, FunctionRef<void()> fn) {
+void Runtime::call_all(sched::Lineage lineage, FunctionRef<void()> fn) {
   std::vector<Calls::Call> all;
   all.reserve(core_count());
   for (unsigned index = 0; index < core_count(); ++index) all.push_back({index, fn});
-  calls_of(this_core()).make(all, role);
+  calls_of(this_core()).make(all, lineage);
 }
 
 }  // namespace pippin::runtime

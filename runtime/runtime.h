@@ -9,6 +9,7 @@
 #include <pippin/function_ref.h>
 #include <pippin/runtime/runtime.h>
 
+#include "runtime/blocking_pool.h"
 #include "runtime/calls.h"
 #include "runtime/core.h"
 
@@ -32,6 +33,8 @@ class Runtime {
   unsigned core_count() const { return static_cast<unsigned>(cores_.size()); }
   Core& core(unsigned index) const { return *cores_[index]; }
   Calls& calls_of(unsigned index) const { return *calls_[index]; }
+  BlockingPool& blocking_pool() { return blocking_pool_; }
+  Io io() const { return io_; }
 
   /// Queues `main` on core 0; when it ends, the runtime stops. Call once, before any step. Services
   /// that were started before this run to the very end, and get no `stop`.
@@ -40,14 +43,16 @@ class Runtime {
   /// Stops the runtime early. The first failure is the one that is kept. Any thread may call it.
   void abort(std::exception_ptr failure);
 
+  bool is_stopping() const { return stop_requested_; }
+  bool is_stopping_services() const { return stopping_services_; }
   bool finished() const { return finished_.load(std::memory_order_acquire); }
 
   /// Once finished, throws what `main` threw or `abort` was given.
   void rethrow_failure() const;
 
-  /// From a fiber: runs `fn` on one core, or on all, as fibers of `role`.
-  void call(unsigned core, sched::Role role, FunctionRef<void()> fn);
-  void call_all(sched::Role role, FunctionRef<void()> fn);
+  /// From a fiber: runs `fn` on one core, or on all, as fibers of `lineage`.
+  void call(unsigned core, sched::Lineage lineage, FunctionRef<void()> fn);
+  void call_all(sched::Lineage lineage, FunctionRef<void()> fn);
 
  private:
   class StopListener;
@@ -57,12 +62,15 @@ class Runtime {
   static inline std::atomic<std::uint64_t> last_id_ = 0;
 
   std::uint64_t id_ = ++last_id_;
+  Io io_;
   std::vector<std::unique_ptr<Core>> cores_;
+  BlockingPool blocking_pool_;
   std::vector<Calls*> calls_;
   StopListener* stop_listener_ = nullptr;
   std::vector<std::size_t> permanent_services_;
   sched::Family supervisor_;
   std::atomic<bool> stop_requested_ = false;
+  std::atomic<bool> stopping_services_ = false;
   std::atomic<bool> finished_ = false;
   mutable std::mutex failure_mutex_;
   std::exception_ptr failure_;

@@ -24,6 +24,9 @@ class Service {
   /// Called on a fiber, so it may park, and polling goes on meanwhile. Destruction follows.
   virtual void stop() noexcept {}
 
+  /// Whether it might end a wait that otherwise only a fiber could, so that none is a deadlock.
+  virtual bool may_wake_any_fiber() const { return false; }
+
   /// Adds the service's counters to a scrape. Must not park.
   virtual void report(Metrics& /*metrics*/) const {}
 };

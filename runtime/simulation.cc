@@ -31,11 +31,15 @@ void Simulation::Processor::take_turn() {
   if (core_.runtime().finished()) return;
   if (now < std::max(busy_until_, suspended_until_)) return wake_by(now);
 
-  const std::uint64_t& switches = core_.scheduler().counters().switches;
+  const auto& switches = core_.scheduler().counters().switches;
   const std::uint64_t before = switches;
   busy_until_ = now;
   core_.step();
   charge(kSwitchCost * std::max<std::int64_t>(static_cast<std::int64_t>(switches - before), 1));
+  if (simulation_.order_ == Order::kShuffled) {
+    constexpr std::uint64_t kLongestJitterNs = 2'000;
+    charge(Duration{simulation_.random_.below(kLongestJitterNs)});
+  }
   wake_by(core_.prepare_to_sleep() ? core_.scheduler().next_deadline() : now);
 }
 
@@ -43,6 +47,7 @@ Runtime& Simulation::add_runtime(const Options& options) {
   Runtime& runtime = runtimes_.emplace_back(options, *this, random_.next());
   for (unsigned index = 0; index < runtime.core_count(); ++index) {
     Core& core = runtime.core(index);
+    if (order_ == Order::kShuffled) core.scheduler().shuffle(random_);
     processor_of_[&core] = &processors_.emplace_back(*this, core);
   }
   return runtime;

@@ -64,7 +64,13 @@ class Simulation final : public sched::TimeSource {
   /// The cost of a switch between fibers, and of a turn of the loop: a yield on the real scheduler.
   static constexpr Duration kSwitchCost{12};
 
-  explicit Simulation(std::uint64_t seed) : random_{seed} {}
+  enum class Order {
+    kAsOnThreads,
+    kShuffled,  ///< The seed also picks each core's next fiber, and how long its turn takes.
+  };
+
+  explicit Simulation(std::uint64_t seed, Order order = Order::kAsOnThreads)
+      : order_{order}, random_{seed} {}
   Simulation(const Simulation&) = delete;
   Simulation& operator=(const Simulation&) = delete;
 
@@ -86,12 +92,16 @@ class Simulation final : public sched::TimeSource {
   /// `deadline`.
   bool run(Time deadline = sched::kNever);
 
+  /// Whether nothing is due, ever.
+  bool is_at_rest() const { return alarms_.next_due() == sched::kNever; }
+
  private:
   void wake(Processor& processor);
   bool all_finished();
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Simulation* active_ = nullptr;
 
+  Order order_;
   Time now_{};
   Random random_;
   sched::TimerWheel alarms_;

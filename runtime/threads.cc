@@ -3,19 +3,16 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
+#include <condition_variable>
 #include <latch>
 #include <thread>
 
 #include "base/fail.h"
+#include "runtime/inspect/monitor.h"
 #include "runtime/machine.h"
 
 namespace pippin::runtime {
 namespace {
-
-using namespace std::chrono_literals;
-
-/// About what falling asleep and being woken would cost.
-constexpr Duration kPollBeforeSleeping = 50us;
 
 void run_core(Core& core) {
   // The default slack of 50 µs would make every timer of a sleeping core that late.
@@ -25,19 +22,41 @@ void run_core(Core& core) {
   while (!runtime.finished()) {
     if (core.step()) {
       sleep_at = sched::kNever;
-    } else if (sleep_at == sched::kNever) {
-      sleep_at = core.now() + kPollBeforeSleeping;
-    } else if (core.now() >= sleep_at) {
-      core.sleep();
+      continue;
     }
+    if (sleep_at == sched::kNever) sleep_at = core.poll_until();
+    if (core.now() >= sleep_at) core.sleep();
   }
 }
+
+/// Tells the monitor's thread that the cores are done.
+class Finish {
+ public:
+  void announce() {
+    const std::scoped_lock lock{mutex_};
+    finished_ = true;
+    announced_.notify_one();
+  }
+
+  bool await(Duration patience) {
+    std::unique_lock lock{mutex_};
+    return announced_.wait_for(lock, patience, [this] { return finished_; });
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable announced_;
+  bool finished_ = false;
+};
 
 }  // namespace
 
 void run_on_threads(Runtime& runtime, const Options& options) {
-  // No core starts until all have a thread: the others would wait for a missing one for ever.
   const std::vector<unsigned> cpus = allowed_cpus();
+  Monitor monitor{runtime, options};
+  Finish finish;
+
+  // No core starts until all have a thread: the others would wait for a missing one for ever.
   std::latch all_created{1};
   bool complete = false;
   std::vector<std::jthread> threads;
@@ -47,8 +66,10 @@ void run_on_threads(Runtime& runtime, const Options& options) {
       threads.emplace_back([&, index] {
         ::pthread_setname_np(::pthread_self(), fmt::format("pippin-{}", index).c_str());
         if (options.pin) pin_to_cpu(cpus[(options.first_cpu + std::size_t{index}) % cpus.size()]);
+        monitor.note_thread(index, ::gettid());
         all_created.wait();
         if (complete) run_core(runtime.core(index));
+        finish.announce();
       });
     }
     complete = true;
@@ -58,6 +79,7 @@ void run_on_threads(Runtime& runtime, const Options& options) {
          runtime.core_count(), error.code().message());
   }
   all_created.count_down();
+  while (!finish.await(monitor.period())) monitor.look();
 }
 
 }  // namespace pippin::runtime

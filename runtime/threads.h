@@ -4,8 +4,8 @@
 
 namespace pippin::runtime {
 
-/// Gives each core of a launched runtime a thread, placed as `options` say, and blocks until the
-/// runtime has finished.
+/// Gives each core of a launched runtime a thread, placed as `options` say, and monitors them until
+/// the runtime has finished.
 void run_on_threads(Runtime& runtime, const Options& options);
 
 }  // namespace pippin::runtime

@@ -13,12 +13,19 @@
 namespace pippin::sched {
 
 ThreadVariables ThreadVariables::of_this_thread() {
-  return {reinterpret_cast<Exceptions*>(abi::__cxa_get_globals()), &errno};
+  return {reinterpret_cast<Exceptions*>(abi::__cxa_get_globals()), &errno, FloatModes::current()};
 }
 
-Context::Context(MutableBytes stack, void (*entry)(Transfer))
-    : stack_pointer_{
-          boost::context::detail::make_fcontext(stack.data() + stack.size(), stack.size(), entry)} {
+Context::Context(MutableBytes stack, void (*entry)(Transfer)) {
+  std::byte* const top = stack.data() + stack.size();
+#ifdef PIPPIN_INLINE_SWITCH
+  // As if it had been called. The return address is a fresh stack's 0, where unwinders stop.
+  registers_.stack = reinterpret_cast<std::uintptr_t>(top) - sizeof(void*);
+  registers_.instruction = reinterpret_cast<std::uintptr_t>(entry);
+#else
+  registers_.stack = reinterpret_cast<std::uintptr_t>(
+      boost::context::detail::make_fcontext(top, stack.size(), entry));
+#endif
 #if defined(PIPPIN_ASAN)
   bottom_ = stack.data();
   size_ = stack.size();

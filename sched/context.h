@@ -1,13 +1,45 @@
 #pragma once
 
 #include <cstddef>
-
-#include <boost/context/detail/fcontext.hpp>
+#include <cstdint>
 
 #include "base/bytes.h"
 #include "base/sanitizers.h"
 
+// Other processors switch through Boost.Context. So does the TSan build, to keep that way tested.
+#if defined(__x86_64__) && !defined(__APX_F__) && !defined(PIPPIN_TSAN)
+#define PIPPIN_INLINE_SWITCH
+#else
+#include <boost/context/detail/fcontext.hpp>
+#endif
+
 namespace pippin::sched {
+
+/// The control bits of the floating-point units, such as the rounding direction.
+struct FloatModes {
+  bool operator==(const FloatModes&) const = default;
+
+#ifdef PIPPIN_INLINE_SWITCH
+  [[gnu::always_inline]] static FloatModes current() {
+    constexpr std::uint32_t kStatusFlags = 0x3F;
+    std::uint32_t sse = 0;
+    std::uint16_t x87 = 0;
+    asm volatile("stmxcsr %0\nfnstcw %1" : "=m"(sse), "=m"(x87));
+    return {(sse & ~kStatusFlags) | std::uint32_t{x87} << 16};
+  }
+
+  void apply() const {
+    const std::uint32_t sse = bits & 0xFFFF;
+    const auto x87 = static_cast<std::uint16_t>(bits >> 16);
+    asm volatile("ldmxcsr %0\nfldcw %1" : : "m"(sse), "m"(x87));
+  }
+#else  // Boost's switch carries them.
+  static FloatModes current() { return {}; }
+  void apply() const {}
+#endif
+
+  std::uint32_t bits = 0;
+};
 
 /// The per-thread variables that blocking code takes for its own, and that must therefore follow
 /// each fiber across a switch.
@@ -24,34 +56,24 @@ struct ThreadVariables {
 
   Exceptions* exceptions = nullptr;
   int* error_number = nullptr;
+  FloatModes usual_modes;
 };
 
-#if defined(__x86_64__) && !defined(__AVX512F__) && !defined(__APX_F__)
-/// Boost's `jump_fcontext` is made to be called, but leaves by a jump. That would put the
-/// processor's stack of return addresses out of step, and every later return would be mispredicted.
-/// This enters it by a jump too. It needs `-mno-red-zone`.
-[[gnu::always_inline]] inline boost::context::detail::transfer_t jump(void* to, void* data) {
-  boost::context::detail::transfer_t from;
-  asm volatile(
-      "leaq 1f(%%rip), %%rax\n"
-      "pushq %%rax\n"
-      "jmp jump_fcontext@PLT\n"
-      "1:"
-      : "=a"(from.fctx), "=d"(from.data), "+D"(to), "+S"(data)
-      :
-      : "rcx", "r8", "r9", "r10", "r11", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6",
-        "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "st", "st(1)",
-        "st(2)", "st(3)", "st(4)", "st(5)", "st(6)", "st(7)", "cc", "memory");
-  return from;
-}
-#else
-inline constexpr auto& jump = boost::context::detail::jump_fcontext;
-#endif
+/// Where a fiber stands: enough to resume it, and for a debugger to unwind it.
+struct Registers {
+  std::uintptr_t stack = 0;
+  std::uintptr_t frame = 0;
+  std::uintptr_t instruction = 0;  ///< 0 where Boost.Context keeps the registers.
+};
 
 /// A place to resume: a fiber, or the thread's own stack.
 class Context {
  public:
+#ifdef PIPPIN_INLINE_SWITCH
+  using Transfer = Context*;
+#else
   using Transfer = boost::context::detail::transfer_t;
+#endif
 
   /// The context of whatever first switches away from it.
   Context() = default;
@@ -67,23 +89,61 @@ class Context {
 
   /// Suspends this context, which must be running, and returns when something switches back.
   [[gnu::always_inline]] void switch_to(Context& next) {
-    void* const target = next.stack_pointer_;
     announce_leaving(next);
-    enter(jump(target, this));
+    enter(jump(next));
   }
 
   /// Completes a switch to this context.
   [[gnu::always_inline]] void enter(Transfer transfer) {
+#ifdef PIPPIN_INLINE_SWITCH
+    announce_arrival(*transfer);
+#else
     auto& previous = *static_cast<Context*>(transfer.data);
     announce_arrival(previous);
-    previous.stack_pointer_ = transfer.fctx;
+    previous.registers_.stack = reinterpret_cast<std::uintptr_t>(transfer.fctx);
+#endif
   }
 
-  /// Where the live frames of a suspended context begin.
-  const std::byte* stack_pointer() const { return static_cast<const std::byte*>(stack_pointer_); }
+  /// Of a suspended context.
+  const Registers& registers() const { return registers_; }
 
  private:
-  void* stack_pointer_ = nullptr;
+#ifdef PIPPIN_INLINE_SWITCH
+  /// Declares every register lost, so the compiler saves only those that hold something. No call
+  /// is made, which keeps the processor's stack of return addresses in step.
+  [[gnu::always_inline]] Transfer jump(Context& next) {
+    Context* from = this;
+    Context* to = &next;
+    asm volatile(
+        "leaq 1f(%%rip), %%rax\n"
+        "movq %%rsp, 0(%0)\n"
+        "movq %%rbp, 8(%0)\n"
+        "movq %%rax, 16(%0)\n"
+        "movq 0(%1), %%rsp\n"
+        "movq 8(%1), %%rbp\n"
+        "jmp *16(%1)\n"
+        "1:"
+        : "+D"(from), "+S"(to)
+        :
+        : "rax", "rbx", "rcx", "rdx", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "xmm0",
+          "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11",
+          "xmm12", "xmm13", "xmm14", "xmm15",
+#ifdef __AVX512F__
+          "xmm16", "xmm17", "xmm18", "xmm19", "xmm20", "xmm21", "xmm22", "xmm23", "xmm24", "xmm25",
+          "xmm26", "xmm27", "xmm28", "xmm29", "xmm30", "xmm31", "k0", "k1", "k2", "k3", "k4", "k5",
+          "k6", "k7",
+#endif
+          "st", "st(1)", "st(2)", "st(3)", "st(4)", "st(5)", "st(6)", "st(7)", "cc", "memory");
+    return from;
+  }
+#else
+  [[gnu::always_inline]] Transfer jump(Context& next) {
+    return boost::context::detail::jump_fcontext(reinterpret_cast<void*>(next.registers_.stack),
+                                                 this);
+  }
+#endif
+
+  Registers registers_;  // First, where `jump` and debuggers look for it.
 
 #if defined(PIPPIN_ASAN)
   void announce_leaving(Context& next);

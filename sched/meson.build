@@ -1,10 +1,16 @@
 library_sources += files(
+  'cancel.cc',
   'context.cc',
   'fiber.cc',
+  'future.cc',
   'overflow.cc',
+  'roster.cc',
   'scheduler.cc',
+  'spawn.cc',
   'stack.cc',
+  'sync.cc',
   'time.cc',
   'time_source.cc',
   'timer_wheel.cc',
+  'wait_queue.cc',
 )

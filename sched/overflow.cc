@@ -77,7 +77,7 @@ void die_of_overflow(const FiberState& fiber) noexcept {
   std::array<char, 400> text{};
   const auto message = fmt::format_to_n(
       text.data(), text.size(),
-      "fiber {} {:?} overflowed its stack of {} KiB; use less, or raise Options::stack_size",
+      "fiber {} {:?} overflowed its stack of {} KiB; use less, or raise its stack_size",
       fiber.number, name.empty() ? "unnamed" : name,
       round_down(static_cast<std::size_t>(fiber.stack.top - fiber.stack.bottom), 8 * kKiB) / kKiB);
   die({text.data(), message.out});

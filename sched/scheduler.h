@@ -1,24 +1,38 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <exception>
 #include <functional>
+#include <map>
 #include <utility>
 #include <vector>
 
+#include "base/random.h"
 #include "base/ring.h"
 #include "sched/fiber_state.h"
+#include "sched/inbox.h"
+#include "sched/roster.h"
 #include "sched/timer_wheel.h"
 
 namespace pippin::sched {
 
 enum class Woken { kByUnpark, kByDeadline };
 
+/// Stacks of one size, each with the fiber that lives on it.
+struct FiberPool {
+  FiberPool(std::size_t stack_size, Guards guards) : stacks{stack_size, guards} {}
+
+  StackAllocator stacks;
+  std::vector<FiberState*> idle;
+  std::size_t size = 0;
+};
+
 /// Runs the fibers of one core, each until it parks. It does no I/O and owns no thread: whoever
 /// owns it calls `run_turn` again and again, inside an `Activation`.
 ///
 /// All waiting is `park` and `unpark`. A waiter publishes `current()` and parks in a loop on its
-/// own condition; whoever makes the condition true unparks it.
+/// own condition; whoever makes the condition true unparks it. An unpark may come without cause.
 class Scheduler {
  public:
   struct Options {
@@ -27,6 +41,11 @@ class Scheduler {
 
     /// Told of an exception that escaped a fiber for which nobody will wait. Must not park.
     std::function<void(std::exception_ptr)> on_stray_failure{};
+
+    /// Ends the owner's sleep. Called from any thread.
+    std::function<void()> wake{};
+
+    unsigned core = 0;  ///< For messages.
   };
 
   /// While one exists, the scheduler is that of the calling thread.
@@ -35,7 +54,7 @@ class Scheduler {
     explicit Activation(Scheduler& scheduler);
     Activation(const Activation&) = delete;
     Activation& operator=(const Activation&) = delete;
-    ~Activation() { active_ = outer_; }
+    ~Activation() { activate(outer_); }
 
    private:
     Scheduler* outer_;
@@ -43,7 +62,7 @@ class Scheduler {
 
   struct Counters {
     std::uint64_t spawned = 0;
-    std::uint64_t switches = 0;
+    std::atomic<std::uint64_t> switches = 0;  ///< Only so that another thread may read it.
     std::size_t alive = 0;
   };
 
@@ -71,10 +90,15 @@ class Scheduler {
   /// number of switches. Returns whether any ran.
   bool run_turn(Time now);
 
-  bool has_ready_fibers() const { return !ready_.empty() || !ahead_.empty(); }
+  bool has_ready_fibers() const {
+    return has_urgent_fibers() || !background_.empty() || from_afar_.has_mail();
+  }
   Time next_deadline() const { return timers_.next_due(); }
   const Counters& counters() const { return counters_; }
   const std::vector<FiberState*>& pooled_fibers() const { return fibers_; }
+
+  /// From now on each turn runs one ready fiber, drawn from `random`.
+  void shuffle(Random& random) { shuffler_ = &random; }
 
   // For fibers and for the loop.
 
@@ -82,21 +106,29 @@ class Scheduler {
   FiberState& current() const { return *current_; }
 
   /// Starts a fiber in `family`, or with none, in one of its own for a handle to hold.
-  FiberState& spawn(const Body& body, void* source, Family* family, Role role);
+  FiberState& spawn(const Body& body, void* source, Family* family, Lineage lineage,
+                    std::size_t stack_size = 0);
 
   /// Starts a copy of `fn` as a fiber of `family`.
   template <class Fn>
-  FiberState& spawn(Family& family, Role role, Fn fn) {
-    return spawn(kBodyOf<Fn>, &fn, &family, role);
+  FiberState& spawn(Family& family, Lineage lineage, Fn fn) {
+    return spawn(BodyOf<Fn, void>::kBody, &fn, &family, lineage);
   }
 
   /// Makes a parked fiber ready, behind those that already are. Does nothing to any other fiber.
   void unpark(FiberState& fiber) {
-    if (std::exchange(fiber.parked, false)) ready_.push(&fiber);
+    if (std::exchange(fiber.parked, false)) make_ready(fiber);
   }
 
-  /// The same for a fiber that waited only briefly, in the middle of its work. It gets a head start
-  /// on the queue while its stack is still in the cache, a bounded number of times in a row.
+  /// The same from any thread, on the core's next turn.
+  void unpark_from_afar(FiberState& fiber);
+
+  /// Makes sure of another turn. For any thread.
+  void wake_loop() { unpark_from_afar(loop_); }
+
+  /// The same as `unpark` for a fiber that waited only briefly, in the middle of its work. It gets
+  /// a head start on the queue while its stack is still in the cache, a bounded number of times in
+  /// a row.
   void unpark_ahead(FiberState& fiber) {
     if (!std::exchange(fiber.parked, false)) return;
     if (++fiber.head_starts > kMaxHeadStarts) [[unlikely]]
@@ -105,13 +137,16 @@ class Scheduler {
   }
 
   /// Makes the fiber's present or next cancellable call throw `Cancelled`, and every later one.
-  void cancel(FiberState& fiber);
+  void cancel(FiberState& fiber) { cancel(fiber, fiber.whole); }
   void cancel(Family& family);
 
   /// Gives up the handle of a fiber, which may still be running.
   void release_handle(FiberState& fiber) noexcept;
 
   void report_stray_failure(std::exception_ptr failure) const noexcept;
+
+  /// Whether the program's fibers are being cancelled, for good.
+  bool is_stopping() const { return program_cancelled_; }
 
   // For fibers only.
 
@@ -125,6 +160,28 @@ class Scheduler {
 
   /// Like `park_until`, but throws `Cancelled` once the fiber is cancelled.
   Woken park_cancellably(Time deadline = kNever);
+
+  /// Parks once, for what `wait` says. Returns false if its deadline has passed, or if the fiber
+  /// should unwind.
+  bool await_once(const Wait& wait);
+
+  /// Parks until `done` is set, and returns true; or false, for the same two reasons.
+  [[gnu::always_inline]] bool await(const Wait& wait, const bool& done) {
+    if (wait.deadline == kNever) [[likely]] {
+      FiberState& fiber = *current_;
+      fiber.wait = &wait;
+      fiber.cancellable = true;
+      park();
+      fiber.cancellable = false;
+      fiber.wait = nullptr;
+      if (done) [[likely]]
+        return true;
+      if (should_unwind()) return false;
+    }
+    while (await_once(wait) && !done) {
+    }
+    return done;
+  }
 
   /// Parks for `duration`, whoever unparks or cancels the fiber meanwhile.
   void pause(Duration duration);
@@ -157,12 +214,21 @@ class Scheduler {
 
   /// The same for a fiber that will not be unwound here.
   void check_parking_is_allowed() const {
-    if ((current_->objections & FiberState::kMustNotPark) != 0) [[unlikely]]
+    if (!is_parking_allowed()) [[unlikely]]
       raise_objection();
   }
 
+  bool is_parking_allowed() const { return (current_->objections & FiberState::kMustNotPark) == 0; }
+
   /// Whether `check_may_park` would throw `Cancelled`.
   bool should_unwind() const;
+
+  unsigned exceptions_in_flight() const { return thread_.exceptions->uncaught; }
+
+  /// Scopes nest. One that is entered must be left before it goes.
+  void enter(CancelScope& scope);
+  void leave(CancelScope& scope);
+  void arm(Timer& timer) { timers_.arm(timer); }
 
   /// Parks until `family` has no running fiber. Cancelling the caller cancels the family.
   void wait_for(Family& family);
@@ -182,9 +248,26 @@ class Scheduler {
   [[noreturn]] static void reject_outsider();
   [[noreturn]] static void fiber_main(Context::Transfer transfer) noexcept;
 
+  static void activate(Scheduler* scheduler) {
+    active_ = scheduler;
+    core_identity = scheduler != nullptr ? scheduler->roster_entry_.identity : 0;
+  }
+
+  bool has_urgent_fibers() const { return !ready_.empty() || !ahead_.empty(); }
+
+  void make_ready(FiberState& fiber) {
+    if ((fiber.objections & FiberState::kInBackground) != 0) [[unlikely]]
+      return background_.push(&fiber);
+    ready_.push(&fiber);
+  }
+
+  void fire_timers(Time now);
+  void run_in_background(Time now);
+  void cancel(FiberState& fiber, CancelScope& scope);
   void raise_objection() const;
-  FiberState& create_fiber();
-  static void run_body(FiberState& fiber) noexcept;
+  FiberPool& pool_for(std::size_t stack_size);
+  FiberState& create_fiber(FiberPool& pool);
+  void run_body(FiberState& fiber) noexcept;
   void finish(FiberState& fiber) noexcept;
   void recycle(FiberState& fiber) noexcept;
   void switch_away();
@@ -195,9 +278,10 @@ class Scheduler {
   FiberState& take_from_queue();
   void switch_between(FiberState& from, FiberState& to);
 
-  /// Whether a switch from `fiber` has something to check, or an exception to carry.
+  /// Whether a switch from `fiber` has something to check, or something unusual to carry.
   bool needs_care(const FiberState& fiber) const {
-    return fiber.objections != 0 || thread_.exceptions->any();
+    return fiber.objections != 0 || thread_.exceptions->any() ||
+           FloatModes::current() != thread_.usual_modes;
   }
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Scheduler* active_ = nullptr;
@@ -210,14 +294,20 @@ class Scheduler {
   Counters counters_;
   const TimeSource& time_;
 
+  Ring<FiberState*> background_;
+  Time next_background_turn_{};
+  Random* shuffler_ = nullptr;
+
   std::vector<FiberState*> fibers_;
-  std::vector<FiberState*> idle_fibers_;
   std::size_t program_fibers_ = 0;
   bool program_cancelled_ = false;
   std::uint64_t latecomers_ = 0;
   FiberState* program_waiter_ = nullptr;
-  std::function<void(std::exception_ptr)> on_stray_failure_;
-  StackAllocator stacks_;
+  Options options_;
+  FiberPool usual_pool_;
+  std::map<std::size_t, FiberPool> other_pools_;
+  RosterEntry roster_entry_;
+  Inbox<FiberState*> from_afar_;
   FiberState loop_;  // Stands for the caller of `run_turn`.
   TimerWheel timers_;
 };
@@ -255,14 +345,18 @@ class Scheduler {
   if (&to == &from) [[unlikely]]
     return;
   current_ = &to;
-  ++counters_.switches;
+  constexpr auto kRelaxed = std::memory_order_relaxed;
+  counters_.switches.store(counters_.switches.load(kRelaxed) + 1, kRelaxed);
   const int error_number = *thread_.error_number;
   from.context.switch_to(to.context);
   *thread_.error_number = error_number;
 }
 
 [[gnu::always_inline]] inline void Scheduler::wait_for(Family& family) {
+  static constexpr WaitKind kJoin{"the end of a fiber", Reach::kFibers};
+  const Wait wait{.kind = &kJoin, .culprit = &family.first};
   FiberState& fiber = *current_;
+  fiber.wait = &wait;
   family.joiner = &fiber;
   while (family.first != nullptr) {
     fiber.cancellable = (fiber.objections & FiberState::kCancelled) == 0;
@@ -270,6 +364,7 @@ class Scheduler {
     park();
   }
   fiber.cancellable = false;
+  fiber.wait = nullptr;
   family.joiner = nullptr;
   family.cancelled = false;
 }
@@ -286,20 +381,6 @@ class NoParking {
 
  private:
   FiberState& fiber_;
-};
-
-/// Marks a stretch of the calling fiber that must not be unwound. Cancellation waits for its end.
-class Shield {
- public:
-  explicit Shield(Scheduler& scheduler)
-      : fiber_{scheduler.current()}, before_{std::exchange(fiber_.shielded, true)} {}
-  Shield(const Shield&) = delete;
-  Shield& operator=(const Shield&) = delete;
-  ~Shield() { fiber_.shielded = before_; }
-
- private:
-  FiberState& fiber_;
-  bool before_;
 };
 
 }  // namespace pippin::sched

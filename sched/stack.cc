@@ -40,15 +40,18 @@ std::atomic<long>& protectable_gaps() {
 }
 
 std::size_t stride_for(std::size_t stack_size) {
-  if (stack_size < kSmallestStack || stack_size > kLargestStack) {
-    fail(Errc::kInvalidArgument, "a stack of {} is out of range; set stack_size from {} to {}",
-         format_size(stack_size), format_size(kSmallestStack), format_size(kLargestStack));
-  }
+  check_stack_size(stack_size);
   // An odd number of pages spreads the stacks over all sets of the TLB.
   return (divide_up(Stack::kGapSize + stack_size + page_size(), page_size()) | 1) * page_size();
 }
 
 }  // namespace
+
+void check_stack_size(std::size_t stack_size) {
+  if (stack_size >= kSmallestStack && stack_size <= kLargestStack) return;
+  fail(Errc::kInvalidArgument, "a stack of {} is out of range; set stack_size from {} to {}",
+       format_size(stack_size), format_size(kSmallestStack), format_size(kLargestStack));
+}
 
 [[gnu::no_sanitize_address, gnu::no_sanitize_thread]] bool Stack::canary_is_dead() const {
   const auto* const words = reinterpret_cast<const std::uint64_t*>(bottom - kCanarySize);

@@ -31,6 +31,9 @@ enum class Guards {
   kCanariesOnly,  ///< As an old kernel behaves once its mappings run out.
 };
 
+/// Throws `Errc::kInvalidArgument` if no stack may have this size.
+void check_stack_size(std::size_t stack_size);
+
 /// Carves stacks out of large mappings, which stay until the allocator goes.
 class StackAllocator {
  public:

@@ -11,12 +11,13 @@ Time Clock::now() noexcept {
   return scheduler != nullptr ? scheduler->now() : sched::machine_time().now();
 }
 
-void sleep_until(Time deadline) {
+void sleep_until(Deadline deadline) {
+  static constexpr sched::WaitKind kSleep{"the end of a sleep", sched::Reach::kWorld};
   Scheduler& scheduler = Scheduler::here();
-  while (scheduler.park_cancellably(deadline) != sched::Woken::kByDeadline) {
+  scheduler.check_may_park();
+  while (scheduler.await_once({&kSleep, deadline.time()})) {
   }
+  scheduler.check_may_park();
 }
-
-void sleep_for(Duration duration) { sleep_until(sched::after(Clock::now(), duration)); }
 
 }  // namespace pippin

@@ -8,12 +8,14 @@
 
 namespace pippin::sched {
 
+struct CancelScope;
 struct FiberState;
 
 /// A fiber's deadline. Destroying it cancels it.
 struct Timer : ListHook {
   Time deadline;
   FiberState* fiber = nullptr;
+  CancelScope* scope = nullptr;  ///< If set, the timer cancels this instead of waking the fiber.
 };
 
 /// Keeps any number of timers at a constant cost each, exact to the nanosecond.

@@ -19,6 +19,6 @@ if ticket_lock[0] in extensions
 endif
 
 # Each is a program named NAME_tests in its folder of the build.
-foreach folder : ['base', 'sched', 'runtime', 'rdma', 'kv', 'apps', 'models']
+foreach folder : ['base', 'sched', 'runtime', 'net', 'rdma', 'kv', 'apps', 'models', 'packaging']
   subdir(folder)
 endforeach

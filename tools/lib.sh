@@ -3,13 +3,17 @@
 
 root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 
-# What the library and the pippin command need, as `install_packages` takes it.
-# shellcheck disable=SC2034
-build_packages=(
-  g++ meson ninja-build 'pkgconf|pkg-config'
+# What a program needs to link with the library, as `install_packages` takes it.
+library_packages=(
   'libboost-context1.81-dev|libboost-context1.74-dev|libboost-context-dev'
   libssl-dev libibverbs-dev librdmacm-dev ibverbs-providers libxxhash-dev libnuma-dev
-  prometheus-cpp-dev libfmt-dev libcli11-dev nlohmann-json3-dev
+  liburing-dev libdw-dev prometheus-cpp-dev libfmt-dev
+)
+
+# What the library and the pippin command are built with.
+# shellcheck disable=SC2034
+build_packages=(
+  g++ meson ninja-build 'pkgconf|pkg-config' "${library_packages[@]}" libcli11-dev nlohmann-json3-dev
 )
 
 # shellcheck disable=SC2034

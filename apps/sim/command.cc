@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <CLI/App.hpp>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <pippin/runtime/runtime.h>
@@ -61,24 +62,27 @@ auto parse_faults(std::string_view text) {
 
 std::string command_that_replays(std::uint64_t seed, const Constraints& constraints) {
   std::string command = fmt::format("{} sim --seed {}", program_invocation_name, seed);
+  if (constraints.locks) command += " --locks";
   if (!constraints.index.empty()) command += " --index " + constraints.index;
   if (!constraints.sync.empty()) command += " --sync " + constraints.sync;
   if (constraints.faults.all()) return command;
-  std::string faults;
+  std::vector<std::string_view> faults;
   for (std::size_t i = 0; i < kFaultNames.size(); ++i) {
-    if (constraints.faults[i])
-      faults += fmt::format("{}{}", faults.empty() ? "" : ",", kFaultNames[i]);
+    if (constraints.faults[i]) faults.push_back(kFaultNames[i]);
   }
-  return command + " --faults " + (faults.empty() ? "none" : faults);
+  return fmt::format("{} --faults {}{}", command, fmt::join(faults, ","),
+                     faults.empty() ? "none" : "");
 }
 
 void print(const Outcome& outcome, const std::string& details, const Arguments& arguments) {
   const std::string replay =
       command_that_replays(outcome.failed_seed.value_or(0), arguments.constraints);
+  const bool locks = arguments.constraints.locks;
   if (arguments.json) {
     nlohmann::ordered_json json{{"passed", !outcome.failed_seed}};
-    for (std::size_t i = 0; i < Tally::kEvents; ++i)
-      json[Tally::kNames[i]] = outcome.tally.counts[i];
+    for (std::size_t i = 0; i < Tally::kEvents; ++i) {
+      if (Tally::applies(i, locks)) json[Tally::kNames[i]] = outcome.tally.counts[i];
+    }
     if (outcome.failed_seed)
       json.update(
           {{"failed_seed", *outcome.failed_seed}, {"failure", details}, {"replay", replay}});
@@ -89,6 +93,7 @@ void print(const Outcome& outcome, const std::string& details, const Arguments& 
   } else {
     std::cout << details;
     for (std::size_t i = 0; i < Tally::kEvents; ++i) {
+      if (!Tally::applies(i, locks)) continue;
       std::cout << fmt::format("{:>12} {}\n", outcome.tally.counts[i], Tally::kNames[i]);
     }
     std::cout << "every seed passed\n";
@@ -151,6 +156,8 @@ void add_flags(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--history", arguments.history, "With --seed: save its calls for pippin check")
       ->type_name("FILE");
+  command.add_flag("--locks", constraints.locks, "Try the lock service in place of the store")
+      ->excludes("--index", "--sync", "--history");
   command.add_flag("--json", arguments.json, "Report as one JSON object");
 }
 
@@ -159,7 +166,8 @@ void add_flags(CLI::App& command, Arguments& arguments) {
 
 void pippin::apps::add_sim_command(CLI::App& app) {
   const auto arguments = std::make_shared<sim::Arguments>();
-  CLI::App& command = *app.add_subcommand("sim", "Test the store under simulated races and faults");
+  CLI::App& command =
+      *app.add_subcommand("sim", "Test the store or the locks under simulated races and faults");
   sim::add_flags(command, *arguments);
   command.callback([arguments] {
     if (arguments->seed) return sim::run_one(*arguments->seed, *arguments);

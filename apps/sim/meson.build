@@ -1,4 +1,5 @@
 app_sources += files(
-  'audit.cc', 'campaign.cc', 'caller.cc', 'saboteur.cc', 'scenario.cc', 'trial.cc',
+  'audit.cc', 'campaign.cc', 'caller.cc', 'lock_referee.cc', 'lock_trial.cc', 'saboteur.cc',
+  'scenario.cc', 'trial.cc',
 )
 command_sources += files('command.cc')

@@ -18,6 +18,7 @@ inline constexpr std::array<std::string_view, 6> kFaultNames{"delay", "loss",  "
 
 /// What the user has fixed. The seed chooses the rest.
 struct Constraints {
+  bool locks = false;  ///< Whether to try the lock service in place of the store.
   std::string index{};
   std::string sync{};
   std::bitset<kFaultNames.size()> faults = std::bitset<kFaultNames.size()>{}.set();

@@ -27,6 +27,9 @@ struct Tally {
     kCrashedHolders,
     kCrashedCoordinators,
     kCrashedExecutors,
+    kLockTakeovers,
+    kLostLeases,
+    kLockOrdersChecked,
     kEvents,
   };
 
@@ -47,7 +50,16 @@ struct Tally {
                                                                 "crashed_waiters",
                                                                 "crashed_holders",
                                                                 "crashed_coordinators",
-                                                                "crashed_executors"};
+                                                                "crashed_executors",
+                                                                "lock_takeovers",
+                                                                "lost_leases",
+                                                                "lock_orders_checked"};
+
+  /// Whether trials of the locks, or of the store, count it.
+  static constexpr bool applies(std::size_t event, bool to_locks) {
+    const bool is_common = event <= kCalls || (event >= kPauses && event <= kCrashes);
+    return is_common || (event >= kLockTakeovers) == to_locks;
+  }
 
   Tally& operator+=(const Tally& other) {
     for (std::size_t event = 0; event < kEvents; ++event) counts[event] += other.counts[event];

@@ -5,6 +5,7 @@
 #include "apps/check/checker.h"
 #include "apps/sim/audit.h"
 #include "apps/sim/caller.h"
+#include "apps/sim/lock_trial.h"
 #include "apps/sim/saboteur.h"
 #include "kv/clients.h"
 #include "kv/index/buckets.h"
@@ -261,6 +262,7 @@ class Trial {
 }  // namespace
 
 Report run_trial(std::uint64_t seed, const Constraints& constraints) {
+  if (constraints.locks) return run_lock_trial(seed, constraints);
   return std::make_unique<Trial>(seed, constraints)->run();
 }
 

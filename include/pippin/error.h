@@ -11,14 +11,16 @@ enum class Errc {
   kInvalidArgument = 1,  ///< Malformed input, or a size past a documented limit.
   kMisuse,               ///< A call that is not allowed where or when it was made.
   kUnavailable,          ///< The machine, a device or a peer cannot give what was asked for.
-  kDenied,               ///< The cluster secret or the user does not match.
+  kDenied,               ///< The cluster secret, the user or a file's permissions do not match.
   kIncompatible,         ///< A peer or a stored format is of another version.
-  kFull,                 ///< The index or the memory node has no room. Nothing was changed.
+  kFull,                 ///< A table, a disk or the memory node has no room. A store is unchanged.
   kTimedOut,             ///< Another process did not act in time.
-  kConnectionLost,       ///< The memory node is gone. The operation had no effect.
-  kOutcomeUnknown,       ///< The memory node went away while a write was committing.
+  kConnectionLost,       ///< The peer is gone. An operation on a store had no effect.
+  kOutcomeUnknown,       ///< A write lost its memory node, or ran out of time, half way.
   kCorrupt,              ///< Stored data failed its checksum.
   kInterrupted,          ///< SIGINT or SIGTERM stopped the runtime.
+  kCancelled,            ///< The fiber or the promise that owed a result ended without one.
+  kNotFound,             ///< There is no such file.
 };
 
 /// Makes `error.code() == Errc::kFull` work.

@@ -4,8 +4,27 @@
 
 #include <pippin/error.h>
 #include <pippin/histogram.h>
+#include <pippin/kv/locks.h>
 #include <pippin/kv/store.h>
+#include <pippin/net/address.h>
+#include <pippin/net/stream.h>
+#include <pippin/net/udp.h>
+#include <pippin/rdma/memory.h>
+#include <pippin/runtime/blocking.h>
+#include <pippin/runtime/embedded.h>
+#include <pippin/runtime/file.h>
+#include <pippin/runtime/metrics.h>
 #include <pippin/runtime/runtime.h>
+#include <pippin/runtime/service.h>
+#include <pippin/runtime/sharded.h>
+#include <pippin/runtime/signals.h>
+#include <pippin/runtime/simulate.h>
+#include <pippin/sched/cancel.h>
+#include <pippin/sched/channel.h>
 #include <pippin/sched/fiber.h>
+#include <pippin/sched/fiber_local.h>
+#include <pippin/sched/future.h>
+#include <pippin/sched/sync.h>
 #include <pippin/sched/time.h>
+#include <pippin/sched/wait_any.h>
 #include <pippin/size.h>

@@ -28,7 +28,7 @@ constexpr std::size_t kKeptBytes = 16 * kKiB;
 }  // namespace
 
 void Heap::start() {
-  scheduler_.spawn(keeper_family_, sched::Role::kService, [this] {
+  scheduler_.spawn(keeper_family_, {sched::Role::kService}, [this] {
     set_fiber_name("heap keeper");
     try {
       keep();

@@ -1,21 +1,16 @@
 #include "kv/sync/key_queue.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "rdma/batch.h"
 
 namespace pippin::kv {
 namespace {
 
-using Ticket = KeyQueues::Ticket;
 using Message = KeyQueues::Message;
 
 constexpr std::size_t kMessageHeader = offsetof(Message, key);
 static_assert(sizeof(Message) == rdma::kMaxMessageSize);
-
-std::uint64_t word_of(Ticket ticket) { return std::bit_cast<std::uint64_t>(ticket); }
-Ticket ticket_in(std::uint64_t word) { return std::bit_cast<Ticket>(word); }
 
 }  // namespace
 
@@ -68,9 +63,9 @@ KeyQueues::Place::Place(KeyQueues& queues, const Key& key)
   ++queues.counters_.queued;
   std::uint64_t previous = 0;
   rdma::Batch batch{queues.connection_};
-  queues.counters_.cas_failures += batch.masked_swap(tail_, {.swap = word_of(ticket_)}, previous);
+  queues.counters_.cas_failures += batch.masked_swap(tail_, {.swap = ticket_.word()}, previous);
   batch.wait();
-  predecessor_ = ticket_in(previous);
+  predecessor_ = Ticket::in(previous);
   if (predecessor_)
     queues.send({.kind = Message::Kind::kLink, .to = predecessor_, .other = ticket_});
 }
@@ -96,7 +91,7 @@ KeyQueues::Place::Turn KeyQueues::Place::wait_for_turn(bool blind) {
 }
 
 void KeyQueues::Place::coordinate() {
-  const Ticket executor = ticket_in(rdma::read_word(queues_.connection_, tail_));
+  const Ticket executor = Ticket::in(rdma::read_word(queues_.connection_, tail_));
   if (!executor) return;  // Those behind us have timed out.
   queues_.send({.kind = Message::Kind::kExecute, .to = executor, .other = ticket_});
   await([this] { return result_.has_value(); });
@@ -124,7 +119,7 @@ void KeyQueues::Place::report_to_coordinator() {
 
 void KeyQueues::Place::pass_on() {
   if (!successor_) {
-    const std::uint64_t own = word_of(ticket_);
+    const std::uint64_t own = ticket_.word();
     if (rdma::compare_and_swap(queues_.connection_, tail_, own, 0) == own) return;
     if (!await([this] { return static_cast<bool>(successor_); })) return;
   }

@@ -8,6 +8,7 @@
 #include "base/intrusive_list.h"
 #include "kv/key.h"
 #include "kv/sync/lock_table.h"
+#include "kv/sync/ticket.h"
 #include "rdma/connection.h"
 #include "runtime/metrics.h"
 
@@ -24,15 +25,6 @@ namespace pippin::kv {
 /// Any wait may time out, so a queue can have two holders for a while. That costs a lost CAS.
 class KeyQueues {
  public:
-  /// Names one stay in a queue, so that a message that comes after it has ended is ignored.
-  struct Ticket {
-    rdma::ClientId client;
-    std::uint32_t number = 0;
-
-    explicit operator bool() const { return client.generation != 0; }
-    bool operator==(const Ticket&) const = default;
-  };
-
   /// What clients send each other. Only the used part of `key` travels.
   struct Message {
     enum class Kind : std::uint8_t {

@@ -23,8 +23,8 @@ constexpr std::size_t kLongestRefusal = 1024;
 
 }  // namespace
 
-Channel::Channel(runtime::Core& core, net::Stream stream, Duration timeout)
-    : core_{&core}, stream_{std::move(stream)}, timeout_{timeout} {}
+Channel::Channel(net::Socket socket, Duration timeout)
+    : stream_{std::move(socket)}, timeout_{timeout} {}
 
 void Channel::refuse(const Error& error) {
   const std::string_view text = std::string_view{error.what()}.substr(0, kLongestRefusal);
@@ -35,7 +35,7 @@ void Channel::refuse(const Error& error) {
   }
 }
 
-void Channel::await_peer() { core_->poller().wait_for(stream_.fd(), POLLIN, sched::kNever); }
+void Channel::await_peer() { stream_.await_peer(); }
 
 void Channel::send_frame(std::uint16_t error, Bytes payload) {
   const Header header{.error = error, .size = static_cast<std::uint32_t>(payload.size())};

@@ -3,7 +3,7 @@
 #include <pippin/error.h>
 
 #include "base/bytes.h"
-#include "net/socket.h"
+#include "net/control.h"
 
 namespace pippin::rdma {
 
@@ -11,11 +11,11 @@ namespace pippin::rdma {
 inline constexpr std::uint16_t kProtocolVersion = 1;
 
 /// The control connection between a memory node and a client. Each message is one plain struct
-/// behind a header with a magic number and the version. Errors are worded like `net::Stream`'s.
+/// behind a header with a magic number and the version. Errors are worded like `net::Socket`'s.
 class Channel {
  public:
   /// Each message must get through within `timeout`.
-  Channel(runtime::Core& core, net::Stream stream, Duration timeout);
+  Channel(net::Socket socket, Duration timeout);
 
   template <Plain Message>
   void send(const Message& message) {
@@ -36,15 +36,14 @@ class Channel {
   /// Parks, for however long, until the peer sends something or goes.
   void await_peer();
 
-  net::Stream& stream() { return stream_; }
-  Time deadline() const { return sched::after(core_->now(), timeout_); }
+  net::ControlStream& stream() { return stream_; }
+  Time deadline() const { return sched::after(Clock::now(), timeout_); }
 
  private:
   void send_frame(std::uint16_t error, Bytes payload);
   void receive_frame(MutableBytes payload);
 
-  runtime::Core* core_;
-  net::Stream stream_;
+  net::ControlStream stream_;
   Duration timeout_;
 };
 

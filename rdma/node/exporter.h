@@ -33,7 +33,7 @@ class Exporter {
   virtual ~Exporter() = default;
 
   /// Where control connections arrive.
-  virtual net::Listener& listener() = 0;
+  virtual net::Socket& listener() = 0;
 
   /// What clients open, with the real port if 0 was asked for.
   virtual std::string url() const = 0;
@@ -47,7 +47,6 @@ class Exporter {
 
 /// Listens, and words a failure for the user of `pippin memnode --listen url`. Refuses an address
 /// beyond loopback unless there is a cluster secret.
-net::Listener listen_for_clients(runtime::Core& core, const net::Address& address,
-                                 const NodeOptions& options);
+net::Socket listen_for_clients(const net::Address& address, const NodeOptions& options);
 
 }  // namespace pippin::rdma

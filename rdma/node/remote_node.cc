@@ -8,10 +8,10 @@
 namespace pippin::rdma {
 namespace {
 
-net::Stream dial(runtime::Core& core, const std::string& url,
+net::Socket dial(runtime::Core& core, const std::string& url,
                  const std::vector<net::Address>& addresses, Duration timeout) {
   try {
-    return net::Stream::connect(core, addresses, sched::after(core.now(), timeout));
+    return net::Socket::connect(addresses, sched::after(core.now(), timeout));
   } catch (const Error& error) {
     fail(Errc::kUnavailable,
          "no memory node answers at {0}: {1}; start one with: pippin memnode --listen {0} --memory "
@@ -27,7 +27,7 @@ RemoteNode::RemoteNode(runtime::Core& core, std::string url,
                        FunctionRef<void(Channel&, const Membership&)> attach)
     : core_{core},
       url_{std::move(url)},
-      channel_{core, dial(core, url_, addresses, options.timeout), options.timeout},
+      channel_{dial(core, url_, addresses, options.timeout), options.timeout},
       one_request_{core.scheduler()} {
   try {
     greet_node(channel_, cluster_secret(options));
@@ -44,7 +44,7 @@ RemoteNode::RemoteNode(runtime::Core& core, std::string url,
 
 NodeReply RemoteNode::ask(const NodeRequest& request) {
   // An exchange that was cut short would leave its reply for the next one.
-  const sched::Shield shield{core_.scheduler()};
+  const Shield shield;
   const std::scoped_lock turn{one_request_};
   check();
   NodeReply reply;

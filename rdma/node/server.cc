@@ -16,8 +16,7 @@ constexpr std::size_t kSpareConnections = 256;
 class Server final : public runtime::Service {
  public:
   Server(runtime::Core& core, const NodeOptions& options)
-      : core_{core},
-        secret_{cluster_secret(options.fabric)},
+      : secret_{cluster_secret(options.fabric)},
         timeout_{options.fabric.timeout},
         exporter_{open_exporter(core, options)},
         ledger_{entropy(), options.memory, exporter_->max_clients()} {}
@@ -27,7 +26,7 @@ class Server final : public runtime::Service {
   [[noreturn]] void accept_clients() {
     FiberGroup sessions;
     for (;;) {
-      Channel channel{core_, exporter_->listener().accept(), timeout_};
+      Channel channel{exporter_->listener().accept(sched::kNever), timeout_};
       if (connections_ >= exporter_->max_clients() + kSpareConnections) {
         ++refusals_;
         continue;
@@ -76,7 +75,6 @@ class Server final : public runtime::Service {
     }
   }
 
-  runtime::Core& core_;
   std::string secret_;
   Duration timeout_;
   std::unique_ptr<Exporter> exporter_;
@@ -87,8 +85,7 @@ class Server final : public runtime::Service {
 
 }  // namespace
 
-net::Listener listen_for_clients(runtime::Core& core, const net::Address& address,
-                                 const NodeOptions& options) {
+net::Socket listen_for_clients(const net::Address& address, const NodeOptions& options) {
   if (!address.is_loopback() && cluster_secret(options.fabric).empty()) {
     fail(Errc::kInvalidArgument,
          "{} is open to other hosts, so it needs a cluster secret; give --secret-file or set "
@@ -96,7 +93,7 @@ net::Listener listen_for_clients(runtime::Core& core, const net::Address& addres
          options.url);
   }
   try {
-    return net::Listener{core, address};
+    return net::Socket::bind(address, SOCK_STREAM);
   } catch (const Error& error) {
     fail(Errc::kUnavailable,
          "cannot listen on {}: {}; give --listen another, or stop what is there", options.url,

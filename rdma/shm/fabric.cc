@@ -37,7 +37,7 @@ net::Address address_of(const Url& url) {
          "hyphens and underscores",
          quote(url.to_string()), kLongestName);
   }
-  return net::Address::local(fmt::format("pippin/{}/{}", ::geteuid(), url.place));
+  return net::abstract_address(fmt::format("pippin/{}/{}", ::geteuid(), url.place));
 }
 
 FileDescriptor try_make_file(std::uint64_t size, unsigned flags) {
@@ -66,13 +66,13 @@ FileDescriptor make_region_file(std::uint64_t size) {
 
 class NamedExporter final : public Exporter {
  public:
-  NamedExporter(runtime::Core& core, const Url& url, const NodeOptions& options)
+  NamedExporter(const Url& url, const NodeOptions& options)
       : url_{url},
-        listener_{listen_for_clients(core, address_of(url), options)},
+        listener_{listen_for_clients(address_of(url), options)},
         region_{make_region_file(round_up(options.memory, kHugePage))},
         mailboxes_{make_file(Mailboxes::size_for(kNamedNodeClients))} {}
 
-  net::Listener& listener() override { return listener_; }
+  net::Socket& listener() override { return listener_; }
   std::string url() const override { return url_.to_string(); }
   std::uint32_t max_clients() const override { return kNamedNodeClients; }
 
@@ -84,7 +84,7 @@ class NamedExporter final : public Exporter {
 
  private:
   Url url_;
-  net::Listener listener_;
+  net::Socket listener_;
   FileDescriptor region_;
   FileDescriptor mailboxes_;
 };
@@ -141,9 +141,9 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                             core_count());
 }
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
+std::unique_ptr<Exporter> open_exporter(runtime::Core& /*core*/, const Url& url,
                                         const NodeOptions& options) {
-  return std::make_unique<NamedExporter>(core, url, options);
+  return std::make_unique<NamedExporter>(url, options);
 }
 
 }  // namespace pippin::rdma::shm

@@ -33,7 +33,7 @@ net::Address Mailboxes::bell_of(ClientId client) const {
   std::array<char, 64> name{};
   const auto written = fmt::format_to_n(name.data(), name.size(), "pippin-bell/{:x}/{}.{}",
                                         node_instance_, client.index, client.generation);
-  return net::Address::local({name.data(), written.out});
+  return net::abstract_address({name.data(), written.out});
 }
 
 bool Mailboxes::send(ClientId to, Bytes message) {

@@ -22,7 +22,7 @@ AddressBook::AddressBook(runtime::Core& core, const Domain& domain, Node& node, 
   path_.static_rate = IBV_RATE_MAX;
   check(::ibv_query_gid_ex(&domain.device(), path_.port_num, path_.grh.sgid_index, &own_gid_, 0),
         "read the RDMA port's GID");
-  core.scheduler().spawn(family_, sched::Role::kService, [this] { serve_lookups(); });
+  core.scheduler().spawn(family_, {sched::Role::kService}, [this] { serve_lookups(); });
 }
 
 AddressBook::~AddressBook() {

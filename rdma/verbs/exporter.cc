@@ -16,12 +16,12 @@ constexpr unsigned kRegionAccess = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_RE
                                    IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
 
 /// The source with the advertised address, or else the best for the address of `listener`.
-Source source_for(std::span<const Source> sources, const net::Listener& listener,
+Source source_for(std::span<const Source> sources, const net::Socket& listener,
                   const NodeOptions& options) {
   if (options.advertise.empty()) {
-    return choose_source(sources, options.fabric, Ip::of(listener.address()));
+    return choose_source(sources, options.fabric, Ip::of(listener.local_address()));
   }
-  for (const net::Address& address : net::Address::resolve({options.advertise})) {
+  for (const net::Address& address : net::resolve({options.advertise})) {
     Source source = choose_source(sources, options.fabric, Ip::of(address));
     if (source.ip == Ip::of(address)) return source;
   }
@@ -53,7 +53,7 @@ class DeviceExporter final : public Exporter {
                  const NodeOptions& options)
       : where_{std::move(where)},
         options_{options.fabric},
-        listener_{listen_for_clients(core, net::Address::resolve(where_).front(), options)},
+        listener_{listen_for_clients(net::resolve(where_).front(), options)},
         source_{source_for(sources, listener_, options)},
         rdma_listener_{listen_on(events_, source_)},
         domain_{*rdma_listener_},
@@ -63,11 +63,11 @@ class DeviceExporter final : public Exporter {
                                 "create an RDMA completion queue")},
         watch_{core.poller(), events_.fd(), POLLIN, runtime::Urgency::kPrompt,
                [this] { handle_events(); }} {
-    where_.port = listener_.address().host_port().port;
+    where_.port = listener_.local_address().port();
     runtime::log("RDMA clients reach the region through {}", describe({&source_, 1}));
   }
 
-  net::Listener& listener() override { return listener_; }
+  net::Socket& listener() override { return listener_; }
   std::string url() const override { return "verbs://" + where_.to_string(); }
   std::uint32_t max_clients() const override { return kMaxClients; }
 
@@ -129,7 +129,7 @@ class DeviceExporter final : public Exporter {
 
   runtime::HostPort where_;
   Options options_;
-  net::Listener listener_;
+  net::Socket listener_;
   Source source_;
   EventChannel events_;
   Owned<rdma_cm_id> rdma_listener_;

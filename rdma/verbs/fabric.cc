@@ -27,7 +27,7 @@ class DeviceFabric final : public Fabric {
   DeviceFabric(const Url& url, const runtime::HostPort& where, Options options)
       : url_{url.to_string()}, options_{std::move(options)}, sources_{find_sources()} {
     choose_source(sources_, options_, {});  // A wrong --device is known without the node.
-    addresses_ = net::Address::resolve(where);
+    addresses_ = net::resolve(where);
   }
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {

@@ -62,7 +62,7 @@ bool Ip::is_link_local() const {
   return bytes[0] == 0xfe && (bytes[1] & 0xc0) == 0x80;
 }
 
-std::string Ip::to_string() const { return with_port(0, 0).host_port().host; }
+std::string Ip::to_string() const { return net::host_port_of(with_port(0, 0)).host; }
 
 Source choose_source(std::span<const Source> sources, const Options& options, const Ip& peer) {
   if (sources.empty()) {

@@ -15,6 +15,11 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     if (const std::size_t mark = text.find('?'); mark != std::string_view::npos) {
       pippin::rdma::sim::Settings::parse(text.substr(mark + 1));
     }
+    if (text.starts_with("unix:")) {
+      const auto local = pippin::net::Address::resolve(text);
+      if (pippin::net::Address::resolve(local.front().to_string()) != local) std::abort();
+      return 0;
+    }
     const bool is_url = text.find("://") != std::string_view::npos;
     address = HostPort::parse(is_url ? pippin::rdma::Url::parse(text).place : std::string{text});
   } catch (const pippin::Error& error) {

@@ -31,8 +31,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   ::send(peer.get(), data, size, 0);
   ::shutdown(peer.get(), SHUT_WR);
   test::Stepper{1, 0}.run([&] {
-    runtime::Core& core = runtime::Core::here();
-    rdma::Channel channel{core, {core, FileDescriptor{ends[0]}}, std::chrono::seconds{1}};
+    rdma::Channel channel{net::Socket{FileDescriptor{ends[0]}}, std::chrono::seconds{1}};
     try {
       serve(channel);
     } catch (const Error& error) {

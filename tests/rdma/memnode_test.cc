@@ -88,12 +88,12 @@ TEST(Memnode, RefusesBadInputByName) {
 TEST(Memnode, OutlivesClientsThatSendNonsense) {
   test::MemoryNode node{"1MiB", {"--listen", "shm://nonsense-" + std::to_string(::getpid())}};
   const net::Address address =
-      net::Address::local(fmt::format("pippin/{}/{}", ::geteuid(), Url::parse(node.url()).place));
+      net::abstract_address(fmt::format("pippin/{}/{}", ::geteuid(), Url::parse(node.url()).place));
   run({.cores = 1}, [&] {
     runtime::Core& core = runtime::Core::here();
     Random random{1};
     for (int i = 0; i < 200; ++i) {
-      net::Stream stream = net::Stream::connect(core, {address}, core.now() + 10s);
+      net::ControlStream stream{net::Socket::connect({&address, 1}, core.now() + 10s)};
       std::string junk = std::string{"PIPN\1\0\0\0\x80\0\0\0", 12}.substr(0, random.below(13));
       while (random.below(100) != 0) junk += static_cast<char>(random.next());
       stream.send(std::as_bytes(std::span{junk}), core.now() + 10s);

@@ -58,18 +58,17 @@ TEST(Ledgers, TellTheHoldersOfAnIndexApartAndNameTheirLimit) {
 /// Runs both ends of a TCP connection on loopback.
 void converse(FunctionRef<void(Channel&)> node, FunctionRef<void(Channel&)> client) {
   run({.cores = 1}, [&] {
-    runtime::Core& core = runtime::Core::here();
-    net::Listener listener{core, net::Address::resolve(HostPort::parse("0")).front()};
+    net::Socket listener = net::Socket::bind(net::Address::resolve("0").front(), SOCK_STREAM);
     FiberGroup ends;
     ends.spawn([&] {
-      Channel channel{core, listener.accept(), 10s};
+      Channel channel{listener.accept(sched::kNever), 10s};
       try {
         node(channel);
       } catch (const Error& error) {
         channel.refuse(error);
       }
     });
-    Channel channel{core, net::Stream::connect(core, {listener.address()}, core.now() + 10s), 10s};
+    Channel channel{net::Socket::connect({{listener.local_address()}}, Clock::now() + 10s), 10s};
     client(channel);
   });
 }
@@ -114,8 +113,8 @@ TEST(Handshake, AnotherVersionOrProtocolIsNamed) {
 TEST(Listening, BeyondLoopbackNeedsASecret) {
   ::unsetenv("PIPPIN_SECRET");  // NOLINT(concurrency-mt-unsafe)
   run({.cores = 1}, [] {
-    const net::Address everywhere = net::Address::resolve(HostPort::parse("0.0.0.0:0")).front();
-    EXPECT_THAT([&] { listen_for_clients(runtime::Core::here(), everywhere, {}); },
+    const net::Address everywhere = net::resolve(HostPort::parse("0.0.0.0:0")).front();
+    EXPECT_THAT([&] { listen_for_clients(everywhere, {}); },
                 FailsWith(Errc::kInvalidArgument, "needs a cluster secret"));
   });
 }

@@ -19,7 +19,7 @@ using test::FailsWith;
 using testing::AllOf;
 using testing::HasSubstr;
 
-Ip ip(const std::string& text) { return Ip::of(net::Address::resolve({text}).front()); }
+Ip ip(const std::string& text) { return Ip::of(net::resolve({text}).front()); }
 
 TEST(Sources, TheRoutableGidIsChosenOverTheLinkLocalOneAndRoceV1) {
   const std::vector<Source> table{{"nic0", 0, Source::Kind::kRoceV2, ip("fe80::1")},

@@ -1,6 +1,10 @@
+patient = executable('patient', 'patient.cc', dependencies: pippin)
 runtime_tests = executable(
-  'runtime_tests', 'machine_test.cc', 'metrics_test.cc', 'runtime_test.cc',
+  'runtime_tests',
+  'inspect_test.cc', 'library_test.cc', 'machine_test.cc', 'metrics_test.cc', 'runtime_test.cc',
   dependencies: test_support,
 )
-test('runtime', runtime_tests, args: '--gtest_filter=-Scrape.*', suite: 'cross-core', timeout: 300)
-test('metrics', runtime_tests, args: '--gtest_filter=Scrape.*', timeout: 300)
+# These run other programs, which TSan's build lacks.
+outside = 'Scrape.*:Inspect.*:Gdb.*'
+test('runtime', runtime_tests, args: '--gtest_filter=-' + outside, suite: 'cross-core', timeout: 300)
+test('inspection', runtime_tests, args: '--gtest_filter=' + outside, depends: patient, timeout: 300)

@@ -22,12 +22,6 @@ using namespace std::chrono_literals;
 using testing::ContainsRegex;
 using testing::HasSubstr;
 
-class AwkwardLabel final : public Service {
-  void report(Metrics& metrics) const override {
-    metrics.gauge({"test_awkward", "Has a user's text."}, 1, {{"text", "a\"b\\c\nd"}});
-  }
-};
-
 std::string fetch(const std::string& url, const char* flag = "--fail") {
   return test::Process{{"curl", "--silent", "--noproxy", "*", "--max-time", "30", flag, url}}
       .wait()
@@ -55,8 +49,17 @@ class Scrape : public testing::Test {
   std::promise<void> ready_;
   std::function<void()> main_ = [this] {
     const auto store = kv::Store::open("shm://", {.memory = 64 * kMiB});
+    const auto locks = kv::Locks::open("shm://");
     on_each_core([&] {
-      Core::here().start<AwkwardLabel>();
+      const metrics::Gauge awkward{"test_awkward", "A user's \\ text\n.", {{"text", "a\"b\\c\nd"}}};
+      awkward.set(4);
+      awkward.add(-1);
+      metrics::Counter{"test_events_total", "Events."}.add(this_core() + 1);
+      for (const double size : {1.0, 10.0, 11.0}) {
+        metrics::Histogram{"test_size_bytes", "Sizes.", {}, {1, 10}}.observe(size);
+      }
+      const auto lease = locks.lock_shared("name");
+      net::Listener::bind("0");
       for (int i = 0; i < 100; ++i) store.put(std::to_string(i), "value");
     });
     ready_.set_value();
@@ -81,6 +84,28 @@ TEST_F(Scrape, ShowsEachCoresCountsUnderOneTypeLine) {
   EXPECT_THAT(text, HasSubstr(R"(text="a\"b\\c\nd")"));
   EXPECT_THAT(fetch("http://" + address() + "/metrics", "--include"),
               HasSubstr("Content-Type: text/plain"));
+}
+
+TEST_F(Scrape, ShowsTheProgramsOwnMetrics) {
+  const std::string text = page();
+  for (const char* const line :
+       {"test_events_total{core=\"0\"} 1\n", "test_events_total{core=\"1\"} 2\n", "\\nd\"} 3\n",
+        "test_size_bytes_bucket{core=\"1\",le=\"10\"} 2\n", "test_size_bytes_sum{core=\"1\"} 22\n",
+        "test_size_bytes_count{core=\"1\"} 3\n"}) {
+    EXPECT_THAT(text, HasSubstr(line));
+  }
+}
+
+TEST(UserMetric, ThatPrometheusWouldRejectIsRefused) {
+  const auto refused = [](const char* why) { return test::FailsWith(Errc::kInvalidArgument, why); };
+  EXPECT_THAT([] { metrics::Counter("two words", ""); }, refused("letters"));
+  EXPECT_THAT([] { metrics::Counter("pippin_fibers", ""); }, refused("pippin_"));
+  EXPECT_THAT([] { metrics::Gauge("test_level", "", {{"core", "1"}}); }, refused("core"));
+  EXPECT_THAT([] { metrics::Gauge("test_level", "", {{"a", "\xC0\x80"}}); }, refused("UTF-8"));
+  EXPECT_THAT([] { metrics::Histogram("test_spread", "", {}, {2, 1}); }, refused("rising"));
+  const metrics::Counter counter{"test_events_total", "Events."};
+  EXPECT_THAT([] { metrics::Gauge("test_events_total", ""); }, refused("another type"));
+  EXPECT_THAT([&] { counter.add(); }, test::FailsWith(Errc::kMisuse, "pippin::run"));
 }
 
 TEST_F(Scrape, HasOnlyMetricsThatTheManualLists) {

@@ -9,27 +9,18 @@
 
 #include "sched/scheduler.h"
 #include "tests/support/expect_error.h"
-#include "tests/support/stepper.h"
+#include "tests/support/fibers.h"
 
 namespace pippin {
 namespace {
 
 using namespace std::chrono_literals;
 using test::FailsWith;
+using test::Finally;
+using test::on_one_core;
 using testing::ElementsAre;
 using testing::StrEq;
 using testing::ThrowsMessage;
-
-void on_one_core(FunctionRef<void()> main) { test::Stepper{1, 0}.run(main); }
-
-/// Calls a function when it is destroyed.
-template <class Fn>
-struct Finally {
-  ~Finally() { fn(); }
-  Fn fn;
-};
-template <class Fn>
-Finally(Fn) -> Finally<Fn>;
 
 TEST(Fibers, TakeTurnsInOrderWhenTheyYield) {
   std::string trace;

@@ -1,5 +1,6 @@
 sched_tests = executable(
-  'sched_tests', 'fiber_test.cc', 'stack_test.cc', 'timer_wheel_test.cc',
+  'sched_tests', 'channel_test.cc', 'fiber_test.cc', 'stack_test.cc', 'structure_test.cc',
+  'sync_test.cc', 'timer_wheel_test.cc',
   dependencies: test_support,
 )
 # TSan cannot hold as many fibers as the tests of stacks make.

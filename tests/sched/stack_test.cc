@@ -20,8 +20,8 @@ void dive(Guards guards, void (*body)()) {
   Scheduler scheduler{machine_time(), {.guards = guards}};
   const Scheduler::Activation activation{scheduler};
   Family family;
-  for (int i = 0; i < 3; ++i) scheduler.spawn(family, Role::kProgram, [] {});
-  scheduler.spawn(family, Role::kProgram, [body] {
+  for (int i = 0; i < 3; ++i) scheduler.spawn(family, {}, [] {});
+  scheduler.spawn(family, {}, [body] {
     set_fiber_name("deep diver");
     body();
   });

@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <fstream>
+#include <sstream>
 #include <stdexcept>
 #include <thread>
 
@@ -116,6 +118,12 @@ std::vector<std::string> pippin_command(std::vector<std::string> arguments) {
 Outcome run_pippin(const std::vector<std::string>& arguments,
                    const std::vector<std::string>& environment) {
   return Process{pippin_command(arguments), environment}.wait();
+}
+
+std::string contents_of(const std::string& path) {
+  std::stringstream text;
+  text << std::ifstream{path, std::ios::binary}.rdbuf();
+  return text.str();
 }
 
 std::string source_path(std::string_view relative) {

@@ -54,6 +54,8 @@ std::vector<std::string> pippin_command(std::vector<std::string> arguments);
 Outcome run_pippin(const std::vector<std::string>& arguments,
                    const std::vector<std::string>& environment = {});
 
+std::string contents_of(const std::string& path);
+
 /// A path in the checkout, such as `workloads/a.properties` or `../shared/ycsb`.
 std::string source_path(std::string_view relative);
 

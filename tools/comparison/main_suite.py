@@ -6,9 +6,10 @@ from typing import Callable, Iterator
 
 from comparison.measure import (BUILD, ROOT, Command, MeasurementError, best_rate, interleave,
                                 report_of, run)
+from comparison.runtime_suite import against_boost, sched
 from comparison.target import Target
 
-FIBERS = str(BUILD / "tools/peers/fibers")
+IDLE = str(BUILD / "tools/peers/idle")
 CUCKOO = str(BUILD / "tools/peers/cuckoo_ycsb")
 CLIENTS_PER_CORE = (20, 128)
 
@@ -27,11 +28,8 @@ def ycsb(work: Command, cores: int, clients: int, sync: str = "auto") -> Command
 
 
 def fibers(repeats: int) -> Iterator[Target]:
-    for name, what in (("yield", "yield among 1,000 fibers"), ("spawn", "spawn and join")):
-        ours, theirs = interleave({f"{name}, Pippin": [FIBERS, name],
-                                   f"{name}, Boost.Fiber": [FIBERS, f"boost-{name}"]},
-                                  repeats).values()
-        yield Target(f"{what}, times Boost.Fiber", ours.rate / theirs.rate, "at least", 3)
+    yield against_boost("yield among 1,000", "yield", 1_000, repeats)
+    yield against_boost("spawn and join", "spawn", 2, repeats)
 
 
 def store(reads: float, distribution: str, repeats: int) -> Iterator[Target]:
@@ -81,14 +79,14 @@ def steady_state(_repeats: int) -> Iterator[Target]:
     yield Target("heap allocations per operation", allocations, "under", none)
     system_calls = calls_per_operation(["strace", "-f", "-c", "-U", "calls"], r"(\d+) total$")
     yield Target("system calls per operation", system_calls, "under", none)
-    idle = report_of([FIBERS, "idle"])["percent_of_core"]
+    idle = report_of([IDLE])["percent_of_core"]
     yield Target("idle, percent of a core", idle, "under", 1)
 
 
 def parked(_repeats: int) -> Iterator[Target]:
     guest = [str(ROOT / "tools/softroce-vm")]
     for where, prefix in (("here", ["env"]), ("on the guest's Linux", guest)):
-        size = report_of([*prefix, FIBERS, "parked"])["kib_each"]
+        size = report_of([*prefix, *sched("timers", 100_000)])["kib_per_fiber"]
         yield Target(f"KiB resident each, {where}", size, "under", 10)
 
 

@@ -1,6 +1,9 @@
 """Runs the programs that measure, in turn, and takes medians."""
 
 import json
+import os
+import re
+import select
 import shlex
 import statistics
 import subprocess
@@ -43,10 +46,38 @@ def stop(process: "subprocess.Popen[str]") -> None:
 
 def report_of(command: Command) -> Report:
     """Runs a program that prints one JSON object. One that did not do all its work is no result."""
-    report: Report = json.loads(run(command)[0])
+    whole = json.loads(run(command)[0])
+    report: Report = whole["points"][0] if "points" in whole else whole
     if report.get("errors", 0) or report.get("misses", 0):
         raise MeasurementError(f"{shlex.join(command)} had errors or misses")
     return report
+
+
+class Server:
+    """A program on the first CPU that says where it listens. It is stopped on leaving a `with`."""
+
+    def __init__(self, command: Command) -> None:
+        first_cpu = str(min(os.sched_getaffinity(0)))
+        self.process = subprocess.Popen(["taskset", "-c", first_cpu, *command], text=True,
+                                        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                                        stderr=subprocess.DEVNULL)
+        self.pid = self.process.pid
+        out = self.process.stdout
+        line = out.readline() if out and select.select([out], [], [], 30)[0] else ""
+        if not line.startswith("listening on "):
+            stop(self.process)
+            raise MeasurementError(f"{shlex.join(command)} did not start to listen")
+        self.address = line.split()[-1]
+
+    def peak_mebibytes(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
+
+    def __enter__(self) -> "Server":
+        return self
+
+    def __exit__(self, *_failure: object) -> None:
+        stop(self.process)
 
 
 @dataclass(frozen=True)

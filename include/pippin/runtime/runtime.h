@@ -1,13 +1,24 @@
 #pragma once
 
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <type_traits>
 
 #include <pippin/function_ref.h>
+#include <pippin/sched/fiber.h>
+#include <pippin/sched/time.h>
 
 namespace pippin {
+
+/// How a core asks the kernel for sockets and files.
+enum class Io {
+  kAuto,  ///< As `PIPPIN_IO` says (`io_uring` or `epoll`); else io_uring if the kernel allows it.
+  kUring,
+  kEpoll,
+};
 
 struct Options {
   /// Threads to run, at most 1,024. With 0, as many as `available_cores()`.
@@ -32,10 +43,22 @@ struct Options {
   /// With a seed, all cores run in the calling thread on virtual time, the same way every time, and
   /// their stores are at `sim://`. `cores` then defaults to 1.
   std::optional<std::uint64_t> simulation_seed{};
+
+  Io io = Io::kAuto;
+
+  /// The most threads that `run_blocking` starts, from 1 to 4,096.
+  unsigned blocking_threads = 64;
+
+  /// A fiber that holds its core this long has its backtrace logged. With 0, none has.
+  Duration stall_threshold = std::chrono::milliseconds{500};
+
+  /// This signal logs `dump_fibers()`, unless the program has a handler for it. With 0, none does.
+  int dump_signal = SIGQUIT;
 };
 
 /// Starts the cores, runs `main` as a fiber on core 0, and stops when it returns: fibers that are
 /// still alive are unwound by `Cancelled`, then the services stop. Rethrows what `main` threw.
+/// Throws `Errc::kMisuse`, saying who waits for what, if no fiber could ever run again.
 void run(const Options& options, FunctionRef<void()> main);
 
 /// How many cores the affinity mask and the cgroup's CPU quota allow this process.
@@ -47,12 +70,27 @@ unsigned this_core();
 /// How many cores the calling fiber's runtime has.
 unsigned core_count();
 
-/// Runs `fn` as a fiber on `core`, parks until it returns, and rethrows what it threw. Cancelling
-/// the caller cancels that fiber.
+/// A word from the calling core's generator, which a simulation's seed fixes. Not for secrets.
+std::uint64_t random_word();
+
+/// Runs `fn` as a fiber on `core`, parks until it ends, and returns or rethrows what it did.
+/// Cancelling the caller cancels that fiber.
 void on_core(unsigned core, FunctionRef<void()> fn);
+
+template <std::invocable Fn, class Result = std::remove_cvref_t<std::invoke_result_t<Fn>>>
+  requires(!std::is_void_v<Result>)
+Result on_core(unsigned core, Fn&& fn) {
+  std::optional<Result> result;
+  on_core(core, [&] { result.emplace(fn()); });
+  if (!result) sched::report_missing_result();
+  return std::move(*result);
+}
 
 /// Runs `fn` as a fiber on every core at once, parks until all return, and rethrows the first
 /// failure.
 void on_each_core(FunctionRef<void()> fn);
+
+/// Every fiber of the runtime, with what it waits for and its backtrace, for people to read.
+std::string dump_fibers();
 
 }  // namespace pippin

@@ -2,121 +2,169 @@
 
 #include <concepts>
 #include <cstddef>
-#include <exception>
-#include <new>
+#include <cstdint>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 #include <utility>
 
+#include <pippin/sched/body.h>
+#include <pippin/sched/cancel.h>
+#include <pippin/sched/wait_any.h>
+
 namespace pippin {
 
-/// Thrown by a call that parks, to unwind a fiber whose runtime or group is stopping. It is no
-/// `std::exception`, so that ordinary handlers let it pass; `catch (...)` should rethrow it.
-struct Cancelled {};
-
-/// What a fiber can run: a callable without parameters. Its result is dropped.
+/// What a fiber can run: a callable without parameters.
 template <class Fn>
 concept FiberFunction = std::invocable<std::decay_t<Fn>&>;
 
+enum class Priority : std::uint8_t {
+  kNormal,
+  kBackground,  ///< Runs when no other fiber is ready, and on a busy core a tenth of the time.
+};
+
+struct FiberOptions {
+  /// Shown in dumps and messages. 31 bytes are kept.
+  std::string_view name{};
+
+  /// From 32 KiB to 64 MiB. With 0, the runtime's `Options::stack_size`.
+  std::size_t stack_size = 0;
+
+  /// By default, that of the fiber that spawns it.
+  std::optional<Priority> priority{};
+};
+
 namespace sched {
 
-struct FiberState;
+FiberState* spawn(const Body& body, void* source, Family* family, const FiberOptions* options);
 
-/// Tells the scheduler how to keep a callable on the fiber's own stack.
-struct Body {
-  std::size_t size;
-  std::size_t alignment;
-  void (*construct)(void* place, void* source);
-  void (*run_and_destroy)(void* place);
-};
-
-template <class Fn, class Stored = std::decay_t<Fn>>
-inline constexpr Body kBodyOf{
-    sizeof(Stored), alignof(Stored),
-    [](void* place, void* source) {
-      ::new (place) Stored(std::forward<Fn>(*static_cast<std::remove_reference_t<Fn>*>(source)));
-    },
-    [](void* place) {
-      struct Destroy {
-        Stored& fn;
-        ~Destroy() { fn.~Stored(); }
-      } const stored{*static_cast<Stored*>(place)};
-      stored.fn();
-    }};
-
-/// The fibers that somebody will wait for, and the first failure among them.
-struct Family {
-  FiberState* first = nullptr;
-  FiberState* joiner = nullptr;
-  const void* home = nullptr;
-  std::exception_ptr failure;
-  bool cancelled = false;  ///< So is any fiber that enters, until the wait for them ends.
-};
-
-FiberState* spawn(const Body& body, void* source, Family* family);
-
-template <class Fn>
-FiberState* spawn(Fn&& fn, Family* family) {
+template <class Result, class Fn>
+FiberState* spawn(Fn&& fn, Family* family, const FiberOptions* options) {
   if constexpr (std::is_function_v<std::remove_reference_t<Fn>>) {
-    return sched::spawn(&fn, family);
+    return sched::spawn<Result>(&fn, family, options);
   } else {
-    return spawn(kBodyOf<Fn>, const_cast<std::remove_cvref_t<Fn>*>(&fn), family);
+    auto* const source = const_cast<std::remove_cvref_t<Fn>*>(std::addressof(fn));
+    return spawn(BodyOf<Fn, Result>::kBody, source, family, options);
   }
 }
 
-}  // namespace sched
-
-/// The handle of a fiber, for use on that fiber's core. Dropping it lets the fiber run on by
-/// itself; an exception that then escapes the fiber stops the runtime, and `run` rethrows it.
-class Fiber {
+/// All of `Fiber` that does not depend on its result.
+class Handle {
  public:
-  Fiber() = default;
-  Fiber(Fiber&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
-  Fiber& operator=(Fiber other) noexcept {
+  Handle() = default;
+  explicit Handle(FiberState* state) : state_{state} {}
+  Handle(Handle&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
+  Handle& operator=(Handle other) noexcept {
     std::swap(state_, other.state_);
     return *this;
   }
-  ~Fiber() {
-    if (state_ != nullptr) detach();
+  ~Handle() {
+    if (state_ != nullptr) release();
   }
 
-  /// Parks until the fiber has ended, and rethrows what it threw. May be called once.
-  void join();
+  /// Calls `take` with the place of the result.
+  void join(void (*take)(void* place, void* into), void* into);
+  void cancel();
+  Awaitable awaitable() const;
 
  private:
-  template <FiberFunction Fn>
-  friend Fiber spawn(Fn&& fn);
+  Family& family() const;
+  void release() noexcept;
 
-  explicit Fiber(sched::FiberState* state) : state_{state} {}
-  void detach() noexcept;
+  FiberState* state_ = nullptr;
+};
 
-  sched::FiberState* state_ = nullptr;
+[[noreturn]] void report_missing_result();
+
+}  // namespace sched
+
+/// The handle of a fiber, for use on that fiber's core.
+///
+/// If an exception destroys the handle, it cancels the fiber and waits for it. Otherwise dropping
+/// it lets the fiber run on; an exception that then escapes the fiber stops the runtime.
+template <class Result = void>
+class Fiber {
+ public:
+  Fiber() = default;
+  explicit Fiber(sched::FiberState* state) : handle_{state} {}
+
+  /// Parks until the fiber has ended, and returns or rethrows what it did. May be called once. If
+  /// the fiber owes a result and was unwound, throws `Errc::kCancelled`.
+  Result join() {
+    if constexpr (std::is_void_v<Result>) {
+      handle_.join(nullptr, nullptr);
+    } else {
+      std::optional<Result> result;
+      handle_.join(take, &result);
+      if (!result) sched::report_missing_result();
+      return std::move(*result);
+    }
+  }
+
+  /// Parks until the fiber has ended, or returns false at the deadline. It still needs a `join`.
+  [[nodiscard]] bool wait(Deadline deadline) const { return wait_any(deadline, *this).has_value(); }
+
+  /// Unwinds the fiber and its children from where they park. Does not wait.
+  void cancel() { handle_.cancel(); }
+
+  Awaitable awaitable() const { return handle_.awaitable(); }
+
+ private:
+  static void take(void* place, void* into) {
+    auto& result = *static_cast<std::optional<Result>*>(place);
+    if (result) static_cast<std::optional<Result>*>(into)->emplace(std::move(*result));
+  }
+
+  sched::Handle handle_;
 };
 
 /// Starts a copy of `fn` as a fiber on this core. It first runs when the caller parks or yields.
-template <FiberFunction Fn>
-Fiber spawn(Fn&& fn) {
-  return Fiber{sched::spawn(std::forward<Fn>(fn), nullptr)};
+template <FiberFunction Fn, class Result = sched::ResultOf<Fn>>
+Fiber<Result> spawn(Fn&& fn) {
+  return Fiber<Result>{sched::spawn<Result>(std::forward<Fn>(fn), nullptr, nullptr)};
 }
+
+template <FiberFunction Fn, class Result = sched::ResultOf<Fn>>
+Fiber<Result> spawn(const FiberOptions& options, Fn&& fn) {
+  return Fiber<Result>{sched::spawn<Result>(std::forward<Fn>(fn), nullptr, &options)};
+}
+
+/// What becomes of a group's other fibers when one throws.
+enum class OnFailure { kLetOthersFinish, kCancelOthers };
 
 /// Fibers of one core that may use their parent's variables, because the group outlives them.
 class FiberGroup {
  public:
   FiberGroup() = default;
+  explicit FiberGroup(OnFailure on_failure)
+      : family_{.failure_cancels = on_failure == OnFailure::kCancelOthers} {}
   FiberGroup(const FiberGroup&) = delete;
   FiberGroup& operator=(const FiberGroup&) = delete;
 
   /// Parks until the fibers have ended. If an exception is leaving the scope, cancels them first.
   ~FiberGroup();
 
-  /// Starts a copy of `fn` as a fiber of the group.
+  /// Starts a copy of `fn` as a fiber of the group. Its result is dropped.
   template <FiberFunction Fn>
   void spawn(Fn&& fn) {
-    sched::spawn(std::forward<Fn>(fn), &family_);
+    sched::spawn<void>(std::forward<Fn>(fn), &family_, nullptr);
+  }
+
+  template <FiberFunction Fn>
+  void spawn(const FiberOptions& options, Fn&& fn) {
+    sched::spawn<void>(std::forward<Fn>(fn), &family_, &options);
   }
 
   /// Parks until every fiber has ended, then rethrows the first failure. The group is reusable.
   void join();
+
+  /// Parks until every fiber has ended, or returns false at the deadline.
+  [[nodiscard]] bool wait(Deadline deadline) const { return wait_any(deadline, *this).has_value(); }
+
+  /// Cancels the fibers, and those that are spawned before the next `join`. Does not wait.
+  void cancel();
+
+  Awaitable awaitable() const;
 
  private:
   sched::Family family_;
@@ -125,7 +173,10 @@ class FiberGroup {
 /// Lets the other ready fibers of this core run.
 void yield();
 
-/// Names the calling fiber in messages, such as that of a stack overflow. Keeps 31 bytes.
+/// Names the calling fiber in dumps and messages. Keeps 31 bytes.
 void set_fiber_name(std::string_view name);
+
+/// Valid until the calling fiber ends or is renamed.
+std::string_view fiber_name();
 
 }  // namespace pippin

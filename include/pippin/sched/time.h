@@ -19,17 +19,41 @@ struct Clock {
 using Duration = Clock::duration;
 using Time = Clock::time_point;
 
+/// When a wait gives up. Pass a duration, which counts from now, or a time of any clock.
+class Deadline {
+ public:
+  /// Never.
+  constexpr Deadline() = default;
+
+  constexpr Deadline(Time time) : time_{time} {}
+
+  template <class Rep, class Period>
+  Deadline(std::chrono::duration<Rep, Period> duration) {
+    constexpr Seconds kEndless = std::chrono::years{100};
+    if (Seconds{duration} >= kEndless) return;
+    time_ = Clock::now();
+    if (duration > duration.zero()) time_ += std::chrono::ceil<Duration>(duration);
+  }
+
+  template <class OtherClock, class Unit>
+  Deadline(std::chrono::time_point<OtherClock, Unit> time)
+      : Deadline{Seconds{time.time_since_epoch()} - OtherClock::now().time_since_epoch()} {}
+
+  constexpr Time time() const { return time_; }
+
+ private:
+  using Seconds = std::chrono::duration<double>;
+
+  Time time_ = Time::max();
+};
+
 /// Parks the fiber until `deadline`. Other fibers run even if it has passed.
-void sleep_until(Time deadline);
+void sleep_until(Deadline deadline);
 
-/// Parks the fiber for at least `duration`.
-void sleep_for(Duration duration);
-
-/// The same for a duration in any unit, such as `1.5s` or `std::chrono::hours::max()`.
+/// Parks the fiber for at least `duration`, such as `1.5s` or `std::chrono::hours::max()`.
 template <class Rep, class Period>
 void sleep_for(std::chrono::duration<Rep, Period> duration) {
-  const bool endless = std::chrono::duration<double>{duration} >= Duration::max();
-  sleep_for(endless ? Duration::max() : std::chrono::ceil<Duration>(duration));
+  sleep_until(duration);
 }
 
 }  // namespace pippin

@@ -31,11 +31,6 @@ std::string output_of(const std::string& words, const char* program = "pippin") 
   return outcome.out;
 }
 
-std::string contents_of(const std::string& path) {
-  std::ifstream file{path};
-  return {std::istreambuf_iterator{file}, {}};
-}
-
 const std::string kYcsb = "ycsb -P " + source_path("workloads/a.properties") +
                           " -p recordcount=300 -p operationcount=3000 --json ";
 
@@ -54,7 +49,7 @@ TEST(SimCommand, RepeatsASeedByteForByteInAnyNumberOfJobs) {
     const std::string file = folder.path() / "history";
     output_of("sim --history " + file + " --seed " + seed);
     EXPECT_THAT(output_of("check " + file), testing::StartsWith("linearizable"));
-    return contents_of(file);
+    return test::contents_of(file);
   };
   EXPECT_EQ(history_of("7"), history_of("7"));
   EXPECT_NE(history_of("7"), history_of("8"));
@@ -122,7 +117,7 @@ TEST(YcsbHistories, AreLinearizableUntilAReadIsChanged) {
     EXPECT_EQ(Json::parse(output_of(command + flags))["misses"], 0);
     EXPECT_EQ(output_of("check " + file), "linearizable: 3300 calls on 300 keys\n");
   }
-  std::string text = contents_of(file);
+  std::string text = test::contents_of(file);
   // No two moments of a simulated run tie, which would hide a fiber's own order.
   EXPECT_THAT(text, HasSubstr(R"("ended":6600})"));
   text[text.rfind(R"("seen":")") + 8] = 'x';
@@ -133,10 +128,10 @@ TEST(YcsbHistories, ReplaceNoOtherFileAndNothingIfTheRunIsRefused) {
   const TemporaryFolder folder;
   const std::string other = folder.write("other", "precious");
   EXPECT_EQ(Process{command_of(kYcsb + "--history " + other)}.wait().status, 2);
-  EXPECT_EQ(contents_of(other), "precious");
+  EXPECT_EQ(test::contents_of(other), "precious");
   const std::string old = folder.write("old", R"({"format":"pippin-history"})");
   EXPECT_EQ(Process{command_of(kYcsb + "--sync bogus --history " + old)}.wait().status, 2);
-  EXPECT_EQ(contents_of(old), R"({"format":"pippin-history"})");
+  EXPECT_EQ(test::contents_of(old), R"({"format":"pippin-history"})");
   EXPECT_EQ(Process{command_of(kYcsb + "--history " + other + "/inside")}.wait().status, 2);
 }
 
@@ -192,7 +187,7 @@ TEST(BenchCider, RunsEveryExperimentTheSameWayEachTimeAndPlotsIt) {
   };
   const Outcome drawn = plot(output);
   EXPECT_EQ(drawn.status, 0) << drawn.err;
-  EXPECT_THAT(contents_of(folder.path() / "plots/clients-hash.svg"), HasSubstr("simulated"));
+  EXPECT_THAT(test::contents_of(folder.path() / "plots/clients-hash.svg"), HasSubstr("simulated"));
   EXPECT_EQ(plot(output.substr(0, 100)).status, 2);
 }
 
@@ -215,8 +210,8 @@ TEST(AnExtension, JoinsEveryCommandOnceItIsLinked) {
 }
 
 TEST(AnExtension, IsTheCodeThatTheManualShows) {
-  const std::string source = contents_of(source_path("kv/extensions/ticket_lock.cc"));
-  const std::string manual = contents_of(source_path("docs/extending.md"));
+  const std::string source = test::contents_of(source_path("kv/extensions/ticket_lock.cc"));
+  const std::string manual = test::contents_of(source_path("docs/extending.md"));
   int blocks = 0;
   for (std::size_t at = 0; (at = manual.find("```cpp\n", at)) != std::string::npos; ++blocks) {
     at += 7;

@@ -8,8 +8,7 @@
 
 #include "apps/bench/cider_suite.h"
 #include "apps/bench/results.h"
-#include "apps/commands.h"
-#include "apps/common_flags.h"
+#include "apps/bench/suite.h"
 #include "apps/ycsb/text.h"
 #include "kv/sync/policy.h"
 #include "runtime/machine.h"
@@ -106,15 +105,6 @@ std::string experiment_named(std::string_view text) {
        ycsb::list(kCiderExperiments));
 }
 
-template <class T, class Parse>
-void add_list(CLI::App& command, const std::string& flag, const std::string& help,
-              std::vector<T>& items, Parse parse) {
-  const auto set = [&items, parse](const std::string& text) {
-    for (const std::string_view item : split(text, ',')) items.emplace_back(parse(item));
-  };
-  command.add_option_function<std::string>(flag, set, help)->type_name("LIST");
-}
-
 void add_flags(CLI::App& command, Arguments& arguments) {
   Site& site = arguments.site;
   Selection& selection = arguments.selection;
@@ -128,10 +118,8 @@ void add_flags(CLI::App& command, Arguments& arguments) {
            [](std::string_view name) { return kv::IndexKind::named(name).name; });
   add_list(command, "--sync", "These policies, likewise", selection.policies,
            [](std::string_view name) { return kv::PolicyChoice::parse(name).name; });
-  add_list(command, "--clients", "These numbers of clients, likewise", selection.clients,
-           [](std::string_view text) {
-             return apps::parse_number("--clients", text, {1, 1'000'000});
-           });
+  add_number_list(command, "--clients", "These numbers of clients, likewise", selection.clients,
+                  {1, 1'000'000});
   apps::add_number_flag(command, "--keys", "How many keys (60,000,000 simulated, else 10,000,000)",
                         {1, 100'000'000'000}, [&](std::uint64_t keys) { selection.keys = keys; });
   apps::add_number_flag(command, "--cores", "The most cores to use (128 simulated, else all)",
@@ -147,18 +135,14 @@ void add_flags(CLI::App& command, Arguments& arguments) {
 }
 
 }  // namespace
-}  // namespace pippin::bench
 
-void pippin::apps::add_bench_command(CLI::App& app) {
-  const auto arguments = std::make_shared<bench::Arguments>();
-  CLI::App& suites = *app.add_subcommand("bench", "Run a suite of benchmarks");
-  suites.allow_extras()->callback([&suites] {
-    if (!suites.get_subcommands().empty() && suites.remaining().empty()) return;
-    fail(Errc::kInvalidArgument, "name one suite to run: pippin bench cider");
-  });
+void add_cider_suite(CLI::App& suites) {
+  const auto arguments = std::make_shared<Arguments>();
   CLI::App& command =
       *suites.add_subcommand("cider", "CIDER's evaluation, for every policy and index");
   command.allow_extras(false);
-  bench::add_flags(command, *arguments);
-  command.callback([arguments] { bench::execute(*arguments); });
+  add_flags(command, *arguments);
+  command.callback([arguments] { execute(*arguments); });
 }
+
+}  // namespace pippin::bench

@@ -1,0 +1,122 @@
+#include "apps/bench/suite.h"
+
+#include <iostream>
+
+#include "apps/commands.h"
+#include "apps/ycsb/text.h"
+#include "base/fail.h"
+
+namespace pippin::bench {
+namespace {
+
+std::string cell_of(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (!value.is_number_float()) return value.is_null() ? "-" : value.dump();
+  const auto number = value.get<double>();
+  return fmt::format("{:.{}f}", number, number >= 1000 ? 0 : number >= 1 ? 2 : 3);
+}
+
+}  // namespace
+
+Sheet::Sheet(std::string_view suite)
+    : facts_{{"format", "pippin-bench"}, {"version", 1}, {"suite", suite}} {}
+
+void Sheet::add(Json settings, const Measurement& measurement, const Json& extras) {
+  settings.update({{"operations", measurement.operations},
+                   {"ops_per_second", measurement.rate()},
+                   {"p50_us", measurement.microseconds_at(50)},
+                   {"p99_us", measurement.microseconds_at(99)},
+                   {"p999_us", measurement.microseconds_at(99.9)}});
+  settings.update(extras);
+  points_.push_back(std::move(settings));
+}
+
+void Sheet::fill_and_print(bool as_json, FunctionRef<void()> measure) {
+  const auto print = [&] {
+    Json whole = facts_;
+    whole["points"] = points_;
+    std::cout << (as_json ? whole.dump() + '\n' : as_table());
+  };
+  try {
+    measure();
+  } catch (const Error&) {
+    if (!points_.empty()) print();
+    throw;
+  }
+  print();
+}
+
+std::string Sheet::as_table() const {
+  std::vector<std::string> facts;
+  for (const auto& [name, value] : facts_.items()) {
+    if (name != "format" && name != "version") facts.push_back(name + ": " + cell_of(value));
+  }
+  Json widths = Json::object();
+  for (const Json& point : points_) {
+    for (const auto& [name, value] : point.items()) {
+      widths[name] = std::max({widths.value(name, name.size()), cell_of(value).size()});
+    }
+  }
+  std::string text = ycsb::list(facts) + '\n';
+  const auto add_line = [&](const auto& cell_in) {
+    for (const auto& [name, width] : widths.items()) {
+      text += fmt::format("{:>{}}", cell_in(name), width.template get<std::size_t>() + 2);
+    }
+    text += '\n';
+  };
+  add_line([](const std::string& name) { return name; });
+  for (const Json& point : points_) {
+    add_line([&](const std::string& name) { return cell_of(point.value(name, Json{})); });
+  }
+  return text;
+}
+
+void CommonArguments::add_flags(CLI::App& command) {
+  command.allow_extras(false);
+  apps::add_duration_flag(command, "--window", window, "How long to measure each point");
+  command.add_flag("--json", json, "Report as one JSON object");
+}
+
+void FabricArguments::add_flags(CLI::App& command) {
+  window = {};
+  CommonArguments::add_flags(command);
+  command.add_option("--fabric", fabric, "Where to run")->type_name("URL")->capture_default_str();
+  apps::add_number_flag(command, "--cores", "How many cores, each with its own clients (1)",
+                        {1, 1024},
+                        [this](std::uint64_t count) { cores = static_cast<unsigned>(count); });
+  apps::add_fabric_flags(command, options);
+}
+
+void FabricArguments::run(Sheet& sheet, FunctionRef<void()> main) {
+  using namespace std::chrono_literals;
+  const std::string scheme = rdma::Url::parse(fabric).scheme;
+  const bool simulated = scheme == "sim";
+  if (window == 0s) window = simulated ? 5ms : 300ms;
+  sheet.facts().update({{"fabric", scheme}, {"simulated", simulated}, {"cores", cores}});
+  Options runtime{.cores = cores, .stop_on_signal = true};
+  if (simulated) runtime.simulation_seed = 1;
+  sheet.fill_and_print(json, [&] { pippin::run(runtime, main); });
+}
+
+std::string choose(std::string_view flag, std::string_view text,
+                   std::span<const std::string_view> choices) {
+  std::string name = to_lower(trim(text));
+  if (std::ranges::find(choices, name) != choices.end()) return name;
+  fail(Errc::kInvalidArgument, "{}: there is no {}; choose from {}", flag, quote(text),
+       ycsb::list(choices));
+}
+
+}  // namespace pippin::bench
+
+void pippin::apps::add_bench_command(CLI::App& app) {
+  CLI::App& suites = *app.add_subcommand("bench", "Run a suite of benchmarks");
+  suites.allow_extras()->callback([&suites] {
+    if (suites.get_subcommands().size() == 1 && suites.remaining().empty()) return;
+    fail(Errc::kInvalidArgument, "name one suite to run: sched, verbs, lock, echo or cider");
+  });
+  bench::add_sched_suite(suites);
+  bench::add_verbs_suite(suites);
+  bench::add_lock_suite(suites);
+  bench::add_echo_suite(suites);
+  bench::add_cider_suite(suites);
+}

@@ -1,0 +1,152 @@
+#include <sys/resource.h>
+
+#include <fstream>
+#include <iostream>
+
+#include <CLI/App.hpp>
+#include <nlohmann/json.hpp>
+
+#include <pippin/runtime/runtime.h>
+#include <pippin/size.h>
+
+#include "apps/commands.h"
+#include "base/fail.h"
+#include "rdma/verbs/devices.h"
+#include "runtime/io/reactor.h"
+#include "runtime/machine.h"
+
+namespace pippin::doctor {
+namespace {
+
+struct Finding {
+  std::string_view subject;
+  std::string state;
+  std::string fix{};  ///< Empty if all is well.
+};
+
+std::string first_line_of(const char* file) {
+  std::ifstream in{file};
+  std::string line;
+  std::getline(in, line);
+  return line;
+}
+
+rlimit limit_on(int resource) {
+  rlimit limit{};
+  ::getrlimit(resource, &limit);
+  return limit;
+}
+
+Finding examine_cores() {
+  const std::size_t allowed = runtime::allowed_cpus().size();
+  Finding finding{"cores", fmt::format("{} of the machine's {}", available_cores(),
+                                       ::sysconf(_SC_NPROCESSORS_ONLN))};
+  if (available_cores() < allowed) {
+    finding.state += ", by the cgroup's quota";
+    finding.fix = "for more, raise the container's CPU limit (cpu.max)";
+  } else if (allowed < static_cast<std::size_t>(::sysconf(_SC_NPROCESSORS_ONLN))) {
+    finding.state += ", by the affinity mask";
+    finding.fix = "for more, start without taskset, or widen the cpuset";
+  }
+  return finding;
+}
+
+Finding examine_memory() {
+  const runtime::MemoryLimit limit = runtime::memory_limit();
+  Finding finding{"memory", fmt::format("{} is {}", limit.origin, format_size(limit.bytes))};
+  if (first_line_of("/proc/sys/vm/overcommit_memory") == "2") {
+    finding.state += "; overcommit is off, so every stack counts in full";
+    finding.fix = "sysctl vm.overcommit_memory=0";
+  }
+  return finding;
+}
+
+Finding examine_huge_pages() {
+  const std::uint64_t reserved =
+      runtime::read_field("/proc/meminfo", "HugePages_Free:").value_or(0);
+  const std::string modes = first_line_of("/sys/kernel/mm/transparent_hugepage/enabled");
+  const bool transparent = !modes.empty() && modes.find("[never]") == std::string::npos;
+  Finding finding{"huge pages", fmt::format("{} reserved and free; transparent ones are {}",
+                                            reserved, transparent ? "on" : "off")};
+  if (reserved == 0 && !transparent) {
+    finding.fix =
+        "a store runs faster with: echo madvise > /sys/kernel/mm/transparent_hugepage/enabled";
+  }
+  return finding;
+}
+
+Finding examine_locked_memory() {
+  const rlim_t limit = limit_on(RLIMIT_MEMLOCK).rlim_cur;
+  if (limit == RLIM_INFINITY) return {"locked memory", "unlimited"};
+  return {"locked memory", format_size(limit),
+          "a verbs:// memory node locks all its memory: ulimit -l unlimited, LimitMEMLOCK=infinity "
+          "in systemd, or --ulimit memlock=-1 in Docker"};
+}
+
+Finding examine_open_files() {
+  constexpr rlim_t kPlenty = 131'072;
+  const rlim_t limit = limit_on(RLIMIT_NOFILE).rlim_max;
+  Finding finding{"open files", fmt::format("up to {}", limit)};
+  if (limit < kPlenty) {
+    finding.fix =
+        "for more connections than that: ulimit -n 1048576 as root, LimitNOFILE= in systemd, or "
+        "--ulimit nofile= in Docker";
+  }
+  return finding;
+}
+
+Finding examine_uring() {
+  const int refusal = runtime::probe_uring();
+  if (refusal == 0) return {"io_uring", "works"};
+  Finding finding{"io_uring",
+                  fmt::format("refused ({}), so epoll is used", runtime::io_failure(refusal))};
+  const std::string disabled = first_line_of("/proc/sys/kernel/io_uring_disabled");
+  if (!disabled.empty() && disabled != "0") {
+    finding.fix = "sysctl kernel.io_uring_disabled=0";
+  } else if (refusal == ENOMEM) {
+    finding.fix = "raise ulimit -l by 128 KiB for each core";
+  } else {
+    finding.fix =
+        "use Linux 5.11 or later, and allow io_uring_setup and io_uring_enter in the container's "
+        "seccomp profile";
+  }
+  return finding;
+}
+
+Finding examine_rdma() {
+  try {
+    const std::vector<rdma::verbs::Source> sources = rdma::verbs::find_sources();
+    if (!sources.empty()) return {"RDMA devices", rdma::verbs::describe(sources)};
+    return {"RDMA devices", "none has a port that is up, with an address",
+            "connect the port, and give its interface an IP address; ibv_devinfo shows the state"};
+  } catch (const Error&) {
+    return {"RDMA devices", "none, so verbs:// cannot be used; shm:// needs none",
+            "load the NIC's driver and install ibverbs-providers; or for Soft-RoCE: rdma link add "
+            "rxe0 type rxe netdev eth0"};
+  }
+}
+
+void report(bool as_json) {
+  nlohmann::ordered_json json = nlohmann::ordered_json::array();
+  std::string text;
+  for (const auto examine :
+       {examine_cores, examine_memory, examine_huge_pages, examine_locked_memory,
+        examine_open_files, examine_uring, examine_rdma}) {
+    const auto [subject, state, fix] = examine();
+    json.push_back({{"subject", subject}, {"ok", fix.empty()}, {"state", state}, {"fix", fix}});
+    text += fmt::format("{:<5}{:<15}{}\n", fix.empty() ? "ok" : "note", subject, state);
+    if (!fix.empty()) text += fmt::format("{:<20}fix: {}\n", "", fix);
+  }
+  std::cout << (as_json ? nlohmann::ordered_json{{"findings", json}}.dump() + '\n' : text);
+}
+
+}  // namespace
+}  // namespace pippin::doctor
+
+void pippin::apps::add_doctor_command(CLI::App& app) {
+  CLI::App& command =
+      *app.add_subcommand("doctor", "Say what this machine offers, and what to fix");
+  const auto json = std::make_shared<bool>();
+  command.add_flag("--json", *json, "Report as one JSON object");
+  command.callback([json] { doctor::report(*json); });
+}

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <pippin/rdma/options.h>
+#include <pippin/sched/time.h>
+
+namespace pippin::rdma {
+class Seats;
+}
+
+namespace pippin::kv {
+
+struct Claim;
+
+struct LockOptions {
+  /// How long a holder that has died or stands still keeps its lock: 10 ms to an hour. A live one
+  /// renews it by itself. All clients of a table must give the same.
+  std::chrono::milliseconds lease = std::chrono::seconds{5};
+
+  /// Locks in different tables of one memory node have nothing to do with each other. 1 to 48
+  /// bytes.
+  std::string table = "default";
+
+  /// How many names the table has room for. Whoever first opens it decides. With 0, a million, or
+  /// as many as fit in a sixteenth of the node. A name keeps its place as long as the node lasts.
+  std::uint64_t names = 0;
+
+  rdma::Options fabric{};
+};
+
+/// A hold on a lock, for use on the core that took it. Destroying it frees the lock, without
+/// waiting for that.
+class Lease {
+ public:
+  Lease(Lease&& other) noexcept = default;
+  Lease& operator=(Lease other) noexcept;
+  ~Lease();
+
+  /// The fencing token: greater than that of every earlier hold on this name. Whatever the lock
+  /// protects should refuse a token below one that it has seen.
+  std::uint64_t token() const;
+
+  /// While it is true, nobody else holds the lock against this lease. It turns false for good if
+  /// the lease could not be renewed in time.
+  bool is_valid() const;
+
+  /// Frees the lock, and parks until that is done. Returns whether the lease was still valid.
+  bool unlock();
+
+ private:
+  friend class Locks;
+
+  Lease(std::shared_ptr<rdma::Seats> seats, std::shared_ptr<Claim> claim);
+  Claim& claim() const;
+
+  std::shared_ptr<rdma::Seats> seats_;
+  std::shared_ptr<Claim> claim_;
+};
+
+/// Mutexes and reader-writer locks by name, shared by all clients of a memory node. Waiters enter
+/// in the order in which they came, and none is recursive. Like a `Store`, it is a handle that
+/// every core of its runtime may use or copy. A name has up to 1,024 bytes.
+class Locks {
+ public:
+  /// Takes the URLs of `Store::open`. A store and locks may share a node.
+  static Locks open(std::string_view url, const LockOptions& options = {});
+
+  // Moving copies, so that no handle is ever empty.
+  Locks(const Locks&) = default;
+  Locks& operator=(const Locks&) = default;
+  ~Locks() = default;
+
+  [[nodiscard]] Lease lock(std::string_view name) const;
+  [[nodiscard]] Lease lock_shared(std::string_view name) const;
+
+  /// Waits for the memory node, but for no holder.
+  [[nodiscard]] std::optional<Lease> try_lock(std::string_view name) const;
+  [[nodiscard]] std::optional<Lease> try_lock_shared(std::string_view name) const;
+
+  /// Waits in line until the deadline.
+  [[nodiscard]] std::optional<Lease> try_lock(std::string_view name, Deadline deadline) const;
+  [[nodiscard]] std::optional<Lease> try_lock_shared(std::string_view name,
+                                                     Deadline deadline) const;
+
+ private:
+  explicit Locks(std::shared_ptr<rdma::Seats> seats) : seats_{std::move(seats)} {}
+
+  std::optional<Lease> acquire(std::string_view name, bool shared,
+                               std::optional<Deadline> patience) const;
+
+  std::shared_ptr<rdma::Seats> seats_;
+};
+
+}  // namespace pippin::kv

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <pippin/rdma/address.h>
+#include <pippin/rdma/options.h>
+
+namespace pippin::rdma {
+
+class Connection;
+class Seats;
+
+/// A memory node, for structures of one's own. Like a `Store`, it is a handle that every core of
+/// its runtime may use or copy, and each call parks. Verbs are checked against the node's region,
+/// not against areas.
+class RemoteMemory {
+ public:
+  /// Takes the URLs of `kv::Store::open`. `embedded_size` is that of a node that the URL makes;
+  /// with 0, as `kv::Options::memory`.
+  static RemoteMemory open(std::string_view url, const Options& options = {},
+                           std::uint64_t embedded_size = 0);
+
+  // Moving copies, so that no handle is ever empty.
+  RemoteMemory(const RemoteMemory&) = default;
+  RemoteMemory& operator=(const RemoteMemory&) = default;
+  ~RemoteMemory() = default;
+
+  /// The area called `name`, of 1 to 59 bytes, which is the same for every client of the node. The
+  /// first to ask gets it made: `size` zeroed bytes, aligned to 64. It lasts as long as the node.
+  /// Throws `Errc::kFull`, or `kInvalidArgument` if it exists with another size.
+  Extent area(std::string_view name, std::uint64_t size) const;
+
+  // One verb and its round trip. Each atomic returns what its aligned word held before.
+
+  void read(RemoteAddress from, std::span<std::byte> into) const;
+  std::uint64_t read_word(RemoteAddress word) const;
+  std::uint64_t compare_and_swap(RemoteAddress word, std::uint64_t expected,
+                                 std::uint64_t desired) const;
+  std::uint64_t fetch_and_add(RemoteAddress word, std::uint64_t addend) const;
+
+  /// Returns once the bytes are visible to every client.
+  void write(RemoteAddress to, std::span<const std::byte> from) const;
+
+ private:
+  friend class Verbs;
+
+  explicit RemoteMemory(std::shared_ptr<Seats> seats) : seats_{std::move(seats)} {}
+
+  std::shared_ptr<Seats> seats_;
+};
+
+/// The verbs that one fiber sends in one round trip: queue any number, then `wait` once. Their
+/// local memory must stay untouched until then, so declare it first. A transfer has up to 64 MiB.
+///
+/// - No verb overtakes an earlier WRITE, and no READ an earlier atomic. All else may be reordered.
+/// - An aligned 8-byte word never tears. A longer transfer can, in any order.
+/// - A WRITE is known to be visible only once a READ or an atomic behind it has completed.
+class Verbs {
+ public:
+  explicit Verbs(const RemoteMemory& memory);
+  Verbs(const Verbs&) = delete;
+  Verbs& operator=(const Verbs&) = delete;
+
+  /// Waits for the verbs that are in flight.
+  ~Verbs();
+
+  void read(RemoteAddress from, std::span<std::byte> into);
+  void write(RemoteAddress to, std::span<const std::byte> from);
+  void compare_and_swap(RemoteAddress word, std::uint64_t expected, std::uint64_t desired,
+                        std::uint64_t& found);
+  void fetch_and_add(RemoteAddress word, std::uint64_t addend, std::uint64_t& found);
+
+  /// Makes the next verb wait for the READs and atomics before it.
+  void fence() { fence_next_ = true; }
+
+  /// Parks until every verb has completed; more can then be queued. Throws `Errc::kConnectionLost`,
+  /// and each verb then may or may not have taken effect.
+  void wait();
+
+ private:
+  /// A long transfer passes through memory that the NIC knows.
+  struct Staged {
+    std::span<std::byte> buffer;
+    std::byte* destination;  ///< Null for a WRITE.
+  };
+
+  template <class Queue>
+  void add(Queue queue);
+  std::span<std::byte> stage(std::size_t size, std::byte* destination);
+  void unstage(bool deliver) noexcept;
+
+  Connection& connection_;
+  const void* owner_;
+  bool pending_ = false;
+  bool fence_next_ = false;
+  std::vector<Staged> staged_;
+};
+
+}  // namespace pippin::rdma

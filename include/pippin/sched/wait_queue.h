@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+
+#include <pippin/sched/time.h>
+
+// What Pippin's templates are made of. Nothing in `pippin::sched` is for programs to name.
+namespace pippin::sched {
+
+struct FiberState;
+struct Waiter;
+
+/// Tells the calling core from every other that the process has had. 0 outside a runtime.
+[[gnu::tls_model("initial-exec")]] extern constinit thread_local std::uint64_t core_identity;
+
+/// The core that an object belongs to: the first to use it, for as long as that core runs.
+class Home {
+ public:
+  /// Throws `Errc::kMisuse`, naming the object as `what`, on any other core or thread.
+  void check(const char* what) const {
+    if (identity_.load(std::memory_order_relaxed) != core_identity) [[unlikely]]
+      move_in(what);
+  }
+
+ private:
+  void move_in(const char* what) const;
+
+  mutable std::atomic<std::uint64_t> identity_ = UINT64_MAX;
+};
+
+/// Who could end a wait. If that is only ever another waiting fiber, there is a deadlock.
+enum class Reach : std::uint8_t { kFibers, kThreads, kWorld };
+
+/// What a fiber waits for, in the words of a dump.
+struct WaitKind {
+  const char* name;
+  Reach reach;
+};
+
+/// Fibers and threads that wait for one thing, oldest first. It belongs to one core, or else a
+/// mutex guards it.
+class WaitQueue {
+ public:
+  constexpr WaitQueue() = default;
+  WaitQueue(const WaitQueue&) = delete;
+  WaitQueue& operator=(const WaitQueue&) = delete;
+  ~WaitQueue() {
+    if (!empty()) die_with_waiters();
+  }
+
+  bool empty() const { return first_ == nullptr; }
+
+  /// Parks until woken, or returns false at the deadline. A fiber that was woken is not unwound
+  /// here, so no wake-up is lost.
+  bool wait(const WaitKind& kind, Time deadline);
+
+  /// The same for a fiber or thread that holds the queue's mutex, and holds it again afterwards.
+  bool wait(std::unique_lock<std::mutex>& guard, const WaitKind& kind, Time deadline);
+
+  /// Returns the fiber, if it woke one.
+  FiberState* wake_one() { return empty() ? nullptr : wake_first(); }
+
+  void wake_all() {
+    while (!empty()) wake_first();
+  }
+
+  const Waiter& front() const { return *first_; }
+  void push(Waiter& waiter);
+  void remove(Waiter& waiter);
+
+ private:
+  FiberState* wake_first();
+  [[noreturn]] static void die_with_waiters();
+
+  Waiter* first_ = nullptr;
+  Waiter* last_ = nullptr;
+};
+
+}  // namespace pippin::sched

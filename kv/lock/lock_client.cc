@@ -1,0 +1,213 @@
+#include "kv/lock/lock_client.h"
+
+#include "base/fail.h"
+#include "kv/backoff.h"
+#include "rdma/batch.h"
+
+namespace pippin::kv {
+
+/// The life of one claim.
+class LockClient::Agent {
+ public:
+  Agent(LockClient& client, Claim& claim)
+      : client_{client}, claim_{claim}, entry_{client.directory_.find(claim.name_hash)} {}
+
+  void run() {
+    if (!enter_at_once() && claim_.queues && is_wanted()) enter_from_line();
+    if (claim_.token == 0) return;
+    keep_lease();
+    leave();
+  }
+
+ private:
+  bool is_wanted() const { return !claim_.dropped && !client_.stopping_; }
+
+  bool enter_at_once() {
+    word_ = entry_.seen.word;
+    while (!entry_.seen.tail && word_.admits(claim_.shared) && is_wanted()) {
+      if (try_enter()) return true;
+      if (claim_.queues) return false;
+    }
+    if (claim_.queues || !client_.is_deserted(entry_, word_) || !try_enter()) return false;
+    // Anybody alive in the line would have entered by now.
+    rdma::compare_and_swap(client_.connection_, entry_.tail(), entry_.seen.tail.word(), 0);
+    return true;
+  }
+
+  void enter_from_line() {
+    claim_.in_line = true;
+    Lines::Place place{client_.lines_, entry_};
+    place.wait_for_turn(client_.stopping_);
+    claim_.in_line = false;
+
+    for (word_ = place.watch();;) {
+      const bool may_enter = word_.admits(claim_.shared) || client_.is_deserted(entry_, word_);
+      if (!is_wanted() || (may_enter && try_enter())) return;
+      if (may_enter) continue;
+      const std::optional<LockWord> news = place.await_news();
+      word_ = news ? *news : place.watch();
+    }
+  }
+
+  bool try_enter() {
+    if (word_.is_worn_out()) {
+      fail(Errc::kFull, "a lock has used up its 2^48 fencing tokens; use another name");
+    }
+    const bool takes_over = !word_.admits(claim_.shared);
+    const Time sent = client_.scheduler_.now();
+    if (!change_to(word_.entered(claim_.shared))) return false;
+    client_.counters_.takeovers += takes_over ? 1 : 0;
+    client_.sightings_.erase(entry_.start.offset);
+    extend_lease(sent);
+    claim_.token = word_.stamp();
+    claim_.news.wake_all();
+    return true;
+  }
+
+  void keep_lease() {
+    constexpr int kRenewalsPerLease = 4;
+    while (is_wanted() && claim_.is_valid()) {
+      const Time due = claim_.valid_until - client_.lease_ + client_.lease_ / kRenewalsPerLease;
+      if (client_.scheduler_.park_until(due) != sched::Woken::kByDeadline) continue;
+      const Time sent = client_.scheduler_.now();
+      if (change_as_holder(&LockWord::renewed) && claim_.is_valid()) extend_lease(sent);
+    }
+    client_.counters_.lost_leases += is_wanted() ? 1 : 0;
+  }
+
+  void leave() {
+    const Time lease_end = std::exchange(claim_.valid_until, {});
+    if (change_as_holder(&LockWord::left, lease_end) && word_.is_free()) {
+      client_.lines_.tell_freed(watcher_, word_);
+    }
+  }
+
+  void extend_lease(Time sent) {
+    constexpr int kClockDrift = 64;  // One part in so many.
+    claim_.valid_until = sent + client_.lease_ - client_.lease_ / kClockDrift;
+  }
+
+  /// Other readers change the word too. What a lost CAS finds still counts this holder only if it
+  /// came while the lease lasted; later, it may be that of a rival who has taken over.
+  bool change_as_holder(LockWord (LockWord::*next)() const, std::optional<Time> lease_end = {}) {
+    constexpr unsigned kMostDoublings = 6;
+    for (unsigned failures = 0; !is_lost_; ++failures) {
+      if (failures > 1) back_off(client_.connection_.core(), failures, kMostDoublings);
+      if (change_to((word_.*next)())) return true;
+      is_lost_ =
+          !claim_.shared || client_.scheduler_.now() >= lease_end.value_or(claim_.valid_until);
+    }
+    claim_.valid_until = {};
+    return false;
+  }
+
+  /// Leaves `word_` as the lock has it afterwards.
+  bool change_to(LockWord next) {
+    std::uint64_t found = 0;
+    rdma::Batch batch{client_.connection_};
+    batch.compare_and_swap(entry_.word(), word_.bits(), next.bits(), found);
+    if (next.is_free()) batch.read(entry_.watcher(), mutable_bytes_of(watcher_));
+    batch.wait();
+    const bool won = found == word_.bits();
+    word_ = won ? next : LockWord{found};
+    return won;
+  }
+
+  LockClient& client_;
+  Claim& claim_;
+  LockEntry entry_;
+  LockWord word_;
+  Ticket watcher_;
+  bool is_lost_ = false;
+};
+
+LockClient::LockClient(rdma::Connection& connection, const LockOptions& options)
+    : connection_{connection},
+      scheduler_{connection.scheduler()},
+      lease_{options.lease},
+      directory_{connection, options},
+      lines_{connection, lease_} {}
+
+std::shared_ptr<Claim> LockClient::acquire(std::string_view name, bool shared,
+                                           std::optional<Time> deadline) {
+  static constexpr sched::WaitKind kLock{"a lock on the memory node", sched::Reach::kWorld};
+  scheduler_.check_may_park();
+  const Time start = scheduler_.now();
+  std::shared_ptr<Claim> claim = make_claim(directory_.hash_of_name(name), deadline.has_value());
+  claim->shared = shared;
+  claim->dropped = false;
+  try {
+    claim->news.wait(kLock, deadline.value_or(sched::kNever));
+  } catch (const Cancelled&) {
+    give_up(claim);
+    throw;
+  }
+  if (claim->token != 0) {
+    waits_.record(static_cast<std::uint64_t>((scheduler_.now() - start).count()));
+    return claim;
+  }
+  if (claim->failure) std::rethrow_exception(claim->failure);
+  give_up(claim);
+  return nullptr;
+}
+
+std::shared_ptr<Claim> LockClient::make_claim(std::uint64_t name_hash, bool queues) {
+  for (auto vacancy = vacancies_.lower_bound(name_hash);
+       queues && vacancy != vacancies_.end() && vacancy->first == name_hash; ++vacancy) {
+    if (vacancy->second->in_line) return std::move(vacancies_.extract(vacancy).mapped());
+  }
+  auto claim = std::make_shared<Claim>();
+  claim->name_hash = name_hash;
+  claim->queues = queues;
+  claim->home.check("a Lease");
+  claim->agent = &scheduler_.spawn(agents_, {sched::Role::kService}, [this, claim] {
+    set_fiber_name("lock agent");
+    try {
+      Agent{*this, *claim}.run();
+    } catch (const std::exception&) {
+      claim->failure = std::current_exception();
+    }
+    claim->in_line = false;
+    claim->valid_until = {};
+    claim->agent = nullptr;
+    claim->news.wake_all();
+    const auto [first, last] = vacancies_.equal_range(claim->name_hash);
+    const auto own = std::find_if(first, last, [&](auto& each) { return each.second == claim; });
+    if (own != last) vacancies_.erase(own);
+  });
+  return claim;
+}
+
+void LockClient::give_up(const std::shared_ptr<Claim>& claim) {
+  claim->drop();
+  if (claim->in_line) vacancies_.emplace(claim->name_hash, claim);
+}
+
+bool LockClient::is_deserted(const LockEntry& entry, LockWord word) {
+  constexpr std::size_t kMostSightings = std::size_t{1} << 20;
+  if (sightings_.size() == kMostSightings) sightings_.clear();
+  const Time now = scheduler_.now();
+  Sighting& sighting = sightings_.try_emplace(entry.start.offset, word, now).first->second;
+  if (sighting.word != word) sighting = {word, now};
+  return now - sighting.since >= lease_;
+}
+
+void LockClient::stop() noexcept {
+  stopping_ = true;
+  for (sched::FiberState* agent = agents_.first; agent != nullptr; agent = agent->next_sibling) {
+    scheduler_.unpark(*agent);
+  }
+  scheduler_.wait_for(agents_);
+}
+
+void LockClient::report(runtime::Metrics& metrics) const {
+  metrics.latencies({"pippin_lock_wait_seconds", "Time until a lock was taken."}, waits_);
+  metrics.gauge({"pippin_lock_waiters", "Places in the lines in front of locks."},
+                lines_.waiting());
+  metrics.counter({"pippin_lock_takeovers_total", "Locks taken from holders that were silent."},
+                  counters_.takeovers);
+  metrics.counter({"pippin_lock_lost_leases_total", "Leases that could not be renewed in time."},
+                  counters_.lost_leases);
+}
+
+}  // namespace pippin::kv

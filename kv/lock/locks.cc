@@ -1,0 +1,107 @@
+#include <pippin/kv/locks.h>
+
+#include "kv/lock/lock_client.h"
+#include "rdma/seats.h"
+
+namespace pippin::kv {
+namespace {
+
+constexpr std::uint64_t kMostNames = std::uint64_t{1} << 32;
+
+void check_lock_options(const LockOptions& options) {
+  using namespace std::chrono_literals;
+  constexpr std::size_t kLongestTableName = 48;
+  if (options.lease < 10ms || options.lease > 1h) {
+    fail(Errc::kInvalidArgument, "a lease of {} ms is out of range; give 10 ms to an hour",
+         options.lease.count());
+  }
+  const std::string& table = options.table;
+  if (table.empty() || table.size() > kLongestTableName || table.find('\0') != std::string::npos) {
+    fail(Errc::kInvalidArgument, "{} cannot name a lock table; give 1 to {} bytes", quote(table),
+         kLongestTableName);
+  }
+  if (options.names > kMostNames) {
+    fail(Errc::kInvalidArgument, "a lock table has room for at most {} names", kMostNames);
+  }
+}
+
+}  // namespace
+
+Locks Locks::open(std::string_view url, const LockOptions& options) {
+  check_lock_options(options);
+  sched::Scheduler::here().check_may_park();
+  const auto start = [&](rdma::Connection& connection) {
+    return &connection.core().start<LockClient>(connection, options);
+  };
+  return Locks{std::make_shared<rdma::Seats>(
+      "Locks", rdma::open_fabric(rdma::Url::parse(url), options.fabric, 0), options.fabric, start)};
+}
+
+std::optional<Lease> Locks::acquire(std::string_view name, bool shared,
+                                    std::optional<Deadline> patience) const {
+  constexpr std::size_t kLongestName = 1024;
+  if (name.size() > kLongestName) {
+    fail(Errc::kInvalidArgument, "a lock's name of {} bytes is past the limit of {}; use a hash",
+         name.size(), kLongestName);
+  }
+  auto& client = *static_cast<LockClient*>(seats_->seat().service);
+  std::shared_ptr<Claim> claim =
+      client.acquire(name, shared, patience ? std::optional{patience->time()} : std::nullopt);
+  if (!claim) return std::nullopt;
+  return Lease{seats_, std::move(claim)};
+}
+
+Lease Locks::lock(std::string_view name) const { return acquire(name, false, Deadline{}).value(); }
+
+Lease Locks::lock_shared(std::string_view name) const {
+  return acquire(name, true, Deadline{}).value();
+}
+
+std::optional<Lease> Locks::try_lock(std::string_view name) const {
+  return acquire(name, false, std::nullopt);
+}
+
+std::optional<Lease> Locks::try_lock_shared(std::string_view name) const {
+  return acquire(name, true, std::nullopt);
+}
+
+std::optional<Lease> Locks::try_lock(std::string_view name, Deadline deadline) const {
+  return acquire(name, false, deadline);
+}
+
+std::optional<Lease> Locks::try_lock_shared(std::string_view name, Deadline deadline) const {
+  return acquire(name, true, deadline);
+}
+
+Lease::Lease(std::shared_ptr<rdma::Seats> seats, std::shared_ptr<Claim> claim)
+    : seats_{std::move(seats)}, claim_{std::move(claim)} {}
+
+Lease& Lease::operator=(Lease other) noexcept {
+  std::swap(seats_, other.seats_);
+  std::swap(claim_, other.claim_);
+  return *this;
+}
+
+Lease::~Lease() {
+  if (claim_ && claim_->agent != nullptr) claim().drop();
+}
+
+Claim& Lease::claim() const {
+  if (!claim_) fail(Errc::kMisuse, "this Lease was moved from");
+  claim_->home.check("a Lease");
+  return *claim_;
+}
+
+std::uint64_t Lease::token() const { return claim().token; }
+
+bool Lease::is_valid() const { return !claim().dropped && claim_->is_valid(); }
+
+bool Lease::unlock() {
+  static constexpr sched::WaitKind kRelease{"a lock to be freed", sched::Reach::kWorld};
+  const bool was_valid = is_valid();
+  claim_->drop();
+  while (claim_->agent != nullptr) claim_->news.wait(kRelease, sched::kNever);
+  return was_valid;
+}
+
+}  // namespace pippin::kv

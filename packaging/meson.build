@@ -1,0 +1,11 @@
+install_subdir('../include/pippin', install_dir: get_option('includedir'))
+install_data('../tools/gdb/pippin.py', install_dir: get_option('datadir') / 'pippin' / 'gdb')
+
+cmake_dir = get_option('libdir') / 'cmake' / 'pippin'
+install_data('pippinConfig.cmake', install_dir: cmake_dir)
+configure_file(
+  input: 'pippinConfigVersion.cmake.in',
+  output: 'pippinConfigVersion.cmake',
+  configuration: {'VERSION': meson.project_version()},
+  install_dir: cmake_dir,
+)

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/fail.h"
+#include "rdma/connection.h"
+#include "runtime/runtime.h"
+
+namespace pippin::rdma {
+
+/// A connection to one memory node on every core of a runtime, each with the service that stands on
+/// it. If it is destroyed outside the runtime, they stop with the runtime.
+class Seats {
+ public:
+  struct Seat {
+    Connection* connection = nullptr;
+    runtime::Service* service = nullptr;
+  };
+
+  /// Starts a core's service, if there is one. Called on that core.
+  using Start = FunctionRef<runtime::Service*(Connection&)>;
+
+  /// `what` names the whole in a message, such as "a store". Parks.
+  Seats(const char* what, const std::shared_ptr<Fabric>& fabric, const Options& options,
+        Start start);
+  Seats(const Seats&) = delete;
+  Seats& operator=(const Seats&) = delete;
+
+  /// Parks.
+  ~Seats();
+
+  /// The calling core's.
+  const Seat& seat() const {
+    const runtime::Core* const core = runtime::Core::of_thread();
+    if (!is_ours(core)) [[unlikely]] {
+      fail(Errc::kMisuse, "{} can be used only on a fiber of the runtime that opened it", what_);
+    }
+    return seats_[core->index()];
+  }
+
+ private:
+  Seats(const char* what, runtime::Runtime& runtime)
+      : what_{what}, runtime_id_{runtime.id()}, seats_(runtime.core_count()) {}
+
+  bool is_ours(const runtime::Core* core) const {
+    return core != nullptr && core->runtime().id() == runtime_id_;
+  }
+
+  const char* what_;
+  std::uint64_t runtime_id_;
+  std::vector<Seat> seats_;
+};
+
+}  // namespace pippin::rdma

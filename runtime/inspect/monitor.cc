@@ -1,0 +1,127 @@
+#include "runtime/inspect/monitor.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "runtime/inspect/stall.h"
+#include "runtime/log.h"
+#include "runtime/machine.h"
+
+namespace pippin::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kLongestPeriod = 125ms;
+constexpr Duration kBetweenStallReports = 10s;
+
+/// What `fn(core)` returns on each core that answers within a second.
+template <class Fn>
+auto ask_each_core(Runtime& runtime, Fn fn) {
+  using Answer = std::invoke_result_t<Fn, Core&>;
+  std::vector<Future<Answer>> futures;
+  for (unsigned index = 0; index < runtime.core_count(); ++index) {
+    Core& core = runtime.core(index);
+    futures.push_back(core.visits().make([&core, fn] { return fn(core); }));
+  }
+  const Deadline deadline{1s};
+  std::vector<std::optional<Answer>> answers(futures.size());
+  for (std::size_t index = 0; index < futures.size(); ++index) {
+    if (futures[index].wait_until(deadline)) answers[index] = futures[index].get();
+  }
+  return answers;
+}
+
+}  // namespace
+
+Monitor::Monitor(Runtime& runtime, const Options& options)
+    : runtime_{runtime},
+      stall_threshold_{options.stall_threshold},
+      period_{stall_threshold_ > 0s
+                  ? std::clamp<Duration>(stall_threshold_ / 4, 1ms, kLongestPeriod)
+                  : kLongestPeriod},
+      cores_(runtime.core_count()) {
+  if (options.dump_signal == 0 || SignalSubscription::is_handled_by_program(options.dump_signal)) {
+    return;
+  }
+  dump_signal_.emplace(std::array{options.dump_signal}, [this](int) { dump_wanted_ = true; });
+}
+
+void Monitor::look() {
+  for (unsigned index = 0; stall_threshold_ > 0s && index < cores_.size(); ++index) {
+    look_for_stall(index);
+  }
+  if (dump_wanted_.exchange(false)) {
+    const std::vector<std::optional<Census>> censuses = take_censuses(true);
+    std::string text = describe(censuses);
+    for (unsigned index = 0; index < cores_.size(); ++index) {
+      if (censuses[index]) continue;
+      text += fmt::format("core {} is held by {}", index,
+                          describe_holder(runtime_.core(index).scheduler(), cores_[index].thread));
+    }
+    log("a dump of all fibers:\n{}", text);
+  }
+  look_for_deadlock();
+}
+
+void Monitor::look_for_stall(unsigned index) {
+  Core& core = runtime_.core(index);
+  Watched& watched = cores_[index];
+  const std::uint64_t progress = core.progress();
+  const bool stands = std::exchange(watched.progress, progress) == progress && !core.is_asleep();
+  watched.stalled_looks = stands ? watched.stalled_looks + 1 : 0;
+  const std::int64_t looks_to_report = std::max<std::int64_t>(stall_threshold_ / period_, 1);
+  if (watched.stalled_looks != looks_to_report || Clock::now() < watched.quiet_until) return;
+
+  const std::string holder = describe_holder(core.scheduler(), watched.thread);
+  if (holder.empty() || core.progress() != progress || runtime_.finished()) return;
+  watched.quiet_until = Clock::now() + kBetweenStallReports;
+  log("core {} has been held for {} ms by {}", index, stall_threshold_ / 1ms, holder);
+}
+
+// A call between cores may be on its way when the cores are first asked. It has arrived by the
+// second time, which is a turn later, and then some fiber has run or is ready.
+void Monitor::look_for_deadlock() {
+  constexpr int kFirstAsk = 2;
+  const std::uint64_t switches = count_switches();
+  if (std::exchange(switches_, switches) != switches) {
+    quiet_looks_ = 0;
+    may_be_deadlock_ = true;
+  }
+  if (!may_be_deadlock_ || ++quiet_looks_ < kFirstAsk) return;
+  for (unsigned index = 0; index < cores_.size(); ++index) {
+    if (!runtime_.core(index).is_asleep()) return void(quiet_looks_ = 0);
+  }
+  may_be_deadlock_ = !could_any_fiber_wake() && count_switches() == switches;
+  if (!may_be_deadlock_ || quiet_looks_ == kFirstAsk) return;
+
+  may_be_deadlock_ = false;
+  const std::vector<std::optional<Census>> censuses = take_censuses(false);
+  const auto has_fibers = [](const auto& census) { return census && census->fibers != 0; };
+  if (!std::ranges::any_of(censuses, has_fibers)) return;  // Services are stopping.
+  const std::string report = describe_deadlock(censuses);
+  if (runtime_.is_stopping()) log("{}", report);  // They cannot be unwound, so `run` cannot throw.
+  runtime_.abort(std::make_exception_ptr(Error{Errc::kMisuse, report}));
+}
+
+bool Monitor::could_any_fiber_wake() {
+  const std::size_t known_threads = cores_.size() + 1 + SignalSubscription::threads_in_use();
+  const sched::Reach enough =
+      thread_count() == known_threads ? sched::Reach::kWorld : sched::Reach::kThreads;
+  return std::ranges::any_of(ask_each_core(runtime_, widest_reach),
+                             [&](const auto& reach) { return !reach || *reach >= enough; });
+}
+
+std::uint64_t Monitor::count_switches() const {
+  std::uint64_t sum = 0;
+  for (unsigned index = 0; index < cores_.size(); ++index) {
+    sum += runtime_.core(index).scheduler().counters().switches;
+  }
+  return sum;
+}
+
+std::vector<std::optional<Census>> Monitor::take_censuses(bool with_services) {
+  return ask_each_core(runtime_, [=](Core& core) { return Census::of(core, with_services); });
+}
+
+}  // namespace pippin::runtime

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <optional>
+#include <vector>
+
+#include "runtime/inspect/census.h"
+#include "runtime/runtime.h"
+#include "runtime/signal_relay.h"
+
+namespace pippin::runtime {
+
+/// Watches the cores of a runtime from another thread: logs stalls, answers the signal for a dump,
+/// and stops the runtime if it is in a deadlock.
+class Monitor {
+ public:
+  Monitor(Runtime& runtime, const Options& options);
+
+  /// Each core's thread calls it first.
+  void note_thread(unsigned core, pid_t thread) { cores_[core].thread = thread; }
+
+  /// How often to call `look`.
+  Duration period() const { return period_; }
+  void look();
+
+ private:
+  struct Watched {
+    std::atomic<pid_t> thread = 0;
+    std::uint64_t progress = 0;
+    int stalled_looks = 0;  // Not a time, which would also pass while the process is stopped.
+    Time quiet_until{};
+  };
+
+  void look_for_stall(unsigned index);
+  void look_for_deadlock();
+  bool could_any_fiber_wake();
+  std::uint64_t count_switches() const;
+  std::vector<std::optional<Census>> take_censuses(bool with_services);
+
+  Runtime& runtime_;
+  Duration stall_threshold_;
+  Duration period_;
+  std::vector<Watched> cores_;
+
+  std::uint64_t switches_ = 0;
+  int quiet_looks_ = 0;
+  bool may_be_deadlock_ = false;
+
+  std::atomic<bool> dump_wanted_ = false;
+  std::optional<SignalSubscription> dump_signal_;
+};
+
+}  // namespace pippin::runtime

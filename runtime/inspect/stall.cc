@@ -1,0 +1,109 @@
+#include "runtime/inspect/stall.h"
+
+#include <ucontext.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <fstream>
+#include <mutex>
+#include <thread>
+
+#include <fmt/core.h>
+
+#include "runtime/inspect/census.h"
+
+namespace pippin::runtime {
+namespace {
+
+/// Ignored by default, and debuggers pass it on without stopping.
+constexpr int kSampleSignal = SIGURG;
+
+struct Sighting {
+  /// Safe in a signal handler, and from another thread while the core's is blocked.
+  [[gnu::no_sanitize_thread]] void take(const sched::Registers& where) noexcept {
+    const sched::FiberState& fiber = scheduler.current();
+    number = fiber.number;
+    for (std::size_t i = 0; i + 1 < name.size(); ++i) name[i] = fiber.name[i];
+    sample.take(fiber.stack, where);
+    done.store(true, std::memory_order_release);
+  }
+
+  const sched::Scheduler& scheduler;
+  std::uint64_t number = 0;  ///< 0 for the loop.
+  decltype(sched::FiberState::name) name{};
+  StackSample sample{.bytes = std::vector<std::byte>(StackSample::kLargest)};
+  std::atomic<bool> done = false;
+};
+
+std::atomic<pid_t> sampled_thread = 0;
+std::atomic<Sighting*> wanted_sighting = nullptr;
+struct sigaction earlier_urgent_handler;
+
+sched::Registers registers_in([[maybe_unused]] const ucontext_t& context) {
+#ifdef __x86_64__
+  const auto value = [&](int index) {
+    return static_cast<std::uintptr_t>(context.uc_mcontext.gregs[index]);
+  };
+  return {value(REG_RSP), value(REG_RBP), value(REG_RIP)};
+#else
+  return {};
+#endif
+}
+
+void on_sample_signal(int signal, siginfo_t* info, void* context) {
+  Sighting* const sighting =
+      sampled_thread == ::gettid() ? wanted_sighting.exchange(nullptr) : nullptr;
+  if (sighting != nullptr) return sighting->take(registers_in(*static_cast<ucontext_t*>(context)));
+  const struct sigaction& earlier = earlier_urgent_handler;
+  if ((earlier.sa_flags & SA_SIGINFO) != 0) return earlier.sa_sigaction(signal, info, context);
+  if (earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN) earlier.sa_handler(signal);
+}
+
+/// A signal would cut calls such as `sleep` short, so a blocked thread is read from outside.
+bool sight_if_blocked(Sighting& sighting, pid_t thread) {
+  std::ifstream call{fmt::format("/proc/self/task/{}/syscall", thread)};
+  std::vector<std::string> words;  // The call, its arguments, the stack and the instruction.
+  for (std::string word; call >> word;) words.push_back(word);
+  if (words.size() < 3) return false;
+  const auto address = [&](std::size_t from_end) {
+    return std::stoul(words[words.size() - from_end], nullptr, 16);
+  };
+  sighting.take({.stack = address(2), .instruction = address(1)});
+  return true;
+}
+
+bool sight_by_signal(Sighting& sighting, pid_t thread) {
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock{one_at_a_time};
+  [[maybe_unused]] static const int kInstalled = [] {
+    struct sigaction handler {};
+    handler.sa_sigaction = on_sample_signal;
+    handler.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
+    return ::sigaction(kSampleSignal, &handler, &earlier_urgent_handler);
+  }();
+  sampled_thread = thread;
+  wanted_sighting = &sighting;
+  ::tgkill(::getpid(), thread, kSampleSignal);
+  for (int waits = 0; !sighting.done.load(std::memory_order_acquire); ++waits) {
+    // Once the handler has taken the request, it is about to finish.
+    if (waits >= 100 && wanted_sighting.exchange(nullptr) != nullptr) return false;
+    std::this_thread::sleep_for(std::chrono::milliseconds{1});
+  }
+  return true;
+}
+
+}  // namespace
+
+std::string describe_holder(const sched::Scheduler& scheduler, pid_t thread) {
+  Sighting sighting{scheduler};
+  const bool blocked = sight_if_blocked(sighting, thread);
+  if (!blocked && !sight_by_signal(sighting, thread)) return {};
+  std::string text =
+      sighting.number == 0 ? "a service" : label_of(sighting.number, sighting.name.data());
+  text += blocked ? ", which is blocked in the kernel; move that call into run_blocking\n"
+                  : ", which does not park; have it yield, or move the work into run_blocking\n";
+  return text + Symbolizer{}.backtrace(sighting.sample);
+}
+
+}  // namespace pippin::runtime

@@ -1,0 +1,133 @@
+#include <sys/epoll.h>
+
+#include <array>
+#include <deque>
+
+#include <pippin/runtime/blocking.h>
+
+#include "base/fail.h"
+#include "runtime/core.h"
+#include "runtime/io/reactor.h"
+#include "sched/waiter.h"
+
+namespace pippin::runtime {
+namespace {
+
+/// Each fiber makes its own system calls, and parks for an edge when a socket has nothing for it.
+/// Files, which epoll cannot watch, go to the pool of threads.
+class Epoll final : public Reactor {
+ public:
+  Epoll(Core& core, FileDescriptor epoll)
+      : scheduler_{core.scheduler()},
+        epoll_{std::move(epoll)},
+        watch_{core.poller(), epoll_.get(), POLLIN, Urgency::kOnlyAsleep,
+               [this] { woken_ = true; }} {}
+
+  std::string_view name() const override { return "epoll"; }
+
+  long perform(const IoRequest& request, IoHistory& history, Time deadline) override {
+    ++requests_;
+    if (request.is_for_file()) return run_blocking([&] { return request.attempt(); });
+    give_way_if_due();
+    if (!history.registered && !enrol(request.fd)) return -errno;
+    history.registered = true;
+
+    Entry& entry = entries_[static_cast<std::size_t>(request.fd)];
+    Side& side = request.is_inbound() ? entry.inbound : entry.outbound;
+    for (bool patient = true;;) {
+      // A core that was busy past the deadline has not looked, and must not blame the peer.
+      if (side.maybe_ready || !patient) {
+        ++calls_;
+        const long result = request.attempt();
+        const bool took_all = request.kind == IoRequest::Kind::kReceive &&
+                              static_cast<std::size_t>(result) < request.size && !entry.has_ended;
+        side.maybe_ready = result != -EAGAIN && !took_all;
+        if (result != -EAGAIN) return result;
+      }
+      if (!patient) return kPastDeadline;
+      const Waiting waiting{++waiting_};
+      patient = sched::wait_in(side.waiters, {&request.wait_kind(), deadline});
+    }
+  }
+
+  bool poll() noexcept override {
+    constexpr Duration kQuietInterval = std::chrono::microseconds{20};
+    if (waiting_ == 0 && !woken_) return false;
+    const Time now = scheduler_.now();
+    if (!std::exchange(woken_, false) && now < next_poll_) return false;
+    std::array<epoll_event, 256> events;
+    ++calls_;
+    const int count = ::epoll_wait(epoll_.get(), events.data(), events.size(), 0);
+    if (count <= 0) next_poll_ = now + kQuietInterval;
+    for (int i = 0; i < count; ++i) deliver(events[static_cast<std::size_t>(i)]);
+    return count > 0;
+  }
+
+ private:
+  struct Waiting {
+    ~Waiting() { --count; }
+    std::size_t& count;
+  };
+
+  struct Side {
+    void note_edge() {
+      maybe_ready = true;
+      waiters.wake_all();
+    }
+
+    bool maybe_ready = true;
+    sched::WaitQueue waiters;
+  };
+
+  /// Found by descriptor, not by address: a forked child can keep a closed socket's events coming.
+  struct Entry {
+    Side inbound;
+    Side outbound;
+    bool has_ended = false;  ///< No further edge will come, so a short read proves nothing.
+  };
+
+  /// A socket that is always ready would never park its fiber.
+  void give_way_if_due() {
+    constexpr std::uint64_t kRequestsPerYield = 64;
+    scheduler_.check_may_park();
+    if (requests_ % kRequestsPerYield != 0) return;
+    scheduler_.end_turn();
+    scheduler_.yield();
+  }
+
+  bool enrol(int fd) {
+    const auto index = static_cast<std::size_t>(fd);
+    while (entries_.size() <= index) entries_.emplace_back();
+    Entry& entry = entries_[index];
+    entry.inbound.maybe_ready = entry.outbound.maybe_ready = true;
+    entry.has_ended = false;
+    epoll_event interest{EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.fd = fd}};
+    return ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &interest) == 0;
+  }
+
+  void deliver(const epoll_event& event) {
+    constexpr std::uint32_t kEnd = EPOLLRDHUP | EPOLLHUP | EPOLLERR;
+    Entry& entry = entries_[static_cast<std::size_t>(event.data.fd)];
+    entry.has_ended |= (event.events & kEnd) != 0;
+    if ((event.events & (EPOLLIN | kEnd)) != 0) entry.inbound.note_edge();
+    if ((event.events & (EPOLLOUT | kEnd)) != 0) entry.outbound.note_edge();
+  }
+
+  sched::Scheduler& scheduler_;
+  FileDescriptor epoll_;
+  Poller::Watch watch_;
+  std::deque<Entry> entries_;
+  std::size_t waiting_ = 0;
+  bool woken_ = false;
+  Time next_poll_{};
+};
+
+}  // namespace
+
+std::unique_ptr<Reactor> open_epoll(Core& core) {
+  FileDescriptor epoll{::epoll_create1(EPOLL_CLOEXEC)};
+  if (!epoll) fail(Errc::kUnavailable, "cannot start epoll: {}", io_failure(errno));
+  return std::make_unique<Epoll>(core, std::move(epoll));
+}
+
+}  // namespace pippin::runtime

@@ -1,0 +1,187 @@
+#include <liburing.h>
+
+#include "base/fail.h"
+#include "runtime/core.h"
+#include "runtime/io/reactor.h"
+
+namespace pippin::runtime {
+namespace {
+
+/// Returns 0 or an `errno`. The queues are small because they count as locked memory; completions
+/// that do not fit wait in the kernel.
+int set_up_ring(io_uring& ring) {
+  constexpr unsigned kSubmissions = 512;
+  constexpr unsigned kCompletions = 4096;
+  constexpr unsigned kNeeded = IORING_FEAT_NODROP | IORING_FEAT_FAST_POLL | IORING_FEAT_EXT_ARG;
+
+  // From Linux 6.1, the kernel finishes requests only when asked, instead of interrupting a fiber.
+  constexpr unsigned kOnDemand = IORING_SETUP_SINGLE_ISSUER | IORING_SETUP_DEFER_TASKRUN |
+                                 IORING_SETUP_TASKRUN_FLAG | IORING_SETUP_SUBMIT_ALL;
+  int error = 0;
+  for (const unsigned flags : {kOnDemand, 0U}) {
+    io_uring_params parameters{};
+    parameters.flags = flags | IORING_SETUP_CQSIZE;
+    parameters.cq_entries = kCompletions;
+    error = -::io_uring_queue_init_params(kSubmissions, &ring, &parameters);
+    if (error != 0) continue;
+    if ((parameters.features & kNeeded) == kNeeded) return 0;
+    ::io_uring_queue_exit(&ring);
+    return ENOSYS;
+  }
+  return error;
+}
+
+/// Fibers queue their requests and park, and the loop submits those of a turn with one system call.
+class Uring final : public Reactor {
+ public:
+  Uring(Core& core, const io_uring& ring)
+      : scheduler_{core.scheduler()},
+        ring_{ring},
+        watch_{core.poller(), ring.ring_fd, POLLIN, Urgency::kOnlyAsleep, [] {}} {}
+  ~Uring() override { ::io_uring_queue_exit(&ring_); }
+
+  std::string_view name() const override { return "io_uring"; }
+
+  long perform(const IoRequest& request, IoHistory& history, Time deadline) override {
+    long result = submit_and_wait(request, history, deadline);
+    // Older kernels do not wait for a socket that is marked as not blocking.
+    while (result == -EAGAIN && !request.is_for_file()) [[unlikely]] {
+      using enum IoRequest::Kind;
+      const IoRequest readiness{request.is_inbound() ? kAwaitReadable : kAwaitWritable, request.fd};
+      result = submit_and_wait(readiness, history, deadline);
+      if (result >= 0) result = request.attempt();
+    }
+    return result;
+  }
+
+  bool poll() noexcept override {
+    if (!needs_kernel()) return reap();
+    enter();
+    reap();
+    return true;
+  }
+
+  bool prepare_to_sleep() noexcept override {
+    return !needs_kernel() && ::io_uring_cq_ready(&ring_) == 0;
+  }
+
+ private:
+  struct Completion {
+    sched::FiberState& fiber;
+    bool done = false;
+    int result = 0;
+  };
+
+  [[gnu::always_inline]] long submit_and_wait(const IoRequest& request, IoHistory& history,
+                                              Time deadline) {
+    scheduler_.check_may_park();
+    Completion completion{scheduler_.current()};
+    io_uring_sqe& entry = next_entry();
+    describe(request, history, entry);
+    ::io_uring_sqe_set_data(&entry, &completion);
+    ++requests_;
+    if (!scheduler_.await({&request.wait_kind(), deadline}, completion.done)) [[unlikely]] {
+      return give_up(request, completion);
+    }
+    if (request.kind == IoRequest::Kind::kReceive) {
+      history.drained = static_cast<std::size_t>(completion.result) < request.size;
+    }
+    return completion.result;
+  }
+
+  /// The kernel may use the fiber's memory until it answers, and may still carry the request out.
+  [[gnu::noinline]] long give_up(const IoRequest& request, Completion& completion) {
+    io_uring_sqe& entry = next_entry();
+    ::io_uring_prep_cancel(&entry, &completion, 0);
+    ::io_uring_sqe_set_data(&entry, nullptr);
+    while (!completion.done) scheduler_.park();
+    if (completion.result != -ECANCELED && completion.result != -EINTR) return completion.result;
+    scheduler_.check_may_park();
+    // A core that was busy past the deadline has not looked, and must not blame the peer.
+    const long last_look = request.is_for_file() ? -EAGAIN : request.attempt();
+    return last_look == -EAGAIN ? kPastDeadline : last_look;
+  }
+
+  void describe(const IoRequest& request, const IoHistory& history, io_uring_sqe& entry) const {
+    using enum IoRequest::Kind;
+    const auto [kind, fd, data, wide_size, offset] = request;
+    const auto size = static_cast<unsigned>(wide_size);
+    auto* const message = static_cast<msghdr*>(data);
+    switch (kind) {
+      case kReceive:
+        ::io_uring_prep_recv(&entry, fd, data, size, 0);
+        if (history.drained && is_recent()) entry.ioprio = IORING_RECVSEND_POLL_FIRST;
+        return;
+      case kReceiveMessage: return ::io_uring_prep_recvmsg(&entry, fd, message, MSG_CMSG_CLOEXEC);
+      case kAwaitReadable: return ::io_uring_prep_poll_add(&entry, fd, POLLIN);
+      case kSend: return ::io_uring_prep_send(&entry, fd, data, size, MSG_NOSIGNAL);
+      case kSendMessage: return ::io_uring_prep_sendmsg(&entry, fd, message, MSG_NOSIGNAL);
+      case kAwaitWritable: return ::io_uring_prep_poll_add(&entry, fd, POLLOUT);
+      case kReadFile: return ::io_uring_prep_read(&entry, fd, data, size, offset);
+      case kWriteFile: return ::io_uring_prep_write(&entry, fd, data, size, offset);
+      case kSyncFile: return ::io_uring_prep_fsync(&entry, fd, 0);
+    }
+  }
+
+  bool is_recent() const { return (ring_.flags & IORING_SETUP_DEFER_TASKRUN) != 0; }
+
+  io_uring_sqe& next_entry() {
+    for (;;) {
+      if (io_uring_sqe* const entry = ::io_uring_get_sqe(&ring_)) [[likely]]
+        return *entry;
+      enter();
+      reap();
+    }
+  }
+
+  bool needs_kernel() const {
+    const unsigned flags = std::atomic_ref{*ring_.sq.kflags}.load(std::memory_order_relaxed);
+    return ::io_uring_sq_ready(&ring_) != 0 ||
+           (flags & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW)) != 0;
+  }
+
+  void enter() {
+    ++calls_;
+    const int result = ::io_uring_submit_and_get_events(&ring_);
+    const bool will_pass =
+        result == -EINTR || result == -EAGAIN || result == -EBUSY || result == -ENOMEM;
+    require(result >= 0 || will_pass, "the kernel refused a core's requests to io_uring");
+  }
+
+  bool reap() {
+    unsigned head = 0;
+    unsigned count = 0;
+    const io_uring_cqe* entry = nullptr;
+    io_uring_for_each_cqe(&ring_, head, entry) {
+      ++count;
+      auto* const completion = static_cast<Completion*>(::io_uring_cqe_get_data(entry));
+      if (completion == nullptr) continue;
+      completion->result = entry->res;
+      completion->done = true;
+      scheduler_.unpark(completion->fiber);
+    }
+    ::io_uring_cq_advance(&ring_, count);
+    return count != 0;
+  }
+
+  sched::Scheduler& scheduler_;
+  io_uring ring_;
+  Poller::Watch watch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Reactor> open_uring(Core& core, int& refusal) {
+  io_uring ring{};
+  refusal = set_up_ring(ring);
+  return refusal == 0 ? std::make_unique<Uring>(core, ring) : nullptr;
+}
+
+int probe_uring() {
+  io_uring ring{};
+  const int refusal = set_up_ring(ring);
+  if (refusal == 0) ::io_uring_queue_exit(&ring);
+  return refusal;
+}
+
+}  // namespace pippin::runtime

@@ -1,0 +1,141 @@
+#include "runtime/signal_relay.h"
+
+#include <semaphore.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <mutex>
+#include <thread>
+
+#include "base/fail.h"
+
+namespace pippin::runtime {
+namespace {
+
+constexpr int kLastSignal = 64;
+
+constexpr std::uint64_t bit_of(int signal) { return std::uint64_t{1} << (signal - 1); }
+
+void check_signal(int number) {
+  constexpr std::uint64_t kUnfit = bit_of(SIGKILL) | bit_of(SIGSTOP) | bit_of(SIGSEGV) |
+                                   bit_of(SIGBUS) | bit_of(SIGFPE) | bit_of(SIGILL);
+  const bool exists = number > 0 && number <= kLastSignal && (number < 32 || number >= SIGRTMIN);
+  if (exists && (bit_of(number) & kUnfit) == 0) return;
+  fail(Errc::kInvalidArgument,
+       "signal {} cannot be waited for: it does not exist, cannot be caught, or reports a fault",
+       number);
+}
+
+}  // namespace
+
+/// The handler, and the thread that carries its news to the subscriptions.
+class SignalRelay {
+ public:
+  /// Never destroyed, since a runtime may outlast `exit`'s destructors.
+  static SignalRelay& instance() {
+    static SignalRelay& relay = *new SignalRelay;
+    return relay;
+  }
+
+  static void note(int signal) {
+    const int error_number = errno;
+    pending_ |= bit_of(signal);
+    ::sem_post(&news_);
+    errno = error_number;
+  }
+
+  void add(SignalSubscription& subscription) {
+    const std::scoped_lock changing{change_mutex_};
+    if (!running_) {
+      running_ = true;
+      thread_ = std::thread{[this] { relay(); }};
+    }
+    const std::scoped_lock lock{list_mutex_};
+    subscriptions_.push_back(subscription);
+    update_handlers();
+  }
+
+  void remove(SignalSubscription& subscription) {
+    const std::scoped_lock changing{change_mutex_};
+    {
+      const std::scoped_lock lock{list_mutex_};
+      subscription.unlink();
+      update_handlers();
+      if (!subscriptions_.empty()) return;
+    }
+    running_ = false;
+    ::sem_post(&news_);
+    thread_.join();
+    pending_ = 0;
+  }
+
+  bool is_running() const { return running_; }
+
+ private:
+  SignalRelay() { ::sem_init(&news_, 0, 0); }
+
+  void update_handlers() {
+    std::uint64_t wanted = 0;
+    for (const SignalSubscription& each : subscriptions_) wanted |= each.signals_;
+    struct sigaction ours {};
+    ours.sa_handler = note;
+    ours.sa_flags = SA_RESTART | SA_ONSTACK;
+    for (int signal = 1; signal <= kLastSignal; ++signal) {
+      struct sigaction& earlier = earlier_.at(static_cast<std::size_t>(signal));
+      if ((wanted & ~caught_ & bit_of(signal)) != 0) ::sigaction(signal, &ours, &earlier);
+      if ((caught_ & ~wanted & bit_of(signal)) != 0) ::sigaction(signal, &earlier, nullptr);
+    }
+    caught_ = wanted;
+  }
+
+  void relay() {
+    ::pthread_setname_np(::pthread_self(), "pippin-signals");
+    while (running_) {
+      ::sem_wait(&news_);
+      const std::uint64_t arrived = pending_.exchange(0);
+      const std::scoped_lock lock{list_mutex_};
+      for (int signal = 1; signal <= kLastSignal; ++signal) {
+        for (const SignalSubscription& each : subscriptions_) {
+          if ((arrived & each.signals_ & bit_of(signal)) != 0) each.on_signal_(signal);
+        }
+      }
+    }
+  }
+
+  static inline std::atomic<std::uint64_t> pending_ = 0;
+  static inline sem_t news_;
+
+  std::mutex change_mutex_;  // Held while the thread starts or ends, so that cannot take it.
+  std::mutex list_mutex_;
+  IntrusiveList<SignalSubscription> subscriptions_;
+  std::uint64_t caught_ = 0;
+  std::array<struct sigaction, kLastSignal + 1> earlier_{};
+  std::atomic<bool> running_ = false;
+  std::thread thread_;
+};
+
+SignalSubscription::SignalSubscription(std::span<const int> numbers,
+                                       std::function<void(int)> on_signal)
+    : on_signal_{std::move(on_signal)} {
+  for (const int number : numbers) {
+    check_signal(number);
+    signals_ |= bit_of(number);
+  }
+  SignalRelay::instance().add(*this);
+}
+
+SignalSubscription::~SignalSubscription() { SignalRelay::instance().remove(*this); }
+
+bool SignalSubscription::is_handled_by_program(int number) {
+  struct sigaction present {};
+  ::sigaction(number, nullptr, &present);
+  return present.sa_handler != SIG_DFL && present.sa_handler != SIG_IGN &&
+         present.sa_handler != SignalRelay::note;
+}
+
+unsigned SignalSubscription::threads_in_use() {
+  return SignalRelay::instance().is_running() ? 1 : 0;
+}
+
+}  // namespace pippin::runtime

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "base/intrusive_list.h"
+
+namespace pippin::runtime {
+
+/// While one exists, its signals are caught and passed to a function. One thread of the process
+/// makes all those calls, so they may do anything but block, or make or destroy a subscription.
+class SignalSubscription : public ListHook {
+ public:
+  /// Throws `Errc::kInvalidArgument` for a signal that cannot be handled so.
+  SignalSubscription(std::span<const int> numbers, std::function<void(int)> on_signal);
+  SignalSubscription(const SignalSubscription&) = delete;
+  SignalSubscription& operator=(const SignalSubscription&) = delete;
+  ~SignalSubscription();
+
+  /// Whether a handler other than the subscriptions' is installed.
+  static bool is_handled_by_program(int number);
+
+  /// 1 while any subscription exists, else 0.
+  static unsigned threads_in_use();
+
+ private:
+  friend class SignalRelay;
+
+  std::uint64_t signals_ = 0;
+  std::function<void(int)> on_signal_;
+};
+
+}  // namespace pippin::runtime

@@ -1,0 +1,79 @@
+#include "sched/roster.h"
+
+#include <cstddef>
+#include <mutex>
+
+#include "base/fail.h"
+
+namespace pippin::sched {
+
+/// Lets a debugger find every fiber in a program without debug information. All members are words;
+/// those after `first` are offsets.
+struct DebugLayout {
+  std::uint64_t magic_and_version = 0x0001'4244'4E50'4950;  // "PIPNDB", 1
+  RosterEntry* first = nullptr;
+
+  std::uint64_t entry_next = offsetof(RosterEntry, next);
+  std::uint64_t entry_core = offsetof(RosterEntry, core);
+  std::uint64_t entry_current = offsetof(RosterEntry, current);
+  std::uint64_t entry_newest_fiber = offsetof(RosterEntry, newest_fiber);
+  std::uint64_t fiber_older = offsetof(FiberState, older);
+  std::uint64_t fiber_registers = offsetof(FiberState, context);
+  std::uint64_t fiber_alive = offsetof(FiberState, alive);
+  std::uint64_t fiber_parked = offsetof(FiberState, parked);
+  std::uint64_t fiber_wait = offsetof(FiberState, wait);
+  std::uint64_t fiber_number = offsetof(FiberState, number);
+  std::uint64_t fiber_name = offsetof(FiberState, name);
+};
+
+extern "C" {
+[[gnu::used]] constinit DebugLayout pippin_debug_layout;
+}
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local std::uint64_t core_identity = 0;
+
+namespace {
+
+constinit std::mutex roster_mutex;
+std::uint64_t last_identity = 0;
+
+}  // namespace
+
+RosterEntry::RosterEntry(unsigned index, FiberState* const& running)
+    : core{index}, current{&running} {
+  const std::scoped_lock lock{roster_mutex};
+  identity = ++last_identity;
+  next = std::exchange(pippin_debug_layout.first, this);
+  if (next != nullptr) next->previous = this;
+}
+
+RosterEntry::~RosterEntry() {
+  const std::scoped_lock lock{roster_mutex};
+  (previous != nullptr ? previous->next : pippin_debug_layout.first) = next;
+  if (next != nullptr) next->previous = previous;
+}
+
+void Home::move_in(const char* what) const {
+  if (core_identity == 0) {
+    fail(Errc::kMisuse,
+         "{} was used outside a runtime; use it inside pippin::run, or reach a fiber from a thread "
+         "through a SharedChannel or a Promise",
+         what);
+  }
+  std::uint64_t owner = UINT64_MAX;
+  if (identity_.compare_exchange_strong(owner, core_identity)) return;
+
+  const std::scoped_lock lock{roster_mutex};
+  owner = identity_;
+  for (const RosterEntry* entry = pippin_debug_layout.first; entry != nullptr;
+       entry = entry->next) {
+    if (entry->identity != owner) continue;
+    fail(Errc::kMisuse,
+         "{} of core {} was used from another core; reach its own with pippin::on_core, or use a "
+         "SharedChannel or a Promise",
+         what, entry->core);
+  }
+  identity_ = core_identity;
+}
+
+}  // namespace pippin::sched

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+
+#include "sched/fiber_state.h"
+
+namespace pippin::sched {
+
+/// A scheduler's place in the list of all that exist in the process. Debuggers start from that
+/// list: see `tools/gdb/pippin.py`.
+struct RosterEntry {
+  RosterEntry(unsigned index, FiberState* const& running);
+  RosterEntry(const RosterEntry&) = delete;
+  RosterEntry& operator=(const RosterEntry&) = delete;
+  ~RosterEntry();
+
+  RosterEntry* next = nullptr;
+  RosterEntry* previous = nullptr;
+  std::uint64_t identity = 0;
+  std::uint64_t core;
+  FiberState* const* current;
+  FiberState* newest_fiber = nullptr;
+};
+
+}  // namespace pippin::sched

@@ -1,0 +1,182 @@
+// The life of a fiber: how the scheduler starts it, ends it and pools it.
+
+#include <new>
+
+#include "base/fail.h"
+#include "sched/scheduler.h"
+
+namespace pippin::sched {
+namespace {
+
+void* place_for(const Body& body, FiberState& fiber) {
+  const bool fits =
+      body.size <= fiber.inline_body.size() && body.alignment <= alignof(std::max_align_t);
+  return fits ? fiber.inline_body.data()
+              : ::operator new(body.size, std::align_val_t{body.alignment});
+}
+
+void free_body(FiberState& fiber) {
+  if (fiber.body_place == fiber.inline_body.data()) return;
+  ::operator delete(fiber.body_place, std::align_val_t{fiber.body->alignment});
+}
+
+/// May park.
+void destroy_result(FiberState& fiber) {
+  if (fiber.body->destroy_result != nullptr) fiber.body->destroy_result(fiber.body_place);
+}
+
+/// Newest first. Their destructors may park, and make more.
+[[gnu::noinline]] void destroy_locals(FiberState& fiber) {
+  const Shield shield;
+  while (fiber.locals != nullptr) {
+    const std::unique_ptr<Local> newest{fiber.locals};
+    fiber.locals = newest->older.release();
+  }
+}
+
+void enter_family(FiberState& fiber, Family& family) {
+  fiber.family = &family;
+  fiber.previous_sibling = nullptr;
+  fiber.next_sibling = std::exchange(family.first, &fiber);
+  if (fiber.next_sibling != nullptr) fiber.next_sibling->previous_sibling = &fiber;
+}
+
+void leave_family(FiberState& fiber) {
+  FiberState* const before = fiber.previous_sibling;
+  (before != nullptr ? before->next_sibling : fiber.family->first) = fiber.next_sibling;
+  if (fiber.next_sibling != nullptr) fiber.next_sibling->previous_sibling = before;
+}
+
+}  // namespace
+
+FiberPool& Scheduler::pool_for(std::size_t stack_size) {
+  if (stack_size == 0 || stack_size == options_.stack_size) [[likely]]
+    return usual_pool_;
+  check_stack_size(stack_size);
+  const std::size_t rounded = std::bit_ceil(stack_size);  // So that there are few pools.
+  return other_pools_.try_emplace(rounded, rounded, options_.guards).first->second;
+}
+
+FiberState& Scheduler::create_fiber(FiberPool& pool) {
+  if (fibers_.size() == kMaxFibers) {
+    fail(Errc::kUnavailable, "a core holds at most {} fibers; join some, or use more cores",
+         kMaxFibers);
+  }
+  const std::size_t capacity = std::bit_ceil(fibers_.size() + 1);
+  ahead_.reserve(capacity);
+  ready_.reserve(capacity);
+  background_.reserve(capacity);
+  fibers_.reserve(capacity);
+  pool.idle.reserve(std::bit_ceil(pool.size + 1));
+  const Stack stack = pool.stacks.allocate();
+  auto* const fiber = ::new (stack.top - sizeof(FiberState)) FiberState{pool, stack, fiber_main};
+  ++pool.size;
+  fiber->older = std::exchange(roster_entry_.newest_fiber, fiber);
+  return *fibers_.emplace_back(fiber);
+}
+
+FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Lineage lineage,
+                             std::size_t stack_size) {
+  FiberPool& pool = pool_for(stack_size);
+  FiberState& fiber = pool.idle.empty() ? create_fiber(pool) : *pool.idle.back();
+  if (!pool.idle.empty()) pool.idle.pop_back();
+  fiber.body = &body;
+  fiber.body_place = fiber.inline_body.data();
+  try {
+    fiber.body_place = place_for(body, fiber);
+    body.construct(fiber.body_place, source);
+  } catch (...) {
+    free_body(fiber);
+    pool.idle.push_back(&fiber);
+    throw;
+  }
+
+  const bool is_late = lineage.role == Role::kProgram && program_cancelled_;
+  latecomers_ += is_late ? 1 : 0;
+  fiber.whole.cancelled = is_late || (family != nullptr && family->cancelled);
+  fiber.objections &= FiberState::kHasCanary;
+  if (fiber.whole.cancelled) fiber.objections |= FiberState::kCancelled;
+  if (lineage.priority == Priority::kBackground) fiber.objections |= FiberState::kInBackground;
+
+  fiber.alive = true;
+  fiber.lineage = lineage;
+  fiber.number = ++counters_.spawned;
+  fiber.name.front() = '\0';
+  fiber.has_handle = family == nullptr;
+  if (fiber.has_handle) fiber.exceptions_at_spawn = exceptions_in_flight();
+  enter_family(fiber, fiber.has_handle ? fiber.own_family : *family);
+  fiber.family->home = this;
+  ++counters_.alive;
+  if (lineage.role == Role::kProgram) ++program_fibers_;
+  make_ready(fiber);
+  return fiber;
+}
+
+[[gnu::always_inline]] inline void Scheduler::run_body(FiberState& fiber) noexcept {
+  try {
+    fiber.body->run_and_destroy(fiber.body_place);
+  } catch (const Cancelled&) {
+    // It did as it was asked.
+  } catch (...) {
+    Family& family = *fiber.family;
+    if (!family.failure) family.failure = std::current_exception();
+    if (family.failure_cancels && !family.cancelled) cancel(family);
+  }
+}
+
+// A pooled fiber keeps its context and runs one body after another, so spawning sets up no stack.
+void Scheduler::fiber_main(Context::Transfer transfer) noexcept {
+  Scheduler& scheduler = *active_;
+  FiberState& fiber = *scheduler.current_;
+  fiber.context.enter(transfer);
+  for (;;) {
+    scheduler.run_body(fiber);
+    scheduler.finish(fiber);
+    if (scheduler.needs_care(fiber)) [[unlikely]] {
+      scheduler.thread_.usual_modes.apply();  // Or its next body would inherit them.
+      scheduler.switch_away_with_care();
+    } else {
+      scheduler.switch_between(fiber, scheduler.pick_next());
+    }
+  }
+}
+
+void Scheduler::finish(FiberState& fiber) noexcept {
+  if (fiber.locals != nullptr) destroy_locals(fiber);
+  if (!fiber.has_handle) {
+    destroy_result(fiber);
+    if (fiber.locals != nullptr) destroy_locals(fiber);
+  }
+  leave_family(fiber);
+  if (const Family& family = *fiber.family; family.has_ended()) {
+    family.watchers.wake_all();
+    if (family.joiner != nullptr) unpark(*family.joiner);
+  }
+  fiber.alive = false;
+  --counters_.alive;
+  const bool was_last = fiber.lineage.role == Role::kProgram && --program_fibers_ == 0;
+  if (was_last && program_waiter_ != nullptr) unpark(*program_waiter_);
+  if (!fiber.has_handle) recycle(fiber);
+}
+
+void Scheduler::release_handle(FiberState& fiber) noexcept {
+  fiber.has_handle = false;
+  if (fiber.alive) return;
+  destroy_result(fiber);
+  recycle(fiber);
+}
+
+void Scheduler::recycle(FiberState& fiber) noexcept {
+  if (fiber.own_family.failure) [[unlikely]] {
+    report_stray_failure(std::exchange(fiber.own_family.failure, nullptr));
+  }
+  free_body(fiber);
+  fiber.pool->idle.push_back(&fiber);
+}
+
+void Scheduler::report_stray_failure(std::exception_ptr failure) const noexcept {
+  require(options_.on_stray_failure != nullptr, "an exception escaped a fiber that nobody joins");
+  options_.on_stray_failure(std::move(failure));
+}
+
+}  // namespace pippin::sched

@@ -1,0 +1,135 @@
+#include <csignal>
+
+#include <gmock/gmock.h>
+
+#include <pippin/pippin.h>
+
+#include "runtime/simulation.h"
+#include "tests/support/expect_error.h"
+#include "tests/support/memory_node.h"
+
+namespace pippin::kv {
+namespace {
+
+using namespace std::chrono_literals;
+using test::FailsWith;
+
+void simulated(unsigned cores, FunctionRef<void()> main) {
+  run({.cores = cores, .simulation_seed = 1}, main);
+}
+
+void pause_core(unsigned index, Duration duration) {
+  const runtime::Core& core = runtime::Core::here().runtime().core(index);
+  runtime::Simulation::of_thread()->processor_of(core).suspend_until(Clock::now() + duration);
+}
+
+TEST(LocksOnFabric, GuardACounterAcrossCoresWithRisingTokens) {
+  const test::MemoryNode node;
+  const int turns = test::scaled(50);
+  run({.cores = 2}, [&] {
+    const auto locks = Locks::open(node.url(), {.lease = 1min});
+    const auto memory = rdma::RemoteMemory::open(node.url());
+    const rdma::RemoteAddress place = memory.area("counter", 16).start;
+    on_each_core([&] {
+      FiberGroup group;
+      for (int i = 0; i < 8; ++i) {
+        group.spawn([&] {
+          for (int turn = 0; turn < turns; ++turn) {
+            const Lease lease = locks.lock("counter");
+            EXPECT_GT(lease.token(), memory.read_word(place + 8));
+            const std::array next{memory.read_word(place) + 1, lease.token()};
+            memory.write(place, std::as_bytes(std::span{next}));
+          }
+        });
+      }
+      group.join();
+    });
+    EXPECT_EQ(memory.read_word(place), 16U * turns);
+  });
+}
+
+TEST(LocksOnFabric, AKilledHolderFreesItsLock) {
+  const test::MemoryNode node;
+  test::Process holder{
+      test::pippin_command({"bench", "lock", "--fabric", node.url(), "--names", "1", "--readers",
+                            "0", "--clients", "3", "--hold", "1h"})};
+  run({.cores = 1}, [&] {
+    const auto locks = Locks::open(node.url(), {.table = "bench"});
+    ASSERT_TRUE(with_timeout(100s, [&] {
+      while (locks.try_lock("0")) sleep_for(20ms);
+    }));
+    holder.signal(SIGKILL);
+    EXPECT_TRUE(locks.try_lock("0", 100s));
+  });
+}
+
+TEST(Locking, ReadersShareAndNamesAreApart) {
+  simulated(1, [] {
+    const auto locks = Locks::open("sim://");
+    Lease reader = locks.lock_shared("a");
+    EXPECT_TRUE(locks.try_lock_shared("a"));
+    EXPECT_TRUE(locks.try_lock("b"));
+    EXPECT_FALSE(locks.try_lock("a"));
+    EXPECT_FALSE(locks.try_lock("a", 1min));
+    EXPECT_TRUE(reader.unlock());
+    EXPECT_FALSE(reader.is_valid());
+    const Lease writer = locks.lock("a");
+    EXPECT_FALSE(with_timeout(1min, [&] { return locks.lock_shared("a"); }));
+    EXPECT_TRUE(writer.is_valid());
+  });
+}
+
+TEST(Locking, AHolderThatStandsStillLosesItsLeaseToCallersOfAnyPatience) {
+  for (const Duration patience : {Duration{0}, Duration{5ms}, Duration{1h}}) {
+    simulated(2, [&] {
+      const auto locks = Locks::open("sim://", {.lease = 100ms});
+      std::optional<Lease> old = on_core(1, [&] { return locks.lock("a"); });
+      const std::uint64_t old_token = on_core(1, [&] { return old->token(); });
+      pause_core(1, 1s);
+      const Time start = Clock::now();
+      std::optional<Lease> next;
+      for (; !next; sleep_for(1ms)) {
+        next = patience == 0s ? locks.try_lock("a") : locks.try_lock("a", patience);
+      }
+      EXPECT_GE(Clock::now() - start, 100ms);
+      EXPECT_LT(Clock::now() - start, 130ms);
+      EXPECT_GT(next->token(), old_token);
+      EXPECT_FALSE(on_core(1, [&] { return std::exchange(old, {})->unlock(); }));
+      EXPECT_FALSE(locks.try_lock("a"));
+    });
+  }
+}
+
+TEST(Locking, TryingAgainAndAgainDoesNotLengthenTheLine) {
+  simulated(1, [] {
+    const auto locks = Locks::open("sim://");
+    Lease holder = locks.lock("a");
+    Fiber head = spawn([&] { return locks.lock("a").token(); });
+    sleep_for(1ms);
+    for (int i = 0; i < 1000; ++i) EXPECT_FALSE(locks.try_lock("a", 1ms));
+    EXPECT_LT(sched::Scheduler::here().counters().alive, 10U);
+    holder.unlock();
+    EXPECT_GT(head.join(), 0U);
+    EXPECT_TRUE(locks.try_lock("a", 1ms));
+  });
+}
+
+TEST(Locking, MistakesAreNamed) {
+  simulated(2, [] {
+    const auto locks = Locks::open("sim://node", {.names = 2});
+    EXPECT_THAT([] { Locks::open("sim://node", {.lease = 1s}); },
+                FailsWith(Errc::kIncompatible, "lease of 5000 ms"));
+    EXPECT_THAT([] { Locks::open("sim://node", {.lease = 1ms}); },
+                FailsWith(Errc::kInvalidArgument, "10 ms"));
+    const Lease lease = locks.lock("first");
+    EXPECT_THAT([&] { on_core(1, [&] { lease.is_valid(); }); },
+                FailsWith(Errc::kMisuse, "a Lease of core 0"));
+    const auto use_many = [&] {
+      for (int i = 0; i < 5; ++i) locks.lock(std::to_string(i)).unlock();
+    };
+    EXPECT_THAT(use_many, FailsWith(Errc::kFull, "made for 2 names"));
+  });
+}
+
+}  // namespace
+}  // namespace pippin::kv
