@@ -14,12 +14,7 @@ apps = declare_dependency(
   dependencies: [pippin, cli11, json],
 )
 commands = declare_dependency(
-  link_with: static_library(
-    'commands', command_sources,
-    # GCC 12 sees an overflow in fmt that is not there.
-    cpp_args: compiler.get_supported_arguments('-Wno-stringop-overflow'),
-    dependencies: apps,
-  ),
+  link_with: static_library('commands', command_sources, dependencies: apps),
   compile_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
   dependencies: apps,
 )

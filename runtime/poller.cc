@@ -1,5 +1,6 @@
 #include "runtime/poller.h"
 
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 
 #include <algorithm>
@@ -25,8 +26,9 @@ Time next_poll_for(Urgency urgency, Time now) {
 
 Poller::Watch::Watch(Poller& poller, int fd, short events, Urgency urgency,
                      std::function<void()> on_ready)
-    : request_{fd, events, 0}, urgency_{urgency}, on_ready_{std::move(on_ready)} {
+    : poller_{poller}, request_{fd, events, 0}, urgency_{urgency}, on_ready_{std::move(on_ready)} {
   poller.watches_.push_back(*this);
+  poller.bundle_is_stale_ = true;
   poller.next_poll_ = std::min(poller.next_poll_, next_poll_for(urgency, poller.scheduler_.now()));
 }
 
@@ -55,16 +57,50 @@ bool Poller::poll_now(Time now) {
 }
 
 void Poller::sleep(Time deadline, FunctionRef<bool()> may_sleep) {
-  if (!alarm_) alarm_ = FileDescriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
-  if (!alarm_) return;  // Out of descriptors: stay awake until there is one.
-  const Watch alarm{*this, alarm_.get(), POLLIN, Urgency::kOnlyAsleep, [this] {
-                      eventfd_t rings = 0;
-                      ::eventfd_read(alarm_.get(), &rings);
-                    }};
+  if (!open_alarm()) return;  // Out of descriptors: stay awake until there is one.
   // Both sides exchange the flag, so either `may_sleep` sees the work or `wake` sees the sleeper.
   sleeping_.exchange(true);
-  if (may_sleep()) ask_kernel(std::max(deadline - scheduler_.now(), Duration::zero()));
+  if (may_sleep()) {
+    const Duration longest = std::max(deadline - scheduler_.now(), Duration::zero());
+    if (!sleep_) {
+      ask_kernel(longest);
+    } else if (refresh_bundle(); sleep_(bundle_.get(), longest)) {
+      ask_kernel(Duration::zero());
+    }
+  }
   sleeping_.exchange(false);
+}
+
+bool Poller::open_alarm() {
+  if (alarm_) return true;
+  alarm_ = FileDescriptor{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  if (!alarm_) return false;
+  alarm_watch_.emplace(*this, alarm_.get(), POLLIN, Urgency::kOnlyAsleep, [this] {
+    eventfd_t rings = 0;
+    ::eventfd_read(alarm_.get(), &rings);
+  });
+  return true;
+}
+
+void Poller::sleep_by(Sleep sleep) {
+  bundle_ = FileDescriptor{::epoll_create1(EPOLL_CLOEXEC)};
+  if (!bundle_ || !open_alarm()) {
+    fail(Errc::kUnavailable, "cannot start a core's I/O: {}", describe_errno(errno));
+  }
+  sleep_ = std::move(sleep);
+}
+
+void Poller::refresh_bundle() {
+  if (!std::exchange(bundle_is_stale_, false)) return;
+  for (const auto& [fd, events] : bundled_) ::epoll_ctl(bundle_.get(), EPOLL_CTL_DEL, fd, nullptr);
+  bundled_.clear();
+  for (const Watch& watch : watches_) {
+    bundled_[watch.request_.fd] |= static_cast<std::uint32_t>(watch.request_.events);
+  }
+  for (const auto& [fd, events] : bundled_) {
+    epoll_event interest{events, {}};
+    ::epoll_ctl(bundle_.get(), EPOLL_CTL_ADD, fd, &interest);
+  }
 }
 
 void Poller::wake() {

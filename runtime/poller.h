@@ -4,6 +4,8 @@
 
 #include <atomic>
 #include <functional>
+#include <map>
+#include <optional>
 #include <vector>
 
 #include <pippin/function_ref.h>
@@ -30,14 +32,21 @@ class Poller {
   class Watch : public ListHook {
    public:
     Watch(Poller& poller, int fd, short events, Urgency urgency, std::function<void()> on_ready);
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+    ~Watch() { poller_.bundle_is_stale_ = true; }
 
    private:
     friend Poller;
 
+    Poller& poller_;
     pollfd request_;
     Urgency urgency_;
     std::function<void()> on_ready_;
   };
+
+  /// Blocks for up to the duration, or until the descriptor is readable, and returns whether it is.
+  using Sleep = std::function<bool(int fd, Duration longest)>;
 
   explicit Poller(sched::Scheduler& scheduler) : scheduler_{scheduler} {}
 
@@ -56,18 +65,29 @@ class Poller {
   /// Ends a present or imminent sleep. Any thread may call it, after publishing its work.
   void wake();
 
+  /// For a source that wakes only a thread which sleeps in its own system call. The descriptor
+  /// stands for all the watches. Throws `Errc::kUnavailable`.
+  void sleep_by(Sleep sleep);
+
   /// For a core that has no thread of its own: `wake` calls this instead.
   void redirect_wakes(std::function<void()> on_wake) { on_wake_ = std::move(on_wake); }
 
  private:
   bool poll_now(Time now);
   bool ask_kernel(Duration timeout);
+  bool open_alarm();
+  void refresh_bundle();
 
   sched::Scheduler& scheduler_;
   IntrusiveList<Watch> watches_;
   std::vector<pollfd> requests_;
   Time next_poll_ = sched::kNever;
   FileDescriptor alarm_;  // Opened by the first sleep, so that a stepped core needs none.
+  Sleep sleep_;
+  FileDescriptor bundle_;  // An epoll instance, for `sleep_`.
+  std::map<int, std::uint32_t> bundled_;
+  bool bundle_is_stale_ = true;
+  std::optional<Watch> alarm_watch_;
   alignas(kCacheLine) std::atomic<bool> sleeping_ = false;
   std::function<void()> on_wake_;
 };

@@ -15,30 +15,33 @@
 
 namespace pippin::sched {
 
-/// The control bits of the floating-point units, such as the rounding direction.
+/// What `<cfenv>` controls, such as the rounding direction.
+///
+/// x86-64 has the modes twice, and `<cfenv>` sets both copies. Reading the vector unit's would add a
+/// quarter to a switch, so only the x87's tells whether a fiber has changed them.
 struct FloatModes {
-  bool operator==(const FloatModes&) const = default;
-
 #ifdef PIPPIN_INLINE_SWITCH
-  [[gnu::always_inline]] static FloatModes current() {
-    constexpr std::uint32_t kStatusFlags = 0x3F;
-    std::uint32_t sse = 0;
-    std::uint16_t x87 = 0;
-    asm volatile("stmxcsr %0\nfnstcw %1" : "=m"(sse), "=m"(x87));
-    return {(sse & ~kStatusFlags) | std::uint32_t{x87} << 16};
+  static FloatModes current() {
+    FloatModes modes;
+    asm volatile("stmxcsr %0\nfnstcw %1" : "=m"(modes.sse), "=m"(modes.x87));
+    return modes;
   }
 
-  void apply() const {
-    const std::uint32_t sse = bits & 0xFFFF;
-    const auto x87 = static_cast<std::uint16_t>(bits >> 16);
-    asm volatile("ldmxcsr %0\nfldcw %1" : : "m"(sse), "m"(x87));
+  [[gnu::always_inline]] bool are_in_force() const {
+    std::uint16_t present = 0;
+    asm volatile("fnstcw %0" : "=m"(present));
+    return present == x87;
   }
+
+  void apply() const { asm volatile("ldmxcsr %0\nfldcw %1" : : "m"(sse), "m"(x87)); }
+
+  std::uint32_t sse = 0;
+  std::uint16_t x87 = 0;
 #else  // Boost's switch carries them.
   static FloatModes current() { return {}; }
-  void apply() const {}
+  static bool are_in_force() { return true; }
+  static void apply() {}
 #endif
-
-  std::uint32_t bits = 0;
 };
 
 /// The per-thread variables that blocking code takes for its own, and that must therefore follow

@@ -111,10 +111,14 @@ void Scheduler::unpark_from_afar(FiberState& fiber) {
   }
   // Every fiber is resumed with no exception and the usual modes, and puts back its own.
   const ThreadVariables::Exceptions exceptions = std::exchange(*thread_.exceptions, {});
-  const FloatModes modes = FloatModes::current();
-  if (modes != thread_.usual_modes) thread_.usual_modes.apply();
-  switch_between(from, pick_next());
-  if (modes != thread_.usual_modes) modes.apply();
+  if (thread_.usual_modes.are_in_force()) {
+    switch_between(from, pick_next());
+  } else {
+    const FloatModes modes = FloatModes::current();
+    thread_.usual_modes.apply();
+    switch_between(from, pick_next());
+    modes.apply();
+  }
   *thread_.exceptions = exceptions;
 }
 

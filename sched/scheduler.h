@@ -281,7 +281,7 @@ class Scheduler {
   /// Whether a switch from `fiber` has something to check, or something unusual to carry.
   bool needs_care(const FiberState& fiber) const {
     return fiber.objections != 0 || thread_.exceptions->any() ||
-           FloatModes::current() != thread_.usual_modes;
+           !thread_.usual_modes.are_in_force();
   }
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Scheduler* active_ = nullptr;

@@ -132,12 +132,9 @@ void Scheduler::fiber_main(Context::Transfer transfer) noexcept {
   for (;;) {
     scheduler.run_body(fiber);
     scheduler.finish(fiber);
-    if (scheduler.needs_care(fiber)) [[unlikely]] {
-      scheduler.thread_.usual_modes.apply();  // Or its next body would inherit them.
-      scheduler.switch_away_with_care();
-    } else {
-      scheduler.switch_between(fiber, scheduler.pick_next());
-    }
+    const FloatModes& usual = scheduler.thread_.usual_modes;
+    if (!usual.are_in_force()) usual.apply();  // Or its next body would inherit them.
+    scheduler.switch_away();
   }
 }
 

@@ -4,7 +4,6 @@
 #include <memory>
 
 #include <CLI/App.hpp>
-#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <pippin/runtime/runtime.h>
@@ -70,8 +69,9 @@ std::string command_that_replays(std::uint64_t seed, const Constraints& constrai
   for (std::size_t i = 0; i < kFaultNames.size(); ++i) {
     if (constraints.faults[i]) faults.push_back(kFaultNames[i]);
   }
-  return fmt::format("{} --faults {}{}", command, fmt::join(faults, ","),
-                     faults.empty() ? "none" : "");
+  std::string list = faults.empty() ? "none" : ycsb::list(faults);
+  std::erase(list, ' ');
+  return command + " --faults " + list;
 }
 
 void print(const Outcome& outcome, const std::string& details, const Arguments& arguments) {

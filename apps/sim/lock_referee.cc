@@ -5,7 +5,7 @@
 namespace pippin::sim {
 
 LockReferee::Handle LockReferee::on_asked(bool shared, bool queues) {
-  return requests_.insert(requests_.end(), {&runtime::Core::here(), shared, queues, Clock::now()});
+  return requests_.insert(requests_.end(), {shared, queues, Clock::now()});
 }
 
 void LockReferee::on_entered(Handle request, std::shared_ptr<kv::Claim> claim) {
@@ -33,10 +33,7 @@ void LockReferee::check_exclusion(Handle request) const {
 
 void LockReferee::check_fairness(Handle request) {
   if (!head_start_) return;
-  const auto gave_up = first_gave_up_.find(request->core);
-  const bool may_have_inherited = request->queues && gave_up != first_gave_up_.end();
-  const Time place =
-      may_have_inherited ? std::min(gave_up->second, request->asked) : request->asked;
+  const Time place = request->asked;
   for (const Request& other : requests_) {
     if (other.claim || !other.queues || (other.shared && request->shared)) continue;
     orders_checked_ += place + *head_start_ < other.asked ? 1 : 0;
@@ -44,14 +41,6 @@ void LockReferee::check_fairness(Handle request) {
     fail(Errc::kCorrupt, "unfair: a client that asked at {} ns passed one that asked at {} ns",
          place.time_since_epoch().count(), other.asked.time_since_epoch().count());
   }
-}
-
-void LockReferee::on_gone(Handle request) {
-  if (!request->claim && request->queues) {
-    Time& first = first_gave_up_.try_emplace(request->core, request->asked).first->second;
-    first = std::min(first, request->asked);
-  }
-  requests_.erase(request);
 }
 
 }  // namespace pippin::sim

@@ -1,10 +1,8 @@
 #pragma once
 
 #include <list>
-#include <map>
 #include <memory>
 #include <optional>
-#include <string>
 
 #include "kv/lock/lock_client.h"
 
@@ -14,7 +12,6 @@ namespace pippin::sim {
 class LockReferee {
  public:
   struct Request {
-    const runtime::Core* core;
     bool shared;
     bool queues;
     Time asked;
@@ -31,7 +28,7 @@ class LockReferee {
   /// Call at any time while the request holds the lock.
   void check_exclusion(Handle request) const;
 
-  void on_gone(Handle request);
+  void on_gone(Handle request) { requests_.erase(request); }
 
   /// How often an entry was compared with a waiter that it could have passed, or been passed by.
   std::uint64_t orders_checked() const { return orders_checked_; }
@@ -41,7 +38,6 @@ class LockReferee {
 
   std::optional<Duration> head_start_;
   std::list<Request> requests_;
-  std::map<const runtime::Core*, Time> first_gave_up_;  // Its place may be taken over.
   std::uint64_t newest_token_ = 0;
   std::uint64_t newest_writers_token_ = 0;
   std::uint64_t orders_checked_ = 0;

@@ -29,19 +29,42 @@ void Lines::deliver(Bytes bytes) {
   const auto message = load<Message>(bytes.data());
   if (message.magic_and_version != Message::kMagicAndVersion) return;
   const auto found = places_.find(message.to.number);
-  const bool is_here = found != places_.end() && found->second->ticket_ == message.to;
-
-  if (message.kind == kLink) {
-    if (is_here) found->second->successor_ = message.from;
-    return send({.kind = is_here ? kStay : kGrant, .to = message.from});
+  if (found != places_.end() && found->second->ticket_ == message.to) {
+    found->second->receive(message);
+  } else if (message.kind == kLink) {
+    send({.kind = kGrant, .to = message.from});
   }
-  if (!is_here) return;
-  Place& place = *found->second;
-  place.unanswered_ = 0;
-  if (message.kind == kStay) return;
-  if (message.kind == kGrant) place.granted_ = true;
-  if (message.kind == kFreed) place.news_ = message.word;
-  scheduler_.unpark_ahead(place.fiber_);
+}
+
+void Lines::Place::receive(const Message& message) {
+  using enum Message::Kind;
+  switch (message.kind) {
+    case kLink:
+      successor_ = message.from;
+      lines_.send({.kind = kStay, .to = successor_});
+      if (!stepping_out_) return;
+      break;
+    case kStay:
+      unanswered_ = 0;
+      predecessor_lives_ = true;
+      break;
+    case kSkip:
+      // This place's successor may be on its way to the sender, which must then still be there.
+      if (stepping_out_) return;
+      if (message.from == predecessor_) {
+        predecessor_ = Ticket::in(message.word);
+        predecessor_lives_ = false;
+      }
+      lines_.send({.kind = kSkipped, .to = message.from});
+      break;
+    case kGrant: granted_ = true; break;
+    case kFreed: news_ = LockWord{message.word}; break;
+    case kSkipped: is_out_ = stepping_out_; break;
+    case kRetreated:
+      if (successor_ == message.from) successor_ = {};
+      break;
+  }
+  lines_.scheduler_.unpark_ahead(fiber_);
 }
 
 // The ticket is listed first, since a successor may write before the swap returns.
@@ -58,15 +81,38 @@ Lines::Place::Place(Lines& lines, const LockEntry& entry)
   predecessor_ = Ticket::in(previous);
 }
 
-void Lines::Place::wait_for_turn(const bool& gives_up) {
-  const auto is_over = [&] {
-    return !predecessor_ || granted_ || gives_up || lines_.connection_.has_failed();
-  };
-  while (!is_over() && unanswered_++ < kLooksPerLease) {
-    lines_.send({.kind = Message::Kind::kLink, .to = predecessor_, .from = ticket_});
+bool Lines::Place::await_message(Time deadline) {
+  return lines_.scheduler_.park_until(deadline) != sched::Woken::kByDeadline;
+}
+
+void Lines::Place::wait_for_turn(const bool& unwanted, const bool& closing) {
+  constexpr Duration kPatienceToClose = std::chrono::milliseconds{30};
+  while (!is_head() && unanswered_++ < kLooksPerLease) {
+    const Ticket asked = predecessor_;
+    lines_.send({.kind = Message::Kind::kLink, .to = asked, .from = ticket_});
     const Time next = lines_.scheduler_.now() + lines_.between_looks_;
-    while (!is_over() && lines_.scheduler_.park_until(next) != sched::Woken::kByDeadline) {
+    do {
+      if (closing) return step_out(std::min(lines_.between_looks_, kPatienceToClose));
+      // Behind a silent one it stays, or callers with short deadlines would never pass the dead.
+      if (unwanted && predecessor_lives_) return step_out(lines_.between_looks_);
+    } while (await_message(next) && !is_head() && predecessor_ == asked);
+    if (predecessor_ != asked) unanswered_ = 0;
+  }
+}
+
+void Lines::Place::step_out(Duration patience) {
+  stepping_out_ = true;
+  for (int silences = 0; !is_head() && !is_out_ && silences < kLooksPerLease;) {
+    const Ticket offered = successor_;
+    if (offered) {
+      lines_.send({.kind = Message::Kind::kSkip, .to = offered, .from = ticket_, .word = predecessor_.word()});
     }
+    if (rdma::compare_and_swap(lines_.connection_, entry_.tail(), ticket_.word(), predecessor_.word()) == ticket_.word()) {
+      lines_.send({.kind = Message::Kind::kRetreated, .to = predecessor_, .from = ticket_});
+      is_out_ = true;
+    }
+    const bool has_news = is_head() || is_out_ || successor_ != offered;
+    if (!has_news && !await_message(lines_.scheduler_.now() + patience)) ++silences;
   }
 }
 
@@ -81,12 +127,13 @@ LockWord Lines::Place::watch() {
 }
 
 std::optional<LockWord> Lines::Place::await_news() {
-  if (!news_) lines_.scheduler_.park_until(lines_.scheduler_.now() + lines_.between_looks_);
+  if (!news_) await_message(lines_.scheduler_.now() + lines_.between_looks_);
   return std::exchange(news_, std::nullopt);
 }
 
 // A successor that has yet to link itself will be granted when it does.
 Lines::Place::~Place() {
+  if (is_out_) return;
   try {
     if (!successor_) rdma::compare_and_swap(lines_.connection_, entry_.tail(), ticket_.word(), 0);
     if (successor_) lines_.send({.kind = Message::Kind::kGrant, .to = successor_});

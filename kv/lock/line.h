@@ -12,6 +12,7 @@ namespace pippin::kv {
 /// The memory node holds only a line's tail. A waiter swaps itself in, tells its predecessor, and
 /// waits for a message. It repeats itself now and then: a predecessor that still waits says so, and
 /// one that has left grants again. So lost messages cost time, and a silent predecessor is dead.
+/// A waiter that gives up sends its successor on to its predecessor, which keeps the order.
 ///
 /// Being the head of a line is only the right to try for the lock word. A line with two heads is
 /// unfair for a moment, and never unsafe.
@@ -25,7 +26,10 @@ class Lines {
       kLink = 1,  ///< `from` is your successor.
       kStay,      ///< Your predecessor still waits.
       kGrant,     ///< You are the head.
-      kFreed,     ///< The lock has changed to `word`.
+      kFreed,      ///< The lock has changed to `word`.
+      kSkip,       ///< `from` gives up, and `word` is the ticket of its predecessor.
+      kSkipped,    ///< Your successor has gone on to your predecessor.
+      kRetreated,  ///< Your successor gave up, and you are the tail again.
     };
 
     static constexpr std::uint32_t kMagicAndVersion = 0x01'4C'4B'50;  // "PKL", 1
@@ -34,7 +38,7 @@ class Lines {
     Kind kind{};
     Ticket to{};
     Ticket from{};
-    LockWord word{};
+    std::uint64_t word = 0;
   };
 
   /// One fiber's stay in a line.
@@ -48,8 +52,10 @@ class Lines {
     /// Makes the successor the head. Parks.
     ~Place();
 
-    /// Parks until this is the head, or `gives_up` is set.
-    void wait_for_turn(const bool& gives_up);
+    /// Parks until this is the head. If it is `unwanted` or `closing` first, it steps out instead.
+    void wait_for_turn(const bool& unwanted, const bool& closing);
+
+    bool has_stepped_out() const { return stepping_out_; }
 
     /// For the head: asks to be told when the lock comes free, and returns its word. Parks.
     LockWord watch();
@@ -68,6 +74,13 @@ class Lines {
       Ticket ticket;
     };
 
+    bool is_head() const { return !predecessor_ || granted_ || lines_.connection_.has_failed(); }
+    void step_out(Duration patience);
+    void receive(const Message& message);
+
+    /// Parks until a message comes or the fiber is unparked; or returns false at `deadline`.
+    bool await_message(Time deadline);
+
     Lines& lines_;
     const LockEntry& entry_;
     sched::FiberState& fiber_;
@@ -78,7 +91,10 @@ class Lines {
     // What messages have brought.
     Ticket successor_;
     int unanswered_ = 0;  // A count, since time would also pass while this core stands still.
+    bool predecessor_lives_ = false;
     bool granted_ = false;
+    bool stepping_out_ = false;
+    bool is_out_ = false;
     std::optional<LockWord> news_;
   };
 
@@ -88,7 +104,7 @@ class Lines {
   ~Lines();
 
   void tell_freed(Ticket watcher, LockWord word) {
-    if (watcher) send({.kind = Message::Kind::kFreed, .to = watcher, .word = word});
+    if (watcher) send({.kind = Message::Kind::kFreed, .to = watcher, .word = word.bits()});
   }
 
   std::size_t waiting() const { return places_.size(); }

@@ -35,10 +35,9 @@ class LockClient::Agent {
   }
 
   void enter_from_line() {
-    claim_.in_line = true;
     Lines::Place place{client_.lines_, entry_};
-    place.wait_for_turn(client_.stopping_);
-    claim_.in_line = false;
+    place.wait_for_turn(claim_.dropped, client_.stopping_);
+    if (place.has_stepped_out()) return;
 
     for (word_ = place.watch();;) {
       const bool may_enter = word_.admits(claim_.shared) || client_.is_deserted(entry_, word_);
@@ -133,13 +132,16 @@ std::shared_ptr<Claim> LockClient::acquire(std::string_view name, bool shared,
   static constexpr sched::WaitKind kLock{"a lock on the memory node", sched::Reach::kWorld};
   scheduler_.check_may_park();
   const Time start = scheduler_.now();
-  std::shared_ptr<Claim> claim = make_claim(directory_.hash_of_name(name), deadline.has_value());
+  auto claim = std::make_shared<Claim>();
+  claim->name_hash = directory_.hash_of_name(name);
   claim->shared = shared;
-  claim->dropped = false;
+  claim->queues = deadline.has_value();
+  claim->home.check("a Lease");
+  claim->agent = &scheduler_.spawn(agents_, {sched::Role::kService}, [this, claim] { serve(*claim); });
   try {
     claim->news.wait(kLock, deadline.value_or(sched::kNever));
   } catch (const Cancelled&) {
-    give_up(claim);
+    claim->drop();
     throw;
   }
   if (claim->token != 0) {
@@ -147,40 +149,20 @@ std::shared_ptr<Claim> LockClient::acquire(std::string_view name, bool shared,
     return claim;
   }
   if (claim->failure) std::rethrow_exception(claim->failure);
-  give_up(claim);
+  claim->drop();
   return nullptr;
 }
 
-std::shared_ptr<Claim> LockClient::make_claim(std::uint64_t name_hash, bool queues) {
-  for (auto vacancy = vacancies_.lower_bound(name_hash);
-       queues && vacancy != vacancies_.end() && vacancy->first == name_hash; ++vacancy) {
-    if (vacancy->second->in_line) return std::move(vacancies_.extract(vacancy).mapped());
+void LockClient::serve(Claim& claim) {
+  set_fiber_name("lock agent");
+  try {
+    Agent{*this, claim}.run();
+  } catch (const std::exception&) {
+    claim.failure = std::current_exception();
   }
-  auto claim = std::make_shared<Claim>();
-  claim->name_hash = name_hash;
-  claim->queues = queues;
-  claim->home.check("a Lease");
-  claim->agent = &scheduler_.spawn(agents_, {sched::Role::kService}, [this, claim] {
-    set_fiber_name("lock agent");
-    try {
-      Agent{*this, *claim}.run();
-    } catch (const std::exception&) {
-      claim->failure = std::current_exception();
-    }
-    claim->in_line = false;
-    claim->valid_until = {};
-    claim->agent = nullptr;
-    claim->news.wake_all();
-    const auto [first, last] = vacancies_.equal_range(claim->name_hash);
-    const auto own = std::find_if(first, last, [&](auto& each) { return each.second == claim; });
-    if (own != last) vacancies_.erase(own);
-  });
-  return claim;
-}
-
-void LockClient::give_up(const std::shared_ptr<Claim>& claim) {
-  claim->drop();
-  if (claim->in_line) vacancies_.emplace(claim->name_hash, claim);
+  claim.valid_until = {};
+  claim.agent = nullptr;
+  claim.news.wake_all();
 }
 
 bool LockClient::is_deserted(const LockEntry& entry, LockWord word) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <unordered_map>
 
@@ -24,7 +23,6 @@ struct Claim {
   bool shared = false;
   bool queues = false;  ///< Whether it waits for a lock that is taken.
   bool dropped = false;
-  bool in_line = false;  ///< Behind others, where it stays even if it is dropped.
 
   std::uint64_t token = 0;  ///< 0 unless it has entered.
   Time valid_until{};
@@ -66,8 +64,7 @@ class LockClient final : public runtime::Service {
     Time since;
   };
 
-  std::shared_ptr<Claim> make_claim(std::uint64_t name_hash, bool queues);
-  void give_up(const std::shared_ptr<Claim>& claim);
+  void serve(Claim& claim);
 
   /// Whether this core has seen the lock stand at `word` for a whole lease.
   bool is_deserted(const LockEntry& entry, LockWord word);
@@ -79,10 +76,6 @@ class LockClient final : public runtime::Service {
   Lines lines_;
   sched::Family agents_;
   bool stopping_ = false;
-
-  /// Claims that were dropped in line, by name. The core's next caller takes one over, so that
-  /// trying again and again does not lengthen the line.
-  std::multimap<std::uint64_t, std::shared_ptr<Claim>> vacancies_;
 
   /// By entry. They outlive their claims, or callers with short deadlines would never take over.
   std::unordered_map<std::uint64_t, Sighting> sightings_;

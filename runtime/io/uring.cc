@@ -34,10 +34,7 @@ int set_up_ring(io_uring& ring) {
 /// Fibers queue their requests and park, and the loop submits those of a turn with one system call.
 class Uring final : public Reactor {
  public:
-  Uring(Core& core, const io_uring& ring)
-      : scheduler_{core.scheduler()},
-        ring_{ring},
-        watch_{core.poller(), ring.ring_fd, POLLIN, Urgency::kOnlyAsleep, [] {}} {}
+  Uring(Core& core, const io_uring& ring) : scheduler_{core.scheduler()}, ring_{ring} {}
   ~Uring() override { ::io_uring_queue_exit(&ring_); }
 
   std::string_view name() const override { return "io_uring"; }
@@ -65,9 +62,26 @@ class Uring final : public Reactor {
     return !needs_kernel() && ::io_uring_cq_ready(&ring_) == 0;
   }
 
+  /// As `Poller::Sleep`. Work that the kernel has put off does not wake a `poll` on the ring.
+  bool sleep(int others, Duration longest) {
+    using namespace std::chrono_literals;
+    if (std::exchange(others_.done, false)) {
+      io_uring_sqe& entry = next_entry();
+      ::io_uring_prep_poll_add(&entry, others, POLLIN);
+      ::io_uring_sqe_set_data(&entry, &others_);
+    }
+    longest = std::min<Duration>(longest, 24h);
+    __kernel_timespec limit{longest / 1s, (longest % 1s).count()};
+    io_uring_cqe* first = nullptr;
+    ++calls_;
+    ::io_uring_submit_and_wait_timeout(&ring_, &first, 1, &limit, nullptr);
+    reap();
+    return others_.done;
+  }
+
  private:
   struct Completion {
-    sched::FiberState& fiber;
+    sched::FiberState* fiber;
     bool done = false;
     int result = 0;
   };
@@ -75,7 +89,7 @@ class Uring final : public Reactor {
   [[gnu::always_inline]] long submit_and_wait(const IoRequest& request, IoHistory& history,
                                               Time deadline) {
     scheduler_.check_may_park();
-    Completion completion{scheduler_.current()};
+    Completion completion{&scheduler_.current()};
     io_uring_sqe& entry = next_entry();
     describe(request, history, entry);
     ::io_uring_sqe_set_data(&entry, &completion);
@@ -158,7 +172,7 @@ class Uring final : public Reactor {
       if (completion == nullptr) continue;
       completion->result = entry->res;
       completion->done = true;
-      scheduler_.unpark(completion->fiber);
+      if (completion->fiber != nullptr) scheduler_.unpark(*completion->fiber);
     }
     ::io_uring_cq_advance(&ring_, count);
     return count != 0;
@@ -166,7 +180,7 @@ class Uring final : public Reactor {
 
   sched::Scheduler& scheduler_;
   io_uring ring_;
-  Poller::Watch watch_;
+  Completion others_{nullptr, true};  // Of the wait for the core's other descriptors.
 };
 
 }  // namespace
@@ -174,7 +188,10 @@ class Uring final : public Reactor {
 std::unique_ptr<Reactor> open_uring(Core& core, int& refusal) {
   io_uring ring{};
   refusal = set_up_ring(ring);
-  return refusal == 0 ? std::make_unique<Uring>(core, ring) : nullptr;
+  if (refusal != 0) return nullptr;
+  auto uring = std::make_unique<Uring>(core, ring);
+  core.poller().sleep_by(std::bind_front(&Uring::sleep, uring.get()));
+  return uring;
 }
 
 int probe_uring() {
