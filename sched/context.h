@@ -17,8 +17,8 @@ namespace pippin::sched {
 
 /// What `<cfenv>` controls, such as the rounding direction.
 ///
-/// x86-64 has the modes twice, and `<cfenv>` sets both copies. Reading the vector unit's would add a
-/// quarter to a switch, so only the x87's tells whether a fiber has changed them.
+/// x86-64 has the modes twice, and `<cfenv>` sets both copies. Reading the vector unit's would add
+/// a quarter to a switch, so only the x87's tells whether a fiber has changed them.
 struct FloatModes {
 #ifdef PIPPIN_INLINE_SWITCH
   static FloatModes current() {

@@ -8,11 +8,6 @@
 namespace pippin::sched {
 namespace {
 
-// A turn runs about as many fibers as were ready when it began: enough to pay for a poll, and few
-// enough that completions and timers are seen promptly.
-constexpr std::size_t kFewestSwitchesPerTurn = 32;
-constexpr std::size_t kMostSwitchesPerTurn = 512;
-
 constexpr std::string_view kParkedWhereForbidden =
     "the function given to modify, or a Service's poll, tried to park; it must not sleep, yield, "
     "wait or use a store";
@@ -61,8 +56,13 @@ bool Scheduler::run_turn(Time now) {
     return true;
   }
   if (!has_urgent_fibers()) return false;
+  // A few fibers that do next to nothing between switches get longer turns.
+  constexpr Duration kShortTurn = std::chrono::microseconds{4};
+  const bool was_short = now - std::exchange(last_turn_, now) < kShortTurn && ahead_.empty();
+  fewest_switches_ = was_short ? std::min(2 * fewest_switches_, kMostSwitchesPerTurn)
+                               : std::max(fewest_switches_ / 2, kFewestSwitchesPerTurn);
   switches_left_ = static_cast<std::ptrdiff_t>(
-      std::clamp(ready_.size() + ahead_.size(), kFewestSwitchesPerTurn, kMostSwitchesPerTurn));
+      std::clamp(ready_.size() + ahead_.size(), fewest_switches_, kMostSwitchesPerTurn));
   if (shuffler_ != nullptr) [[unlikely]] {
     ready_.swap_to_front(shuffler_->below(ready_.size()));
     switches_left_ = 1;

@@ -192,7 +192,9 @@ class Scheduler {
     if (needs_care(from) || !ahead_.empty() || --switches_left_ < 0) [[unlikely]]
       return yield_with_care();
     ready_.push(&from);
-    switch_between(from, take_from_queue());
+    FiberState& to = take_from_queue();
+    if (&to == &from) end_turn();  // Alone, it may compute for long between yields.
+    switch_between(from, to);
   }
 
   /// Makes the next switch go to the owner's loop, because there is something to poll for.
@@ -243,7 +245,12 @@ class Scheduler {
   static constexpr std::uint32_t kFairHeadStarts = 64;
   static constexpr std::uint32_t kMaxHeadStarts = 2 * kFairHeadStarts;
 
-  static constexpr std::size_t kPrefetchDistance = 4;
+  // A turn runs about as many fibers as were ready when it began: enough to pay for a poll, and few
+  // enough that completions and timers are seen promptly.
+  static constexpr std::size_t kFewestSwitchesPerTurn = 32;
+  static constexpr std::size_t kMostSwitchesPerTurn = 512;
+
+  static constexpr std::size_t kPrefetchDistance = 6;
 
   [[noreturn]] static void reject_outsider();
   [[noreturn]] static void fiber_main(Context::Transfer transfer) noexcept;
@@ -294,6 +301,8 @@ class Scheduler {
   Counters counters_;
   const TimeSource& time_;
 
+  std::size_t fewest_switches_ = kFewestSwitchesPerTurn;
+  Time last_turn_{};
   Ring<FiberState*> background_;
   Time next_background_turn_{};
   Random* shuffler_ = nullptr;

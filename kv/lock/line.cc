@@ -105,9 +105,13 @@ void Lines::Place::step_out(Duration patience) {
   for (int silences = 0; !is_head() && !is_out_ && silences < kLooksPerLease;) {
     const Ticket offered = successor_;
     if (offered) {
-      lines_.send({.kind = Message::Kind::kSkip, .to = offered, .from = ticket_, .word = predecessor_.word()});
+      lines_.send({.kind = Message::Kind::kSkip,
+                   .to = offered,
+                   .from = ticket_,
+                   .word = predecessor_.word()});
     }
-    if (rdma::compare_and_swap(lines_.connection_, entry_.tail(), ticket_.word(), predecessor_.word()) == ticket_.word()) {
+    if (rdma::compare_and_swap(lines_.connection_, entry_.tail(), ticket_.word(),
+                               predecessor_.word()) == ticket_.word()) {
       lines_.send({.kind = Message::Kind::kRetreated, .to = predecessor_, .from = ticket_});
       is_out_ = true;
     }

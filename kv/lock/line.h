@@ -23,9 +23,9 @@ class Lines {
 
   struct Message {
     enum class Kind : std::uint32_t {
-      kLink = 1,  ///< `from` is your successor.
-      kStay,      ///< Your predecessor still waits.
-      kGrant,     ///< You are the head.
+      kLink = 1,   ///< `from` is your successor.
+      kStay,       ///< Your predecessor still waits.
+      kGrant,      ///< You are the head.
       kFreed,      ///< The lock has changed to `word`.
       kSkip,       ///< `from` gives up, and `word` is the ticket of its predecessor.
       kSkipped,    ///< Your successor has gone on to your predecessor.

@@ -137,7 +137,8 @@ std::shared_ptr<Claim> LockClient::acquire(std::string_view name, bool shared,
   claim->shared = shared;
   claim->queues = deadline.has_value();
   claim->home.check("a Lease");
-  claim->agent = &scheduler_.spawn(agents_, {sched::Role::kService}, [this, claim] { serve(*claim); });
+  claim->agent =
+      &scheduler_.spawn(agents_, {sched::Role::kService}, [this, claim] { serve(*claim); });
   try {
     claim->news.wait(kLock, deadline.value_or(sched::kNever));
   } catch (const Cancelled&) {
