@@ -166,6 +166,8 @@ class Uring final : public Reactor {
     unsigned head = 0;
     unsigned count = 0;
     const io_uring_cqe* entry = nullptr;
+    // Each lies on a stack that has long been idle, so their misses had better overlap.
+    io_uring_for_each_cqe(&ring_, head, entry) prefetch(::io_uring_cqe_get_data(entry));
     io_uring_for_each_cqe(&ring_, head, entry) {
       ++count;
       auto* const completion = static_cast<Completion*>(::io_uring_cqe_get_data(entry));

@@ -71,8 +71,11 @@ def overload(repeats: int) -> Iterator[Target]:
             return report_of([str(PEERS / "session_load"), server.address, str(rate), str(seconds)])
 
         for _ in range(repeats):
-            closed = offer(0, 2)["ops_per_second"]
-            peak = max(closed, *(offer(closed * share, 2)["ops_per_second"] for share in (1, 1.2)))
+            # The peak is the most that it serves at any rate, as offers rise until it sheds.
+            peak = offer(0, 2)["ops_per_second"]
+            while (served := offer(1.15 * peak, 2)["ops_per_second"]) > 1.02 * peak:
+                peak = served
+            peak = max(peak, served)
             before = server.peak_mebibytes()
             flood = offer(2 * peak, 5)
             if flood["offered_per_second"] < 1.9 * peak:

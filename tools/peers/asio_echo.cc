@@ -27,11 +27,11 @@ constexpr asio::use_awaitable_t<Executor> kAwait;
 Coroutine echo(Socket socket) {
   std::array<char, 1024> buffer;
   boost::system::error_code error;
-  const auto token = asio::redirect_error(kAwait, error);
+  const auto token = [&] { return asio::redirect_error(kAwait, error); };
   socket.set_option(tcp::no_delay{true}, error);
   while (!error) {
-    const std::size_t size = co_await socket.async_read_some(asio::buffer(buffer), token);
-    if (!error) co_await asio::async_write(socket, asio::buffer(buffer, size), token);
+    const std::size_t size = co_await socket.async_read_some(asio::buffer(buffer), token());
+    if (!error) co_await asio::async_write(socket, asio::buffer(buffer, size), token());
   }
 }
 
