@@ -46,9 +46,9 @@ def echo(repeats: int) -> Iterator[Target]:
     with ExitStack() as running:
         servers = {name: running.enter_context(Server(command))
                    for name, command in programs.items()}
-        sides = interleave({name: bench("echo", "--connections", 1000, "--window", "2s", "--connect",
-                                        server.address, "--server-pid", server.pid)
-                            for name, server in servers.items()}, repeats)
+        load = bench("echo", "--connections", 1000, "--window", "2s")
+        sides = interleave({name: [*load, "--connect", each.address, "--server-pid", str(each.pid)]
+                            for name, each in servers.items()}, repeats)
     per_second = {name: side.median("ops_per_server_second") for name, side in sides.items()}
     for name, rate in per_second.items():
         print(f"    {name:<44}{rate / 1e3:7.1f} k per second of the server's CPU", flush=True)
@@ -82,9 +82,10 @@ def overload(repeats: int) -> Iterator[Target]:
                 raise MeasurementError(f"the load generator could not offer twice {peak:.0f}/s")
             shares.append(flood["ops_per_second"] / peak)
             growths.append(server.peak_mebibytes() - before)
-            print(f"    peak {peak / 1e3:.0f} k/s; offered {flood['offered_per_second'] / 1e3:.0f}, "
-                  f"served {flood['ops_per_second'] / 1e3:.0f}, "
-                  f"shed {flood['shed_per_second'] / 1e3:.0f}; P99.9 {flood['p999_us'] / 1e3:.0f} ms; "
+            rates = (f"{name} {flood[f'{field}_per_second'] / 1e3:.0f}" for name, field in
+                     (("offered", "offered"), ("served", "ops"), ("shed", "shed")))
+            print(f"    peak {peak / 1e3:.0f} k/s; {', '.join(rates)};",
+                  f"P99.9 {flood['p999_us'] / 1e3:.0f} ms;",
                   f"{server.peak_mebibytes():.0f} MiB at most", flush=True)
     yield Target("share of its peak that it serves", statistics.median(shares), "at least", 0.8)
     yield Target("MiB that the overload adds", max(growths), "under", 32)
