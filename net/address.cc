@@ -26,7 +26,8 @@ Kind view_as(const Address& address) {
 
 Address unix_address(std::string_view name, bool is_abstract) {
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  if (name.empty() || name.size() >= sizeof address.sun_path || name.find('\0') != name.npos) {
+  if (name.empty() || name.size() >= sizeof address.sun_path ||
+      name.find('\0') != std::string_view::npos) {
     fail(Errc::kInvalidArgument, "{} cannot name a Unix socket; give 1 to {} bytes", quote(name),
          sizeof address.sun_path - 1);
   }

@@ -97,6 +97,7 @@ Socket Socket::bind(const Address& address, int type, bool share_port) {
 
 Socket Socket::accept(Time deadline) {
   check_home();
+  const Call call{++calls_};
   // Without it, a flood of connections would keep this fiber from ever parking.
   constexpr std::uint64_t kAcceptsPerYield = 64;
   if (runtime::Core::here().random().below(kAcceptsPerYield) == 0) yield();

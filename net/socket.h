@@ -67,6 +67,12 @@ class Socket {
  private:
   using Kind = runtime::IoRequest::Kind;
 
+  /// Counts a call that may park, so that the destructor can tell.
+  struct Call {
+    ~Call() { --count; }
+    unsigned& count;
+  };
+
   static Socket open(int family, int type);
   [[noreturn]] static void fail_transfer(long result);
 
@@ -75,10 +81,7 @@ class Socket {
 
   long perform(Kind kind, void* data, std::size_t size, Time deadline) {
     check_home();
-    struct Call {
-      ~Call() { --count; }
-      unsigned& count;
-    } const call{++calls_};
+    const Call call{++calls_};
     const runtime::IoRequest request{kind, fd(), data,
                                      std::min(size, runtime::IoRequest::kLargestTransfer)};
     return runtime::Core::of_thread()->reactor().perform(request, history_, deadline);

@@ -54,6 +54,7 @@ class Connection final : public runtime::Service {
 
   /// Once the connection has failed, every verb throws `Errc::kConnectionLost`.
   bool has_failed() const { return failure_.has_value(); }
+  [[noreturn]] void throw_failure() const;
 
   /// Fails the connection, unless it has failed, and leaves the node.
   void break_down(const std::exception& cause) noexcept;
@@ -108,7 +109,6 @@ class Connection final : public runtime::Service {
   std::uint64_t count_incomplete() const { return submitted_ + count_unsent() - completed_; }
 
   void abandon_queued() noexcept;
-  [[noreturn]] void throw_failure() const;
   [[noreturn]] void reject(RemoteAddress remote, std::size_t length) const;
   void wait_for_room();
   void ring_doorbell();

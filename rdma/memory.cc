@@ -129,6 +129,8 @@ void Verbs::fetch_and_add(RemoteAddress word, std::uint64_t addend, std::uint64_
 }
 
 void Verbs::wait() {
+  // With nothing pending, an earlier call may have failed and left buffers unfilled.
+  if (!pending_ && connection_.has_failed()) connection_.throw_failure();
   add([](Batch& batch) { batch.wait(); });
   unstage(true);
 }

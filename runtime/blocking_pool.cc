@@ -31,7 +31,7 @@ struct BlockingPool::Shared {
     thread_ended.notify_all();
   }
 
-  SharedChannel<std::unique_ptr<sched::Task>> tasks{4096};
+  SharedChannel<std::unique_ptr<sched::Task>> tasks{1024};
   std::atomic<std::size_t> unfinished = 0;
   std::atomic<bool> stopping = false;
 
@@ -42,7 +42,7 @@ struct BlockingPool::Shared {
 };
 
 BlockingPool::BlockingPool(unsigned most_threads)
-    : most_threads_{most_threads}, cpus_{allowed_cpus()} {
+    : most_threads_{most_threads}, cpus_{allowed_cpus()}, shared_{std::make_shared<Shared>()} {
   constexpr unsigned kLimit = 4096;
   if (most_threads == 0 || most_threads > kLimit) {
     fail(Errc::kInvalidArgument, "blocking_threads cannot be {}; give 1 to {}", most_threads,
@@ -51,7 +51,6 @@ BlockingPool::BlockingPool(unsigned most_threads)
 }
 
 BlockingPool::~BlockingPool() {
-  if (!shared_) return;
   shared_->stopping = true;
   shared_->tasks.close();
   std::unique_lock lock{shared_->mutex};
@@ -62,7 +61,6 @@ BlockingPool::~BlockingPool() {
 }
 
 void BlockingPool::submit(std::unique_ptr<sched::Task> task) {
-  std::call_once(started_, [this] { shared_ = std::make_shared<Shared>(); });
   ++shared_->unfinished;
   try {
     add_thread_if_needed();
@@ -71,6 +69,11 @@ void BlockingPool::submit(std::unique_ptr<sched::Task> task) {
     --shared_->unfinished;
     throw;
   }
+}
+
+std::size_t BlockingPool::idle_threads() const {
+  const std::scoped_lock lock{shared_->mutex};
+  return shared_->unfinished == 0 ? shared_->threads.size() : 0;
 }
 
 void BlockingPool::add_thread_if_needed() {

@@ -22,6 +22,9 @@ class BlockingPool {
   /// From a fiber of any core. Parks, cancellably, while the queue is full.
   void submit(std::unique_ptr<sched::Task> task);
 
+  /// How many threads it has, if none has work; else 0.
+  std::size_t idle_threads() const;
+
  private:
   struct Shared;
 
@@ -29,7 +32,6 @@ class BlockingPool {
 
   std::size_t most_threads_;
   std::vector<unsigned> cpus_;
-  std::once_flag started_;
   std::shared_ptr<Shared> shared_;
 };
 

@@ -3,6 +3,16 @@
 #include "runtime/runtime.h"
 
 namespace pippin::runtime {
+namespace {
+
+/// Whether nothing at all can unwind the fiber where it now is.
+bool is_shielded(const sched::FiberState& fiber) {
+  const sched::CancelScope* scope = fiber.scope;
+  while (scope != nullptr && !scope->shields && !scope->has_deadline) scope = scope->outer;
+  return scope != nullptr && scope->shields;
+}
+
+}  // namespace
 
 Calls::Calls(Core& core, unsigned core_count)
     : core_{core}, outboxes_(core_count), inboxes_(core_count) {}
@@ -13,6 +23,7 @@ void Calls::make(std::span<Call> calls, sched::Lineage lineage) {
   for (Call& call : calls) {
     call.origin = core_.index();
     call.lineage = lineage;
+    call.shielded = is_shielded(scheduler.current());
     call.caller = &scheduler.current();
     call.unanswered = &unanswered;
     send(call.target, call);
@@ -54,7 +65,7 @@ void Calls::pass_cancellation_on(std::span<Call> calls) {
     const auto cancel = [&call] {
       if (call.server != nullptr) Core::here().scheduler().cancel(*call.server);
     };
-    Call request{call.target, cancel};
+    Call request{.target = call.target, .function = cancel, .is_brief = true};
     make({&request, 1}, {sched::Role::kService});
   }
 }
@@ -99,10 +110,17 @@ void Calls::serve(Call& call) {
     call.answered = true;
     send(call.origin, call);
   };
+  if (call.is_brief) {
+    call.function();
+    return answer();
+  }
   try {
     call.server = &core_.scheduler().spawn(servers_, call.lineage, [&call, answer] {
       try {
+        std::optional<Shield> shield;  // While the runtime stops, a fiber is born cancelled.
+        if (call.shielded) shield.emplace();
         call.function();
+        if (call.server->whole.cut_short) throw Cancelled{};
       } catch (...) {
         call.failure = std::current_exception();
       }

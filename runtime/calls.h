@@ -21,10 +21,12 @@ class Calls final : public Service {
   struct Call {
     unsigned target = 0;
     FunctionRef<void()> function;
+    bool is_brief = false;  ///< It neither parks nor throws, and so needs no fiber.
     std::exception_ptr failure{};
 
     // Filled in by `make`.
     bool answered = false;
+    bool shielded = false;
     unsigned origin = 0;
     sched::Lineage lineage{};
     sched::FiberState* caller = nullptr;

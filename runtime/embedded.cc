@@ -29,19 +29,29 @@ struct EmbeddedRuntime::State {
       if (failure) started.set_exception(std::exchange(failure, nullptr));
       return;
     }
+    abandon();
+  }
+
+  void start_tasks(Tasks& own) {
+    constexpr unsigned kStartsPerYield = 64;
+    set_fiber_name("embedded runtime");
+    try {
+      for (unsigned count = 1; std::optional task = own.receive(); ++count) {
+        spawn([task = std::move(*task)] { task->run(); });
+        if (count % kStartsPerYield == 0) yield();
+      }
+    } catch (...) {
+      abandon();  // At once: the runtime may be waiting for a thread that waits for a task.
+      throw;
+    }
+  }
+
+  /// Breaks the promises of the tasks that have not started.
+  void abandon() {
     close();
     for (Tasks& each : tasks) {
       while (each.try_receive()) {
       }
-    }
-  }
-
-  static void start_tasks(Tasks& tasks) {
-    constexpr unsigned kStartsPerYield = 64;
-    set_fiber_name("embedded runtime");
-    for (unsigned count = 1; std::optional task = tasks.receive(); ++count) {
-      spawn([task = std::move(*task)] { task->run(); });
-      if (count % kStartsPerYield == 0) yield();
     }
   }
 

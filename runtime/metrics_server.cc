@@ -58,7 +58,8 @@ class Collector final : public prometheus::Collectable {
     std::map<std::string, prometheus::MetricFamily> merged;
     for (std::size_t core = 0; core < cores_.size(); ++core) {
       for (const auto& [name, family] : cores_[core].latest.families()) {
-        const prometheus::MetricFamily empty{name, escape_help(family.help), type_of(family.kind), {}};
+        const prometheus::MetricFamily empty{
+            name, escape_help(family.help), type_of(family.kind), {}};
         auto& all = merged.try_emplace(name, empty).first->second.metric;
         for (const auto& [labels, series] : family.series) {
           all.push_back(convert(core, labels, series));

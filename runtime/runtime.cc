@@ -1,10 +1,25 @@
 #include "runtime/runtime.h"
 
 #include "base/fail.h"
+#include "runtime/log.h"
 
 namespace pippin::runtime {
 
 using sched::Role;
+
+namespace {
+
+void log_dropped_failure(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const std::exception& error) {
+    log("a fiber failed, and its parent was unwound before joining it: {}", quote(error.what()));
+  } catch (...) {
+    log("a fiber failed, and its parent was unwound before joining it");
+  }
+}
+
+}  // namespace
 
 /// Lets a fiber of core 0 wait for a request to stop, which may come from any thread.
 class Runtime::StopListener final : public Service {
@@ -41,6 +56,7 @@ Runtime::Runtime(const Options& options, const sched::TimeSource& time, std::uin
     const sched::Scheduler::Options scheduling{
         .stack_size = options.stack_size,
         .on_stray_failure = [this](std::exception_ptr failure) { abort(std::move(failure)); },
+        .on_dropped_failure = log_dropped_failure,
         .wake = [this, index] { core(index).poller().wake(); },
         .core = index};
     cores_.push_back(std::make_unique<Core>(*this, index, time, scheduling, seeds.next()));

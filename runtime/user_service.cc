@@ -23,6 +23,7 @@ class UserService final : public Service {
       core_.runtime().abort(std::current_exception());
     }
     out_of_service_ = true;
+    core_.scheduler().cancel_program();  // The fibers that its last polls started may use it.
     service_.reset();
   }
 

@@ -24,6 +24,7 @@ class Timeout {
     scheduler_.current().lineage.timed = was_timed_;
   }
 
+  bool was_cut_short() const { return scope_.cut_short; }
   bool has_expired() const { return scope_.cancelled; }
 
  private:
@@ -45,7 +46,7 @@ bool run_until(Time deadline, FunctionRef<void()> fn) {
     const Timeout timeout{scheduler, deadline};
     try {
       fn();
-      return true;
+      if (!timeout.was_cut_short()) return true;
     } catch (const Cancelled&) {
       if (!timeout.has_expired()) throw;
     }

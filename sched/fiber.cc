@@ -9,14 +9,18 @@ namespace pippin {
 namespace sched {
 namespace {
 
+[[noreturn]] void reject_stranger() {
+  fail(Errc::kMisuse,
+       "a fiber or a FiberGroup was used from another core than its own; reach that core with "
+       "pippin::on_core");
+}
+
 /// The calling fiber's scheduler, which must be the family's.
 Scheduler& home_of(const Family& family) {
   Scheduler& scheduler = Scheduler::here();
   if (family.home == nullptr || family.home == &scheduler) [[likely]]
     return scheduler;
-  fail(Errc::kMisuse,
-       "a fiber or a FiberGroup was used from another core than its own; reach that core with "
-       "pippin::on_core");
+  reject_stranger();
 }
 
 /// Parks until the family has ended, and takes its failure.
@@ -31,6 +35,15 @@ Scheduler& home_of(const Family& family) {
   scheduler.check_parking_is_allowed();
   scheduler.wait_for(family);
   return std::exchange(family.failure, nullptr);
+}
+
+/// Marks the scopes that `Cancelled` would have left, so that none passes for complete.
+void mark_cut_short(FiberState& fiber) {
+  const CancelScope* end = fiber.scope;
+  for (const CancelScope* each = end; each != nullptr && !each->shields; each = each->outer) {
+    if (each->cancelled) end = each->outer;
+  }
+  for (CancelScope* each = fiber.scope; each != end; each = each->outer) each->cut_short = true;
 }
 
 Awaitable end_of(const Family& family) {
@@ -52,17 +65,19 @@ FiberState* spawn(const Body& body, void* source, Family* family, const FiberOpt
 }
 
 Family& Handle::family() const {
-  if (state_ != nullptr) [[likely]] {
-    Scheduler::here();  // Outside a runtime, the fiber's state is gone.
+  if (state_ != nullptr && home_ == core_identity) [[likely]]
     return state_->own_family;
+  if (state_ == nullptr) {
+    fail(Errc::kMisuse, "this handle holds no fiber; it was joined before, or moved from");
   }
-  fail(Errc::kMisuse, "this handle holds no fiber; it was joined before, or moved from");
+  Scheduler::here();
+  reject_stranger();
 }
 
 void Handle::join(void (*take)(void* place, void* into), void* into) {
   Scheduler& scheduler = home_of(family());
   const std::exception_ptr failure = join_family(scheduler, state_->own_family);
-  if (take != nullptr) take(state_->body_place, into);
+  if (take != nullptr && !state_->whole.cut_short) take(state_->body_place, into);
   scheduler.release_handle(*std::exchange(state_, nullptr));
   if (failure) std::rethrow_exception(failure);
   scheduler.check_may_park();
@@ -74,17 +89,22 @@ Awaitable Handle::awaitable() const { return end_of(family()); }
 
 void Handle::release() noexcept {
   Scheduler* const scheduler = Scheduler::of_thread();
-  if (scheduler == nullptr) return;  // The handle outlived its runtime, and so its fiber.
+  if (home_ != core_identity) [[unlikely]] {
+    require(scheduler == nullptr || !is_on_roster(home_),
+            "a fiber's handle was dropped on another core");
+    return;  // The handle outlived its runtime, and so its fiber.
+  }
   Family& family = state_->own_family;
-  require(family.home == scheduler, "a fiber's handle was dropped on another core");
   const bool unwinding = scheduler->exceptions_in_flight() > state_->exceptions_at_spawn;
   if (unwinding && &scheduler->current() != state_ && scheduler->is_parking_allowed()) {
     scheduler->cancel(family);
     scheduler->wait_for(family);
-    family.failure = nullptr;
+    if (family.failure) scheduler->report_dropped_failure(std::exchange(family.failure, nullptr));
   }
   scheduler->release_handle(*state_);
 }
+
+void require_core(const char* otherwise) noexcept { require(core_identity != 0, otherwise); }
 
 void report_missing_result() {
   fail(Errc::kCancelled, "the fiber was cancelled before it had a result");
@@ -125,10 +145,13 @@ FiberGroup::~FiberGroup() {
   sched::Scheduler* const scheduler = sched::Scheduler::of_thread();
   if (scheduler == nullptr || (family_.has_ended() && !family_.failure)) return;
   require(family_.home == scheduler, "a FiberGroup was destroyed on another core than its own");
-  const bool unwinding = scheduler->exceptions_in_flight() != 0;
+  const bool unwinding = std::uncaught_exceptions() > exceptions_at_birth_;
   if (unwinding) scheduler->cancel(family_);
-  scheduler->wait_for(family_);
-  if (family_.failure && !unwinding) scheduler->report_stray_failure(family_.failure);
+  const bool cancelled_them = scheduler->wait_for(family_);
+  if (cancelled_them && !unwinding) sched::mark_cut_short(scheduler->current());
+  if (!family_.failure) return;
+  unwinding ? scheduler->report_dropped_failure(family_.failure)
+            : scheduler->report_stray_failure(family_.failure);
 }
 
 void yield() { sched::Scheduler::here().yield(); }

@@ -1,5 +1,7 @@
 #include "sched/overflow.h"
 
+#include <cxxabi.h>
+
 #include <array>
 #include <csignal>
 
@@ -38,6 +40,18 @@ void on_fault(int signal, siginfo_t* info, void* context) {
   }
 }
 
+std::terminate_handler earlier_terminate = nullptr;
+
+[[noreturn]] void on_terminate() {
+  const std::type_info* const thrown = abi::__cxa_current_exception_type();
+  if (thrown != nullptr && *thrown == typeid(Cancelled)) {
+    die("a fiber was cancelled while it parked in a destructor or a noexcept function; put a "
+        "pippin::Shield there");
+  }
+  earlier_terminate();
+  std::abort();
+}
+
 /// A stack for the handler, since the one that overflowed has no room for it.
 class SignalStack {
  public:
@@ -65,6 +79,7 @@ class SignalStack {
 void watch_for_overflows() {
   static thread_local const SignalStack kSignalStack;
   [[maybe_unused]] static const int kInstalled = [] {
+    earlier_terminate = std::set_terminate(on_terminate);
     struct sigaction handler {};
     handler.sa_sigaction = on_fault;
     handler.sa_flags = SA_SIGINFO | SA_ONSTACK;

@@ -37,6 +37,13 @@ namespace {
 constinit std::mutex roster_mutex;
 std::uint64_t last_identity = 0;
 
+/// Call with the mutex held.
+const RosterEntry* find_on_roster(std::uint64_t identity) {
+  const RosterEntry* entry = pippin_debug_layout.first;
+  while (entry != nullptr && entry->identity != identity) entry = entry->next;
+  return entry;
+}
+
 }  // namespace
 
 RosterEntry::RosterEntry(unsigned index, FiberState* const& running)
@@ -53,6 +60,11 @@ RosterEntry::~RosterEntry() {
   if (next != nullptr) next->previous = previous;
 }
 
+bool is_on_roster(std::uint64_t identity) {
+  const std::scoped_lock lock{roster_mutex};
+  return find_on_roster(identity) != nullptr;
+}
+
 void Home::move_in(const char* what) const {
   if (core_identity == 0) {
     fail(Errc::kMisuse,
@@ -64,13 +76,10 @@ void Home::move_in(const char* what) const {
   if (identity_.compare_exchange_strong(owner, core_identity)) return;
 
   const std::scoped_lock lock{roster_mutex};
-  owner = identity_;
-  for (const RosterEntry* entry = pippin_debug_layout.first; entry != nullptr;
-       entry = entry->next) {
-    if (entry->identity != owner) continue;
+  if (const RosterEntry* const entry = find_on_roster(identity_)) {
     fail(Errc::kMisuse,
-         "{} of core {} was used from another core; reach its own with pippin::on_core, or use a "
-         "SharedChannel or a Promise",
+         "{} of core {} was used from another core; reach its own with pippin::on_core (only a "
+         "SharedChannel or a Future may be shared)",
          what, entry->core);
   }
   identity_ = core_identity;

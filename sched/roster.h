@@ -22,4 +22,7 @@ struct RosterEntry {
   FiberState* newest_fiber = nullptr;
 };
 
+/// Whether the scheduler with this identity still exists.
+bool is_on_roster(std::uint64_t identity);
+
 }  // namespace pippin::sched

@@ -45,7 +45,9 @@ Scheduler::~Scheduler() {
 }
 
 void Scheduler::reject_outsider() {
-  fail(Errc::kMisuse, "this call needs a fiber; make it inside pippin::run, on one of its cores");
+  fail(Errc::kMisuse,
+       "this call needs a fiber; make it inside pippin::run, and not on a thread such as "
+       "run_blocking's");
 }
 
 bool Scheduler::run_turn(Time now) {

@@ -42,6 +42,9 @@ class Scheduler {
     /// Told of an exception that escaped a fiber for which nobody will wait. Must not park.
     std::function<void(std::exception_ptr)> on_stray_failure{};
 
+    /// Told of one that cannot be rethrown, because another is unwinding its parent.
+    std::function<void(const std::exception_ptr&)> on_dropped_failure{};
+
     /// Ends the owner's sleep. Called from any thread.
     std::function<void()> wake{};
 
@@ -144,6 +147,9 @@ class Scheduler {
   void release_handle(FiberState& fiber) noexcept;
 
   void report_stray_failure(std::exception_ptr failure) const noexcept;
+  void report_dropped_failure(const std::exception_ptr& failure) const noexcept {
+    if (options_.on_dropped_failure) options_.on_dropped_failure(failure);
+  }
 
   /// Whether the program's fibers are being cancelled, for good.
   bool is_stopping() const { return program_cancelled_; }
@@ -232,8 +238,9 @@ class Scheduler {
   void leave(CancelScope& scope);
   void arm(Timer& timer) { timers_.arm(timer); }
 
-  /// Parks until `family` has no running fiber. Cancelling the caller cancels the family.
-  void wait_for(Family& family);
+  /// Parks until `family` has no running fiber. Cancelling the caller cancels the family, and
+  /// then it returns true.
+  bool wait_for(Family& family);
 
   /// Cancels the program's fibers, present and future, and parks until none is left. Returns how
   /// many have started since the first call.
@@ -273,7 +280,7 @@ class Scheduler {
   void cancel(FiberState& fiber, CancelScope& scope);
   void raise_objection() const;
   FiberPool& pool_for(std::size_t stack_size);
-  FiberState& create_fiber(FiberPool& pool);
+  FiberState& create_fiber(FiberPool& pool, Role role);
   void run_body(FiberState& fiber) noexcept;
   void finish(FiberState& fiber) noexcept;
   void recycle(FiberState& fiber) noexcept;
@@ -361,21 +368,23 @@ class Scheduler {
   *thread_.error_number = error_number;
 }
 
-[[gnu::always_inline]] inline void Scheduler::wait_for(Family& family) {
+[[gnu::always_inline]] inline bool Scheduler::wait_for(Family& family) {
   static constexpr WaitKind kJoin{"the end of a fiber", Reach::kFibers};
   const Wait wait{.kind = &kJoin, .culprit = &family.first};
   FiberState& fiber = *current_;
   fiber.wait = &wait;
   family.joiner = &fiber;
+  bool passed_on = false;
   while (family.first != nullptr) {
     fiber.cancellable = (fiber.objections & FiberState::kCancelled) == 0;
-    if (!fiber.cancellable) cancel(family);
+    if (!fiber.cancellable && !std::exchange(passed_on, true)) cancel(family);
     park();
   }
   fiber.cancellable = false;
   fiber.wait = nullptr;
   family.joiner = nullptr;
   family.cancelled = false;
+  return passed_on;
 }
 
 /// Marks a stretch of the calling fiber in which parking is a mistake.

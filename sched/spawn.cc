@@ -57,8 +57,9 @@ FiberPool& Scheduler::pool_for(std::size_t stack_size) {
   return other_pools_.try_emplace(rounded, rounded, options_.guards).first->second;
 }
 
-FiberState& Scheduler::create_fiber(FiberPool& pool) {
-  if (fibers_.size() == kMaxFibers) {
+FiberState& Scheduler::create_fiber(FiberPool& pool, Role role) {
+  // Stopping a full core takes a few more.
+  if (fibers_.size() >= kMaxFibers && role == Role::kProgram) {
     fail(Errc::kUnavailable, "a core holds at most {} fibers; join some, or use more cores",
          kMaxFibers);
   }
@@ -78,7 +79,7 @@ FiberState& Scheduler::create_fiber(FiberPool& pool) {
 FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Lineage lineage,
                              std::size_t stack_size) {
   FiberPool& pool = pool_for(stack_size);
-  FiberState& fiber = pool.idle.empty() ? create_fiber(pool) : *pool.idle.back();
+  FiberState& fiber = pool.idle.empty() ? create_fiber(pool, lineage.role) : *pool.idle.back();
   if (!pool.idle.empty()) pool.idle.pop_back();
   fiber.body = &body;
   fiber.body_place = fiber.inline_body.data();
@@ -92,7 +93,9 @@ FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Lin
   }
 
   const bool is_late = lineage.role == Role::kProgram && program_cancelled_;
-  latecomers_ += is_late ? 1 : 0;
+  // A service's poll may go on spawning until it is stopped, and waits for those fibers itself.
+  latecomers_ += is_late && is_parking_allowed() ? 1 : 0;
+  fiber.whole.cut_short = false;
   fiber.whole.cancelled = is_late || (family != nullptr && family->cancelled);
   fiber.objections &= FiberState::kHasCanary;
   if (fiber.whole.cancelled) fiber.objections |= FiberState::kCancelled;

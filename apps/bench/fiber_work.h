@@ -91,7 +91,7 @@ Measurement measure_mutex(Duration window) {
     Fibers::yield();  // A mutex that is not fair would let this fiber in again.
   };
   auto rival = fibers.spawn([&] {
-    while (!done) take_turn(1);
+    while (!done) take_turn(1);  // NOLINT(bugprone-infinite-loop): another fiber sets it.
   });
   Measurement turns = repeat_for(window, 128, [&] { take_turn(0); });
   turns.operations = hand_overs;

@@ -43,11 +43,8 @@ std::vector<VerbsPoint> vary(const std::vector<VerbsPoint>& points, T VerbsPoint
                              const std::vector<T>& values) {
   if (values.empty()) return points;
   std::vector<VerbsPoint> varied;
-  for (VerbsPoint point : points) {
-    for (const T& value : values) {
-      point.*member = value;
-      varied.push_back(point);
-    }
+  for (const VerbsPoint& point : points) {
+    for (const T& value : values) varied.emplace_back(point).*member = value;
   }
   return varied;
 }

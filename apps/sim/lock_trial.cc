@@ -22,9 +22,8 @@ class LockTrial {
                      std::max<Duration>(10ms, 4 * head_start_))},
         impatient_{simulation_.random().below(2) == 0},
         sharing_percent_{simulation_.random().below(3) * 40} {
-    const bool is_orderly = scenario_.mishaps.empty() && scenario_.network.disorder.stalls == 0;
     referees_.resize(std::min(scenario_.keys, 2U),
-                     LockReferee{is_orderly ? std::optional{head_start_} : std::nullopt});
+                     LockReferee{is_orderly() ? std::optional{head_start_} : std::nullopt});
   }
 
   Report run() {
@@ -44,6 +43,29 @@ class LockTrial {
   }
 
  private:
+  bool is_orderly() const {
+    return scenario_.mishaps.empty() && scenario_.network.disorder.stalls == 0;
+  }
+
+  /// Without a fault, the clients must have left nothing behind.
+  void check_all_are_free() {
+    const rdma::Seats seats = open_locks({});
+    for (std::size_t name = 0; name < referees_.size(); ++name) {
+      if (client_in(seats).acquire(std::to_string(name), false, std::nullopt)) continue;
+      fail(Errc::kCorrupt, "a lock is not free at the end, although there was no fault");
+    }
+  }
+
+  rdma::Seats open_locks(const rdma::Options& fabric) {
+    return {"Locks", nodes_.front(), fabric, [this](rdma::Connection& connection) {
+              return &connection.core().start<kv::LockClient>(connection, options_);
+            }};
+  }
+
+  static kv::LockClient& client_in(const rdma::Seats& seats) {
+    return *static_cast<kv::LockClient*>(seats.seat().service);
+  }
+
   void play() {
     saboteur_.plan(scenario_.mishaps);
     for (const Scenario::ComputeNode& node : scenario_.compute_nodes) {
@@ -68,18 +90,21 @@ class LockTrial {
     for (const runtime::Runtime* const runtime : runtimes_) runtime->rethrow_failure();
     if (!progressed) fail(Errc::kTimedOut, "no progress: a lock is never given");
     if (!stopped) fail(Errc::kTimedOut, "no progress: a client cannot close its locks");
+    if (!scenario_.is_calm) return;
+    runtime::Runtime& inspector = simulation_.add_runtime({.cores = 1});
+    inspector.launch(mains_.emplace_back([this] { check_all_are_free(); }));
+    simulation_.run();
+    inspector.rethrow_failure();
   }
 
   /// A compute node's main fiber. It opens the locks again whenever a connection breaks.
   void work(const Scenario::ComputeNode& node) {
-    const auto start = [this](rdma::Connection& connection) {
-      return &connection.core().start<kv::LockClient>(connection, options_);
-    };
     for (bool done = false; !done && !over_;) {
       try {
-        const rdma::Seats seats{"Locks", nodes_.front(), {}, start};
+        // A short send queue can hold a client up for longer than its head start.
+        const rdma::Seats seats = open_locks(is_orderly() ? rdma::Options{} : node.options.fabric);
         on_each_core([&] {
-          auto& client = *static_cast<kv::LockClient*>(seats.seat().service);
+          kv::LockClient& client = client_in(seats);
           FiberGroup fibers{OnFailure::kCancelOthers};
           for (unsigned i = 0; i < node.fibers_per_core; ++i) {
             fibers.spawn([&] {

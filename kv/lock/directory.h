@@ -12,16 +12,21 @@ namespace pippin::kv {
 
 /// One lock on the memory node, and what it held when it was found.
 struct LockEntry {
-  struct Layout {
-    std::uint64_t name_hash = 0;  ///< Set once.
-    Ticket tail{};                ///< Of the line of those who wait.
-    LockWord word{};
-    Ticket watcher{};  ///< The head of the line, to be told when the lock comes free.
+  struct Line {
+    Ticket tail{};
+    Ticket watcher{};  ///< Its head, to be told when the lock comes free. Stale if it has no tail.
   };
 
-  rdma::RemoteAddress tail() const { return start + offsetof(Layout, tail); }
+  struct Layout {
+    std::uint64_t name_hash = 0;  ///< Set once.
+    LockWord word{};
+    Line line{};
+  };
+
   rdma::RemoteAddress word() const { return start + offsetof(Layout, word); }
-  rdma::RemoteAddress watcher() const { return start + offsetof(Layout, watcher); }
+  rdma::RemoteAddress line() const { return start + offsetof(Layout, line); }
+  rdma::RemoteAddress tail() const { return line() + offsetof(Line, tail); }
+  rdma::RemoteAddress watcher() const { return line() + offsetof(Line, watcher); }
 
   rdma::RemoteAddress start;
   Layout seen{};

@@ -31,7 +31,7 @@ void Lines::deliver(Bytes bytes) {
   const auto found = places_.find(message.to.number);
   if (found != places_.end() && found->second->ticket_ == message.to) {
     found->second->receive(message);
-  } else if (message.kind == kLink) {
+  } else if (message.kind == kLink || message.kind == kRetreated) {
     send({.kind = kGrant, .to = message.from});
   }
 }
@@ -62,6 +62,7 @@ void Lines::Place::receive(const Message& message) {
     case kSkipped: is_out_ = stepping_out_; break;
     case kRetreated:
       if (successor_ == message.from) successor_ = {};
+      lines_.send({.kind = kStay, .to = message.from});
       break;
   }
   lines_.scheduler_.unpark_ahead(fiber_);
@@ -110,14 +111,27 @@ void Lines::Place::step_out(Duration patience) {
                    .from = ticket_,
                    .word = predecessor_.word()});
     }
-    if (rdma::compare_and_swap(lines_.connection_, entry_.tail(), ticket_.word(),
-                               predecessor_.word()) == ticket_.word()) {
-      lines_.send({.kind = Message::Kind::kRetreated, .to = predecessor_, .from = ticket_});
-      is_out_ = true;
-    }
+    if (move_tail(ticket_, predecessor_)) return finish_retreat(patience);
     const bool has_news = is_head() || is_out_ || successor_ != offered;
     if (!has_news && !await_message(lines_.scheduler_.now() + patience)) ++silences;
   }
+}
+
+// A predecessor that has left meanwhile must not stay as the tail: its client may close, and the
+// next to come would wait out its silence.
+void Lines::Place::finish_retreat(Duration patience) {
+  is_out_ = true;
+  predecessor_lives_ = false;
+  lines_.send({.kind = Message::Kind::kRetreated, .to = predecessor_, .from = ticket_});
+  const Time deadline = lines_.scheduler_.now() + patience;
+  while (!predecessor_lives_ && !granted_ && await_message(deadline)) {
+  }
+  if (granted_) move_tail(predecessor_, {});
+}
+
+bool Lines::Place::move_tail(Ticket from, Ticket to) {
+  return rdma::compare_and_swap(lines_.connection_, entry_.tail(), from.word(), to.word()) ==
+         from.word();
 }
 
 // A holder changes the word and then reads the watcher, so one of the two sees the other.
@@ -135,12 +149,14 @@ std::optional<LockWord> Lines::Place::await_news() {
   return std::exchange(news_, std::nullopt);
 }
 
-// A successor that has yet to link itself will be granted when it does.
+// A successor that has yet to link itself is granted when it does. One that has linked itself may
+// have retreated since.
 Lines::Place::~Place() {
+  lines_.places_.erase(ticket_.number);
   if (is_out_) return;
   try {
-    if (!successor_) rdma::compare_and_swap(lines_.connection_, entry_.tail(), ticket_.word(), 0);
     if (successor_) lines_.send({.kind = Message::Kind::kGrant, .to = successor_});
+    move_tail(ticket_, {});
   } catch (const Error&) {
     // The connection is lost. The others will find this client silent.
   }

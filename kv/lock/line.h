@@ -29,7 +29,7 @@ class Lines {
       kFreed,      ///< The lock has changed to `word`.
       kSkip,       ///< `from` gives up, and `word` is the ticket of its predecessor.
       kSkipped,    ///< Your successor has gone on to your predecessor.
-      kRetreated,  ///< Your successor gave up, and you are the tail again.
+      kRetreated,  ///< Your successor gave up, and you are the tail again. Answered as a link is.
     };
 
     static constexpr std::uint32_t kMagicAndVersion = 0x01'4C'4B'50;  // "PKL", 1
@@ -66,7 +66,7 @@ class Lines {
    private:
     friend Lines;
 
-    /// Takes the ticket out of circulation when it goes.
+    /// Takes the ticket out of circulation, even if joining fails.
     struct Listing {
       ~Listing() { lines.places_.erase(ticket.number); }
 
@@ -76,6 +76,8 @@ class Lines {
 
     bool is_head() const { return !predecessor_ || granted_ || lines_.connection_.has_failed(); }
     void step_out(Duration patience);
+    void finish_retreat(Duration patience);
+    bool move_tail(Ticket from, Ticket to);
     void receive(const Message& message);
 
     /// Parks until a message comes or the fiber is unparked; or returns false at `deadline`.

@@ -24,13 +24,13 @@ class LockClient::Agent {
 
   bool enter_at_once() {
     word_ = entry_.seen.word;
-    while (!entry_.seen.tail && word_.admits(claim_.shared) && is_wanted()) {
+    while (!entry_.seen.line.tail && word_.admits(claim_.shared) && is_wanted()) {
       if (try_enter()) return true;
       if (claim_.queues) return false;
     }
     if (claim_.queues || !client_.is_deserted(entry_, word_) || !try_enter()) return false;
     // Anybody alive in the line would have entered by now.
-    rdma::compare_and_swap(client_.connection_, entry_.tail(), entry_.seen.tail.word(), 0);
+    rdma::compare_and_swap(client_.connection_, entry_.tail(), entry_.seen.line.tail.word(), 0);
     return true;
   }
 
@@ -76,8 +76,8 @@ class LockClient::Agent {
 
   void leave() {
     const Time lease_end = std::exchange(claim_.valid_until, {});
-    if (change_as_holder(&LockWord::left, lease_end) && word_.is_free()) {
-      client_.lines_.tell_freed(watcher_, word_);
+    if (change_as_holder(&LockWord::left, lease_end) && word_.is_free() && line_.tail) {
+      client_.lines_.tell_freed(line_.watcher, word_);
     }
   }
 
@@ -91,7 +91,10 @@ class LockClient::Agent {
   bool change_as_holder(LockWord (LockWord::*next)() const, std::optional<Time> lease_end = {}) {
     constexpr unsigned kMostDoublings = 6;
     for (unsigned failures = 0; !is_lost_; ++failures) {
-      if (failures > 1) back_off(client_.connection_.core(), failures, kMostDoublings);
+      // A CAS after a pause mostly just fetches the word, so another follows at once.
+      if (failures != 0 && failures % 2 == 0) {
+        back_off(client_.connection_.core(), failures / 2, kMostDoublings);
+      }
       if (change_to((word_.*next)())) return true;
       is_lost_ =
           !claim_.shared || client_.scheduler_.now() >= lease_end.value_or(claim_.valid_until);
@@ -105,7 +108,7 @@ class LockClient::Agent {
     std::uint64_t found = 0;
     rdma::Batch batch{client_.connection_};
     batch.compare_and_swap(entry_.word(), word_.bits(), next.bits(), found);
-    if (next.is_free()) batch.read(entry_.watcher(), mutable_bytes_of(watcher_));
+    if (next.is_free()) batch.read(entry_.line(), mutable_bytes_of(line_));
     batch.wait();
     const bool won = found == word_.bits();
     word_ = won ? next : LockWord{found};
@@ -116,7 +119,7 @@ class LockClient::Agent {
   Claim& claim_;
   LockEntry entry_;
   LockWord word_;
-  Ticket watcher_;
+  LockEntry::Line line_;
   bool is_lost_ = false;
 };
 
@@ -134,6 +137,7 @@ std::shared_ptr<Claim> LockClient::acquire(std::string_view name, bool shared,
   const Time start = scheduler_.now();
   auto claim = std::make_shared<Claim>();
   claim->name_hash = directory_.hash_of_name(name);
+  claim->connection = &connection_;
   claim->shared = shared;
   claim->queues = deadline.has_value();
   claim->home.check("a Lease");

@@ -17,8 +17,9 @@ struct Claim {
     if (agent != nullptr) sched::Scheduler::here().unpark(*agent);
   }
 
-  bool is_valid() const { return Clock::now() < valid_until; }
+  bool is_valid() const { return Clock::now() < valid_until && !connection->has_failed(); }
 
+  const rdma::Connection* connection = nullptr;  ///< Exists while `valid_until` is set.
   std::uint64_t name_hash = 0;
   bool shared = false;
   bool queues = false;  ///< Whether it waits for a lock that is taken.

@@ -83,7 +83,10 @@ Lease& Lease::operator=(Lease other) noexcept {
 }
 
 Lease::~Lease() {
-  if (claim_ && claim_->agent != nullptr) claim().drop();
+  if (!claim_ || claim_->agent == nullptr) return;
+  require(claim_->home.is_here(),
+          "a Lease was destroyed on another core than the one that took it");
+  claim_->drop();
 }
 
 Claim& Lease::claim() const {

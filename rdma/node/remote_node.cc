@@ -25,8 +25,7 @@ net::Socket dial(runtime::Core& core, const std::string& url,
 RemoteNode::RemoteNode(runtime::Core& core, std::string url,
                        const std::vector<net::Address>& addresses, const Options& options,
                        FunctionRef<void(Channel&, const Membership&)> attach)
-    : core_{core},
-      url_{std::move(url)},
+    : url_{std::move(url)},
       channel_{dial(core, url_, addresses, options.timeout), options.timeout},
       one_request_{core.scheduler()} {
   try {
@@ -62,7 +61,7 @@ void RemoteNode::check() const {
   if (lost_because_.empty()) [[likely]]
     return;
   fail(Errc::kConnectionLost,
-       "lost the memory node at {}: {}; check that it runs, then open the store again", url_,
+       "lost the memory node at {}: {}; check that it runs, then connect again", url_,
        lost_because_);
 }
 

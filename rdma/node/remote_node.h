@@ -27,7 +27,6 @@ class RemoteNode final : public Node {
   void leave() noexcept override;
 
  private:
-  runtime::Core& core_;
   std::string url_;
   Channel channel_;
   Membership membership_;

@@ -195,7 +195,7 @@ bool SendQueue::prepare_to_sleep() noexcept {
 void SendQueue::lose(std::string_view why) const {
   fail(Errc::kConnectionLost,
        "lost the memory node at {}: {}; check that it runs and that the RDMA network is up, then "
-       "open the store again",
+       "connect again",
        url_, why);
 }
 

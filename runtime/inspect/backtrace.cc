@@ -64,6 +64,12 @@ std::string demangle(const char* symbol) {
   return fmt::format("{}{}", name.substr(0, kLongest), name.size() > kLongest ? "..." : "");
 }
 
+/// Frames that only pass a call on, which an optimized build would not have.
+bool is_plumbing(std::string_view frame) {
+  return frame.starts_with("pippin::FunctionRef<") ||
+         frame.find("std::__invoke") != std::string_view::npos;
+}
+
 }  // namespace
 
 StackSample StackSample::of_parked(const sched::FiberState& fiber) {
@@ -106,6 +112,7 @@ std::string Symbolizer::backtrace(const StackSample& sample) {
   for (const std::uintptr_t address : addresses) {
     const std::string frame = describe(address);
     if (frame.starts_with("pippin::sched::Scheduler::fiber_main")) break;
+    if (is_plumbing(frame)) continue;
     lines += fmt::format("    at {}\n", frame);
   }
   return lines;

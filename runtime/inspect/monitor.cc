@@ -105,7 +105,8 @@ void Monitor::look_for_deadlock() {
 }
 
 bool Monitor::could_any_fiber_wake() {
-  const std::size_t known_threads = cores_.size() + 1 + SignalSubscription::threads_in_use();
+  const std::size_t known_threads = cores_.size() + 1 + SignalSubscription::threads_in_use() +
+                                    runtime_.blocking_pool().idle_threads();
   const sched::Reach enough =
       thread_count() == known_threads ? sched::Reach::kWorld : sched::Reach::kThreads;
   return std::ranges::any_of(ask_each_core(runtime_, widest_reach),

@@ -1,4 +1,5 @@
 #include <sys/epoll.h>
+#include <sys/socket.h>
 
 #include <array>
 #include <deque>
@@ -29,8 +30,8 @@ class Epoll final : public Reactor {
     ++requests_;
     if (request.is_for_file()) return run_blocking([&] { return request.attempt(); });
     give_way_if_due();
-    if (!history.registered && !enrol(request.fd)) return -errno;
-    history.registered = true;
+    if (history.registered_with != sched::core_identity && !enrol(request.fd)) return -errno;
+    history.registered_with = sched::core_identity;
 
     Entry& entry = entries_[static_cast<std::size_t>(request.fd)];
     Side& side = request.is_inbound() ? entry.inbound : entry.outbound;
@@ -40,7 +41,7 @@ class Epoll final : public Reactor {
         ++calls_;
         const long result = request.attempt();
         const bool took_all = request.kind == IoRequest::Kind::kReceive &&
-                              static_cast<std::size_t>(result) < request.size && !entry.has_ended;
+                              static_cast<std::size_t>(result) < request.size && !entry.stops_early;
         side.maybe_ready = result != -EAGAIN && !took_all;
         if (result != -EAGAIN) return result;
       }
@@ -83,7 +84,10 @@ class Epoll final : public Reactor {
   struct Entry {
     Side inbound;
     Side outbound;
-    bool has_ended = false;  ///< No further edge will come, so a short read proves nothing.
+
+    /// A short read does not prove it empty: its end or urgent data has come, or it is a Unix
+    /// socket, which also stops at a descriptor that was passed.
+    bool stops_early = false;
   };
 
   /// A socket that is always ready would never park its fiber.
@@ -100,15 +104,18 @@ class Epoll final : public Reactor {
     while (entries_.size() <= index) entries_.emplace_back();
     Entry& entry = entries_[index];
     entry.inbound.maybe_ready = entry.outbound.maybe_ready = true;
-    entry.has_ended = false;
-    epoll_event interest{EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.fd = fd}};
+    int domain = 0;
+    socklen_t size = sizeof domain;
+    ::getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &domain, &size);
+    entry.stops_early = domain == AF_UNIX;
+    epoll_event interest{EPOLLIN | EPOLLPRI | EPOLLOUT | EPOLLRDHUP | EPOLLET, {.fd = fd}};
     return ::epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &interest) == 0;
   }
 
   void deliver(const epoll_event& event) {
     constexpr std::uint32_t kEnd = EPOLLRDHUP | EPOLLHUP | EPOLLERR;
     Entry& entry = entries_[static_cast<std::size_t>(event.data.fd)];
-    entry.has_ended |= (event.events & kEnd) != 0;
+    entry.stops_early |= (event.events & (kEnd | EPOLLPRI)) != 0;
     if ((event.events & (EPOLLIN | kEnd)) != 0) entry.inbound.note_edge();
     if ((event.events & (EPOLLOUT | kEnd)) != 0) entry.outbound.note_edge();
   }

@@ -46,8 +46,8 @@ struct IoRequest {
 
 /// What a reactor remembers of one socket, kept with the socket.
 struct IoHistory {
-  bool registered = false;
-  bool drained = false;  ///< The last receive took all there was.
+  std::uint64_t registered_with = 0;  ///< A core's identity. Another may have connected it.
+  bool drained = false;               ///< The last receive took all there was.
 };
 
 /// A core's way to sockets and files.

@@ -105,9 +105,11 @@ class Uring final : public Reactor {
 
   /// The kernel may use the fiber's memory until it answers, and may still carry the request out.
   [[gnu::noinline]] long give_up(const IoRequest& request, Completion& completion) {
-    io_uring_sqe& entry = next_entry();
-    ::io_uring_prep_cancel(&entry, &completion, 0);
-    ::io_uring_sqe_set_data(&entry, nullptr);
+    if (!request.is_for_file()) {  // A write to a file could be left half done.
+      io_uring_sqe& entry = next_entry();
+      ::io_uring_prep_cancel(&entry, &completion, 0);
+      ::io_uring_sqe_set_data(&entry, nullptr);
+    }
     while (!completion.done) scheduler_.park();
     if (completion.result != -ECANCELED && completion.result != -EINTR) return completion.result;
     scheduler_.check_may_park();

@@ -14,7 +14,7 @@ nlohmann::json points_of_bench(std::vector<std::string> arguments) {
   arguments.emplace_back("--json");
   const test::Outcome outcome = test::run_pippin(arguments);
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  const nlohmann::json points = nlohmann::json::parse(outcome.out).at("points");
+  nlohmann::json points = nlohmann::json::parse(outcome.out).at("points");
   for (const nlohmann::json& point : points) {
     EXPECT_GT(point.at("ops_per_second"), 0) << point;
     EXPECT_LE(point.at("p50_us"), point.at("p999_us")) << point;

@@ -66,7 +66,8 @@ TEST(Layout, PublicHeadersIncludeOnlyEachOtherAndTheStandardLibrary) {
 TEST(Layout, TheExamplesAndYcsbUseOnlyThePublicInterface) {
   for (const std::string folder : {"apps/examples", "apps/ycsb"}) {
     for (const auto& [file, target] : includes_in(folder)) {
-      EXPECT_TRUE(!target.starts_with('"') || target.starts_with("\"apps/"))
+      const bool is_beside = target.find('/') == std::string::npos;
+      EXPECT_TRUE(!target.starts_with('"') || is_beside || target.starts_with("\"apps/"))
           << file << " includes " << target;
     }
   }

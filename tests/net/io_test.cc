@@ -115,7 +115,7 @@ TEST_P(Sockets, ReadsThatTimeOutOrAreCancelledLoseNothing) {
 TEST_P(Sockets, AWriteToAPeerThatDoesNotReadTimesOutAndOneThatHasGoneFails) {
   on_cores(1, [] {
     Pair pair;
-    const std::string much(30'000'000, 'x');
+    const std::vector<std::byte> much(30'000'000);
     EXPECT_THAT([&] { pair.client.write(much, 20ms); }, FailsWith(Errc::kTimedOut, "write"));
     { const Stream closed = std::move(pair.server); }
     EXPECT_THAT([&] { pair.client.write(much); }, FailsWith(Errc::kConnectionLost, "write"));
@@ -161,7 +161,8 @@ TEST_P(Sockets, ManyConnectionsAreServedOnTheCoreThatFirstUsesThem) {
     for (int i = 0; i < kConnections; ++i) {
       group.spawn([&] {
         Stream stream = Stream::connect(name);
-        answered += read_to_the_end(stream) == "1" ? 1 : 0;
+        const std::string answer = on_core(1, [&] { return read_to_the_end(stream); });
+        answered += answer == "1" ? 1 : 0;
       });
       group.spawn([&] {
         Stream stream = listener.accept();

@@ -97,6 +97,78 @@ TEST(UserServices, OneThatParksInItsPollStopsTheRuntimeWithAMessage) {
   EXPECT_THAT([&] { run({.cores = 1}, program); }, FailsWith(Errc::kMisuse, "Service's poll"));
 }
 
+TEST(UserServices, OneThatSpawnsInEveryPollOutlivesItsFibers) {
+  struct Spawner final : pippin::Service {
+    explicit Spawner(int& at_the_end) : left{at_the_end} {}
+    ~Spawner() override { left = running; }
+    bool poll() override {
+      ++running;
+      spawn([this] { --running; });
+      return true;
+    }
+    int running = 0;
+    int& left;
+  };
+  int left = -1;
+  run({.cores = 1}, [&] {
+    start_service<Spawner>(left);
+    sleep_for(1ms);
+  });
+  EXPECT_EQ(left, 0);
+}
+
+TEST(Stopping, AShieldedDestructorFinishesItsWorkHereAndOnOtherCores) {
+  struct Flusher {
+    ~Flusher() {
+      const Shield shield;
+      const auto flush = [this] { return sleep_for(1ms), ++flushed; };
+      on_core(1, flush);
+      FiberGroup group;
+      group.spawn([&] {
+        const Shield own;
+        flush();
+      });
+    }
+    int& flushed;
+  };
+  int flushed = 0;
+  run({.cores = 2}, [&] {
+    spawn([&] {
+      const Flusher flusher{flushed};
+      sleep_for(1h);
+    });
+    yield();
+  });
+  EXPECT_EQ(flushed, 2);
+}
+
+TEST(Unwinding, AGroupThatADestructorMakesIsNotCancelled) {
+  struct Flusher {
+    ~Flusher() {
+      FiberGroup group;
+      group.spawn([this] { sleep_for(1ms), flushed = true; });
+    }
+    bool& flushed;
+  };
+  bool flushed = false;
+  const auto program = [&] {
+    const Flusher flusher{flushed};
+    throw std::runtime_error{"planted"};
+  };
+  EXPECT_THROW(run({.cores = 1}, program), std::runtime_error);
+  EXPECT_TRUE(flushed);
+}
+
+TEST(Handles, OneFromAnEarlierRuntimeIsRefusedAndMayBeDropped) {
+  Fiber<int> fiber;
+  run({.cores = 1}, [&] { fiber = spawn([] { return 1; }); });
+  run({.cores = 1}, [&] {
+    EXPECT_THAT([&] { fiber.join(); }, FailsWith(Errc::kMisuse, "another core"));
+    fiber = spawn([] { return 2; });
+    EXPECT_EQ(fiber.join(), 2);
+  });
+}
+
 TEST(Blocking, CallsRunAtOnceOnOtherThreadsThatAreNotPinned) {
   const std::vector<unsigned> cpus = allowed_cpus();
   run({.cores = 1}, [&] {

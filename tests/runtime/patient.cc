@@ -20,7 +20,7 @@ volatile int steps = 0;
 }
 
 [[gnu::noinline]] void sleep_in_the_kernel() {
-  std::cout << "unslept seconds: " << ::sleep(1) << std::endl;
+  std::cout << "unslept seconds: " << ::sleep(1) << std::endl;  // NOLINT(*-mt-unsafe)
 }
 
 [[gnu::noinline]] void take_both(pippin::Mutex& first, pippin::Mutex& second) {
@@ -44,6 +44,7 @@ void suffer(std::string_view trouble) {
   pippin::FiberGroup group;
   if (trouble == "hog") group.spawn({.name = "counter"}, count_for_a_second);
   if (trouble == "block") group.spawn({.name = "sleeper"}, sleep_in_the_kernel);
+  pippin::run_blocking([] {});  // An idle thread of the pool ends no wait.
   if (trouble == "future") pippin::on_core(1, [&] { promise.get_future().get(); });
   if (trouble == "deadlock") {
     group.spawn({.name = "left"}, [&] { take_both(mutexes[0], mutexes[1]); });

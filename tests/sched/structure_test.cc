@@ -27,7 +27,7 @@ TEST(Results, ComeFromJoinAndFromOtherCores) {
 
 TEST(Results, ThatNobodyTakesAreDestroyed) {
   on_one_core([] {
-    const auto shared = std::make_shared<int>();
+    auto shared = std::make_shared<int>();
     spawn([shared] { return shared; });
     {
       const Fiber ended = spawn([shared] { return shared; });
@@ -112,6 +112,32 @@ TEST(Timeouts, NestAndYieldToACancellationFromOutside) {
   });
 }
 
+TEST(Timeouts, WorkThatAGroupsDestructorCutShortDoesNotPassForComplete) {
+  test::Stepper{2, 0}.run([] {
+    const auto without_join = [] {
+      {
+        FiberGroup group;
+        group.spawn([] { sleep_for(1s); });
+      }
+      return 0;
+    };
+    EXPECT_EQ(with_timeout(1ms, without_join), std::nullopt);
+    EXPECT_EQ(with_timeout(1ms, [&] { return on_core(1, without_join); }), std::nullopt);
+    EXPECT_EQ(with_timeout(1h, [&] { return with_timeout(1ms, without_join).has_value(); }), false);
+    Fiber fiber = spawn(without_join);
+    fiber.cancel();
+    EXPECT_THAT([&] { fiber.join(); }, FailsWith(Errc::kCancelled, "cancelled"));
+  });
+}
+
+TEST(Timeouts, InADestructorWithoutAShieldAreExplained) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto program = [] {
+    (void)with_timeout(1ms, [] { const Finally late{[] { sleep_for(1s); }}; });
+  };
+  EXPECT_DEATH(on_one_core(program), "put a pippin::Shield there");
+}
+
 TEST(Timeouts, WorkInsideAShieldAndInADestructor) {
   on_one_core([] {
     std::string trace;
@@ -191,7 +217,7 @@ int background_slices_beside(int normal) {
   sched::Family family;
   int slices = 0;
   const auto background = [&] {
-    for (; normal > 0; yield(), ++slices) clock.time += 100us;
+    for (; normal > 0; yield(), ++slices) clock.time += 100us;  // NOLINT(*-for-loop-analysis)
   };
   for (int i = 0; i < 50; ++i) {
     scheduler.spawn(family, {.priority = Priority::kBackground}, background);

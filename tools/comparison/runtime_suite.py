@@ -70,13 +70,14 @@ def overload(repeats: int) -> Iterator[Target]:
         def offer(rate: float, seconds: int) -> dict[str, float]:
             return report_of([str(PEERS / "session_load"), server.address, str(rate), str(seconds)])
 
+        offer(1_000, 1)
+        before = server.peak_mebibytes()
         for _ in range(repeats):
             # The peak is the most that it serves at any rate, as offers rise until it sheds.
             peak = offer(0, 2)["ops_per_second"]
             while (served := offer(1.15 * peak, 2)["ops_per_second"]) > 1.02 * peak:
                 peak = served
             peak = max(peak, served)
-            before = server.peak_mebibytes()
             flood = offer(2 * peak, 5)
             if flood["offered_per_second"] < 1.9 * peak:
                 raise MeasurementError(f"the load generator could not offer twice {peak:.0f}/s")
@@ -88,7 +89,7 @@ def overload(repeats: int) -> Iterator[Target]:
                   f"P99.9 {flood['p999_us'] / 1e3:.0f} ms;",
                   f"{server.peak_mebibytes():.0f} MiB at most", flush=True)
     yield Target("share of its peak that it serves", statistics.median(shares), "at least", 0.8)
-    yield Target("MiB that the overload adds", max(growths), "under", 32)
+    yield Target("MiB more than at 1,000 requests a second", max(growths), "under", 32)
 
 
 GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {

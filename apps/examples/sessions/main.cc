@@ -11,7 +11,7 @@
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http.hpp>
 
-#include "apps/examples/sessions/beast_stream.h"
+#include "beast_stream.h"
 
 namespace sessions {
 namespace {

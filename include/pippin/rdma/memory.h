@@ -63,6 +63,7 @@ class RemoteMemory {
 class Verbs {
  public:
   explicit Verbs(const RemoteMemory& memory);
+  explicit Verbs(const RemoteMemory&& memory) = delete;  // The handle must outlive the verbs.
   Verbs(const Verbs&) = delete;
   Verbs& operator=(const Verbs&) = delete;
 

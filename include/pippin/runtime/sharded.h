@@ -30,6 +30,8 @@ class Sharded {
 
   /// Parks.
   ~Sharded() {
+    sched::require_core(
+        "a Sharded was destroyed outside its runtime; let it go before run returns");
     const Shield here;
     on_each_core([this] {
       const Shield there;

@@ -22,6 +22,7 @@ struct CancelScope {
   bool cancelled = false;
   bool shields = false;  ///< From the scopes outside.
   bool has_deadline = false;
+  bool cut_short = false;  ///< A destructor cancelled children of it, and could not throw.
 };
 
 bool run_until(Time deadline, FunctionRef<void()> fn);
@@ -37,8 +38,9 @@ template <std::invocable Fn>
     return sched::run_until(deadline.time(), fn);
   } else {
     std::optional<Result> result;
-    sched::run_until(deadline.time(), [&] { result.emplace(fn()); });
-    return result;
+    const bool finished = sched::run_until(deadline.time(), [&] { result.emplace(fn()); });
+    return finished && result ? std::optional<Result>{std::in_place, std::move(*result)}
+                              : std::optional<Result>{};
   }
 }
 

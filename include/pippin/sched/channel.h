@@ -65,6 +65,10 @@ class BasicChannel {
   explicit BasicChannel(std::size_t capacity)
       : capacity_{sched::checked_capacity(capacity)}, slots_(capacity) {}
 
+  ~BasicChannel() {
+    if (waiters_ != 0) sched::WaitQueue::die_with_waiters();
+  }
+
   /// Waits for room. Returns false if the channel is closed.
   bool send(T value) { return send(std::move(value), {}) == ChannelStatus::kOk; }
 
@@ -72,7 +76,7 @@ class BasicChannel {
   [[nodiscard]] ChannelStatus send(T&& value, Deadline deadline) {
     Guard guard = access_.enter();
     while (!can_send()) {
-      if (!Access::wait(guard, senders_, kSending, deadline.time())) {
+      if (!wait(guard, senders_, kSending, deadline.time())) {
         return ChannelStatus::kTimedOut;
       }
     }
@@ -93,7 +97,7 @@ class BasicChannel {
   /// Waits for a value. Returns nothing once the channel is closed and empty.
   std::optional<T> receive() {
     Guard guard = access_.enter();
-    while (!can_receive()) Access::wait(guard, receivers_, kReceiving, Time::max());
+    while (!can_receive()) wait(guard, receivers_, kReceiving, Time::max());
     if (size_ == 0) return std::nullopt;
     return pop();
   }
@@ -101,7 +105,7 @@ class BasicChannel {
   [[nodiscard]] ChannelStatus receive(T& into, Deadline deadline) {
     Guard guard = access_.enter();
     while (!can_receive()) {
-      if (!Access::wait(guard, receivers_, kReceiving, deadline.time())) {
+      if (!wait(guard, receivers_, kReceiving, deadline.time())) {
         return ChannelStatus::kTimedOut;
       }
     }
@@ -154,6 +158,14 @@ class BasicChannel {
   bool can_send() const { return size_ != capacity_ || closed_; }
   bool can_receive() const { return size_ != 0 || closed_; }
 
+  bool wait(Guard& guard, sched::WaitQueue& queue, const sched::WaitKind& kind, Time deadline) {
+    struct Count {
+      ~Count() { --waiters; }
+      std::size_t& waiters;
+    } const count{++waiters_};
+    return Access::wait(guard, queue, kind, deadline);
+  }
+
   bool push(T& value) {
     if (closed_) return false;
     receivers_.wake_one();
@@ -176,6 +188,7 @@ class BasicChannel {
   std::size_t capacity_;
   std::size_t head_ = 0;
   std::size_t size_ = 0;
+  std::size_t waiters_ = 0;  // Those too that are woken, and have yet to run.
   bool closed_ = false;
   std::vector<std::optional<T>> slots_;
   mutable sched::WaitQueue senders_;

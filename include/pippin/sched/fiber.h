@@ -3,6 +3,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <optional>
 #include <string_view>
 #include <type_traits>
@@ -52,10 +53,12 @@ FiberState* spawn(Fn&& fn, Family* family, const FiberOptions* options) {
 class Handle {
  public:
   Handle() = default;
-  explicit Handle(FiberState* state) : state_{state} {}
-  Handle(Handle&& other) noexcept : state_{std::exchange(other.state_, nullptr)} {}
+  explicit Handle(FiberState* state) : state_{state}, home_{core_identity} {}
+  Handle(Handle&& other) noexcept
+      : state_{std::exchange(other.state_, nullptr)}, home_{other.home_} {}
   Handle& operator=(Handle other) noexcept {
     std::swap(state_, other.state_);
+    std::swap(home_, other.home_);
     return *this;
   }
   ~Handle() {
@@ -72,9 +75,13 @@ class Handle {
   void release() noexcept;
 
   FiberState* state_ = nullptr;
+  std::uint64_t home_ = 0;  // Tells a core from a later one at the same address.
 };
 
 [[noreturn]] void report_missing_result();
+
+/// For a destructor: aborts with the message outside a runtime.
+void require_core(const char* otherwise) noexcept;
 
 }  // namespace sched
 
@@ -168,6 +175,7 @@ class FiberGroup {
 
  private:
   sched::Family family_;
+  int exceptions_at_birth_ = std::uncaught_exceptions();
 };
 
 /// Lets the other ready fibers of this core run.

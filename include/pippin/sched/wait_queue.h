@@ -20,9 +20,11 @@ class Home {
  public:
   /// Throws `Errc::kMisuse`, naming the object as `what`, on any other core or thread.
   void check(const char* what) const {
-    if (identity_.load(std::memory_order_relaxed) != core_identity) [[unlikely]]
+    if (!is_here()) [[unlikely]]
       move_in(what);
   }
+
+  bool is_here() const { return identity_.load(std::memory_order_relaxed) == core_identity; }
 
  private:
   void move_in(const char* what) const;
@@ -69,10 +71,10 @@ class WaitQueue {
   const Waiter& front() const { return *first_; }
   void push(Waiter& waiter);
   void remove(Waiter& waiter);
+  [[noreturn]] static void die_with_waiters();
 
  private:
   FiberState* wake_first();
-  [[noreturn]] static void die_with_waiters();
 
   Waiter* first_ = nullptr;
   Waiter* last_ = nullptr;
