@@ -69,8 +69,9 @@ subdir('packaging')
 import('pkgconfig').generate(
   libpippin,
   description: 'Fibers, RDMA and a key-value store on disaggregated memory',
-  extra_cflags: stack_probes,
-  subdirs: ['.', 'include'],  # The second is for use from a checkout.
+  extra_cflags: [stack_probes, '-I${headers}'],
+  variables: 'headers=${includedir}',
+  uninstalled_variables: 'headers=${srcdir}/include',
 )
 
 if meson.is_subproject()

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <csignal>
+#include <thread>
 
 #include <gmock/gmock.h>
 
@@ -181,11 +182,16 @@ TEST(StoreOnFabric, ANodeLostInMidCommitLeavesTheWholeBatchsOutcomeUnknown) {
   run({.cores = 1}, [&] {
     const Store store = Store::open(node.url());
     store.put("key", "old");
+    bool has_heard = false;
     const auto kill_node = [&](std::optional<std::string_view>) {
       node.process().signal(SIGKILL);
       node.process().wait();
       // The core hears of it before the doorbell; on shm the verbs would land even now.
-      runtime::Core::here().poller().poll(Clock::now() + 1s);
+      // The kernel closes the sockets of a process with an io_uring a little after its end.
+      runtime::Poller& poller = runtime::Core::here().poller();
+      for (int i = 0; i < 5'000 && !has_heard; ++i, std::this_thread::sleep_for(1ms)) {
+        has_heard = poller.poll(Clock::now() + (i + 1) * 1s);
+      }
       return "new";
     };
     on_many_fibers(3, [&] {
