@@ -32,7 +32,7 @@ void Lines::deliver(Bytes bytes) {
   if (found != places_.end() && found->second->ticket_ == message.to) {
     found->second->receive(message);
   } else if (message.kind == kLink || message.kind == kRetreated) {
-    send({.kind = kGrant, .to = message.from});
+    send({.kind = kGrant, .to = message.from, .from = message.to});
   }
 }
 
@@ -57,7 +57,10 @@ void Lines::Place::receive(const Message& message) {
       }
       lines_.send({.kind = kSkipped, .to = message.from});
       break;
-    case kGrant: granted_ = true; break;
+    case kGrant:
+      // One that has stepped out may answer a link that was still on its way.
+      granted_ |= message.from == predecessor_;
+      break;
     case kFreed: news_ = LockWord{message.word}; break;
     case kSkipped: is_out_ = stepping_out_; break;
     case kRetreated:
@@ -155,7 +158,7 @@ Lines::Place::~Place() {
   lines_.places_.erase(ticket_.number);
   if (is_out_) return;
   try {
-    if (successor_) lines_.send({.kind = Message::Kind::kGrant, .to = successor_});
+    if (successor_) lines_.send({.kind = Message::Kind::kGrant, .to = successor_, .from = ticket_});
     move_tail(ticket_, {});
   } catch (const Error&) {
     // The connection is lost. The others will find this client silent.

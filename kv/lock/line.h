@@ -25,7 +25,7 @@ class Lines {
     enum class Kind : std::uint32_t {
       kLink = 1,   ///< `from` is your successor.
       kStay,       ///< Your predecessor still waits.
-      kGrant,      ///< You are the head.
+      kGrant,      ///< You are the head, if `from` is your predecessor.
       kFreed,      ///< The lock has changed to `word`.
       kSkip,       ///< `from` gives up, and `word` is the ticket of its predecessor.
       kSkipped,    ///< Your successor has gone on to your predecessor.
