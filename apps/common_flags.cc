@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "rdma/fabric.h"
 
 namespace pippin::apps {
 namespace {
@@ -43,20 +44,20 @@ void add_number(CLI::App& command, const std::string& flag, const std::string& h
   add_number_flag(command, flag, help, {least, most}, narrow)->group("Fabric");
 }
 
-Duration parse_duration(std::string_view flag, std::string_view text) {
+Duration parse_duration(std::string_view flag, std::string_view text, Duration longest) {
   const std::map<std::string_view, double> seconds_in{{"us", 1e-6}, {"ms", 1e-3}, {"", 1},
                                                       {"s", 1},     {"sec", 1},   {"m", 60},
-                                                      {"min", 60},  {"h", 3600}};
+                                                      {"min", 60},  {"h", 3600},  {"d", 86'400}};
   const std::string spelled = to_lower(trim(text));
   const char* const end = spelled.data() + spelled.size();
   double count = 0;
   const auto unit = seconds_in.find(trim({std::from_chars(spelled.data(), end, count).ptr, end}));
   const double seconds = unit != seconds_in.end() ? count * unit->second : 0;
-  if (seconds >= 1e-6 && seconds <= 86'400) {
+  if (seconds >= 1e-6 && seconds <= std::chrono::duration<double>{longest}.count()) {
     return std::chrono::round<Duration>(std::chrono::duration<double>{seconds});
   }
-  fail(Errc::kInvalidArgument, "{}: {} is not a time from 1us to 24h, such as 20ms, 90s or 2min",
-       flag, quote(text));
+  fail(Errc::kInvalidArgument, "{}: {} is not a time from 1us to {}h, such as 20ms, 90s or 2min",
+       flag, quote(text), longest / std::chrono::hours{1});
 }
 
 }  // namespace
@@ -75,11 +76,22 @@ CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const s
 }
 
 void add_duration_flag(CLI::App& command, const std::string& flag, Duration& duration,
-                       const std::string& help) {
-  const auto parse = [flag, &duration](const std::string& text) {
-    duration = parse_duration(flag, text);
+                       const std::string& help, Duration longest) {
+  const auto parse = [flag, &duration, longest](const std::string& text) {
+    duration = parse_duration(flag, text, longest);
   };
   command.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
+}
+
+void check_is_separate_node(const std::string& url) {
+  if (!trim(url).empty()) {
+    const rdma::Url place = rdma::Url::parse(url);
+    if (place.scheme != "sim" && !place.place.empty()) return;
+  }
+  fail(Errc::kInvalidArgument,
+       "give the URL of a running `pippin memnode`, such as shm://NAME or verbs://HOST:PORT{}",
+       url.empty() ? ", as --fabric or PIPPIN_FABRIC"
+                   : "; " + quote(url) + " would be a new, empty node");
 }
 
 CLI::Option* add_memory_flag(CLI::App& command, std::uint64_t& bytes, const std::string& help) {

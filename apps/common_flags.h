@@ -23,9 +23,12 @@ std::uint64_t parse_number(std::string_view flag, std::string_view text, Range r
 CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const std::string& help,
                              Range range, const std::function<void(std::uint64_t)>& set);
 
-/// Adds a flag for a time of up to a day, such as `90`, `1.5s`, `20ms` or `2min`.
+/// Adds a flag for a time of up to `longest`, such as `90`, `1.5s`, `20ms` or `2min`.
 void add_duration_flag(CLI::App& command, const std::string& flag, Duration& duration,
-                       const std::string& help);
+                       const std::string& help, Duration longest = std::chrono::hours{24});
+
+/// Throws unless `url` names a memory node that another process serves.
+void check_is_separate_node(const std::string& url);
 
 /// Adds `--memory SIZE`.
 CLI::Option* add_memory_flag(CLI::App& command, std::uint64_t& bytes, const std::string& help);

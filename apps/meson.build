@@ -3,7 +3,10 @@ json = dependency('nlohmann_json')
 
 # What reads the command line; all else is in a library, for tests and peers to use too.
 main = files('main.cc')
-command_sources = files('common_flags.cc', 'doctor/command.cc', 'memnode/command.cc')
+command_sources = files(
+  'common_flags.cc', 'doctor/command.cc', 'inspect/command.cc', 'kv/command.cc',
+  'memnode/command.cc',
+)
 app_sources = []
 foreach folder : ['bench', 'check', 'sim', 'ycsb']
   subdir(folder)

@@ -3,9 +3,9 @@
 namespace pippin::kv {
 
 Clients::Clients(const std::shared_ptr<rdma::Fabric>& fabric, const Options& options,
-                 const IndexKind& index, const PolicyChoice& policy)
+                 const PolicyChoice& policy)
     : seats_{"a store", fabric, options.fabric, [&](rdma::Connection& connection) {
-               return &connection.core().start<Client>(connection, options, index, policy);
+               return &connection.core().start<Client>(connection, options, policy);
              }} {}
 
 Statistics Clients::statistics() const {

@@ -5,16 +5,34 @@
 
 namespace pippin::kv {
 
-bool Errands::run(Operation operation, std::string_view key, std::string_view value,
-                  const Store::Edit* edit, std::string* found) {
-  // While the memory node stands still, callers that keep giving up must not use up the core.
-  constexpr std::size_t kMostGivenUp = 16'384;
-  while (given_up_ >= kMostGivenUp) sleep_for(std::chrono::milliseconds{1});
-
+bool Errands::run(const Write& call, std::string* found) {
   Errand& errand = take_idle();
+  errand.operation = call.operation;
+  errand.key = call.key.text;
+  errand.value = call.value;
+  errand.edit = call.edit;
+  errand.expiry = call.expiry;
+  errand.version = call.version;
+  return see_through(errand, call.operation != Operation::kGet, found);
+}
+
+void Errands::run(std::function<void()> work, bool commits) {
+  Errand& errand = take_idle();
+  errand.work = std::move(work);
+  see_through(errand, commits, nullptr);
+}
+
+void Errands::drop(std::shared_ptr<void> owned) noexcept {
   try {
-    errand.key = key;
-    errand.value = value;
+    scheduler_.spawn(runners_, {sched::Role::kService},
+                     [owned = std::move(owned)]() mutable { owned.reset(); });
+  } catch (const std::exception&) {
+    // Then this fiber has dropped it.
+  }
+}
+
+bool Errands::see_through(Errand& errand, bool commits, std::string* found) {
+  try {
     const Priority priority = scheduler_.current().lineage.priority;
     scheduler_.spawn(runners_, {sched::Role::kService, priority},
                      [this, &errand] { carry_out(errand); });
@@ -22,8 +40,6 @@ bool Errands::run(Operation operation, std::string_view key, std::string_view va
     recycle(errand);
     throw;
   }
-  errand.operation = operation;
-  errand.edit = edit;
   errand.caller = &scheduler_.current();
   errand.begun = errand.done = false;
 
@@ -31,10 +47,9 @@ bool Errands::run(Operation operation, std::string_view key, std::string_view va
   if (!scheduler_.await({&kStore}, errand.done)) {
     errand.caller = nullptr;
     ++given_up_;
-    if (!errand.begun || operation == Operation::kGet || scheduler_.is_stopping())
-      throw Cancelled{};
-    fail(Errc::kOutcomeUnknown,
-         "a write to the key {} ran out of time half way, and may still take effect", quote(key));
+    if (!errand.begun || !commits || scheduler_.is_stopping()) throw Cancelled{};
+    fail(Errc::kOutcomeUnknown, "{} ran out of time half way, and may still take effect",
+         errand.work ? "a transaction" : "a write to the key " + quote(errand.key));
   }
   const bool answer = errand.answer;
   const std::exception_ptr failure = std::exchange(errand.failure, nullptr);
@@ -50,11 +65,19 @@ void Errands::carry_out(Errand& errand) {
   };
   errand.begun = errand.caller != nullptr;
   try {
-    if (errand.begun) {
-      errand.answer = errand.operation == Operation::kGet ? client_.get(errand.key, errand.value)
-                      : errand.operation == Operation::kModify
-                          ? client_.modify(errand.key, edit)
-                          : client_.write(errand.operation, errand.key, errand.value);
+    if (errand.begun && errand.work) {
+      errand.work();
+    } else if (errand.begun && errand.operation == Operation::kGet) {
+      errand.answer = client_.get(errand.key, errand.value);
+    } else if (errand.begun) {
+      const Store::Edit guarded{edit};
+      Write write{client_.key_of(errand.key),
+                  errand.operation,
+                  errand.value,
+                  &guarded,
+                  errand.expiry,
+                  errand.version};
+      errand.answer = client_.perform(write);
     }
   } catch (...) {
     errand.failure = std::current_exception();
@@ -67,6 +90,9 @@ void Errands::carry_out(Errand& errand) {
 }
 
 Errands::Errand& Errands::take_idle() {
+  // While the memory node stands still, callers that keep giving up must not use up the core.
+  constexpr std::size_t kMostGivenUp = 16'384;
+  while (given_up_ >= kMostGivenUp) sleep_for(std::chrono::milliseconds{1});
   if (idle_.empty()) return all_.emplace_back();
   Errand& errand = *idle_.back();
   idle_.pop_back();
@@ -76,6 +102,7 @@ Errands::Errand& Errands::take_idle() {
 void Errands::recycle(Errand& errand) {
   constexpr std::size_t kLargestKept = 16 * kKiB;
   if (errand.value.capacity() > kLargestKept) std::string{}.swap(errand.value);
+  const std::function<void()> done = std::exchange(errand.work, nullptr);  // Its end may park.
   idle_.push_back(&errand);
 }
 

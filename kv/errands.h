@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -19,15 +20,23 @@ class Errands {
 
   /// Returns the operation's answer; a `kGet` also fills `found`. A write that has begun and is
   /// given up throws `Errc::kOutcomeUnknown`, and all else `Cancelled`.
-  bool run(Operation operation, std::string_view key, std::string_view value,
-           const Store::Edit* edit, std::string* found);
+  bool run(const Write& call, std::string* found);
+
+  /// The same for any work, which must own all that it uses. If it `commits`, it counts as a write.
+  void run(std::function<void()> work, bool commits);
+
+  /// Lets another fiber drop the last reference to something whose destructor parks.
+  void drop(std::shared_ptr<void> owned) noexcept;
 
   /// Parks until those that were given up have ended too.
   void finish() { scheduler_.wait_for(runners_); }
 
  private:
   struct Errand {
+    std::function<void()> work;  ///< Or else the call that the next members describe.
     Operation operation{};
+    Expiry expiry = 0;
+    std::uint64_t version = 0;
     std::string key;
     std::string value;
     const Store::Edit* edit = nullptr;
@@ -39,6 +48,9 @@ class Errands {
   };
 
   Errand& take_idle();
+
+  /// Returns the errand's answer, and fills `found` with its value if that is yes.
+  bool see_through(Errand& errand, bool commits, std::string* found);
   void carry_out(Errand& errand);
   void recycle(Errand& errand);
 

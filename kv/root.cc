@@ -47,6 +47,13 @@ void check_format(rdma::Connection& connection, rdma::RemoteAddress word, const 
   }
 }
 
+std::optional<std::string> find_client(rdma::Connection& connection, rdma::ClientId client) {
+  const rdma::NodeReply reply =
+      connection.ask({.kind = rdma::NodeRequest::Kind::kFindClient, .client = client});
+  if (reply.found == 0) return std::nullopt;
+  return std::string{reply.process.view()};
+}
+
 Root::Root(rdma::Connection& connection)
     : start_{open_area(connection, "kv/root", sizeof(Layout)).start} {
   check_format(connection, start_ + offsetof(Layout, format), kStoreFormat);

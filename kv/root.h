@@ -3,9 +3,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <string>
 #include <string_view>
 
-#include "kv/heap/chunk.h"
 #include "rdma/connection.h"
 
 namespace pippin::kv {
@@ -14,7 +15,7 @@ namespace pippin::kv {
 /// Zeros are a valid, empty state of every area, so clients need not agree on who creates a store.
 /// `smaller` completes "ask for" in the error for a node that is full.
 rdma::Extent open_area(rdma::Connection& connection, std::string_view name, std::uint64_t size,
-                       std::string_view smaller = "fewer keys (Options::keys)");
+                       std::string_view smaller = "fewer stores");
 
 /// Gives a zero word its first value, and returns the value that it has.
 std::uint64_t set_once(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value);
@@ -29,24 +30,42 @@ struct Format {
 /// Marks a new area, and throws if an old one has another format.
 void check_format(rdma::Connection& connection, rdma::RemoteAddress word, const Format& format);
 
-/// The words that all clients of a store share, and where they are.
+/// What every core that is at work reads once a round.
+struct Notices {
+  std::uint64_t clients_seen = 0;  ///< One more than the highest index that any client has had.
+
+  /// Grows when a collection begins and when it ends, so it is odd during one.
+  std::uint64_t collection = 0;
+
+  /// Grows before the memory of any part of an index is reused, to empty the caches.
+  std::uint64_t generation = 0;
+
+  /// About how many bytes of the heap are neither in use nor listed as free.
+  std::int64_t slack = 0;
+
+  /// The calendar time, in milliseconds, before which only a writer in need may collect.
+  std::uint64_t next_collection = 0;
+};
+
+/// The words that all clients of a memory node's stores share, and where they are.
 class Root {
  public:
-  /// Opens the store's root, and checks its format. Parks.
+  /// Opens the root, and checks its format. Parks.
   explicit Root(rdma::Connection& connection);
 
-  /// Random for each store, so that nobody can choose keys that collide.
+  /// Random for each node, so that nobody can choose keys that collide.
   std::uint64_t hash_seed() const { return hash_seed_; }
 
   rdma::RemoteAddress epoch() const { return start_ + offsetof(Layout, epoch); }
-  rdma::RemoteAddress clients_seen() const { return start_ + offsetof(Layout, clients_seen); }
   rdma::RemoteAddress next_version() const { return start_ + offsetof(Layout, next_version); }
-  rdma::RemoteAddress spare_list(SizeClass size_class) const {
-    return start_ + offset_of_spare_list(size_class);
-  }
-
-  static std::size_t offset_of_spare_list(SizeClass size_class) {
-    return offsetof(Layout, spare_lists) + size_class.index() * sizeof(std::uint64_t);
+  rdma::RemoteAddress collector() const { return start_ + offsetof(Layout, collector); }
+  rdma::RemoteAddress notices() const { return start_ + offsetof(Layout, notices); }
+  rdma::RemoteAddress clients_seen() const { return notices() + offsetof(Notices, clients_seen); }
+  rdma::RemoteAddress collection() const { return notices() + offsetof(Notices, collection); }
+  rdma::RemoteAddress generation() const { return notices() + offsetof(Notices, generation); }
+  rdma::RemoteAddress slack() const { return notices() + offsetof(Notices, slack); }
+  rdma::RemoteAddress next_collection() const {
+    return notices() + offsetof(Notices, next_collection);
   }
 
  private:
@@ -54,14 +73,23 @@ class Root {
     std::uint64_t format;
     std::uint64_t hash_seed;
     std::uint64_t epoch;
-    std::uint64_t clients_seen;  ///< One more than the highest index that any client has had.
     std::uint64_t next_version;
-    std::array<std::uint64_t, 59> reserved;
-    std::array<std::uint64_t, SizeClass::kCount> spare_lists;
+    std::uint64_t collector;  ///< The client that is collecting, if any.
+    Notices notices;
+    std::array<std::uint64_t, 54> reserved;
   };
 
   rdma::RemoteAddress start_;
   std::uint64_t hash_seed_ = 0;
 };
+
+/// The name of a client's process, unless the client is gone and fenced. Parks.
+std::optional<std::string> find_client(rdma::Connection& connection, rdma::ClientId client);
+
+/// The calendar time in milliseconds, as the formats have it.
+inline std::uint64_t calendar_ms(const sched::Scheduler& scheduler) {
+  return static_cast<std::uint64_t>(scheduler.calendar_time().time_since_epoch() /
+                                    std::chrono::milliseconds{1});
+}
 
 }  // namespace pippin::kv

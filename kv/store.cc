@@ -1,7 +1,10 @@
+#include <deque>
+#include <unordered_map>
+
 #include <pippin/kv/store.h>
 
 #include "kv/clients.h"
-#include "kv/index/hash_index.h"
+#include "kv/together.h"
 
 namespace pippin::kv {
 
@@ -24,18 +27,26 @@ Store Store::open(std::string_view url, const Options& options) {
   }
   runtime::Core::here().scheduler().check_may_park();
   const rdma::Url place = rdma::Url::parse(url);
-  const IndexKind& index = IndexKind::named(options.index);
+  if (!trim(options.index).empty()) IndexKind::named(options.index);
+  check_store_name(options.name);
+  if (options.cache_bytes > kGiB) {
+    fail(Errc::kInvalidArgument, "Options::cache_bytes is {}, and past the limit of 1 GiB",
+         options.cache_bytes);
+  }
   const PolicyChoice policy = PolicyChoice::parse(options.sync);
   auto handle =
       std::make_shared<Handle>(rdma::open_fabric(place, options.fabric, options.memory), options);
 
   const rdma::Connection& connection = handle->here().connection();
+  const IndexKind& index = *handle->here().listing().index;
   handle->description = {.fabric = place.scheme,
                          .index = std::string{index.name},
                          .sync = policy.name,
                          .simulated = connection.traits().simulated,
                          .native_masked_cas = connection.traits().native_masked_swap,
                          .integer_keys = index.integer_keys,
+                         .ordered = index.is_ordered,
+                         .evicts = handle->here().listing().evicts,
                          .keys = handle->here().index().capacity(),
                          .memory = connection.membership().region_size};
   return Store{std::move(handle)};
@@ -44,11 +55,15 @@ Store Store::open(std::string_view url, const Options& options) {
 std::uint64_t Store::memory_for(std::uint64_t keys, std::size_t key_size, std::size_t value_size,
                                 unsigned cores) {
   check_value_size(value_size);
-  const std::uint64_t index = hash_index_size(keys);
+  constexpr std::uint64_t kMostKeys = std::uint64_t{1} << 36;
+  if (keys > kMostKeys) {
+    fail(Errc::kInvalidArgument, "a store cannot hold {} keys; the limit is {}", keys, kMostKeys);
+  }
+  const std::uint64_t index = keys * 40;  // A tree's, or twice that of a hash index.
   const std::uint64_t records =
       keys * SizeClass::holding(record_size(std::min(key_size, kMaxKeySize), value_size)).bytes();
   // Beside what is live: old records that await their epoch, free lists, and blocks half used.
-  constexpr std::uint64_t kPerCore = 32 * Heap::kLargestBlock;
+  constexpr std::uint64_t kPerCore = 32 * Heap::kLargestGrant;
   return round_up(index + records + records / 4 + (cores + 1) * kPerCore, kMiB);
 }
 
@@ -62,21 +77,89 @@ bool Store::get(std::string_view key, std::string& value) const {
   return handle_->here().get(key, value);
 }
 
-void Store::put(std::string_view key, std::string_view value) const {
-  handle_->here().write(Operation::kPut, key, value);
+std::optional<Item> Store::get_item(std::string_view key) const {
+  return handle_->here().get_item(key);
 }
 
-bool Store::update(std::string_view key, std::string_view value) const {
-  return handle_->here().write(Operation::kUpdate, key, value);
+void Store::put(std::string_view key, std::string_view value, Ttl ttl) const {
+  handle_->here().write(Operation::kPut, key, value, ttl);
 }
 
-bool Store::insert(std::string_view key, std::string_view value) const {
-  return handle_->here().write(Operation::kInsert, key, value);
+bool Store::update(std::string_view key, std::string_view value, Ttl ttl) const {
+  return handle_->here().write(Operation::kUpdate, key, value, ttl);
+}
+
+bool Store::insert(std::string_view key, std::string_view value, Ttl ttl) const {
+  return handle_->here().write(Operation::kInsert, key, value, ttl);
+}
+
+bool Store::compare_and_set(std::string_view key, std::uint64_t version, std::string_view value,
+                            Ttl ttl) const {
+  return handle_->here().write(Operation::kCompareAndSet, key, value, ttl, version);
+}
+
+bool Store::expire(std::string_view key, Ttl ttl) const {
+  return handle_->here().write(Operation::kExpire, key, {}, ttl);
 }
 
 bool Store::erase(std::string_view key) const {
   return handle_->here().write(Operation::kErase, key, {});
 }
+
+std::int64_t Store::add(std::string_view key, std::int64_t amount) const {
+  std::int64_t sum = 0;
+  modify(key, [&](std::optional<std::string_view> old, std::string& next) {
+    const std::optional<std::int64_t> number = parse_integer<std::int64_t>(old.value_or("0"));
+    if (!number) {
+      fail(Errc::kInvalidArgument,
+           "cannot add to the key {}: its value {} is no decimal number of 64 bits", quote(key),
+           quote(*old));
+    }
+    if (__builtin_add_overflow(*number, amount, &sum)) {
+      fail(Errc::kInvalidArgument,
+           "cannot add {} to the {} of the key {}: the sum needs more than 64 bits", amount,
+           *number, quote(key));
+    }
+    fmt::format_to(std::back_inserter(next), "{}", sum);
+    return true;
+  });
+  return sum;
+}
+
+std::vector<std::optional<std::string>> Store::multi_get(const Keys& keys) const {
+  sched::Scheduler& scheduler = handle_->here().connection().scheduler();
+  scheduler.check_may_park();
+  std::vector<std::optional<std::string>> values(keys.views().size());
+  do_together(scheduler, scheduler.current().lineage, values.size(),
+              [&](std::size_t i) { values[i] = get(keys.views()[i]); });
+  return values;
+}
+
+void Store::multi_put(const Pairs& pairs, Ttl ttl) const {
+  sched::Scheduler& scheduler = handle_->here().connection().scheduler();
+  scheduler.check_may_park();
+  std::unordered_map<std::string_view, std::size_t> last(pairs.size());
+  for (std::size_t i = 0; i < pairs.size(); ++i) {
+    check_key_size(pairs[i].first.size());
+    check_value_size(pairs[i].second.size());
+    last[pairs[i].first] = i;
+  }
+  do_together(scheduler, scheduler.current().lineage, pairs.size(), [&](std::size_t i) {
+    if (last[pairs[i].first] == i) put(pairs[i].first, pairs[i].second, ttl);
+  });
+}
+
+void Store::run_transaction(const Keys& keys, FunctionRef<void(Transaction&)> fn) const {
+  handle_->here().transact(keys, fn);
+}
+
+std::size_t Store::scan(const Range& range, Visit visit) const {
+  return handle_->here().scan(range, visit);
+}
+
+std::uint64_t Store::size() const { return handle_->here().count_keys(); }
+
+void Store::compact() const { handle_->here().compact(); }
 
 bool Store::modify(std::string_view key, Edit edit) const {
   return handle_->here().modify(key, edit);
@@ -85,5 +168,57 @@ bool Store::modify(std::string_view key, Edit edit) const {
 const Description& Store::description() const noexcept { return handle_->description; }
 
 Statistics Store::statistics() const { return handle_->statistics(); }
+
+struct Cursor::State {
+  /// Without a value, it is yet to be read.
+  struct Entry {
+    std::string key;
+    std::optional<std::string> value;
+  };
+
+  Store store;
+  Position position{};
+  std::deque<Entry> ahead{};
+  Entry current{};
+};
+
+Cursor Store::cursor() const {
+  return Cursor{std::make_unique<Cursor::State>(Cursor::State{*this})};
+}
+
+Cursor::Cursor(std::unique_ptr<State> state) : state_{std::move(state)} {}
+Cursor::Cursor(Cursor&&) noexcept = default;
+Cursor& Cursor::operator=(Cursor&&) noexcept = default;
+Cursor::~Cursor() = default;
+
+Cursor::State& Cursor::state() const {
+  if (!state_) fail(Errc::kMisuse, "this cursor was moved from");
+  return *state_;
+}
+
+// It stays where it is if a call fails, or is cancelled.
+bool Cursor::next() {
+  auto& [store, position, ahead, current] = state();
+  for (current = {}; !current.value; ahead.pop_front()) {
+    while (ahead.empty()) {
+      if (position.is_over) return false;
+      const Client::PageLoan page = store.handle_->here().read_page(position, SIZE_MAX);
+      for (const Page::Entry& entry : page->entries()) {
+        ahead.push_back({std::string{entry.key}, std::optional<std::string>{entry.value}});
+      }
+      position = page->position();
+    }
+    if (!ahead.front().value) ahead.front().value = store.get(ahead.front().key);
+    if (ahead.front().value) current = std::move(ahead.front());
+  }
+  return true;
+}
+
+std::string_view Cursor::key() const { return state().current.key; }
+
+std::string_view Cursor::value() const {
+  const std::optional<std::string>& value = state().current.value;
+  return value ? std::string_view{*value} : std::string_view{};
+}
 
 }  // namespace pippin::kv

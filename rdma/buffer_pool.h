@@ -14,7 +14,7 @@ namespace pippin::rdma {
 /// was in use at once, and hands out the buffer that was used last.
 class BufferPool {
  public:
-  static constexpr std::size_t kLargestBuffer = 64 * kMiB;
+  static constexpr std::size_t kLargestBuffer = 128 * kMiB;
 
   /// The transport must be destroyed first.
   explicit BufferPool(Transport& transport) : transport_{transport} {}

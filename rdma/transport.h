@@ -28,6 +28,7 @@ class Transport {
   struct Traits {
     bool native_masked_swap = false;  ///< Without it, no `Opcode::kMaskedSwap` is submitted.
     bool simulated = false;
+    bool is_local = false;  ///< A fence costs nothing, and a round trip about a miss of the cache.
   };
 
   virtual ~Transport() = default;

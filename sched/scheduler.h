@@ -106,6 +106,7 @@ class Scheduler {
   // For fibers and for the loop.
 
   Time now() const noexcept { return time_.now(); }
+  std::chrono::system_clock::time_point calendar_time() const { return time_.calendar_time(); }
   FiberState& current() const { return *current_; }
 
   /// Starts a fiber in `family`, or with none, in one of its own for a handle to hold.

@@ -7,7 +7,14 @@
 namespace pippin::sched {
 namespace {
 
-class KernelTime final : public TimeSource {
+class MachineTime : public TimeSource {
+ public:
+  std::chrono::system_clock::time_point calendar_time() const noexcept final {
+    return std::chrono::system_clock::now();
+  }
+};
+
+class KernelTime final : public MachineTime {
  public:
   Time now() const noexcept override {
     return Time{std::chrono::steady_clock::now().time_since_epoch()};
@@ -18,7 +25,7 @@ class KernelTime final : public TimeSource {
 
 /// Scales the processor's time-stamp counter. The kernel's clock reads the same counter, but behind
 /// a barrier that would make every timed operation wait for all outstanding cache misses.
-class CounterTime final : public TimeSource {
+class CounterTime final : public MachineTime {
  public:
   /// The kernel chooses the counter only where it is steady and agrees between CPUs.
   static bool is_trusted() {

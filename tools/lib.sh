@@ -17,7 +17,9 @@ build_packages=(
 )
 
 # shellcheck disable=SC2034
-peer_packages=(libcuckoo-dev 'libboost-fiber1.81-dev|libboost-fiber1.74-dev|libboost-fiber-dev')
+peer_packages=(
+  libabsl-dev libcuckoo-dev 'libboost-fiber1.81-dev|libboost-fiber1.74-dev|libboost-fiber-dev'
+)
 
 say() { echo "${0##*/}: $*" >&2; }
 

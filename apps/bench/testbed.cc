@@ -119,7 +119,10 @@ class Testbed {
  public:
   Testbed(const Site& site, const Data& data)
       : site_{site},
-        options_{.keys = data.keys, .index = data.index, .fabric = site.fabric},
+        options_{.name = "bench-" + data.index,
+                 .index = data.index,
+                 .keys = data.keys,
+                 .fabric = site.fabric},
         fabric_{rdma::open_fabric(site.url, site.fabric, memory_for(site, data))},
         simulated_{dynamic_cast<rdma::sim::MemoryNode*>(fabric_.get())} {
     if (simulated_ == nullptr) {

@@ -1,12 +1,13 @@
 #pragma once
 
-#include "apps/check/history.h"
+#include "apps/sim/serial.h"
 #include "kv/client.h"
 
 namespace pippin::sim {
 
-/// Makes calls on a store, each write with a value of its own, and adds them to a history. All its
-/// cores must be in one thread.
+/// Makes calls on stores, each write with a value of its own, and keeps a record of them. All its
+/// cores must be in one thread. Each call throws if the store fails in a way that is no `Reply`, or
+/// gives back bytes that nobody wrote.
 class Caller {
  public:
   enum class Reply {
@@ -15,16 +16,59 @@ class Caller {
     kDisconnected,
   };
 
-  /// Throws if the store fails in any other way, or gives back bytes that nobody wrote.
-  Reply call(kv::Client& client, std::uint64_t number, kv::Operation operation,
-             const std::string& key, std::size_t padding = 0);
+  /// A fiber that calls. `store` tells its keys from those of other stores.
+  struct Who {
+    kv::Client& client;
+    std::uint64_t number = 0;
+    std::string store{};
+  };
 
+  struct Extras {
+    std::size_t padding = 0;
+    kv::Ttl ttl{};
+  };
+
+  /// What a transaction does with one of its keys.
+  struct Use {
+    std::string key;
+    bool is_declared = false;
+    bool reads = false;
+    bool writes = false;
+    bool erases = false;
+    Extras extras{};
+  };
+
+  /// For `kCompareAndSet`, it first reads the version.
+  Reply call(const Who& who, kv::Operation operation, const std::string& key, const Extras& extras);
+  Reply call(const Who& who, kv::Operation operation, const std::string& key) {
+    return call(who, operation, key, Extras{});
+  }
+
+  /// If it `throws`, it does so after its writes.
+  Reply transact(const Who& who, std::span<const Use> uses, bool throws);
+
+  /// Scans `range`, or without order walks all keys. That counts as a read of each of `keys` that
+  /// is in the stretch covered.
+  Reply scan(const Who& who, std::span<const std::string> keys, const kv::Range& range);
+
+  /// The calls of single keys. It is whole only without transactions, versions, expiry or eviction.
   check::History& history() { return history_; }
 
+  const std::vector<Deed>& deeds() const { return deeds_; }
+
  private:
+  /// Keeps what `perform` has made of the deed, unless it fails without effect.
+  Reply record(FunctionRef<void(Deed&)> perform);
+  Reply compare_and_set(const Who& who, const std::string& key, const Extras& extras);
+  void add_to_history(const Who& who, kv::Operation operation, const Deed& deed,
+                      const Access& access);
+  std::string next_name() { return std::to_string(++writes_); }
+
   check::History history_;
+  std::vector<Deed> deeds_;
   std::uint64_t writes_ = 0;
   check::Moment events_ = 0;  // Finer than the clock, on which many calls tie.
+  bool has_retimed_ = false;  // Which changes a version, and no value.
 };
 
 }  // namespace pippin::sim

@@ -106,6 +106,11 @@ void run_one(std::uint64_t seed, const Arguments& arguments) {
   std::optional<check::HistoryFile> file;
   if (!arguments.history.empty()) file.emplace(arguments.history);
   const Report report = run_trial(seed, arguments.constraints);
+  if (file && report.history.calls.empty()) {
+    fail(Errc::kInvalidArgument,
+         "--history: this seed uses transactions, versions, expiry or eviction, which a history "
+         "cannot hold");
+  }
   if (file) file->write(report.history);
   print({report.tally, report.failure.empty() ? std::nullopt : std::optional{seed}, {}},
         report.story + report.failure, arguments);

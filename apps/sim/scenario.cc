@@ -46,16 +46,21 @@ void draw_compute_nodes(Scenario& scenario, Dice& dice, const Constraints& const
   const std::string_view index = dice.among(kv::Indexes::all()).name;
   const bool mixed = dice.one_in(4);
   std::string policy = draw_policy(dice);
-  for (unsigned count = dice.from(2, 4); count != 0; --count) {
-    kv::Options options{.keys = 16,
+  const bool has_two_stores = dice.one_in(8);
+  const bool is_small = scenario.needs_serial_order();
+  for (unsigned count = dice.from(2, is_small ? 3 : 4); count != 0; --count) {
+    kv::Options options{.name = has_two_stores && count % 2 == 0 ? "other" : "default",
                         .index = constraints.index.empty() ? std::string{index} : constraints.index,
+                        .keys = 512,
+                        .evict = scenario.evicts,
                         .sync = constraints.sync.empty() ? policy : constraints.sync,
                         .queue_timeout = scenario.is_calm ? 10s : dice.among({1ms, 1ms, 5ms}),
-                        .reclaim_timeout = 50ms,
+                        .reclaim_timeout = scenario.is_calm ? 10s : 50ms,
+                        .cache_bytes = dice.among<std::size_t>({0, 256, 4 * kKiB, 4 * kKiB}),
                         .fabric = {.queue_depth = dice.among({1U, 3U, 128U, 128U}),
                                    .doorbell_batch = dice.among({1U, 32U})}};
-    scenario.compute_nodes.push_back(
-        {dice.from(1, 2), dice.from(1, 4), count % scenario.memory_nodes, std::move(options)});
+    scenario.compute_nodes.push_back({dice.from(1, 2), dice.from(1, is_small ? 2 : 4),
+                                      count % scenario.memory_nodes, std::move(options)});
     if (mixed) policy = draw_policy(dice);
   }
 }
@@ -70,6 +75,17 @@ void draw_workload(Scenario& scenario, Dice& dice) {
   scenario.calls_per_fiber = dice.from(5, 40);
   scenario.longest_padding = dice.among({0U, 0U, 0U, 100U, 5'000U});
   scenario.longest_rest = dice.among<Duration>({0us, 100us, 1ms, 8ms});
+  scenario.other_keys = dice.among({0U, 0U, 0U, 0U, 30U, 200U});
+  scenario.scans = dice.one_in(4);
+  scenario.compacts = dice.one_in(4);
+  scenario.poisons = dice.one_in(2);
+
+  const bool is_rich = dice.one_in(2);
+  scenario.transacts = is_rich && !dice.one_in(3);
+  scenario.expires = is_rich && dice.one_in(3);
+  scenario.evicts = is_rich && dice.one_in(8);
+  if (!is_rich) scenario.weights[static_cast<std::size_t>(kv::Operation::kCompareAndSet)] = 0;
+  if (!scenario.expires) scenario.weights[static_cast<std::size_t>(kv::Operation::kExpire)] = 0;
 }
 
 // Every draw is made whatever is allowed, so that leaving out a fault changes little else.
@@ -85,7 +101,8 @@ void draw_faults(Scenario& scenario, Dice& dice, const Constraints& constraints)
               .lost_messages = dice.among({0U, 0U, 30U}) * (allows(Fault::kLoss) ? 1 : 0),
               .refused_messages = dice.among({0U, 100U})};
   const std::uint64_t free_memory = dice.from(1, 64) * kKiB;
-  if (dice.one_in(8) && allows(Fault::kFull)) scenario.free_memory = free_memory;
+  if ((dice.one_in(8) || scenario.evicts) && allows(Fault::kFull))
+    scenario.free_memory = free_memory;
 
   const bool loses_clients = dice.one_in(2);
   for (unsigned count = dice.from(0, 6); count != 0; --count) {
@@ -113,8 +130,8 @@ Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
   scenario.network.native_masked_swap = dice.one_in(2);
   scenario.network.max_clients = 64;
   scenario.is_calm = dice.one_in(12);
-  draw_compute_nodes(scenario, dice, constraints);
   draw_workload(scenario, dice);
+  draw_compute_nodes(scenario, dice, constraints);
   draw_faults(scenario, dice, constraints);
   return scenario;
 }
@@ -122,13 +139,16 @@ Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
 std::string Scenario::describe() const {
   const bool modelled = network.network == rdma::sim::Settings::Network::kModelled;
   std::string text = fmt::format(
-      "{} index; keys: {}; {} network; masked CAS {}{}\n", compute_nodes[0].options.index, keys,
-      modelled ? "modelled" : "unruly", network.native_masked_swap ? "native" : "lowered",
-      free_memory ? "; memory nearly full" : "");
+      "{} index; keys: {} and {} others; {} network; masked CAS {}{}{}{}{}{}\n",
+      compute_nodes[0].options.index, keys, other_keys, modelled ? "modelled" : "unruly",
+      network.native_masked_swap ? "native" : "lowered", free_memory ? "; memory nearly full" : "",
+      transacts ? "; transactions" : "", expires ? "; expiry" : "", evicts ? "; eviction" : "",
+      compacts ? "; compaction" : "");
   for (std::size_t i = 0; i < compute_nodes.size(); ++i) {
     const ComputeNode& node = compute_nodes[i];
-    text += fmt::format("compute node {}: {}; cores: {}; fibers on each: {}; memory node {}\n", i,
-                        node.options.sync, node.cores, node.fibers_per_core, node.memory_node);
+    text += fmt::format(
+        "compute node {}: {}; cores: {}; fibers on each: {}; store {} of memory node {}\n", i,
+        node.options.sync, node.cores, node.fibers_per_core, node.options.name, node.memory_node);
   }
   return text;
 }

@@ -48,6 +48,8 @@ struct Scenario {
   /// What the keys have in common, where the index lets them be chosen.
   enum class Kinship : std::uint8_t { kNone, kQueue, kBucketAndFingerprint };
 
+  static constexpr std::uint64_t kRegionSize = kMiB;
+
   static Scenario of(std::uint64_t seed, const Constraints& constraints);
 
   std::string describe() const;
@@ -62,6 +64,21 @@ struct Scenario {
   bool is_calm = false;
 
   unsigned keys = 0;
+  unsigned other_keys = 0;  ///< Inserted and erased in bursts.
+  bool scans = false;
+  bool compacts = false;
+  bool poisons = false;
+
+  /// With any of these three, or with versions, the calls are checked by a search for a serial
+  /// order.
+  bool transacts = false;
+  bool expires = false;
+  bool evicts = false;
+  bool needs_serial_order() const {
+    return transacts || expires || evicts ||
+           weights[static_cast<std::size_t>(kv::Operation::kCompareAndSet)] != 0;
+  }
+
   Kinship kinship{};
   std::array<unsigned, kv::kOperations> weights{};
   unsigned calls_per_fiber = 0;

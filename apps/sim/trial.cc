@@ -1,15 +1,13 @@
 #include "apps/sim/trial.h"
 
-#include <numeric>
+#include <map>
 
 #include "apps/check/checker.h"
 #include "apps/sim/audit.h"
-#include "apps/sim/caller.h"
 #include "apps/sim/lock_trial.h"
 #include "apps/sim/saboteur.h"
+#include "apps/sim/worker.h"
 #include "kv/clients.h"
-#include "kv/index/buckets.h"
-#include "kv/index/hash_index.h"
 
 namespace pippin::sim {
 namespace {
@@ -17,18 +15,15 @@ namespace {
 using namespace std::chrono_literals;
 using rdma::sim::MemoryNode;
 
-constexpr std::uint64_t kRegionSize = kMiB;
 constexpr Duration kLongestStorm = 1s;
 
 /// Virtual time for all to finish once the faults have stopped.
 constexpr Duration kPatience = 60s;
 
-/// Where a key falls, as far as `kinship` cares.
-std::uint64_t family_of(const kv::Key& key, Scenario::Kinship kinship, std::uint64_t index_keys) {
-  if (kinship == Scenario::Kinship::kNone) return 0;
-  if (kinship == Scenario::Kinship::kQueue) return scale_to(key.hash, kRegionSize / 256 / 8);
-  const kv::Buckets buckets{{}, kv::hash_index_size(index_keys) / kv::Buckets::kGroupSize, key};
-  return buckets.slot_at(0).offset << 8 | kv::Buckets::fingerprint_of(key);
+/// Tells a compute node's store from all others.
+std::string label_of(const Scenario::ComputeNode& user) {
+  return fmt::format("{}{}/", user.options.name == "default" ? "" : user.options.name,
+                     user.memory_node);
 }
 
 class Trial {
@@ -37,9 +32,8 @@ class Trial {
       : scenario_{Scenario::of(seed, constraints)},
         simulation_{seed},
         nodes_{make_nodes()},
-        keys_(nodes_.size()),
         saboteur_{nodes_, report_.tally} {
-    for (const auto& node : nodes_) audits_.emplace_back(*node, report_.tally);
+    for (const auto& node : nodes_) audits_.emplace_back(*node, report_.tally, scenario_.poisons);
   }
 
   Report run() {
@@ -50,7 +44,7 @@ class Trial {
     }
     judge();
     report_.story = scenario_.describe() + saboteur_.log();
-    report_.history = std::move(caller_.history());
+    if (!scenario_.needs_serial_order()) report_.history = std::move(caller_.history());
     return std::move(report_);
   }
 
@@ -58,7 +52,7 @@ class Trial {
   std::vector<std::shared_ptr<MemoryNode>> make_nodes() {
     std::vector<std::shared_ptr<MemoryNode>> nodes(scenario_.memory_nodes);
     for (auto& node : nodes)
-      node = std::make_shared<MemoryNode>(simulation_, kRegionSize, scenario_.network);
+      node = std::make_shared<MemoryNode>(simulation_, Scenario::kRegionSize, scenario_.network);
     return nodes;
   }
 
@@ -75,11 +69,11 @@ class Trial {
     if (!std::ranges::all_of(runtimes_, &runtime::Runtime::finished)) {
       fail(Errc::kTimedOut, "no progress: a client cannot close its store");
     }
-    for (Audit& audit : audits_) audit.close_books();
   }
 
   void direct() {
-    for (const Scenario::ComputeNode& node : scenario_.compute_nodes) prepare(node);
+    for (const Scenario::ComputeNode& node : scenario_.compute_nodes) choose_keys(node);
+    for (std::size_t node = 0; scenario_.free_memory && node < nodes_.size(); ++node) fill(node);
     saboteur_.plan(scenario_.mishaps);
     std::vector<runtime::Runtime*> workers;
     workers.reserve(scenario_.compute_nodes.size());
@@ -106,29 +100,18 @@ class Trial {
     sleep_for(scenario_.network.disorder.longest_stall + 100ms);  // Until the dead are fenced.
   }
 
-  /// Chooses the keys of the node's store, and fills its memory if the scenario says so.
-  void prepare(const Scenario::ComputeNode& user) {
-    std::vector<std::string>& keys = keys_[user.memory_node];
-    if (!keys.empty()) return;
+  /// Also has the store and its policy make their areas.
+  void choose_keys(const Scenario::ComputeNode& user) {
+    if (keys_.contains(label_of(user)) && !scenario_.free_memory) return;
     const kv::Clients clients{nodes_[user.memory_node], user.options};
-    rdma::Connection& connection = clients.here().connection();
-    const std::uint64_t seed = kv::Root{connection}.hash_seed();
-    const bool are_fixed = kv::IndexKind::named(user.options.index).integer_keys;
-    const auto family = [&](const std::string& key) {
-      return are_fixed ? 0 : family_of({key, seed}, scenario_.kinship, user.options.keys);
-    };
-    // Each memory node has keys of its own, so that one history serves for all.
-    for (std::uint64_t number = user.memory_node; keys.size() < scenario_.keys;
-         number += nodes_.size()) {
-      std::string key = std::to_string(number);
-      if (keys.empty() || family(key) == family(keys.front())) keys.push_back(std::move(key));
-    }
-    if (!scenario_.free_memory) return;
-    for (const Scenario::ComputeNode& other : scenario_.compute_nodes) {
-      const kv::Clients with_its_areas{nodes_[user.memory_node], other.options};
-    }
-    const std::uint64_t left = kRegionSize - nodes_[user.memory_node]->ledger().bytes_handed_out();
-    kv::open_area(connection, "ballast", left - *scenario_.free_memory);
+    keys_.emplace(label_of(user), KeySet::of(scenario_, clients.here()));
+  }
+
+  void fill(std::size_t node) {
+    const rdma::Seats seats{
+        "a ballast", nodes_[node], {}, [](rdma::Connection&) { return nullptr; }};
+    const std::uint64_t left = Scenario::kRegionSize - nodes_[node]->ledger().bytes_handed_out();
+    kv::open_area(*seats.seat().connection, "ballast", left - scenario_.free_memory.value_or(0));
   }
 
   /// A compute node's main fiber. It opens the store again whenever a connection breaks.
@@ -139,10 +122,11 @@ class Trial {
       try {
         const kv::Clients clients{nodes_[node.memory_node], node.options};
         on_each_core([&] {
+          audits_[node.memory_node].follow(clients.here());
           FiberGroup fibers;
           for (unsigned i = 0; i < node.fibers_per_core; ++i) {
             unsigned& left = calls_left[std::size_t{this_core()} * node.fibers_per_core + i];
-            fibers.spawn([&] { make_calls(clients.here(), keys_[node.memory_node], left); });
+            fibers.spawn([&] { make_calls(clients.here(), label_of(node), left); });
           }
           fibers.join();
         });
@@ -153,29 +137,13 @@ class Trial {
     }
   }
 
-  void make_calls(kv::Client& client, const std::vector<std::string>& keys, unsigned& left) {
-    Random& random = runtime::Core::here().random();
-    const std::uint64_t number = ++fibers_;
+  void make_calls(kv::Client& client, const std::string& store, unsigned& left) {
+    Worker worker{scenario_, caller_, {client, ++fibers_, store}, keys_.at(store)};
     for (; left != 0 && !over_; --left) {
-      if (random.below(8) == 0) {
-        sleep_for(
-            Duration{random.below(static_cast<std::uint64_t>(scenario_.longest_rest.count()))});
-      }
-      const kv::Operation operation = draw_operation(random);
-      const std::string& key = keys[random.below(keys.size())];
-      const Caller::Reply reply =
-          caller_.call(client, number, operation, key, random.below(scenario_.longest_padding));
+      const Caller::Reply reply = worker.step();
       if (reply == Caller::Reply::kDisconnected) return;
       if (reply == Caller::Reply::kRefused) ++report_.tally.counts[Tally::kRefusedWrites];
     }
-  }
-
-  kv::Operation draw_operation(Random& random) const {
-    const auto& weights = scenario_.weights;
-    std::uint64_t draw = random.below(std::reduce(weights.begin(), weights.end()));
-    std::size_t operation = 0;
-    for (; draw >= weights[operation]; ++operation) draw -= weights[operation];
-    return static_cast<kv::Operation>(operation);
   }
 
   void calm_down() {
@@ -186,22 +154,41 @@ class Trial {
   }
 
   void inspect(std::size_t node) {
-    using enum kv::Operation;
-    const auto user =
-        std::ranges::find(scenario_.compute_nodes, node, &Scenario::ComputeNode::memory_node);
-    kv::Options options = user->options;
-    options.reclaim_timeout = 10s;
-    const kv::Clients clients{nodes_[node], options};
-    for (const std::string& key : keys_[node]) {
-      for (const kv::Operation operation : {kGet, kErase, kGet, kInsert, kPut, kGet}) {
-        const Caller::Reply reply = caller_.call(clients.here(), 0, operation, key);
-        const bool is_excused =
-            scenario_.free_memory && (operation == kInsert || operation == kPut);
-        if (reply == Caller::Reply::kAnswered || is_excused) continue;
-        fail(Errc::kTimedOut,
-             "no progress: a call on key {} fails although the faults have stopped", quote(key));
-      }
+    std::map<std::string, kv::Clients> stores;
+    for (const Scenario::ComputeNode& user : scenario_.compute_nodes) {
+      kv::Options options = user.options;
+      options.reclaim_timeout = 10s;
+      if (user.memory_node == node) stores.try_emplace(label_of(user), nodes_[node], options);
     }
+    if (stores.empty()) return;
+    kv::Client& first = stores.begin()->second.here();
+    audits_[node].check_books(first);
+    for (const auto& [label, clients] : stores) {
+      audits_[node].follow(clients.here());
+      try_and_erase_all({clients.here(), 0, label});
+    }
+    if (is_erased_) audits_[node].check_recovery(first);
+  }
+
+  void try_and_erase_all(const Caller::Who& who) {
+    using enum kv::Operation;
+    const KeySet& keys = keys_.at(who.store);
+    const auto call = [&](kv::Operation operation, const std::string& key) {
+      if (caller_.call(who, operation, key) == Caller::Reply::kAnswered) return;
+      // In a full node, a table that a crashed client has frozen may find no room for its
+      // successor.
+      is_erased_ &= operation != kErase;
+      if (scenario_.free_memory && (operation != kGet || scenario_.transacts || scenario_.expires))
+        return;
+      fail(Errc::kTimedOut, "no progress: a call on key {} fails although the faults have stopped",
+           quote(key));
+    };
+    caller_.scan(who, keys.all, {});
+    for (std::size_t i = 0; i < keys.hot; ++i) {
+      for (const kv::Operation operation : {kGet, kErase, kGet, kInsert, kPut, kGet})
+        call(operation, keys.all[i]);
+    }
+    for (const std::string& key : keys.all) call(kErase, key);
   }
 
   /// Lets a crashed node find its connections gone, so that its calls end and its fibers unwind.
@@ -219,19 +206,27 @@ class Trial {
     counts[Tally::kCombinedGlobally] += statistics.combined_globally;
     counts[Tally::kAbsorbed] += statistics.absorbed;
     counts[Tally::kQueueTimeouts] += statistics.queue_timeouts;
+    counts[Tally::kAddressHits] += statistics.address_hits;
+    counts[Tally::kGrowths] += statistics.growths;
+    counts[Tally::kGrowthsHelped] += statistics.growths_helped;
+    counts[Tally::kShrinks] += statistics.shrinks;
+    counts[Tally::kExpired] += statistics.expired;
+    counts[Tally::kEvicted] += statistics.evicted;
+    counts[Tally::kCollections] += statistics.collections;
+    counts[Tally::kBytesMoved] += statistics.bytes_moved;
+    counts[Tally::kTransactions] += statistics.transactions;
+    counts[Tally::kTransactionRetries] += statistics.transaction_retries;
+    counts[Tally::kIntentsResolved] += statistics.intents_resolved;
   }
 
   void judge() {
     const check::History& history = caller_.history();
     auto& counts = report_.tally.counts;
     counts[Tally::kSeeds] = 1;
-    counts[Tally::kCalls] = history.calls.size();
+    counts[Tally::kCalls] = caller_.deeds().size();
     counts[Tally::kUnknownOutcomes] = static_cast<std::uint64_t>(
-        std::ranges::count(history.calls, check::kUnanswered, &check::Call::ended));
+        std::ranges::count(caller_.deeds(), check::kUnanswered, &Deed::ended));
     const bool is_whole = report_.failure.empty();  // Calls that hang are missing from it.
-    for (const Audit& audit : audits_) {
-      if (!audit.violation().empty()) report_.failure += audit.violation() + '\n';
-    }
     if (scenario_.is_calm && counts[Tally::kQueueTimeouts] != 0) {
       report_.failure += "a wait for a lock timed out, although there was no fault\n";
     }
@@ -240,6 +235,10 @@ class Trial {
       report_.failure += "a write was refused, although there was no fault and plenty of memory\n";
     }
     if (!is_whole) return;
+    if (scenario_.needs_serial_order()) {
+      report_.failure += refute_serial_order(caller_.deeds(), scenario_.evicts);
+      return;
+    }
     const check::Finding finding = check::examine(history, check::Deadline::clock::now() + 30s);
     if (finding.verdict != check::Verdict::kLinearizable)
       report_.failure += check::describe(finding, history);
@@ -251,11 +250,12 @@ class Trial {
   std::deque<std::function<void()>> mains_;
   runtime::Simulation simulation_;
   std::vector<std::shared_ptr<MemoryNode>> nodes_;
-  std::vector<std::vector<std::string>> keys_;  // By memory node.
+  std::map<std::string, KeySet> keys_;  // By the label of the store.
   std::deque<Audit> audits_;
   Saboteur saboteur_;
   std::vector<runtime::Runtime*> runtimes_;
   std::uint64_t fibers_ = 0;
+  bool is_erased_ = true;
   bool over_ = false;
 };
 

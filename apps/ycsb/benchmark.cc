@@ -38,6 +38,7 @@ Options runtime_options(const Workload& workload, const Setup& setup) {
 kv::Store open_store(const Workload& workload, const Records& records, const Setup& setup) {
   const Footprint footprint = footprint_of(workload, records);
   kv::Options options = setup.store;
+  if (workload.needs_order && options.index.empty()) options.index = "tree";
   if (setup.is_embedded()) {
     // A simulated core writes far less in a round of reclamation than a real one.
     const unsigned cores = setup.is_simulated() ? core_count() / 8 + 1 : core_count();
@@ -57,7 +58,10 @@ kv::Store open_store(const Workload& workload, const Records& records, const Set
   }
 
   kv::Store store = kv::Store::open(setup.fabric, options);
-  if (store.description().keys < footprint.least_keys) {
+  if (workload.share_of(Operation::kScan) > 0 && !store.description().ordered) {
+    refuse("scans need the tree index; the {} index keeps no order", store.description().index);
+  }
+  if (store.description().keys != 0 && store.description().keys < footprint.least_keys) {
     throw Error{Errc::kFull,
                 fmt::format("the store on this memory node was created for {} keys, and the "
                             "workload needs {}; restart the node, or lower recordcount",
@@ -181,7 +185,7 @@ Measurement run_benchmark(Workload workload, const Setup& setup) {
     }
     if (workload.fields.largest_record() + Recorder::kStampSize > kv::kMaxValueSize) {
       refuse(
-          "--history adds {} bytes to each value, which is then past the limit of 1 MiB; lower "
+          "--history adds {} bytes to each value, which is then past the limit of 64 MiB; lower "
           "fieldlength",
           Recorder::kStampSize);
     }

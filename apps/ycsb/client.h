@@ -26,6 +26,13 @@ concept Database = requires(D& database, std::string_view key, std::string_view 
   outcome = database.update_field(key, field);
 };
 
+/// One that keeps its keys in order. `scan` shows its visitor the records from a key on.
+template <class D>
+concept OrderedDatabase = requires(D& database, std::string_view key,
+                                   void (&visit)(std::string_view key, std::string_view value)) {
+  database.scan(key, std::size_t{1}, visit);
+};
+
 /// All that the clients of one core share. Thousands of them take turns on the core, so whatever is
 /// here instead of on their stacks stays in its cache.
 struct alignas(kApart) Desk {
@@ -78,6 +85,7 @@ class Client {
     if (action.operation() == Operation::kRead) return read(key, action.dice());
     if (action.operation() == Operation::kUpdate) return update(key, action.dice());
     if (action.operation() == Operation::kInsert) return insert(key, action);
+    if (action.operation() == Operation::kScan) return scan(key, action.dice());
 
     const Outcome found = read(key, action.dice());
     const Outcome updated = update(key, action.dice());
@@ -88,6 +96,21 @@ class Client {
     if (!database_.read(key, desk_.value)) return Outcome::kMiss;
     const bool sound = !desk_.verify || desk_.records.verify(key, desk_.value, dice, spare_value_);
     return sound ? Outcome::kOk : Outcome::kWrongData;
+  }
+
+  [[gnu::noinline]] Outcome scan(std::string_view from, std::uint32_t dice) {
+    Outcome outcome = Outcome::kMiss;
+    if constexpr (OrderedDatabase<D>) {
+      const auto visit = [&](std::string_view key, std::string_view value) {
+        if (outcome == Outcome::kMiss) outcome = Outcome::kOk;
+        desk_.value.resize(value.size());  // As a read does, it hands the bytes over.
+        value.copy(desk_.value.data(), value.size());
+        if (desk_.verify && !desk_.records.verify(key, value, dice, spare_value_))
+          outcome = Outcome::kWrongData;
+      };
+      database_.scan(from, desk_.source.draw_scan_length(), visit);
+    }
+    return outcome;
   }
 
   Outcome update(std::string_view key, std::uint32_t dice) {

@@ -104,7 +104,12 @@ void add_own_flags(CLI::App& command, Arguments& arguments) {
                   "shm:// (embedded), shm://NAME, verbs://HOST:PORT or sim://")
       ->type_name("URL")
       ->capture_default_str();
-  command.add_option("--index", setup.store.index, "hash or array")->capture_default_str();
+  command.add_option("--store", setup.store.name, "Which of the memory node's stores")
+      ->type_name("NAME")
+      ->capture_default_str();
+  command.add_option(
+      "--index", setup.store.index,
+      "hash, tree or array (default: the store's; for a new one, tree if the workload scans)");
   command
       .add_option("--sync", setup.store.sync,
                   "auto, cider, mcs, spin or optimistic, with options such as +combine")

@@ -77,6 +77,18 @@ bool Recorder::read(std::string_view key, std::string& value) {
   return found;
 }
 
+void Recorder::scan(std::string_view from, std::size_t count,
+                    FunctionRef<void(std::string_view, std::string_view)> visit) {
+  const check::Moment began = now();
+  database_.scan(from, count, [&](std::string_view key, std::string_view value) {
+    record(check::Operation::kGet, key, [&](check::Call& call) {
+      call.began = began;
+      call.seen = take_stamp(value);
+    });
+    visit(key, value);
+  });
+}
+
 void Recorder::insert(std::string_view key, std::string_view value) {
   record(check::Operation::kPut, key,
          [&](check::Call& call) { database_.insert(key, stamped(value, call)); });

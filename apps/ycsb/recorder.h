@@ -23,6 +23,10 @@ class Recorder {
   bool update(std::string_view key, std::string_view value);
   Outcome update_field(std::string_view key, const FieldUpdate& update);
 
+  /// Each record that it shows counts as a read that lasted until then.
+  void scan(std::string_view from, std::size_t count,
+            FunctionRef<void(std::string_view, std::string_view)> visit);
+
   static constexpr std::size_t kStampSize = 16;
 
  private:

@@ -12,8 +12,8 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::array<std::string_view, kOperationKinds> kOperationNames{"READ", "UPDATE", "INSERT",
-                                                                        "READ-MODIFY-WRITE"};
+constexpr std::array<std::string_view, kOperationKinds> kOperationNames{
+    "READ", "UPDATE", "INSERT", "READ-MODIFY-WRITE", "SCAN"};
 
 double ratio(std::uint64_t dividend, std::uint64_t divisor) {
   return divisor == 0 ? 0 : static_cast<double>(dividend) / static_cast<double>(divisor);

@@ -14,7 +14,10 @@ RequestSource::RequestSource(Plan& plan, unsigned core, Budget& budget, Random r
       chooser_{plan.workload, plan.sequence, random.bits()},
       inserts_{plan.inserts, core},
       sample_{random.bits()} {
-  constexpr std::array<double, kOperationKinds> kOnlyInserts{0, 0, 1, 0};
+  if (const ScanLengths& scans = plan.workload.scan_lengths; scans.is_zipfian) {
+    scan_ranks_.emplace(scans.longest - scans.shortest + 1, 0.99, Zipf::Form::kYcsb);
+  }
+  constexpr std::array<double, kOperationKinds> kOnlyInserts{0, 0, 1, 0, 0};
   const auto& mix = plan.stage == Stage::kLoad ? kOnlyInserts : plan.workload.mix;
   double sum = 0;
   for (std::size_t i = 0; i < bounds_.size(); ++i) {
@@ -42,6 +45,12 @@ bool RequestSource::refill() {
   names_.name(records_, keys_);
   chunk_.first += size_;
   return true;
+}
+
+std::size_t RequestSource::draw_scan_length() {
+  const ScanLengths& scans = plan_.workload.scan_lengths;
+  return scans.shortest + (scan_ranks_ ? scan_ranks_->draw(random_)
+                                       : random_.below(scans.longest - scans.shortest + 1));
 }
 
 void RequestSource::choose_actions() {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "apps/ycsb/block.h"
@@ -13,6 +14,7 @@
 #include "apps/ycsb/key_names.h"
 #include "apps/ycsb/record_chooser.h"
 #include "apps/ycsb/workload.h"
+#include "apps/ycsb/zipf.h"
 
 namespace pippin::ycsb {
 
@@ -70,6 +72,8 @@ class RequestSource {
   /// Lets later requests draw the record that an insert has written.
   void finish_insert(const Action& action) { inserts_.finish_one(action.generation()); }
 
+  std::size_t draw_scan_length();
+
   const KeyNames& names() const { return names_; }
   HotRecords hottest() const { return sample_.hottest(); }
 
@@ -93,6 +97,7 @@ class RequestSource {
   RecordChooser chooser_;
   Inserts::Lane inserts_;
   RecordSample sample_;
+  std::optional<Zipf> scan_ranks_;
 };
 
 }  // namespace pippin::ycsb

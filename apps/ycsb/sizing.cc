@@ -16,7 +16,7 @@ constexpr std::uint64_t kOverheadPerRecord = 64;
 
 Footprint footprint_of(const Workload& workload, const Records& records) {
   const std::size_t key_size = KeyNames::longest(workload.zero_padding);
-  // Where lengths vary, freed memory of one size does not serve another.
+  // Where lengths vary, this leaves collections little to do.
   const std::size_t value_size =
       std::min<std::size_t>(workload.fields.largest_record(), 2 * records.mean_size());
 

@@ -35,6 +35,14 @@ struct StoreDatabase {
     return store.update(stored(key), value);
   }
 
+  template <class Visit>
+  void scan(std::string_view from, std::size_t count, Visit visit) const {
+    // A team keeps keys of its own beside the records.
+    store.scan(
+        {.prefix = kKeyPrefix, .from = from, .limit = count},
+        [&](std::string_view key, std::string_view value) { return visit(key, value), true; });
+  }
+
   Outcome update_field(std::string_view key, const FieldUpdate& update) const {
     bool found = false;
     const bool changed =

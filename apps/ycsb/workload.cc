@@ -32,19 +32,16 @@ const std::initializer_list<std::string_view> kPopularities{
 const std::initializer_list<std::string_view> kLengths{"constant", "uniform", "zipfian",
                                                        "histogram"};
 constexpr std::array<std::string_view, kOperationKinds> kProportions{
-    "readproportion", "updateproportion", "insertproportion", "readmodifywriteproportion"};
+    "readproportion", "updateproportion", "insertproportion", "readmodifywriteproportion",
+    "scanproportion"};
 
 std::array<double, kOperationKinds> read_mix(const Settings& settings, Stages stages) {
-  std::array<double, kOperationKinds> mix{0.95, 0.05, 0, 0};
+  std::array<double, kOperationKinds> mix{0.95, 0.05, 0, 0, 0};
   for (std::size_t i = 0; i < mix.size(); ++i) {
     mix[i] = settings.real(kProportions[i], mix[i], {0, kMaxWeight});
   }
-  const double scans = settings.real("scanproportion", 0, {0, kMaxWeight});
-  if (stages == Stages::kLoad) return {0, 0, 1, 0};
+  if (stages == Stages::kLoad) return {0, 0, 1, 0, 0};
 
-  if (scans > 0) {
-    settings.reject("scanproportion", "scans need the tree index; the hash index keeps no order");
-  }
   const double sum = std::accumulate(mix.begin(), mix.end(), 0.0);
   if (sum == 0) {
     settings.reject(kProportions[0],
@@ -52,6 +49,18 @@ std::array<double, kOperationKinds> read_mix(const Settings& settings, Stages st
   }
   for (double& share : mix) share /= sum;
   return mix;
+}
+
+ScanLengths read_scan_lengths(const Settings& settings) {
+  constexpr std::uint64_t kLongestScan = 1'000'000;
+  const ScanLengths lengths{
+      .shortest = settings.count("minscanlength", 1, {1, kLongestScan}),
+      .longest = settings.count("maxscanlength", 1000, {1, kLongestScan}),
+      .is_zipfian = settings.choice("scanlengthdistribution", {"uniform", "zipfian"}) == 1};
+  if (lengths.shortest > lengths.longest) {
+    settings.reject("minscanlength", fmt::format("it is above maxscanlength, {}", lengths.longest));
+  }
+  return lengths;
 }
 
 Popularity read_popularity(const Settings& settings) {
@@ -104,7 +113,7 @@ Fields read_fields(const Settings& settings) {
   if (fields.largest_record() > kv::kMaxValueSize) {
     settings.reject(settings.has("fieldlength") ? "fieldlength" : "fieldcount",
                     fmt::format("a record of {} fields of up to {} bytes is past the store's limit "
-                                "of 1 MiB for a value; lower fieldcount or fieldlength",
+                                "of 64 MiB for a value; lower fieldcount or fieldlength",
                                 fields.count, fields.longest));
   }
   if (fields.name_prefix.size() > kMaxFieldName) {
@@ -150,6 +159,8 @@ Workload read_workload(const Properties& properties, Stages stages) {
   workload.stages = stages;
   workload.mix = read_mix(settings, stages);
   workload.popularity = read_popularity(settings);
+  workload.scan_lengths = read_scan_lengths(settings);
+  workload.needs_order = settings.real("scanproportion", 0, {0, kMaxWeight}) > 0;
   workload.fields = read_fields(settings);
   workload.hashed_keys = settings.choice("insertorder", {"hashed", "ordered"}) == 0;
   workload.zero_padding =
@@ -178,6 +189,9 @@ std::string describe_shared_settings(const Workload& workload) {
   add("operationcount", workload.operation_count);
   add("maxexecutiontime", workload.time_limit.count());
   for (std::size_t i = 0; i < kOperationKinds; ++i) add(kProportions[i], workload.mix[i]);
+  add("minscanlength", workload.scan_lengths.shortest);
+  add("maxscanlength", workload.scan_lengths.longest);
+  add("scanlengthdistribution", workload.scan_lengths.is_zipfian ? "zipfian" : "uniform");
 
   const Popularity& popularity = workload.popularity;
   const bool exponential = popularity.kind == Popularity::kExponential;

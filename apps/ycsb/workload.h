@@ -13,8 +13,8 @@
 
 namespace pippin::ycsb {
 
-enum class Operation : std::uint8_t { kRead, kUpdate, kInsert, kReadModifyWrite };
-inline constexpr std::size_t kOperationKinds = 4;
+enum class Operation : std::uint8_t { kRead, kUpdate, kInsert, kReadModifyWrite, kScan };
+inline constexpr std::size_t kOperationKinds = 5;
 
 enum class Stage { kLoad, kRun };
 constexpr std::string_view name_of(Stage stage) { return stage == Stage::kLoad ? "load" : "run"; }
@@ -54,6 +54,13 @@ struct Fields {
   }
 };
 
+/// How many records a scan asks for.
+struct ScanLengths {
+  std::uint64_t shortest = 0;
+  std::uint64_t longest = 0;
+  bool is_zipfian = false;
+};
+
 /// The settings of a benchmark, checked against each other and against the limits.
 struct Workload {
   Stages stages = Stages::kLoadAndRun;
@@ -68,6 +75,8 @@ struct Workload {
   std::uint64_t operation_count = 0;          ///< With 0, only the time limit ends the run.
   std::array<double, kOperationKinds> mix{};  ///< The share of each `Operation`. They sum to 1.
   Popularity popularity;
+  ScanLengths scan_lengths;
+  bool needs_order = false;  ///< It scans, if not in this phase, then in the next.
 
   unsigned clients = 0;
   std::uint64_t target = 0;           ///< Operations a second. With 0, as many as possible.

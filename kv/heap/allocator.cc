@@ -4,24 +4,51 @@
 
 namespace pippin::kv {
 
-void Allocator::carve_from(rdma::Extent block) {
-  while (block_.size >= SizeClass::kUnit) put(carve(SizeClass::within(block_.size)));
-  block_ = block;
+void Allocator::add_gap(rdma::Extent gap) {
+  if (gap.size == 0) return;
+  gaps_[SizeClass::within(gap.size).index()].push_back(gap);
+  gap_bytes_ += gap.size;
 }
 
-bool Allocator::carve_from_larger_than(SizeClass size_class) {
-  for (std::size_t index = size_class.index() + 1; index < SizeClass::kCount; ++index) {
-    if (shelves_[index].chunks.empty()) continue;
-    const Chunk larger = take(SizeClass{index});
-    carve_from({larger.address(), larger.size()});
+bool Allocator::turn_to_gap_for(SizeClass size_class) {
+  for (std::vector<rdma::Extent>& gaps : std::span{gaps_}.subspan(size_class.index())) {
+    if (gaps.empty()) continue;
+    const rdma::Extent tightest = gaps.back();
+    gaps.pop_back();
+    gap_bytes_ -= tightest.size;
+    add_gap(std::exchange(carved_, tightest));
     return true;
   }
   return false;
 }
 
-std::size_t Allocator::count_unused(SizeClass size_class) {
-  Shelf& shelf = shelves_[size_class.index()];
-  return std::exchange(shelf.unused, shelf.chunks.size());
+bool Allocator::break_up_larger_than(SizeClass size_class) {
+  for (std::size_t index = size_class.index() + 1; index < SizeClass::kCount; ++index) {
+    if (shelves_[index].empty()) continue;
+    add_gap(take(SizeClass{index}).extent());
+    return true;
+  }
+  return false;
+}
+
+void Allocator::drop_if(FunctionRef<bool(rdma::Extent)> is_lost) {
+  add_gap(std::exchange(carved_, {}));
+  for (std::vector<Chunk>& shelf : shelves_) {
+    std::erase_if(shelf, [&](Chunk chunk) { return is_lost(chunk.extent()); });
+  }
+  gap_bytes_ = 0;
+  for (std::vector<rdma::Extent>& gaps : gaps_) {
+    std::erase_if(gaps, is_lost);
+    for (const rdma::Extent gap : gaps) gap_bytes_ += gap.size;
+  }
+}
+
+std::uint64_t Allocator::free_bytes() const {
+  std::uint64_t bytes = carved_.size + gap_bytes_;
+  for (const std::vector<Chunk>& shelf : shelves_) {
+    if (!shelf.empty()) bytes += shelf.size() * shelf.front().size();
+  }
+  return bytes;
 }
 
 }  // namespace pippin::kv

@@ -1,59 +1,54 @@
 #pragma once
 
-#include <algorithm>
 #include <array>
 #include <vector>
+
+#include <pippin/function_ref.h>
 
 #include "kv/heap/chunk.h"
 
 namespace pippin::kv {
 
-/// The free remote memory that one core owns: a list per size class, and the rest of one block. It
-/// is all local bookkeeping, and sends no verb.
+/// The free remote memory that one core owns: a shelf of chunks per size class, and gaps that any
+/// chunk can be carved from. It is all local bookkeeping, and sends no verb.
 class Allocator {
  public:
   /// A chunk of the class, or none.
   Chunk take(SizeClass size_class) {
-    Shelf& shelf = shelves_[size_class.index()];
-    if (shelf.chunks.empty()) return carve(size_class);
-    const Chunk chunk = shelf.chunks.back();
-    shelf.chunks.pop_back();
-    shelf.unused = std::min(shelf.unused, shelf.chunks.size());
+    std::vector<Chunk>& shelf = shelves_[size_class.index()];
+    if (shelf.empty()) return carve(size_class);
+    const Chunk chunk = shelf.back();
+    shelf.pop_back();
     return chunk;
   }
 
-  /// Adds a chunk that nobody can be reading.
-  void put(Chunk chunk) { shelves_[chunk.size_class().index()].chunks.push_back(chunk); }
+  /// Each adds memory that nobody can be reading.
+  void put(Chunk chunk) { shelves_[chunk.size_class().index()].push_back(chunk); }
+  void add_gap(rdma::Extent gap);
 
-  /// Carves from `block` from now on. What was left of the last one goes on the lists.
-  void carve_from(rdma::Extent block);
+  /// Makes a gap of a chunk that is larger than `size_class`. False if there is none.
+  bool break_up_larger_than(SizeClass size_class);
 
-  /// Starts carving from a free chunk larger than `size_class`. False if there is none.
-  bool carve_from_larger_than(SizeClass size_class);
+  /// Gives up the pieces that `is_lost` names.
+  void drop_if(FunctionRef<bool(rdma::Extent)> is_lost);
 
-  std::size_t count(SizeClass size_class) const {
-    return shelves_[size_class.index()].chunks.size();
-  }
-
-  /// How many chunks of the class have lain unused since the last call.
-  std::size_t count_unused(SizeClass size_class);
+  std::uint64_t free_bytes() const;
 
  private:
-  struct Shelf {
-    std::vector<Chunk> chunks;
-    std::size_t unused = 0;  // The fewest that it has held lately.
-  };
-
   Chunk carve(SizeClass size_class) {
     const std::size_t size = size_class.bytes();
-    if (block_.size < size) return {};
-    const Chunk chunk{block_.start, size_class};
-    block_ = {block_.start + size, block_.size - size};
+    if (carved_.size < size && !turn_to_gap_for(size_class)) return {};
+    const Chunk chunk{carved_.start, size_class};
+    carved_ = {carved_.start + size, carved_.size - size};
     return chunk;
   }
 
-  rdma::Extent block_;
-  std::array<Shelf, SizeClass::kCount> shelves_;
+  bool turn_to_gap_for(SizeClass size_class);
+
+  rdma::Extent carved_;
+  std::array<std::vector<Chunk>, SizeClass::kCount> shelves_;
+  std::array<std::vector<rdma::Extent>, SizeClass::kCount> gaps_;  // By the largest that fits.
+  std::uint64_t gap_bytes_ = 0;
 };
 
 }  // namespace pippin::kv

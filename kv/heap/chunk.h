@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 
@@ -8,7 +9,7 @@
 namespace pippin::kv {
 
 /// A size that the heap hands out, in one byte: every multiple of 16 bytes to 512, then 16 sizes
-/// per doubling, so that at most 6% is wasted.
+/// per doubling, so that at most 6% is wasted; past 512 KiB, 8 per doubling.
 class SizeClass {
  public:
   static constexpr std::size_t kCount = 256;
@@ -25,8 +26,10 @@ class SizeClass {
   static constexpr SizeClass within(std::size_t bytes) {
     const std::size_t units = bytes / kUnit;
     const std::size_t shift = std::bit_width(units / kPerDoubling | 1) - 1;
-    const std::size_t index = shift * kPerDoubling + (units >> shift);
-    return SizeClass{index < kCount ? index : kCount - 1};
+    const std::size_t fine = shift * kPerDoubling + (units >> shift);
+    if (fine <= kLastFine) [[likely]]
+      return SizeClass{fine};
+    return SizeClass{std::min((fine + kLastFine) / 2, kCount - 1)};
   }
 
   constexpr std::size_t index() const { return index_; }
@@ -34,13 +37,15 @@ class SizeClass {
   constexpr std::size_t bytes() const {
     if (index_ < 2 * kPerDoubling) [[likely]]
       return index_ * kUnit;
-    return ((kPerDoubling + index_ % kPerDoubling) << (index_ / kPerDoubling - 1)) * kUnit;
+    const std::size_t fine = index_ <= kLastFine ? index_ : std::size_t{2} * index_ - kLastFine;
+    return ((kPerDoubling + fine % kPerDoubling) << (fine / kPerDoubling - 1)) * kUnit;
   }
 
   bool operator==(const SizeClass&) const = default;
 
  private:
   static constexpr std::size_t kPerDoubling = 16;
+  static constexpr std::size_t kLastFine = 192;
 
   std::uint8_t index_;
 };
@@ -60,6 +65,9 @@ class Chunk {
   rdma::RemoteAddress address() const { return {(bits_ >> 8) * SizeClass::kUnit}; }
   SizeClass size_class() const { return SizeClass{bits_ % SizeClass::kCount}; }
   std::size_t size() const { return size_class().bytes(); }
+  rdma::Extent extent() const { return {address(), size()}; }
+
+  bool operator==(const Chunk&) const = default;
 
  private:
   std::uint64_t bits_ = 0;

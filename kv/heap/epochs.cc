@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "rdma/batch.h"
-
 namespace pippin::kv {
 
 Epochs::Epochs(rdma::Connection& connection, const Root& root)
@@ -38,9 +36,16 @@ void Epochs::announce() {
   rdma::Batch batch{connection_};
   batch.write(place_of(connection_.membership().client.index), bytes_of(stale));
   batch.read(root_.epoch(), mutable_bytes_of(latest_));
-  batch.wait();
+  read_notices(batch);
   oldest_ = end_;
-  open_cohort(latest_);
+}
+
+void Epochs::read_notices(rdma::Batch& batch) {
+  Notices fresh;
+  batch.fence();
+  batch.read(root_.notices(), mutable_bytes_of(fresh));
+  batch.wait();
+  notices_ = fresh;
 }
 
 void Epochs::withdraw() {
@@ -62,9 +67,12 @@ bool Epochs::was_used() {
   return std::exchange(starts_noticed_, started) != started || ended != started;
 }
 
-void Epochs::open_cohort(Epoch epoch) {
+void Epochs::admit() {
+  // With every cohort in use, newcomers join an older one, which only delays reuse.
+  if (newest_ != nullptr && (latest_ == newest_->epoch || end_ - oldest_ == cohorts_.size()))
+    return;
   newest_ = &cohorts_[end_++ % cohorts_.size()];
-  newest_->epoch = epoch;
+  newest_->epoch = latest_;
 }
 
 Epochs::Epoch Epochs::catch_up(bool advance) {
@@ -74,19 +82,15 @@ Epochs::Epoch Epochs::catch_up(bool advance) {
   } else {
     batch.read(root_.epoch(), mutable_bytes_of(latest_));
   }
-  batch.read(root_.clients_seen(), mutable_bytes_of(clients_seen_));
-  batch.wait();
-  if (advance) ++latest_;
-  // With every cohort in use, newcomers join an older one, which only delays reuse.
-  if (latest_ != newest_->epoch && end_ - oldest_ < cohorts_.size()) open_cohort(latest_);
-  return latest_;
+  read_notices(batch);
+  return advance ? ++latest_ : latest_;
 }
 
 Epochs::Epoch Epochs::exchange_announcements() {
   while (&oldest() != newest_ && oldest().started == oldest().ended) ++oldest_;
   const Announcement own = announcement_of(oldest().epoch);
   announcements_.resize(
-      std::min<std::uint64_t>(clients_seen_, connection_.membership().max_clients));
+      std::min<std::uint64_t>(notices_.clients_seen, connection_.membership().max_clients));
   const MutableBytes table = std::as_writable_bytes(std::span{announcements_});
 
   rdma::Batch batch{connection_};
@@ -109,10 +113,8 @@ std::string Epochs::look_into_laggards(Epoch needed) {
     if (each == 0 || each >> kGenerationBits >= needed) continue;
     const rdma::ClientId client{static_cast<std::uint16_t>(index),
                                 static_cast<std::uint16_t>(each)};
-    const rdma::NodeReply reply =
-        connection_.ask({.kind = rdma::NodeRequest::Kind::kFindClient, .client = client});
-    if (reply.found != 0) {
-      living = reply.process.view();
+    if (std::optional<std::string> process = find_client(connection_, client)) {
+      living = std::move(*process);
     } else {
       rdma::compare_and_swap(connection_, place_of(index), each, 0);
     }

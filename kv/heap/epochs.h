@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "kv/root.h"
+#include "rdma/batch.h"
 
 namespace pippin::kv {
 
@@ -34,8 +35,15 @@ class Epochs {
   /// What new operations join; null while the core has no announcement.
   Cohort* newest() const { return newest_; }
 
-  /// Returns once the announcement is visible to all, and only then lets operations pin.
+  /// Returns once the announcement is visible to all, with the epoch and the notices read.
   void announce();
+
+  /// Makes the epoch that was read last the one that new operations pin. Call once its notices
+  /// are heeded: others take this core's announcement of the epoch for proof of that.
+  void admit();
+
+  /// They were read after the epoch.
+  const Notices& notices() const { return notices_; }
 
   /// No operation may be pinned.
   void withdraw();
@@ -43,8 +51,7 @@ class Epochs {
   /// Whether any operation has been pinned since the last call.
   bool was_used();
 
-  /// Moves the store's epoch on if `advance`, makes it the one that new operations pin, and returns
-  /// it.
+  /// Moves the store's epoch on if `advance`, returns it, and reads the notices.
   Epoch catch_up(bool advance);
 
   /// Renews this core's announcement, and returns the oldest of all.
@@ -62,7 +69,7 @@ class Epochs {
   Announcement announcement_of(Epoch epoch) const;
   rdma::RemoteAddress place_of(std::size_t client_index) const;
   Cohort& oldest() { return cohorts_[oldest_ % cohorts_.size()]; }
-  void open_cohort(Epoch epoch);
+  void read_notices(rdma::Batch& batch);
 
   Cohort* newest_ = nullptr;
   std::array<Cohort, 16> cohorts_{};  // Those from `oldest_` up to `end_` are in use.
@@ -74,7 +81,7 @@ class Epochs {
   rdma::Connection& connection_;
   const Root& root_;
   rdma::RemoteAddress table_;
-  std::uint64_t clients_seen_ = 0;
+  Notices notices_;
   std::vector<Announcement> announcements_;
   rdma::Buffer buffer_;
 };

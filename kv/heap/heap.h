@@ -1,29 +1,46 @@
 #pragma once
 
 #include <exception>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "kv/heap/allocator.h"
+#include "kv/heap/blocks.h"
 #include "kv/heap/epochs.h"
-#include "kv/heap/spare_lists.h"
 #include "sched/wait_list.h"
 
 namespace pippin::kv {
 
-/// One core's share of the memory for records.
+/// One core's share of the memory for records and indexes.
 ///
 /// A chunk is allocated, published in a slot, unlinked, *retired*, and once no reader can be left,
 /// free again for the core that retired it. So updates cost no verb for their memory. A keeper
-/// fiber does the rounds of `Epochs`, and gives what lies unused to the `SpareLists`.
+/// fiber does the rounds of `Epochs`.
+///
+/// No core ever gives memory back. A `Collector` *condemns* blocks; every core then drops what it
+/// holds in them, and whatever no index points to is free for all. So it is the same whether a core
+/// hoards, closes or dies, and dropping a chunk is always safe.
 class Heap {
  public:
-  static constexpr std::uint64_t kLargestBlock = 2 * kMiB;
+  static constexpr std::uint64_t kLargestGrant = 2 * kMiB;
 
   /// Where a new record goes, and a version that no other write has.
   struct Allocation {
     Chunk chunk;
     std::uint64_t version = 0;
+  };
+
+  /// What a heap that runs short can turn to. Both park.
+  class Relief {
+   public:
+    virtual ~Relief() = default;
+
+    /// Removes about so many bytes of keys, if the store allows that. Returns whether it did.
+    virtual bool evict(std::uint64_t bytes) = 0;
+
+    /// Returns whether there may now be room for a chunk of the class.
+    virtual bool collect(SizeClass wanted, bool is_urgent) = 0;
   };
 
   /// While one exists, no chunk that its fiber finds in the index is reused.
@@ -40,6 +57,9 @@ class Heap {
     Pin& operator=(const Pin&) = delete;
     ~Pin() { ++cohort_->ended; }
 
+    /// A chunk that was found under one pin is not reused while another has the same epoch.
+    Epochs::Epoch epoch() const { return cohort_->epoch; }
+
     /// Whether it holds back an epoch that the core could otherwise leave.
     bool is_stale(const Heap& heap) const { return cohort_ != heap.epochs_.newest(); }
 
@@ -47,27 +67,56 @@ class Heap {
     Epochs::Cohort* cohort_;
   };
 
+  /// While one exists the core does not go idle, so that others find out if it stands still.
+  class Presence {
+   public:
+    /// Parks if the core has been idle.
+    explicit Presence(Heap& heap) : heap_{heap} {
+      heap.wait_for_announcement();
+      ++heap.presences_;
+    }
+    Presence(const Presence&) = delete;
+    Presence& operator=(const Presence&) = delete;
+    ~Presence() { --heap_.presences_; }
+
+   private:
+    Heap& heap_;
+  };
+
   /// Parks.
   Heap(rdma::Connection& connection, const Root& root, Duration reclaim_timeout);
 
-  void start();
+  void start(Relief& relief);
 
-  /// Gives all free memory to the other clients. No operation may be running. Parks.
+  /// No operation may be running. Parks.
   void stop() noexcept;
+  bool is_stopping() const { return stopping_; }
 
-  /// Never parks. Its chunk is none if `allocate` is needed.
+  /// Never parks. Its chunk is none if `obtain` or `allocate` is needed.
   Allocation try_allocate(SizeClass size_class) {
     if (retired_bytes_ >= retired_limit_ || next_version_ == version_limit_) [[unlikely]]
       return {};
     return {allocator_.take(size_class), next_version_++};
   }
 
+  /// Parks, but waits for no other client, so the caller may hold a `Pin`. Its chunk may be none.
+  Allocation obtain(SizeClass size_class);
+
   /// May wait for reclamation, so the caller must hold no `Pin`. Throws `Errc::kFull`, or
   /// `Errc::kTimedOut` naming the client that holds reclamation up.
   Allocation allocate(SizeClass size_class);
 
-  /// For a chunk that was never in the index.
-  void free(Chunk chunk) { allocator_.put(chunk); }
+  /// Throws `Errc::kFull`.
+  [[noreturn]] void refuse(std::uint64_t bytes) const;
+
+  /// Grows whenever a collection may take what this core had allocated. An allocation may be
+  /// written or published only under a `Pin` during which this has had its old value.
+  std::uint64_t purges() const { return purges_; }
+
+  /// For a chunk that was never in the index, and was allocated when `purges()` was `as_of`.
+  void free(Chunk chunk, std::uint64_t as_of) {
+    as_of == purges_ ? allocator_.put(chunk) : abandon(chunk);
+  }
 
   /// For a chunk that this fiber has unlinked, while it still holds its `Pin`.
   void retire(Chunk chunk) {
@@ -75,16 +124,47 @@ class Heap {
     retired_bytes_ += chunk.size();
   }
 
-  std::uint64_t block_bytes() const { return block_bytes_; }
+  /// The same for a part of an index, which caches may remember. It stays as it is until every core
+  /// has a new `generation()`.
+  void retire_part(Chunk chunk) {
+    dead_parts_.push_back(chunk);
+    dead_part_bytes_ += chunk.size();
+  }
+
+  /// Leaves a chunk to the collector.
+  void abandon(Chunk chunk) { abandoned_bytes_ += chunk.size(); }
+
+  /// Under a `Pin`, an address inside an index is good if this has not changed since before the
+  /// look-up that found it began.
+  std::uint64_t generation() const { return generation_; }
+
+  /// Parks until every operation that is running now, on any client, has ended, and every client
+  /// has heeded the notices. Throws as `allocate` does.
+  void await_grace();
+
+  /// For a simulation: `watcher` is told of memory as soon as anybody may write to it.
+  void watch_frees(std::function<void(rdma::Extent)> watcher) { watcher_ = std::move(watcher); }
+  void tell_watcher(rdma::Extent freed) const {
+    if (watcher_) watcher_(freed);
+  }
+
+  Blocks& blocks() { return blocks_; }
+  const Root& root() const { return root_; }
+
+  /// How often a writer of this core has found no room, and turned to the collector.
+  std::uint64_t urgent_collections() const { return urgent_collections_; }
+
+  std::uint64_t granted_bytes() const { return granted_bytes_; }
   std::uint64_t retired_bytes() const { return retired_bytes_; }
 
  private:
-  /// The first `count` chunks that were ever retired are free once no announcement is below
-  /// `epoch`.
+  /// The first `count` chunks that were ever retired are free, and the first `graces` are over,
+  /// once no announcement is below `epoch`.
   struct Seal {
-    Epochs::Epoch epoch;
-    std::uint64_t count;
-    Time since;
+    Epochs::Epoch epoch = 0;
+    std::uint64_t count = 0;
+    std::uint64_t graces = 0;
+    Time since{};
   };
 
   /// The latest time that chunks were reclaimed, and the size of the largest.
@@ -93,50 +173,77 @@ class Heap {
     std::size_t largest = 0;
   };
 
+  /// The latest collection that left no room, which is not worth repeating at once.
+  struct Defeat {
+    Time until{};
+    std::size_t size = 0;
+    std::int64_t slack = 0;
+  };
+
   // For writers, in heap.cc.
+  void check_keeper() const;
   void check_for_laggard() const;
   void wait_for_announcement();
-  Allocation restock_and_allocate(SizeClass size_class);
   bool restock(SizeClass size_class);
-  bool take_spares(SizeClass size_class);
-  bool take_block(SizeClass size_class);
-  rdma::Extent ask_for_block(std::uint64_t size, SizeClass least);
-  std::uint64_t retired_count() const { return reclaimed_count_ + retired_.size(); }
+  bool take_grant(SizeClass size_class);
+  void keep_gap(rdma::Extent gap);
+  void consider_collecting(SizeClass wanted, std::uint64_t heap_size);
+  bool make_room(SizeClass size_class);
+  std::int64_t settled_slack();
+  std::uint64_t retired_count() const { return passed_.count + retired_.size(); }
 
   // For the keeper, in keeper.cc.
   void keep();
   void work_until_idle();
-  void reclaim();
-  void share_unused();
-  void share(SizeClass size_class, std::size_t count);
-  Chunk take_full_manifest();
-  void hand_everything_over();
+  void do_round();
+  void retire_dead_parts();
+  void heed_notices(bool was_idle);
+  void drop_condemned_retirees();
+  void harvest(const Seal& seal);
+  void report_slack();
 
   std::uint64_t retired_bytes_ = 0;
   std::uint64_t retired_limit_;
   std::uint64_t next_version_ = 0;
   std::uint64_t version_limit_ = 0;
-  std::vector<Chunk> retired_;
+  std::uint64_t purges_ = 0;
+  std::uint64_t generation_ = 0;
+  std::vector<Chunk> retired_;  // None in the place of each that was dropped.
   Epochs epochs_;
   Allocator allocator_;
 
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;
   const Root& root_;
-  SpareLists spares_;
+  Blocks blocks_;
+  Relief* relief_ = nullptr;
   Duration reclaim_timeout_;
-  std::uint64_t block_size_;
-  std::uint64_t block_bytes_ = 0;
-  Time found_full_at_ = Time::min();
+  std::uint64_t grant_size_;
+  std::uint64_t granted_bytes_ = 0;
   sched::Turnstile restocking_;
+  sched::Turnstile making_room_;
+  std::uint64_t reliefs_ = 0;
+  std::uint64_t urgent_collections_ = 0;
+  Defeat defeat_;
+  sched::Family background_;
+
+  std::vector<Chunk> dead_parts_;
+  std::uint64_t dead_part_bytes_ = 0;
+  bool wants_dead_parts_ = false;
+  std::uint64_t collection_ = 0;
+  Bitmap condemned_;
+  std::uint64_t abandoned_bytes_ = 0;
+  std::uint64_t reported_slack_ = 0;
 
   std::vector<Seal> seals_;
-  std::vector<Chunk> sharing_;
-  std::uint64_t reclaimed_count_ = 0;
+  Seal passed_;
+  std::uint64_t graces_ = 0;
+  unsigned presences_ = 0;
   Harvest last_harvest_;
   std::string laggard_;
   Time next_inquiry_{};
   bool stopping_ = false;
+  std::function<void(rdma::Extent)> watcher_;
   std::exception_ptr keeper_failure_;
   sched::WaitList keeper_;
   sched::WaitList awaiting_keeper_;

@@ -2,25 +2,30 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include <pippin/kv/store.h>
 
-#include "kv/heap/chunk.h"
+#include "kv/index/slot.h"
 #include "kv/key.h"
 #include "rdma/batch.h"
 
 namespace pippin::kv {
 
-/// The start of a record; the key and the value follow. A record never changes once it is
-/// published. From the lowest bit:
-///  - 32 bits of checksum, 27 of value size, 1 that marks a blind overwrite, and 4 that are
-///    reserved to announce optional fields, such as an expiry time;
+/// When a record expires, in milliseconds of calendar time; 0 for never.
+using Expiry = std::uint64_t;
+
+/// The start of a record; the key, the expiry if it has one, and the value follow. A record never
+/// changes once it is published. From the lowest bit:
+///  - 32 bits of checksum, 27 of value size, 1 that marks a blind overwrite, 1 that announces the
+///    expiry, and 3 that are reserved to announce other fields;
 ///  - 11 bits of key size, and 53 of a version that is unique to the write.
 class RecordHeader {
  public:
   RecordHeader() = default;
-  RecordHeader(std::size_t key_size, std::size_t value_size, bool blind, std::uint64_t version)
-      : first_{(value_size | (blind ? kBlind : 0)) << kChecksumBits},
+  RecordHeader(std::size_t key_size, std::size_t value_size, bool blind, bool expires,
+               std::uint64_t version)
+      : first_{(value_size | (blind ? kBlind : 0) | (expires ? kExpires : 0)) << kChecksumBits},
         second_{key_size | version << kKeySizeBits} {}
 
   RecordHeader with_checksum(std::uint32_t checksum) const {
@@ -29,21 +34,32 @@ class RecordHeader {
     return sealed;
   }
 
+  /// For a copy, which is no new write and so must absorb none.
+  RecordHeader as_moved() const {
+    RecordHeader moved = *this;
+    moved.first_ &= ~(kBlind << kChecksumBits);
+    return moved;
+  }
+
   std::uint32_t checksum() const { return static_cast<std::uint32_t>(first_); }
   std::size_t key_size() const { return second_ % (1U << kKeySizeBits); }
   std::size_t value_size() const { return value_word() % kBlind; }
+  std::size_t expiry_size() const { return (value_word() & kExpires) != 0 ? sizeof(Expiry) : 0; }
+  std::uint64_t version() const { return second_ >> kKeySizeBits; }
 
-  /// Whether its writer replaced a record of the same key without looking at that one's value.
-  bool is_blind_overwrite() const { return (value_word() & kBlind) != 0; }
+  /// Whether its writer replaced a record of the same key, which had no expiry, without looking at
+  /// that one's value.
+  bool is_blind_overwrite() const { return (first_ >> kChecksumBits & kBlind) != 0; }
 
   // All that the checksum covers.
-  std::uint64_t value_word() const { return first_ >> kChecksumBits; }
+  std::uint64_t value_word() const { return first_ >> kChecksumBits & ~kBlind; }
   std::uint64_t key_word() const { return second_; }
 
  private:
   static constexpr unsigned kChecksumBits = 32;
   static constexpr unsigned kKeySizeBits = 11;
   static constexpr std::uint64_t kBlind = 1U << 27;
+  static constexpr std::uint64_t kExpires = 1U << 28;
 
   std::uint64_t first_ = 0;
   std::uint64_t second_ = 0;
@@ -59,52 +75,139 @@ struct RecordContents {
   const Key& key;
   std::string_view value;
   bool blind_overwrite = false;
+  Expiry expiry = 0;
+  bool is_intent = false;
 
-  std::size_t size() const { return record_size(key.text.size(), value.size()); }
+  std::size_t size() const {
+    return record_size(key.text.size(), value.size()) + (expiry != 0 ? sizeof expiry : 0);
+  }
+  SlotWord::Marks marks() const {
+    return is_intent ? SlotWord::kIntent : expiry != 0 ? SlotWord::kExpires : SlotWord::kPlain;
+  }
 };
 
 /// Writes a record, and zeros to the next multiple of 16 bytes, into `buffer`. Returns them.
 Bytes encode_record(const RecordContents& contents, std::uint64_t version, rdma::Buffer& buffer);
 
+/// The fields of a record in local memory, as far as it has been read.
+class RecordView {
+ public:
+  explicit RecordView(const std::byte* data) : data_{data} {}
+
+  RecordHeader header() const { return load<RecordHeader>(data_); }
+  std::string_view key() const {
+    return as_text({data_ + sizeof(RecordHeader), header().key_size()});
+  }
+  Expiry expiry() const {
+    return header().expiry_size() != 0 ? load<Expiry>(data_ + record_size(key().size(), 0)) : 0;
+  }
+  std::size_t value_offset() const { return record_size(key().size(), header().expiry_size()); }
+  std::string_view value() const {
+    return as_text({data_ + value_offset(), header().value_size()});
+  }
+  std::size_t size() const { return value_offset() + header().value_size(); }
+
+  /// Whether all of it, read from `chunk`, agrees with its checksum.
+  bool is_sound(Chunk chunk, std::uint64_t key_hash) const;
+
+  /// Throws `Errc::kCorrupt` unless it is sound.
+  void verify(Chunk chunk, const Key& key) const;
+
+ private:
+  const std::byte* data_;
+};
+
 /// How much of a record a reader needs.
-enum class Part { kKey, kWhole };
+enum class Part {
+  kKey,     ///< Only to know that the slot is the key's.
+  kHeader,  ///< All but the value.
+  kWhole,
+};
 
 /// A local copy of a record.
 class RecordCopy {
  public:
+  /// A longer record is read whole only once it is known to be the right one.
+  static constexpr std::size_t kLongestGuess = 16 * kKiB;
+
   explicit RecordCopy(rdma::Connection& connection)
       : connection_{connection}, buffer_{connection.buffers()} {}
 
-  /// Reads the record in `chunk`, and returns whether it is `key`'s. The caller must have found the
-  /// chunk under the `Pin` that it still holds. Parks. Throws `Errc::kCorrupt`.
-  [[gnu::always_inline]] bool fetch(Chunk chunk, const Key& key, Part part) {
-    const std::size_t through_key = round_up(record_size(key.text.size(), 0), SizeClass::kUnit);
-    if (chunk.size() < through_key) return false;
+  /// Reads the record that `word` points to, and returns whether it is `key`'s. The caller must
+  /// have found the word under the `Pin` that it still holds. Parks. Throws `Errc::kCorrupt`.
+  [[gnu::always_inline]] bool fetch(SlotWord word, const Key& key, Part part) {
+    if (part == Part::kWhole && word.chunk().size() > kLongestGuess) [[unlikely]] {
+      if (!fetch_key(word, key)) return false;
+    }
     rdma::Batch batch{connection_};
-    batch.read(chunk.address(), buffer_.prepare(part == Part::kKey ? through_key : chunk.size()));
+    if (!request(batch, word, key, part)) return false;
     batch.wait();
-    if (!holds(key)) return false;
-    if (part == Part::kWhole) verify(chunk, key);
+    return accept(word, key, part);
+  }
+
+  /// The two halves of `fetch`, for a caller with more to read. Each returns false if the record is
+  /// another key's.
+  [[gnu::always_inline]] bool request(rdma::Batch& batch, SlotWord word, const Key& key,
+                                      Part part) {
+    const Chunk chunk = word.chunk();
+    const std::size_t before_value = round_up(
+        record_size(key.text.size(), word.expires() ? sizeof(Expiry) : 0), SizeClass::kUnit);
+    if (chunk.size() < before_value) return false;
+    batch.read(chunk.address(),
+               buffer_.prepare(part == Part::kWhole ? chunk.size() : before_value));
     return true;
   }
 
-  RecordHeader header() const { return load<RecordHeader>(buffer_.data()); }
-
-  /// Only after fetching `Part::kWhole`.
-  std::string_view value() const {
-    return as_text({buffer_.data() + record_size(header().key_size(), 0), header().value_size()});
+  [[gnu::always_inline]] bool accept(SlotWord word, const Key& key, Part part) const {
+    if (!same_text(key.text, view().key())) return false;
+    if (part == Part::kWhole) view().verify(word.chunk(), key);
+    return true;
   }
+
+  /// Its value is there only after fetching `Part::kWhole`.
+  RecordView view() const { return RecordView{buffer_.data()}; }
 
  private:
-  bool holds(const Key& key) const {
-    return same_text(key.text,
-                     as_text({buffer_.data() + sizeof(RecordHeader), header().key_size()}));
-  }
-
-  void verify(Chunk chunk, const Key& key) const;
+  bool fetch_key(SlotWord word, const Key& key);
 
   rdma::Connection& connection_;
   rdma::Buffer buffer_;
+};
+
+/// Local copies of the starts of many records, read in one round trip. As for `RecordCopy`, the
+/// slots must have been seen under the caller's `Pin`.
+class RecordCopies {
+ public:
+  /// Enough for any record's key and expiry.
+  static constexpr std::size_t kLongestHead = record_size(kMaxKeySize, SizeClass::kUnit);
+
+  explicit RecordCopies(rdma::Connection& connection)
+      : connection_{connection}, buffer_{connection.buffers()} {}
+
+  /// Reads up to `most` bytes of each, which is at least `kLongestHead`. Throws `Errc::kCorrupt` if
+  /// a key does not fit its chunk.
+  void fetch(std::span<const Sighting> slots, std::size_t most);
+
+  /// Reads each as far as its value.
+  void fetch_heads(std::span<const Sighting> slots);
+
+  RecordView operator[](std::size_t index) const {
+    return RecordView{buffer_.data() + offsets_[index]};
+  }
+
+  /// All that was read of one.
+  MutableBytes bytes_of(std::size_t index) const {
+    return all_.subspan(offsets_[index], offsets_[index + 1] - offsets_[index]);
+  }
+
+ private:
+  /// Returns the first whose head it has cut short, or the count.
+  std::size_t read(std::span<const Sighting> slots, std::size_t most);
+
+  rdma::Connection& connection_;
+  rdma::Buffer buffer_;
+  MutableBytes all_;
+  std::vector<std::size_t> offsets_;
 };
 
 }  // namespace pippin::kv

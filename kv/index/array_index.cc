@@ -6,29 +6,46 @@ namespace {
 class ArrayIndex final : public Index {
  public:
   ArrayIndex(rdma::Connection& connection, rdma::Extent slots)
-      : connection_{connection}, slots_{slots} {}
+      : Index{{.dedicates_slots = true}}, connection_{connection}, slots_{slots} {}
 
   bool find(const Key& key, Part part, Probe& probe) override {
     probe.slot = slot_of(key);
     probe.word = SlotWord{probe.slot ? rdma::read_word(connection_, probe.slot) : 0};
-    if (!probe.word.is_committed()) return false;
-    if (part == Part::kKey || probe.record.fetch(probe.word.chunk(), key, part)) return true;
+    if (!probe.word.has_key()) return false;
+    if ((part == Part::kKey && probe.word.is_plain()) || probe.record.fetch(probe.word, key, part))
+      return true;
     fail(Errc::kCorrupt, "the slot of key {} points to another's record; put or erase the key",
          quote(key.text));
   }
 
-  bool link(const Key& key, Draft& draft, Probe& probe, unsigned /*failures*/) override {
+  Link link(const Key& key, Draft& draft, Probe& probe, unsigned /*failures*/) override {
     if (!probe.slot) {
       fail(Errc::kFull,
            "the index is full: it has the keys below {}, and so not {}; create the store with a "
            "larger Options::keys (in pippin ycsb, recordcount)",
            capacity(), key.text);
     }
-    return commit_draft(connection_, probe.slot, {}, draft) == SlotWord{};
+    probe.word = draft.word(0);
+    const SlotWord found = commit_draft(connection_, {probe.slot, {}}, draft, probe.word);
+    return found == SlotWord{} ? Link::kLinked : Link::kLost;
+  }
+
+  void walk(Position& position, Stretch& stretch) override {
+    const std::uint64_t count = std::min<std::uint64_t>(capacity() - position.number,
+                                                        std::max<std::size_t>(stretch.wanted, 64));
+    const rdma::RemoteAddress first = slots_.start + position.number * sizeof(SlotWord);
+    position.is_over = (position.number += count) == capacity();
+    if (count == 0) return;
+    rdma::Buffer buffer{connection_.buffers()};
+    const MutableBytes copy = buffer.prepare(count * sizeof(SlotWord));
+    rdma::read(connection_, first, copy);
+    for (std::size_t i = 0; i < count; ++i) {
+      const SlotWord word = words_in(copy)[i];
+      if (word.has_key()) stretch.slots.push_back({first + i * sizeof word, word});
+    }
   }
 
   std::uint64_t capacity() const override { return slots_.size / sizeof(SlotWord); }
-  bool dedicates_slots() const override { return true; }
 
  private:
   /// None if the key is past the end.
@@ -47,16 +64,29 @@ class ArrayIndex final : public Index {
   rdma::Extent slots_;
 };
 
+std::uint64_t array_size_for(std::uint64_t keys, std::uint64_t region_size) {
+  constexpr std::uint64_t kDefaultKeys = 10'000'000;
+  constexpr std::uint64_t kMostKeys = std::uint64_t{1} << 40;
+  if (keys > kMostKeys) {
+    fail(Errc::kInvalidArgument, "an array cannot hold {} keys; the limit is {}", keys, kMostKeys);
+  }
+  if (keys != 0) return keys * sizeof(SlotWord);
+  return std::min(kDefaultKeys * sizeof(SlotWord), round_down(region_size / 4, sizeof(SlotWord)));
+}
+
 }  // namespace
 
-std::unique_ptr<Index> open_array_index(rdma::Connection& connection, Heap& /*heap*/,
-                                        std::uint64_t keys) {
-  if (keys == 0) {
-    keys = std::min(kDefaultKeys, connection.membership().region_size / 4 / sizeof(SlotWord));
+// The index's first word says that its area has been made.
+std::unique_ptr<Index> open_array_index(const IndexSite& site) {
+  rdma::Connection& connection = site.connection;
+  rdma::Extent slots;
+  if (site.keys || rdma::read_word(connection, site.words) != 0) {
+    slots = open_area(connection, fmt::format("kv/array/{}", site.words.offset),
+                      array_size_for(site.keys.value_or(0), connection.membership().region_size),
+                      "fewer keys (Options::keys)");
+    set_once(connection, site.words, 1);
   }
-  check_key_count(keys);
-  return std::make_unique<ArrayIndex>(
-      connection, open_area(connection, "kv/array-index", keys * sizeof(SlotWord)));
+  return std::make_unique<ArrayIndex>(connection, slots);
 }
 
 }  // namespace pippin::kv

@@ -5,7 +5,6 @@
 namespace pippin::kv {
 
 /// A slot for each of the keys "0", "1" and so on, which shows the bare cost of a policy.
-std::unique_ptr<Index> open_array_index(rdma::Connection& connection, Heap& heap,
-                                        std::uint64_t keys);
+std::unique_ptr<Index> open_array_index(const IndexSite& site);
 
 }  // namespace pippin::kv

@@ -13,32 +13,62 @@
 
 namespace pippin::kv {
 
-/// A local copy of every slot where one key may be.
+/// One of the hash index's tables, or none.
 ///
-/// A bucket is a cache line: a header word, reserved for growth, and seven slots. A group is two
-/// main buckets with a shared overflow bucket between them, so a main bucket and its overflow are
-/// one window of 128 bytes. A key has a window in each of two groups.
-class Buckets {
+/// A bucket is a cache line of eight slots. A group is two main buckets with a shared overflow
+/// bucket between them. A table has two halves of as many groups, and a key has a group in each.
+class Table {
  public:
   static constexpr std::size_t kGroupSize = 3 * kCacheLine;
-  static constexpr std::size_t kSlotsPerGroup = 21;
+  static constexpr std::size_t kGroupSlots = kGroupSize / sizeof(SlotWord);
 
+  Table() = default;
+  explicit Table(std::uint64_t bits) : bits_{bits} {}
+
+  /// The chunk's size is a power of two: 512 bytes, 1 KiB, or from 8 KiB on. In each of these two
+  /// ranges, twice the size has exactly twice the groups.
+  explicit Table(Chunk chunk)
+      : bits_{round_up(chunk.address().offset, kCacheLine) << kGroupBits |
+              groups_per_half(chunk.size())} {}
+
+  static std::size_t groups_per_half(std::size_t chunk_size) { return chunk_size * 21 / 8192; }
+
+  /// The key's group in a half of so many.
+  static std::uint64_t group_of(std::uint64_t hash, bool second_half, std::uint64_t groups) {
+    return scale_to(second_half ? hash * 0x9e3779b97f4a7c15 : hash, groups);
+  }
+
+  explicit operator bool() const { return bits_ != 0; }
+  bool operator==(const Table&) const = default;
+  std::uint64_t bits() const { return bits_; }
+  rdma::RemoteAddress start() const { return {bits_ >> kGroupBits}; }
+  std::size_t groups_per_half() const { return bits_ % (1U << kGroupBits); }
+  std::size_t size() const { return 2 * groups_per_half() * kGroupSize; }
+
+ private:
+  static constexpr unsigned kGroupBits = 12;
+
+  std::uint64_t bits_ = 0;
+};
+
+/// A local copy of every slot where one key may be: in each of its groups, a window of one main
+/// bucket and the overflow bucket.
+class Buckets {
+ public:
   /// A set of positions in the copy.
   using Positions = std::uint32_t;
-  static constexpr Positions kSlots = 0xfefe'fefe;  ///< All but the headers.
 
   /// Never 0, which empty slots have.
   static std::uint8_t fingerprint_of(const Key& key) {
     return std::max(static_cast<std::uint8_t>(key.hash), std::uint8_t{1});
   }
 
-  /// Chooses the key's windows in a table of at least two groups.
-  Buckets(rdma::RemoteAddress table, std::uint64_t groups, const Key& key) {  // NOLINT(*-init)
-    const std::uint64_t first = scale_to(key.hash, groups);
-    std::uint64_t second = scale_to(key.hash * 0x9e3779b97f4a7c15, groups - 1);
-    second += second >= first ? 1 : 0;
-    windows_ = {table + first * kGroupSize + (key.hash >> 8 & 1) * kCacheLine,
-                table + second * kGroupSize + (key.hash >> 9 & 1) * kCacheLine};
+  Buckets(Table table, const Key& key) {  // NOLINT(*-init)
+    const std::uint64_t groups = table.groups_per_half();
+    const std::uint64_t first = Table::group_of(key.hash, false, groups);
+    const std::uint64_t second = groups + Table::group_of(key.hash, true, groups);
+    windows_ = {table.start() + first * Table::kGroupSize + (key.hash >> 8 & 1) * kCacheLine,
+                table.start() + second * Table::kGroupSize + (key.hash >> 9 & 1) * kCacheLine};
   }
 
   /// Queues the READs that fill the copy.
@@ -58,19 +88,27 @@ class Buckets {
   }
 
   Positions matching(std::uint8_t fingerprint) const {
-    return (matching_in(words_.data(), fingerprint) |
-            matching_in(&words_[kWindowWords], fingerprint) << kWindowWords) &
-           kSlots;
+    return matching_in(words_.data(), fingerprint) | matching_in(&words_[kWindowWords], fingerprint)
+                                                         << kWindowWords;
+  }
+
+  bool any_frozen() const {
+    std::uint64_t all = 0;
+    for (const std::uint64_t word : words_) all |= word;
+    return SlotWord{all}.is_frozen();
+  }
+
+  bool all_have_keys() const {
+    return std::ranges::all_of(words_, [](std::uint64_t word) { return SlotWord{word}.has_key(); });
   }
 
   /// An empty slot of the emptier window, in its main bucket if possible; none if both are full.
-  rdma::RemoteAddress vacancy(rdma::RemoteAddress table) const {
+  rdma::RemoteAddress vacancy(const Key& key) const {
     const Positions empty = matching(0);
     if (empty == 0) return {};
     const bool second = std::popcount(empty & 0xffff'0000) > std::popcount(empty & 0xffff);
     const Positions chosen = empty & (second ? 0xffff'0000 : 0xffff);
-    const bool main_comes_first =
-        (windows_[second ? 1 : 0].offset - table.offset) % kGroupSize == 0;
+    const bool main_comes_first = (key.hash >> (second ? 9 : 8) & 1) == 0;
     return slot_at(main_comes_first ? std::countr_zero(chosen) : 31 - std::countl_zero(chosen));
   }
 

@@ -1,65 +1,119 @@
 #include "kv/index/hash_index.h"
 
-#include "kv/index/buckets.h"
+#include "kv/index/table_builder.h"
 
 namespace pippin::kv {
 namespace {
 
-// Of a group's 21 slots. Some key first finds both its windows full at about 19.
-constexpr std::uint64_t kKeysPerGroup = 16;
-constexpr std::uint64_t kSpareGroups = 16;
+/// How far a walk has come. It goes through the tables by their suffixes read backwards, since a
+/// split keeps that order, and through a table by slices, which a key stays in when its table is
+/// replaced. So it sees each key once.
+struct HashPosition {
+  static constexpr std::uint32_t kEnd = 1U << TableDirectory::kMaxDepth;
 
-std::uint64_t capacity_of(std::uint64_t size) {
-  return (size / Buckets::kGroupSize - kSpareGroups) * kKeysPerGroup;
-}
+  static std::uint32_t reversed(std::uint32_t bits) {
+    std::uint32_t result = 0;
+    for (unsigned bit = 0; bit < TableDirectory::kMaxDepth; ++bit, bits /= 2) {
+      result = 2 * result + bits % 2;
+    }
+    return result;
+  }
+
+  std::uint32_t start;
+  std::uint16_t depth;  ///< Of the table when its first slice was read.
+  std::uint16_t slice;
+};
 
 class HashIndex final : public Index {
  public:
-  HashIndex(rdma::Connection& connection, Heap& heap, rdma::Extent table)
-      : connection_{connection},
-        heap_{heap},
-        table_{table.start},
-        groups_{table.size / Buckets::kGroupSize} {}
+  explicit HashIndex(const IndexSite& site)
+      : Index{{}},
+        connection_{site.connection},
+        heap_{site.heap},
+        directory_{site},
+        builder_{site, directory_},
+        slices_{2 * Table::groups_per_half(
+                        TableBuilder::smallest_size(connection_.membership().region_size))} {}
 
   bool find(const Key& key, Part part, Probe& probe) override {
-    Buckets buckets{table_, groups_, key};
-    rdma::Batch batch{connection_};
-    buckets.read(batch);
-    batch.wait();
-    if (find_in(buckets, key, part, probe)) return true;
-    probe.slot = buckets.vacancy(table_);
-    return false;
+    const Table table = directory_.guess(TableDirectory::suffix_of(key.hash));
+    if (table) [[likely]] {
+      Buckets buckets{table, key};
+      read(buckets);
+      if (find_in(buckets, key, part, probe, /*frozen_counts=*/false)) [[likely]]
+        return true;
+      if (!buckets.any_frozen()) return report_absent(table, buckets, key, probe);
+    }
+    return find_in_current_table(key, part, probe);
   }
 
   // Each racer claims a slot before it looks for the others, so of any two, one sees the other.
-  bool link(const Key& key, Draft& draft, Probe& probe, unsigned failures) override {
-    if (!probe.slot) {
-      make_room(key, probe, failures);
-      return false;
-    }
+  Link link(const Key& key, Draft& draft, Probe& probe, unsigned failures) override {
+    if (!probe.slot) return Link::kBlocked;
     const std::uint8_t fingerprint = Buckets::fingerprint_of(key);
-    const SlotWord claim{fingerprint, draft.chunk(), SlotWord::State::kTentative};
-    Buckets buckets{table_, groups_, key};
+    const SlotWord claim{fingerprint, draft.chunk(), SlotWord::kTentative};
+    probe.word = draft.word(fingerprint);
+    Buckets buckets{Table{probe.hint}, key};
     std::uint64_t found = 0;
     rdma::Batch batch{connection_};
     draft.write(batch);
     batch.compare_and_swap(probe.slot, 0, claim.bits(), found);
     buckets.read(batch);
     batch.wait();
-    if (found != 0) return false;
+    if (found != 0) return Link::kLost;
 
     const Chunk record = draft.release();
     if (!clear_rivals(key, buckets, probe, failures)) {
-      rdma::compare_and_swap(connection_, probe.slot, claim.bits(), 0);
-    } else if (commit(batch, probe.slot, claim, {fingerprint, record}) == claim) {
-      return true;
+      swing(connection_, {probe.slot, claim}, {});
+    } else if (commit(batch, probe.slot, claim, probe.word) == claim) {
+      return Link::kLinked;
     }
     heap_.retire(record);  // A rival may be reading it.
     if (failures >= kPoliteTries) pause();
-    return false;
+    return Link::kLost;
   }
 
-  std::uint64_t capacity() const override { return capacity_of(groups_ * Buckets::kGroupSize); }
+  void make_way(const Key& key, unsigned failures) override {
+    std::optional<Heap::Pin> pin{heap_};
+    const TableDirectory::Reading seen = directory_.read(TableDirectory::suffix_of(key.hash));
+    Buckets buckets{seen.entry.table(), key};
+    if (seen.entry.chunk()) read(buckets);
+    pin.reset();
+
+    if (!seen.entry.chunk()) return builder_.grow(seen, /*is_frozen=*/false);
+    if (buckets.any_frozen()) return builder_.grow(seen, /*is_frozen=*/true);
+    if (buckets.vacancy(key)) return;
+    // A claim may be of this very key, and is soon gone unless its client has died.
+    if (buckets.all_have_keys() || failures >= 2 * kPoliteTries) {
+      return builder_.grow(seen, seen.entry.is_splitting());
+    }
+    pause();
+  }
+
+  void walk(Position& position, Stretch& stretch) override {
+    if (position.number == 0 && stretch.wants_parts) directory_.list_levels(stretch.parts);
+    auto [start, depth, slice] = std::bit_cast<HashPosition>(position.number);
+    TableDirectory::Reading seen = directory_.read(HashPosition::reversed(start));
+    if (slice == 0) depth = static_cast<std::uint16_t>(seen.place.depth);
+    const std::size_t slice_slots = seen.entry.table().size() / sizeof(SlotWord) / slices_ + 1;
+    const std::size_t count =
+        std::clamp<std::size_t>(stretch.wanted / slice_slots, 1, slices_ - slice);
+
+    const std::uint32_t end = start + (HashPosition::kEnd >> depth);
+    for (std::uint32_t next = start;; seen = directory_.read(HashPosition::reversed(next))) {
+      if (slice == 0 && stretch.wants_parts) list_tables(seen, stretch.parts);
+      read_slices(seen.entry.table(), slice, count, stretch.slots);
+      if ((next += HashPosition::kEnd >> seen.place.depth) >= end) break;
+    }
+    slice = static_cast<std::uint16_t>((slice + count) % slices_);
+    position.number =
+        std::bit_cast<std::uint64_t>(HashPosition{slice == 0 ? end : start, depth, slice});
+    position.is_over = slice == 0 && end == HashPosition::kEnd;
+  }
+
+  bool move(const IndexPart& part) override {
+    return builder_.copy(part.chunk, static_cast<std::uint32_t>(part.hint));
+  }
 
  private:
   // A racer gives way to one in a lower slot, so that they do not remove each other for ever; but
@@ -67,44 +121,46 @@ class HashIndex final : public Index {
   static constexpr unsigned kPoliteTries = 3;
   static constexpr std::uint64_t kLongestPauseNs = 100'000;
 
+  [[gnu::always_inline]] void read(Buckets& buckets) {
+    rdma::Batch batch{connection_};
+    buckets.read(batch);
+    batch.wait();
+  }
+
+  /// The record of a frozen slot may be long gone, unless the table is known to be current.
   [[gnu::always_inline]] static bool find_in(const Buckets& buckets, const Key& key, Part part,
-                                             Probe& probe) {
+                                             Probe& probe, bool frozen_counts) {
     for (auto rest = buckets.matching(Buckets::fingerprint_of(key)); rest != 0; rest &= rest - 1) {
       const int position = std::countr_zero(rest);
       probe.word = buckets.word_at(position);
       probe.slot = buckets.slot_at(position);
-      if (probe.word.is_committed() && probe.record.fetch(probe.word.chunk(), key, part)) {
-        return true;
-      }
+      const bool counts = probe.word.is_plain() ||
+                          (probe.word.has_key() && (frozen_counts || !probe.word.is_frozen()));
+      if (counts && probe.record.fetch(probe.word, key, part)) return true;
     }
     return false;
   }
 
-  void pause() {
-    connection_.scheduler().pause(Duration{connection_.core().random().below(kLongestPauseNs)});
+  static bool report_absent(Table table, const Buckets& buckets, const Key& key, Probe& probe) {
+    probe.slot = buckets.any_frozen() ? rdma::RemoteAddress{} : buckets.vacancy(key);
+    probe.hint = table.bits();
+    return false;
   }
 
-  /// The index is full only if other keys' records fill both windows. A claim may be of this very
-  /// key, or of a client that has died.
-  void make_room(const Key& key, Probe& probe, unsigned failures) {
-    Buckets buckets{table_, groups_, key};
-    rdma::Batch batch{connection_};
-    buckets.read(batch);
-    batch.wait();
-    for (auto rest = Buckets::kSlots; rest != 0; rest &= rest - 1) {
-      const SlotWord word = buckets.word_at(std::countr_zero(rest));
-      if (word.is_committed()) continue;
-      if (failures >= kPoliteTries && word != SlotWord{}) {
-        rdma::compare_and_swap(connection_, buckets.slot_at(std::countr_zero(rest)), word.bits(),
-                               0);
-      }
-      return pause();
-    }
-    if (find_in(buckets, key, Part::kKey, probe)) return;
-    fail(Errc::kFull,
-         "the index is full: it was sized for {} keys; erase some, or create the store with a "
-         "larger Options::keys (in pippin ycsb, recordcount)",
-         capacity());
+  /// A table that the directory names during the call has the key's word at some time in the call:
+  /// when its slot is read, or if that is frozen, just before the table is replaced.
+  [[gnu::noinline]] bool find_in_current_table(const Key& key, Part part, Probe& probe) {
+    const Table table = directory_.read(TableDirectory::suffix_of(key.hash)).entry.table();
+    probe.slot = {};
+    if (!table) return false;
+    Buckets buckets{table, key};
+    read(buckets);
+    return find_in(buckets, key, part, probe, /*frozen_counts=*/true) ||
+           report_absent(table, buckets, key, probe);
+  }
+
+  void pause() {
+    connection_.scheduler().pause(Duration{connection_.core().random().below(kLongestPauseNs)});
   }
 
   /// Removes the key's other claims. Returns false if ours, in `probe.slot`, must be withdrawn.
@@ -112,33 +168,56 @@ class HashIndex final : public Index {
     for (auto rest = buckets.matching(Buckets::fingerprint_of(key)); rest != 0; rest &= rest - 1) {
       const rdma::RemoteAddress slot = buckets.slot_at(std::countr_zero(rest));
       const SlotWord rival = buckets.word_at(std::countr_zero(rest));
-      if (slot == probe.slot || !probe.record.fetch(rival.chunk(), key, Part::kKey)) continue;
-      if (rival.is_committed() || (slot < probe.slot && failures < kPoliteTries)) return false;
+      if (slot == probe.slot || !probe.record.fetch(rival, key, Part::kKey)) continue;
+      if (rival.has_key() || rival.is_frozen()) return false;
+      if (slot < probe.slot && failures < kPoliteTries) return false;
       const std::uint64_t found = rdma::compare_and_swap(connection_, slot, rival.bits(), 0);
       if (found != rival.bits() && found != 0) return false;
     }
     return true;
   }
 
+  void list_tables(TableDirectory::Reading seen, std::vector<IndexPart>& parts) {
+    if (!seen.entry.chunk()) return;
+    parts.push_back({seen.entry.chunk(), /*is_movable=*/true, seen.place.suffix});
+    if (!seen.entry.is_splitting()) return;
+    for (const bool upper : {false, true}) {
+      const Chunk half = directory_.read(seen.place.child(upper)).chunk();
+      if (half) parts.push_back({half});
+    }
+  }
+
+  void read_slices(Table table, std::size_t first, std::size_t count,
+                   std::vector<Sighting>& slots) {
+    if (!table) return;
+    const std::size_t slice_size = table.size() / slices_;
+    const rdma::RemoteAddress start = table.start() + first * slice_size;
+    rdma::Buffer buffer{connection_.buffers()};
+    const MutableBytes copy = buffer.prepare(count * slice_size);
+    rdma::read(connection_, start, copy);
+
+    // Without a branch, which would be mispredicted for every other slot.
+    const std::span<const SlotWord> words = words_in(copy);
+    std::size_t size = slots.size();
+    slots.resize(size + words.size());
+    for (std::size_t i = 0; i < words.size(); ++i) {
+      slots[size] = {start + i * sizeof(SlotWord), words[i]};
+      size += words[i].has_key() ? 1 : 0;
+    }
+    slots.resize(size);
+  }
+
   rdma::Connection& connection_;
   Heap& heap_;
-  rdma::RemoteAddress table_;
-  std::uint64_t groups_;
+  TableDirectory directory_;
+  TableBuilder builder_;
+  std::size_t slices_;
 };
 
 }  // namespace
 
-std::uint64_t hash_index_size(std::uint64_t keys) {
-  check_key_count(keys);
-  return (divide_up(keys, kKeysPerGroup) + kSpareGroups) * Buckets::kGroupSize;
-}
-
-std::unique_ptr<Index> open_hash_index(rdma::Connection& connection, Heap& heap,
-                                       std::uint64_t keys) {
-  if (keys == 0)
-    keys = std::min(kDefaultKeys, capacity_of(connection.membership().region_size / 4));
-  return std::make_unique<HashIndex>(connection, heap,
-                                     open_area(connection, "kv/hash-index", hash_index_size(keys)));
+std::unique_ptr<Index> open_hash_index(const IndexSite& site) {
+  return std::make_unique<HashIndex>(site);
 }
 
 }  // namespace pippin::kv

@@ -2,17 +2,13 @@
 
 #include "kv/index/array_index.h"
 #include "kv/index/hash_index.h"
+#include "kv/index/tree_index.h"
 
 namespace pippin::kv {
 
-void check_key_count(std::uint64_t keys) {
-  constexpr std::uint64_t kMostKeys = std::uint64_t{1} << 40;
-  if (keys <= kMostKeys) return;
-  fail(Errc::kInvalidArgument, "an index cannot hold {} keys; the limit is {}", keys, kMostKeys);
-}
-
 std::vector<IndexKind> IndexKind::built_in() {
   return {{.name = "hash", .open = open_hash_index},
+          {.name = "tree", .open = open_tree_index, .is_ordered = true},
           {.name = "array", .open = open_array_index, .integer_keys = true}};
 }
 

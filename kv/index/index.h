@@ -1,67 +1,170 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "kv/heap/draft.h"
-#include "kv/index/slot.h"
 #include "kv/registry.h"
 
 namespace pippin::kv {
-
-inline constexpr std::uint64_t kDefaultKeys = 10'000'000;
-
-/// Throws unless an index may be sized for so many keys.
-void check_key_count(std::uint64_t keys);
 
 /// What a look-up found. It means something only under the `Heap::Pin` that it was made under.
 struct Probe {
   explicit Probe(rdma::Connection& connection) : record{connection} {}
 
-  /// The key's slot. For an absent key, whatever the index wants to tell its own `link`.
+  Sighting sighting() const { return {slot, word}; }
+
+  /// The key's slot and its word. For an absent key, these and `hint` are whatever the index wants
+  /// to tell its own `link`.
   rdma::RemoteAddress slot;
   SlotWord word;
+  std::uint64_t hint = 0;
   RecordCopy record;
 };
 
-/// One core's way to map a key to its slot. Once a key has a slot, writers swing that without the
-/// index. Calls park, and need a `Heap::Pin`.
-class Index {
- public:
-  virtual ~Index() = default;
+/// How far a walk over an index has come. It holds no address, so any core may go on from it at any
+/// time.
+struct Position {
+  bool is_over = false;
+  std::uint64_t number = 0;
 
-  /// Returns whether the key is present, and if so, has fetched `part` of its record. With
-  /// dedicated slots, `Part::kKey` needs no fetch.
-  virtual bool find(const Key& key, Part part, Probe& probe) = 0;
-
-  /// Gives `draft` a slot, after `find` said that its key is absent. Of several racers at most one
-  /// succeeds; the others get false, perhaps an empty draft, and must look again. `failures` counts
-  /// the caller's earlier tries. Throws `Errc::kFull`.
-  virtual bool link(const Key& key, Draft& draft, Probe& probe, unsigned failures) = 0;
-
-  /// How many keys it was sized for.
-  virtual std::uint64_t capacity() const = 0;
-
-  /// Whether a slot can only ever hold one key.
-  virtual bool dedicates_slots() const { return false; }
+  // For an ordered index: the keys yet to come are those from `from` on, and below `to`.
+  std::string from{};
+  std::optional<std::string> to{};
 };
 
-/// Writes `draft`, and commits it in the place of `expected`, whose fingerprint it keeps. Returns
-/// what the slot held. The draft is released if that is `expected`, or if the outcome is unknown.
-[[gnu::always_inline]] inline SlotWord commit_draft(rdma::Connection& connection,
-                                                    rdma::RemoteAddress slot, SlotWord expected,
-                                                    Draft& draft) {
+/// Makes `prefix` the first key past all that start with it. False if there is none.
+inline bool pass_prefix(std::string& prefix) {
+  while (prefix.ends_with('\xff')) prefix.pop_back();
+  if (prefix.empty()) return false;
+  prefix.back() = static_cast<char>(static_cast<std::uint8_t>(prefix.back()) + 1);
+  return true;
+}
+
+/// A chunk that the index itself is made of.
+struct IndexPart {
+  Chunk chunk;
+  bool is_movable = false;
+  std::uint64_t hint = 0;  ///< For the index's own `move`.
+};
+
+/// One step of a walk.
+struct Stretch {
+  /// About how many keys to take. An index may have to take several hundred.
+  std::size_t wanted = 0;
+  bool wants_parts = false;
+
+  /// Those whose words have a key, frozen or not. In an ordered index they are in order, except
+  /// that a key may come again.
+  std::vector<Sighting> slots{};
+  std::vector<IndexPart> parts{};
+};
+
+/// One core's way to map a key to its slot. Once a key has a slot, writers swing that without the
+/// index. Calls park, and unless they say otherwise need a `Heap::Pin`.
+class Index {
+ public:
+  enum class Link { kLinked, kLost, kBlocked };
+
+  struct Traits {
+    bool dedicates_slots = false;     ///< A slot can only ever hold one key.
+    bool keeps_fingerprints = false;  ///< A slot that is emptied keeps its own.
+  };
+
+  explicit Index(Traits traits) : traits_{traits} {}
+  virtual ~Index() = default;
+
+  /// Returns whether the key has a slot, and if so, has fetched `part` of its record. That may be
+  /// an intent, or have expired. If the word is frozen, it was still the key's during the call.
+  virtual bool find(const Key& key, Part part, Probe& probe) = 0;
+
+  /// Gives `draft` a slot, after `find` said that its key has none. Of several racers at most one
+  /// is linked, and has its slot and word in `probe`. The others, perhaps with an empty draft, must
+  /// look again; if blocked, after `make_way`. `failures` counts the caller's earlier tries.
+  virtual Link link(const Key& key, Draft& draft, Probe& probe, unsigned failures) = 0;
+
+  /// Works on what keeps a writer from the key, such as a frozen slot or a full table. Call without
+  /// a `Pin`, then look again. Throws as `Heap::allocate` does.
+  virtual void make_way(const Key& /*key*/, unsigned /*failures*/) {}
+
+  /// Frees what the key's slot was the last use of. Call without a `Pin`, having emptied the slot.
+  virtual void tidy(const Key& /*key*/) {}
+
+  /// Adds the next slots to `stretch`. A whole walk sees each key and each part that is there
+  /// throughout.
+  virtual void walk(Position& position, Stretch& stretch) = 0;
+
+  /// Tries to put a copy in the place of a part that `walk` gave under this `Pin`. Returns whether
+  /// it did.
+  virtual bool move(const IndexPart& /*part*/) { return false; }
+
+  /// How many keys it holds at most; 0 if it grows.
+  virtual std::uint64_t capacity() const { return 0; }
+
+  bool dedicates_slots() const { return traits_.dedicates_slots; }
+  bool needs_tidying() const { return traits_.keeps_fingerprints; }
+
+  /// What takes the place of `word` when its key is removed.
+  SlotWord emptied(SlotWord word) const {
+    return traits_.keeps_fingerprints ? SlotWord{word.fingerprint(), {}, SlotWord::kTentative}
+                                      : SlotWord{};
+  }
+
+ private:
+  Traits traits_;
+};
+
+/// One writer's calls of `Index::make_way`. A collection for the index takes the writer's record
+/// away, and one for the record may undo the way. So where there is room for only one, it gives up.
+class WayMaker {
+ public:
+  void make_way(Index& index, const Heap& heap, const Key& key, unsigned failures) {
+    constexpr std::uint64_t kMostCollections = 16;
+    first_collection_ = std::min(first_collection_, heap.urgent_collections());
+    if (heap.urgent_collections() - first_collection_ > kMostCollections)
+      heap.refuse(record_size(key.text.size(), 0));
+    index.make_way(key, failures);
+  }
+
+ private:
+  std::uint64_t first_collection_ = UINT64_MAX;
+};
+
+/// Writes `draft`, and commits `word` in the place of `expected`. Returns what the slot held. The
+/// draft is released if that is `expected`, or if the outcome is unknown.
+[[gnu::always_inline]] inline SlotWord commit_draft(rdma::Connection& connection, Sighting expected,
+                                                    Draft& draft, SlotWord word) {
   rdma::Batch batch{connection};
   draft.write(batch);
   try {
-    const SlotWord found = commit(batch, slot, expected, {expected.fingerprint(), draft.chunk()});
-    if (found == expected) draft.release();
+    const SlotWord found = commit(batch, expected.slot, expected.word, word);
+    if (found == expected.word) draft.release();
     return found;
   } catch (const Error&) {
     draft.release();
     throw;
   }
 }
+
+/// Where an index is, and what it works with.
+struct IndexSite {
+  /// How many words of the node each index has to itself. They start as zeros.
+  static constexpr std::size_t kWords = 32;
+
+  rdma::Connection& connection;
+  Heap& heap;
+  Statistics& counters;
+  rdma::RemoteAddress words;
+  std::uint64_t hash_seed = 0;
+
+  /// The size of an index that does not grow, if it is yet to be made. With none, it must not be.
+  std::optional<std::uint64_t> keys{};
+
+  std::size_t cache_bytes = 0;
+};
 
 struct IndexKind {
   static std::vector<IndexKind> built_in();
@@ -71,11 +174,14 @@ struct IndexKind {
 
   std::string_view name;
 
-  /// Opens the store's index, or creates it for `keys` keys (0 for the default). Parks.
-  std::unique_ptr<Index> (*open)(rdma::Connection& connection, Heap& heap, std::uint64_t keys);
+  /// May park, but not allocate from the heap.
+  std::unique_ptr<Index> (*open)(const IndexSite& site);
 
   /// Whether its keys are the decimal numbers below its capacity.
   bool integer_keys = false;
+
+  /// Whether its walks go by the order of the keys' bytes, and heed the bounds of a `Position`.
+  bool is_ordered = false;
 };
 
 using Indexes = Registry<IndexKind>;

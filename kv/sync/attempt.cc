@@ -8,7 +8,7 @@ Attempt::Outcome Attempt::run() {
   if (pin_ && pin_->is_stale(place_.heap)) let_go();
   if (knowledge_ == Knowledge::kWinnersWord) {
     const bool word_is_enough = part_needed() == Part::kKey && place_.index.dedicates_slots();
-    if (word_is_enough && probe_.word.is_committed()) {
+    if (word_is_enough && probe_.word.is_plain()) {
       knowledge_ = Knowledge::kPresent;
     } else {
       read_winner();
@@ -17,15 +17,14 @@ Attempt::Outcome Attempt::run() {
   for (;; let_go()) {
     if (knowledge_ == Knowledge::kNothing) look_up();
     const bool present = knowledge_ == Knowledge::kPresent;
-    std::optional<std::string_view> old;
-    if (present) old = part_needed() == Part::kWhole ? probe_.record.value() : std::string_view{};
-
-    const WriteBatch::Plan plan = batch_.apply(old);
+    const WriteBatch::Plan plan = batch_.apply(present, [this] { return state_found(); });
     if (plan.action == Action::kNothing) {
       batch_.answer_sealed();
       return Outcome::kAnswered;
     }
     if (plan.action == Action::kLookAgain) continue;
+    if (present && probe_.word.is_frozen()) [[unlikely]]
+      return make_way();
     if (plan.action == Action::kSet && !prepare_draft(plan)) continue;
     return present ? replace(plan.action == Action::kErase) : link();
   }
@@ -36,17 +35,25 @@ inline Part Attempt::part_needed() const {
   return first.is_blind() || first.operation == Operation::kErase ? Part::kKey : Part::kWhole;
 }
 
+WriteBatch::State Attempt::state_found() const {
+  const RecordView record = probe_.record.view();
+  if (part_needed() == Part::kKey) return {true, {}, probe_.word.expires() ? record.expiry() : 0};
+  return {true, record.value(), record.expiry(), record.header().version()};
+}
+
 [[gnu::always_inline]] inline void Attempt::look_up() {
   if (!pin_) pin_.emplace(place_.heap);
   batch_.seal();
-  const bool found = place_.index.find(batch_.key(), part_needed(), probe_);
+  generation_ = place_.heap.generation();
+  const bool found =
+      place_.finder.find(batch_.key(), part_needed(), probe_, pin_) == Finder::Found::kPresent;
   knowledge_ = found ? Knowledge::kPresent : Knowledge::kAbsent;
 }
 
 /// If the winner is of the same key, the slot is still the key's, and the index can be skipped.
 void Attempt::read_winner() {
-  const bool same_key = probe_.word.is_committed() &&
-                        probe_.record.fetch(probe_.word.chunk(), batch_.key(), part_needed());
+  const bool same_key =
+      probe_.word.is_plain() && probe_.record.fetch(probe_.word, batch_.key(), part_needed());
   knowledge_ = same_key ? Knowledge::kPresent : Knowledge::kNothing;
 }
 
@@ -54,21 +61,22 @@ void Attempt::read_winner() {
 /// writes take effect just before it, where no reader can see them.
 bool Attempt::is_absorbed_by_winner() {
   read_winner();
-  absorbed_ = knowledge_ == Knowledge::kPresent && probe_.record.header().is_blind_overwrite();
+  absorbed_ =
+      knowledge_ == Knowledge::kPresent && probe_.record.view().header().is_blind_overwrite();
   if (!absorbed_) return false;
   ++place_.counters.absorbed;
   batch_.answer_overwritten();
   return true;
 }
 
-bool Attempt::watch(rdma::RemoteAddress slot) {
+bool Attempt::watch(SlotHint hint) {
   // It spends a round trip to spare the NIC, which is no bargain for a core that has work waiting.
   runtime::Core& core = place_.connection.core();
   if (core.scheduler().has_ready_fibers()) return false;
   batch_.seal();
   if (!batch_.sealed_are_blind()) return false;
   const Time asked = core.now();
-  const SlotWord first{rdma::read_word(place_.connection, slot)};
+  const SlotWord first{rdma::read_word(place_.connection, hint.slot)};
 
   // Waits of different lengths let the first watcher's write absorb the others. Longer ones would
   // save a little more at the NIC, and add to the tail of latency.
@@ -77,20 +85,25 @@ bool Attempt::watch(rdma::RemoteAddress slot) {
   core.scheduler().pause(Duration{core.random().below(static_cast<std::uint64_t>(most.count()))});
 
   pin_.emplace(place_.heap);
-  probe_.slot = slot;
-  probe_.word = SlotWord{rdma::read_word(place_.connection, slot)};
-  if (probe_.word != first) return is_absorbed_by_winner();
+  generation_ = place_.heap.generation();
+  if (generation_ != hint.generation) return false;
+  probe_.slot = hint.slot;
+  probe_.word = SlotWord{rdma::read_word(place_.connection, hint.slot)};
+  // A node or an intent may give way to a record that is older than the batch.
+  if (probe_.word != first && first.is_plain()) return is_absorbed_by_winner();
   read_winner();  // Even a dedicated slot may be another key's.
   return false;
 }
 
 /// Returns false if it had to wait for memory, after which nothing that was read holds.
 [[gnu::always_inline]] inline bool Attempt::prepare_draft(const WriteBatch::Plan& plan) {
-  const bool blind = knowledge_ == Knowledge::kPresent && batch_.leader().is_blind();
+  // An update that it absorbed might have begun after the old record had expired.
+  const bool blind =
+      knowledge_ == Knowledge::kPresent && batch_.leader().is_blind() && probe_.word.is_plain();
   const bool unchanged = plan.author != nullptr && plan.author == draft_author_;
-  if (unchanged && blind == draft_is_blind_ && draft_.chunk()) return true;
+  if (unchanged && blind == draft_is_blind_ && draft_.is_valid()) return true;
 
-  const RecordContents contents{batch_.key(), plan.value, blind};
+  const RecordContents contents{batch_.key(), plan.value, blind, plan.expiry};
   draft_author_ = plan.author;
   draft_is_blind_ = blind;
   if (draft_.try_fill(contents)) [[likely]]
@@ -103,26 +116,35 @@ bool Attempt::watch(rdma::RemoteAddress slot) {
 }
 
 Attempt::Outcome Attempt::link() {
-  if (!place_.index.link(batch_.key(), draft_, probe_, losses_)) {
+  const Index::Link link = place_.index.link(batch_.key(), draft_, probe_, losses_);
+  if (link == Index::Link::kBlocked) return make_way();
+  if (link == Index::Link::kLost) {
     let_go();
     return lose();
   }
+  place_.finder.remember(batch_.key(), probe_.sighting(), *pin_, generation_);
   batch_.answer_applied();
   return Outcome::kAnswered;
 }
 
 [[gnu::always_inline]] inline Attempt::Outcome Attempt::replace(bool erase) {
-  const SlotWord old = probe_.word;
+  const Sighting old = probe_.sighting();
+  const SlotWord next =
+      erase ? place_.index.emptied(old.word) : draft_.word(old.word.fingerprint());
   if (erase) {
     rdma::Batch verbs{place_.connection};
-    probe_.word = commit(verbs, probe_.slot, old, {});
+    probe_.word = commit(verbs, old.slot, old.word, next);
   } else {
-    probe_.word = commit_draft(place_.connection, probe_.slot, old, draft_);
+    probe_.word = commit_draft(place_.connection, old, draft_, next);
   }
-  if (probe_.word == old) [[likely]] {
-    place_.heap.retire(old.chunk());
+  if (probe_.word == old.word) [[likely]] {
+    place_.heap.retire(old.word.chunk());
+    place_.finder.follow(batch_.key(), {old.slot, next}, *pin_);
     batch_.answer_applied();
-    return !erase && draft_is_blind_ ? Outcome::kOverwritten : Outcome::kAnswered;
+    if (!erase) return draft_is_blind_ ? Outcome::kOverwritten : Outcome::kAnswered;
+    let_go();
+    place_.finder.tidy(batch_.key());
+    return Outcome::kAnswered;
   }
 
   const Outcome lost = lose();
@@ -131,6 +153,12 @@ Attempt::Outcome Attempt::link() {
     return Outcome::kOverwritten;
   batch_.seal_applied();
   return lost;
+}
+
+Attempt::Outcome Attempt::make_way() {
+  let_go();
+  way_maker_.make_way(place_.index, place_.heap, batch_.key(), losses_++);
+  return Outcome::kLost;
 }
 
 Attempt::Outcome Attempt::lose() {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "kv/index/index.h"
+#include "kv/finder.h"
 #include "kv/sync/write_batch.h"
 
 namespace pippin::kv {
@@ -12,10 +12,18 @@ struct Workplace {
   rdma::Connection& connection;
   Heap& heap;
   Index& index;
+  Finder& finder;
   Statistics& counters;
+  std::uint16_t store = 0;  ///< Tells it from the others of its memory node. Never 0.
 
   /// Whether a blind write that loses to a blind overwrite is finished, rather than retried.
   bool absorbs = false;
+};
+
+/// Where a slot was, as of a generation of the heap.
+struct SlotHint {
+  rdma::RemoteAddress slot;
+  std::uint64_t generation = 0;
 };
 
 /// The tries at committing one batch: look up, apply, CAS. Every try is safe by itself, whatever
@@ -23,7 +31,7 @@ struct Workplace {
 class Attempt {
  public:
   enum class Outcome {
-    kLost,  ///< Another client came first, and nothing was changed.
+    kLost,  ///< Another client came first, or the index had to grow. Nothing was changed.
     kAnswered,
     kOverwritten,  ///< Answered, and a blind overwrite of the key committed after the look-up
                    ///< began.
@@ -44,11 +52,11 @@ class Attempt {
   /// Reads `slot` twice, about a round trip apart. If a blind overwrite of the key came between, a
   /// blind batch is absorbed without having written, and this returns true. Otherwise the next try
   /// goes on from what was read. Call before any try; any slot of the index will do. Parks.
-  bool watch(rdma::RemoteAddress slot);
+  bool watch(SlotHint hint);
 
   /// The key's slot, if the batch was absorbed there.
-  rdma::RemoteAddress absorbed_at() const {
-    return absorbed_ ? probe_.slot : rdma::RemoteAddress{};
+  SlotHint absorbed_at() const {
+    return absorbed_ ? SlotHint{probe_.slot, generation_} : SlotHint{};
   }
 
   /// Tries until the leader is answered, and lets go. Under a lock one try is the rule, but others
@@ -75,6 +83,7 @@ class Attempt {
   };
 
   Part part_needed() const;
+  WriteBatch::State state_found() const;
   void look_up();
   void read_winner();
   bool is_absorbed_by_winner();
@@ -82,17 +91,20 @@ class Attempt {
   Outcome link();
   Outcome replace(bool erase);
   Outcome lose();
+  Outcome make_way();
 
   const Workplace& place_;
   WriteBatch& batch_;
   std::optional<Heap::Pin> pin_;
   Knowledge knowledge_ = Knowledge::kNothing;
   unsigned losses_ = 0;
+  std::uint64_t generation_ = 0;  // Of the heap, before the look-up.
   const Write* draft_author_ = nullptr;
   bool draft_is_blind_ = false;
   bool absorbed_ = false;
   Probe probe_;
   Draft draft_;
+  WayMaker way_maker_;
 };
 
 }  // namespace pippin::kv

@@ -15,14 +15,23 @@ class Cider final : public Policy {
   Cider(const Workplace& place, Duration queue_timeout, bool always)
       : always_{always},
         counters_{place.counters},
-        queues_{place.connection, place.counters, queue_timeout} {}
+        queues_{place.connection, place.counters, queue_timeout, place.store} {}
 
   void write(Attempt& attempt) override {
     const Key& key = attempt.batch().key();
-    const rdma::RemoteAddress hot = hot_slots_.find(key);
-    if (!hot || !attempt.watch(hot)) write_by_credit(attempt);
-    if (const rdma::RemoteAddress slot = attempt.absorbed_at()) hot_slots_.note_absorbed(key, slot);
+    const SlotHint hot = hot_slots_.find(key);
+    if (!hot.slot || !attempt.watch(hot)) write_by_credit(attempt);
+    if (const SlotHint at = attempt.absorbed_at(); at.slot) hot_slots_.note_absorbed(key, at);
   }
+
+  std::unique_ptr<Turn> take_turn(const Key& key, const Key* held) override {
+    if (queues_.share_a_queue(key, held) || !(always_ || credits_.spend(key))) return nullptr;
+    auto turn = std::make_unique<QueuedTurn>(queues_, key);
+    credits_.note_queued_write(key, turn->place.had_company());
+    return turn;
+  }
+
+  void note_conflict(const Key& key) override { credits_.grant(key); }
 
   void report(runtime::Metrics& metrics) const override { queues_.report(metrics); }
 

@@ -3,8 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kv/key.h"
-#include "rdma/verb.h"
+#include "kv/sync/attempt.h"
 
 namespace pippin::kv {
 
@@ -13,7 +12,7 @@ namespace pippin::kv {
 class HotSlots {
  public:
   /// None if the key is not worth watching.
-  rdma::RemoteAddress find(const Key& key) {
+  SlotHint find(const Key& key) {
     Entry& entry = entry_of(key);
     if (entry.tries == 0 || entry.tag != tag_of(key)) [[likely]]
       return {};
@@ -21,15 +20,13 @@ class HotSlots {
     return entry.slot;
   }
 
-  void note_absorbed(const Key& key, rdma::RemoteAddress slot) {
-    entry_of(key) = {slot, tag_of(key), kTries};
-  }
+  void note_absorbed(const Key& key, SlotHint slot) { entry_of(key) = {slot, tag_of(key), kTries}; }
 
  private:
   static constexpr std::uint16_t kTries = 8;
 
   struct Entry {
-    rdma::RemoteAddress slot;
+    SlotHint slot;
     std::uint16_t tag = 0;
     std::uint16_t tries = 0;
   };

@@ -14,10 +14,12 @@ static_assert(sizeof(Message) == rdma::kMaxMessageSize);
 
 }  // namespace
 
-KeyQueues::KeyQueues(rdma::Connection& connection, Statistics& counters, Duration timeout)
+KeyQueues::KeyQueues(rdma::Connection& connection, Statistics& counters, Duration timeout,
+                     std::uint16_t store)
     : connection_{connection},
       counters_{counters},
       timeout_{timeout},
+      store_{store},
       tails_{connection, "kv/queues"} {
   connection.messenger().listen([this](Bytes bytes) { deliver(bytes); });
 }
@@ -85,7 +87,8 @@ KeyQueues::Place::Turn KeyQueues::Place::wait_for_turn(bool blind) {
   if (granted_ && successor_ && !result_ && key_.size() <= Message::kLongestKey) coordinate();
 
   // The executor joined after us, and read the slot after it joined.
-  const bool overwritten = result_ && result_->overwrote != 0 && result_->other != ticket_ &&
+  const bool overwritten = result_ && result_->overwrote == queues_.store_ &&
+                           result_->other != ticket_ &&
                            key_ == std::string_view{result_->key.data(), result_->key_size};
   return overwritten ? Turn::kOverwritten : Turn::kWrite;
 }
@@ -109,8 +112,8 @@ KeyQueues::Place::~Place() {
 void KeyQueues::Place::report_to_coordinator() {
   Message result{.kind = Message::Kind::kResult, .to = coordinator_, .other = ticket_};
   if (overwrote_ && key_.size() <= Message::kLongestKey) {
-    result.overwrote = 1;
-    result.key_size = static_cast<std::uint16_t>(key_.copy(result.key.data(), key_.size()));
+    result.overwrote = queues_.store_;
+    result.key_size = static_cast<std::uint8_t>(key_.copy(result.key.data(), key_.size()));
   }
   queues_.send(result);
   // Those in between who must write for themselves do so before the lock moves on.

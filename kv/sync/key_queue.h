@@ -8,6 +8,7 @@
 #include "base/intrusive_list.h"
 #include "kv/key.h"
 #include "kv/sync/lock_table.h"
+#include "kv/sync/policy.h"
 #include "kv/sync/ticket.h"
 #include "rdma/connection.h"
 #include "runtime/metrics.h"
@@ -39,8 +40,9 @@ class KeyQueues {
 
     std::uint32_t magic_and_version = kMagicAndVersion;
     Kind kind{};
-    std::uint8_t overwrote = 0;  ///< Of `kResult`: a blind overwrite of `key` committed.
-    std::uint16_t key_size = 0;
+    std::uint8_t key_size = 0;
+    std::uint16_t overwrote =
+        0;  ///< Of `kResult`: in which store a blind overwrite of `key` committed.
     Ticket to{};
     Ticket other{};
     std::array<char, kLongestKey> key{};
@@ -92,10 +94,15 @@ class KeyQueues {
   };
 
   /// Parks.
-  KeyQueues(rdma::Connection& connection, Statistics& counters, Duration timeout);
+  KeyQueues(rdma::Connection& connection, Statistics& counters, Duration timeout,
+            std::uint16_t store);
   KeyQueues(const KeyQueues&) = delete;
   KeyQueues& operator=(const KeyQueues&) = delete;
   ~KeyQueues();
+
+  bool share_a_queue(const Key& key, const Key* other) const {
+    return other != nullptr && tails_.lock_of(*other) == tails_.lock_of(key);
+  }
 
   void report(runtime::Metrics& metrics) const;
 
@@ -109,10 +116,20 @@ class KeyQueues {
   rdma::Connection& connection_;
   Statistics& counters_;
   Duration timeout_;
+  std::uint16_t store_;
   LockTable tails_;
   std::uint32_t last_number_ = 0;
   std::array<IntrusiveList<Place>, 1024> places_;
   Histogram waits_;
+};
+
+/// A transaction's stay in a queue, where it is never combined away.
+struct QueuedTurn final : Turn {
+  QueuedTurn(KeyQueues& queues, const Key& key) : place{queues, key} {
+    place.wait(/*blind=*/false);
+  }
+
+  KeyQueues::Place place;
 };
 
 }  // namespace pippin::kv

@@ -8,13 +8,18 @@ namespace {
 class Mcs final : public Policy {
  public:
   Mcs(const Workplace& place, Duration timeout)
-      : queues_{place.connection, place.counters, timeout} {}
+      : queues_{place.connection, place.counters, timeout, place.store} {}
 
   void write(Attempt& attempt) override {
     if (attempt.batch().leader().operation == Operation::kInsert) return void(attempt.finish());
     KeyQueues::Place place{queues_, attempt.batch().key()};
     place.wait(/*blind=*/false);
     attempt.finish();
+  }
+
+  std::unique_ptr<Turn> take_turn(const Key& key, const Key* held) override {
+    if (queues_.share_a_queue(key, held)) return nullptr;
+    return std::make_unique<QueuedTurn>(queues_, key);
   }
 
   void report(runtime::Metrics& metrics) const override { queues_.report(metrics); }

@@ -9,6 +9,12 @@
 
 namespace pippin::kv {
 
+/// A transaction's hold on a key's lock, which it frees by ending. That may park.
+class Turn {
+ public:
+  virtual ~Turn() = default;
+};
+
 /// How one core's writers take turns with those of other cores. A policy saves verbs; no answer
 /// depends on it for being right.
 class Policy {
@@ -17,6 +23,15 @@ class Policy {
 
   /// Returns once the batch's leader is answered. Parks.
   virtual void write(Attempt& attempt) = 0;
+
+  /// Waits for a transaction's turn at a key, or returns null at once. A transaction asks in the
+  /// order of the keys' hashes, and `held` is the last key that it got a turn for.
+  virtual std::unique_ptr<Turn> take_turn(const Key& /*key*/, const Key* /*held*/) {
+    return nullptr;
+  }
+
+  /// A transaction must run again because of this key.
+  virtual void note_conflict(const Key& /*key*/) {}
 
   virtual void report(runtime::Metrics& /*metrics*/) const {}
 };

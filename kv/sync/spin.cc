@@ -20,9 +20,14 @@ class Spin final : public Policy {
     attempt.finish();
   }
 
+  std::unique_ptr<Turn> take_turn(const Key& key, const Key* held) override {
+    if (held != nullptr && locks_.lock_of(*held) == locks_.lock_of(key)) return nullptr;
+    return std::make_unique<Hold>(*this, locks_.lock_of(key));
+  }
+
  private:
   /// One that times out goes on without the lock, and still frees it: its holder may be dead.
-  class Hold {
+  class Hold final : public Turn {
    public:
     Hold(Spin& spin, rdma::RemoteAddress lock) : connection_{spin.connection_}, lock_{lock} {
       constexpr unsigned kMostDoublings = 8;
@@ -43,7 +48,7 @@ class Spin final : public Policy {
     Hold& operator=(const Hold&) = delete;
 
     // A WRITE does not stand in line behind the rivals' atomics.
-    ~Hold() {
+    ~Hold() override {
       const std::uint64_t free = 0;
       try {
         rdma::Batch batch{connection_};

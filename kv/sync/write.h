@@ -5,13 +5,22 @@
 
 #include <pippin/kv/store.h>
 
-#include "kv/key.h"
+#include "kv/heap/record.h"
 #include "sched/fiber_state.h"
 
 namespace pippin::kv {
 
-enum class Operation : std::uint8_t { kGet, kPut, kUpdate, kInsert, kErase, kModify };
-inline constexpr std::size_t kOperations = 6;
+enum class Operation : std::uint8_t {
+  kGet,
+  kPut,
+  kUpdate,
+  kInsert,
+  kErase,
+  kModify,
+  kCompareAndSet,
+  kExpire
+};
+inline constexpr std::size_t kOperations = 8;
 
 /// One call that may change a key. It lives on its caller's stack, but any fiber of the core may
 /// carry it out.
@@ -23,6 +32,8 @@ struct Write {
   Operation operation;
   std::string_view value{};
   const Store::Edit* edit = nullptr;
+  Expiry expiry = 0;
+  std::uint64_t version = 0;  ///< What `kCompareAndSet` expects.
 
   bool answered = false;
   bool result = false;

@@ -18,56 +18,69 @@ void WriteBatch::admit_waiting() {
   }
 }
 
+// One that expires is never dropped: an update that came just after it might have found it gone.
 bool WriteBatch::sealed_are_blind() const {
-  for (const Write* write = &leader_; write->is_blind(); write = write->next) {
+  for (const Write* write = &leader_; write->is_blind() && write->expiry == 0;
+       write = write->next) {
     if (write == sealed_) return true;
   }
   return false;
 }
 
-WriteBatch::Plan WriteBatch::apply_in_order(std::optional<std::string_view> old) {
-  Plan plan{.value = old.value_or(std::string_view{})};
-  bool present = old.has_value();
+WriteBatch::Plan WriteBatch::apply_in_order(State state) {
+  if (has_passed(state.expiry)) return {Action::kLookAgain};  // Perhaps before a member began.
+  const bool was_present = state.is_present;
+  Plan plan;
+  const auto is_undone = [&] { return !was_present && plan.action == Action::kErase; };
   for (Write* write = &leader_; write != nullptr; write = write->next) {
-    apply_one(*write, plan, present);
-    if (write == sealed_ && (plan.action == Action::kNothing || (!old && !present))) return {};
+    write->result = apply_one(*write, plan, state);
+    if (write->result) {
+      // A record that has expired already is written all the same, for its CAS to prove the rest.
+      const bool lasts = plan.action == Action::kSet && !has_passed(plan.expiry);
+      state = lasts ? State{true, plan.value, plan.expiry} : State{};
+    }
+    if (write == sealed_ && (plan.action == Action::kNothing || is_undone())) return {};
   }
-  if (!old && !present) return {Action::kLookAgain};
-  return plan;
+  return is_undone() ? Plan{Action::kLookAgain} : plan;
 }
 
-[[gnu::always_inline]] inline void WriteBatch::apply_one(Write& write, Plan& plan, bool& present) {
+/// Returns the write's answer, which is whether it has changed `plan`.
+[[gnu::always_inline]] inline bool WriteBatch::apply_one(Write& write, Plan& plan,
+                                                         const State& state) {
+  const auto plan_if = [&](bool condition, const Plan& next) {
+    if (condition) plan = next;
+    return condition;
+  };
+  const Plan set{Action::kSet, write.value, &write, write.expiry};
   switch (write.operation) {
-    case Operation::kErase:
-      write.result = std::exchange(present, false);
-      if (write.result) plan = {Action::kErase};
-      return;
-    case Operation::kModify:
-      write.result = run_edit(write, plan, present);
-      present |= write.result;
-      return;
-    default:
-      write.result =
-          write.operation == Operation::kPut || present == (write.operation == Operation::kUpdate);
-      if (write.result) plan = {Action::kSet, write.value, &write};
-      present |= write.result;
+    case Operation::kUpdate: return plan_if(state.is_present, set);
+    case Operation::kInsert: return plan_if(!state.is_present, set);
+    case Operation::kErase: return plan_if(state.is_present, {Action::kErase});
+    case Operation::kModify: return run_edit(write, plan, state);
+    case Operation::kCompareAndSet:
+      return plan_if(
+          write.version == state.version && state.is_present == (write.version != kAbsent), set);
+    case Operation::kExpire:
+      return plan_if(state.is_present, {Action::kSet, state.value, nullptr, write.expiry});
+    default: return plan_if(true, set);
   }
 }
 
-bool WriteBatch::run_edit(Write& write, Plan& plan, bool present) {
+bool WriteBatch::run_edit(Write& write, Plan& plan, const State& state) {
   auto& [first, second] = workshop_.values;
   std::string& next = plan.value.data() == first.data() ? second : first;
   next.clear();
   if (write.failure) write.failure = nullptr;
   try {
     const sched::NoParking no_parking{workshop_.scheduler};
-    if (!(*write.edit)(present ? std::optional{plan.value} : std::nullopt, next)) return false;
+    if (!(*write.edit)(state.is_present ? std::optional{state.value} : std::nullopt, next))
+      return false;
     check_value_size(next.size());
   } catch (...) {
     write.failure = std::current_exception();
     return false;
   }
-  plan = {Action::kSet, next};
+  plan = {Action::kSet, next, nullptr, state.expiry};
   return true;
 }
 

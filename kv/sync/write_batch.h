@@ -5,10 +5,19 @@
 #include <string>
 
 #include "base/fail.h"
+#include "kv/root.h"
 #include "kv/sync/write.h"
 #include "sched/scheduler.h"
 
 namespace pippin::kv {
+
+inline void check_key_size(std::size_t size) {
+  if (size <= kMaxKeySize) [[likely]]
+    return;
+  fail(Errc::kInvalidArgument,
+       "a key of {} bytes is past the limit of {} (kv::kMaxKeySize); use a hash of it",
+       std::size_t{size}, kMaxKeySize);
+}
 
 /// Throws unless a value of `size` bytes may be stored.
 inline void check_value_size(std::size_t size) {
@@ -33,7 +42,8 @@ class WriteBatch {
   struct Plan {
     enum class Action {
       kNothing,    ///< The sealed members change nothing.
-      kLookAgain,  ///< Late joiners undo the others, which no CAS can prove.
+      kLookAgain,  ///< The record has expired, or late joiners undo the others, which no CAS can
+                   ///< prove.
       kSet,
       kErase,
     };
@@ -41,6 +51,15 @@ class WriteBatch {
     Action action = Action::kNothing;
     std::string_view value{};       ///< Valid until the fiber parks.
     const Write* author = nullptr;  ///< The member whose own value that is, unless it was computed.
+    Expiry expiry = 0;
+  };
+
+  /// What the key holds.
+  struct State {
+    bool is_present = false;
+    std::string_view value{};
+    Expiry expiry = 0;
+    std::uint64_t version = kAbsent;  ///< Also once a member has changed the key.
   };
 
   /// What the batches of a core share.
@@ -81,14 +100,15 @@ class WriteBatch {
 
   bool sealed_are_blind() const;
 
-  /// Applies the members in order to what the key holds. If the leader is blind or erases, the old
-  /// value is never looked at. Never parks.
-  Plan apply(std::optional<std::string_view> old) {
+  /// Applies the members in order to what the key holds, which `read` gives. If the leader is blind
+  /// or erases, only the presence and the expiry are looked at. Never parks.
+  template <class Read>
+  [[gnu::always_inline]] Plan apply(bool is_present, Read read) {
     admit();
-    if (has_followers() || !leader_.is_blind() || !old) [[unlikely]]
-      return apply_in_order(old);
+    if (has_followers() || !leader_.is_blind() || !is_present) [[unlikely]]
+      return apply_in_order(is_present ? read() : State{});
     leader_.result = true;
-    return {Plan::Action::kSet, leader_.value, &leader_};
+    return {Plan::Action::kSet, leader_.value, &leader_, leader_.expiry};
   }
 
   /// Answers everybody with what `apply` found, after a CAS that won.
@@ -108,9 +128,12 @@ class WriteBatch {
     if (waiting_ != nullptr && *waiting_ != nullptr) admit_waiting();
   }
   void admit_waiting();
-  Plan apply_in_order(std::optional<std::string_view> old);
-  void apply_one(Write& write, Plan& plan, bool& present);
-  bool run_edit(Write& write, Plan& plan, bool present);
+  Plan apply_in_order(State state);
+  bool apply_one(Write& write, Plan& plan, const State& state);
+  bool run_edit(Write& write, Plan& plan, const State& state);
+  bool has_passed(Expiry expiry) const {
+    return expiry != 0 && expiry <= calendar_ms(workshop_.scheduler);
+  }
   void answer_through(const Write& final) {
     leader_.answered = true;
     if (&final != &leader_) answer_followers_through(final);

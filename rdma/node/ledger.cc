@@ -1,6 +1,7 @@
 #include "rdma/node/ledger.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <pippin/size.h>
 
@@ -37,6 +38,7 @@ std::uint64_t default_region_size() {
 Ledger::Ledger(std::uint64_t instance, std::uint64_t region_size, std::uint32_t max_clients)
     : instance_{instance},
       region_size_{round_down(region_size, kAlignment)},
+      areas_start_{region_size_},
       clients_(max_clients) {}
 
 Membership Ledger::join(const Name& process) {
@@ -74,21 +76,19 @@ std::size_t Ledger::client_count() const {
 }
 
 NodeReply Ledger::allocate(std::uint64_t size, std::uint64_t least) {
-  const std::uint64_t granted = std::min(size, region_size_ - next_free_);
-  if (granted == 0 || granted < least) return {};
-  const Extent extent{{next_free_}, granted};
-  next_free_ += round_up(granted, kAlignment);
-  return {.found = 1, .extent = extent};
+  const std::uint64_t left = areas_start_ - heap_end_;
+  const std::uint64_t granted = round_up(std::min(size, left), kAlignment);
+  if (granted == 0 || granted < least) return {.extent = {{heap_end_}, left}};
+  return {.found = 1, .extent = {{std::exchange(heap_end_, heap_end_ + granted)}, granted}};
 }
 
 NodeReply Ledger::open_area(std::string_view name, std::uint64_t size) {
   if (const auto area = areas_.find(name); area != areas_.end()) {
     return {.found = 1, .extent = area->second};
   }
-  if (areas_.size() == kMaxAreas) return {};
-  const NodeReply reply = allocate(size, size);
-  if (reply.found != 0) areas_.emplace(name, reply.extent);
-  return reply;
+  if (areas_.size() == kMaxAreas || size == 0 || size > areas_start_ - heap_end_) return {};
+  areas_start_ -= round_up(size, kAlignment);
+  return {.found = 1, .extent = areas_.emplace(name, Extent{{areas_start_}, size}).first->second};
 }
 
 NodeReply Ledger::find(ClientId id) const {

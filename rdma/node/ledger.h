@@ -30,7 +30,7 @@ class Ledger {
   NodeReply answer(ClientId asker, const NodeRequest& request);
 
   std::uint64_t region_size() const { return region_size_; }
-  std::uint64_t bytes_handed_out() const { return next_free_; }
+  std::uint64_t bytes_handed_out() const { return heap_end_ + (region_size_ - areas_start_); }
   std::size_t client_count() const;
 
  private:
@@ -49,7 +49,8 @@ class Ledger {
 
   std::uint64_t instance_;
   std::uint64_t region_size_;
-  std::uint64_t next_free_ = kReservedBytes;
+  std::uint64_t heap_end_ = kReservedBytes;
+  std::uint64_t areas_start_;
   std::vector<Client> clients_;
   std::map<std::string, Extent, std::less<>> areas_;
 };

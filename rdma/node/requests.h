@@ -39,9 +39,11 @@ struct Membership {
 
 struct NodeRequest {
   enum class Kind : std::uint32_t {
-    /// Zeroed memory of `size` bytes, or all that is left if that is at least `least`.
+    /// Extends the heap, which starts at `kReservedBytes`, by `size` bytes, or by all that is left
+    /// if that is at least `least`. A refusal gives what is left, and so the heap's end.
     kAllocate = 1,
-    /// The area called `name`. Whoever asks first gets it made, of `size` zeroed bytes.
+    /// The area called `name`. Whoever asks first gets it made, of `size` zeroed bytes. Areas are
+    /// taken from the end of the region.
     kOpenArea,
     /// Lists `contact` as the asker's.
     kPublishContact,

@@ -13,7 +13,7 @@ class SharedMemoryTransport final : public Transport {
         node_{std::move(node)},
         mailboxes_{core, memory.mailboxes.data(), node_->membership()} {}
 
-  Traits traits() const override { return {.native_masked_swap = true}; }
+  Traits traits() const override { return {.native_masked_swap = true, .is_local = true}; }
   Node& node() override { return *node_; }
 
   void submit(Doorbell verbs) override {

@@ -1,6 +1,7 @@
 apps_tests = executable(
   'apps_tests', 'command_test.cc', 'example_test.cc', 'steady_state_test.cc',
-  dependencies: [test_support, json],
+  'store_commands_test.cc',
+  dependencies: [test_support, apps],
 )
 test('apps', apps_tests, depends: [examples, pippin_command], timeout: 300)
 

@@ -6,6 +6,7 @@
 
 #include <pippin/pippin.h>
 
+#include "kv/catalogue.h"
 #include "tests/kv/against_a_map.h"
 #include "tests/kv/policies.h"
 #include "tests/support/connect.h"
@@ -23,8 +24,8 @@ class EveryIndex : public testing::TestWithParam<std::string> {
       SCOPED_TRACE(index.name);
       run({.cores = cores, .simulation_seed = 1}, [&] {
         body(Store::open("sim://?network=unruly", {.memory = 8 * kMiB,
-                                                   .keys = 100,
                                                    .index = std::string{index.name},
+                                                   .keys = 100,
                                                    .sync = GetParam()}));
       });
     }
@@ -63,7 +64,7 @@ INSTANTIATE_TEST_SUITE_P(Policies, EveryIndex, test::every_policy(), test::name_
 
 TEST(ArrayIndex, TakesOnlyTheNumbersBelowItsSizeAndOverwritesWithThreeVerbs) {
   run({.simulation_seed = 1}, [] {
-    const Store store = Store::open("sim://", {.memory = 8 * kMiB, .keys = 10, .index = "array"});
+    const Store store = Store::open("sim://", {.memory = 8 * kMiB, .index = "array", .keys = 10});
     for (const char* const key : {"", "x", "01", "-1", "+1", "1 ", "99999999999999999999"}) {
       EXPECT_THAT([&] { store.put(key, ""); }, FailsWith(Errc::kInvalidArgument, "whole number"))
           << key;
@@ -80,8 +81,9 @@ TEST(ArrayIndex, TakesOnlyTheNumbersBelowItsSizeAndOverwritesWithThreeVerbs) {
 TEST(Auto, DoesNotWriteToTheSlotOfAHotKeyThatItMistakesForItsOwn) {
   run({.cores = 8, .simulation_seed = 1}, [] {
     const Store store =
-        Store::open("sim://node", {.memory = 64 * kMiB, .keys = 100'000, .index = "array"});
-    const std::uint64_t seed = Root{test::connect("sim://node")}.hash_seed();
+        Store::open("sim://node", {.memory = 64 * kMiB, .index = "array", .keys = 100'000});
+    rdma::Connection& raw = test::connect("sim://node");
+    const std::uint64_t seed = Catalogue{raw, Root{raw}}.list().at(0).hash_seed;
     std::map<std::uint64_t, std::string> by_hint;  // By the bits that `HotSlots` looks at.
     std::string hot;
     std::string twin;

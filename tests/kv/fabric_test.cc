@@ -10,6 +10,7 @@
 
 #include "kv/heap/record.h"
 #include "kv/root.h"
+#include "tests/kv/inspect.h"
 #include "tests/kv/policies.h"
 #include "tests/support/connect.h"
 #include "tests/support/expect_error.h"
@@ -88,14 +89,13 @@ TEST(StoreOnFabric, KeepsValuesOfEverySizeForTheNextClient) {
   const auto value_of = [](std::size_t size) {
     return std::string(size, static_cast<char>('a' + size % 26));
   };
-  const std::array<std::size_t, 7> sizes{0, 1, 100, 300, 5'000, 100'000, kMaxValueSize};
+  const std::array<std::size_t, 7> sizes{0, 1, 100, 300, 5'000, 100'000, kMiB};
   run({.cores = 1}, [&] {
-    const Store store = Store::open(node.url(), {.keys = 1'600});
+    const Store store = Store::open(node.url());
     for (const std::size_t size : sizes) store.put(std::to_string(size), value_of(size));
   });
   run({.cores = 1}, [&] {
     const Store store = Store::open(node.url());
-    EXPECT_EQ(store.description().keys, 1'600U);
     for (const std::size_t size : sizes)
       EXPECT_TRUE(store.get(std::to_string(size)) == value_of(size));
   });
@@ -198,6 +198,25 @@ TEST(StoreOnFabric, ANodeLostInMidCommitLeavesTheWholeBatchsOutcomeUnknown) {
       EXPECT_THAT([&] { store.modify("key", kill_node); },
                   FailsWith(Errc::kOutcomeUnknown, "may or may not"));
     });
+  });
+}
+
+TEST(StoreOnFabric, TheMemoryOfAKilledClientServesAnother) {
+  const test::MemoryNode node{"8MiB"};
+  test::Process writer{
+      test::pippin_command({"ycsb", "--fabric", node.url(), "--store", "killed", "--cores", "1",
+                            "-threads", "64", "-p", "recordcount=1000", "-p", "readproportion=0",
+                            "-p", "operationcount=0", "-p", "maxexecutiontime=600"})};
+  run({.cores = 1}, [&] {
+    const Store theirs = Store::open(node.url(), {.name = "killed"});
+    for (int i = 0; i < 6'000 && theirs.size() < 1'000; ++i) sleep_for(10ms);
+    sleep_for(200ms);
+    writer.signal(SIGKILL);
+    writer.wait();
+
+    const Store store = Store::open(node.url());
+    for (int key = 0; key < 200; ++key) store.put(std::to_string(key), std::string(30'000, 'v'));
+    EXPECT_EQ(test::inspect(node.url()).stores.at(1).keys, 1'000U);
   });
 }
 

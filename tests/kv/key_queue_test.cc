@@ -30,7 +30,8 @@ class Queue : public testing::Test {
       on_each_core([&] {
         runtime::Core& core = runtime::Core::here();
         connections_[core.index()] = &core.start<rdma::Connection>(core, fabric, rdma::Options{});
-        queues_[core.index()].emplace(*connections_[core.index()], counters_, kTimeout);
+        queues_[core.index()].emplace(*connections_[core.index()], counters_, kTimeout,
+                                      /*store=*/1);
       });
       scenario();
       on_each_core([&] { queues_[this_core()].reset(); });
@@ -115,8 +116,8 @@ TEST_F(Queue, AMessageForAnEarlierStayIsIgnored) {
       Fiber forger = spawn([&] {
         sleep_for(50us);
         const KeyQueues::Message late{.kind = KeyQueues::Message::Kind::kResult,
-                                      .overwrote = 1,
                                       .key_size = 3,
+                                      .overwrote = 1,
                                       .to = {connections_[1]->membership().client, number},
                                       .key = {'k', 'e', 'y'}};
         connections_[0]->messenger().send(late.to.client, bytes_of(late).first(24 + 3));

@@ -22,7 +22,7 @@ constexpr std::array kWrites{kPut, kUpdate, kInsert, kErase, kModify};
 
 class Linearizable : public testing::TestWithParam<std::string> {
  protected:
-  Options options_{.memory = 4 * kMiB, .keys = 1, .sync = GetParam(), .queue_timeout = 1ms};
+  Options options_{.memory = 4 * kMiB, .sync = GetParam(), .queue_timeout = 1ms};
 };
 
 // A leader reads; another core's write returns; a third write joins the leader, whose CAS loses.
@@ -32,9 +32,7 @@ TEST_P(Linearizable, WhereverALeaderStandsStillWhileItIsOvertakenAndJoined) {
     const Clients store{rdma::open_fabric({"shm", ""}, {}, options_.memory), options_};
     const auto play = [&](bool present, int steps, std::array<Operation, 3> writes) {
       sim::Caller caller;
-      const auto call = [&](Operation operation) {
-        caller.call(store.here(), 0, operation, "key");
-      };
+      const auto call = [&](Operation operation) { caller.call({store.here()}, operation, "key"); };
       store.here().write(kErase, "key", {});
       on_core(1, [&] { call(present ? kPut : kErase); });
       bool overtaken = false;

@@ -11,13 +11,13 @@ namespace {
 using namespace std::chrono_literals;
 using test::FailsWith;
 
-const Options kTiny{.memory = 2 * kMiB, .keys = 20'000, .reclaim_timeout = 2s};
+const Options kTiny{.memory = 2 * kMiB, .reclaim_timeout = 2s};
 
 /// Puts values until the node is full, and returns how many.
 int fill(const Store& store, const std::string& value) {
   int stored = 0;
   const auto put_all = [&] {
-    for (; stored < 20'000; ++stored) store.put(std::to_string(stored), value);
+    for (; stored < 100'000; ++stored) store.put(std::to_string(stored), value);
   };
   EXPECT_THAT(put_all, FailsWith(Errc::kFull, "memory node of 2 MiB has no room"));
   return stored;
@@ -153,29 +153,74 @@ TEST(AFullNode, LetsManyWritersShareTheFewRecordsThatAreFree) {
   });
 }
 
-TEST(AFullIndex, DoesNotRefuseTheRacerOfAnInsertThatTakesTheLastSlot) {
-  test::Stepper{1, 0}.run([] {
-    const Store store = Store::open("shm://", {.keys = 1, .sync = "optimistic"});
-    int refused = 0;
-    for (int key = 0; key < 500; ++key) {
-      int winners = 0;
-      int refusals = 0;
-      FiberGroup racers;
-      for (int delay = 0; delay < 4; ++delay) {
-        racers.spawn([&, delay] {
-          sleep_for(delay * 500ns);
-          try {
-            winners += store.insert(std::to_string(key), "value") ? 1 : 0;
-          } catch (const Error&) {
-            ++refusals;
-          }
-        });
+TEST(Collection, LetsOneSizeFillWhatAnotherLeftInSplinters) {
+  for (const char* const index : {"hash", "tree"}) {
+    test::Stepper{1, 0}.run([&] {
+      const Store store = Store::open("shm://", {.memory = 2 * kMiB, .index = index});
+      const int small = fill(store, std::string(100, 'v'));
+      for (int key = 0; key < small; ++key) {
+        if (key % 10 != 0) store.erase(std::to_string(key));
       }
-      racers.join();
-      ASSERT_EQ(refusals, winners == 1 ? 0 : 4) << key;
-      refused += refusals;
+      store.put("large", std::string(300 * kKiB, 'v'));
+      for (int key = 0; key < 150; ++key)
+        store.put("medium" + std::to_string(key), std::string(4'000, 'v'));
+      for (int key = 0; key < small; key += 10)
+        ASSERT_EQ(store.get(std::to_string(key)), std::string(100, 'v'));
+      EXPECT_GT(store.statistics().bytes_moved, 0U);
+    });
+  }
+}
+
+TEST(AFullNode, RefusesInTheEndWhateverIsLeftAndThenErasesEveryKey) {
+  for (std::uint64_t seed = 1; seed <= 12; ++seed) {
+    run({.simulation_seed = seed}, [&] {
+      const Store store =
+          Store::open("sim://", {.memory = kMiB, .index = seed % 3 == 0 ? "hash" : "tree"});
+      const auto key = [seed](std::uint64_t number) {
+        return std::to_string(Random{seed << 32 | number}.next());
+      };
+      std::uint64_t stored = 0;
+      const auto put_all = [&] {
+        for (;; ++stored) store.put(key(stored), std::string(seed * 9, 'v'));
+      };
+      EXPECT_THAT(put_all, FailsWith(Errc::kFull, "has no room"));
+      while (stored != 0) ASSERT_TRUE(store.erase(key(--stored)));
+    });
+  }
+}
+
+TEST(Collection, MakesRoomForSeveralLargeChunksThatAreNeededAtOnce) {
+  test::Stepper{1, 0}.run([] {
+    const Store store = Store::open("shm://", kTiny);
+    const int stored = fill(store, std::string(200, 'v'));
+    for (int key = 0; key < stored; key += 5) store.erase(std::to_string(key));
+    store.transact([](Transaction& transaction) {
+      for (const char* const key : {"a", "b", "c"}) transaction.put(key, std::string(20'000, 'v'));
+    });
+    EXPECT_TRUE(store.get("c"));
+  });
+}
+
+TEST(Collection, KeepsAQueueFromCreepingOverALargeNode) {
+  test::Stepper{2, 0}.run([] {
+    const Store store = Store::open("shm://", {.memory = kGiB});
+    for (int round = 0; round < 200; ++round) {
+      for (int i = 0; i < 100; ++i) store.put(std::to_string(i), std::string(30 * kKiB, 'v'));
+      on_core(1, [&] {
+        for (int i = 0; i < 100; ++i) store.erase(std::to_string(i));
+      });
+      sleep_for(5ms);
     }
-    EXPECT_GT(refused, 0);
+    EXPECT_LT(store.statistics().heap_bytes, 200 * kMiB);
+  });
+}
+
+TEST(Collection, RecoversWhatClientsHeldWhenTheyClosed) {
+  run({.simulation_seed = 1}, [] {
+    const Store first = Store::open("sim://node", {.memory = kMiB});
+    for (int i = 0; i < 300; ++i)
+      Store::open("sim://node").put(std::to_string(i), std::string(1'000, 'v'));
+    EXPECT_EQ(first.size(), 300U);
   });
 }
 

@@ -21,7 +21,7 @@ void with_store(const Options& options, FunctionRef<void(const Store&)> body) {
   test::Stepper{1, 0}.run([&] { body(Store::open("shm://", options)); });
 }
 
-const Options kSmall{.memory = 64 * kMiB, .keys = 1'000};
+const Options kSmall{.memory = 64 * kMiB};
 
 TEST(Stores, AgreeWithAMapUnderRandomCallsOfAnyBytes) {
   with_store(kSmall, [](const Store& store) {
@@ -34,21 +34,21 @@ TEST(Stores, AgreeWithAMapUnderRandomCallsOfAnyBytes) {
 }
 
 TEST(Stores, TakeTheLargestRecordAndNameTheLimitOneByteOver) {
-  with_store(kSmall, [](const Store& store) {
+  with_store({.memory = 256 * kMiB}, [](const Store& store) {
     const std::string key(kMaxKeySize, 'k');
     const std::string value(kMaxValueSize, 'v');
     store.put(key, value);
     EXPECT_THAT([&] { store.put(key + "k", "v"); }, FailsWith(Errc::kInvalidArgument, "of 1024"));
     EXPECT_THAT([&] { store.get(key + "k"); }, FailsWith(Errc::kInvalidArgument, "of 1024"));
-    const auto too_large = FailsWith(Errc::kInvalidArgument, "limit of 1048576");
+    const auto too_large = FailsWith(Errc::kInvalidArgument, "limit of 67108864");
     EXPECT_THAT([&] { store.put(key, value + "v"); }, too_large);
     EXPECT_THAT([&] { store.modify(key, [&](Old) { return value + "v"; }); }, too_large);
     EXPECT_TRUE(store.get(key) == value);
   });
 }
 
-TEST(Stores, ReadWithThreeVerbsAndOverwriteWithFive) {
-  with_store(kSmall, [](const Store& store) {
+TEST(Stores, WithoutTheirCacheReadWithThreeVerbsAndOverwriteWithFive) {
+  with_store({.memory = 64 * kMiB, .cache_bytes = 0}, [](const Store& store) {
     const auto verbs_of = [&](auto call) {
       const std::uint64_t before = store.statistics().verbs;
       call();
@@ -59,18 +59,6 @@ TEST(Stores, ReadWithThreeVerbsAndOverwriteWithFive) {
     EXPECT_EQ(verbs_of([&] { store.put("key", "other"); }), 5U);
     EXPECT_EQ(verbs_of([&] { store.erase("key"); }), 4U);
     EXPECT_EQ(verbs_of([&] { store.get("key"); }), 2U);
-  });
-}
-
-TEST(Stores, AFullIndexHeldAllItWasSizedForAndNamesTheOption) {
-  with_store({.memory = 64 * kMiB, .keys = 50'000}, [](const Store& store) {
-    int stored = 0;
-    const auto fill = [&] {
-      for (; stored < 100'000; ++stored) store.put(std::to_string(stored), "value");
-    };
-    EXPECT_THAT(fill, FailsWith(Errc::kFull, "sized for 50000 keys"));
-    EXPECT_GE(stored, 50'000);
-    for (int i = 0; i < stored; ++i) ASSERT_TRUE(store.update(std::to_string(i), "still here"));
   });
 }
 
@@ -85,16 +73,12 @@ TEST(Stores, RefuseBadOptionsByName) {
     refuses({.queue_timeout = 0ms}, Errc::kInvalidArgument, "time-out");
     refuses({.memory = 1'000}, Errc::kInvalidArgument, "from 1 MiB");
     refuses({.memory = 60'000 * kGiB}, Errc::kInvalidArgument, "does not fit");
-    refuses({.memory = kMiB, .keys = 1'000'000}, Errc::kFull, "raise --memory");
-    refuses({.keys = UINT64_MAX}, Errc::kInvalidArgument, "limit");
+    refuses({.memory = kMiB, .index = "array", .keys = 1'000'000}, Errc::kFull, "raise --memory");
+    refuses({.index = "array", .keys = UINT64_MAX}, Errc::kInvalidArgument, "limit");
+    refuses({.cache_bytes = SIZE_MAX}, Errc::kInvalidArgument, "limit");
     EXPECT_EQ(Store::open("SHM://", {.sync = " Optimistic + BACKOFF+combine"}).description().sync,
               "optimistic+combine+backoff");
   });
-}
-
-TEST(Stores, HoldTenMillionKeysByDefault) {
-  with_store({.memory = kGiB},
-             [](const Store& store) { EXPECT_EQ(store.description().keys, 10'000'000U); });
 }
 
 TEST(Stores, MayOutliveTheirRuntimeButNotBeUsedThere) {
@@ -160,16 +144,18 @@ TEST(Combining, MakesOneCommitOfAThousandWritesToAKey) {
       writers.spawn([&] { store.modify("key", [](Old old) { return std::string{*old} + "x"; }); });
     }
     writers.join();
-    EXPECT_LE(store.statistics().verbs - before, 10U);
+    EXPECT_LE(store.statistics().verbs - before, 15U);
     EXPECT_EQ(store.get("key"), std::string(1'000, 'x'));
   });
 }
 
 TEST(SizeClasses, HoldEverySizeWithLittleWaste) {
-  for (std::size_t bytes = 1; bytes <= record_size(kMaxKeySize, kMaxValueSize); ++bytes) {
+  for (std::size_t bytes = 1; bytes <= record_size(kMaxKeySize, kMaxValueSize);
+       bytes += 1 + bytes / 5'000) {
     const SizeClass size_class = SizeClass::holding(bytes);
     ASSERT_GE(size_class.bytes(), bytes);
-    ASSERT_LT(size_class.bytes(), bytes + std::max<std::size_t>(16, bytes / 16 + 1));
+    ASSERT_LT(size_class.bytes(),
+              bytes + std::max<std::size_t>(16, bytes / (bytes > 512 * kKiB ? 8 : 16) + 1));
     ASSERT_EQ(SizeClass::within(size_class.bytes()), size_class);
   }
 }

@@ -7,9 +7,9 @@
  *
  * A WRITE with a READ behind it is a step of its own, just before that READ. One without may land
  * at any later time. A free chunk is spoilt at once, as the writer of any other key might do, and
- * goes to any core, as through the `SpareLists`. A writer gets its chunk before it pins.
+ * goes to any core, as after a collection. A writer gets its chunk before it pins.
  *
- * Left out: dead clients, stopping, the spare lists' own verbs, and time. A keeper may go idle
+ * Left out: dead clients, stopping, collections, and time. A keeper may go idle
  * after any round that leaves nothing pinned or retired. That a keeper which goes on with its
  * rounds frees every chunk in the end is not checked.
  *

@@ -2,64 +2,17 @@
 // speed: one plain loop on each pinned thread, keys and values inline, the table sized beforehand
 // and on huge pages, an inlined hash, and updates in place.
 
-#include <sys/mman.h>
-
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include <array>
-#include <cstdlib>
 #include <cstring>
-#include <iostream>
-#include <memory>
-#include <new>
 
-#include <CLI/CLI.hpp>
 #include <libcuckoo/cuckoohash_map.hh>
 
-#include <pippin/pippin.h>
-
-#include "apps/ycsb/driver.h"
-#include "apps/ycsb/flags.h"
-#include "apps/ycsb/report.h"
-#include "apps/ycsb/sizing.h"
+#include "tools/peers/local_ycsb.h"
 
 namespace pippin::ycsb {
 namespace {
-
-template <class T>
-struct HugePageAllocator {
-  using value_type = T;  // NOLINT(readability-identifier-naming): the standard's name.
-
-  HugePageAllocator() = default;
-  template <class U>
-  HugePageAllocator(const HugePageAllocator<U>& /*other*/) {}
-
-  T* allocate(std::size_t count) {
-    constexpr std::size_t kHugePage = std::size_t{2} << 20;
-    const std::size_t bytes = (count * sizeof(T) + kHugePage - 1) / kHugePage * kHugePage;
-    void* const memory = std::aligned_alloc(kHugePage, bytes);
-    if (memory == nullptr) throw std::bad_alloc{};
-    ::madvise(memory, bytes, MADV_HUGEPAGE);
-    return static_cast<T*>(memory);
-  }
-  void deallocate(T* memory, std::size_t /*count*/) { std::free(memory); }
-
-  bool operator==(const HugePageAllocator&) const = default;
-};
-
-/// The table is searched by `std::string_view`, so one of these is built only to be stored.
-class InlineKey {
- public:
-  explicit InlineKey(std::string_view key) : size_{static_cast<std::uint8_t>(key.size())} {
-    key.copy(text_.data(), text_.size());
-  }
-  operator std::string_view() const { return {text_.data(), size_}; }
-
- private:
-  std::array<char, ShortKey::kMaxSize> text_{};
-  std::uint8_t size_;
-};
 
 struct KeyHash {
   std::size_t operator()(std::string_view key) const { return XXH3_64bits(key.data(), key.size()); }
@@ -112,45 +65,18 @@ class CuckooDatabase {
       table_;
 };
 
-template <std::size_t kValueSize>
-std::unique_ptr<Result> measure(const Workload& workload) {
-  const Records records{workload.fields};
-  CuckooDatabase<kValueSize> database{footprint_of(workload, records).keys};
-  std::unique_ptr<Result> result;
-  run({.cores = workload.clients}, [&] {
-    for (const Stage stage : {Stage::kLoad, Stage::kRun}) {
-      result = Driver{workload, records, stage}.run(database, [] {});
-    }
-  });
-  return result;
-}
-
-void execute(const Flags& flags) {
-  Workload workload = read_workload(read_properties(flags), Stages::kLoadAndRun);
-  workload.clients = flags.cores != 0 ? flags.cores : available_cores();
-
-  const std::size_t size = workload.fields.largest_record();
-  if (workload.fields.lengths != Fields::kConstant || (size != 32 && size != 1000) ||
-      workload.zero_padding > ShortKey::kMaxDigits) {
-    refuse("the table is compiled for records of 32 or 1000 bytes, and keys of up to {}",
-           ShortKey::kMaxSize);
-  }
-  const std::unique_ptr<Result> result =
-      size == 32 ? measure<32>(workload) : measure<1000>(workload);
-  deliver_report(*result, {.fabric = "local", .index = "libcuckoo", .sync = "locks"}, Stage::kRun,
-                 flags.json);
+std::unique_ptr<Result> measure(const Workload& workload, std::size_t size) {
+  if (workload.needs_order) refuse("a hash table cannot scan");
+  return size == 32 ? measure_locally<CuckooDatabase<32>>(workload)
+                    : measure_locally<CuckooDatabase<1000>>(workload);
 }
 
 }  // namespace
 }  // namespace pippin::ycsb
 
-int main(int argc, char** argv) try {
+int main(int argc, char** argv) {
   CLI::App app{"Runs a YCSB workload on libcuckoo, with one client on each core"};
-  pippin::ycsb::Flags flags;
-  pippin::ycsb::add_flags(app, flags);
-  CLI11_PARSE(app, argc, argv);
-  pippin::ycsb::execute(flags);
-} catch (const std::exception& error) {
-  std::cerr << "cuckoo_ycsb: " << error.what() << '\n';
-  return 1;
+  return pippin::ycsb::run_peer(app, argc, argv, "libcuckoo", [](const auto&... given) {
+    return pippin::ycsb::measure(given...);
+  });
 }

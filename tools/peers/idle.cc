@@ -9,7 +9,7 @@
 int main() {
   pippin::run({}, [] {
     constexpr std::chrono::duration<double> kIdle{5};
-    const auto store = pippin::kv::Store::open("shm://", {.keys = 1'000});
+    const auto store = pippin::kv::Store::open("shm://");
     pippin::on_each_core([&] { store.put("key", "value"); });
     const std::clock_t before = std::clock();
     pippin::sleep_for(kIdle);

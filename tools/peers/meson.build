@@ -1,5 +1,9 @@
 executable('cuckoo_ycsb', 'cuckoo_ycsb.cc', dependencies: apps)
 executable(
+  'btree_ycsb', 'btree_ycsb.cc', cpp_args: '-DNDEBUG',
+  dependencies: [apps, dependency('absl_btree')],
+)
+executable(
   'boost_fibers', 'boost_fibers.cc',
   dependencies: [pippin, dependency('boost', modules: ['fiber', 'context'], static: true)],
 )

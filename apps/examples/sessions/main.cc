@@ -145,7 +145,7 @@ class Server {
 };
 
 void serve_sessions(const char* where, const char* store_url) {
-  const auto store = pippin::kv::Store::open(store_url, {.keys = 1'000'000});
+  const auto store = pippin::kv::Store::open(store_url);
   auto first = net::Listener::bind(where, {.share_port = true});
   const net::Address address = first.address();
   std::cout << "listening on " << address.to_string() << std::endl;

@@ -8,26 +8,42 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <type_traits>
+#include <utility>
+#include <vector>
 
 #include <pippin/function_ref.h>
+#include <pippin/kv/keys.h>
+#include <pippin/kv/transaction.h>
 #include <pippin/rdma/options.h>
 
 namespace pippin::kv {
 
-inline constexpr std::size_t kMaxKeySize = 1024;
-inline constexpr std::size_t kMaxValueSize = std::size_t{1024} * 1024;
+inline constexpr std::size_t kMaxStores = 256;
+
+/// The version of a key that is absent.
+inline constexpr std::uint64_t kAbsent = 0;
 
 struct Options {
   /// The size of the embedded memory node of `shm://`, which is committed as it is touched. With
   /// 0, 4 GiB or half of what the machine allows, whichever is less.
   std::uint64_t memory = 0;
 
-  /// How many keys the index holds. Whoever first opens a memory node's store decides. With 0, ten
-  /// million, or as many as a quarter of the node can index.
+  /// Which of the memory node's stores. Each has its own keys, and all share the node's memory.
+  std::string name = "default";
+
+  /// Whether to create the store if the node has none of that name.
+  bool create = true;
+
+  /// The kind of index: `hash`; `tree`, which keeps the keys in order; or `array`, whose keys are
+  /// "0", "1" and so on, below `keys`. If empty, whichever the store has, and for a new one `hash`.
+  std::string index{};
+
+  /// The size of a new `array`. With 0, ten million, or what fills a quarter of the node.
   std::uint64_t keys = 0;
 
-  /// The kind of index: `hash`, or `array`, whose keys are "0", "1" and so on, below `keys`.
-  std::string index = "hash";
+  /// Whether a new store makes room in a full node by removing keys that were not used lately.
+  bool evict = false;
 
   /// How writers to one key take turns: `auto`, `cider`, `mcs`, `spin` or `optimistic`, with
   /// options such as `+combine`. Clients with different policies may share a store.
@@ -38,6 +54,9 @@ struct Options {
 
   /// How long a writer waits for a stalled client to let memory be reused, before it fails.
   std::chrono::milliseconds reclaim_timeout = std::chrono::seconds{10};
+
+  /// The most that each core takes to remember where keys and nodes are, up to 1 GiB.
+  std::size_t cache_bytes = std::size_t{8} * 1024 * 1024;
 
   rdma::Options fabric{};
 };
@@ -50,8 +69,10 @@ struct Description {
   bool simulated = false;
   bool native_masked_cas = false;
   bool integer_keys = false;  ///< Whether the index takes only decimal numbers as keys.
-  std::uint64_t keys = 0;     ///< How many keys the index was sized for.
-  std::uint64_t memory = 0;   ///< The size of the memory node.
+  bool ordered = false;       ///< Whether it can `scan`.
+  bool evicts = false;
+  std::uint64_t keys = 0;    ///< How many keys the index holds at most; 0 if it grows.
+  std::uint64_t memory = 0;  ///< The size of the memory node.
 };
 
 /// What this process has done with a store since opening it.
@@ -65,8 +86,36 @@ struct Statistics {
   std::uint64_t absorbed = 0;           ///< Writes dropped for the one that they lost to.
   std::uint64_t queued = 0;             ///< Times that a writer joined a queue, or took a lock.
   std::uint64_t queue_timeouts = 0;
-  std::uint64_t heap_bytes = 0;  ///< Taken from the memory node for records.
+  std::uint64_t heap_bytes = 0;      ///< Taken fresh from the memory node.
+  std::uint64_t address_hits = 0;    ///< Look-ups that took one round trip.
+  std::uint64_t growths = 0;         ///< Tables and nodes of the index that were outgrown,
+  std::uint64_t growths_helped = 0;  ///< tables that another client had frozen and not replaced,
+  std::uint64_t shrinks = 0;         ///< and nodes that were removed, or made smaller.
+  std::uint64_t expired = 0;
+  std::uint64_t evicted = 0;
+  std::uint64_t collections = 0;
+  std::uint64_t bytes_moved = 0;   ///< By collections.
+  std::uint64_t transactions = 0;  ///< That ended without an exception.
+  std::uint64_t transaction_retries = 0;
+  std::uint64_t intents_resolved = 0;  ///< Keys that a transaction had not yet let go of itself.
 };
+
+/// A key's value, and what the store knows about it.
+struct Item {
+  std::string value;
+  std::uint64_t version = kAbsent;  ///< No other write, of any key, has the same.
+  Ttl ttl{};                        ///< What is left of it.
+};
+
+/// The keys that meet all of these conditions.
+struct Range {
+  std::string_view prefix{};
+  std::string_view from{};               ///< The least,
+  std::optional<std::string_view> to{};  ///< and the first that is too great.
+  std::size_t limit = SIZE_MAX;          ///< Only so many of the least.
+};
+
+class Cursor;
 
 /// A key-value store on a memory node. Keys and values are any bytes, and every operation is
 /// linearizable. A `Store` is a handle that every core of its runtime may use or copy; the last
@@ -77,8 +126,13 @@ class Store {
   /// returns false to leave the key as it is.
   using Edit = FunctionRef<bool(std::optional<std::string_view> old, std::string& next)>;
 
-  /// Opens the store at `shm://` (a new, embedded memory node), `shm://NAME`,
-  /// `verbs://HOST:PORT` or, in a simulation, `sim://`, creating it if the memory node has none.
+  /// Is given a key and its value, which last until it returns. May park, and use the store.
+  using Visit = FunctionRef<bool(std::string_view key, std::string_view value)>;
+
+  using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
+
+  /// Opens a store at `shm://` (a new, embedded memory node), `shm://NAME`, `verbs://HOST:PORT`
+  /// or, in a simulation, `sim://`.
   static Store open(std::string_view url, const Options& options = {});
 
   // Moving copies, so that no handle is ever empty.
@@ -96,20 +150,34 @@ class Store {
   /// `value` is written only after the last park, so the fibers of a core may share one.
   bool get(std::string_view key, std::string& value) const;
 
-  /// Sets the value, whether or not the key is present.
-  void put(std::string_view key, std::string_view value) const;
+  std::optional<Item> get_item(std::string_view key) const;
+
+  /// Sets the value and the time to live, whether or not the key is present.
+  void put(std::string_view key, std::string_view value, Ttl ttl = {}) const;
 
   /// Sets the value only if the key is present, and returns whether it was.
-  bool update(std::string_view key, std::string_view value) const;
+  bool update(std::string_view key, std::string_view value, Ttl ttl = {}) const;
 
   /// Sets the value only if the key is absent, and returns whether it was. One racer wins.
-  bool insert(std::string_view key, std::string_view value) const;
+  bool insert(std::string_view key, std::string_view value, Ttl ttl = {}) const;
+
+  /// Sets the value only if the key has this version, which may be `kAbsent`. Returns whether it
+  /// had.
+  bool compare_and_set(std::string_view key, std::uint64_t version, std::string_view value,
+                       Ttl ttl = {}) const;
+
+  /// Adds to a value that is a decimal number, or to 0 if the key is absent, and returns the sum.
+  std::int64_t add(std::string_view key, std::int64_t amount) const;
+
+  /// Changes only the time to live, and returns whether the key is present.
+  bool expire(std::string_view key, Ttl ttl) const;
 
   /// Removes the key, and returns whether it was present.
   bool erase(std::string_view key) const;
 
-  /// Atomically replaces the value by `fn(old)`. The function may run more than once, and on
-  /// another fiber of this core. It must not park. If it throws, only this call fails.
+  /// Atomically replaces the value by `fn(old)`, and keeps its expiry. The function may run more
+  /// than once, and on another fiber of this core. It must not park. If it throws, only this call
+  /// fails.
   template <std::invocable<std::optional<std::string_view>> Fn>
   void modify(std::string_view key, Fn&& fn) const {
     modify(key, [&fn](std::optional<std::string_view> old, std::string& next) {
@@ -121,17 +189,88 @@ class Store {
   /// The same without allocating. Returns what `edit` returned in the run that counted.
   bool modify(std::string_view key, Edit edit) const;
 
+  /// Each makes its operations in shared round trips, but not as one. Of two pairs with the same
+  /// key, the later counts.
+  std::vector<std::optional<std::string>> multi_get(const Keys& keys) const;
+  void multi_put(const Pairs& pairs, Ttl ttl = {}) const;
+
+  /// Calls `fn(Transaction&)` until its reads and writes take effect at one moment, and returns
+  /// what it returned then. It may park. It may see values that do not belong together, but such a
+  /// run does not count, even if it throws. If a run that counts throws, nothing is written.
+  ///
+  /// `keys` are those that it is expected to write. They are read at once, and if they are
+  /// contended, it waits for its turn before it runs.
+  template <std::invocable<Transaction&> Fn>
+  auto transact(const Keys& keys, Fn&& fn) const {
+    using Result = std::remove_cvref_t<std::invoke_result_t<Fn&, Transaction&>>;
+    if constexpr (std::is_void_v<Result>) {
+      run_transaction(keys, fn);
+    } else {
+      std::optional<Result> result;
+      run_transaction(keys, [&](Transaction& transaction) { result.emplace(fn(transaction)); });
+      return Result(std::move(result).value());
+    }
+  }
+
+  template <std::invocable<Transaction&> Fn>
+  auto transact(Fn&& fn) const {
+    return transact({}, fn);
+  }
+
+  /// Visits the keys of `range` in the order of their bytes, until `visit` returns false. Returns
+  /// how many it has visited. Needs the `tree` index. It is no snapshot: each key is read, or found
+  /// absent, at some moment of the call.
+  std::size_t scan(const Range& range, Visit visit) const;
+
+  /// Goes through all keys, with any index.
+  Cursor cursor() const;
+
+  /// Counts the keys by a walk of the index. Those that have expired count until they are swept.
+  std::uint64_t size() const;
+
+  /// Frees the memory that any client has left unused, and packs what is in use. This happens by
+  /// itself when memory runs short.
+  void compact() const;
+
   const Description& description() const noexcept;
 
   /// Sums the counters of every core.
   Statistics statistics() const;
 
  private:
+  friend Cursor;
   class Handle;
+
+  void run_transaction(const Keys& keys, FunctionRef<void(Transaction&)> fn) const;
 
   explicit Store(std::shared_ptr<Handle> handle);
 
   std::shared_ptr<Handle> handle_;
+};
+
+/// Visits each key that is present from its first `next` to its last, once; and any others that it
+/// happens to meet. It holds nothing up, however long it lives, and may move between cores.
+class Cursor {
+ public:
+  Cursor(Cursor&&) noexcept;
+  Cursor& operator=(Cursor&&) noexcept;
+  ~Cursor();
+
+  /// Moves to the next key, or returns false if there is none. Parks.
+  bool next();
+
+  /// Each lasts until the next call of `next`.
+  std::string_view key() const;
+  std::string_view value() const;
+
+ private:
+  friend Store;
+  struct State;
+
+  explicit Cursor(std::unique_ptr<State> state);
+  State& state() const;
+
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace pippin::kv

@@ -50,21 +50,16 @@ void expect_clean_run(const std::string& file) {
 }
 
 TEST(YcsbCommand, TheShippedWorkloadsRunWithoutAMissAnErrorOrAWarning) {
-  for (const std::string name : {"a", "b", "c", "d", "f", "small"}) {
+  for (const std::string name : {"a", "b", "c", "d", "e", "f", "small"}) {
     expect_clean_run("workloads/" + name + ".properties");
   }
 }
 
-TEST(YcsbCommand, YcsbsOwnFilesRunExceptThatScansAreRefused) {
+TEST(YcsbCommand, YcsbsOwnFilesRun) {
   const std::string stem = "../shared/ycsb/workload";
   if (!std::filesystem::exists(source_path(stem + "a"))) GTEST_SKIP() << stem << "a is absent";
-  for (const char* const name : {"a", "b", "c", "d", "f"}) expect_clean_run(stem + name);
+  for (const char* const name : {"a", "b", "c", "d", "e", "f"}) expect_clean_run(stem + name);
   EXPECT_EQ(finish(ycsb("", stem + "_template")).status, 0);
-
-  const Outcome scans = finish(ycsb("", stem + "e"));
-  EXPECT_EQ(scans.status, 2);
-  EXPECT_THAT(scans.err, ContainsRegex("workloade:[0-9]+: scanproportion.*tree index"));
-  EXPECT_EQ(scans.out, "");
 }
 
 TEST(YcsbCommand, TheTextReportIsInYcsbsForm) {
@@ -130,7 +125,7 @@ TEST(YcsbCommand, BadInputExitsWithTwoAndNamesTheFault) {
   const std::vector<std::pair<std::string, std::string>> faults{
       {"-P /no/such/file", "/no/such/file"},
       {"-p requestdistribution=bell", "requestdistribution"},
-      {"-p scanproportion=1", "tree index"},
+      {"-p scanproportion=1 --index hash", "tree index"},
       {"-threads 0", "-threads"},
       {"-target fast", "-target"},
       {"--cores 0", "--cores"},
@@ -184,7 +179,7 @@ TEST(YcsbOnANode, ThePhasesMayBeSeparateCommands) {
 
   const Outcome too_many = finish(ycsb(on(node) + "-p recordcount=500000"));
   EXPECT_EQ(too_many.status, 1);
-  EXPECT_THAT(too_many.err, HasSubstr("the workload needs 500000"));
+  EXPECT_THAT(too_many.err, HasSubstr("has no room"));
 }
 
 TEST(YcsbOnANode, KillingTheNodeEndsTheRun) {

@@ -19,7 +19,7 @@ constexpr Duration kPatient = 30s;
 constexpr Duration kImpatient = 300ms;
 
 void with_store(FunctionRef<void(const kv::Store&)> test) {
-  run({.cores = 1}, [&] { test(kv::Store::open("shm://", {.keys = 1000})); });
+  run({.cores = 1}, [&] { test(kv::Store::open("shm://")); });
 }
 
 /// Lets fibers play the processes.

@@ -23,7 +23,7 @@ std::string refusal_of_lines(const std::string& lines) {
 
 TEST(Workload, DefaultsAreThoseOfYcsbsCode) {
   const Workload workload = workload_with({});
-  EXPECT_THAT(workload.mix, ElementsAre(0.95, 0.05, 0, 0));
+  EXPECT_THAT(workload.mix, ElementsAre(0.95, 0.05, 0, 0, 0));
   EXPECT_EQ(workload.popularity.kind, Popularity::kUniform);
   EXPECT_EQ(workload.fields.count, 10);
   EXPECT_EQ(workload.fields.largest_record(), 1000);
@@ -36,7 +36,7 @@ TEST(Workload, DefaultsAreThoseOfYcsbsCode) {
 
 TEST(Workload, ProportionsAreWeights) {
   EXPECT_THAT(workload_with({"readproportion=30", "updateproportion=10"}).mix,
-              ElementsAre(0.75, 0.25, 0, 0));
+              ElementsAre(0.75, 0.25, 0, 0, 0));
 }
 
 TEST(Workload, CountsMayHaveAnExponentAndWordsAnyCase) {
@@ -71,7 +71,7 @@ TEST(Workload, ABadValueIsRefusedNamingFileLineAndKey) {
                                  "insertorder=random",
                                  "writeallfields=yes",
                                  "fieldcount=0",
-                                 "fieldlength=104858",
+                                 "fieldlength=6710887",
                                  "minfieldlength=101\nfieldlengthdistribution=uniform",
                                  "dataintegrity=true\nfieldlengthdistribution=uniform",
                                  "insertstart=10",
@@ -95,8 +95,9 @@ TEST(Workload, AMissingCountIsNamed) {
   EXPECT_EQ(read_workload(properties, Stages::kLoad).insert_count, 1);
 }
 
-TEST(Workload, ScansAreRefusedForWantOfTheTreeIndex) {
-  EXPECT_THAT(refusal_of_lines("scanproportion=0.01"), HasSubstr("tree index"));
+TEST(Workload, TheShortestScanMayNotBeLongerThanTheLongest) {
+  EXPECT_THAT(refusal_of_lines("minscanlength=9\nmaxscanlength=8"),
+              HasSubstr("above maxscanlength"));
 }
 
 TEST(Workload, ARunOfInsertsAloneNeedsNoRecords) {
@@ -116,7 +117,7 @@ TEST(LengthHistogram, AFaultIsRefusedNamingItsLine) {
   EXPECT_THAT(reading("0\t1"), StartsWith("file:1:"));
   EXPECT_THAT(reading("BlockSize\t0"), StartsWith("file:1:"));
   EXPECT_THAT(reading("BlockSize\t1\n0\t-1"), StartsWith("file:2:"));
-  EXPECT_THAT(reading("BlockSize\t1024\n1024\t1"), StartsWith("file:2:"));
+  EXPECT_THAT(reading("BlockSize\t1024\n65536\t1"), StartsWith("file:2:"));
   EXPECT_THAT(reading("BlockSize\t1\n0\t0"), HasSubstr("no bucket"));
 }
 

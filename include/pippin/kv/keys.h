@@ -1,0 +1,38 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <initializer_list>
+#include <optional>
+#include <ranges>
+#include <string_view>
+#include <vector>
+
+namespace pippin::kv {
+
+inline constexpr std::size_t kMaxKeySize = 1024;
+inline constexpr std::size_t kMaxValueSize = std::size_t{64} * 1024 * 1024;
+
+/// How long a key is to live, up to a hundred years; or for ever. With zero or less it expires at
+/// once.
+using Ttl = std::optional<std::chrono::milliseconds>;
+
+/// Several keys as an argument: `{"a", "b"}`, or any container of strings. It copies no text.
+class Keys {
+ public:
+  Keys() = default;
+  Keys(std::initializer_list<std::string_view> keys) : views_{keys} {}
+
+  template <std::ranges::range Container>
+    requires std::is_lvalue_reference_v<std::ranges::range_reference_t<const Container>> &&
+             std::convertible_to<std::ranges::range_reference_t<const Container>, std::string_view>
+  Keys(const Container& keys) : views_(std::ranges::begin(keys), std::ranges::end(keys)) {}
+
+  const std::vector<std::string_view>& views() const { return views_; }
+
+ private:
+  std::vector<std::string_view> views_;
+};
+
+}  // namespace pippin::kv

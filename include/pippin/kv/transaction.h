@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <pippin/kv/keys.h>
+
+namespace pippin::kv {
+
+inline constexpr std::size_t kMaxTransactionKeys = 10'000;
+
+class TransactionRun;
+
+/// What the function given to `Store::transact` reads and writes through. It sees its own writes,
+/// and others see none of them before it commits. For one fiber at a time.
+class Transaction {
+ public:
+  explicit Transaction(TransactionRun& run) : run_{run} {}
+  Transaction(const Transaction&) = delete;
+  Transaction& operator=(const Transaction&) = delete;
+
+  /// Parks, unless the transaction has met the key before.
+  std::optional<std::string> get(std::string_view key);
+
+  /// Reads several keys in shared round trips, so that `get` need not park for them.
+  void fetch(const Keys& keys);
+
+  void put(std::string_view key, std::string_view value, Ttl ttl = {});
+  void erase(std::string_view key);
+
+ private:
+  TransactionRun& run_;
+};
+
+}  // namespace pippin::kv

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kv/index/index.h"
+
+namespace pippin::kv {
+
+/// One of the stores of a memory node, as its catalogue has it.
+struct Listing {
+  /// What an entry of the catalogue holds.
+  struct Layout {
+    std::uint64_t name_hash;
+    std::uint64_t kind;  ///< A hash of the index's name, above a bit that says whether it evicts.
+    std::uint64_t has_expiries;
+    std::uint64_t next_sweep;     ///< The calendar time before which no other sweep begins.
+    std::uint64_t bytes_written;  ///< The clock of a store that evicts.
+    std::array<std::uint64_t, 19> reserved;
+    rdma::Name name;
+    std::array<std::uint64_t, IndexSite::kWords> index;
+  };
+
+  rdma::RemoteAddress has_expiries() const { return entry + offsetof(Layout, has_expiries); }
+  rdma::RemoteAddress next_sweep() const { return entry + offsetof(Layout, next_sweep); }
+  rdma::RemoteAddress bytes_written() const { return entry + offsetof(Layout, bytes_written); }
+  rdma::RemoteAddress index_words() const { return entry + offsetof(Layout, index); }
+
+  std::string name;
+  const IndexKind* index = nullptr;
+  bool evicts = false;
+  std::uint16_t number = 0;  ///< From 1.
+  std::uint64_t hash_seed = 0;
+  rdma::RemoteAddress entry;
+};
+
+/// The named stores of a memory node: a fixed table that is only ever added to. Calls park.
+class Catalogue {
+ public:
+  Catalogue(rdma::Connection& connection, const Root& root);
+
+  /// Finds the store that `options` names, or makes it. Throws if it is not what they ask for.
+  Listing open(const Options& options) const;
+
+  /// Throws `Errc::kIncompatible` if one has an index that this program has not.
+  std::vector<Listing> list() const;
+
+ private:
+  std::size_t size() const { return table_.size / sizeof(Listing::Layout); }
+  rdma::RemoteAddress entry_at(std::size_t place) const {
+    return table_.start + place * sizeof(Listing::Layout);
+  }
+  Listing listing_of(std::size_t place, std::string_view name, std::uint64_t kind) const;
+  [[noreturn]] void report_missing(std::string_view name) const;
+
+  rdma::Connection& connection_;
+  std::uint64_t hash_seed_;
+  rdma::Extent table_;
+};
+
+/// Throws `Errc::kInvalidArgument` unless a store may have this name.
+void check_store_name(std::string_view name);
+
+}  // namespace pippin::kv

@@ -1,0 +1,166 @@
+#include "kv/heap/blocks.h"
+
+#include "rdma/batch.h"
+
+namespace pippin::kv {
+namespace {
+
+static_assert(sizeof(Blocks::Summary) == sizeof(std::uint64_t));
+
+/// About four thousand blocks, of at most what a summary can count.
+unsigned block_shift_for(std::uint64_t region_size) {
+  const std::uint64_t size = std::clamp(std::bit_floor(region_size / 4096), 4 * kKiB, 16 * kMiB);
+  return static_cast<unsigned>(std::countr_zero(size));
+}
+
+void read_through(rdma::Buffer& buffer, rdma::Connection& connection, rdma::RemoteAddress from,
+                  MutableBytes into) {
+  const MutableBytes copy = buffer.prepare(into.size());
+  rdma::read(connection, from, copy);
+  std::ranges::copy(copy, into.begin());
+}
+
+Bytes staged_in(rdma::Buffer& buffer, Bytes bytes) {
+  const MutableBytes copy = buffer.prepare(bytes.size());
+  std::ranges::copy(bytes, copy.begin());
+  return copy;
+}
+
+}  // namespace
+
+Blocks::Blocks(rdma::Connection& connection)
+    : connection_{connection},
+      shift_{block_shift_for(connection.membership().region_size)},
+      count_{divide_up(connection.membership().region_size, size())},
+      keepers_buffer_{connection.buffers()} {
+  const std::size_t set_size = Bitmap{count_}.bytes().size();
+  summaries_ =
+      open_area(connection, "kv/blocks", count_ * (sizeof(Summary) + units() / 8) + set_size).start;
+  maps_ = summary_of(count_);
+  condemned_ = map_of(count_);
+  keepers_buffer_.prepare(set_size);  // Later there may be no memory to register.
+}
+
+bool Blocks::touches(const Bitmap& blocks, rdma::Extent extent) const {
+  if (blocks.size() == 0) return false;
+  bool found = false;
+  for_each_piece(extent, [&](std::size_t block, rdma::Extent) { found |= blocks.test(block); });
+  return found;
+}
+
+rdma::Extent Blocks::ask_for_heap() const {
+  const rdma::Extent rest = connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent;
+  return {{rdma::kReservedBytes}, rest.start.offset - rdma::kReservedBytes};
+}
+
+std::vector<Blocks::Summary> Blocks::read_summaries() const {
+  std::vector<Summary> summaries(count_);
+  rdma::Buffer buffer{connection_.buffers()};
+  read_through(buffer, connection_, summaries_, std::as_writable_bytes(std::span{summaries}));
+  return summaries;
+}
+
+Bitmap Blocks::read_map(std::size_t block) const {
+  Bitmap used{units()};
+  rdma::Buffer buffer{connection_.buffers()};
+  read_through(buffer, connection_, map_of(block), used.bytes());
+  return used;
+}
+
+Bitmap Blocks::read_condemned() {
+  Bitmap blocks{count_};
+  read_through(keepers_buffer_, connection_, condemned_, blocks.bytes());
+  return blocks;
+}
+
+void Blocks::condemn(const Bitmap& blocks) const {
+  const std::uint64_t closed = 0;
+  std::uint64_t proof = 0;
+  rdma::Buffer buffer{connection_.buffers()};
+  rdma::Batch batch{connection_};
+  batch.write(condemned_, staged_in(buffer, blocks.bytes()));
+  for (std::size_t block = 0; block < count_; ++block) {
+    if (blocks.test(block)) batch.write(summary_of(block), bytes_of(closed));
+  }
+  batch.read(condemned_, mutable_bytes_of(proof));
+  batch.wait();
+}
+
+void Blocks::open(std::size_t block, const Bitmap& used) const {
+  std::size_t free = 0;
+  std::size_t largest = 0;
+  Summary summary;
+  used.for_each_gap([&](std::size_t first, std::size_t end) {
+    free += end - first;
+    largest = std::max(largest, end - first);
+    if (first == 0) summary.head = end;
+    if (end == units()) summary.tail = end - first;
+  });
+  if (free == 0) return;
+  summary.largest = SizeClass::within(largest * SizeClass::kUnit).index();
+  summary.share = divide_up(free * Summary::kWhole, units());
+
+  const auto word = std::bit_cast<std::uint64_t>(summary);
+  std::uint64_t found = 0;
+  rdma::Buffer buffer{connection_.buffers()};
+  rdma::Batch batch{connection_};
+  batch.write(map_of(block), staged_in(buffer, used.bytes()));
+  batch.compare_and_swap(summary_of(block), 0, word, found);
+  batch.wait();
+}
+
+Blocks::Run Blocks::find_run(std::span<const Summary> summaries, SizeClass size_class,
+                             const Bitmap& barred, std::size_t from) const {
+  const auto at = [&](std::size_t block) {
+    const bool counts = block < summaries.size() && (barred.size() == 0 || !barred.test(block));
+    return counts ? summaries[block] : Summary{};
+  };
+  const std::size_t needed = size_class.bytes() / SizeClass::kUnit;
+  for (std::size_t step = 0; step < summaries.size(); ++step) {
+    const std::size_t first = (from + step) % summaries.size();
+    if (!at(first).is_open()) continue;
+    if (at(first).largest >= size_class.index()) return {first, first + 1};
+
+    std::size_t length = at(first).tail;
+    for (std::size_t next = first + 1; length != 0; ++next) {
+      length += at(next).head;
+      if (length >= needed) return {first, next + 1};
+      if (at(next).head != units()) break;
+    }
+  }
+  return {};
+}
+
+bool Blocks::claim(std::size_t block) {
+  const auto expected = std::bit_cast<std::uint64_t>(std::exchange(known_[block], {}));
+  return rdma::compare_and_swap(connection_, summary_of(block), expected, 0) == expected;
+}
+
+bool Blocks::take(SizeClass size_class, const Bitmap& barred, std::uint64_t collection,
+                  FunctionRef<void(rdma::Extent)> keep) {
+  if (known_as_of_ != collection) {
+    known_ = read_summaries();
+    known_as_of_ = collection;
+    next_ = connection_.core().random().below(count_);  // Where other cores are not.
+  }
+  const Run run = find_run(known_, size_class, barred, next_);
+  if (run.first == run.end) return false;
+  next_ = run.first;
+
+  rdma::Extent gap;
+  for (std::size_t block = run.first; block != run.end; ++block) {
+    if (!claim(block)) {
+      known_as_of_ = 0;
+      break;
+    }
+    read_map(block).for_each_gap([&](std::size_t first, std::size_t end) {
+      const rdma::RemoteAddress start = start_of(block) + first * SizeClass::kUnit;
+      if (gap.start + gap.size != start) keep(std::exchange(gap, {start, 0}));
+      gap.size += (end - first) * SizeClass::kUnit;
+    });
+  }
+  keep(gap);
+  return true;
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <vector>
+
+#include "base/bitmap.h"
+#include "kv/heap/chunk.h"
+#include "kv/root.h"
+
+namespace pippin::kv {
+
+/// The grid that the heap is collected by, and the free memory that no client has taken yet.
+///
+/// A collection leaves each block that it has swept *open*, with a map of the 16-byte units that
+/// are in use. A client takes all the gaps of a block by one CAS on its summary. Chunks and gaps
+/// pay no heed to the grid. Every call that reaches the node parks.
+class Blocks {
+ public:
+  /// What is free in an open block, in one word; 0 for any other block.
+  struct Summary {
+    static constexpr std::uint64_t kWhole = 8192;
+
+    bool is_open() const { return share != 0; }
+
+    std::uint64_t head : 21 = 0;    ///< The free units at its start,
+    std::uint64_t tail : 21 = 0;    ///< and at its end.
+    std::uint64_t largest : 8 = 0;  ///< The largest size class that fits.
+    std::uint64_t share : 14 = 0;   ///< How much is free, in parts of `kWhole`, rounded up.
+  };
+
+  /// Blocks that follow each other.
+  struct Run {
+    std::size_t first = 0;
+    std::size_t end = 0;
+  };
+
+  explicit Blocks(rdma::Connection& connection);
+
+  std::uint64_t size() const { return std::uint64_t{1} << shift_; }
+  std::size_t units() const { return size() / SizeClass::kUnit; }
+  std::size_t count() const { return count_; }
+  rdma::RemoteAddress start_of(std::size_t block) const { return {block << shift_}; }
+  std::uint64_t free_in(Summary summary) const { return size() * summary.share / Summary::kWhole; }
+
+  /// Calls `visit(block, piece)` for each block's piece of `extent`.
+  template <class Visit>
+  void for_each_piece(rdma::Extent extent, Visit visit) const {
+    const std::uint64_t end = extent.start.offset + extent.size;
+    for (std::uint64_t from = extent.start.offset; from < end;) {
+      const std::size_t block = from >> shift_;
+      const std::uint64_t to = std::min(end, (block + 1) << shift_);
+      visit(block, rdma::Extent{{from}, to - from});
+      from = to;
+    }
+  }
+
+  /// Whether any of `extent` is in one of `blocks`, which may be empty.
+  bool touches(const Bitmap& blocks, rdma::Extent extent) const;
+
+  /// All that the node has handed out for records so far.
+  rdma::Extent ask_for_heap() const;
+
+  std::vector<Summary> read_summaries() const;
+  Bitmap read_map(std::size_t block) const;
+
+  /// The blocks of the latest collection.
+  Bitmap read_condemned();
+
+  // For the collector alone.
+  void condemn(const Bitmap& blocks) const;
+  void open(std::size_t block, const Bitmap& used) const;
+
+  /// Open blocks, none of them `barred`, that have a gap of this class between them. The search
+  /// starts at `from`, and wraps round. Empty if there are none.
+  Run find_run(std::span<const Summary> summaries, SizeClass size_class, const Bitmap& barred,
+               std::size_t from) const;
+
+  /// Takes some blocks that promise a gap of this class, and gives their gaps to `keep`. False if
+  /// there are none. `collection` tells when new ones may have opened. For one fiber at a time,
+  /// under a `Pin`.
+  bool take(SizeClass size_class, const Bitmap& barred, std::uint64_t collection,
+            FunctionRef<void(rdma::Extent)> keep);
+
+ private:
+  rdma::RemoteAddress summary_of(std::size_t block) const {
+    return summaries_ + block * sizeof(Summary);
+  }
+  rdma::RemoteAddress map_of(std::size_t block) const { return maps_ + block * (units() / 8); }
+  bool claim(std::size_t block);
+
+  rdma::Connection& connection_;
+  unsigned shift_;
+  std::size_t count_;
+  rdma::RemoteAddress summaries_;
+  rdma::RemoteAddress maps_;
+  rdma::RemoteAddress condemned_;
+  rdma::Buffer keepers_buffer_;
+
+  std::vector<Summary> known_;
+  std::uint64_t known_as_of_ = 0;
+  std::size_t next_ = 0;
+};
+
+}  // namespace pippin::kv

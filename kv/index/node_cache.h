@@ -1,0 +1,59 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "kv/heap/heap.h"
+#include "kv/index/slot.h"
+
+namespace pippin::kv {
+
+/// One core's memory of where the tree's nodes are, by their prefixes. What it gives is a node, or
+/// once was, but may have another prefix: the caller reads it and checks. Use under a `Heap::Pin`.
+class NodeCache {
+ public:
+  struct Hit {
+    SlotWord node;
+    std::size_t depth = 0;
+  };
+
+  /// It grows to at most `bytes`.
+  NodeCache(const Heap& heap, std::size_t bytes);
+
+  /// Call before a descent reads anything, and pass the result to `remember`.
+  std::uint64_t begin() {
+    if (generation_ != heap_.generation()) [[unlikely]]
+      start_afresh(entries_.size());
+    return generation_;
+  }
+
+  /// The deepest node that it knows on the way to `key`, if any.
+  Hit find(std::string_view key) const;
+
+  void remember(std::string_view prefix, SlotWord node, std::uint64_t begun);
+  void forget(std::string_view prefix);
+
+ private:
+  struct Entry {
+    SlotWord node;
+    std::uint32_t tag = 0;
+    std::uint16_t depth = 0;
+    std::uint16_t chances = 0;  ///< How many more times it keeps its place against a deeper node.
+  };
+
+  /// So many depths are tried for each key.
+  static constexpr std::size_t kMostDepths = 16;
+
+  void start_afresh(std::size_t size);
+  std::size_t index_of(std::uint64_t hash) const { return hash >> shift_; }
+
+  const Heap& heap_;
+  std::size_t most_entries_;
+  std::uint64_t generation_ = 0;
+  std::vector<Entry> entries_;
+  unsigned shift_ = 0;
+  std::size_t used_ = 0;
+  std::vector<std::uint16_t> depths_;  // Sorted.
+};
+
+}  // namespace pippin::kv

@@ -1,0 +1,200 @@
+#include "kv/index/table_builder.h"
+
+#include "kv/backoff.h"
+
+namespace pippin::kv {
+
+/// A local copy of a table, which it has frozen. Call under a `Pin` under which the directory named
+/// the table, so that its records are still there.
+class TableBuilder::Frozen {
+ public:
+  Frozen(const IndexSite& site, Table table)
+      : site_{site}, table_{table}, buffer_{site.connection.buffers()} {
+    if (!table) return;
+    const MutableBytes copy = buffer_.prepare(table.size());
+    rdma::read(site.connection, table.start(), copy);
+    words_ = words_in(copy);
+    freeze(site.connection, table.start(), words_);
+    for (SlotWord& word : words_) {
+      if (!word.has_key()) word = {};  // A claim can no longer be confirmed.
+    }
+  }
+
+  Bytes bytes() const { return std::as_bytes(words_); }
+
+  /// Calls `visit(position, word, hash)` for each key.
+  template <class Visit>
+  void for_each_key(Visit visit) const {
+    constexpr std::size_t kAtOnce = 128;
+    RecordCopies records{site_.connection};
+    std::vector<Sighting> some;
+    for (std::size_t next = 0; next < words_.size(); some.clear()) {
+      for (; next < words_.size() && some.size() < kAtOnce; ++next) {
+        if (words_[next] != SlotWord{}) some.push_back({{next}, words_[next]});
+      }
+      records.fetch_heads(some);
+      for (std::size_t i = 0; i < some.size(); ++i) {
+        visit(some[i].slot.offset, some[i].word, hash_of(records[i].key(), site_.hash_seed));
+      }
+    }
+  }
+
+  /// Where a slot goes in a table of twice the size: to the same place in one of two groups.
+  std::size_t doubled(std::size_t position, std::uint64_t hash) const {
+    const std::size_t group = position / Table::kGroupSlots;
+    const std::size_t half = table_.groups_per_half();
+    const std::size_t odd = Table::group_of(hash, group >= half, 2 * half) % 2;
+    return (2 * group + odd) * Table::kGroupSlots + position % Table::kGroupSlots;
+  }
+
+ private:
+  const IndexSite& site_;
+  Table table_;
+  rdma::Buffer buffer_;
+  std::span<SlotWord> words_;
+};
+
+namespace {
+
+constexpr std::uint64_t kSmallRegion = 2 * kMiB;
+
+MutableBytes empty_table_in(rdma::Buffer& buffer, Chunk chunk) {
+  const MutableBytes image = buffer.prepare(Table{chunk}.size());
+  std::ranges::fill(image, std::byte{});
+  return image;
+}
+
+}  // namespace
+
+std::size_t TableBuilder::smallest_size(std::uint64_t region_size) {
+  return region_size <= kSmallRegion ? 512 : 8 * kKiB;
+}
+
+// Larger tables would keep their writers waiting longer, and smaller ones make a directory that
+// does not stay in the processor's cache.
+TableBuilder::TableBuilder(const IndexSite& site, TableDirectory& directory)
+    : site_{site}, directory_{directory}, waiting_{site.connection.scheduler()} {
+  const std::uint64_t region = site.connection.membership().region_size;
+  smallest_ = smallest_size(region);
+  largest_ = region <= kSmallRegion
+                 ? 2 * smallest_
+                 : std::clamp(std::bit_floor(region / 1024), smallest_, 128 * kKiB);
+}
+
+void TableBuilder::grow(Reading seen, bool is_frozen) {
+  if (std::ranges::find(under_way_, seen.place) != under_way_.end()) return void(waiting_.wait());
+  under_way_.push_back(seen.place);
+  const auto end = [&](void*) {
+    std::erase(under_way_, seen.place);
+    waiting_.wake_all();
+  };
+  const std::unique_ptr<void, decltype(end)> at_the_end{this, end};
+
+  if (is_frozen && await_other_client(seen)) return;
+  const std::size_t size = seen.entry.chunk().size();
+  size < largest_ ? enlarge(seen, std::max(2 * size, smallest_)) : split(seen);
+}
+
+/// Returns whether the table has been replaced.
+bool TableBuilder::await_other_client(Reading seen) {
+  constexpr unsigned kLooks = 32;  // They take about 6 ms.
+  constexpr unsigned kMostDoublings = 8;
+  for (unsigned looks = 1; looks <= kLooks; ++looks) {
+    back_off(site_.connection.core(), looks, kMostDoublings);
+    if (!is_current(seen)) return true;
+  }
+  ++site_.counters.growths_helped;
+  return false;
+}
+
+// Memory comes first: a table that is frozen takes no erase until it has been replaced.
+void TableBuilder::enlarge(Reading seen, std::size_t size) {
+  Reservation room{site_.heap};
+  room.allocate(SizeClass::holding(size));
+  const Heap::Pin pin{site_.heap};
+  if (!is_current(seen) || !room.is_valid()) return;
+
+  const Frozen old{site_, seen.entry.table()};
+  rdma::Buffer buffer{site_.connection.buffers()};
+  const MutableBytes image = empty_table_in(buffer, room.chunk());
+  old.for_each_key([&](std::size_t position, SlotWord word, std::uint64_t hash) {
+    words_in(image)[old.doubled(position, hash)] = word;
+  });
+  if (!publish(seen.place, seen.entry, room, image) || !seen.entry.chunk()) return;
+  site_.heap.retire_part(seen.entry.chunk());
+  ++site_.counters.growths;
+}
+
+void TableBuilder::add_level(unsigned depth) {
+  if (depth > TableDirectory::kMaxDepth) {
+    fail(Errc::kFull, "the hash index has its limit of {} tables; use several stores",
+         1U << TableDirectory::kMaxDepth);
+  }
+  while (!directory_.has_level(depth)) {
+    Reservation room{site_.heap};
+    room.allocate(TableDirectory::class_of_level(depth));
+    const Heap::Pin pin{site_.heap};
+    if (room.is_valid()) directory_.add_level(depth, room);
+  }
+}
+
+void TableBuilder::split(Reading seen) {
+  const auto [place, entry] = seen;
+  add_level(place.depth + 1);
+  std::array<Reservation, 2> rooms{Reservation{site_.heap}, Reservation{site_.heap}};
+  const SizeClass size_class = entry.chunk().size_class();
+  if (!rooms[0].obtain(size_class) || !rooms[1].obtain(size_class)) {
+    // A collection for the second would take the first away.
+    rooms[0].allocate(SizeClass::holding(2 * size_class.bytes()));
+    rooms[0].share_with(rooms[1]);
+  }
+  const Heap::Pin pin{site_.heap};
+  if (!rooms[0].is_valid() || !rooms[1].is_valid()) return;
+
+  // From here on no copy can take the table's place, and leave the halves out of date.
+  const Entry splitting = entry.splitting();
+  const rdma::RemoteAddress address = directory_.address_of(place);
+  const Entry found{
+      rdma::compare_and_swap(site_.connection, address, entry.chunk().bits(), splitting.bits())};
+  if (found.chunk() != entry.chunk()) return;
+
+  const Frozen old{site_, entry.table()};
+  rdma::Buffer lower{site_.connection.buffers()};
+  rdma::Buffer upper{site_.connection.buffers()};
+  const std::array images{empty_table_in(lower, entry.chunk()),
+                          empty_table_in(upper, entry.chunk())};
+  old.for_each_key([&](std::size_t position, SlotWord word, std::uint64_t hash) {
+    words_in(images[TableDirectory::suffix_of(hash) >> place.depth & 1])[position] = word;
+  });
+  publish(place.child(false), {}, rooms[0], images[0]);
+  publish(place.child(true), {}, rooms[1], images[1]);
+  if (rdma::compare_and_swap(site_.connection, address, splitting.bits(), Entry::split().bits()) ==
+      splitting.bits()) {
+    site_.heap.retire_part(entry.chunk());
+    ++site_.counters.growths;
+  }
+}
+
+bool TableBuilder::copy(Chunk table, std::uint32_t suffix) {
+  const Reading seen = directory_.read(suffix);
+  Reservation room{site_.heap};
+  if (seen.entry != Entry{table} || !room.obtain(table.size_class())) return false;
+  const Frozen old{site_, seen.entry.table()};
+  if (!publish(seen.place, seen.entry, room, old.bytes())) return false;
+  site_.heap.retire_part(table);
+  return true;
+}
+
+bool TableBuilder::publish(TableDirectory::Place place, Entry expected, Reservation& room,
+                           Bytes image) {
+  const rdma::RemoteAddress address = directory_.address_of(place);
+  std::uint64_t found = 0;
+  rdma::Batch batch{site_.connection};
+  batch.write(Table{room.chunk()}.start(), image);
+  batch.compare_and_swap(address, expected.bits(), room.chunk().bits(), found);
+  batch.wait();
+  if (found == expected.bits()) room.release();
+  return found == expected.bits();
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <vector>
+
+#include "kv/index/directory.h"
+
+namespace pippin::kv {
+
+/// Replaces a table of the hash index: by one of twice the size, by two once it has the largest
+/// size, or by a copy.
+///
+/// It freezes every slot, writes the new tables, and commits by a CAS on the table's entry. Nothing
+/// is locked, so any client that meets a frozen slot may do the same, and the first CAS wins.
+/// Readers go on through frozen slots until then, and writers of other tables are not concerned.
+class TableBuilder {
+ public:
+  TableBuilder(const IndexSite& site, TableDirectory& directory);
+
+  /// The size of the first table. Small nodes get small tables.
+  static std::size_t smallest_size(std::uint64_t region_size);
+
+  /// Grows the table that `seen` names, or makes the first. Returns without having done so if
+  /// another has. With `is_frozen`, that other first gets some time. Call without a `Pin`.
+  void grow(TableDirectory::Reading seen, bool is_frozen);
+
+  /// As `Index::move`.
+  bool copy(Chunk table, std::uint32_t suffix);
+
+ private:
+  using Entry = TableDirectory::Entry;
+  using Reading = TableDirectory::Reading;
+
+  class Frozen;
+
+  bool is_current(Reading seen) {
+    return directory_.read(seen.place).chunk() == seen.entry.chunk();
+  }
+  bool await_other_client(Reading seen);
+  void add_level(unsigned depth);
+  void enlarge(Reading seen, std::size_t size);
+  void split(Reading seen);
+  bool publish(TableDirectory::Place place, Entry expected, Reservation& room, Bytes image);
+
+  IndexSite site_;
+  TableDirectory& directory_;
+  std::size_t smallest_;
+  std::size_t largest_;
+  std::vector<TableDirectory::Place> under_way_;
+  sched::WaitList waiting_;
+};
+
+}  // namespace pippin::kv

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <algorithm>
+
+#include "sched/scheduler.h"
+
+namespace pippin::kv {
+
+/// Calls `work(i)` for each `i` below `count`, on several fibers, so that the calls share their
+/// round trips. Parks until all have ended, and rethrows the first failure, after which no call
+/// begins. The fibers are those of `lineage`, and are cancelled if the caller is.
+inline void do_together(sched::Scheduler& scheduler, sched::Lineage lineage, std::size_t count,
+                        FunctionRef<void(std::size_t)> work) {
+  constexpr std::size_t kMostFibers = 64;
+  std::size_t next = 0;
+  std::exception_ptr failure;
+  const auto take_turns = [&] {
+    try {
+      while (next < count && !failure) work(next++);
+    } catch (const Cancelled&) {
+      if (!failure) failure = std::current_exception();
+    } catch (...) {
+      failure = std::current_exception();  // It says more than a cancellation.
+    }
+  };
+  sched::Family helpers;
+  try {
+    for (std::size_t i = 1; i < std::min(count, kMostFibers); ++i) {
+      scheduler.spawn(helpers, lineage, take_turns);
+    }
+  } catch (const Error&) {
+    // Fewer will do.
+  }
+  take_turns();
+  if (!helpers.has_ended()) scheduler.wait_for(helpers);
+  if (failure) std::rethrow_exception(failure);
+}
+
+/// The same for work that has no point of cancellation.
+inline void do_together(sched::Scheduler& scheduler, std::size_t count,
+                        FunctionRef<void(std::size_t)> work) {
+  do_together(scheduler, {sched::Role::kService, scheduler.current().lineage.priority}, count,
+              work);
+}
+
+}  // namespace pippin::kv

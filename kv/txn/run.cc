@@ -1,0 +1,329 @@
+#include "kv/txn/run.h"
+
+#include "kv/backoff.h"
+#include "kv/client.h"
+#include "kv/together.h"
+
+namespace pippin::kv {
+namespace {
+
+using namespace std::chrono_literals;
+using Manner = Finder::Manner;
+
+constexpr unsigned kFailuresBeforeHolding = 4;
+
+void check_key_count(std::size_t count) {
+  if (count <= kMaxTransactionKeys) return;
+  fail(Errc::kInvalidArgument,
+       "a transaction is limited to {} keys (kv::kMaxTransactionKeys); split it",
+       kMaxTransactionKeys);
+}
+
+}  // namespace
+
+void TransactionRun::repeat(Client& client, const Keys& keys, FunctionRef<void(Transaction&)> fn) {
+  constexpr unsigned kMostDoublings = 6;
+  constexpr unsigned kMostRuns = 1000;
+  constexpr unsigned kMostShortages = 8;
+  runtime::Core& core = client.connection().core();
+  const Time patience_ends = core.now() + 30s;
+  Forecasts forecasts;
+  check_key_count(keys.views().size());
+  for (const std::string_view key : keys.views()) {
+    check_key_size(key.size());
+    forecasts.emplace(key, Forecast::kWritten);
+  }
+
+  for (unsigned failures = 0, shortages = 0;;) {
+    const std::uint64_t collections = client.heap().urgent_collections();
+    auto run = std::make_shared<TransactionRun>(client, failures);
+    // A caller with a deadline does not wait for the keys to be let go of.
+    const auto let_go = [&](void*) {
+      if (core.scheduler().current().lineage.timed) client.errands().drop(std::move(run));
+      run.reset();
+    };
+    std::unique_ptr<void, decltype(let_go)> at_the_end{&run, let_go};
+    if (run->play(forecasts, fn)) return;
+
+    if (forecasts.size() + run->accesses_.size() > kMaxTransactionKeys / 2) forecasts.clear();
+    for (const auto& [key, access] : run->accesses_) {
+      if (access.is_read) forecasts.emplace(key, Forecast::kRead);
+      if (access.is_written) forecasts[key] = Forecast::kWritten;
+    }
+    const bool ran_short =
+        run->locker_->is_dispossessed() && collections != client.heap().urgent_collections();
+    const std::size_t size = run->size_in_heap();
+    at_the_end.reset();
+    ++client.workplace().counters.transaction_retries;
+    if (ran_short) {
+      // A collection for one of its chunks takes the others away, so it asks for all at once.
+      if (++shortages == kMostShortages) client.heap().refuse(size);
+      client.make_room(size);
+    }
+    if (++failures == kMostRuns ||
+        (failures > 4 * kFailuresBeforeHolding && core.now() > patience_ends)) {
+      fail(
+          Errc::kTimedOut,
+          "a transaction has failed {} times, and had no effect; its function should be brief, and "
+          "reach its keys only through the Transaction",
+          failures);
+    }
+    back_off(core, failures, kMostDoublings);
+  }
+}
+
+TransactionRun::TransactionRun(Client& client, unsigned failures)
+    : client_{client},
+      place_{client.workplace()},
+      holds_early_{failures >= kFailuresBeforeHolding} {
+  // One that is aborted for being slow asks for more time.
+  const unsigned doublings = std::min(failures - std::min(failures, kFailuresBeforeHolding), 5U);
+  locker_.emplace(
+      place_, std::min<std::chrono::milliseconds>(client.queue_timeout(), 1h) * (1 << doublings));
+}
+
+// The last turn ends first: its queue may be waiting for a transaction that needs an earlier one.
+TransactionRun::~TransactionRun() {
+  locker_.reset();
+  while (!turns_.empty()) turns_.pop_back();
+  for (const auto& [key, access] : accesses_) client_.note_expiry(access.expiry);
+}
+
+template <class Work>
+void TransactionRun::step(bool commits, Work work) {
+  sched::Scheduler& scheduler = place_.connection.scheduler();
+  if (sched::Scheduler::of_thread() != &scheduler)
+    fail(Errc::kMisuse, "a transaction was used from another core");
+  scheduler.check_may_park();
+  const auto guarded = [this, work = std::move(work), commits] {
+    if (std::exchange(is_busy_, true)) {
+      fail(Errc::kMisuse,
+           "a transaction was used while a call on it was unfinished; read several keys at once "
+           "with Transaction::fetch");
+    }
+    try {
+      work();
+    } catch (const Error& error) {
+      is_busy_ = false;
+      // An intent that may or may not have been placed changes no value.
+      if (error.code() == Errc::kOutcomeUnknown && !(commits && is_committing_))
+        place_.connection.throw_failure();
+      throw;
+    }
+    is_busy_ = false;
+  };
+  if (!scheduler.current().lineage.timed) return guarded();
+  client_.errands().run([self = shared_from_this(), guarded] { guarded(); }, commits);
+}
+
+bool TransactionRun::play(const Forecasts& forecasts, FunctionRef<void(Transaction&)> fn) {
+  std::vector<Entry*> to_write;
+  for (const auto& [key, forecast] : forecasts) {
+    Entry& entry = *accesses_.emplace(key, Access{}).first;
+    if (forecast == Forecast::kWritten) to_write.push_back(&entry);
+  }
+  if (!forecasts.empty()) step(false, [this, to_write] { prepare(to_write); });
+  if (is_lost_) return false;
+
+  std::exception_ptr failure;
+  try {
+    Transaction transaction{*this};
+    fn(transaction);
+  } catch (const Cancelled&) {
+    throw;
+  } catch (...) {
+    failure = std::current_exception();
+    if (is_busy_) throw;
+  }
+  const bool writes = !failure && std::ranges::any_of(accesses_, [](const Entry& entry) {
+    return entry.second.is_written;
+  });
+  step(writes, [this, writes] { is_lost_ = !conclude(writes); });
+  if (is_lost_) return false;
+  if (failure) std::rethrow_exception(failure);
+  return true;
+}
+
+void TransactionRun::prepare(std::span<Entry* const> to_write) {
+  std::vector<Key> keys;
+  for (const Entry* const entry : to_write) keys.push_back(client_.key_of(entry->first));
+  std::ranges::sort(keys, {}, &Key::hash);
+  const Key* held = nullptr;
+  for (const Key& key : keys) {
+    if (std::unique_ptr<Turn> turn = client_.policy().take_turn(key, held)) {
+      turns_.push_back(std::move(turn));
+      held = &key;
+    }
+  }
+
+  std::vector<Entry*> all;
+  for (Entry& entry : accesses_) all.push_back(&entry);
+  if (holds_early_) {
+    is_lost_ = !std::ranges::all_of(
+        all, [this](Entry* entry) { return hold(*entry, Manner::kWait, true); });
+  } else {
+    do_together(place_.connection.scheduler(), all.size(), [&](std::size_t i) { read(*all[i]); });
+  }
+}
+
+std::size_t TransactionRun::size_in_heap() const {
+  constexpr std::size_t kIntentAndSlack = 192;
+  std::size_t size = 0;
+  for (const auto& [key, access] : accesses_) {
+    size += 2 * key.size() + kIntentAndSlack +
+            (access.is_written && access.value ? access.value->size() * 9 / 8 : 0);
+  }
+  return size;
+}
+
+TransactionRun::Entry& TransactionRun::entry_of(std::string_view key) {
+  auto place = accesses_.lower_bound(key);
+  const bool is_new = place == accesses_.end() || place->first != key;
+  if (!is_new && place->second.is_touched) return *place;
+  check_key_size(key.size());
+  check_key_count(touched_ + 1);
+  if (is_new) place = accesses_.emplace_hint(place, key, Access{});
+  place->second.is_touched = true;
+  ++touched_;
+  return *place;
+}
+
+void TransactionRun::read(Entry& entry) {
+  auto& [text, access] = entry;
+  const Key key = client_.key_of(text);
+  client_.note_use(key, 0);
+  Probe probe{place_.connection};
+  std::optional<Heap::Pin> pin{place_.heap};
+  // The other transaction may be waiting for a key that this one holds.
+  const Manner manner = holds_early_ ? Manner::kAbort : Manner::kWait;
+  const bool is_present =
+      place_.finder.find(key, Part::kWhole, probe, pin, manner) == Finder::Found::kPresent;
+  access.version = is_present ? probe.record.view().header().version() : kAbsent;
+  if (is_present && !access.is_written) access.value = probe.record.view().value();
+}
+
+bool TransactionRun::hold(Entry& entry, Manner manner, bool reads) {
+  auto& [text, access] = entry;
+  Locker::Seen seen;
+  access.hold =
+      locker_->hold(client_.key_of(text), manner, access.is_read ? access.version : std::nullopt,
+                    reads ? &seen : nullptr);
+  if (access.hold && reads) {
+    access.version = seen.version;
+    if (seen.version != kAbsent) access.value = std::move(seen.value);
+  }
+  return access.hold.has_value();
+}
+
+bool TransactionRun::is_unchanged(const Entry& entry) {
+  Probe probe{place_.connection};
+  std::optional<Heap::Pin> pin{place_.heap};
+  switch (place_.finder.find(client_.key_of(entry.first), Part::kHeader, probe, pin,
+                             Manner::kGiveWay)) {
+    case Finder::Found::kAbsent: return entry.second.version == kAbsent;
+    case Finder::Found::kPresent:
+      return entry.second.version == probe.record.view().header().version();
+    default: return false;
+  }
+}
+
+bool TransactionRun::all_together(std::span<Entry* const> entries,
+                                  FunctionRef<bool(Entry&)> holds) {
+  bool all = true;
+  do_together(place_.connection.scheduler(), entries.size(), [&](std::size_t i) {
+    if (!all || holds(*entries[i])) return;
+    all = false;
+    client_.policy().note_conflict(client_.key_of(entries[i]->first));
+  });
+  return all;
+}
+
+bool TransactionRun::conclude(bool writes) {
+  std::vector<Entry*> to_hold;
+  std::vector<Entry*> to_check;
+  Entry* absent = nullptr;
+  bool holds_any = false;
+  for (Entry& entry : accesses_) {
+    const Access& access = entry.second;
+    holds_any |= access.hold.has_value();
+    if (access.hold || !(access.is_read || (writes && access.is_written))) continue;
+    // A key that is absent twice may have been present in between. One such key can be checked at
+    // the very moment at which the run takes effect.
+    if ((writes && access.is_written) || (access.version == kAbsent && absent != nullptr)) {
+      to_hold.push_back(&entry);
+    } else if (access.version == kAbsent) {
+      absent = &entry;
+    } else {
+      to_check.push_back(&entry);
+    }
+  }
+  holds_any |= !to_hold.empty();
+  if (!holds_any && to_check.size() + (absent != nullptr ? 1 : 0) <= 1) return true;
+
+  const Manner manner = holds_early_ ? Manner::kAbort : Manner::kGiveWay;
+  const auto check = [this](const Entry& entry) { return is_unchanged(entry); };
+  if (!all_together(to_hold, [&](Entry& entry) { return hold(entry, manner, false); }) ||
+      (absent != nullptr && !all_together({&absent, 1}, check)) || !all_together(to_check, check)) {
+    return false;
+  }
+  if (!holds_any) return true;
+
+  std::deque<Key> keys;
+  std::vector<Locker::Change> changes;
+  for (const auto& [text, access] : accesses_) {
+    if (!writes || !access.is_written || !access.hold) continue;
+    const Key& key = keys.emplace_back(client_.key_of(text));
+    Locker::Change& change = changes.emplace_back(Locker::Change{*access.hold, std::nullopt});
+    if (!access.value) continue;
+    change.contents.emplace(
+        RecordContents{.key = key, .value = *access.value, .expiry = access.expiry});
+    client_.note_use(key, change.contents->size());
+  }
+  is_committing_ = true;
+  return locker_->commit(changes);
+}
+
+std::optional<std::string> TransactionRun::get(std::string_view key) {
+  Entry& entry = entry_of(key);
+  Access& access = entry.second;
+  if (access.is_written) return access.value;
+  if (!access.version) step(false, [this, &entry] { read(entry); });
+  access.is_read = true;
+  return access.value;
+}
+
+void TransactionRun::fetch(const Keys& keys) {
+  std::vector<Entry*> unread;
+  for (const std::string_view key : keys.views()) {
+    Entry& entry = entry_of(key);
+    if (!entry.second.version && !entry.second.is_written) unread.push_back(&entry);
+  }
+  std::ranges::sort(unread, {},
+                    [](const Entry* entry) -> std::string_view { return entry->first; });
+  unread.erase(std::unique(unread.begin(), unread.end()), unread.end());
+  step(false, [this, unread] {
+    do_together(place_.connection.scheduler(), unread.size(),
+                [&](std::size_t i) { read(*unread[i]); });
+  });
+}
+
+void TransactionRun::write(std::string_view key, std::optional<std::string_view> value, Ttl ttl) {
+  check_value_size(value.value_or("").size());
+  const Expiry expiry = client_.expiry_of(ttl);
+  Access& access = entry_of(key).second;
+  access.value = value;
+  access.expiry = expiry;
+  access.is_written = true;
+}
+
+std::optional<std::string> Transaction::get(std::string_view key) { return run_.get(key); }
+
+void Transaction::fetch(const Keys& keys) { run_.fetch(keys); }
+
+void Transaction::put(std::string_view key, std::string_view value, Ttl ttl) {
+  run_.write(key, value, ttl);
+}
+
+void Transaction::erase(std::string_view key) { run_.write(key, std::nullopt, {}); }
+
+}  // namespace pippin::kv

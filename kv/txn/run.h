@@ -1,0 +1,79 @@
+#pragma once
+
+#include <map>
+#include <memory>
+
+#include "kv/sync/policy.h"
+#include "kv/txn/locker.h"
+
+namespace pippin::kv {
+
+class Client;
+
+/// One run of a transaction's function.
+///
+/// It reads without holding, and keeps its writes to itself. To commit, it holds the keys that it
+/// writes, checks that all it has read is still so, and decides by one CAS. It takes effect when it
+/// holds the last of them. It never waits for a key while it holds another out of order, so there
+/// is no deadlock. A run that comes after several failures holds its keys from the start.
+class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
+ public:
+  /// Calls `fn` in one run after another, until one counts.
+  static void repeat(Client& client, const Keys& keys, FunctionRef<void(Transaction&)> fn);
+
+  TransactionRun(Client& client, unsigned failures);
+  ~TransactionRun();
+
+  // As for `Transaction`.
+  std::optional<std::string> get(std::string_view key);
+  void fetch(const Keys& keys);
+  void write(std::string_view key, std::optional<std::string_view> value, Ttl ttl);
+
+ private:
+  /// What earlier runs tell of a key.
+  enum class Forecast : std::uint8_t { kRead, kWritten };
+  using Forecasts = std::map<std::string, Forecast, std::less<>>;
+
+  struct Access {
+    std::optional<std::uint64_t> version;  ///< If it was fetched.
+    std::optional<std::string> value;      ///< As the run now sees it.
+    Expiry expiry = 0;
+    bool is_touched = false;  ///< By the function. Only those count towards the limit.
+    bool is_read = false;     ///< By the function, and not only in case it would.
+    bool is_written = false;
+    std::optional<std::uint32_t> hold;
+  };
+  using Accesses = std::map<std::string, Access, std::less<>>;
+  using Entry = Accesses::value_type;
+
+  /// Returns whether the run counts.
+  bool play(const Forecasts& forecasts, FunctionRef<void(Transaction&)> fn);
+
+  /// Does work that parks and cannot be unwound; on an errand, if the caller has a deadline.
+  template <class Work>
+  void step(bool commits, Work work);
+
+  /// About what it needs of the heap to commit.
+  std::size_t size_in_heap() const;
+
+  Entry& entry_of(std::string_view key);
+  void prepare(std::span<Entry* const> to_write);
+  void read(Entry& entry);
+  bool hold(Entry& entry, Finder::Manner manner, bool reads);
+  bool is_unchanged(const Entry& entry);
+  bool all_together(std::span<Entry* const> entries, FunctionRef<bool(Entry&)> holds);
+  bool conclude(bool writes);
+
+  Client& client_;
+  const Workplace& place_;
+  bool holds_early_;
+  bool is_busy_ = false;
+  bool is_committing_ = false;
+  bool is_lost_ = false;
+  std::size_t touched_ = 0;
+  Accesses accesses_;
+  std::vector<std::unique_ptr<Turn>> turns_;
+  std::optional<Locker> locker_;
+};
+
+}  // namespace pippin::kv

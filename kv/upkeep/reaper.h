@@ -1,0 +1,40 @@
+#pragma once
+
+#include "kv/finder.h"
+
+namespace pippin::kv {
+
+/// Goes round and round a store's keys, and removes those that its owner picks. For one fiber at a
+/// time.
+class Reaper {
+ public:
+  /// Is given the slots and the heads of their records, and adds the indexes of its victims.
+  using Pick =
+      FunctionRef<void(std::span<const Sighting>, const RecordCopies&, std::vector<std::size_t>&)>;
+
+  struct Haul {
+    std::size_t seen = 0;
+    std::size_t keys = 0;
+    std::uint64_t bytes = 0;
+    bool ended_a_lap = false;
+  };
+
+  Reaper(const IndexSite& site, Index& index, Finder& finder)
+      : site_{site}, index_{index}, finder_{finder} {}
+
+  /// Does the next few hundred keys, or only those of them that expire. Call without a `Pin`.
+  /// Parks.
+  Haul step(bool only_expiring, Pick pick);
+
+  Key key_of(RecordView record) const { return {record.key(), site_.hash_seed}; }
+
+ private:
+  IndexSite site_;
+  Index& index_;
+  Finder& finder_;
+  Position position_;
+  Stretch stretch_{.wanted = 256};
+  std::vector<std::size_t> victims_;
+};
+
+}  // namespace pippin::kv

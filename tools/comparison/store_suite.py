@@ -1,0 +1,104 @@
+"""The targets of the whole store: the tree, growth, and the use of memory."""
+
+import json
+import math
+import subprocess
+from typing import Callable, Iterator
+
+from comparison.main_suite import CLIENTS_PER_CORE, workload, ycsb
+from comparison.measure import (BUILD, ROOT, Command, MeasurementError, best_rate, interleave,
+                                report_of, run)
+from comparison.runtime_suite import bench
+from comparison.target import Target
+
+BTREE = str(BUILD / "tools/peers/btree_ycsb")
+
+
+def simulated_tree(_repeats: int) -> Iterator[Target]:
+    baseline, cider, auto = policies = ("optimistic+combine", "cider+combine", "auto")
+    command = bench("cider", "--only", "clients", "--index", "tree", "--keys", 60_000_000,
+                    "--clients", 512, "--sync", ",".join(policies))
+    rates = {point["sync"]: point["ops_per_second"]
+             for point in json.loads(run(command, deadline_seconds=3600)[0])["points"]
+             if point["write_percent"] == 50}
+    for name in policies:
+        print(f"    {name:<44}{rates[name] / 1e6:7.2f} M/s, simulated", flush=True)
+    print(f"    {cider} is {rates[cider] / rates[baseline]:.2f} times {baseline};",
+          "the paper measured 6.6", flush=True)
+    yield Target(f"auto, times {baseline}", rates[auto] / rates[baseline], "at least", 6.6)
+
+
+def against_btree(what: str, work: Command, bound: float, repeats: int) -> Target:
+    commands = {f"{what}, absl::btree_map": [BTREE, *work, "--cores", "1"],
+                f"{what}, absl::btree_map, values apart": [BTREE, *work, "--cores", "1", "--apart"],
+                f"{what}, Pippin, 20 clients": [*ycsb(work, 1, 20), "--index", "tree"]}
+    sides = interleave(commands, repeats)
+    ratio = best_rate(sides, f"{what}, Pippin") / best_rate(sides, f"{what}, absl")
+    return Target(f"{what}, times absl::btree_map", ratio, "at least", bound)
+
+
+def tree(repeats: int) -> Iterator[Target]:
+    yield against_btree("reads", workload(1, "uniform", operations=5 * 10**6), 1, repeats)
+    scans = [word for setting in ("readproportion=0", "scanproportion=1", "minscanlength=50",
+                                  "maxscanlength=50") for word in ("-p", setting)]
+    yield against_btree("scans of 50", [*workload(1, "uniform", operations=10**6), *scans], 0.5,
+                        repeats)
+
+
+def build_before_growth() -> str:
+    """The pippin command of the last commit whose hash index had a fixed size."""
+    folder = BUILD / "before-growth"
+    script = """
+        set -euo pipefail
+        first=$(git log --diff-filter=A --format=%H -- kv/index/table_builder.cc | tail -n 1)
+        mkdir -p "$0" && git archive "$first^" | tar -x -C "$0"
+        "$0/tools/run" --version"""
+    if not (folder / "build/pippin").exists():
+        if subprocess.run(["bash", "-c", script, str(folder)], cwd=ROOT, timeout=1800).returncode:
+            raise MeasurementError("cannot build the commit before growth; it needs git's history")
+    return str(folder / "build/pippin")
+
+
+def hash_rate(repeats: int) -> Iterator[Target]:
+    before = build_before_growth()
+    ratios = []
+    for name, reads, distribution in (("reads", 1, "uniform"), ("half updates", 0.5, "zipfian")):
+        now = ycsb(workload(reads, distribution), 1, CLIENTS_PER_CORE[0])
+        sides = interleave({f"{name}, before": [before, *now[1:]], f"{name}, now": now}, repeats)
+        ratios.append(sides[f"{name}, now"].rate / sides[f"{name}, before"].rate)
+    yield Target("times its rate before it could grow, the geometric mean",
+                 math.prod(ratios) ** (1 / len(ratios)), "at least", 1)
+
+
+def load(keys: int, value_size: int) -> Command:
+    return bench("store", "--only", "load", "--keys", keys, "--value-size", value_size)
+
+
+def hash_load(repeats: int) -> Iterator[Target]:
+    few, many = interleave({f"loading {keys:,} keys": load(keys, 16)
+                            for keys in (5 * 10**6, 50 * 10**6)}, repeats).values()
+    yield Target("cost of a key among 50 M, times 5 M", few.rate / many.rate, "at most", 1.5)
+
+
+def space(_repeats: int) -> Iterator[Target]:
+    report = report_of(load(10**7, 100))
+    print(f"    records and index alone: {report['used_over_payload']:.3f}", flush=True)
+    yield Target("all that is taken of the node, times the payload", report["taken_over_payload"],
+                 "at most", 1.4)
+
+
+def drift(_repeats: int) -> Iterator[Target]:
+    report = report_of(bench("store", "--only", "drift", "--operations", 2 * 10**8, "--cores", 2))
+    print(f"    {report['ops_per_second'] / 1e6:.2f} M/s; {report['collections']} collections,",
+          f"which moved {report['moved_mib']} MiB", flush=True)
+    yield Target("clients that ran out of memory", report["out_of_memory"], "at most", 0)
+
+
+GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
+    "The tree, simulated: 60 M keys, 512 clients, half writes, Zipf 0.99": simulated_tree,
+    "The tree on shm: one core, 10 M records of 32 bytes": tree,
+    "The hash index on shm: one core, 10 M records of 32 bytes": hash_rate,
+    "The hash index on shm: loading from empty": hash_load,
+    "Space: 10 M records of 16 and 100 bytes": space,
+    "200 M operations whose values drift from 16 bytes to 4 KiB and back": drift,
+}
