@@ -40,7 +40,7 @@ library_dependencies = [
 
 includes = include_directories('.', 'include')
 library_sources = []
-foreach layer : ['base', 'sched', 'runtime', 'net', 'rdma', 'kv']
+foreach layer : ['base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv']
   subdir(layer)
 endforeach
 
@@ -68,7 +68,7 @@ pippin = declare_dependency(include_directories: includes, dependencies: pippin_
 subdir('packaging')
 import('pkgconfig').generate(
   libpippin,
-  description: 'Fibers, RDMA and a key-value store on disaggregated memory',
+  description: 'Fibers, RDMA, RPC and a key-value store on disaggregated memory',
   extra_cflags: [stack_probes, '-I${headers}'],
   variables: 'headers=${includedir}',
   uninstalled_variables: 'headers=${srcdir}/include',

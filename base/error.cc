@@ -22,6 +22,7 @@ class Category final : public std::error_category {
       case Errc::kInterrupted: return "interrupted";
       case Errc::kCancelled: return "cancelled";
       case Errc::kNotFound: return "not found";
+      case Errc::kFailed: return "failed";
     }
     return "unknown error";
   }

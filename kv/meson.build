@@ -27,6 +27,7 @@ library_sources += files(
   'page.cc',
   'root.cc',
   'store.cc',
+  'typed.cc',
   'sync/attempt.cc',
   'sync/cider.cc',
   'sync/key_queue.cc',

@@ -55,6 +55,7 @@ class Socket {
     return transfer(Kind::kSendMessage, &message, 0, deadline);
   }
   void await_readable(Time deadline) { transfer(Kind::kAwaitReadable, nullptr, 0, deadline); }
+  void await_writable(Time deadline) { transfer(Kind::kAwaitWritable, nullptr, 0, deadline); }
 
   /// Throws `Errc::kMisuse` on another core than the one that has used it.
   void check_home() const { home_.check("a socket"); }

@@ -49,30 +49,36 @@ void check(const Options& options) {
 
 }  // namespace
 
-Url Url::parse(std::string_view text) {
+Url Url::split(std::string_view text) {
   constexpr std::string_view kSeparator = "://";
   const std::string_view url = trim(text);
   const std::size_t end = url.find(kSeparator);
-  std::string scheme = to_lower(url.substr(0, end));
-  if (end == std::string_view::npos || find_kind(scheme) == nullptr) {
-    fail(Errc::kInvalidArgument,
-         "{} is not the URL of a fabric; write shm://, shm://NAME, verbs://HOST:PORT or sim://",
-         quote(text));
-  }
+  if (end == std::string_view::npos) return {};
   std::string_view place = url.substr(end + kSeparator.size());
   if (place.ends_with('/')) place.remove_suffix(1);
-  return {std::move(scheme), std::string{place}};
+  return {to_lower(url.substr(0, end)), std::string{place}};
+}
+
+Url Url::parse(std::string_view text) {
+  Url url = split(text);
+  if (find_kind(url.scheme) != nullptr) return url;
+  fail(Errc::kInvalidArgument,
+       "{} is not the URL of a fabric; write shm://, shm://NAME, verbs://HOST:PORT or sim://",
+       quote(text));
+}
+
+void check_can_open(const Url& url, const Options& options) {
+  check(options);
+  if ((url.scheme == "sim") == (runtime::Simulation::of_thread() != nullptr)) return;
+  fail(Errc::kMisuse,
+       "cannot open {}: sim:// is for a runtime with Options::simulation_seed, and every other "
+       "fabric for one without",
+       quote(url.to_string()));
 }
 
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory) {
-  check(options);
-  if ((url.scheme == "sim") != (runtime::Simulation::of_thread() != nullptr)) {
-    fail(Errc::kMisuse,
-         "cannot open {}: sim:// is for a runtime with Options::simulation_seed, and every other "
-         "fabric for one without",
-         quote(url.to_string()));
-  }
+  check_can_open(url, options);
   return find_kind(url.scheme)->open_fabric(url, options, embedded_memory);
 }
 

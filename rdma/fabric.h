@@ -17,6 +17,9 @@ struct Url {
   /// Throws `Errc::kInvalidArgument` unless the scheme is that of a fabric.
   static Url parse(std::string_view text);
 
+  /// Takes any scheme. Without one, it is empty.
+  static Url split(std::string_view text);
+
   std::string to_string() const { return scheme + "://" + place; }
 
   std::string scheme;
@@ -32,6 +35,9 @@ class Fabric {
   /// cancellably.
   virtual std::unique_ptr<Transport> connect(runtime::Core& core) = 0;
 };
+
+/// Throws unless the options are in range, and the URL suits the calling runtime.
+void check_can_open(const Url& url, const Options& options);
 
 /// Call on a fiber. `embedded_memory` is the size of the node if the URL makes one, or 0 for the
 /// default.

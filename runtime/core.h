@@ -70,6 +70,15 @@ class Core {
     return static_cast<Derived&>(*services_.emplace_back(std::move(service)));
   }
 
+  /// The first service of that type, or null.
+  template <class Derived>
+  Derived* find() const {
+    for (const auto& service : services_) {
+      if (auto* const found = dynamic_cast<Derived*>(service.get())) return found;
+    }
+    return nullptr;
+  }
+
   /// Stops and destroys a service. Parks.
   void stop(Service& service);
 

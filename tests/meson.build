@@ -19,6 +19,8 @@ if ticket_lock[0] in extensions
 endif
 
 # Each is a program named NAME_tests in its folder of the build.
-foreach folder : ['base', 'sched', 'runtime', 'net', 'rdma', 'kv', 'apps', 'models', 'packaging']
+foreach folder : [
+  'base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv', 'apps', 'models', 'packaging',
+]
   subdir(folder)
 endforeach

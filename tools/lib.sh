@@ -19,6 +19,8 @@ build_packages=(
 # shellcheck disable=SC2034
 peer_packages=(
   libabsl-dev libcuckoo-dev 'libboost-fiber1.81-dev|libboost-fiber1.74-dev|libboost-fiber-dev'
+  libprotobuf-dev protobuf-compiler libgrpc++-dev protobuf-compiler-grpc capnproto libcapnp-dev
+  flatbuffers-compiler libflatbuffers-dev
 )
 
 say() { echo "${0##*/}: $*" >&2; }

@@ -126,7 +126,9 @@ class Drifter {
   void insert(std::size_t size) {
     const Kept key{next_key_++, size};
     write(key);
-    if (random_.below(1000) != 0 || (cold_ += bytes_for(size)) > budget_ / 4) keys_.push_back(key);
+    const bool is_cold = random_.below(1000) == 0;
+    cold_ += is_cold ? bytes_for(size) : 0;
+    if (!is_cold || cold_ > budget_ / 4) keys_.push_back(key);
   }
 
   void overwrite(std::size_t size) {

@@ -113,12 +113,15 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   suites.allow_extras()->callback([&suites] {
     if (suites.get_subcommands().size() == 1 && suites.remaining().empty()) return;
     fail(Errc::kInvalidArgument,
-         "name one suite to run: sched, verbs, lock, echo, cider, store, tpcc or tatp");
+         "name one suite to run: sched, verbs, lock, echo, serialize, rpc, cider, store, tpcc or "
+         "tatp");
   });
   bench::add_sched_suite(suites);
   bench::add_verbs_suite(suites);
   bench::add_lock_suite(suites);
   bench::add_echo_suite(suites);
+  bench::add_serialize_suite(suites);
+  bench::add_rpc_suite(suites);
   bench::add_cider_suite(suites);
   bench::add_store_suite(suites);
   bench::add_tpcc_suite(suites);

@@ -86,6 +86,8 @@ void add_sched_suite(CLI::App& suites);
 void add_verbs_suite(CLI::App& suites);
 void add_lock_suite(CLI::App& suites);
 void add_echo_suite(CLI::App& suites);
+void add_serialize_suite(CLI::App& suites);
+void add_rpc_suite(CLI::App& suites);
 void add_store_suite(CLI::App& suites);
 void add_tpcc_suite(CLI::App& suites);
 void add_tatp_suite(CLI::App& suites);

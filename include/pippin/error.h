@@ -20,7 +20,8 @@ enum class Errc {
   kCorrupt,              ///< Stored data failed its checksum.
   kInterrupted,          ///< SIGINT or SIGTERM stopped the runtime.
   kCancelled,            ///< The fiber or the promise that owed a result ended without one.
-  kNotFound,             ///< There is no such file.
+  kNotFound,             ///< There is no such file, or method.
+  kFailed,               ///< A remote handler threw an exception that is no `Error`.
 };
 
 /// Makes `error.code() == Errc::kFull` work.

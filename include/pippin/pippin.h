@@ -6,10 +6,15 @@
 #include <pippin/histogram.h>
 #include <pippin/kv/locks.h>
 #include <pippin/kv/store.h>
+#include <pippin/kv/typed.h>
 #include <pippin/net/address.h>
 #include <pippin/net/stream.h>
 #include <pippin/net/udp.h>
 #include <pippin/rdma/memory.h>
+#include <pippin/rpc/buffer.h>
+#include <pippin/rpc/client.h>
+#include <pippin/rpc/serialize.h>
+#include <pippin/rpc/server.h>
 #include <pippin/runtime/blocking.h>
 #include <pippin/runtime/embedded.h>
 #include <pippin/runtime/file.h>

@@ -103,7 +103,8 @@ class HashIndex final : public Index {
     for (std::uint32_t next = start;; seen = directory_.read(HashPosition::reversed(next))) {
       if (slice == 0 && stretch.wants_parts) list_tables(seen, stretch.parts);
       read_slices(seen.entry.table(), slice, count, stretch.slots);
-      if ((next += HashPosition::kEnd >> seen.place.depth) >= end) break;
+      next += HashPosition::kEnd >> seen.place.depth;
+      if (next >= end) break;
     }
     slice = static_cast<std::uint16_t>((slice + count) % slices_);
     position.number =

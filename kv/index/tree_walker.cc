@@ -85,6 +85,7 @@ void TreeWalker::open_nodes(const Position& position, Stretch& stretch, std::siz
   }
   batch.wait();
 
+  // NOLINTNEXTLINE(modernize-loop-convert)
   for (auto branch = opening_.rbegin(); branch != opening_.rend(); ++branch) {
     const SlotWord word = branch->sighting.word;
     if (!word.is_inner()) {

@@ -26,18 +26,8 @@ namespace {
 
 constexpr std::uint32_t kNamedNodeClients = 512;
 
-net::Address address_of(const Url& url) {
-  constexpr std::size_t kLongestName = 64;
-  const bool plain = std::ranges::all_of(url.place, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
-  });
-  if (url.place.empty() || url.place.size() > kLongestName || !plain) {
-    fail(Errc::kInvalidArgument,
-         "{} does not name a memory node; write shm://NAME, with up to {} letters, digits, dots, "
-         "hyphens and underscores",
-         quote(url.to_string()), kLongestName);
-  }
-  return net::abstract_address(fmt::format("pippin/{}/{}", ::geteuid(), url.place));
+net::Address node_address(const Url& url) {
+  return address_of(url.place, "pippin", "a memory node");
 }
 
 FileDescriptor try_make_file(std::uint64_t size, unsigned flags) {
@@ -45,15 +35,6 @@ FileDescriptor try_make_file(std::uint64_t size, unsigned flags) {
   const bool made = file && ::ftruncate(file.get(), static_cast<off_t>(size)) == 0 &&
                     ::fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0;
   return made ? std::move(file) : FileDescriptor{};
-}
-
-FileDescriptor make_file(std::uint64_t size) {
-  FileDescriptor file = try_make_file(size, 0);
-  if (!file) {
-    fail(Errc::kUnavailable, "cannot create {} of shared memory: {}; check ulimit -f and -n",
-         format_size(size), describe_errno(errno));
-  }
-  return file;
 }
 
 FileDescriptor make_region_file(std::uint64_t size) {
@@ -68,7 +49,7 @@ class NamedExporter final : public Exporter {
  public:
   NamedExporter(const Url& url, const NodeOptions& options)
       : url_{url},
-        listener_{listen_for_clients(address_of(url), options)},
+        listener_{listen_for_clients(node_address(url), options)},
         region_{make_region_file(round_up(options.memory, kHugePage))},
         mailboxes_{make_file(Mailboxes::size_for(kNamedNodeClients))} {}
 
@@ -92,7 +73,7 @@ class NamedExporter final : public Exporter {
 class NamedFabric final : public Fabric {
  public:
   NamedFabric(const Url& url, Options options)
-      : url_{url}, address_{address_of(url)}, options_{std::move(options)} {}
+      : url_{url}, address_{node_address(url)}, options_{std::move(options)} {}
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
     const Memory* memory = nullptr;
@@ -133,6 +114,29 @@ class NamedFabric final : public Fabric {
 };
 
 }  // namespace
+
+net::Address address_of(std::string_view name, std::string_view kind, std::string_view what) {
+  constexpr std::size_t kLongestName = 64;
+  const bool plain = std::ranges::all_of(name, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+  });
+  if (name.empty() || name.size() > kLongestName || !plain) {
+    fail(Errc::kInvalidArgument,
+         "{} does not name {}; write shm://NAME, with up to {} letters, digits, dots, hyphens and "
+         "underscores",
+         quote(fmt::format("shm://{}", name)), what, kLongestName);
+  }
+  return net::abstract_address(fmt::format("{}/{}/{}", kind, ::geteuid(), name));
+}
+
+FileDescriptor make_file(std::uint64_t size) {
+  FileDescriptor file = try_make_file(size, 0);
+  if (!file) {
+    fail(Errc::kUnavailable, "cannot create {} of shared memory: {}; check ulimit -f and -n",
+         format_size(size), describe_errno(errno));
+  }
+  return file;
+}
 
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory) {

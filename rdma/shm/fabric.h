@@ -11,4 +11,11 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
 std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
                                         const NodeOptions& options);
 
+/// The local socket of this user's `shm://NAME`. Each `kind` has names of its own, and `what` names
+/// it in a message.
+net::Address address_of(std::string_view name, std::string_view kind, std::string_view what);
+
+/// Zeros that processes can share, sealed against a change of size.
+FileDescriptor make_file(std::uint64_t size);
+
 }  // namespace pippin::rdma::shm

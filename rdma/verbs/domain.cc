@@ -26,13 +26,19 @@ ibv_port_attr Domain::port() const {
   return state;
 }
 
+ibv_device_attr Domain::abilities() const {
+  ibv_device_attr known{};
+  check(::ibv_query_device(&device(), &known), "query the RDMA device");
+  return known;
+}
+
+std::size_t Domain::most_segments() const { return static_cast<std::size_t>(abilities().max_sge); }
+
 Terms Domain::terms(int ibv_device_attr::*reads) const {
   constexpr int kMostReads = 128;  // The connection manager has a byte for it, and reserves 255.
-  ibv_device_attr abilities{};
-  check(::ibv_query_device(&device(), &abilities), "query the RDMA device");
   return {.mtu = static_cast<std::uint8_t>(port().active_mtu),
-          .reads = static_cast<std::uint8_t>(std::min(abilities.*reads, kMostReads)),
-          .atomics = static_cast<std::uint8_t>(abilities.atomic_cap != IBV_ATOMIC_NONE)};
+          .reads = static_cast<std::uint8_t>(std::min(abilities().*reads, kMostReads)),
+          .atomics = static_cast<std::uint8_t>(abilities().atomic_cap != IBV_ATOMIC_NONE)};
 }
 
 Owned<ibv_mr> Domain::register_memory(MutableBytes memory, unsigned access) const {
@@ -41,7 +47,8 @@ Owned<ibv_mr> Domain::register_memory(MutableBytes memory, unsigned access) cons
 }
 
 QueuePair Domain::make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::uint32_t sends,
-                                  std::uint32_t receives) const {
+                                  std::uint32_t receives, std::uint32_t segments,
+                                  ibv_srq* shared_receives) const {
   // A device does not tell how much it can inline. These fill requests of 4, 2 and 1 cache lines.
   constexpr std::array<std::uint32_t, 4> kInlineLimits{220, 92, 28, 0};
   ibv_pd* const domain = protection_in_thread_ ? protection_in_thread_.get() : protection_.get();
@@ -49,9 +56,10 @@ QueuePair Domain::make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::ui
     ibv_qp_init_attr wish{};
     wish.qp_type = type;
     wish.send_cq = wish.recv_cq = &completions;
+    wish.srq = shared_receives;
     wish.cap = {.max_send_wr = sends,
                 .max_recv_wr = receives,
-                .max_send_sge = 1,
+                .max_send_sge = segments,
                 .max_recv_sge = 1,
                 .max_inline_data = inline_limit};
     if (ibv_qp* const made = ::ibv_create_qp(domain, &wish)) {
@@ -60,6 +68,11 @@ QueuePair Domain::make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::ui
   }
   const int error = errno;
   fail_to(fmt::format("create an RDMA queue pair of depth {}", sends), error);
+}
+
+Owned<ibv_srq> Domain::make_shared_receive_queue(std::uint32_t receives) const {
+  ibv_srq_init_attr wish{nullptr, {.max_wr = receives, .max_sge = 1, .srq_limit = 0}};
+  return own(::ibv_create_srq(protection_.get(), &wish), "create a shared RDMA receive queue");
 }
 
 Owned<ibv_ah> Domain::make_address_handle(ibv_ah_attr path) const {

@@ -32,11 +32,18 @@ class Domain {
   Owned<ibv_mr> register_memory(MutableBytes memory, unsigned access) const;
 
   QueuePair make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::uint32_t sends,
-                            std::uint32_t receives) const;
+                            std::uint32_t receives, std::uint32_t segments = 1,
+                            ibv_srq* shared_receives = nullptr) const;
+
+  Owned<ibv_srq> make_shared_receive_queue(std::uint32_t receives) const;
+
+  /// The longest gather list that the device takes.
+  std::size_t most_segments() const;
 
   Owned<ibv_ah> make_address_handle(ibv_ah_attr path) const;
 
  private:
+  ibv_device_attr abilities() const;
   Terms terms(int ibv_device_attr::*reads) const;
 
   std::uint8_t port_;

@@ -30,17 +30,6 @@ Source source_for(std::span<const Source> sources, const net::Socket& listener,
        quote(options.advertise), describe(sources));
 }
 
-/// Listens on any free port: clients learn it from their invitations.
-Owned<rdma_cm_id> listen_on(const EventChannel& events, const Source& source) {
-  const std::string action = "listen for RDMA connections on " + source.ip.to_string();
-  const net::Address address = source.ip.with_port(0, source.interface);
-  Owned<rdma_cm_id> id = events.make_id();
-  check(::rdma_bind_addr(id.get(), const_cast<sockaddr*>(address.get())), action);
-  if (id->verbs == nullptr) fail_to(action, ENODEV);
-  check(::rdma_listen(id.get(), kMaxClients), action);
-  return id;
-}
-
 DatagramKey make_datagram_key() {
   const std::uint64_t bits = entropy();
   // A queue key with the top bit set is for privileged users.
@@ -55,7 +44,7 @@ class DeviceExporter final : public Exporter {
         options_{options.fabric},
         listener_{listen_for_clients(net::resolve(where_).front(), options)},
         source_{source_for(sources, listener_, options)},
-        rdma_listener_{listen_on(events_, source_)},
+        rdma_listener_{listen_on(events_, source_, kMaxClients)},
         domain_{*rdma_listener_},
         memory_{Mapping::of_huge_pages(options.memory)},
         region_{register_region()},

@@ -9,7 +9,8 @@
 namespace pippin::rdma::verbs {
 namespace {
 
-constexpr std::uint8_t kRetries = 7;  // The most that the field holds.
+constexpr std::uint8_t kRetries = 7;            // The most that the field holds.
+constexpr std::uint8_t kPauseWhenNotReady = 8;  // The code for 160 µs.
 
 /// Moves a queue pair to `state` as the connection manager advises, with `amend` having a say.
 ibv_qp_attr advance(rdma_cm_id& id, ibv_qp& queue_pair, ibv_qp_state state,
@@ -32,6 +33,7 @@ Path make_ready(rdma_cm_id& id, ibv_qp& queue_pair, const rdma_conn_param& side,
   });
   const ibv_qp_attr receiving = advance(id, queue_pair, IBV_QPS_RTR, [&](ibv_qp_attr& next) {
     next.path_mtu = std::min(next.path_mtu, static_cast<ibv_mtu>(mtu));
+    next.min_rnr_timer = kPauseWhenNotReady;
     next.max_dest_rd_atomic = side.responder_resources;
     if (options.traffic_class != 0) next.ah_attr.grh.traffic_class = options.traffic_class;
   });
@@ -39,6 +41,7 @@ Path make_ready(rdma_cm_id& id, ibv_qp& queue_pair, const rdma_conn_param& side,
     next.max_rd_atomic = side.initiator_depth;
     next.timeout = encode_retry_timeout(options.retry_timeout);
     next.retry_cnt = kRetries;
+    next.rnr_retry = kRetries;  // Here it means for ever: a receiver that is behind will catch up.
   });
   return {receiving.ah_attr, initial.pkey_index};
 }
@@ -99,8 +102,18 @@ void Link::await(int call_result, rdma_cm_event_type expected) {
 void Link::give_up(std::string_view why) const {
   fail(Errc::kUnavailable,
        "cannot reach {} by RDMA: {}; check the network with rping, --device and --gid-index here, "
-       "and --advertise on the memory node",
+       "and --advertise on a memory node",
        peer_.to_string(), why);
+}
+
+Owned<rdma_cm_id> listen_on(const EventChannel& events, const Source& source, int backlog) {
+  const std::string action = "listen for RDMA connections on " + source.ip.to_string();
+  const net::Address address = source.ip.with_port(0, source.interface);
+  Owned<rdma_cm_id> id = events.make_id();
+  check(::rdma_bind_addr(id.get(), const_cast<sockaddr*>(address.get())), action);
+  if (id->verbs == nullptr) fail_to(action, ENODEV);
+  check(::rdma_listen(id.get(), backlog), action);
+  return id;
 }
 
 void accept_link(rdma_cm_id& id, ibv_qp& queue_pair, const Terms& agreed, const Options& options) {

@@ -39,6 +39,9 @@ class Link {
   Owned<rdma_cm_id> id_;
 };
 
+/// Listens on any free port, which clients must be told.
+Owned<rdma_cm_id> listen_on(const EventChannel& events, const Source& source, int backlog);
+
 /// The node's side: answers the connection request that made `id`.
 void accept_link(rdma_cm_id& id, ibv_qp& queue_pair, const Terms& agreed, const Options& options);
 

@@ -84,6 +84,12 @@ Source choose_source(std::span<const Source> sources, const Options& options, co
   });
 }
 
+std::optional<Source> source_for_client(std::span<const Source> sources, const Options& options,
+                                        const Ip& peer) {
+  if (options.device.empty() && !options.gid_index && !peer.is_link_local()) return std::nullopt;
+  return choose_source(sources, options, peer);
+}
+
 std::string describe(std::span<const Source> sources) {
   std::string text;
   for (const Source& source : sources) {

@@ -42,6 +42,10 @@ struct Source {
 /// sources, if there is none.
 Source choose_source(std::span<const Source> sources, const Options& options, const Ip& peer);
 
+/// None if the routing table can choose, as it knows best which device leads to `peer`.
+std::optional<Source> source_for_client(std::span<const Source> sources, const Options& options,
+                                        const Ip& peer);
+
 /// For a message: "rxe0 GID 1 (192.0.2.1), ...".
 std::string describe(std::span<const Source> sources);
 

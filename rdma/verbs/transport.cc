@@ -9,13 +9,6 @@
 namespace pippin::rdma::verbs {
 namespace {
 
-/// None if the routing table can choose, as it knows best which device leads to the node.
-std::optional<Source> source_for(std::span<const Source> sources, const Options& options,
-                                 const Ip& node) {
-  if (options.device.empty() && !options.gid_index && !node.is_link_local()) return std::nullopt;
-  return choose_source(sources, options, node);
-}
-
 /// An address has a GID for each version of RoCE, and the connection manager picks between them.
 void check_gid(const Path& path, const Options& options) {
   const unsigned used = path.address.grh.sgid_index;
@@ -31,8 +24,8 @@ class DeviceTransport final : public Transport {
   DeviceTransport(runtime::Core& core, std::unique_ptr<Node> node, const Invitation& invitation,
                   std::span<const Source> sources, const Options& options, const std::string& url)
       : node_{std::move(node)},
-        link_{core, source_for(sources, options, invitation.ip), invitation.ip, invitation.port,
-              sched::after(core.now(), options.timeout)},
+        link_{core, source_for_client(sources, options, invitation.ip), invitation.ip,
+              invitation.port, sched::after(core.now(), options.timeout)},
         domain_{link_.id()} {
     const ClientId self = node_->membership().client;
     const Admission admission{invitation.token, agree(domain_.terms_as_client(), invitation.terms)};

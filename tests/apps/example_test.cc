@@ -43,6 +43,29 @@ TEST(Example, EchoesAndStopsCleanlyWithAClientConnected) {
   });
 }
 
+TEST(Example, KeepsAGuestbook) {
+  test::Process server{{example("guestbook"), "serve", "tcp://127.0.0.1:0"}};
+  const std::string url = server.await_line("listening on ");
+  for (const char* name : {"oak", "elm", "oak"}) {
+    output_of({example("guestbook"), "sign", url, name, "lovely"});
+  }
+  EXPECT_EQ(output_of({example("guestbook"), "read", url}),
+            "elm (visit 1): lovely\noak (visit 2): lovely\n");
+  EXPECT_EQ(test::Process({example("guestbook"), "sign", url, "", ""}).wait().err,
+            "say who you are\n");
+  server.signal(SIGTERM);
+  EXPECT_EQ(server.wait().status, 0);
+}
+
+TEST(Example, TheBenchmarksOfMessagesAndCallsRun) {
+  EXPECT_THAT(output_of(test::pippin_command({"bench", "serialize", "--window", "1ms"})),
+              HasSubstr("pairs"));
+  for (const char* url : {"tcp://0", "sim://x"}) {
+    EXPECT_THAT(output_of(test::pippin_command({"bench", "rpc", "--url", url, "--window", "5ms"})),
+                HasSubstr("frames_per_doorbell"));
+  }
+}
+
 class SessionExample : public testing::Test {
  protected:
   void SetUp() override {

@@ -21,6 +21,10 @@ std::atomic<std::uint64_t> allocations = 0;
   ++allocations;
   return std::malloc(size);
 }
+[[gnu::noinline]] void* operator new(std::size_t size, std::align_val_t alignment) {
+  ++allocations;
+  return std::aligned_alloc(static_cast<std::size_t>(alignment), size);
+}
 [[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
 [[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 // NOLINTEND(*-no-malloc)
@@ -61,6 +65,31 @@ TEST_F(SteadyState, OperationsAndSpawnsDoNotAllocate) {
     };
     EXPECT_GT(allocations_of_a_round(), 0U);
     EXPECT_LT(allocations_of_a_round(), 20U);  // Of 200,000 operations: a list may still double.
+  });
+}
+
+TEST_F(SteadyState, CallsWithListsOfStructsDoNotAllocate) {
+  using Rows = rpc::List<std::pair<std::string_view, std::string_view>>;
+  const rpc::Method<Rows, Rows> echo{"echo"};
+  run({.cores = 1}, [&] {
+    const auto server = rpc::Server::listen(
+        "tcp://0", rpc::Handlers{}.on(echo, [](const Rows& rows) { return rows; }));
+    const auto client = rpc::Client::connect(server.url());
+    const std::string large(10'000, 'v');
+    const std::vector<std::pair<std::string_view, std::string_view>> rows{{"a", "b"}, {"c", large}};
+    const auto allocations_of_a_round = [&] {
+      const std::uint64_t before = allocations;
+      FiberGroup callers;
+      for (int i = 0; i < 20; ++i) {
+        callers.spawn([&] {
+          for (int round = 0; round < 500; ++round) client.call(echo, rows);
+        });
+      }
+      callers.join();
+      return allocations - before;
+    };
+    EXPECT_GT(allocations_of_a_round(), 0U);
+    EXPECT_LT(allocations_of_a_round(), 50U);  // Of 10,000 calls: a pool may still grow.
   });
 }
 

@@ -94,7 +94,6 @@ TEST(StoreBenchmarks, RunAndFindTheirDataSound) {
 }
 
 TEST(Tpcc, KeepsItsConsistencyConditionsAndItsCheckFindsThoseThatAreBroken) {
-  using namespace bench::tpcc;
   run({.cores = 1}, [] {
     const auto store = kv::Store::open("shm://", {.memory = 512 * kMiB});
     const std::unique_ptr<bench::Database> database = bench::make_tpcc(1);
@@ -109,12 +108,12 @@ TEST(Tpcc, KeepsItsConsistencyConditionsAndItsCheckFindsThoseThatAreBroken) {
     terminals.join();
     database->check(store);
 
-    const std::string line = bench::RowKey{kOrderLine, 3, 0, 7, 2}.text();
+    const std::string line = bench::RowKey{bench::tpcc::kOrderLine, 3, 0, 7, 2}.text();
     const std::string saved = store.get(line).value();
     store.erase(line);
     EXPECT_THAT([&] { database->check(store); }, test::FailsWith(Errc::kCorrupt, "condition 4 "));
     store.put(line, saved);
-    store.put(bench::RowKey{kWarehouseYtd}.text(), bench::value_of(std::int64_t{1}));
+    store.put(bench::RowKey{bench::tpcc::kWarehouseYtd}.text(), bench::value_of(std::int64_t{1}));
     EXPECT_THAT([&] { database->check(store); }, test::FailsWith(Errc::kCorrupt, "condition 1 "));
   });
 }

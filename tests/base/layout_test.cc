@@ -31,8 +31,9 @@ std::vector<Include> includes_in(const std::string& folder) {
   return includes;
 }
 
-const std::map<std::string, int> kRank{{"base", 0}, {"sched", 1}, {"runtime", 2}, {"net", 3},
-                                       {"rdma", 4}, {"kv", 5},    {"apps", 6},    {"tests", 7}};
+const std::map<std::string, int> kRank{{"base", 0}, {"sched", 1}, {"runtime", 2},
+                                       {"net", 3},  {"rdma", 4},  {"rpc", 5},
+                                       {"kv", 6},   {"apps", 7},  {"tests", 8}};
 
 bool points_up(const std::string& layer, std::string target) {
   if (target.starts_with("<pippin/pippin.h")) return layer != "apps";
@@ -49,7 +50,7 @@ TEST(Layout, TheCheckKnowsUpFromDown) {
 }
 
 TEST(Layout, IncludesPointOneWay) {
-  for (const std::string layer : {"base", "sched", "runtime", "net", "rdma", "kv", "apps"}) {
+  for (const std::string layer : {"base", "sched", "runtime", "net", "rdma", "rpc", "kv", "apps"}) {
     for (const auto& [file, target] : includes_in(layer)) {
       EXPECT_FALSE(points_up(layer, target)) << file << " includes " << target;
     }

@@ -3,7 +3,7 @@ kv_tests = executable(
   'conformance_test.cc', 'fabric_test.cc', 'index_test.cc', 'key_queue_test.cc',
   'linearizability_test.cc',
   'lock_test.cc', 'memory_test.cc', 'operations_test.cc', 'store_test.cc',
-  'timeout_test.cc', 'transaction_test.cc', ticket_lock,
+  'timeout_test.cc', 'transaction_test.cc', 'typed_test.cc', ticket_lock,
   dependencies: [test_support, apps],
 )
 test('store', kv_tests, args: '--gtest_filter=-*OnFabric*', timeout: 600)

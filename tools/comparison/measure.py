@@ -12,6 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "compare"
+PEERS = BUILD / "tools/peers"
 
 Command = list[str]
 Report = dict[str, float]
@@ -19,6 +20,10 @@ Report = dict[str, float]
 
 class MeasurementError(Exception):
     pass
+
+
+def bench(suite: str, *flags: object) -> Command:
+    return [str(BUILD / "pippin"), "bench", suite, "--json", *map(str, flags)]
 
 
 def run(command: Command, deadline_seconds: int = 900) -> tuple[str, str]:
@@ -96,7 +101,7 @@ class Side:
 
     def __str__(self) -> str:
         rates = [report["ops_per_second"] / 1e6 for report in self.reports]
-        return (f"{self.name:<44}{self.rate / 1e6:7.2f} M/s ({min(rates):.2f} to {max(rates):.2f}),"
+        return (f"{self.name:<44}{self.rate / 1e6:7.3g} M/s ({min(rates):.3g} to {max(rates):.3g}),"
                 f" P99 {self.median('p99_us'):.2f} us")
 
 

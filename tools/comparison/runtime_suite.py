@@ -4,16 +4,11 @@ import statistics
 from contextlib import ExitStack
 from typing import Callable, Iterator
 
-from comparison.measure import (BUILD, Command, MeasurementError, Server, best_rate, interleave,
-                                report_of)
+from comparison.measure import (BUILD, PEERS, Command, MeasurementError, Server, bench, best_rate,
+                                interleave, report_of)
 from comparison.target import Target
 
-PEERS = BUILD / "tools/peers"
 EXAMPLES = BUILD / "apps/examples"
-
-
-def bench(suite: str, *flags: object) -> Command:
-    return [str(BUILD / "pippin"), "bench", suite, "--json", *map(str, flags)]
 
 
 def sched(work: str, fibers: int) -> Command:

@@ -102,7 +102,7 @@ class BtreeDatabase {
 }  // namespace pippin::ycsb
 
 int main(int argc, char** argv) {
-  using namespace pippin::ycsb;
+  using namespace pippin::ycsb;  // NOLINT(google-build-using-namespace)
   CLI::App app{"Runs a YCSB workload on absl::btree_map, with one client"};
   bool apart = false;
   app.add_flag("--apart", apart, "Keep the values outside the nodes");

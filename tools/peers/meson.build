@@ -18,3 +18,44 @@ executable(
   cpp_args: ['-DBOOST_ASIO_HAS_IO_URING', '-DBOOST_ASIO_DISABLE_EPOLL'],
   dependencies: [asio, dependency('liburing')],
 )
+
+here = meson.current_source_dir()
+protobuf_code = custom_target(
+  input: 'shapes.proto',
+  output: ['shapes.pb.cc', 'shapes.grpc.pb.cc', 'shapes.pb.h', 'shapes.grpc.pb.h'],
+  command: [
+    find_program('protoc'), '-I', here, '--cpp_out=@OUTDIR@', '--grpc_out=@OUTDIR@',
+    '--plugin=protoc-gen-grpc=' + find_program('grpc_cpp_plugin').full_path(), here / 'shapes.proto',
+  ],
+)
+flatbuffers_code = custom_target(
+  input: 'shapes.fbs',
+  output: 'shapes_generated.h',
+  command: [find_program('flatc'), '--cpp', '-o', '@OUTDIR@', '@INPUT@'],
+)
+capnp_code = custom_target(
+  input: 'shapes.capnp',
+  output: ['shapes.capnp.c++', 'shapes.capnp.h'],
+  command: [
+    find_program('capnp'), 'compile', '-oc++:@OUTDIR@', '--src-prefix', here, here / 'shapes.capnp',
+  ],
+)
+alias_target('schemas', protobuf_code, flatbuffers_code, capnp_code)
+
+# Each is one unit with its generated code, which the compiler may then inline.
+foreach name, needs : {
+  'protobuf_shapes': [[protobuf_code[0], protobuf_code[2]], ['protobuf']],
+  'flatbuffers_shapes': [flatbuffers_code, []],
+  'capnp_shapes': [capnp_code, ['capnp-rpc']],
+  'grpc_echo': [protobuf_code, ['protobuf', 'grpc++']],
+  'capnp_echo': [capnp_code, ['capnp-rpc']],
+}
+  libraries = [pippin]
+  foreach library : needs[1]
+    libraries += dependency(library, static: false)
+  endforeach
+  executable(
+    name, name + '.cc', needs[0],
+    cpp_args: ['-DNDEBUG', '-Wno-non-virtual-dtor'], dependencies: libraries,
+  )
+endforeach

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string_view>
+#include <type_traits>
+
+#include <pippin/rdma/options.h>
+#include <pippin/rpc/method.h>
+#include <pippin/sched/time.h>
+
+namespace pippin::rpc {
+
+struct ClientOptions {
+  /// The deadline of a call that is given none.
+  std::chrono::milliseconds call_timeout = std::chrono::seconds{30};
+
+  /// How long a call waits for a server that has gone to come back. With 0, it tries once.
+  std::chrono::milliseconds reconnect_timeout = std::chrono::seconds{5};
+
+  /// Fields shorter than this are copied together. With 0, what suits the transport.
+  std::size_t copy_below = 0;
+
+  /// The cluster secret, the time to connect in, and the RDMA device.
+  rdma::Options fabric{};
+};
+
+/// A response, and the message that its views point into. It may go to any core or thread.
+template <class Response>
+class Reply {
+ public:
+  Response& operator*() & { return response_; }
+  const Response& operator*() const& { return response_; }
+  Response* operator->() { return &response_; }
+  const Response* operator->() const { return &response_; }
+
+  /// Not for a response with views, which would outlive their message.
+  Response operator*() && {
+    static_assert(!wire::kHasViews<Response>,
+                  "keep the Reply in a variable while you use its views");
+    return std::move(response_);
+  }
+
+ private:
+  friend class Client;
+
+  explicit Reply(wire::Parcel message) : message_{std::move(message)} {
+    decode(message_.bytes(), response_);
+    if constexpr (!wire::kHasViews<Response>) message_ = {};
+  }
+
+  wire::Parcel message_;
+  Response response_{};
+};
+
+/// The way to one server: a handle that every core of its runtime may use or copy. The fibers of a
+/// core share one connection, which is made again if it is lost. The last copy closes them all.
+class Client {
+ public:
+  /// Connects the calling core to `tcp://HOST:PORT`, `shm://NAME`, `verbs://HOST:PORT` or, in a
+  /// simulation, `sim://NAME`. Other cores connect at their first call.
+  static Client connect(std::string_view url, const ClientOptions& options = {});
+
+  // Moving copies, so that no handle is ever empty.
+  Client(const Client&) = default;
+  Client& operator=(const Client&) = default;
+  ~Client() = default;
+
+  /// Parks until the reply comes. The handler runs once at most; if the caller is cancelled or runs
+  /// out of time, so is the handler. Throws `RemoteError`, or an `Error` of its own.
+  template <class Request, class Response>
+  Reply<Response> call(const Method<Request, Response>& method,
+                       const std::type_identity_t<Request>& request, Deadline deadline = {}) const {
+    return Reply<Response>{exchange(*method.signature_, wire::Outgoing::of(request), deadline)};
+  }
+
+ private:
+  class Handle;
+
+  explicit Client(std::shared_ptr<Handle> handle) : handle_{std::move(handle)} {}
+
+  wire::Parcel exchange(const wire::Signature& method, const wire::Outgoing& request,
+                        Deadline deadline) const;
+
+  std::shared_ptr<Handle> handle_;
+};
+
+}  // namespace pippin::rpc

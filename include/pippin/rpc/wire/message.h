@@ -1,0 +1,116 @@
+#pragma once
+
+#include <pippin/rpc/wire/choices.h>
+#include <pippin/rpc/wire/records.h>
+#include <pippin/rpc/wire/sequences.h>
+
+// A whole message, and what can be known of its type before any code is made for it.
+namespace pippin::rpc::wire {
+
+template <class T>
+struct Found {
+  using Type = T;
+
+  template <class Other>
+  std::conditional_t<std::is_void_v<T>, Other, Found> operator|(Other) const {
+    return {};
+  }
+};
+
+/// The first type in `T`, at any depth, whose codec passes `Test`; or `void`.
+template <template <class> class Test, class T, class... Outer>
+auto search() {
+  if constexpr (Test<Codec<T>>::value) {
+    return Found<T>{};
+  } else if constexpr ((std::is_same_v<T, Outer> || ...)) {
+    return Found<void>{};
+  } else {
+    return []<class... Part>(Types<Part...>) {
+      return (Found<void>{} | ... | search<Test, Part, T, Outer...>());
+    }(typename Codec<T>::Parts{});
+  }
+}
+
+template <class Of>
+    struct IsUnsupported : std::bool_constant < requires {
+  Of::kUnsupported;
+} > {};
+
+template <class Of>
+    struct IsView : std::bool_constant < requires {
+  Of::kBorrows;
+} > {};
+
+/// Whether a decoded `T` may point into its message.
+template <class T>
+inline constexpr bool kHasViews = !std::is_void_v<typename decltype(search<IsView, T>())::Type>;
+
+template <class T>
+struct Whole {
+  static constexpr bool kEndsWithMessage = Record<T> && !Growing<T>;
+
+  static Extent measure(const T& value, std::size_t copy_below) {
+    Extent extent{.copy_below = copy_below};
+    if constexpr (kEndsWithMessage) {
+      Fields<T>::measure(value, extent);
+    } else {
+      Codec<T>::measure(value, extent);
+    }
+    if (extent.size > kMaxMessageSize) refuse_to_encode(Fault::kTooLarge, extent.size);
+    return extent;
+  }
+
+  static std::byte* write(const T& value, std::byte* out, Writer& writer) {
+    return Codec<T>::write(value, out, writer);
+  }
+
+  static void read(std::span<const std::byte> bytes, T& value) {
+    if (bytes.size() > kMaxMessageSize) refuse_to_decode(Fault::kTooLarge, 0, bytes.size());
+    const std::byte* const origin = bytes.data();
+    Checker checker{origin, origin + bytes.size()};
+    if constexpr (kEndsWithMessage) {
+      Fields<T>::check_to_end(origin, checker);
+      check_heap(checker.heap, bytes.size());
+      Fields<T>::load(origin, value, origin, checker.end);
+    } else {
+      const std::byte* const end = Codec<T>::check(origin, checker);
+      const auto left = static_cast<std::size_t>(checker.end - end);
+      if (left != 0) checker.refuse(Fault::kOverlong, end, left);
+      check_heap(checker.heap, bytes.size());
+      Codec<T>::load(origin, value, origin);
+    }
+  }
+
+  static std::string fingerprint() {
+    Describer describer;
+    Codec<T>::describe(describer);
+    return describer.text;
+  }
+
+ private:
+  static void check_heap(std::size_t heap, std::size_t size) {
+    constexpr std::size_t kAlwaysAllowed = std::size_t{16} * 1024 * 1024;
+    if (heap > kAlwaysAllowed && heap > 16 * size) refuse_to_decode(Fault::kExpands, size, heap);
+  }
+};
+
+/// The fingerprint of the first version of a type.
+std::string without_added_fields(std::string_view fingerprint);
+
+/// Stands in for `Whole`, so that the compiler has only this to say.
+template <class TheType>
+struct CannotSerialize {
+  static_assert(std::is_void_v<TheType>,
+                "Pippin cannot serialize the type named here; docs/serialization.md lists those "
+                "that it can");
+
+  static Extent measure(const auto&, std::size_t) { return {}; }
+  static std::byte* write(const auto&, std::byte* out, Writer&) { return out; }
+  static void read(std::span<const std::byte>, auto&) {}
+  static std::string fingerprint() { return {}; }
+};
+
+template <class T, class Culprit = typename decltype(search<IsUnsupported, T>())::Type>
+using Message = std::conditional_t<std::is_void_v<Culprit>, Whole<T>, CannotSerialize<Culprit>>;
+
+}  // namespace pippin::rpc::wire

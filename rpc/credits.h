@@ -1,0 +1,67 @@
+#pragma once
+
+#include "base/intrusive_list.h"
+#include "sched/scheduler.h"
+
+namespace pippin::rpc {
+
+/// An allowance that the fibers of a core draw on, in the order in which they ask.
+class Credits {
+ public:
+  explicit Credits(sched::Scheduler& scheduler) : scheduler_{scheduler} {}
+
+  /// Parks, cancellably. False at the deadline, or once it is closed.
+  bool take(std::size_t amount, Time deadline) {
+    if (!line_.empty() || amount > left_) [[unlikely]]
+      return wait_for(amount, deadline);
+    left_ -= amount;
+    return true;
+  }
+
+  void give(std::size_t amount) {
+    for (left_ += amount; !line_.empty() && line_.front().amount <= left_;) {
+      left_ -= line_.front().amount;
+      line_.front().granted = true;
+      wake_first();
+    }
+  }
+
+  void close() {
+    closed_ = true;
+    while (!line_.empty()) wake_first();
+  }
+
+ private:
+  struct Waiter : ListHook {
+    sched::FiberState& fiber;
+    std::size_t amount;
+    bool woken = false;
+    bool granted = false;
+  };
+
+  void wake_first() {
+    line_.front().woken = true;
+    scheduler_.unpark(line_.front().fiber);
+    line_.pop_front();
+  }
+
+  bool wait_for(std::size_t amount, Time deadline) {
+    static constexpr sched::WaitKind kCredit{"room for an RPC", sched::Reach::kWorld};
+    if (closed_) return false;
+    scheduler_.check_may_park();
+    Waiter waiter{{}, scheduler_.current(), amount};
+    line_.push_back(waiter);
+    if (scheduler_.await({&kCredit, deadline}, waiter.woken)) return waiter.granted;
+    waiter.unlink();
+    give(0);  // The next may want less.
+    scheduler_.check_may_park();
+    return false;
+  }
+
+  sched::Scheduler& scheduler_;
+  std::size_t left_ = 0;
+  bool closed_ = false;
+  IntrusiveList<Waiter> line_;
+};
+
+}  // namespace pippin::rpc

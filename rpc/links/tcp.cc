@@ -1,0 +1,85 @@
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/uio.h>
+
+#include "rpc/frame.h"
+#include "rpc/links/doorway.h"
+
+namespace pippin::rpc {
+namespace {
+
+class TcpLink final : public Link {
+ public:
+  explicit TcpLink(net::Socket socket) : socket_{std::move(socket)} {
+    // Slices that wait in the kernel cannot be overtaken.
+    socket_.set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, kLargestSlice);
+  }
+
+  std::size_t copy_below() const override { return 4 * kKiB; }
+
+  // Not through the reactor, whose requests hold on to the memory for as long as they wait.
+  std::size_t send(Pieces pieces) override {
+    std::array<iovec, 256> vectors;
+    const std::size_t count = std::min(pieces.size(), vectors.size());
+    for (std::size_t i = 0; i < count; ++i) {
+      vectors[i] = {const_cast<std::byte*>(pieces[i].data()), pieces[i].size()};
+    }
+    const msghdr message{nullptr, 0, vectors.data(), count, nullptr, 0, 0};
+    const long sent = ::sendmsg(socket_.fd(), &message, MSG_NOSIGNAL);
+    if (sent >= 0) return static_cast<std::size_t>(sent);
+    if (errno != EAGAIN) fail(Errc::kConnectionLost, "{}", runtime::io_failure(errno));
+    socket_.await_writable(sched::kNever);
+    return 0;
+  }
+
+  Bytes receive() override {
+    // Another slice is likely to follow, and had better not pass through the buffer.
+    const std::size_t wanted = std::exchange(after_slice_, false) ? kSmallestBuffer : wanted_;
+    if (buffer_.bytes().size() != wanted) buffer_ = Parcel{wanted};
+    const std::size_t size = read(buffer_.bytes());
+    // A quiet connection holds little memory.
+    wanted_ = std::clamp(size == wanted       ? 4 * wanted
+                         : size < wanted / 16 ? wanted / 2
+                                              : wanted,
+                         kSmallestBuffer, kLargestSmall);
+    return buffer_.bytes().first(size);
+  }
+
+  std::size_t receive_slice(MutableBytes into) override {
+    after_slice_ = true;
+    return read(into);
+  }
+
+ private:
+  static constexpr std::size_t kSmallestBuffer = 4 * kKiB;
+
+  std::size_t read(MutableBytes into) {
+    const std::size_t size = socket_.receive_some(into, sched::kNever);
+    if (size == 0) fail(Errc::kConnectionLost, "it closed the connection");
+    return size;
+  }
+
+  net::Socket socket_;
+  Parcel buffer_;
+  std::size_t wanted_ = kSmallestBuffer;
+  bool after_slice_ = false;
+};
+
+std::unique_ptr<Link> make_tcp_link(Hub& /*hub*/, rdma::Channel& channel) {
+  return std::make_unique<TcpLink>(channel.stream().release());
+}
+
+std::unique_ptr<Link> dial_tcp(Hub& hub, const Endpoint& endpoint) {
+  rdma::Channel channel = knock(hosts_of(endpoint), endpoint);
+  return make_tcp_link(hub, channel);
+}
+
+std::unique_ptr<Door> listen_on_tcp(const Endpoint& endpoint) {
+  return open_door(hosts_of(endpoint).front(), endpoint, make_tcp_link);
+}
+
+}  // namespace
+
+constinit const Transport kTcpTransport{"tcp", dial_tcp, listen_on_tcp};
+
+}  // namespace pippin::rpc

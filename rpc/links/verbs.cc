@@ -1,0 +1,103 @@
+// Connects the queue pairs of a `VerbsLink`. Once the client has proved the secret, the server
+// listens for that client alone, and tells it where, with a token that admits it.
+
+#include "rdma/verbs/devices.h"
+#include "rdma/verbs/link.h"
+#include "rpc/links/doorway.h"
+#include "rpc/links/verbs_link.h"
+
+namespace pippin::rpc {
+namespace {
+
+namespace verbs = rdma::verbs;
+
+struct Summons {
+  verbs::Token token{};
+  verbs::Ip ip;
+  std::uint16_t port = 0;
+  std::uint8_t mtu = 0;
+  std::uint8_t spare = 0;
+  std::uint32_t more_spare = 0;
+};
+
+/// From the client, once its queue pairs can receive.
+struct Connected {
+  std::uint64_t spare = 0;
+};
+
+std::unique_ptr<Link> dial_verbs(Hub& hub, const Endpoint& endpoint) {
+  const rdma::Options& options = endpoint.options;
+  const std::vector<verbs::Source> sources = verbs::find_sources();
+  verbs::choose_source(sources, options, {});  // A wrong device is known without the server.
+  rdma::Channel channel = knock(hosts_of(endpoint), endpoint);
+  const auto summons = channel.receive<Summons>();
+
+  const auto routes = std::make_shared<std::deque<verbs::Link>>();
+  for (int i = 0; i < 2; ++i) {
+    routes->emplace_back(hub.core(), verbs::source_for_client(sources, options, summons.ip),
+                         summons.ip, summons.port, channel.deadline());
+  }
+  auto link = std::make_unique<VerbsLink>(hub, routes->front().id(), routes);
+  const std::uint8_t mtu = std::min(summons.mtu, link->port().domain().terms_as_client().mtu);
+  auto route = routes->begin();
+  for (ibv_qp* const pair : link->queue_pairs()) {
+    (route++)->connect(*pair, {.token = summons.token, .agreed = {.mtu = mtu}}, options);
+  }
+  channel.send(Connected{});
+  link->follow(channel.stream().release());
+  return link;
+}
+
+struct Identifiers {
+  /// Parks until a request comes with the token, and keeps its identifier.
+  verbs::Terms await_request(runtime::Core& core, const verbs::Token& token, Time deadline) {
+    while (core.now() < deadline && core.poller().wait_for(events.fd(), POLLIN, deadline)) {
+      const std::optional<verbs::EventChannel::Event> event = events.take();
+      if (!event || event->type != RDMA_CM_EVENT_CONNECT_REQUEST) continue;
+      verbs::Owned<rdma_cm_id> id{event->id};
+      const auto admission = load<verbs::Admission>(event->private_data.data());
+      if (admission.token != token) continue;  // Destroying it rejects it.
+      accepted.push_back(std::move(id));
+      return {.mtu = admission.agreed.mtu};
+    }
+    fail(Errc::kTimedOut, "the client did not reach the RDMA device in time");
+  }
+
+  verbs::EventChannel events;
+  std::vector<verbs::Owned<rdma_cm_id>> accepted;
+};
+
+std::unique_ptr<Link> accept_verbs(Hub& hub, rdma::Channel& channel, const rdma::Options& options) {
+  const verbs::Source source = verbs::choose_source(
+      verbs::find_sources(), options, verbs::Ip::of(channel.stream().local_address()));
+  const auto identifiers = std::make_shared<Identifiers>();
+  const verbs::Owned<rdma_cm_id> listener = verbs::listen_on(identifiers->events, source, 2);
+  auto link = std::make_unique<VerbsLink>(hub, *listener, identifiers);
+  const Summons summons{.token = {entropy(), entropy()},
+                        .ip = source.ip,
+                        .port = ntohs(::rdma_get_src_port(listener.get())),
+                        .mtu = link->port().domain().terms_as_node().mtu};
+  channel.send(summons);
+  for (ibv_qp* const pair : link->queue_pairs()) {
+    const verbs::Terms agreed =
+        identifiers->await_request(hub.core(), summons.token, channel.deadline());
+    verbs::accept_link(*identifiers->accepted.back(), *pair, agreed, options);
+  }
+  channel.receive<Connected>();
+  link->follow(channel.stream().release());
+  return link;
+}
+
+std::unique_ptr<Door> listen_on_verbs(const Endpoint& endpoint) {
+  verbs::choose_source(verbs::find_sources(), endpoint.options, {});
+  return open_door(hosts_of(endpoint).front(), endpoint,
+                   [options = endpoint.options](Hub& hub, rdma::Channel& channel) {
+                     return accept_verbs(hub, channel, options);
+                   });
+}
+
+}  // namespace
+
+constinit const Transport kVerbsTransport{"verbs", dial_verbs, listen_on_verbs};
+
+}  // namespace pippin::rpc

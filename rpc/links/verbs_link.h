@@ -1,0 +1,84 @@
+#pragma once
+
+#include <deque>
+
+#include "net/socket.h"
+#include "rpc/link.h"
+#include "rpc/links/port.h"
+
+namespace pippin::rpc {
+
+/// Two reliable connections. Frames travel on the first, into the port's shared receive queue.
+/// Slices travel on the second, apart from their headers: the receiver posts the place where one
+/// belongs, and says so on the first. No memory is ever open to remote access.
+///
+/// A doorbell sends a chain of requests, each a gather list. What lies in a region goes from where
+/// it is, and the rest through a staging buffer.
+class VerbsLink final : public Link, Port::User {
+ public:
+  /// `identifiers` keeps the connection manager's, which must outlive the rest.
+  VerbsLink(Hub& hub, const rdma_cm_id& id, std::shared_ptr<void> identifiers);
+  ~VerbsLink() override;
+
+  const Port& port() const { return *port_; }
+
+  /// For connecting them.
+  std::array<ibv_qp*, 2> queue_pairs() const {
+    return {frames_.handle.get(), slices_.handle.get()};
+  }
+
+  /// The link ends when the peer closes this socket.
+  void follow(net::Socket control);
+
+  std::size_t copy_below() const override { return kKiB; }
+  std::size_t send(Pieces pieces) override;
+  std::size_t send_slice(Pieces pieces) override;
+  void let_go() noexcept override;
+  Bytes receive() override;
+  std::size_t receive_slice(MutableBytes into) override;
+
+ private:
+  enum Purpose : std::uint64_t { kSend, kReadyForSlice, kReceiveSlice };
+
+  void complete(const ibv_wc& completion) noexcept override;
+  void lose(std::string_view why) noexcept;
+  void close() noexcept;
+  void check_is_up() const;
+  void recycle_delivered();
+
+  /// Parks until `done()`. If it throws instead, the device has let go of everything.
+  void await(Time deadline, FunctionRef<bool()> done);
+
+  /// Sends up to the size of the staging buffer, in requests of `unit` bytes, and parks until done.
+  std::size_t post(const rdma::verbs::QueuePair& pair, Pieces pieces, std::size_t unit);
+  void post_chain(const rdma::verbs::QueuePair& pair, ibv_send_wr& first);
+  void add_segment(ibv_send_wr& request, Bytes part);
+  std::shared_ptr<const Port::Registration> registration_if_any(Bytes part);
+
+  Hub& hub_;
+  std::shared_ptr<void> identifiers_;
+  std::shared_ptr<Port> port_;
+  Mapping staging_;
+  rdma::verbs::Owned<ibv_mr> staging_handle_;
+  rdma::verbs::QueuePair frames_;
+  rdma::verbs::QueuePair slices_;
+  std::optional<net::Socket> control_;
+  std::optional<runtime::Poller::Watch> hang_up_;
+  std::string lost_because_;
+  sched::WaitQueue news_;
+
+  std::vector<ibv_send_wr> requests_;
+  std::vector<ibv_sge> segments_;
+  std::size_t staged_ = 0;
+  std::vector<std::shared_ptr<const Port::Registration>> gathered_from_;
+  bool may_register_ = true;
+  std::uint64_t doorbells_ = 0;
+  std::uint64_t completed_ = 0;
+  bool peer_is_ready_ = false;
+
+  std::deque<ibv_wc> arrivals_;
+  std::optional<ibv_wc> delivered_;
+  std::optional<std::size_t> slice_size_;
+};
+
+}  // namespace pippin::rpc

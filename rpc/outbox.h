@@ -1,0 +1,110 @@
+#pragma once
+
+#include "rpc/backlog.h"
+#include "rpc/hub.h"
+
+namespace pippin::rpc {
+
+class Outbox;
+
+/// A message that is posted without copying its large fields. Their memory may be in use until this
+/// is destroyed, which copies what is still needed, and may park for a moment.
+class Letter : public ListHook {
+ public:
+  Letter(Outbox& outbox, const Header& header, const Outgoing& message, const wire::Extent& extent);
+  Letter(const Letter&) = delete;
+  Letter& operator=(const Letter&) = delete;
+  ~Letter() {
+    if (is_in_use()) [[unlikely]]
+      withdraw();
+  }
+
+  /// Parks, cancellably, until destroying it would cost nothing, and lose nothing.
+  void await_sent();
+
+  /// Whether destroying it now would leave the message incomplete.
+  bool has_slices_left() const { return is_linked(); }
+
+ private:
+  friend Outbox;
+
+  bool is_in_use() const;
+  void withdraw() noexcept;
+
+  Outbox& outbox_;
+  std::uint16_t call_;
+  std::uint64_t needed_until_ = 0;
+  std::optional<Backlog> large_;
+};
+
+/// What a connection has yet to send. Fibers post frames without parking; one fiber sends all that
+/// a turn of the loop has posted with one doorbell, and then a slice of the next large message.
+class Outbox final : Doorbell {
+ public:
+  /// With a `copy_below` of 0, the link's.
+  Outbox(Hub& hub, Link& link, std::size_t copy_below);
+
+  /// Sends until the link fails or the fiber is cancelled. From then on, frames are dropped.
+  [[noreturn]] void run();
+
+  wire::Extent measure(const Outgoing& message) const {
+    return message.measure(message.value, copy_below_);
+  }
+
+  /// A frame without a message.
+  void post(const Header& header);
+
+  /// A copy of a small message.
+  void post(Header header, const Outgoing& message);
+
+  /// How many messages wait behind the batch that is being sent.
+  std::size_t waiting() const { return frames_waiting_ + large_count_; }
+
+ private:
+  friend Letter;
+
+  void ring() noexcept override;
+  void add(const Header& header);
+  std::size_t add(Backlog& to, const Outgoing& message, const wire::Extent& extent);
+  void ask_to_send();
+  void await_work();
+  void cut_slice();
+  void send_batch();
+  void send_slice();
+  void close();
+
+  Hub& hub_;
+  sched::Scheduler& scheduler_;
+  Link& link_;
+  std::size_t copy_below_;
+
+  Backlog filling_;
+  Backlog sending_;
+  std::size_t frames_waiting_ = 0;
+
+  // Places in the stream of frames.
+  std::uint64_t filling_from_ = 0;
+  std::uint64_t sent_ = 0;
+  std::uint64_t detached_ = 0;
+
+  IntrusiveList<Letter> large_;  // Those with bytes that are in no slice yet. They take turns.
+  std::size_t large_count_ = 0;
+  Backlog slice_;
+  const Letter* slice_owner_ = nullptr;
+
+  sched::FiberState* idle_sender_ = nullptr;
+  bool rung_ = false;
+  bool closed_ = false;
+  sched::WaitQueue progress_;
+};
+
+inline bool Letter::is_in_use() const {
+  return needed_until_ > outbox_.sent_ || is_linked() || outbox_.slice_owner_ == this;
+}
+
+inline void Letter::await_sent() {
+  static constexpr sched::WaitKind kSent{"an RPC message to leave", sched::Reach::kWorld};
+  while (is_in_use()) outbox_.progress_.wait(kSent, sched::kNever);
+}
+
+}  // namespace pippin::rpc

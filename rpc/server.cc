@@ -1,0 +1,111 @@
+#include <atomic>
+
+#include <pippin/rpc/server.h>
+
+#include "rpc/server_connection.h"
+#include "rpc/transport.h"
+#include "runtime/log.h"
+
+namespace pippin::rpc {
+
+class Server::State {
+ public:
+  State(std::string_view url, const Handlers& handlers, const ServerOptions& options)
+      : offer_{handlers, options} {
+    const Endpoint endpoint{url, options.fabric};
+    std::unique_ptr<Door> door = endpoint.transport->listen(endpoint);
+    url_ = door->url();
+    home_.check("an rpc::Server");
+    fibers_.spawn({.name = "rpc listener"}, [this, own = std::move(door)] { accept_all(*own); });
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    if (!is_stopped_) fibers_.cancel();
+  }
+
+  const std::string& url() const { return url_; }
+
+  void stop(Time deadline) {
+    home_.check("an rpc::Server");
+    if (std::exchange(is_stopped_, true)) return;
+    last_moment_ = deadline;
+    fibers_.cancel();
+    fibers_.join();
+  }
+
+ private:
+  void accept_all(Door& door) {
+    const ServerOptions& options = offer_.options();
+    for (unsigned core = this_core();; core = (core + (options.all_cores ? 1 : 0)) % core_count()) {
+      std::unique_ptr<Arrival> arrival = door.accept();
+      try {
+        if (connections_ >= options.max_connections) {
+          fail(Errc::kUnavailable, "the server has its {} connections; raise max_connections",
+               options.max_connections);
+        }
+        fibers_.spawn({.name = "rpc connection"}, [this, core, own = std::move(arrival)] {
+          on_core(core, [&] { host(*own); });
+          --connections_;
+        });
+        ++connections_;
+      } catch (const Error& error) {
+        complain(error);
+        if (arrival) arrival->refuse(error);
+      }
+    }
+  }
+
+  void host(Arrival& arrival) {
+    try {
+      Hub& hub = Hub::here();
+      ServerConnection connection{hub, arrival.admit(hub), offer_};
+      try {
+        connection.serve();
+      } catch (const Cancelled&) {
+        const Shield shield;
+        connection.dismiss(last_moment_);
+      }
+    } catch (const Error& error) {
+      if (error.code() != Errc::kConnectionLost) complain(error);
+    }
+  }
+
+  /// At most once a second, since a peer can cause it at will.
+  void complain(const Error& error) {
+    using namespace std::chrono_literals;
+    if (Clock::now() < quiet_until_.load()) return;
+    quiet_until_ = Clock::now() + 1s;
+    runtime::log("{} dropped a client: {}", url_, error.what());
+  }
+
+  Offer offer_;
+  std::string url_;
+  sched::Home home_;
+  unsigned connections_ = 0;
+  bool is_stopped_ = false;
+  std::atomic<Time> last_moment_{Time::min()};
+  std::atomic<Time> quiet_until_{Time::min()};
+  FiberGroup fibers_;
+};
+
+Server Server::listen(std::string_view url, const Handlers& handlers,
+                      const ServerOptions& options) {
+  return Server{std::make_unique<State>(url, handlers, options)};
+}
+
+Server::Server(std::unique_ptr<State> state) : state_{std::move(state)} {}
+Server::Server(Server&&) noexcept = default;
+Server& Server::operator=(Server&&) noexcept = default;
+Server::~Server() = default;
+
+Server::State& Server::state() const {
+  if (!state_) fail(Errc::kMisuse, "this rpc::Server was moved from");
+  return *state_;
+}
+
+const std::string& Server::url() const { return state().url(); }
+
+void Server::stop(Deadline deadline) { state().stop(deadline.time()); }
+
+}  // namespace pippin::rpc

@@ -1,0 +1,144 @@
+#include "rpc/session.h"
+
+#include "net/socket.h"
+
+namespace pippin::rpc {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool may_pass(const Error& error) {
+  return error.code() != Errc::kDenied && error.code() != Errc::kIncompatible &&
+         error.code() != Errc::kInvalidArgument;
+}
+
+}  // namespace
+
+std::shared_ptr<Session> Session::open(const Endpoint& endpoint, const ClientOptions& options) {
+  Hub& hub = Hub::here();
+  return *hub.sessions().insert(std::make_shared<Session>(hub, endpoint, options)).first;
+}
+
+Session::Session(Hub& hub, Endpoint endpoint, ClientOptions options)
+    : hub_{hub},
+      scheduler_{hub.core().scheduler()},
+      endpoint_{std::move(endpoint)},
+      options_{std::move(options)} {}
+
+void Session::connect() {
+  net::explained(
+      [&] { return "connect to " + quote(endpoint_.url()); },
+      [&] { await_connection(sched::after(scheduler_.now(), endpoint_.options.timeout), 0s); });
+}
+
+Parcel Session::call(const Signature& method, const Outgoing& request, Time deadline) {
+  if (closed_) fail(Errc::kMisuse, "cannot call {}: the runtime is stopping", method.name);
+  scheduler_.check_may_park();
+  const Time now = scheduler_.now();
+  const Errand errand{method, request, meter_of(method), now,
+                      deadline != sched::kNever ? deadline : now + options_.call_timeout};
+  struct Account {
+    ~Account() {
+      --errand.meter.in_flight;
+      --session.callers_;
+      errand.meter.count(outcome, session.scheduler_.now() - errand.began);
+    }
+    Session& session;
+    const Errand& errand;
+    Outcome outcome = Outcome::kCancelled;
+  } account{*this, errand};
+  ++errand.meter.in_flight;
+  ++callers_;
+
+  try {
+    Parcel response = run(errand);
+    account.outcome = Outcome::kOk;
+    return response;
+  } catch (const RemoteError&) {
+    account.outcome = Outcome::kFailed;
+    throw;
+  } catch (const Error& error) {
+    account.outcome = error.code() == Errc::kTimedOut ? Outcome::kTimedOut : Outcome::kFailed;
+    fail(static_cast<Errc>(error.code().value()), "cannot call {} at {}: {}", method.name,
+         quote(endpoint_.url()), error.what());
+  }
+}
+
+void Session::close() noexcept {
+  if (std::exchange(closed_, true)) return;
+  const Shield shield;
+  scheduler_.cancel(connections_);
+  scheduler_.wait_for(connections_);
+  attempt_ended_.wake_all();
+  while (callers_ != 0) scheduler_.yield();
+  hub_.sessions().erase(shared_from_this());
+}
+
+Meter& Session::meter_of(const Signature& method) {
+  if (method.index >= meters_.size()) meters_.resize(method.index + 1);
+  Meter*& meter = meters_[method.index];
+  if (meter == nullptr) meter = &hub_.meter(Side::kClient, method.name);
+  return *meter;
+}
+
+Parcel Session::run(const Errand& errand) {
+  if (errand.deadline <= errand.began) fail(Errc::kTimedOut, "its deadline had passed already");
+  for (;;) {
+    const bool is_ready = current_ != nullptr && current_->takes_calls();
+    ClientConnection& connection =
+        is_ready ? *current_ : await_connection(errand.deadline, options_.reconnect_timeout);
+    if (std::optional<Parcel> response = connection.call(errand)) return std::move(*response);
+  }
+}
+
+ClientConnection& Session::await_connection(Time deadline, Duration patience) {
+  static constexpr sched::WaitKind kConnection{"an RPC connection", sched::Reach::kWorld};
+  const Time last_try = scheduler_.now() + patience;
+  for (bool has_tried = false; current_ == nullptr || !current_->takes_calls(); has_tried = true) {
+    if (closed_) fail(Errc::kUnavailable, "the client was closed");
+    if (has_tried && last_failure_) {
+      if (!may_pass(*last_failure_)) throw Error{*last_failure_};
+      if (scheduler_.now() >= last_try) fail(Errc::kUnavailable, "{}", last_failure_->what());
+    }
+    if (!dialling_) {
+      scheduler_.spawn(connections_, {sched::Role::kService}, [this] { live_a_connection(); });
+      dialling_ = true;
+    }
+    if (!attempt_ended_.wait(kConnection, deadline)) {
+      fail(Errc::kTimedOut, "no connection was made in time{}{}", last_failure_ ? ": " : "",
+           last_failure_ ? last_failure_->what() : "");
+    }
+  }
+  return *current_;
+}
+
+void Session::live_a_connection() {
+  set_fiber_name("rpc connection");
+  std::optional<ClientConnection> connection;
+  try {
+    // Clients that lost their server together had better not all return together.
+    sleep_for(pause_ / 2 + pause_ * static_cast<int>(hub_.core().random().below(50)) / 100);
+    connection.emplace(hub_, endpoint_.transport->dial(hub_, endpoint_), options_.copy_below);
+    connection->open(sched::after(scheduler_.now(), endpoint_.options.timeout));
+    last_failure_.reset();
+  } catch (const Error& error) {
+    last_failure_.emplace(error);
+  }
+  dialling_ = false;
+  attempt_ended_.wake_all();
+  pause_ = last_failure_ ? std::clamp<Duration>(2 * pause_, 10ms, 250ms) : 0s;
+  if (last_failure_) return;
+
+  hub_.counters().reconnections += std::exchange(has_connected_, true) ? 1 : 0;
+  struct Tenure {
+    ~Tenure() {
+      if (current == own) current = nullptr;
+    }
+    ClientConnection*& current;
+    ClientConnection* own;
+  } const tenure{current_, &*connection};
+  current_ = tenure.own;
+  connection->await_last_call();
+}
+
+}  // namespace pippin::rpc

@@ -1,0 +1,28 @@
+#include "rpc/transport.h"
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "rdma/fabric.h"
+#include "rdma/node/handshake.h"
+#include "runtime/simulation.h"
+
+namespace pippin::rpc {
+
+Endpoint::Endpoint(std::string_view text, rdma::Options settings) : options{std::move(settings)} {
+  const rdma::Url parts = rdma::Url::split(text);
+  for (const Transport* each : {&kTcpTransport, &kShmTransport, &kVerbsTransport, &kSimTransport}) {
+    if (each->scheme == parts.scheme) transport = each;
+  }
+  if (transport == nullptr) {
+    fail(Errc::kInvalidArgument,
+         "{} is not the URL of an RPC server; write tcp://HOST:PORT, shm://NAME, "
+         "verbs://HOST:PORT or sim://NAME",
+         quote(text));
+  }
+  place = parts.place;
+  runtime::Core::here().scheduler().check_may_park();
+  rdma::check_can_open(parts, options);
+  options.secret = rdma::cluster_secret(options);
+}
+
+}  // namespace pippin::rpc

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <pippin/error.h>
+#include <pippin/rdma/options.h>
+
+#include "rpc/hub.h"
+#include "rpc/link.h"
+
+namespace pippin::rpc {
+
+/// A client that has reached a server, and is yet to be let in or turned away. Both park.
+class Arrival {
+ public:
+  virtual ~Arrival() = default;
+
+  /// On the core that will serve it.
+  virtual std::unique_ptr<Link> admit(Hub& hub) = 0;
+
+  virtual void refuse(const Error& error) = 0;
+};
+
+/// Where a server listens.
+class Door {
+ public:
+  virtual ~Door() = default;
+
+  /// With the real port, if 0 was asked for.
+  virtual std::string url() const = 0;
+
+  virtual std::unique_ptr<Arrival> accept() = 0;
+};
+
+struct Endpoint;
+
+struct Transport {
+  std::string_view scheme;
+
+  /// Parks, cancellably, for the options' time-out at each step. Its errors are clauses.
+  std::unique_ptr<Link> (*dial)(Hub& hub, const Endpoint& endpoint);
+
+  std::unique_ptr<Door> (*listen)(const Endpoint& endpoint);
+};
+
+extern const Transport kTcpTransport;
+extern const Transport kShmTransport;
+extern const Transport kVerbsTransport;
+extern const Transport kSimTransport;
+
+/// Where a server is, and how to get there.
+struct Endpoint {
+  /// Throws `Errc::kInvalidArgument`, or `kMisuse` if the transport does not suit the runtime.
+  Endpoint(std::string_view text, rdma::Options settings);
+
+  std::string url() const { return std::string{transport->scheme} + "://" + place; }
+
+  const Transport* transport = nullptr;
+  std::string place;
+  rdma::Options options;
+};
+
+}  // namespace pippin::rpc
