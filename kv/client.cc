@@ -74,8 +74,7 @@ Expiry Client::expiry_of(Ttl ttl) {
   if (!ttl) return 0;
   if (*ttl > std::chrono::years{100}) {
     fail(Errc::kInvalidArgument,
-         "a time to live of {} ms is past the limit of 100 years; give none, for ever",
-         ttl->count());
+         "a time to live is past the limit of 100 years; give none, for ever");
   }
   sweeper_.rouse();
   return calendar_ms(scheduler_) + static_cast<Expiry>(std::max<std::int64_t>(ttl->count(), 0));

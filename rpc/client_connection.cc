@@ -10,6 +10,10 @@ std::uint32_t milliseconds_in(Duration duration) {
   return static_cast<std::uint32_t>(std::clamp<std::int64_t>(count, 0, UINT32_MAX));
 }
 
+[[noreturn]] void report_lateness() {
+  fail(Errc::kTimedOut, "no answer came in time; it may or may not have run");
+}
+
 void compare_types(std::string_view what, const std::string& ours, const std::string& theirs) {
   if (are_compatible(ours, theirs)) return;
   fail(Errc::kIncompatible,
@@ -63,10 +67,10 @@ std::optional<Parcel> ClientConnection::call(const Errand& errand) {
   const wire::Extent extent = outbox_.measure(errand.request);
   Header header{.kind = Kind::kRequest,
                 .size = static_cast<std::uint32_t>(extent.size),
-                .method = place_of(errand.method),
-                .timeout_ms = milliseconds_in(errand.deadline - errand.began)};
+                .method = place_of(errand.method)};
   if (!take_credits(header, errand.deadline)) return std::nullopt;
 
+  header.timeout_ms = milliseconds_in(errand.deadline - scheduler_.now());
   Answer answer{scheduler_.current()};
   header.call = take_slot({.weight = header.weight(), .taken = true});
   const Letter letter{outbox_, header, errand.request, extent};
@@ -80,7 +84,7 @@ std::optional<Parcel> ClientConnection::call(const Errand& errand) {
   outbox_.post({.kind = Kind::kCancel, .call = header.call});
   if (dismissed_) tell_news();
   scheduler_.check_may_park();
-  fail(Errc::kTimedOut, "no answer came in time; it may or may not have run");
+  report_lateness();
 }
 
 std::uint32_t ClientConnection::look_up(const Signature& method) {
@@ -145,12 +149,13 @@ Parcel ClientConnection::open_answer(Answer& answer, const Errand& errand) {
          ending()->what());
   }
   const auto [code, message] = decode<Failure>(answer.message.bytes());
-  const bool is_known = code != 0 && code <= static_cast<std::uint16_t>(Errc::kFailed);
+  if (static_cast<Errc>(code) == Failure::kOutOfTime) report_lateness();
+  const bool is_known = code <= static_cast<std::uint16_t>(Errc::kFailed);
   throw RemoteError{is_known ? static_cast<Errc>(code) : Errc::kFailed, std::string{message}};
 }
 
 void ClientConnection::expect(const Header& header) {
-  if (!directory_ && header.kind == Kind::kDirectory) return;
+  if (!directory_ && header.kind == Kind::kDirectory && header.call == 0) return;
   if (directory_ && header.kind == Kind::kGoodbye && header.size == 0) return;
   const bool is_answer = header.kind == Kind::kResponse || header.kind == Kind::kFailure;
   if (is_answer && header.call < slots_.size() && slots_[header.call].taken) return;

@@ -44,6 +44,7 @@ void Connection::hang_up() noexcept {
   const Shield shield;
   end({Errc::kConnectionLost, "this side closed it"});
   scheduler_.wait_for(directions_);
+  link_->shut();
 }
 
 }  // namespace pippin::rpc

@@ -63,6 +63,9 @@ struct Directory {
 struct Failure {
   static constexpr std::size_t kLongestMessage = 4 * kKiB;
 
+  /// The code of a call whose deadline has passed at the server first.
+  static constexpr Errc kOutOfTime{};
+
   std::uint16_t code = 0;  ///< An `Errc`.
   std::string_view message;
 };

@@ -29,6 +29,9 @@ class Link {
   /// soon breaks the link instead of waiting on.
   virtual void let_go() noexcept {}
 
+  /// Tells the peer, and gives up what the link shares with others. Only `let_go` may follow.
+  virtual void shut() noexcept = 0;
+
   /// At least one byte. They last until the next call.
   virtual Bytes receive() = 0;
 

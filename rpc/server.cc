@@ -21,7 +21,7 @@ class Server::State {
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    if (!is_stopped_) fibers_.cancel();
+    if (!is_stopped_ && runtime::Core::of_thread() != nullptr) fibers_.cancel();
   }
 
   const std::string& url() const { return url_; }

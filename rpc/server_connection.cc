@@ -10,7 +10,9 @@ class ServerConnection::Serving final : public Call {
         connection_{connection},
         meter_{connection.meter_of(request.method)},
         call_{request.call},
+        weight_{request.weight()},
         arrived_{arrived} {
+    connection_.held_bytes_ += weight_;
     ++meter_.in_flight;
     meter_.request_bytes += request.size;
   }
@@ -18,6 +20,7 @@ class ServerConnection::Serving final : public Call {
   ~Serving() override {
     sched::FiberState*& handler = connection_.slots_[call_].handler;
     if (handler == &connection_.scheduler_.current()) handler = nullptr;
+    connection_.held_bytes_ -= weight_;
     --meter_.in_flight;
     meter_.count(outcome_, connection_.scheduler_.now() - arrived_);
   }
@@ -50,6 +53,7 @@ class ServerConnection::Serving final : public Call {
   ServerConnection& connection_;
   Meter& meter_;
   std::uint16_t call_;
+  std::size_t weight_;
   Time arrived_;
   Outcome outcome_ = Outcome::kOk;
   bool is_released_ = false;
@@ -90,14 +94,17 @@ void ServerConnection::expect(const Header& header) {
   if (header.kind != Kind::kRequest || header.method >= meters_.size()) {
     report_breach("a frame that is no request for any method", header);
   }
-  // A client that takes up slots again without reading their answers would fill the outbox.
   const unsigned max_calls = offer_.options().max_calls;
   if (header.call >= slots_.size() && header.call < max_calls) slots_.resize(header.call + 1);
+  // Credits return when an answer is posted, but only a client that has read it may use them.
+  const bool ignores_answers =
+      outbox_.waiting() > 2 * max_calls + 2 || held_bytes_ > 2 * kLargeWindow;
   if (header.call >= max_calls || slots_[header.call].taken ||
-      large_bytes_ + header.weight() > kLargeWindow || outbox_.waiting() > 2 * max_calls + 2) {
+      large_bytes_ + header.weight() > kLargeWindow || ignores_answers) {
     report_breach("a request beyond its credits", header);
   }
-  slots_[header.call] = {.weight = header.weight(), .taken = true};
+  slots_[header.call] = {
+      .arrived = inbox_.last_arrival(), .weight = header.weight(), .taken = true};
   large_bytes_ += header.weight();
 }
 
@@ -114,7 +121,7 @@ void ServerConnection::deliver(const Header& header, Parcel message) {
 }
 
 void ServerConnection::start_handler(const Header& request, Parcel message) {
-  const Time arrived = inbox_.last_arrival();
+  const Time arrived = slots_[request.call].arrived;
   try {
     slots_[request.call].handler =
         &scheduler_.spawn(handlers_, scheduler_.current().lineage,
@@ -134,9 +141,12 @@ void ServerConnection::handle(const Header& request, Bytes message, Time arrived
       scheduler_.check_may_park();  // Its caller may have given up already.
       offer_.serve(request.method, message, call);
     });
-    if (!finished) call.give_up(Outcome::kTimedOut, Errc::kTimedOut, "the handler ran out of time");
+    if (!finished) call.give_up(Outcome::kTimedOut, Failure::kOutOfTime, {});
   } catch (const Cancelled&) {
-    call.give_up(Outcome::kCancelled, Errc::kCancelled, "the handler was cancelled");
+    // The caller's own time-out may come first, since the request has it in whole milliseconds.
+    const bool is_due = call.deadline() - scheduler_.now() <= std::chrono::milliseconds{1};
+    call.give_up(is_due ? Outcome::kTimedOut : Outcome::kCancelled, Errc::kCancelled,
+                 "the handler was cancelled");
   } catch (const Error& error) {
     call.give_up(Outcome::kFailed, static_cast<Errc>(error.code().value()), error.what());
   } catch (const std::exception& error) {

@@ -24,6 +24,7 @@ class ServerConnection final : Connection {
 
   struct Slot {
     sched::FiberState* handler = nullptr;  ///< It may stay after answering, until that has left.
+    Time arrived{};
     std::size_t weight = 0;
     bool taken = false;
   };
@@ -39,7 +40,8 @@ class ServerConnection final : Connection {
   const Offer& offer_;
   std::vector<Meter*> meters_;
   std::vector<Slot> slots_;
-  std::size_t large_bytes_ = 0;
+  std::size_t large_bytes_ = 0;  // Of requests that are not answered,
+  std::size_t held_bytes_ = 0;   // and of those that a handler still holds.
   bool has_sent_directory_ = false;
   sched::Family handlers_;
 };

@@ -98,14 +98,17 @@ ClientConnection& Session::await_connection(Time deadline, Duration patience) {
     if (closed_) fail(Errc::kUnavailable, "the client was closed");
     if (has_tried && last_failure_) {
       if (!may_pass(*last_failure_)) throw Error{*last_failure_};
-      if (scheduler_.now() >= last_try) fail(Errc::kUnavailable, "{}", last_failure_->what());
+      if (scheduler_.now() >= last_try)
+        fail(Errc::kUnavailable, "{}; check that the server runs there", last_failure_->what());
     }
     if (!dialling_) {
       scheduler_.spawn(connections_, {sched::Role::kService}, [this] { live_a_connection(); });
       dialling_ = true;
     }
-    if (!attempt_ended_.wait(kConnection, deadline)) {
-      fail(Errc::kTimedOut, "no connection was made in time{}{}", last_failure_ ? ": " : "",
+    const Time limit = patience != 0s ? std::min(deadline, last_try) : deadline;
+    if (!attempt_ended_.wait(kConnection, limit)) {
+      fail(limit == deadline ? Errc::kTimedOut : Errc::kUnavailable,
+           "no connection was made in time{}{}", last_failure_ ? ": " : "",
            last_failure_ ? last_failure_->what() : "");
     }
   }

@@ -9,6 +9,8 @@ test_support = declare_dependency(
     ],
     dependencies: pippin,
   ),
+  # Optimizing instrumented tests takes far longer than it saves.
+  compile_args: get_option('b_sanitize') == 'none' ? [] : '-Og',
   dependencies: [pippin, gtest],
 )
 

@@ -117,7 +117,9 @@ void add_inspect_command(CLI::App& app) {
   const auto arguments = std::make_shared<InspectArguments>();
   CLI::App& command =
       *app.add_subcommand("inspect", "Show how a memory node is used, and verify its stores");
-  command.add_option("URL", arguments->url, "shm://NAME or verbs://HOST:PORT")->required();
+  command.add_option("URL", arguments->url, "shm://NAME or verbs://HOST:PORT")
+      ->envname("PIPPIN_FABRIC")
+      ->required();
   command.add_flag("--quick", arguments->quick, "Count the records, without verifying them");
   command.add_flag("--compact", arguments->compacts, "First free and pack what can be");
   command.add_flag("--json", arguments->json, "Report as one JSON object");

@@ -65,9 +65,7 @@ void get_key(KvArguments& arguments) {
 
 void put_key(KvArguments& arguments) {
   const std::string value = arguments.value ? *arguments.value : read_standard_input();
-  kv::Ttl ttl;
-  if (arguments.ttl != Duration{})
-    ttl = std::chrono::ceil<std::chrono::milliseconds>(arguments.ttl);
+  const kv::Ttl ttl = arguments.ttl != Duration{} ? arguments.ttl : kv::Ttl{};
   with_store(arguments, true,
              [&](const kv::Store& store) { store.put(arguments.key, value, ttl); });
 }
@@ -138,8 +136,8 @@ void add_kv_command(CLI::App& app) {
   CLI::App& put = add_action("put", "Set a key's value", put_key);
   put.add_option("KEY", arguments->key)->required();
   put.add_option("VALUE", arguments->value, "Without one, all of standard input");
-  add_duration_flag(put, "--ttl", arguments->ttl, "How long the key is to live (for ever)",
-                    std::chrono::years{100});
+  add_duration_flag(put, "--ttl", arguments->ttl,
+                    "How long the key is to live, such as 90s (for ever)", std::chrono::years{100});
   put.add_option("--index", arguments->options.index,
                  "For a new store: hash (the default) or tree");
 

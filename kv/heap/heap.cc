@@ -87,8 +87,8 @@ Heap::Allocation Heap::allocate(SizeClass size_class) {
 
 void Heap::refuse(std::uint64_t bytes) const {
   fail(Errc::kFull,
-       "the memory node of {} has no room for {} more; erase keys, raise --memory "
-       "(Options::memory), or create the store with Options::evict",
+       "the memory node of {} has no room for {} more; raise --memory (Options::memory), or erase "
+       "keys. A store with Options::evict does that itself, for values up to an eighth of the node",
        format_size(connection_.membership().region_size), format_size(bytes));
 }
 

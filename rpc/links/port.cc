@@ -1,9 +1,30 @@
 #include "rpc/links/port.h"
 
+#include <mutex>
+#include <set>
+
 #include "base/fail.h"
 #include "rpc/regions.h"
 
 namespace pippin::rpc {
+namespace {
+
+/// Whether a broken pair will take nothing more from its shared queue. A device has one queue of
+/// such events for the whole process.
+bool has_stopped_receiving(const ibv_qp& pair) {
+  static std::mutex mutex;
+  static std::set<const ibv_qp*> stopped;
+  const std::scoped_lock lock{mutex};
+  pollfd events{pair.context->async_fd, POLLIN, 0};
+  ibv_async_event event{};
+  while (::poll(&events, 1, 0) > 0 && ::ibv_get_async_event(pair.context, &event) == 0) {
+    if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED) stopped.insert(event.element.qp);
+    ::ibv_ack_async_event(&event);
+  }
+  return stopped.erase(&pair) != 0;
+}
+
+}  // namespace
 
 std::shared_ptr<Port> Port::of(Hub& hub, const rdma_cm_id& id) {
   std::weak_ptr<Port>& known = hub.port(id.verbs, id.port_num);
@@ -45,6 +66,10 @@ void Port::close(rdma::verbs::QueuePair& pair) noexcept {
   ibv_qp_attr broken{};
   broken.qp_state = IBV_QPS_ERR;
   ::ibv_modify_qp(pair.handle.get(), &broken, IBV_QP_STATE);
+  const Time limit = Deadline{std::chrono::milliseconds{2}}.time();  // Not every device says so.
+  while (pair.handle->srq != nullptr && !has_stopped_receiving(*pair.handle) &&
+         Clock::now() < limit) {
+  }
   poll();
   pair.handle.reset();
   poll();

@@ -33,11 +33,10 @@ class ShmLink final : public Link, Polled {
         memory_{Mapping::of_file(file.get(), sizeof(ByteRings))},
         out_{(*reinterpret_cast<ByteRings*>(memory_.data()))[side == Side::kClient ? 0 : 1]},
         in_{(*reinterpret_cast<ByteRings*>(memory_.data()))[side == Side::kClient ? 1 : 0]},
-        bell_{hub.core().poller(), socket_.fd(), POLLIN, runtime::Urgency::kSoon,
-              [this] { answer_bell(); }} {
+        bell_{std::in_place, hub.core().poller(),     socket_.fd(),
+              POLLIN,        runtime::Urgency::kSoon, [this] { answer_bell(); }} {
     hub.watch(*this);
   }
-  ~ShmLink() override { ::shutdown(socket_.fd(), SHUT_RDWR); }  // A child may hold it too.
 
   std::size_t copy_below() const override { return 2 * kKiB; }
 
@@ -54,6 +53,11 @@ class ShmLink final : public Link, Polled {
     });
     move(out_.writer, written_, out_.reader);
     return sent;
+  }
+
+  void shut() noexcept override {
+    bell_.reset();
+    ::shutdown(socket_.fd(), SHUT_RDWR);
   }
 
   Bytes receive() override {
@@ -118,7 +122,7 @@ class ShmLink final : public Link, Polled {
   bool has_hung_up_ = false;
   sched::WaitQueue senders_;
   sched::WaitQueue receivers_;
-  runtime::Poller::Watch bell_;
+  std::optional<runtime::Poller::Watch> bell_;
 };
 
 net::Address local_address_of(const Endpoint& endpoint) {

@@ -54,7 +54,9 @@ class SimLink final : public Link {
  public:
   SimLink(const SimSettings& settings, std::shared_ptr<Pipe> out, std::shared_ptr<Pipe> in)
       : settings_{settings}, out_{std::move(out)}, in_{std::move(in)} {}
-  ~SimLink() override {
+  ~SimLink() override { shut(); }
+
+  void shut() noexcept override {
     out_->close();
     in_->close();
   }

@@ -32,6 +32,8 @@ class TcpLink final : public Link {
     return 0;
   }
 
+  void shut() noexcept override { ::shutdown(socket_.fd(), SHUT_RDWR); }
+
   Bytes receive() override {
     // Another slice is likely to follow, and had better not pass through the buffer.
     const std::size_t wanted = std::exchange(after_slice_, false) ? kSmallestBuffer : wanted_;

@@ -29,10 +29,13 @@ VerbsLink::VerbsLink(Hub& hub, const rdma_cm_id& id, std::shared_ptr<void> ident
   }
 }
 
-VerbsLink::~VerbsLink() {
+void VerbsLink::shut() noexcept {
+  lose("this side closed it");
+  hang_up_.reset();
   close();
   recycle_delivered();
   for (const ibv_wc& arrival : arrivals_) port_->recycle(arrival);
+  arrivals_.clear();
 }
 
 void VerbsLink::follow(net::Socket control) {

@@ -18,7 +18,7 @@ class VerbsLink final : public Link, Port::User {
  public:
   /// `identifiers` keeps the connection manager's, which must outlive the rest.
   VerbsLink(Hub& hub, const rdma_cm_id& id, std::shared_ptr<void> identifiers);
-  ~VerbsLink() override;
+  ~VerbsLink() override { shut(); }
 
   const Port& port() const { return *port_; }
 
@@ -34,6 +34,7 @@ class VerbsLink final : public Link, Port::User {
   std::size_t send(Pieces pieces) override;
   std::size_t send_slice(Pieces pieces) override;
   void let_go() noexcept override;
+  void shut() noexcept override;
   Bytes receive() override;
   std::size_t receive_slice(MutableBytes into) override;
 

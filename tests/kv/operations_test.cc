@@ -117,6 +117,9 @@ TEST_P(OperationsOn, AnExpiryIsKeptByChangesAndReplacedByWrites) {
     EXPECT_EQ(store.get_item("key").value().ttl, std::nullopt);
     EXPECT_THAT([&] { store.put("key", "", std::chrono::milliseconds::max()); },
                 FailsWith(Errc::kInvalidArgument, "100 years"));
+    EXPECT_THAT([&] { store.expire("key", std::chrono::hours::max()); },
+                FailsWith(Errc::kInvalidArgument, "100 years"));
+    EXPECT_EQ(store.get("key"), "3");
   });
 }
 
@@ -153,6 +156,9 @@ TEST_P(OperationsOn, SeveralKeysShareTheirRoundTrips) {
     store.multi_put(pairs);
     EXPECT_THAT(store.multi_get(keys), testing::Each("new"));
     EXPECT_LT(store.statistics().doorbells - before, 48U);
+
+    store.multi_put(std::map<std::string, std::string>{{"owned", "too"}});
+    EXPECT_EQ(store.get("owned"), "too");
 
     const std::string too_long(kMaxKeySize + 1, 'k');
     EXPECT_THAT(

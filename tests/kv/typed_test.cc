@@ -48,6 +48,11 @@ TEST(TypedValues, OpenAsLaterVersionsOfTheirTypeAndAsNoOtherType) {
   });
 }
 
+TEST(TypedValues, AreReadHoweverMuchTheyExpand) {
+  using Sparse = std::vector<std::optional<std::string>>;
+  EXPECT_EQ(Typed<Sparse>::decode(Typed<Sparse>::encode(Sparse(450'000))).size(), 450'000U);
+}
+
 TEST(TypedValues, KeepTheirFormat) {
   EXPECT_EQ(Typed<std::uint16_t>::encode(0x4241),
             "\xf0PT\x01\xa4\xc3\xa7\xba"

@@ -156,7 +156,8 @@ TEST_P(CallOnTransport, ADeadlineOrACancelledCallerUnwindsTheHandler) {
     caller.join();
     EXPECT_TRUE(eventually([&] { return service_.running == 0; }));
 
-    EXPECT_THAT([&] { client.call(kHang, {}, 20ms); }, FailsWith(Errc::kTimedOut, "time"));
+    EXPECT_THAT([&] { client.call(kHang, {}, 20ms); },
+                FailsWith(Errc::kTimedOut, "may or may not"));
     EXPECT_EQ(client.call(kEcho, {.text = "on"})->text, "on");
     EXPECT_TRUE(eventually([&] { return service_.running == 0; }));
     EXPECT_EQ(Hub::here().meter(Side::kClient, "hang").calls,
@@ -222,11 +223,10 @@ TEST_P(CallOnTransport, AStoppingServerFinishesItsCallsAndTheClientFindsTheNext)
 
 TEST_P(CallOnTransport, StoppingTheRuntimeEndsCallsInFlight) {
   std::optional<Client> outliving;
+  std::optional<Server> server;
   on_two_cores([&] {
-    auto server =
-        std::make_shared<Server>(Server::listen(fresh_url(), handlers_, {.all_cores = true}));
+    server = Server::listen(fresh_url(), handlers_, {.all_cores = true});
     outliving = Client::connect(server->url());
-    spawn([server] { sleep_for(1h); });
     on_each_core([&] { spawn([client = *outliving] { client.call(kHang, {}); }); });
     ASSERT_TRUE(eventually([&] { return service_.running == 2; }));
   });

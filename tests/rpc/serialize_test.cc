@@ -163,6 +163,15 @@ TEST(Serialization, LargeFieldsArePointedAtAndViewsPointIntoTheMessage) {
   EXPECT_EQ(decode<Two>(bytes).large.data(), as_text(bytes).data() + 13);
 }
 
+TEST(Serialization, AReceivedListOfItemsThatOwnTheirBytesCanBeSentOn) {
+  using Item = std::pair<std::string, std::array<int, 100>>;
+  const auto bytes =
+      encode(std::vector<Item>{{std::string(500, 'a'), {1}}, {std::string(500, 'b'), {2}}});
+  Gather gather;
+  encode(decode<List<Item>>(bytes), gather);
+  EXPECT_TRUE(joined(gather) == bytes);
+}
+
 TEST(Serialization, AnAlignedFieldArrivesAlignedOrNotAtAll) {
   struct Sector {
     std::uint8_t first;

@@ -89,6 +89,22 @@ TEST(SimulatedCalls, KeepTheirPromisesAmidTimeOutsCancellingAndRestarts) {
   }
 }
 
+TEST(SimulatedCalls, AWaitForCreditsCountsAgainstTheHandlersDeadline) {
+  run({.simulation_seed = 1}, [] {
+    const Method<Nothing, std::int64_t> when{"when"};
+    trial::Service service;
+    Handlers handlers = service.handlers();
+    handlers.on(when,
+                [](Nothing, Call& call) { return call.deadline().time_since_epoch().count(); });
+    const Server server = Server::listen("sim://x", handlers, {.max_calls = 1});
+    const auto client = Client::connect("sim://x");
+    spawn([&] { client.call(kEcho, {.delay_us = 800'000}); });
+    yield();
+    const Time deadline = Clock::now() + 1s;
+    EXPECT_LT(Time{Duration{*client.call(when, {}, deadline)}} - deadline, 2ms);
+  });
+}
+
 TEST(SimulatedCalls, ASmallCallWaitsOnlyForWhatIsOnTheWire) {
   run({.cores = 2, .simulation_seed = 1}, [] {
     trial::Service service;

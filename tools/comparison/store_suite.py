@@ -6,18 +6,18 @@ import subprocess
 from typing import Callable, Iterator
 
 from comparison.main_suite import CLIENTS_PER_CORE, workload, ycsb
-from comparison.measure import (BUILD, ROOT, Command, MeasurementError, best_rate, interleave,
-                                report_of, run)
-from comparison.runtime_suite import bench
+from comparison.measure import (BUILD, PEERS, ROOT, Command, MeasurementError, bench, best_rate,
+                                interleave, report_of, run)
 from comparison.target import Target
 
-BTREE = str(BUILD / "tools/peers/btree_ycsb")
+BTREE = str(PEERS / "btree_ycsb")
 
 
 def simulated_tree(_repeats: int) -> Iterator[Target]:
     baseline, cider, auto = policies = ("optimistic+combine", "cider+combine", "auto")
+    # In the usual 10 ms, the cores' caches of nodes would still be cold.
     command = bench("cider", "--only", "clients", "--index", "tree", "--keys", 60_000_000,
-                    "--clients", 512, "--sync", ",".join(policies))
+                    "--clients", 512, "--window", "200ms", "--sync", ",".join(policies))
     rates = {point["sync"]: point["ops_per_second"]
              for point in json.loads(run(command, deadline_seconds=3600)[0])["points"]
              if point["write_percent"] == 50}

@@ -16,7 +16,30 @@ inline constexpr std::size_t kMaxValueSize = std::size_t{64} * 1024 * 1024;
 
 /// How long a key is to live, up to a hundred years; or for ever. With zero or less it expires at
 /// once.
-using Ttl = std::optional<std::chrono::milliseconds>;
+struct Ttl : std::optional<std::chrono::milliseconds> {
+  Ttl() = default;
+  Ttl(std::nullopt_t) {}
+
+  /// One that is too long for milliseconds stays too long, instead of wrapping around.
+  template <class Rep, class Period>
+  Ttl(std::chrono::duration<Rep, Period> time) {
+    using std::chrono::milliseconds;
+    constexpr std::chrono::duration<double> kAges = std::chrono::years{1'000};
+    if (time <= time.zero()) {
+      emplace(0);
+    } else {
+      emplace(time < kAges ? std::chrono::ceil<milliseconds>(time) : milliseconds::max());
+    }
+  }
+
+  template <class Rep, class Period>
+  Ttl(std::optional<std::chrono::duration<Rep, Period>> time) : Ttl{time ? Ttl{*time} : Ttl{}} {}
+
+  template <std::same_as<Ttl> Same>
+  friend bool operator==(const Same& one, const Same& other) {
+    return one && other ? *one == *other : !one && !other;
+  }
+};
 
 /// Several keys as an argument: `{"a", "b"}`, or any container of strings. It copies no text.
 class Keys {

@@ -194,6 +194,11 @@ class Store {
   std::vector<std::optional<std::string>> multi_get(const Keys& keys) const;
   void multi_put(const Pairs& pairs, Ttl ttl = {}) const;
 
+  template <std::ranges::range Container>
+  void multi_put(const Container& pairs, Ttl ttl = {}) const {
+    multi_put(Pairs(std::ranges::begin(pairs), std::ranges::end(pairs)), ttl);
+  }
+
   /// Calls `fn(Transaction&)` until its reads and writes take effect at one moment, and returns
   /// what it returned then. It may park. It may see values that do not belong together, but such a
   /// run does not count, even if it throws. If a run that counts throws, nothing is written.

@@ -79,7 +79,11 @@ class Typed {
     encode(value, stored);
     return stored;
   }
-  static T decode(std::string_view stored) { return rpc::decode<T>(stamp().contents_of(stored)); }
+  static T decode(std::string_view stored) {
+    T value{};
+    rpc::wire::Message<T>::read(stamp().contents_of(stored), value, /*trusted=*/true);
+    return value;
+  }
 
  private:
   static const TypeStamp& stamp() {

@@ -68,6 +68,8 @@ class Handlers {
   /// `handler(request)` or `handler(request, call)` runs on a fiber of its own for each call, and
   /// returns the response or throws. The request's views last until the response has left.
   template <class Request, class Response, class Handler>
+    requires std::is_invocable_v<Handler&, Request&> ||
+             std::is_invocable_v<Handler&, Request&, Call&>
   Handlers& on(const Method<Request, Response>& method, Handler handler) {
     add(*method.signature_,
         [handler = std::move(handler)](std::span<const std::byte> message, Call& call) mutable {
@@ -84,7 +86,7 @@ class Handlers {
             invoke();
             call.respond(wire::Outgoing::of(Nothing{}));
           } else {
-            auto&& result = invoke();  // It may own what the response only views.
+            auto result = invoke();  // It may own what the response only views.
             const Response& response = result;
             call.respond(wire::Outgoing::of(response));
           }

@@ -4,46 +4,8 @@
 #include <pippin/rpc/wire/records.h>
 #include <pippin/rpc/wire/sequences.h>
 
-// A whole message, and what can be known of its type before any code is made for it.
+// A whole message.
 namespace pippin::rpc::wire {
-
-template <class T>
-struct Found {
-  using Type = T;
-
-  template <class Other>
-  std::conditional_t<std::is_void_v<T>, Other, Found> operator|(Other) const {
-    return {};
-  }
-};
-
-/// The first type in `T`, at any depth, whose codec passes `Test`; or `void`.
-template <template <class> class Test, class T, class... Outer>
-auto search() {
-  if constexpr (Test<Codec<T>>::value) {
-    return Found<T>{};
-  } else if constexpr ((std::is_same_v<T, Outer> || ...)) {
-    return Found<void>{};
-  } else {
-    return []<class... Part>(Types<Part...>) {
-      return (Found<void>{} | ... | search<Test, Part, T, Outer...>());
-    }(typename Codec<T>::Parts{});
-  }
-}
-
-template <class Of>
-    struct IsUnsupported : std::bool_constant < requires {
-  Of::kUnsupported;
-} > {};
-
-template <class Of>
-    struct IsView : std::bool_constant < requires {
-  Of::kBorrows;
-} > {};
-
-/// Whether a decoded `T` may point into its message.
-template <class T>
-inline constexpr bool kHasViews = !std::is_void_v<typename decltype(search<IsView, T>())::Type>;
 
 template <class T>
 struct Whole {
@@ -64,19 +26,20 @@ struct Whole {
     return Codec<T>::write(value, out, writer);
   }
 
-  static void read(std::span<const std::byte> bytes, T& value) {
+  /// What the store holds is `trusted` to take any memory, or it could be written and not read.
+  static void read(std::span<const std::byte> bytes, T& value, bool trusted = false) {
     if (bytes.size() > kMaxMessageSize) refuse_to_decode(Fault::kTooLarge, 0, bytes.size());
     const std::byte* const origin = bytes.data();
     Checker checker{origin, origin + bytes.size()};
     if constexpr (kEndsWithMessage) {
       Fields<T>::check_to_end(origin, checker);
-      check_heap(checker.heap, bytes.size());
+      if (!trusted) check_heap(checker.heap, bytes.size());
       Fields<T>::load(origin, value, origin, checker.end);
     } else {
       const std::byte* const end = Codec<T>::check(origin, checker);
       const auto left = static_cast<std::size_t>(checker.end - end);
       if (left != 0) checker.refuse(Fault::kOverlong, end, left);
-      check_heap(checker.heap, bytes.size());
+      if (!trusted) check_heap(checker.heap, bytes.size());
       Codec<T>::load(origin, value, origin);
     }
   }
@@ -101,16 +64,16 @@ std::string without_added_fields(std::string_view fingerprint);
 template <class TheType>
 struct CannotSerialize {
   static_assert(std::is_void_v<TheType>,
-                "Pippin cannot serialize the type named here; docs/serialization.md lists those "
-                "that it can");
+                "Pippin cannot serialize the type named here (a struct must have no constructor, "
+                "base or private field); see docs/serialization.md");
 
   static Extent measure(const auto&, std::size_t) { return {}; }
   static std::byte* write(const auto&, std::byte* out, Writer&) { return out; }
-  static void read(std::span<const std::byte>, auto&) {}
+  static void read(std::span<const std::byte>, auto&, bool = false) {}
   static std::string fingerprint() { return {}; }
 };
 
-template <class T, class Culprit = typename decltype(search<IsUnsupported, T>())::Type>
+template <class T, class Culprit = FirstIn<Trait::kUnsupported, T>>
 using Message = std::conditional_t<std::is_void_v<Culprit>, Whole<T>, CannotSerialize<Culprit>>;
 
 }  // namespace pippin::rpc::wire

@@ -103,21 +103,26 @@ class Writer {
 
   std::size_t offset_of(const std::byte* out) const { return address_of(out) - origin_; }
 
-  std::byte* add_run(const void* data, std::size_t size, std::byte* out) {
-    if (size < copy_below_ || pieces_ == nullptr) {
-      std::memcpy(out, data, size);
-      return out + size;
+  [[gnu::always_inline]] std::byte* add_run(const void* data, std::size_t size, std::byte* out) {
+    const auto* const from = static_cast<const std::byte*>(data);
+    if (size >= copy_below_ && pieces_ != nullptr) [[unlikely]]
+      return point_at(from, size, out);
+    // For a short run, two halves that overlap cost less than a call.
+    constexpr std::size_t kHalf = 16;
+    if (size - kHalf <= kHalf) {
+      std::memcpy(out, from, kHalf);
+      std::memcpy(out + size - kHalf, from + size - kHalf, kHalf);
+    } else {
+      std::memcpy(out, from, size);
     }
-    list_up_to(out);
-    pieces_->emplace_back(static_cast<const std::byte*>(data), size);
-    origin_ -= size;
-    return out;
+    return out + size;
   }
 
   void list_up_to(const std::byte* out) {
     if (out != unlisted_) pieces_->emplace_back(std::exchange(unlisted_, out), out);
   }
 
+  std::size_t& copy_below() { return copy_below_; }
   const std::byte* unlisted() const { return unlisted_; }
 
   /// Writes a `Length`, and behind it `write(place)`, whose size that is.
@@ -130,6 +135,13 @@ class Writer {
   }
 
  private:
+  std::byte* point_at(const std::byte* from, std::size_t size, std::byte* out) {
+    list_up_to(out);
+    pieces_->emplace_back(from, size);
+    origin_ -= size;
+    return out;
+  }
+
   static std::uintptr_t address_of(const std::byte* place) {
     return reinterpret_cast<std::uintptr_t>(place);
   }
@@ -197,7 +209,8 @@ struct Describer {
 ///     kPlain     whether it always takes just so many, and any will do
 ///     measure, write, check, load, describe
 ///
-/// `write`, `check` and `load` return the place behind the value. A view also has `kBorrows`.
+/// `write`, `check` and `load` return the place behind the value. A view also has `kBorrows`, and
+/// what holds a run of numbers `kOwnsRun`.
 template <class T>
 struct Codec {
   using Parts = Types<>;

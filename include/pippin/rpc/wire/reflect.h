@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <tuple>
 #include <type_traits>
@@ -70,13 +71,22 @@ template <class T, class Fn>
 }
 // clang-format on
 
-/// An aggregate of up to 64 fields that have defaults, without a base.
 template <class T>
-concept Struct = std::is_aggregate_v<T> && std::is_class_v<T> && !std::is_const_v<T> && !requires {
-  std::tuple_size<T>::value;
-} && requires { T{}; } && !requires { T{AnyBaseOf<T>{}}; } && !requires {
+concept HasBase = requires { T{AnyBaseOf<T>{}}; };
+
+template <class T>
+concept HasTooManyFields = requires {
   T{PIPPIN_LIST(PIPPIN_BRACES, 7, 8), {}};
 };
+
+template <class T>
+concept TupleLike = requires { std::tuple_size<T>::value; };
+
+/// An aggregate of up to 64 fields that have defaults.
+template <class T>
+concept Struct =
+    std::is_aggregate_v<T> && std::is_class_v<T> && !std::is_const_v<T> && !TupleLike<T> &&
+    std::default_initializable<T> && !HasBase<T> && !HasTooManyFields<T>;
 
 #undef PIPPIN_ONES_1
 #undef PIPPIN_ONES_2

@@ -67,10 +67,10 @@ struct ArrayCodec {
   static constexpr bool kPlain = Codec<T>::kPlain;
 
   /// A shorter array is not worth asking about.
-  static constexpr bool kIsRun = Number<T> && sizeof(Array) > 32;
+  static constexpr bool kOwnsRun = Number<T> && sizeof(Array) > 32;
 
   static void measure(const Array& items, Extent& extent) {
-    if constexpr (kIsRun) {
+    if constexpr (kOwnsRun) {
       extent.add_run(kLeast);
     } else {
       for (const T& item : items) Codec<T>::measure(item, extent);
@@ -78,7 +78,7 @@ struct ArrayCodec {
   }
 
   static std::byte* write(const Array& items, std::byte* out, Writer& writer) {
-    if constexpr (kIsRun) {
+    if constexpr (kOwnsRun) {
       out = writer.add_run(std::data(items), kLeast, out);
     } else {
       for (const T& item : items) out = Codec<T>::write(item, out, writer);
@@ -93,7 +93,7 @@ struct ArrayCodec {
   }
 
   static const std::byte* load(const std::byte* in, Array& items, const std::byte* origin) {
-    if constexpr (kIsRun) {
+    if constexpr (kOwnsRun) {
       std::memcpy(std::data(items), std::exchange(in, in + kLeast), kLeast);
     } else {
       for (T& item : items) in = Codec<T>::load(in, item, origin);

@@ -5,6 +5,7 @@
 
 #include <pippin/rpc/fields.h>
 #include <pippin/rpc/wire/scalars.h>
+#include <pippin/rpc/wire/search.h>
 
 // Strings, spans, vectors and lists. They are all alike on the wire: a count; unless that is 0, the
 // zeros that align numbers, or the size of items whose size varies; and the items.
@@ -128,6 +129,8 @@ struct ViewCodec : SequenceCodec<T, kWished> {
 
 template <class Container, class T = typename Container::value_type>
 struct ContainerCodec : SequenceCodec<T> {
+  static constexpr bool kOwnsRun = Number<T>;
+
   static const std::byte* check(const std::byte* in, Checker& checker) {
     const std::byte* const end = SequenceCodec<T>::check(in, checker);
     checker.heap += std::size_t{peek<Length>(in)} * sizeof(T);
@@ -181,13 +184,14 @@ struct Codec<List<T>> : SequenceCodec<T> {
       };
       return SequenceCodec<T>::write(Run{list}, out, writer);
     } else {
-      return with_items(list,
+      return with_items(list, writer.copy_below(),
                         [&](auto items) { return SequenceCodec<T>::write(items, out, writer); });
     }
   }
 
   static void measure(const List<T>& list, Extent& extent) {
-    with_items(list, [&](auto items) { SequenceCodec<T>::measure(items, extent); });
+    with_items(list, extent.copy_below,
+               [&](auto items) { SequenceCodec<T>::measure(items, extent); });
   }
 
   static const std::byte* load(const std::byte* in, List<T>& list, const std::byte* origin) {
@@ -199,11 +203,18 @@ struct Codec<List<T>> : SequenceCodec<T> {
   }
 
  private:
-  /// Items that are not encoded are quicker to walk as a span.
+  /// An item that is decoded on the way lasts only until the next, so nothing may point into it.
   template <class Fn>
-  static auto with_items(const List<T>& list, Fn fn) {
-    if (list.message_ != nullptr) return fn(list);
-    return fn(std::span{static_cast<const T*>(list.data_), list.size_});
+  static auto with_items(const List<T>& list, std::size_t& copy_below, Fn fn) {
+    if (list.message_ == nullptr)
+      return fn(std::span{static_cast<const T*>(list.data_), list.size_});
+    struct Restore {
+      ~Restore() { place = before; }
+      std::size_t& place;
+      std::size_t before;
+    } const restore{copy_below, copy_below};
+    if (kHasOwnRuns<T>) copy_below = SIZE_MAX;
+    return fn(list);
   }
 };
 
