@@ -19,7 +19,7 @@ AddressCache::AddressCache(const IndexSite& site, std::size_t bytes)
 
 void AddressCache::begin_spell() {
   constexpr std::uint32_t kSpell = 1024;
-  constexpr std::uint32_t kSpellsOfRest = 63;
+  constexpr std::uint32_t kSpellsOfRest = 255;
   const bool was_of_use = hits_in_spell_ >= kSpell * 3 / 4 || !connection_.traits().is_local;
   awake_ = entries_.size() != 0 && (!awake_ || was_of_use);
   left_in_spell_ = awake_ ? kSpell : kSpellsOfRest * kSpell;

@@ -38,7 +38,7 @@ class ShmLink final : public Link, Polled {
     hub.watch(*this);
   }
 
-  std::size_t copy_below() const override { return 2 * kKiB; }
+  std::size_t copy_below() const override { return kKiB; }
 
   std::size_t send(Pieces pieces) override {
     const std::size_t most =

@@ -15,7 +15,7 @@ class TcpLink final : public Link {
     socket_.set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, kLargestSlice);
   }
 
-  std::size_t copy_below() const override { return 4 * kKiB; }
+  std::size_t copy_below() const override { return 2 * kKiB; }
 
   // Not through the reactor, whose requests hold on to the memory for as long as they wait.
   std::size_t send(Pieces pieces) override {
