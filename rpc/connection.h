@@ -12,10 +12,10 @@ class Connection : protected Inbox::Addressee {
  public:
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
+  ~Connection() override;
 
  protected:
   Connection(Hub& hub, Side side, std::unique_ptr<Link> link, std::size_t copy_below);
-  ~Connection() override;
 
   void start();
 

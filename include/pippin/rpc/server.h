@@ -36,6 +36,7 @@ class Call {
  public:
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
+  virtual ~Call() = default;
 
   /// When the caller gives up. The handler is unwound then; pass it on to calls of its own.
   Time deadline() const { return deadline_; }
@@ -50,7 +51,6 @@ class Call {
 
  protected:
   explicit Call(Time deadline) : deadline_{deadline} {}
-  virtual ~Call() = default;
 
  private:
   friend class Handlers;

@@ -36,7 +36,7 @@ struct Fields<T, Types<Field...>> {
   }
 
   static std::byte* write(const T& record, std::byte* out, Writer& writer) {
-    return with_fields(record, [&writer, out](const Field&... field) mutable {
+    return with_fields(record, [&, out](const Field&... field) mutable {
       ((out = Codec<Field>::write(field, out, writer)), ...);
       return out;
     });
