@@ -86,7 +86,8 @@ TEST(Serialization, AnyValueSurvivesInEveryForm) {
     Gather gather{seed % 48};
     encode(value, gather);
     ASSERT_EQ(hex_of(joined(gather)), hex_of(bytes)) << seed;
-    encode(decode<EverythingViewed>(bytes), gather);
+    const auto viewed = decode<EverythingViewed>(bytes);
+    encode(viewed, gather);
     ASSERT_EQ(hex_of(joined(gather)), hex_of(bytes)) << seed;
     ASSERT_EQ(gather.size(), bytes.size());
   }
@@ -168,7 +169,8 @@ TEST(Serialization, AReceivedListOfItemsThatOwnTheirBytesCanBeSentOn) {
   const auto bytes =
       encode(std::vector<Item>{{std::string(500, 'a'), {1}}, {std::string(500, 'b'), {2}}});
   Gather gather;
-  encode(decode<List<Item>>(bytes), gather);
+  const auto received = decode<List<Item>>(bytes);
+  encode(received, gather);
   EXPECT_TRUE(joined(gather) == bytes);
 }
 

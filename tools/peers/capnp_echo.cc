@@ -1,5 +1,9 @@
 // Cap'n Proto's RPC between two parties, with a hint of each message's size.
 
+// clang-format off
+#include "tools/peers/kj_for_clang.h"
+// clang-format on
+
 #include <capnp/ez-rpc.h>
 #include <shapes.capnp.h>
 

@@ -1,6 +1,10 @@
 // Cap'n Proto, building in one scratch segment, which is then read where it is. With the way
 // `external`, a lone string is not copied but becomes a segment of its own.
 
+// clang-format off
+#include "tools/peers/kj_for_clang.h"
+// clang-format on
+
 #include <capnp/message.h>
 #include <capnp/serialize.h>
 #include <shapes.capnp.h>

@@ -58,6 +58,11 @@ void encode(const T& value, Gather& into) {
   into.size_ = extent.size;
 }
 
+/// The list would outlive the value's own bytes.
+template <class T>
+  requires wire::kHasOwnRuns<T>
+void encode(const T&& value, Gather& into) = delete;
+
 /// Encodes in one piece, at the start of `into`, and returns that part of it.
 template <class T>
 std::span<std::byte> encode(const T& value, std::span<std::byte> into) {
