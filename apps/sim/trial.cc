@@ -104,7 +104,14 @@ class Trial {
   void choose_keys(const Scenario::ComputeNode& user) {
     if (keys_.contains(label_of(user)) && !scenario_.free_memory) return;
     const kv::Clients clients{nodes_[user.memory_node], user.options};
-    keys_.emplace(label_of(user), KeySet::of(scenario_, clients.here()));
+    std::optional<kv::Clients> other;
+    for (const Scenario::ComputeNode& each : scenario_.compute_nodes) {
+      const bool is_neighbour =
+          each.memory_node == user.memory_node && each.options.name != user.options.name;
+      if (is_neighbour && !other) other.emplace(nodes_[each.memory_node], each.options);
+    }
+    keys_.emplace(label_of(user),
+                  KeySet::of(scenario_, clients.here(), (other ? *other : clients).here()));
   }
 
   void fill(std::size_t node) {

@@ -29,11 +29,15 @@ std::string tree_key(std::size_t number, bool is_hot) {
 
 }  // namespace
 
-KeySet KeySet::of(const Scenario& scenario, kv::Client& client) {
+KeySet KeySet::of(const Scenario& scenario, kv::Client& client, kv::Client& neighbour) {
   const kv::IndexKind& index = *client.listing().index;
   const Kinship kinship = index.integer_keys ? Kinship::kNone : scenario.kinship;
   const auto family = [&](const std::string& key) {
     return family_of(client.key_of(key), kinship);
+  };
+  // So that the same key of two stores meets itself in one queue.
+  const auto may_be_first = [&](const std::string& key) {
+    return kinship != Kinship::kQueue || family(key) == family_of(neighbour.key_of(key), kinship);
   };
   KeySet keys{.all = {}, .hot = scenario.keys};
   for (std::size_t number = 0; keys.all.size() < keys.hot + scenario.other_keys; ++number) {
@@ -41,7 +45,8 @@ KeySet KeySet::of(const Scenario& scenario, kv::Client& client) {
     if (index.is_ordered && (kinship != Kinship::kQueue || !is_hot)) {
       keys.all.push_back(tree_key(keys.all.size(), is_hot));
     } else if (std::string key = std::to_string(number);
-               !is_hot || keys.all.empty() || family(key) == family(keys.all.front())) {
+               !is_hot ||
+               (keys.all.empty() ? may_be_first(key) : family(key) == family(keys.all.front()))) {
       keys.all.push_back(std::move(key));
     }
   }

@@ -7,8 +7,9 @@ namespace pippin::sim {
 
 /// The keys of one store.
 struct KeySet {
-  /// Chooses them to suit the scenario, and the store that `client` has open.
-  static KeySet of(const Scenario& scenario, kv::Client& client);
+  /// Chooses them to suit the scenario, and the store that `client` has open. `neighbour` has
+  /// the memory node's other store open, or else the same.
+  static KeySet of(const Scenario& scenario, kv::Client& client, kv::Client& neighbour);
 
   /// The first `hot` are contended. The others make the index grow and shrink around those.
   std::vector<std::string> all;
