@@ -188,7 +188,7 @@ void ClientConnection::deliver(const Header& header, Parcel message) {
 
 void ClientConnection::read_directory(Bytes message) {
   auto directory = decode<Directory>(message);
-  if (directory_ || directory.max_calls == 0 || directory.max_calls > kMostCalls) {
+  if (directory.max_calls == 0 || directory.max_calls > kMostCalls) {
     fail(Errc::kCorrupt, "it broke the protocol by allowing {} calls", directory.max_calls);
   }
   calls_.give(directory.max_calls);

@@ -36,9 +36,10 @@ std::size_t Domain::most_segments() const { return static_cast<std::size_t>(abil
 
 Terms Domain::terms(int ibv_device_attr::*reads) const {
   constexpr int kMostReads = 128;  // The connection manager has a byte for it, and reserves 255.
+  const ibv_device_attr known = abilities();
   return {.mtu = static_cast<std::uint8_t>(port().active_mtu),
-          .reads = static_cast<std::uint8_t>(std::min(abilities().*reads, kMostReads)),
-          .atomics = static_cast<std::uint8_t>(abilities().atomic_cap != IBV_ATOMIC_NONE)};
+          .reads = static_cast<std::uint8_t>(std::min(known.*reads, kMostReads)),
+          .atomics = static_cast<std::uint8_t>(known.atomic_cap != IBV_ATOMIC_NONE)};
 }
 
 Owned<ibv_mr> Domain::register_memory(MutableBytes memory, unsigned access) const {

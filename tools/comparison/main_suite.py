@@ -4,13 +4,13 @@ import re
 from functools import partial
 from typing import Callable, Iterator
 
-from comparison.measure import (BUILD, ROOT, Command, MeasurementError, best_rate, interleave,
-                                report_of, run)
+from comparison.measure import (BUILD, PEERS, ROOT, Command, MeasurementError, best_rate,
+                                interleave, report_of, run)
 from comparison.runtime_suite import against_boost, sched
 from comparison.target import Target
 
-IDLE = str(BUILD / "tools/peers/idle")
-CUCKOO = str(BUILD / "tools/peers/cuckoo_ycsb")
+IDLE = str(PEERS / "idle")
+CUCKOO = str(PEERS / "cuckoo_ycsb")
 CLIENTS_PER_CORE = (20, 128)
 
 
