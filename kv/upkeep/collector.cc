@@ -147,8 +147,10 @@ Collector::Census Collector::take_census() const {
   });
   const auto count = [&](Chunk chunk, bool is_movable) {
     blocks_.for_each_piece(chunk.extent(), [&](std::size_t block, rdma::Extent piece) {
-      census.blocks.at(block).used += piece.size;
-      census.blocks[block].is_anchored |= !is_movable;
+      Census::Block& counted = census.blocks.at(block);
+      counted.used += piece.size;
+      counted.largest = std::max<std::uint64_t>(counted.largest, chunk.size());
+      counted.is_anchored |= !is_movable;
     });
   };
   survey_.walk(kKeysPerStep, [&](const Survey::Step& step) {
@@ -192,12 +194,16 @@ Bitmap Collector::choose_to_empty(const Census& census, std::uint64_t wanted) co
     const Census::Block& block = census.blocks[index];
     return block.is_anchored || block.size != blocks_.size() ? census.heap.size : block.used;
   };
+  // To move a chunk of the wanted size would take the very gap that is missing.
+  const auto cost_in_row = [&](std::size_t index) {
+    return cost_of(index) + (census.blocks[index].largest >= wanted ? census.heap.size : 0);
+  };
   const std::size_t length = std::min(divide_up(wanted, blocks_.size()), blocks_.count());
   std::uint64_t cost = 0;
   std::uint64_t least_cost = UINT64_MAX;
   std::size_t best_end = length;
   for (std::size_t end = 1; end <= blocks_.count() && length != 0; ++end) {
-    cost += cost_of(end - 1) - (end > length ? cost_of(end - 1 - length) : 0);
+    cost += cost_in_row(end - 1) - (end > length ? cost_in_row(end - 1 - length) : 0);
     if (end >= length && cost < least_cost) std::tie(least_cost, best_end) = std::pair{cost, end};
   }
   for (std::size_t index = best_end - length; index < best_end; ++index) choose(index);

@@ -36,8 +36,9 @@ class Collector {
     struct Block {
       std::uint64_t size = 0;  ///< How much of it is part of the heap.
       std::uint64_t used = 0;
-      std::uint64_t listed = 0;  ///< Free, and open to all.
-      bool is_anchored = false;  ///< It holds something that cannot be moved.
+      std::uint64_t listed = 0;   ///< Free, and open to all.
+      std::uint64_t largest = 0;  ///< The size of the largest chunk that reaches into it.
+      bool is_anchored = false;   ///< It holds something that cannot be moved.
 
       std::uint64_t free() const { return size - std::min(used, size); }
     };
