@@ -40,6 +40,7 @@ library_dependencies = [
 
 includes = include_directories('.', 'include')
 library_sources = []
+library_parts = []
 foreach layer : ['base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv']
   subdir(layer)
 endforeach
@@ -47,6 +48,7 @@ endforeach
 libpippin = static_library(
   'pippin', library_sources,
   include_directories: includes,
+  link_whole: library_parts,
   dependencies: library_dependencies,
   install: true,
 )

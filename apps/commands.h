@@ -19,6 +19,7 @@ void add_inspect_command(CLI::App& app);
 void add_bench_command(CLI::App& app);
 void add_sim_command(CLI::App& app);
 void add_check_command(CLI::App& app);
+void add_nic_command(CLI::App& app);
 void add_doctor_command(CLI::App& app);
 
 }  // namespace pippin::apps

@@ -60,6 +60,7 @@ int run_command(int argc, char** argv) {
   pippin::apps::add_bench_command(app);
   pippin::apps::add_sim_command(app);
   pippin::apps::add_check_command(app);
+  pippin::apps::add_nic_command(app);
   pippin::apps::add_doctor_command(app);
   add_environment_variables(app);
 

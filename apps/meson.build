@@ -5,7 +5,7 @@ json = dependency('nlohmann_json')
 main = files('main.cc')
 command_sources = files(
   'common_flags.cc', 'doctor/command.cc', 'inspect/command.cc', 'kv/command.cc',
-  'memnode/command.cc',
+  'memnode/command.cc', 'nic/command.cc', 'nic/setup.cc',
 )
 app_sources = []
 foreach folder : ['bench', 'check', 'sim', 'ycsb']

@@ -9,6 +9,11 @@ using sched::Role;
 
 namespace {
 
+std::string udp_of(const Options& options) {
+  const char* const variable = std::getenv("PIPPIN_UDP");  // NOLINT(concurrency-mt-unsafe)
+  return options.udp.empty() && variable != nullptr ? variable : options.udp;
+}
+
 void log_dropped_failure(const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);
@@ -47,7 +52,7 @@ class Runtime::StopListener final : public Service {
 };
 
 Runtime::Runtime(const Options& options, const sched::TimeSource& time, std::uint64_t seed)
-    : io_{options.io}, blocking_pool_{options.blocking_threads} {
+    : io_{options.io}, udp_{udp_of(options)}, blocking_pool_{options.blocking_threads} {
   if (options.cores == 0 || options.cores > kMaxCores) {
     fail(Errc::kInvalidArgument, "cannot run {} cores; the limit is {}", options.cores, kMaxCores);
   }

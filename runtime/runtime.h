@@ -35,6 +35,10 @@ class Runtime {
   Calls& calls_of(unsigned index) const { return *calls_[index]; }
   BlockingPool& blocking_pool() { return blocking_pool_; }
   Io io() const { return io_; }
+  const std::string& udp() const { return udp_; }
+
+  /// Keeps something until the cores and their services are gone. Call on core 0.
+  void keep(std::shared_ptr<void> shared) { kept_.push_back(std::move(shared)); }
 
   /// Queues `main` on core 0; when it ends, the runtime stops. Call once, before any step. Services
   /// that were started before this run to the very end, and get no `stop`.
@@ -63,6 +67,8 @@ class Runtime {
 
   std::uint64_t id_ = ++last_id_;
   Io io_;
+  std::string udp_;
+  std::vector<std::shared_ptr<void>> kept_;
   std::vector<std::unique_ptr<Core>> cores_;
   BlockingPool blocking_pool_;
   std::vector<Calls*> calls_;

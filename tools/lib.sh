@@ -7,7 +7,7 @@ root=$(dirname "$(dirname "$(realpath "${BASH_SOURCE[0]}")")")
 library_packages=(
   'libboost-context1.81-dev|libboost-context1.74-dev|libboost-context-dev'
   libssl-dev libibverbs-dev librdmacm-dev ibverbs-providers libxxhash-dev libnuma-dev
-  liburing-dev libdw-dev prometheus-cpp-dev libfmt-dev
+  liburing-dev libdw-dev prometheus-cpp-dev libfmt-dev libdpdk-dev
 )
 
 # What the library and the pippin command are built with.

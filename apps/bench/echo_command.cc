@@ -1,7 +1,6 @@
-#include <ctime>
-
 #include <pippin/pippin.h>
 
+#include "apps/bench/server_clock.h"
 #include "apps/bench/suite.h"
 #include "base/fail.h"
 #include "runtime/core.h"
@@ -19,16 +18,9 @@ struct EchoArguments : CommonArguments {
   std::uint64_t server_pid = 0;
 };
 
-/// Where the clients go, and the clock that counts its time on a CPU.
 struct EchoServer {
-  std::optional<double> cpu_seconds() const {
-    timespec time{};
-    if (!clock || ::clock_gettime(*clock, &time) != 0) return std::nullopt;
-    return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_nsec) / 1e9;
-  }
-
   net::Address address;
-  std::optional<clockid_t> clock;
+  ServerClock clock;
 };
 
 void echo_until_closed(net::Stream& stream) {
@@ -43,8 +35,7 @@ void echo_until_closed(net::Stream& stream) {
 /// Call on the server's core.
 EchoServer start_echo_server() {
   auto listener = net::Listener::bind("0");
-  EchoServer server{listener.address(), 0};
-  ::pthread_getcpuclockid(::pthread_self(), &*server.clock);
+  EchoServer server{listener.address(), ServerClock::of_this_thread()};
   spawn([listener = std::move(listener)]() mutable {
     for (;;) spawn([stream = listener.accept()]() mutable { echo_until_closed(stream); });
   });
@@ -53,12 +44,8 @@ EchoServer start_echo_server() {
 
 EchoServer find_echo_server(const EchoArguments& arguments) {
   if (arguments.server.empty()) return on_core(1, start_echo_server);
-  EchoServer server{net::Stream::connect(arguments.server).peer_address(), {}};
-  if (arguments.server_pid != 0 && ::clock_getcpuclockid(static_cast<pid_t>(arguments.server_pid),
-                                                         &server.clock.emplace()) != 0) {
-    fail(Errc::kInvalidArgument, "--server-pid: there is no process {}", arguments.server_pid);
-  }
-  return server;
+  return {net::Stream::connect(arguments.server).peer_address(),
+          ServerClock::of_process(arguments.server_pid)};
 }
 
 void exchange_echoes(Stopwatch& stopwatch, net::Stream& stream, std::uint64_t size) {
@@ -83,9 +70,9 @@ void measure_echo(Sheet& sheet, const EchoArguments& arguments, const EchoServer
     clients.spawn([&] { exchange_echoes(stopwatch, stream, arguments.size); });
   }
   sleep_until(stopwatch.begin());
-  const std::optional<double> before = server.cpu_seconds();
+  const std::optional<double> before = server.clock.seconds();
   sleep_until(stopwatch.end());
-  const std::optional<double> after = server.cpu_seconds();
+  const std::optional<double> after = server.clock.seconds();
   if (!clients.wait(10s)) fail(Errc::kTimedOut, "the server has not answered for 10 seconds");
   clients.join();
 

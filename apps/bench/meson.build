@@ -2,5 +2,5 @@ app_sources += files('cider_suite.cc', 'results.cc', 'tatp.cc', 'testbed.cc', 't
 command_sources += files(
   'cider_command.cc', 'echo_command.cc', 'lock_command.cc', 'sched_command.cc', 'suite.cc',
   'rpc_command.cc', 'serialize_command.cc', 'store_command.cc', 'transactions_command.cc',
-  'verbs_command.cc',
+  'udp_command.cc', 'udp_load.cc', 'verbs_command.cc',
 )

@@ -113,7 +113,8 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   suites.allow_extras()->callback([&suites] {
     if (suites.get_subcommands().size() == 1 && suites.remaining().empty()) return;
     fail(Errc::kInvalidArgument,
-         "name one suite to run: sched, verbs, lock, echo, serialize, rpc, cider, store, tpcc or "
+         "name one suite to run: sched, verbs, lock, echo, serialize, rpc, udp, cider, store, tpcc "
+         "or "
          "tatp");
   });
   bench::add_sched_suite(suites);
@@ -122,6 +123,7 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   bench::add_echo_suite(suites);
   bench::add_serialize_suite(suites);
   bench::add_rpc_suite(suites);
+  bench::add_udp_suite(suites);
   bench::add_cider_suite(suites);
   bench::add_store_suite(suites);
   bench::add_tpcc_suite(suites);

@@ -88,6 +88,7 @@ void add_lock_suite(CLI::App& suites);
 void add_echo_suite(CLI::App& suites);
 void add_serialize_suite(CLI::App& suites);
 void add_rpc_suite(CLI::App& suites);
+void add_udp_suite(CLI::App& suites);
 void add_store_suite(CLI::App& suites);
 void add_tpcc_suite(CLI::App& suites);
 void add_tatp_suite(CLI::App& suites);

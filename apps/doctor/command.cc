@@ -1,6 +1,5 @@
 #include <sys/resource.h>
 
-#include <fstream>
 #include <iostream>
 
 #include <CLI/App.hpp>
@@ -11,6 +10,7 @@
 
 #include "apps/commands.h"
 #include "base/fail.h"
+#include "net/dpdk/nics.h"
 #include "rdma/verbs/devices.h"
 #include "runtime/io/reactor.h"
 #include "runtime/machine.h"
@@ -23,13 +23,6 @@ struct Finding {
   std::string state;
   std::string fix{};  ///< Empty if all is well.
 };
-
-std::string first_line_of(const char* file) {
-  std::ifstream in{file};
-  std::string line;
-  std::getline(in, line);
-  return line;
-}
 
 rlimit limit_on(int resource) {
   rlimit limit{};
@@ -54,7 +47,7 @@ Finding examine_cores() {
 Finding examine_memory() {
   const runtime::MemoryLimit limit = runtime::memory_limit();
   Finding finding{"memory", fmt::format("{} is {}", limit.origin, format_size(limit.bytes))};
-  if (first_line_of("/proc/sys/vm/overcommit_memory") == "2") {
+  if (net::dpdk::first_line("/proc/sys/vm/overcommit_memory") == "2") {
     finding.state += "; overcommit is off, so every stack counts in full";
     finding.fix = "sysctl vm.overcommit_memory=0";
   }
@@ -64,7 +57,7 @@ Finding examine_memory() {
 Finding examine_huge_pages() {
   const std::uint64_t reserved =
       runtime::read_field("/proc/meminfo", "HugePages_Free:").value_or(0);
-  const std::string modes = first_line_of("/sys/kernel/mm/transparent_hugepage/enabled");
+  const std::string modes = net::dpdk::first_line("/sys/kernel/mm/transparent_hugepage/enabled");
   const bool transparent = !modes.empty() && modes.find("[never]") == std::string::npos;
   Finding finding{"huge pages", fmt::format("{} reserved and free; transparent ones are {}",
                                             reserved, transparent ? "on" : "off")};
@@ -100,7 +93,7 @@ Finding examine_uring() {
   if (refusal == 0) return {"io_uring", "works"};
   Finding finding{"io_uring",
                   fmt::format("refused ({}), so epoll is used", runtime::io_failure(refusal))};
-  const std::string disabled = first_line_of("/proc/sys/kernel/io_uring_disabled");
+  const std::string disabled = net::dpdk::first_line("/proc/sys/kernel/io_uring_disabled");
   if (!disabled.empty() && disabled != "0") {
     finding.fix = "sysctl kernel.io_uring_disabled=0";
   } else if (refusal == ENOMEM) {

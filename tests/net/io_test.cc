@@ -282,9 +282,11 @@ double metric(const std::string& name) {
 TEST(Uring, SubmitsTheRequestsOfATurnWithOneSystemCall) {
   if (runtime::probe_uring() != 0) GTEST_SKIP() << "this machine refuses io_uring";
   run({.cores = 1, .io = Io::kUring}, [] {
-    UdpSocket socket = UdpSocket::bind("0");
+    Listener listener = Listener::bind("unix:@pippin-test/" + std::to_string(::getpid()));
+    std::vector<Stream> streams;
+    while (streams.size() < 200) streams.push_back(Stream::connect(listener.address()));
     FiberGroup group;
-    for (int i = 0; i < 200; ++i) group.spawn([&] { socket.send("x", socket.address()); });
+    for (Stream& stream : streams) group.spawn([&] { stream.write("x"); });
     group.join();
     EXPECT_EQ(metric("pippin_io_requests_total"), 200);
     EXPECT_LE(metric("pippin_io_system_calls_total"), 10);

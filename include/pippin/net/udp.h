@@ -5,9 +5,13 @@
 #include <span>
 #include <string_view>
 
+#include <pippin/net/packet.h>
 #include <pippin/net/stream.h>
+#include <pippin/sched/wait_any.h>
 
 namespace pippin::net {
+
+class UdpBackend;
 
 struct Datagram {
   std::size_t size = 0;    ///< How many bytes were stored.
@@ -15,7 +19,9 @@ struct Datagram {
   Address from;
 };
 
-/// The kernel's UDP. It follows the rules of `Stream`, but any number of fibers may use it at once.
+/// A socket of the kernel's UDP or of the user-level stack, as `Options::udp` says. It belongs to
+/// the core that binds it, where any number of fibers may use it at once. Calls park only the
+/// fiber, can be cancelled, and throw `Errc::kTimedOut` at their deadline.
 class UdpSocket {
  public:
   /// Port 0 picks a free one. To reach other hosts, bind `0.0.0.0:0` or `[::]:0`.
@@ -25,28 +31,49 @@ class UdpSocket {
   UdpSocket& operator=(UdpSocket&& other) noexcept;
   ~UdpSocket();
 
+  /// From now on it receives only from `peer`, and sends there unless told otherwise.
+  void connect(const Address& peer);
+
   /// Throws `Errc::kInvalidArgument` if `bytes` fit in no datagram, and `kUnavailable` if there is
   /// no way to `to`.
-  void send(std::string_view bytes, const Address& to, Deadline deadline = {});
-  void send(std::span<const std::byte> bytes, const Address& to, Deadline deadline = {}) {
-    send(std::string_view{reinterpret_cast<const char*>(bytes.data()), bytes.size()}, to, deadline);
+  void send(std::span<const std::byte> bytes, const Address& to = {}, Deadline deadline = {});
+  void send(std::string_view bytes, const Address& to = {}, Deadline deadline = {}) {
+    send(std::as_bytes(std::span{bytes}), to, deadline);
   }
 
-  Datagram receive(std::span<char> into, Deadline deadline = {});
-  Datagram receive(std::span<std::byte> into, Deadline deadline = {}) {
-    return receive(std::span{reinterpret_cast<char*>(into.data()), into.size()}, deadline);
+  Datagram receive(std::span<std::byte> into, Deadline deadline = {});
+  Datagram receive(std::span<char> into, Deadline deadline = {}) {
+    return receive(std::as_writable_bytes(into), deadline);
   }
+
+  // Batches, without copies.
+
+  /// Waits for a datagram, replaces the first packets by those that have come, and returns them.
+  std::span<Packet> receive_packets(std::span<Packet> into, Deadline deadline = {});
+
+  /// Makes `packet` one of `size` bytes, for the caller to fill.
+  void prepare(Packet& packet, std::size_t size, const Address& to = {});
+
+  /// Sends each to its peer, and leaves it empty. If it throws, it has sent those before the first
+  /// that is not empty.
+  void send_packets(std::span<Packet> packets, Deadline deadline = {});
+
+  /// For `wait_any`: ready when a receive would not wait.
+  Awaitable awaitable() const;
 
   Address address() const;
+
+  /// `kernel` or `dpdk`.
+  std::string_view backend() const;
+
+  /// For `setsockopt`. On the user-level stack, -1.
   int native_handle() const;
 
  private:
-  struct State;
+  explicit UdpSocket(std::unique_ptr<UdpBackend> backend);
+  UdpBackend& usable() const;
 
-  explicit UdpSocket(std::unique_ptr<State> state);
-  State& state() const;
-
-  std::unique_ptr<State> state_;
+  std::unique_ptr<UdpBackend> backend_;
 };
 
 }  // namespace pippin::net

@@ -46,6 +46,10 @@ struct Options {
 
   Io io = Io::kAuto;
 
+  /// Who carries UDP: `kernel`, or the user-level stack, as `dpdk://DEVICE?address=IP/PREFIX`. If
+  /// empty, as `PIPPIN_UDP` says, and else the kernel.
+  std::string udp{};
+
   /// The most threads that `run_blocking` starts, from 1 to 4,096.
   unsigned blocking_threads = 64;
 

@@ -1,0 +1,164 @@
+#include "net/dpdk/device.h"
+
+#include <rte_mbuf.h>
+
+#include <atomic>
+#include <deque>
+
+#include "base/fail.h"
+#include "net/dpdk/port.h"
+
+namespace pippin::net::dpdk {
+namespace {
+
+using stack::Frame;
+using stack::kBurst;
+
+constexpr unsigned kCacheSize = 256;
+
+class PortQueues final : public stack::Queues {
+ public:
+  PortQueues(std::uint16_t core, rte_mempool& pool, std::vector<std::uint16_t> ports)
+      : core_{core}, pool_{pool}, ports_{std::move(ports)} {}
+
+  // It gives the thread a cache of each pool. Without one, all is just slower.
+  void attach() override { ::rte_thread_register(); }
+  void detach() noexcept override { ::rte_thread_unregister(); }
+
+  Frame allocate() override {
+    rte_mbuf* const buffer = ::rte_pktmbuf_alloc(&pool_);
+    return buffer != nullptr ? Frame{rte_pktmbuf_mtod(buffer, std::byte*), buffer} : Frame{};
+  }
+
+  void free(void* handle) noexcept override { ::rte_pktmbuf_free(static_cast<rte_mbuf*>(handle)); }
+
+  std::size_t receive(unsigned port, std::span<Frame> into) override {
+    constexpr std::uint64_t kMask = RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_L4_CKSUM_MASK;
+    constexpr std::uint64_t kSound = RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+    std::array<rte_mbuf*, kBurst> buffers;
+    const auto most = static_cast<std::uint16_t>(std::min(into.size(), kBurst));
+    const std::size_t count = ::rte_eth_rx_burst(ports_[port], core_, buffers.data(), most);
+    for (std::size_t i = 0; i < count; ++i) {
+      rte_mbuf* const buffer = buffers[i];
+      // A frame in several buffers is past the MTU, and is dropped unread for its size.
+      into[i] = {rte_pktmbuf_mtod(buffer, std::byte*), buffer,
+                 buffer->nb_segs == 1 ? buffer->pkt_len : UINT32_MAX,
+                 (buffer->ol_flags & kMask) == kSound};
+    }
+    return count;
+  }
+
+  std::size_t send(unsigned port, std::span<const Frame> frames) override {
+    constexpr std::uint64_t kFill =
+        RTE_MBUF_F_TX_IPV4 | RTE_MBUF_F_TX_IP_CKSUM | RTE_MBUF_F_TX_UDP_CKSUM;
+    std::array<rte_mbuf*, 2 * kBurst> buffers;
+    const auto count = static_cast<std::uint16_t>(std::min(frames.size(), buffers.size()));
+    for (std::size_t i = 0; i < count; ++i) {
+      rte_mbuf* const buffer = buffers[i] = static_cast<rte_mbuf*>(frames[i].handle);
+      buffer->data_off =
+          static_cast<std::uint16_t>(frames[i].data - static_cast<std::byte*>(buffer->buf_addr));
+      buffer->pkt_len = buffer->data_len = static_cast<std::uint16_t>(frames[i].size);
+      buffer->ol_flags = frames[i].is_summed ? kFill : 0;
+      if (!frames[i].is_summed) continue;
+      buffer->l2_len = sizeof(stack::EthernetHeader);
+      buffer->l3_len = sizeof(stack::IpHeader);
+    }
+    return ::rte_eth_tx_burst(ports_[port], core_, buffers.data(), count);
+  }
+
+ private:
+  std::uint16_t core_;
+  rte_mempool& pool_;
+  std::vector<std::uint16_t> ports_;
+};
+
+struct FreePool {
+  void operator()(rte_mempool* pool) const { ::rte_mempool_free(pool); }
+};
+
+class DpdkDevice final : public stack::Device {
+ public:
+  DpdkDevice(const stack::Settings& settings, std::span<const unsigned> nodes) {
+    std::vector<DeviceName> names;
+    for (const std::string& written : settings.devices) {
+      names.push_back(DeviceName::check(written, static_cast<unsigned>(names.size())));
+      if (std::ranges::count(names, names.back().name, &DeviceName::name) == 1) continue;
+      fail(Errc::kInvalidArgument, "dpdk:// names {} twice", quote(names.back().name));
+    }
+    const std::vector<rte_mempool*> pool_of_core = make_pools(settings, names, nodes);
+
+    std::vector<std::uint16_t> ids;
+    ids.reserve(names.size());
+    for (const DeviceName& name : names) ids.push_back(open_ports_.emplace_back(name).id());
+    fills_checksums =
+        settings.offloads && std::ranges::all_of(open_ports_, &dpdk::Port::can_fill_checksums);
+    for (dpdk::Port& port : open_ports_)
+      ports.push_back(port.start(settings, fills_checksums, pool_of_core));
+    for (rte_mempool* const pool : pool_of_core) {
+      queues_.emplace_back(static_cast<std::uint16_t>(queues_.size()), *pool, ids);
+    }
+  }
+
+  stack::Queues& queues_of(unsigned core) override { return queues_[core]; }
+
+  std::uint64_t missed() const override {
+    std::uint64_t sum = 0;
+    for (const dpdk::Port& port : open_ports_) {
+      rte_eth_stats figures{};
+      ::rte_eth_stats_get(port.id(), &figures);
+      sum += figures.imissed;
+    }
+    return sum;
+  }
+
+ private:
+  /// One on each NUMA node that has cores, with enough for all that they can hold.
+  std::vector<rte_mempool*> make_pools(const stack::Settings& settings,
+                                       std::span<const DeviceName> names,
+                                       std::span<const unsigned> nodes) {
+    static std::atomic<unsigned> pools_made = 0;
+    const std::size_t per_core =
+        stack::kMostLent + stack::kMostHeldBack + 2 * stack::kRingSize + 2 * kCacheSize +
+        names.size() * (2 * dpdk::Port::kDescriptors + stack::kLongestWorkQueue);
+    const std::size_t room =
+        RTE_PKTMBUF_HEADROOM + round_up(settings.mtu + 2 * kCacheLine, 2 * kKiB);
+    start_environment(
+        names, round_up(nodes.size() * per_core * (room + 4 * kCacheLine), kMiB) + 32 * kMiB);
+
+    std::map<unsigned, rte_mempool*> on_node;
+    std::vector<rte_mempool*> of_core;
+    for (const unsigned node : nodes) {
+      rte_mempool*& pool = on_node[node];
+      const auto count = static_cast<unsigned>(
+          per_core * static_cast<std::size_t>(std::ranges::count(nodes, node)));
+      for (const int place : {static_cast<int>(node), SOCKET_ID_ANY}) {
+        if (pool != nullptr) break;
+        pool = pools_
+                   .emplace_back(::rte_pktmbuf_pool_create(
+                       fmt::format("pippin{}", pools_made++).c_str(), count, kCacheSize, 0,
+                       static_cast<std::uint16_t>(room), place))
+                   .get();
+      }
+      if (pool == nullptr)
+        fail_to("make a pool of packets (pippin nic setup --huge-pages reserves memory)",
+                rte_errno);
+      of_core.push_back(pool);
+    }
+    return of_core;
+  }
+
+  std::vector<std::unique_ptr<rte_mempool, FreePool>> pools_;
+  std::deque<dpdk::Port> open_ports_;
+  std::deque<PortQueues> queues_;
+};
+
+}  // namespace
+
+const bool kIsBuiltIn = true;
+
+std::unique_ptr<stack::Device> open_device(const stack::Settings& settings,
+                                           std::span<const unsigned> nodes) {
+  return std::make_unique<DpdkDevice>(settings, nodes);
+}
+
+}  // namespace pippin::net::dpdk

@@ -1,0 +1,116 @@
+#include "net/dpdk/environment.h"
+
+#include <net/if.h>
+#include <rte_eal.h>
+#include <rte_errno.h>
+#include <rte_log.h>
+#include <sys/socket.h>
+
+#include <mutex>
+#include <thread>
+
+#include <pippin/size.h>
+
+#include "base/fail.h"
+#include "base/text.h"
+#include "net/dpdk/nics.h"
+#include "runtime/machine.h"
+
+namespace pippin::net::dpdk {
+namespace {
+
+/// Keeps DPDK's log to itself, unless `PIPPIN_DPDK_LOG` is set.
+void quieten() {
+  if (std::getenv("PIPPIN_DPDK_LOG") != nullptr) return;  // NOLINT(concurrency-mt-unsafe)
+  const auto swallow = [](void*, const char*, std::size_t size) {
+    return static_cast<ssize_t>(size);
+  };
+  ::rte_openlog_stream(::fopencookie(nullptr, "w", {nullptr, swallow, nullptr, nullptr}));
+}
+
+std::string argument_in(std::string_view written, std::string_view key) {
+  for (const std::string_view part : split(written, ',')) {
+    if (part.starts_with(key)) return std::string{part.substr(key.size())};
+  }
+  return "";
+}
+
+/// The drivers that borrow one of the kernel's interfaces.
+void check_interface(std::string_view written) {
+  const std::string interface = argument_in(written, "iface=");
+  if (::if_nametoindex(interface.c_str()) == 0) {
+    fail(Errc::kInvalidArgument,
+         "there is no interface {}; give iface= one that pippin nic list shows", quote(interface));
+  }
+  const std::string obstacle = Nic{.interfaces = {interface}}.obstacle();
+  if (!obstacle.empty()) fail(Errc::kUnavailable, "cannot use {}: {}", quote(interface), obstacle);
+}
+
+std::vector<std::string> environment_arguments(std::span<const DeviceName> devices,
+                                               std::uint64_t memory) {
+  // Its one lcore is the thread that starts it, which ends. Pippin's cores register themselves.
+  std::vector<std::string> arguments{
+      "pippin", fmt::format("--lcores=0@{}", runtime::allowed_cpus().front()), "--no-telemetry"};
+  bool needs_huge_pages = false;
+  for (const DeviceName& device : devices) {
+    if (device.is_pci) arguments.push_back("--allow=" + device.whole);
+    needs_huge_pages |= device.is_pci;
+  }
+  if (!needs_huge_pages) arguments.emplace_back("--no-pci");
+  if (free_huge_memory() >= memory) {
+    arguments.emplace_back("--in-memory");
+  } else if (needs_huge_pages) {
+    fail(Errc::kUnavailable,
+         "the stack needs {} of huge pages, and {} are free; raise pippin nic setup --huge-pages, "
+         "or use fewer cores",
+         format_size(memory), format_size(free_huge_memory()));
+  } else {
+    // They are committed only as they are touched, and a later runtime may need more.
+    arguments.insert(arguments.end(),
+                     {"--no-huge", "--no-shconf", "-m", std::to_string(memory / kMiB + 512)});
+  }
+  return arguments;
+}
+
+}  // namespace
+
+DeviceName DeviceName::check(std::string_view written, unsigned index) {
+  const std::string_view name = written.substr(0, written.find(','));
+  const std::string arguments{written.substr(name.size())};
+  if (!name.starts_with("net_")) {
+    const Nic nic = Nic::named(name);
+    if (nic.pci.empty()) return check(nic.dpdk_name() + arguments, index);
+    const std::string obstacle = nic.obstacle();
+    if (!obstacle.empty()) fail(Errc::kUnavailable, "cannot use the NIC {}: {}", nic.pci, obstacle);
+    return {nic.pci, nic.pci + arguments, true};
+  }
+  if (name.starts_with("net_af_")) check_interface(written);
+  const bool has_number = std::isdigit(static_cast<unsigned char>(name.back())) != 0;
+  const std::string unique = std::string{name} + (has_number ? "" : std::to_string(index));
+  return {unique, unique + arguments};
+}
+
+void start_environment(std::span<const DeviceName> devices, std::uint64_t memory) {
+  static std::mutex mutex;
+  static std::optional<int> outcome;
+  const std::scoped_lock lock{mutex};
+  if (!outcome) {
+    std::vector<std::string> arguments = environment_arguments(devices, memory);
+    std::vector<char*> pointers;
+    pointers.reserve(arguments.size());
+    for (std::string& argument : arguments) pointers.push_back(argument.data());
+    quieten();
+    std::jthread{[&] {
+      outcome =
+          ::rte_eal_init(static_cast<int>(pointers.size()), pointers.data()) < 0 ? rte_errno : 0;
+    }};
+  }
+  if (*outcome != 0) fail_to("start DPDK", *outcome);
+}
+
+void fail_to(std::string_view action, int error) {
+  fail(Errc::kUnavailable, "cannot {}: {}; set PIPPIN_DPDK_LOG=1 for DPDK's own account", action,
+       to_lower(::rte_strerror(std::abs(error))));
+}
+
+}  // namespace pippin::net::dpdk

@@ -1,0 +1,127 @@
+#include "net/dpdk/port.h"
+
+#include <thread>
+
+#include "base/fail.h"
+#include "runtime/log.h"
+
+namespace pippin::net::dpdk {
+namespace {
+
+constexpr std::uint64_t kSendOffloads =
+    RTE_ETH_TX_OFFLOAD_IPV4_CKSUM | RTE_ETH_TX_OFFLOAD_UDP_CKSUM;
+constexpr std::uint64_t kReceiveOffloads =
+    RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
+
+/// The first that is the device's. A driver may give them names of its own.
+std::optional<std::uint16_t> port_of(const std::string& device) {
+  std::uint16_t id = 0;
+  RTE_ETH_FOREACH_DEV(id) {
+    rte_eth_dev_info abilities{};
+    if (::rte_eth_dev_info_get(id, &abilities) == 0 && ::rte_dev_name(abilities.device) == device)
+      return id;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Port::Port(const DeviceName& device) : name_{device.name} {
+  if (!port_of(name_)) ::rte_dev_probe(device.whole.c_str());
+  const std::optional<std::uint16_t> found = port_of(name_);
+  if (!found) {
+    fail(Errc::kUnavailable,
+         "DPDK cannot open {}: it has no driver for it, or the device is in use or refuses its "
+         "arguments; install the librte-net-* package for it, and set PIPPIN_DPDK_LOG=1 for DPDK's "
+         "own account",
+         quote(device.whole));
+  }
+  id_ = *found;
+  ::rte_eth_dev_info_get(id_, &abilities_);
+}
+
+Port::~Port() {
+  ::rte_eth_dev_stop(id_);
+  ::rte_eth_dev_close(id_);
+  ::rte_dev_remove(abilities_.device);
+}
+
+bool Port::can_fill_checksums() const {
+  return (abilities_.tx_offload_capa & kSendOffloads) == kSendOffloads;
+}
+
+stack::Device::Port Port::start(const stack::Settings& settings, bool fills_checksums,
+                                std::span<rte_mempool* const> pools) {
+  // Without RSS, a second receive queue would stay empty; and some peers have only one.
+  const bool has_rss = (abilities_.flow_type_rss_offloads & RTE_ETH_RSS_NONFRAG_IPV4_UDP) != 0;
+  const bool spreads_by_itself = std::string_view{abilities_.driver_name}.starts_with("net_af_");
+  const auto queues = static_cast<std::uint16_t>(
+      has_rss || spreads_by_itself ? std::min<std::size_t>({pools.size(), abilities_.max_rx_queues,
+                                                            abilities_.max_tx_queues})
+                                   : 1);
+  if (spreads_by_itself && queues < abilities_.max_rx_queues) {
+    fail(Errc::kInvalidArgument,
+         "{} has {} queues, and only {} cores would read them; ask for fewer", name_,
+         abilities_.max_rx_queues, queues);
+  }
+  if (settings.mtu + RTE_ETHER_HDR_LEN > abilities_.max_rx_pktlen) {
+    fail(Errc::kInvalidArgument, "{} takes frames of up to {} bytes; lower mtu=", name_,
+         abilities_.max_rx_pktlen);
+  }
+
+  rte_eth_conf wishes{};
+  wishes.rxmode.mtu = static_cast<std::uint32_t>(settings.mtu);
+  wishes.rxmode.offloads = settings.offloads ? abilities_.rx_offload_capa & kReceiveOffloads : 0;
+  wishes.txmode.offloads = fills_checksums ? kSendOffloads : 0;
+  if (has_rss && queues > 1) {
+    wishes.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
+    wishes.rx_adv_conf.rss_conf.rss_hf =
+        abilities_.flow_type_rss_offloads &
+        (RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_FRAG_IPV4 | RTE_ETH_RSS_NONFRAG_IPV4_UDP);
+  }
+  check(::rte_eth_dev_configure(id_, queues, queues, &wishes), "configure");
+
+  std::uint16_t receives = kDescriptors;
+  std::uint16_t sends = kDescriptors;
+  check(::rte_eth_dev_adjust_nb_rx_tx_desc(id_, &receives, &sends), "size the queues of");
+  for (std::uint16_t queue = 0; queue < queues; ++queue) {
+    const auto node = static_cast<unsigned>(pools[queue]->socket_id);
+    check(::rte_eth_rx_queue_setup(id_, queue, receives, node, nullptr, pools[queue]),
+          "set up a receive queue on");
+    check(::rte_eth_tx_queue_setup(id_, queue, sends, node, nullptr), "set up a send queue on");
+  }
+  const int started = ::rte_eth_dev_start(id_);
+  if (started != 0 && name_.starts_with("net_memif")) {
+    fail(Errc::kUnavailable,
+         "cannot start {}; start the side with role=server first, and give both the same socket= "
+         "and no other pair its id=",
+         name_);
+  }
+  check(started, "start");
+  await_link();
+
+  rte_ether_addr mac{};
+  check(::rte_eth_macaddr_get(id_, &mac), "read the address of");
+  return {std::bit_cast<stack::Mac>(mac), queues, has_rss && queues == pools.size()};
+}
+
+void Port::check(int result, std::string_view action) const {
+  if (result != 0) fail_to(fmt::format("{} {}", action, name_), result);
+}
+
+void Port::await_link() const {
+  using namespace std::chrono_literals;
+  // A copper link takes seconds to come up. That of a virtual device waits for its peer.
+  const bool is_virtual = name_.starts_with("net_");
+  const auto limit = std::chrono::steady_clock::now() + (is_virtual ? 100ms : 5'000ms);
+  for (rte_eth_link link{}; ::rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == 0;) {
+    if (std::chrono::steady_clock::now() < limit) {
+      std::this_thread::sleep_for(5ms);
+      continue;
+    }
+    if (!is_virtual) runtime::log("the link of {} is down; check its cable", name_);
+    return;
+  }
+}
+
+}  // namespace pippin::net::dpdk

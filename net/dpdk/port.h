@@ -1,0 +1,37 @@
+#pragma once
+
+#include <rte_ethdev.h>
+
+#include "net/dpdk/environment.h"
+#include "net/stack/device.h"
+
+namespace pippin::net::dpdk {
+
+/// An Ethernet port of DPDK's, which is closed when this goes.
+class Port {
+ public:
+  static constexpr std::uint16_t kDescriptors = 1'024;
+
+  explicit Port(const DeviceName& device);
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+  ~Port();
+
+  std::uint16_t id() const { return id_; }
+  bool can_fill_checksums() const;
+
+  /// Uses whatever the device has of RSS and offloads. `pools` has each core's, and must outlive
+  /// it.
+  stack::Device::Port start(const stack::Settings& settings, bool fills_checksums,
+                            std::span<rte_mempool* const> pools);
+
+ private:
+  void check(int result, std::string_view action) const;
+  void await_link() const;
+
+  std::string name_;
+  std::uint16_t id_ = 0;
+  rte_eth_dev_info abilities_{};
+};
+
+}  // namespace pippin::net::dpdk

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <atomic>
+#include <bitset>
+#include <mutex>
+
+#include "base/mapping.h"
+#include "base/random.h"
+#include "base/spsc_ring.h"
+#include "net/stack/device.h"
+
+namespace pippin::net::stack {
+
+/// What one core tells another.
+struct Note {
+  enum class Kind : std::uint8_t {
+    kFragment,   ///< `frame` is for its reassembly.
+    kDatagram,   ///< `frame` is only the payload, from `ip` and `from_port` to `port`.
+    kTransmit,   ///< `frame` is for its queue on the device's `port`.
+    kNeighbour,  ///< `ip` is at `mac`. With a `port` of 1, it has asked for us.
+  };
+
+  Kind kind{};
+  bool is_on_heap = false;
+  std::uint16_t port = 0;
+  std::uint16_t from_port = 0;
+  Mac mac{};
+  Ip ip = 0;
+  Frame frame{};
+};
+
+/// Which cores have a socket on each UDP port. Only binding and closing write it.
+class PortDirectory {
+ public:
+  using Cores = std::uint64_t;
+
+  /// Returns the port, having chosen one for 0. Throws `Errc::kUnavailable`.
+  std::uint16_t claim(std::uint16_t port, unsigned core, bool shares, Random& random);
+  void release(std::uint16_t port, unsigned core);
+
+  Cores cores_on(std::uint16_t port) const { return cores_[port].load(std::memory_order_relaxed); }
+
+ private:
+  std::mutex mutex_;
+  std::array<std::atomic<Cores>, 65'536> cores_{};
+  std::bitset<65'536> is_shared_;
+};
+
+/// What the cores of a stack have in common. It lasts as long as their runtime.
+class Host {
+ public:
+  static constexpr unsigned kMostCores = 64;
+  using NoteRing = SpscRing<Note, kRingSize>;
+
+  Host(Settings given, std::unique_ptr<Device> opened, unsigned core_count);
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  ~Host();
+
+  NoteRing& ring(unsigned from, unsigned to) const {
+    return reinterpret_cast<NoteRing*>(rings_.data())[to * cores + from];
+  }
+
+  /// False if the other core is too far behind.
+  bool tell(unsigned from, unsigned to, const Note& note) const {
+    Note* const place = ring(from, to).vacancy();
+    if (place == nullptr) return false;
+    *place = note;
+    ring(from, to).push();
+    return true;
+  }
+
+  /// A neighbour is asked, and answered, on one port, so that it knows one address of ours.
+  unsigned port_facing(Ip neighbour) const {
+    return __builtin_bswap32(neighbour) % static_cast<unsigned>(device->ports.size());
+  }
+
+  const Settings settings;
+  const std::unique_ptr<Device> device;
+  const unsigned cores;
+  PortDirectory directory;
+
+ private:
+  Mapping rings_;
+};
+
+/// Frees the buffer of a note, if it has one.
+void discard(const Note& note, Queues& queues) noexcept;
+
+/// The same for every packet of a flow.
+inline std::uint64_t flow_hash(Ip peer, std::uint16_t peer_port, std::uint16_t own_port) {
+  return Random{std::uint64_t{peer} << 32 | std::uint32_t{peer_port} << 16 | own_port}.next();
+}
+
+}  // namespace pippin::net::stack

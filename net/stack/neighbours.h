@@ -1,0 +1,65 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "net/stack/outlets.h"
+
+namespace pippin::net::stack {
+
+/// One core's ARP table, and the frames that wait for it.
+class Neighbours {
+ public:
+  static constexpr std::size_t kMostKnown = 16'384;
+  static constexpr std::size_t kMostUnknown = 256;
+
+  Neighbours(Station& station, Outlets& outlets);
+  Neighbours(const Neighbours&) = delete;
+  Neighbours& operator=(const Neighbours&) = delete;
+  ~Neighbours();
+
+  /// Sends an IP packet, now or once the neighbour has answered.
+  void send(Ip neighbour, unsigned port, const Frame& frame) {
+    if (neighbour != latest_ip_ && !recall(neighbour)) [[unlikely]]
+      return hold_back(neighbour, port, frame);
+    outlets_.send(port, frame, latest_mac_, EthernetHeader::kIp);
+  }
+
+  /// Answers a request for our address, and tells every core what it shows.
+  void receive(const Arp& arp, unsigned port);
+
+  /// A stranger is entered only if it has asked for us.
+  void learn(Ip ip, const Mac& mac, bool has_asked);
+
+  bool hold_frames() const { return held_back_ != 0; }
+
+  /// Asks again, and forgets. Call a few times a second.
+  void tick();
+
+ private:
+  struct Known {
+    Mac mac;
+    Time heard;
+    bool is_used = false;  ///< Since the last tick.
+  };
+
+  struct Unknown {
+    std::vector<std::pair<unsigned, Frame>> frames;
+    Time next_question;
+    unsigned questions = 0;
+  };
+
+  bool recall(Ip neighbour);
+  void hold_back(Ip neighbour, unsigned port, const Frame& frame);
+  void send_arp(std::uint16_t operation, Ip target, const Mac& to);
+
+  Station& station_;
+  Outlets& outlets_;
+  Ip latest_ip_ = kEveryIp;
+  Mac latest_mac_ = kEveryMac;
+  std::unordered_map<Ip, Known> known_;
+  std::unordered_map<Ip, Unknown> unknown_;
+  std::size_t held_back_ = 0;
+  Time next_review_{};
+};
+
+}  // namespace pippin::net::stack

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "net/stack/host.h"
+#include "net/udp/counters.h"
+
+namespace pippin::net::stack {
+
+/// What the parts of one core's stack work with.
+struct Station {
+  /// Counts a frame that cannot go on, and frees it.
+  void drop(const Frame& frame, Drop reason) {
+    ++counters[reason];
+    queues.free(frame.handle);
+  }
+
+  Host& host;
+  unsigned core;
+  Queues& queues;
+  UdpCounters counters{};
+  Time now{};  ///< Of the latest poll.
+};
+
+/// A core's work queue for each port. One empties into the core's queue on the device; or if the
+/// device has too few, into the work queue of a core that has one.
+class Outlets {
+ public:
+  explicit Outlets(Station& station);
+  Outlets(const Outlets&) = delete;
+  Outlets& operator=(const Outlets&) = delete;
+  ~Outlets();
+
+  /// Fills in the Ethernet header.
+  void send(unsigned port, const Frame& frame, const Mac& to, std::uint16_t type) {
+    write_header(EthernetHeader{to, station_.host.device->ports[port].mac, type}, frame.data);
+    enqueue(port, frame);
+  }
+
+  void enqueue(unsigned port, const Frame& frame) {
+    std::vector<Frame>& frames = outlets_[port].frames;
+    if (frames.size() == kLongestWorkQueue) [[unlikely]]
+      return station_.drop(frame, Drop::kDeviceBusy);
+    frames.push_back(frame);
+    if (frames.size() % kBurst == 0) flush(port);
+  }
+
+  /// Whether every port could take a few batches more, or the fragments of the largest datagram.
+  bool have_room() const {
+    return std::ranges::all_of(outlets_, [](const Outlet& outlet) {
+      return outlet.frames.size() <= kLongestWorkQueue / 2;
+    });
+  }
+
+  bool are_empty() const {
+    return std::ranges::all_of(outlets_,
+                               [](const Outlet& outlet) { return outlet.frames.empty(); });
+  }
+
+  /// Returns whether any frame has left.
+  bool flush();
+
+ private:
+  struct Outlet {
+    std::vector<Frame> frames;
+    std::optional<Time> stuck_since;
+  };
+
+  bool flush(unsigned port);
+  std::size_t pass_on(unsigned port, std::span<const Frame> frames);
+
+  Station& station_;
+  std::vector<Outlet> outlets_;
+};
+
+}  // namespace pippin::net::stack

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <bitset>
+#include <list>
+
+#include <pippin/net/packet.h>
+
+#include "net/stack/parse.h"
+
+namespace pippin::net::stack {
+
+/// One core's datagrams whose fragments are coming in. There are only so many: the oldest gives
+/// way.
+class Reassembly {
+ public:
+  static constexpr std::size_t kMostDatagrams = 64;
+  static constexpr Duration kLifetime = std::chrono::seconds{2};
+
+  explicit Reassembly(UdpCounters& counters) : counters_{counters} {}
+
+  /// Returns the whole of the IP payload, if this fragment completes it. One that overlaps another
+  /// ends its datagram, since there is no telling which is true.
+  std::optional<Packet> add(const IpPacket& fragment, Time now);
+
+  void expire(Time now);
+
+ private:
+  struct Partial {
+    IpHeader first_seen;
+    Time began;
+    Packet payload{};
+    std::bitset<IpHeader::kLargestPayload / 8 + 1> has_unit{};
+    std::size_t bytes = 0;
+    bool has_end = false;
+  };
+
+  std::list<Partial>::iterator find_or_begin(const IpHeader& header, Time now);
+  static Verdict fit(Partial& partial, const IpPacket& fragment);
+
+  UdpCounters& counters_;
+  std::list<Partial> partials_;  // Oldest first.
+};
+
+}  // namespace pippin::net::stack
