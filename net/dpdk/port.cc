@@ -1,5 +1,6 @@
 #include "net/dpdk/port.h"
 
+#include <algorithm>
 #include <thread>
 
 #include "base/fail.h"

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "net/stack/host.h"
 #include "net/udp/counters.h"
 

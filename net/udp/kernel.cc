@@ -153,7 +153,7 @@ class KernelSocket final : public UdpBackend {
     if (!lookout_.has_ended()) return false;
     pollfd request{fd(), POLLIN, 0};
     if (::poll(&request, 1, 0) > 0) return true;
-    scheduler_.spawn(lookout_, {}, [this] {
+    scheduler_.spawn(lookout_, {scheduler_.current().lineage.role}, [this] {
       socket_.await_readable(sched::kNever);
       readers_.wake_all();
     });

@@ -1,5 +1,7 @@
 #include <netinet/in.h>
 
+#include <algorithm>
+
 #include <pippin/sched/wait_queue.h>
 
 #include "base/bytes.h"
