@@ -35,9 +35,8 @@ std::string argument_in(std::string_view written, std::string_view key) {
   return "";
 }
 
-/// The drivers that borrow one of the kernel's interfaces.
-void check_interface(std::string_view written) {
-  const std::string interface = argument_in(written, "iface=");
+/// For the drivers that borrow one of the kernel's interfaces.
+void check_interface(const std::string& interface) {
   if (::if_nametoindex(interface.c_str()) == 0) {
     fail(Errc::kInvalidArgument,
          "there is no interface {}; give iface= one that pippin nic list shows", quote(interface));
@@ -79,12 +78,18 @@ DeviceName DeviceName::check(std::string_view written, unsigned index) {
   const std::string arguments{written.substr(name.size())};
   if (!name.starts_with("net_")) {
     const Nic nic = Nic::named(name);
-    if (nic.pci.empty()) return check(nic.dpdk_name() + arguments, index);
+    if (nic.pci.empty()) {
+      // Not net_af_packet, which has the kernel join fragments into frames that no buffer holds.
+      check_interface(nic.dpdk_name());
+      return check(
+          fmt::format("net_pcap,rx_iface_in={0},tx_iface={0}{1}", nic.dpdk_name(), arguments),
+          index);
+    }
     const std::string obstacle = nic.obstacle();
     if (!obstacle.empty()) fail(Errc::kUnavailable, "cannot use the NIC {}: {}", nic.pci, obstacle);
     return {nic.pci, nic.pci + arguments, true};
   }
-  if (name.starts_with("net_af_")) check_interface(written);
+  if (name.starts_with("net_af_")) check_interface(argument_in(written, "iface="));
   const bool has_number = std::isdigit(static_cast<unsigned char>(name.back())) != 0;
   const std::string unique = std::string{name} + (has_number ? "" : std::to_string(index));
   return {unique, unique + arguments};

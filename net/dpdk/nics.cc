@@ -1,5 +1,6 @@
 #include "net/dpdk/nics.h"
 
+#include <net/if.h>
 #include <sys/socket.h>
 
 #include <algorithm>
@@ -80,6 +81,8 @@ Nic Nic::named(std::string_view name) {
         !nic.pci.empty() && (nic.pci == lowered || nic.pci == "0000:" + lowered);
     if (is_its_address || std::ranges::count(nic.interfaces, name) != 0) return nic;
   }
+  // A network namespace may still see the /sys of another.
+  if (::if_nametoindex(std::string{name}.c_str()) != 0) return {.interfaces = {std::string{name}}};
   fail(Errc::kInvalidArgument,
        "this machine has no NIC {}; pippin nic list shows those that it has", quote(name));
 }
@@ -88,9 +91,7 @@ bool Nic::is_unbound_from_kernel() const {
   return driver == "vfio-pci" || driver == "uio_pci_generic" || driver == "igb_uio";
 }
 
-std::string Nic::dpdk_name() const {
-  return pci.empty() ? "net_af_packet,iface=" + interfaces.front() : pci;
-}
+std::string Nic::dpdk_name() const { return pci.empty() ? interfaces.front() : pci; }
 
 std::string Nic::obstacle() const {
   if (pci.empty()) {

@@ -5,6 +5,7 @@
 #include <deque>
 #include <string>
 
+#include "base/fail.h"
 #include "net/stack/lane.h"
 
 // A device whose other end is the test, and the frames that a peer would send.
