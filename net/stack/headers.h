@@ -109,14 +109,15 @@ class Checksum {
   }
   Checksum& add(Big16 number) { return add(number.as_stored()); }
 
-  Checksum& add(Bytes bytes) {
-    const std::size_t words = bytes.size() / 4;
+  [[gnu::always_inline]] Checksum& add(Bytes bytes) {
     std::uint64_t sum = 0;
-    for (std::size_t i = 0; i < words; ++i) sum += load<std::uint32_t>(bytes.data() + 4 * i);
-    for (std::size_t i = 4 * words; i < bytes.size(); ++i) {
-      sum += std::to_integer<std::uint64_t>(bytes[i]) << (i % 2 * 8);
-    }
-    sum_ += sum;
+    std::uint64_t carries = 0;
+    for (; bytes.size() >= sizeof sum; bytes = bytes.subspan(sizeof sum))
+      carries += __builtin_add_overflow(sum, load<std::uint64_t>(bytes.data()), &sum) ? 1 : 0;
+    sum_ += (sum >> 32) + (sum & UINT32_MAX) + carries;
+    if (bytes.size() >= 4) add(load<std::uint32_t>(bytes.data()));
+    for (std::size_t i = bytes.size() & 4; i < bytes.size(); ++i)
+      sum_ += std::to_integer<std::uint64_t>(bytes[i]) << (i % 2 * 8);
     return *this;
   }
 
@@ -132,11 +133,12 @@ class Checksum {
   std::uint64_t sum_ = 0;
 };
 
-/// Returns the place behind it.
-template <Plain Header>
-std::byte* write_header(const Header& header, std::byte* out) {
-  std::memcpy(out, &header, sizeof header);
-  return out + sizeof header;
+/// Writes one after another, and returns the place behind them. To copy a header that was just
+/// put together would read it back in other widths, which stalls the processor.
+template <Plain... Fields>
+[[gnu::always_inline]] inline std::byte* write_fields(std::byte* out, const Fields&... fields) {
+  ((std::memcpy(out, &fields, sizeof fields), out += sizeof fields), ...);
+  return out;
 }
 
 }  // namespace pippin::net::stack

@@ -25,7 +25,7 @@ class Mailbox {
     return datagrams_.size() < kMostDatagrams && bytes_ + bytes <= kMostBytes;
   }
 
-  void push(const raw::Contents& datagram) {
+  [[gnu::always_inline]] void push(const raw::Contents& datagram) {
     datagrams_.push_or_grow(datagram);
     bytes_ += datagram.size;
     readers.wake_all();

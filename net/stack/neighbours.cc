@@ -130,7 +130,7 @@ void Neighbours::send_arp(std::uint16_t operation, Ip target, const Mac& to) {
                 host.settings.address,
                 operation == Arp::kReply ? to : Mac{},
                 target};
-  write_header(arp, frame.data + sizeof(EthernetHeader));
+  write_fields(frame.data + sizeof(EthernetHeader), arp);
   frame.size = sizeof(EthernetHeader) + sizeof arp;
   outlets_.send(port, frame, to, EthernetHeader::kArp);
 }

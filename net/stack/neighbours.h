@@ -18,9 +18,9 @@ class Neighbours {
   ~Neighbours();
 
   /// Sends an IP packet, now or once the neighbour has answered.
-  void send(Ip neighbour, unsigned port, const Frame& frame) {
+  [[gnu::always_inline]] void send(Ip neighbour, unsigned port, const Frame& frame) {
     if (neighbour != latest_ip_ && !recall(neighbour)) [[unlikely]]
-      return hold_back(neighbour, port, frame);
+      return hold_back(neighbour, port, Frame{frame});
     outlets_.send(port, frame, latest_mac_, EthernetHeader::kIp);
   }
 

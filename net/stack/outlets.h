@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <tuple>
 
 #include "net/stack/host.h"
 #include "net/udp/counters.h"
@@ -10,7 +11,7 @@ namespace pippin::net::stack {
 /// What the parts of one core's stack work with.
 struct Station {
   /// Counts a frame that cannot go on, and frees it.
-  void drop(const Frame& frame, Drop reason) {
+  void drop(Frame frame, Drop reason) {
     ++counters[reason];
     queues.free(frame.handle);
   }
@@ -32,16 +33,19 @@ class Outlets {
   ~Outlets();
 
   /// Fills in the Ethernet header.
-  void send(unsigned port, const Frame& frame, const Mac& to, std::uint16_t type) {
-    write_header(EthernetHeader{to, station_.host.device->ports[port].mac, type}, frame.data);
+  [[gnu::always_inline]] void send(unsigned port, const Frame& frame, const Mac& to,
+                                   std::uint16_t type) {
+    write_fields(frame.data, to, station_.host.device->ports[port].mac, Big16{type});
     enqueue(port, frame);
   }
 
-  void enqueue(unsigned port, const Frame& frame) {
+  [[gnu::always_inline]] void enqueue(unsigned port, const Frame& frame) {
     std::vector<Frame>& frames = outlets_[port].frames;
     if (frames.size() == kLongestWorkQueue) [[unlikely]]
       return station_.drop(frame, Drop::kDeviceBusy);
-    frames.push_back(frame);
+    Frame& last = frames.emplace_back();
+    std::tie(last.data, last.handle, last.size, last.is_summed) =
+        std::tie(frame.data, frame.handle, frame.size, frame.is_summed);
     if (frames.size() % kBurst == 0) flush(port);
   }
 

@@ -22,14 +22,16 @@ struct UdpDatagram {
   Bytes payload;
 };
 
-inline Verdict parse_ethernet(Bytes frame, const Mac& own, std::size_t mtu, std::uint16_t& type) {
+[[gnu::always_inline]] inline Verdict parse_ethernet(Bytes frame, const Mac& own, std::size_t mtu,
+                                                     std::uint16_t& type) {
   constexpr std::size_t kTrailer = 4;  // Some devices leave the CRC on.
   if (frame.size() < sizeof(EthernetHeader)) return Drop::kShort;
   if (frame.size() > sizeof(EthernetHeader) + mtu + kTrailer) return Drop::kOversized;
-  const auto header = load<EthernetHeader>(frame.data());
-  if (std::memcmp(frame.data(), own.data(), own.size()) != 0 && header.to != kEveryMac)
-    return Drop::kNotOurs;
-  type = header.type.get();
+  const auto is_for = [&](const Mac& mac) {
+    return std::memcmp(frame.data(), mac.data(), mac.size()) == 0;
+  };
+  if (!is_for(own) && !is_for(kEveryMac)) return Drop::kNotOurs;
+  type = load<Big16>(frame.data() + offsetof(EthernetHeader, type)).get();
   if (type != EthernetHeader::kIp && type != EthernetHeader::kArp) return Drop::kUnsupported;
   return {};
 }
@@ -44,7 +46,7 @@ inline Verdict parse_arp(Bytes bytes, Arp& arp) {
 }
 
 /// Options are passed over.
-inline Verdict parse_ip(Bytes bytes, bool is_summed, IpPacket& packet) {
+[[gnu::always_inline]] inline Verdict parse_ip(Bytes bytes, bool is_summed, IpPacket& packet) {
   if (bytes.size() < sizeof(IpHeader)) return Drop::kShort;
   const IpHeader& header = packet.header = load<IpHeader>(bytes.data());
   const std::size_t total = header.total_size.get();
@@ -66,7 +68,8 @@ inline Verdict parse_ip(Bytes bytes, bool is_summed, IpPacket& packet) {
   return {};
 }
 
-inline Verdict parse_udp(const IpPacket& packet, bool is_summed, UdpDatagram& datagram) {
+[[gnu::always_inline]] inline Verdict parse_udp(const IpPacket& packet, bool is_summed,
+                                                UdpDatagram& datagram) {
   if (packet.payload.size() < sizeof(UdpHeader)) return Drop::kShort;
   const auto header = load<UdpHeader>(packet.payload.data());
   const std::size_t size = header.size.get();

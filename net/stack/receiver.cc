@@ -172,7 +172,7 @@ void Receiver::report_closed_port(const IpPacket& packet) {
   header.checksum = 0;
   header.checksum = Checksum{}.add(bytes_of(header)).to_store();
   std::array<std::byte, kUdpOverhead> quotation{};
-  std::memcpy(write_header(header, quotation.data()), packet.payload.data(), sizeof(UdpHeader));
+  std::memcpy(write_fields(quotation.data(), header), packet.payload.data(), sizeof(UdpHeader));
   sender_.send_icmp(header.from, {IcmpHeader::kUnreachable, IcmpHeader::kPort}, quotation);
 }
 

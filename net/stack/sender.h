@@ -19,7 +19,7 @@ class Sender {
   bool fits(std::size_t size) const { return size + kUdpOverhead <= settings_.mtu; }
 
   /// Takes over the buffer, which has room for the headers before a payload that fits.
-  void send_in_place(std::uint16_t from_port, const raw::Contents& packet) {
+  [[gnu::always_inline]] void send_in_place(std::uint16_t from_port, const raw::Contents& packet) {
     const Ip to = packet.peer.ip[0];
     const std::size_t size = sizeof(UdpHeader) + packet.size;
     const bool is_left_to_device = station_.host.device->fills_checksums;
@@ -29,7 +29,8 @@ class Sender {
         is_left_to_device ? UdpHeader{from_port, packet.peer.port, size,
                                       Checksum::for_udp(settings_.address, to, size).folded()}
                           : udp_header(from_port, packet.peer, {packet.data, packet.size});
-    write_header(header, write_ip_header(frame, IpHeader::kUdp, to, next_id(), 0));
+    write_fields(write_ip_header(frame, IpHeader::kUdp, to, next_id(), 0), header.from, header.to,
+                 header.size, header.checksum);
     neighbours_.send(next_hop(to), port_for(to, packet.peer.port, from_port), frame);
   }
 
@@ -52,7 +53,8 @@ class Sender {
                       : static_cast<unsigned>(scale_to(flow_hash(to, to_port, from_port), ports));
   }
 
-  UdpHeader udp_header(std::uint16_t from_port, const raw::Peer& to, Bytes payload) const {
+  [[gnu::always_inline]] UdpHeader udp_header(std::uint16_t from_port, const raw::Peer& to,
+                                              Bytes payload) const {
     UdpHeader header{from_port, to.port, sizeof header + payload.size()};
     const std::uint16_t sum = Checksum::for_udp(settings_.address, to.ip[0], header.size.get())
                                   .add(header.from)
@@ -64,10 +66,10 @@ class Sender {
     return header;
   }
 
-  /// Returns the place behind it. The sum is taken from the fields, since reading back what was
-  /// just stored in other widths stalls the processor.
-  std::byte* write_ip_header(const Frame& frame, std::uint8_t protocol, Ip to, std::uint16_t id,
-                             std::size_t fragment) const {
+  /// Returns the place behind it.
+  [[gnu::always_inline]] std::byte* write_ip_header(const Frame& frame, std::uint8_t protocol,
+                                                    Ip to, std::uint16_t id,
+                                                    std::size_t fragment) const {
     IpHeader header{.total_size = frame.size - sizeof(EthernetHeader),
                     .id = id,
                     .fragment = fragment,
@@ -85,7 +87,9 @@ class Sender {
                             .add(to)
                             .to_store();
     }
-    return write_header(header, frame.data + sizeof(EthernetHeader));
+    return write_fields(frame.data + sizeof(EthernetHeader), header.version_and_size,
+                        header.service, header.total_size, header.id, header.fragment, header.hops,
+                        protocol, header.checksum, header.from, to);
   }
 
   /// Sends the two parts as one IP datagram, in as many fragments as it takes.
