@@ -27,7 +27,7 @@ std::vector<unsigned> numa_nodes_of_cores() {
 
 void start_once(const Settings& settings) {
   runtime::Core& core = runtime::Core::here();
-  StartingGate* const gate = core.find<StartingGate>();
+  auto* const gate = core.find<StartingGate>();
   const std::scoped_lock turn{(gate != nullptr ? *gate : core.start<StartingGate>()).mutex};
   if (core.find<Lane>() != nullptr) return;
   if (core_count() > Host::kMostCores) {

@@ -25,7 +25,7 @@ std::uint64_t drops_of(int fd) {
 struct KernelUdpService final : runtime::Service {
   static std::shared_ptr<KernelCommons> commons_here() {
     runtime::Core& core = runtime::Core::here();
-    KernelUdpService* const service = core.find<KernelUdpService>();
+    auto* const service = core.find<KernelUdpService>();
     return (service != nullptr ? *service : core.start<KernelUdpService>()).commons;
   }
 
