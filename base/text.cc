@@ -22,6 +22,14 @@ std::string to_lower(std::string_view text) {
   return lowered;
 }
 
+std::string to_upper(std::string_view text) {
+  std::string raised{text};
+  for (char& letter : raised) {
+    if (letter >= 'a' && letter <= 'z') letter = static_cast<char>(letter - 'a' + 'A');
+  }
+  return raised;
+}
+
 bool is_utf8(std::string_view text) {
   constexpr std::array<std::uint32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
   while (!text.empty()) {

@@ -11,8 +11,9 @@ namespace pippin {
 /// Drops white space from both ends.
 std::string_view trim(std::string_view text);
 
-/// Lowers the ASCII letters.
+/// Each changes only ASCII letters.
 std::string to_lower(std::string_view text);
+std::string to_upper(std::string_view text);
 
 bool is_utf8(std::string_view text);
 

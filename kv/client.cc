@@ -103,6 +103,11 @@ bool Client::get(std::string_view key, std::string& value) {
   });
 }
 
+void Client::look(std::string_view key, FunctionRef<void(const Holding&)> take) {
+  check_key_size(key.size());
+  if (!read(key, [take](RecordView record) { take(Holding::of(record)); })) take({});
+}
+
 std::optional<Item> Client::get_item(std::string_view key) {
   if (begin(key)) {
     const auto found = std::make_shared<std::optional<Item>>();
@@ -205,7 +210,7 @@ std::size_t Client::scan(const Range& range, Store::Visit visit) {
   std::string spare;
   while (visited < range.limit && !page->position().is_over) {
     work_on(page, [wanted = range.limit - visited](Page& own) { own.read(wanted); });
-    for (const auto& [key, value] : page->entries()) {
+    for (const auto& [key, value, expiry] : page->entries()) {
       if (!value && !get(key, spare)) continue;
       ++visited;
       if (!visit(key, value.value_or(spare)) || visited == range.limit) return visited;

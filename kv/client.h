@@ -37,7 +37,18 @@ class Client final : public runtime::Service, private Heap::Relief {
   std::uint64_t count_keys();
   void compact();
 
-  // For the parts of the store, and for tools.
+  // For the parts of the store, for tools and for servers.
+
+  /// The calling core's.
+  static Client& of(const Store& store);
+
+  /// A `get` that shows all, whatever deadline the caller has. `take` must not park.
+  void look(std::string_view key, FunctionRef<void(const Holding&)> take);
+
+  /// For operations that were made some other way.
+  void count(Operation operation, std::uint64_t calls) {
+    operations_[static_cast<std::size_t>(operation)] += calls;
+  }
 
   Key key_of(std::string_view text) const { return {text, listing_.hash_seed}; }
 

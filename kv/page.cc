@@ -39,7 +39,7 @@ void Page::read(std::size_t wanted) {
       continue;
     }
     record.verify(word.chunk(), {key, site_.hash_seed});
-    entries_.push_back({key, record.value()});
+    entries_.push_back({key, record.value(), record.expiry()});
   }
 }
 

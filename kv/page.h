@@ -13,6 +13,7 @@ class Page {
   struct Entry {
     std::string_view key;
     std::optional<std::string_view> value;
+    Expiry expiry = 0;
   };
 
   Page(const IndexSite& site, Index& index, bool is_ordered, const Finder& finder)

@@ -19,6 +19,8 @@ class Store::Handle : public Clients {
 
 Store::Store(std::shared_ptr<Handle> handle) : handle_{std::move(handle)} {}
 
+Client& Client::of(const Store& store) { return store.handle_->here(); }
+
 Store Store::open(std::string_view url, const Options& options) {
   for (const std::chrono::milliseconds timeout : {options.queue_timeout, options.reclaim_timeout}) {
     if (timeout > 0ms && timeout <= 24h) continue;

@@ -10,6 +10,8 @@
 
 namespace pippin::net {
 
+class Stream;
+
 /// A socket on its core's reactor: what streams, listeners, UDP and control connections share.
 ///
 /// The messages of its errors are clauses, for the caller to build on. Deadlines throw
@@ -31,6 +33,14 @@ class Socket {
 
   Socket accept(Time deadline);
 
+  static Socket of(Stream stream);
+
+  /// The same socket, which any core may then use.
+  Socket leave_core() && {
+    runtime::Core::here().reactor().forget(fd(), history_);
+    return std::move(*this);
+  }
+
   // These throw `Errc::kConnectionLost`.
 
   /// Returns 0 at the end of the stream.
@@ -41,11 +51,12 @@ class Socket {
   /// Fills all of `bytes`, or returns false if the stream ends before the first.
   bool receive_all(MutableBytes bytes, Time deadline);
 
+  std::size_t send_some(Bytes bytes, Time deadline) {
+    return transfer(Kind::kSend, const_cast<std::byte*>(bytes.data()), bytes.size(), deadline);
+  }
+
   void send_all(Bytes bytes, Time deadline) {
-    while (!bytes.empty()) {
-      void* const data = const_cast<std::byte*>(bytes.data());
-      bytes = bytes.subspan(transfer(Kind::kSend, data, bytes.size(), deadline));
-    }
+    while (!bytes.empty()) bytes = bytes.subspan(send_some(bytes, deadline));
   }
 
   std::size_t receive_message(msghdr& message, Time deadline) {

@@ -37,6 +37,8 @@ Stream::~Stream() = default;
 
 Stream::State& Stream::state() const { return unless_moved_from(state_); }
 
+Socket Socket::of(Stream stream) { return std::move(stream.state().socket); }
+
 Stream Stream::connect(std::string_view where, Deadline deadline) {
   const std::vector<Address> addresses = Address::resolve(where, deadline);
   return Stream{std::make_unique<State>(

@@ -37,8 +37,11 @@ class Server::State {
  private:
   void accept_all(Door& door) {
     const ServerOptions& options = offer_.options();
-    for (unsigned core = this_core();; core = (core + (options.all_cores ? 1 : 0)) % core_count()) {
+    for (unsigned turn = this_core();; ++turn) {
       std::unique_ptr<Arrival> arrival = door.accept();
+      const unsigned cores =
+          options.dealt_cores ? std::clamp(options.dealt_cores(), 1U, core_count()) : core_count();
+      const unsigned core = options.all_cores ? turn % cores : this_core();
       try {
         if (connections_ >= options.max_connections) {
           fail(Errc::kUnavailable, "the server has its {} connections; raise max_connections",

@@ -84,7 +84,8 @@ void Calls::send(unsigned target, Call& call) {
   if (Call** const place = outbox->overflow.empty() ? outbox->ring->vacancy() : nullptr) {
     *place = &call;
     outbox->ring->push();
-    notify(target);
+    if (outbox->unannounced++ == 0) to_notify_.push_back(target);
+    if (outbox->unannounced % kBatch == 0) notify(target);
   } else {
     outbox->overflow.push_back(&call);
     ++overflowing_;
@@ -133,6 +134,15 @@ void Calls::serve(Call& call) {
 }
 
 bool Calls::poll() noexcept {
+  const bool worked = take_mail() || !to_notify_.empty();
+  for (const unsigned target : to_notify_) {
+    if (std::exchange(outboxes_[target]->unannounced, 0) % kBatch != 0) notify(target);
+  }
+  to_notify_.clear();
+  return worked;
+}
+
+bool Calls::take_mail() {
   bool worked = false;
   for (unsigned target = 0; overflowing_ != 0 && target < outboxes_.size(); ++target) {
     worked |= flush(target);

@@ -15,7 +15,8 @@
 namespace pippin::runtime {
 
 /// Runs functions on other cores. A call stays on the caller's stack; a pointer to it travels there
-/// and back over a ring for each pair of cores that talk.
+/// and back over a ring for each pair of cores that talk. A core is told of its mail once for
+/// each batch, and at the end of the sender's turn.
 class Calls final : public Service {
  public:
   struct Call {
@@ -47,20 +48,25 @@ class Calls final : public Service {
  private:
   using Ring = SpscRing<Call*, 128>;
 
+  static constexpr std::size_t kBatch = 16;
+
   struct Outbox {
     std::unique_ptr<Ring> ring;
     std::deque<Call*> overflow;
+    std::size_t unannounced = 0;
   };
 
   void pass_cancellation_on(std::span<Call> calls);
   void send(unsigned target, Call& call);
   bool flush(unsigned target);
   void notify(unsigned target);
+  bool take_mail();
   void serve(Call& call);
 
   Core& core_;
   std::vector<std::unique_ptr<Outbox>> outboxes_;  // By target, made on first need.
   std::vector<std::atomic<Ring*>> inboxes_;        // By origin, set by the origin.
+  std::vector<unsigned> to_notify_;
   std::size_t overflowing_ = 0;
   sched::Family servers_;
   alignas(kCacheLine) std::atomic<bool> has_mail_ = false;  // Spares a look at every inbox.

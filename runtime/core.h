@@ -60,6 +60,9 @@ class Core {
   std::uint64_t progress() const { return turns_ + scheduler_.counters().switches; }
   bool is_asleep() const { return asleep_; }
 
+  /// The time in turns that found work.
+  Duration busy() const { return busy_; }
+
   /// Blocks the thread until there may be work again.
   void sleep();
 

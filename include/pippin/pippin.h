@@ -5,6 +5,7 @@
 #include <pippin/error.h>
 #include <pippin/histogram.h>
 #include <pippin/kv/locks.h>
+#include <pippin/kv/remote.h>
 #include <pippin/kv/store.h>
 #include <pippin/kv/typed.h>
 #include <pippin/net/address.h>

@@ -1,5 +1,6 @@
 #include "kv/index/hash_index.h"
 
+#include "base/pool.h"
 #include "kv/index/table_builder.h"
 
 namespace pippin::kv {
@@ -19,9 +20,20 @@ struct HashPosition {
     return result;
   }
 
+  static HashPosition of(std::uint64_t number, std::size_t slices) {
+    const auto shallowness = static_cast<unsigned>(
+        std::min<std::uint64_t>(number / Position::kPlaces, TableDirectory::kMaxDepth));
+    return {static_cast<std::uint32_t>(number % kEnd), TableDirectory::kMaxDepth - shallowness,
+            number % Position::kPlaces / kEnd % slices};
+  }
+
+  std::uint64_t number() const {
+    return start + slice * kEnd + (TableDirectory::kMaxDepth - depth) * Position::kPlaces;
+  }
+
   std::uint32_t start;
-  std::uint16_t depth;  ///< Of the table when its first slice was read.
-  std::uint16_t slice;
+  unsigned depth;  ///< Of the table when its first slice was read.
+  std::size_t slice;
 };
 
 class HashIndex final : public Index {
@@ -45,6 +57,30 @@ class HashIndex final : public Index {
       if (!buckets.any_frozen()) return report_absent(table, buckets, key, probe);
     }
     return find_in_current_table(key, part, probe);
+  }
+
+  void guess(rdma::Connection& /*connection*/, std::span<const Key> keys,
+             std::vector<Guess>& guesses) override {
+    const auto copies = spare_copies_.take();
+    copies->clear();
+    for (const Key& key : keys) {
+      const Table table = directory_.guess(TableDirectory::suffix_of(key.hash));
+      if (!table) return;
+      copies->emplace_back(table, key);
+    }
+    rdma::Batch batch{connection_};
+    for (Buckets& buckets : *copies) buckets.read(batch);
+    batch.wait();
+    for (std::uint32_t i = 0; i < keys.size(); ++i) {
+      const Buckets& buckets = (*copies)[i];
+      auto rest = buckets.matching(Buckets::fingerprint_of(keys[i]));
+      for (; rest != 0; rest &= rest - 1) {
+        Guess& guess = guesses.emplace_back();
+        guess.seen.slot = buckets.slot_at(std::countr_zero(rest));
+        guess.seen.word = buckets.word_at(std::countr_zero(rest));
+        guess.key = i;
+      }
+    }
   }
 
   // Each racer claims a slot before it looks for the others, so of any two, one sees the other.
@@ -92,9 +128,9 @@ class HashIndex final : public Index {
 
   void walk(Position& position, Stretch& stretch) override {
     if (position.number == 0 && stretch.wants_parts) directory_.list_levels(stretch.parts);
-    auto [start, depth, slice] = std::bit_cast<HashPosition>(position.number);
+    auto [start, depth, slice] = HashPosition::of(position.number, slices_);
     TableDirectory::Reading seen = directory_.read(HashPosition::reversed(start));
-    if (slice == 0) depth = static_cast<std::uint16_t>(seen.place.depth);
+    if (slice == 0) depth = seen.place.depth;
     const std::size_t slice_slots = seen.entry.table().size() / sizeof(SlotWord) / slices_ + 1;
     const std::size_t count =
         std::clamp<std::size_t>(stretch.wanted / slice_slots, 1, slices_ - slice);
@@ -106,10 +142,9 @@ class HashIndex final : public Index {
       next += HashPosition::kEnd >> seen.place.depth;
       if (next >= end) break;
     }
-    slice = static_cast<std::uint16_t>((slice + count) % slices_);
-    position.number =
-        std::bit_cast<std::uint64_t>(HashPosition{slice == 0 ? end : start, depth, slice});
-    position.is_over = slice == 0 && end == HashPosition::kEnd;
+    slice = (slice + count) % slices_;
+    position.number = HashPosition{slice == 0 ? end : start, depth, slice}.number();
+    position.is_over = slice == 0 && end >= HashPosition::kEnd;
   }
 
   bool move(const IndexPart& part) override {
@@ -213,6 +248,7 @@ class HashIndex final : public Index {
   TableDirectory directory_;
   TableBuilder builder_;
   std::size_t slices_;
+  Pool<std::vector<Buckets>> spare_copies_;
 };
 
 }  // namespace

@@ -3,8 +3,18 @@
 #include "kv/index/array_index.h"
 #include "kv/index/hash_index.h"
 #include "kv/index/tree_index.h"
+#include "kv/together.h"
 
 namespace pippin::kv {
+
+void Index::guess(rdma::Connection& connection, std::span<const Key> keys,
+                  std::vector<Guess>& guesses) {
+  do_together(connection.scheduler(), keys.size(), [&](std::size_t i) {
+    Probe probe{connection};
+    if (find(keys[i], Part::kKey, probe))
+      guesses.push_back({probe.sighting(), static_cast<std::uint32_t>(i)});
+  });
+}
 
 std::vector<IndexKind> IndexKind::built_in() {
   return {{.name = "hash", .open = open_hash_index},

@@ -28,6 +28,9 @@ struct Probe {
 /// How far a walk over an index has come. It holds no address, so any core may go on from it at any
 /// time.
 struct Position {
+  /// A hash index can go on from any `number`. One below this is some place in it.
+  static constexpr std::uint64_t kPlaces = 1 << 29;
+
   bool is_over = false;
   std::uint64_t number = 0;
 
@@ -74,12 +77,23 @@ class Index {
     bool keeps_fingerprints = false;  ///< A slot that is emptied keeps its own.
   };
 
+  /// A slot that may be a key's.
+  struct Guess {
+    Sighting seen;
+    std::uint32_t key = 0;    ///< Which of those that were asked for.
+    std::uint32_t bytes = 0;  ///< For the caller's use.
+  };
+
   explicit Index(Traits traits) : traits_{traits} {}
   virtual ~Index() = default;
 
   /// Returns whether the key has a slot, and if so, has fetched `part` of its record. That may be
   /// an intent, or have expired. If the word is frozen, it was still the key's during the call.
   virtual bool find(const Key& key, Part part, Probe& probe) = 0;
+
+  /// Adds guesses for many keys, in shared round trips. It may miss any.
+  virtual void guess(rdma::Connection& connection, std::span<const Key> keys,
+                     std::vector<Guess>& guesses);
 
   /// Gives `draft` a slot, after `find` said that its key has none. Of several racers at most one
   /// is linked, and has its slot and word in `probe`. The others, perhaps with an empty draft, must

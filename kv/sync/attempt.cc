@@ -35,10 +35,10 @@ inline Part Attempt::part_needed() const {
   return first.is_blind() || first.operation == Operation::kErase ? Part::kKey : Part::kWhole;
 }
 
-WriteBatch::State Attempt::state_found() const {
+Holding Attempt::state_found() const {
   const RecordView record = probe_.record.view();
   if (part_needed() == Part::kKey) return {true, {}, probe_.word.expires() ? record.expiry() : 0};
-  return {true, record.value(), record.expiry(), record.header().version()};
+  return Holding::of(record);
 }
 
 [[gnu::always_inline]] inline void Attempt::look_up() {

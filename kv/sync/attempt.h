@@ -83,7 +83,7 @@ class Attempt {
   };
 
   Part part_needed() const;
-  WriteBatch::State state_found() const;
+  Holding state_found() const;
   void look_up();
   void read_winner();
   bool is_absorbed_by_winner();

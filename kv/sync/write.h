@@ -22,6 +22,23 @@ enum class Operation : std::uint8_t {
 };
 inline constexpr std::size_t kOperations = 8;
 
+/// What a key holds.
+struct Holding {
+  static Holding of(RecordView record) {
+    return {true, record.value(), record.expiry(), record.header().version()};
+  }
+
+  bool is_present = false;
+  std::string_view value{};
+  Expiry expiry = 0;
+  std::uint64_t version = kAbsent;  ///< Also once another write of the same batch has changed it.
+};
+
+enum class Revision { kKeep, kSet, kRetime, kErase };
+
+/// As `Store::Edit`, for a function that sees and decides all. `expiry` starts as the old one.
+using Revise = FunctionRef<Revision(const Holding& old, std::string& next, Expiry& expiry)>;
+
 /// One call that may change a key. It lives on its caller's stack, but any fiber of the core may
 /// carry it out.
 struct Write {
@@ -33,7 +50,8 @@ struct Write {
   std::string_view value{};
   const Store::Edit* edit = nullptr;
   Expiry expiry = 0;
-  std::uint64_t version = 0;  ///< What `kCompareAndSet` expects.
+  std::uint64_t version = 0;       ///< What `kCompareAndSet` expects.
+  const Revise* revise = nullptr;  ///< For a `kModify`, in the place of `edit`.
 
   bool answered = false;
   bool result = false;

@@ -27,7 +27,7 @@ bool WriteBatch::sealed_are_blind() const {
   return false;
 }
 
-WriteBatch::Plan WriteBatch::apply_in_order(State state) {
+WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
   if (has_passed(state.expiry)) return {Action::kLookAgain};  // Perhaps before a member began.
   const bool was_present = state.is_present;
   Plan plan;
@@ -37,7 +37,7 @@ WriteBatch::Plan WriteBatch::apply_in_order(State state) {
     if (write->result) {
       // A record that has expired already is written all the same, for its CAS to prove the rest.
       const bool lasts = plan.action == Action::kSet && !has_passed(plan.expiry);
-      state = lasts ? State{true, plan.value, plan.expiry} : State{};
+      state = lasts ? Holding{true, plan.value, plan.expiry} : Holding{};
     }
     if (write == sealed_ && (plan.action == Action::kNothing || is_undone())) return {};
   }
@@ -46,7 +46,7 @@ WriteBatch::Plan WriteBatch::apply_in_order(State state) {
 
 /// Returns the write's answer, which is whether it has changed `plan`.
 [[gnu::always_inline]] inline bool WriteBatch::apply_one(Write& write, Plan& plan,
-                                                         const State& state) {
+                                                         const Holding& state) {
   const auto plan_if = [&](bool condition, const Plan& next) {
     if (condition) plan = next;
     return condition;
@@ -66,21 +66,31 @@ WriteBatch::Plan WriteBatch::apply_in_order(State state) {
   }
 }
 
-bool WriteBatch::run_edit(Write& write, Plan& plan, const State& state) {
+bool WriteBatch::run_edit(Write& write, Plan& plan, const Holding& state) {
   auto& [first, second] = workshop_.values;
   std::string& next = plan.value.data() == first.data() ? second : first;
   next.clear();
   if (write.failure) write.failure = nullptr;
+  write.expiry = state.expiry;
+  Revision revision = Revision::kKeep;
   try {
     const sched::NoParking no_parking{workshop_.scheduler};
-    if (!(*write.edit)(state.is_present ? std::optional{state.value} : std::nullopt, next))
-      return false;
+    if (write.revise != nullptr) {
+      revision = (*write.revise)(state, next, write.expiry);
+    } else if ((*write.edit)(state.is_present ? std::optional{state.value} : std::nullopt, next)) {
+      revision = Revision::kSet;
+    }
     check_value_size(next.size());
   } catch (...) {
     write.failure = std::current_exception();
     return false;
   }
-  plan = {Action::kSet, next, nullptr, state.expiry};
+  if (revision == Revision::kKeep || (revision != Revision::kSet && !state.is_present))
+    return false;
+  plan = revision == Revision::kErase
+             ? Plan{Action::kErase}
+             : Plan{Action::kSet, revision == Revision::kSet ? next : state.value, nullptr,
+                    write.expiry};
   return true;
 }
 

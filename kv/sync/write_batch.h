@@ -54,14 +54,6 @@ class WriteBatch {
     Expiry expiry = 0;
   };
 
-  /// What the key holds.
-  struct State {
-    bool is_present = false;
-    std::string_view value{};
-    Expiry expiry = 0;
-    std::uint64_t version = kAbsent;  ///< Also once a member has changed the key.
-  };
-
   /// What the batches of a core share.
   struct Workshop {
     sched::Scheduler& scheduler;
@@ -106,7 +98,7 @@ class WriteBatch {
   [[gnu::always_inline]] Plan apply(bool is_present, Read read) {
     admit();
     if (has_followers() || !leader_.is_blind() || !is_present) [[unlikely]]
-      return apply_in_order(is_present ? read() : State{});
+      return apply_in_order(is_present ? read() : Holding{});
     leader_.result = true;
     return {Plan::Action::kSet, leader_.value, &leader_, leader_.expiry};
   }
@@ -128,9 +120,9 @@ class WriteBatch {
     if (waiting_ != nullptr && *waiting_ != nullptr) admit_waiting();
   }
   void admit_waiting();
-  Plan apply_in_order(State state);
-  bool apply_one(Write& write, Plan& plan, const State& state);
-  bool run_edit(Write& write, Plan& plan, const State& state);
+  Plan apply_in_order(Holding state);
+  bool apply_one(Write& write, Plan& plan, const Holding& state);
+  bool run_edit(Write& write, Plan& plan, const Holding& state);
   bool has_passed(Expiry expiry) const {
     return expiry != 0 && expiry <= calendar_ms(workshop_.scheduler);
   }

@@ -57,8 +57,10 @@ std::optional<std::uint32_t> Locker::hold(const Key& key, Finder::Manner manner,
         is_dispossessed()) {
       return std::nullopt;
     }
-    if (seen != nullptr)
-      *seen = {version, std::string{is_present ? probe.record.view().value() : ""}};
+    if (seen != nullptr) {
+      const Holding old = is_present ? Holding::of(probe.record.view()) : Holding{};
+      *seen = {version, std::string{old.value}, old.expiry};
+    }
 
     held.old = held.next = is_present ? probe.word : SlotWord{};
     const Intent intent{descriptor_, held.old, number, patience_ms_};

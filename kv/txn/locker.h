@@ -17,6 +17,7 @@ class Locker {
   struct Seen {
     std::uint64_t version = kAbsent;
     std::string value{};
+    Expiry expiry = 0;
   };
 
   /// What a key that is held is to become.

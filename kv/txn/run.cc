@@ -199,7 +199,9 @@ void TransactionRun::read(Entry& entry) {
   const bool is_present =
       place_.finder.find(key, Part::kWhole, probe, pin, manner) == Finder::Found::kPresent;
   access.version = is_present ? probe.record.view().header().version() : kAbsent;
-  if (is_present && !access.is_written) access.value = probe.record.view().value();
+  if (!is_present || access.is_written) return;
+  access.value = probe.record.view().value();
+  access.expiry = probe.record.view().expiry();
 }
 
 bool TransactionRun::hold(Entry& entry, Manner manner, bool reads) {
@@ -210,6 +212,7 @@ bool TransactionRun::hold(Entry& entry, Manner manner, bool reads) {
                     reads ? &seen : nullptr);
   if (access.hold && reads) {
     access.version = seen.version;
+    access.expiry = seen.expiry;
     if (seen.version != kAbsent) access.value = std::move(seen.value);
   }
   return access.hold.has_value();
@@ -283,13 +286,27 @@ bool TransactionRun::conclude(bool writes) {
   return locker_->commit(changes);
 }
 
-std::optional<std::string> TransactionRun::get(std::string_view key) {
+Holding TransactionRun::look(std::string_view key) {
   Entry& entry = entry_of(key);
   Access& access = entry.second;
-  if (access.is_written) return access.value;
-  if (!access.version) step(false, [this, &entry] { read(entry); });
-  access.is_read = true;
-  return access.value;
+  if (!access.is_written) {
+    if (!access.version) step(false, [this, &entry] { read(entry); });
+    access.is_read = true;
+  }
+  if (!access.value) return {};
+  return {true, *access.value, access.expiry, access.version.value_or(kAbsent)};
+}
+
+std::optional<std::string> TransactionRun::get(std::string_view key) {
+  const Holding holding = look(key);
+  return holding.is_present ? std::optional<std::string>{holding.value} : std::nullopt;
+}
+
+std::vector<std::string> TransactionRun::keys() const {
+  std::vector<std::string> all;
+  all.reserve(accesses_.size());
+  for (const auto& [key, access] : accesses_) all.push_back(key);
+  return all;
 }
 
 void TransactionRun::fetch(const Keys& keys) {
@@ -308,8 +325,12 @@ void TransactionRun::fetch(const Keys& keys) {
 }
 
 void TransactionRun::write(std::string_view key, std::optional<std::string_view> value, Ttl ttl) {
+  write_until(key, value, client_.expiry_of(ttl));
+}
+
+void TransactionRun::write_until(std::string_view key, std::optional<std::string_view> value,
+                                 Expiry expiry) {
   check_value_size(value.value_or("").size());
-  const Expiry expiry = client_.expiry_of(ttl);
   Access& access = entry_of(key).second;
   access.value = value;
   access.expiry = expiry;

@@ -24,10 +24,19 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   TransactionRun(Client& client, unsigned failures);
   ~TransactionRun();
 
+  static TransactionRun& of(Transaction& transaction) { return transaction.run_; }
+
   // As for `Transaction`.
   std::optional<std::string> get(std::string_view key);
   void fetch(const Keys& keys);
   void write(std::string_view key, std::optional<std::string_view> value, Ttl ttl);
+
+  /// Its value lasts until the key is written. The version is that from before the run.
+  Holding look(std::string_view key);
+  void write_until(std::string_view key, std::optional<std::string_view> value, Expiry expiry);
+
+  /// Those that it has read, written, or been told of.
+  std::vector<std::string> keys() const;
 
  private:
   /// What earlier runs tell of a key.

@@ -51,6 +51,11 @@ class Epoll final : public Reactor {
     }
   }
 
+  void forget(int fd, IoHistory& history) override {
+    if (std::exchange(history.registered_with, 0) == sched::core_identity)
+      ::epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, fd, nullptr);
+  }
+
   bool poll() noexcept override {
     constexpr Duration kQuietInterval = std::chrono::microseconds{20};
     if (waiting_ == 0 && !woken_) return false;

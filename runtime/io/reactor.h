@@ -66,6 +66,9 @@ class Reactor : public Service {
   /// `Cancelled`, but never once bytes have moved. A socket must not block.
   virtual long perform(const IoRequest& request, IoHistory& history, Time deadline) = 0;
 
+  /// Call before a socket that has no request under way goes to another core.
+  virtual void forget(int /*fd*/, IoHistory& /*history*/) {}
+
  protected:
   std::uint64_t requests_ = 0;
   std::uint64_t calls_ = 0;

@@ -115,6 +115,7 @@ struct Range {
   std::size_t limit = SIZE_MAX;          ///< Only so many of the least.
 };
 
+class Client;
 class Cursor;
 
 /// A key-value store on a memory node. Keys and values are any bytes, and every operation is
@@ -243,6 +244,7 @@ class Store {
   Statistics statistics() const;
 
  private:
+  friend Client;
   friend Cursor;
   class Handle;
 

@@ -30,6 +30,8 @@ class Transaction {
   void erase(std::string_view key);
 
  private:
+  friend TransactionRun;
+
   TransactionRun& run_;
 };
 

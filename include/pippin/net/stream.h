@@ -61,6 +61,7 @@ class Stream {
 
  private:
   friend class Listener;
+  friend class Socket;
   struct State;
 
   explicit Stream(std::unique_ptr<State> state);

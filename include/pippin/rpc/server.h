@@ -18,6 +18,9 @@ struct ServerOptions {
   /// they all stay on the core that listens.
   bool all_cores = false;
 
+  /// With `all_cores`, says for each new connection over how many of the first cores to deal.
+  std::function<unsigned()> dealt_cores{};
+
   /// How many calls a connection may have in flight, from 1 to 65,536. More wait at the client.
   unsigned max_calls = 1024;
 
