@@ -13,6 +13,30 @@
 namespace pippin::apps {
 namespace {
 
+void add_number(CLI::App& command, const std::string& flag, const std::string& help, unsigned least,
+                unsigned most, const std::function<void(unsigned)>& set) {
+  const auto narrow = [set](std::uint64_t number) { set(static_cast<unsigned>(number)); };
+  add_number_flag(command, flag, help, {least, most}, narrow)->group("Fabric");
+}
+
+Duration parse_duration(std::string_view flag, std::string_view text, Duration longest) {
+  const std::map<std::string_view, double> seconds_in{{"us", 1e-6}, {"ms", 1e-3}, {"", 1},
+                                                      {"s", 1},     {"sec", 1},   {"m", 60},
+                                                      {"min", 60},  {"h", 3600},  {"d", 86'400}};
+  const std::string spelled = to_lower(trim(text));
+  const char* const end = spelled.data() + spelled.size();
+  double count = 0;
+  const auto unit = seconds_in.find(trim({std::from_chars(spelled.data(), end, count).ptr, end}));
+  const double seconds = unit != seconds_in.end() ? count * unit->second : 0;
+  if (seconds >= 1e-6 && seconds <= std::chrono::duration<double>{longest}.count()) {
+    return std::chrono::round<Duration>(std::chrono::duration<double>{seconds});
+  }
+  fail(Errc::kInvalidArgument, "{}: {} is not a time from 1us to {}h, such as 20ms, 90s or 2min",
+       flag, quote(text), longest / std::chrono::hours{1});
+}
+
+}  // namespace
+
 std::string read_secret(const std::string& path) {
   constexpr std::size_t kLongest = 4096;
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
@@ -37,30 +61,6 @@ std::string read_secret(const std::string& path) {
   }
   return std::string{secret};
 }
-
-void add_number(CLI::App& command, const std::string& flag, const std::string& help, unsigned least,
-                unsigned most, const std::function<void(unsigned)>& set) {
-  const auto narrow = [set](std::uint64_t number) { set(static_cast<unsigned>(number)); };
-  add_number_flag(command, flag, help, {least, most}, narrow)->group("Fabric");
-}
-
-Duration parse_duration(std::string_view flag, std::string_view text, Duration longest) {
-  const std::map<std::string_view, double> seconds_in{{"us", 1e-6}, {"ms", 1e-3}, {"", 1},
-                                                      {"s", 1},     {"sec", 1},   {"m", 60},
-                                                      {"min", 60},  {"h", 3600},  {"d", 86'400}};
-  const std::string spelled = to_lower(trim(text));
-  const char* const end = spelled.data() + spelled.size();
-  double count = 0;
-  const auto unit = seconds_in.find(trim({std::from_chars(spelled.data(), end, count).ptr, end}));
-  const double seconds = unit != seconds_in.end() ? count * unit->second : 0;
-  if (seconds >= 1e-6 && seconds <= std::chrono::duration<double>{longest}.count()) {
-    return std::chrono::round<Duration>(std::chrono::duration<double>{seconds});
-  }
-  fail(Errc::kInvalidArgument, "{}: {} is not a time from 1us to {}h, such as 20ms, 90s or 2min",
-       flag, quote(text), longest / std::chrono::hours{1});
-}
-
-}  // namespace
 
 std::uint64_t parse_number(std::string_view flag, std::string_view text, Range range) {
   const std::optional<std::uint64_t> number = parse_integer<std::uint64_t>(trim(text));

@@ -1,5 +1,6 @@
 cli11 = dependency('CLI11')
 json = dependency('nlohmann_json')
+version_macro = '-DPIPPIN_VERSION="@0@"'.format(meson.project_version())
 
 # What reads the command line; all else is in a library, for tests and peers to use too.
 main = files('main.cc')
@@ -8,16 +9,16 @@ command_sources = files(
   'memnode/command.cc', 'nic/command.cc', 'nic/setup.cc',
 )
 app_sources = []
-foreach folder : ['bench', 'check', 'sim', 'ycsb']
+foreach folder : ['bench', 'check', 'serve', 'sim', 'ycsb']
   subdir(folder)
 endforeach
 
 apps = declare_dependency(
   link_with: static_library('apps', app_sources, dependencies: [pippin, json]),
-  dependencies: [pippin, cli11, json],
+  dependencies: [serve, pippin, cli11, json],
 )
 commands = declare_dependency(
   link_with: static_library('commands', command_sources, dependencies: apps),
-  compile_args: '-DPIPPIN_VERSION="@0@"'.format(meson.project_version()),
+  compile_args: version_macro,
   dependencies: apps,
 )

@@ -9,3 +9,11 @@ configure_file(
   configuration: {'VERSION': meson.project_version()},
   install_dir: cmake_dir,
 )
+
+install_data('serve.toml', install_dir: get_option('datadir') / 'pippin')
+configure_file(
+  input: 'pippin-serve.service.in',
+  output: 'pippin-serve.service',
+  configuration: {'BINDIR': get_option('prefix') / get_option('bindir')},
+  install_dir: 'lib/systemd/system',
+)

@@ -14,6 +14,7 @@ library_packages=(
 # shellcheck disable=SC2034
 build_packages=(
   g++ meson ninja-build 'pkgconf|pkg-config' "${library_packages[@]}" libcli11-dev nlohmann-json3-dev
+  libtomlplusplus-dev liblzf-dev
 )
 
 # shellcheck disable=SC2034

@@ -124,6 +124,8 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   bench::add_serialize_suite(suites);
   bench::add_rpc_suite(suites);
   bench::add_udp_suite(suites);
+  bench::add_serve_suite(suites);
+  bench::add_stages_suite(suites);
   bench::add_cider_suite(suites);
   bench::add_store_suite(suites);
   bench::add_tpcc_suite(suites);

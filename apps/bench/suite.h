@@ -28,6 +28,9 @@ class Sheet {
   /// The row shows `settings`, then the rate and the latencies, then `extras`.
   void add(Json settings, const Measurement& measurement, const Json& extras = Json::object());
 
+  /// For a point that has no latencies.
+  void add_row(Json row) { points_.push_back(std::move(row)); }
+
   /// Calls `measure`, then prints the sheet. If that fails, prints the rows that it has.
   void fill_and_print(bool as_json, FunctionRef<void()> measure);
 
@@ -89,6 +92,8 @@ void add_echo_suite(CLI::App& suites);
 void add_serialize_suite(CLI::App& suites);
 void add_rpc_suite(CLI::App& suites);
 void add_udp_suite(CLI::App& suites);
+void add_serve_suite(CLI::App& suites);
+void add_stages_suite(CLI::App& suites);
 void add_store_suite(CLI::App& suites);
 void add_tpcc_suite(CLI::App& suites);
 void add_tatp_suite(CLI::App& suites);

@@ -6,5 +6,6 @@ apps_tests = executable(
 test('apps', apps_tests, depends: [examples, pippin_command], timeout: 300)
 
 subdir('check')
+subdir('serve')
 subdir('sim')
 subdir('ycsb')

@@ -1,5 +1,5 @@
 # tools/test --full builds these with clang, and runs each for a while.
-foreach name : ['address', 'control', 'history', 'message', 'packet', 'size', 'workload']
+foreach name : ['address', 'control', 'history', 'message', 'packet', 'serve', 'size', 'workload']
   executable(
     name + '_fuzzer', name + '_fuzzer.cc',
     dependencies: apps,

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "apps/serve/buffer.h"
+
+namespace pippin::bench {
+
+/// Writes a cache client's requests for numbered keys, and the replies that a right server gives.
+/// A key is `key:` and twelve digits, as redis-benchmark has it, and its value starts with it.
+class RequestWriter {
+ public:
+  enum class Protocol { kResp, kMemcached };
+
+  static constexpr std::size_t kKeySize = 16;
+
+  RequestWriter(Protocol protocol, std::size_t value_size);
+
+  void get(std::uint64_t key, serve::Buffer& requests, serve::Buffer& replies) const;
+  void set(std::uint64_t key, serve::Buffer& requests, serve::Buffer& replies) const;
+
+ private:
+  /// A text, and the places of the key's digits in it.
+  struct Form {
+    explicit Form(std::string with_keys);
+    void write(const char* digits, serve::Buffer& out) const;
+
+    std::string text;
+    std::vector<std::size_t> places;
+  };
+
+  static void write(std::uint64_t key, const Form& request, const Form& reply,
+                    serve::Buffer& requests, serve::Buffer& replies);
+
+  std::vector<Form> forms_;  // A get, its reply, a set, and its reply.
+};
+
+}  // namespace pippin::bench

@@ -1,0 +1,181 @@
+#include <cstdio>
+
+#include <pippin/size.h>
+
+#include "apps/commands.h"
+#include "apps/common_flags.h"
+#include "apps/serve/config_file.h"
+#include "apps/serve/doors.h"
+#include "base/text.h"
+
+namespace pippin::apps {
+namespace {
+
+struct ServeFlags {
+  serve::Settings settings;
+  Options runtime{.stop_on_signal = true};
+  std::string config;
+  std::string thread_model = "auto";
+  std::optional<unsigned> back_cores;
+  std::optional<unsigned> hot_keys;
+  std::optional<unsigned> back_ways;
+};
+
+/// Flags and variables go before the file.
+void apply_config(CLI::App& command, const std::string& path) {
+  for (const auto& [flag, value, place] : serve::read_config(path)) {
+    CLI::Option* const option = command.get_option_no_throw(flag);
+    if (option == nullptr || flag == "--config" || option == command.get_help_ptr()) {
+      fail(Errc::kInvalidArgument, "{}: there is no setting {}; pippin serve --help lists them",
+           place, quote(flag.substr(2)));
+    }
+    const bool is_password = flag.starts_with("--password");
+    if (option->count() != 0 ||
+        (is_password && command.count("--password") + command.count("--password-file") != 0)) {
+      continue;
+    }
+    try {
+      option->add_result(value);
+      option->run_callback();
+    } catch (const std::runtime_error& error) {
+      fail(Errc::kInvalidArgument, "{}: {}", place, error.what());
+    }
+  }
+}
+
+std::optional<runtime::Staging> staging_of(const ServeFlags& flags, unsigned cores) {
+  const std::string model = to_lower(trim(flags.thread_model));
+  if (model == "staged") {
+    if (cores < 2) fail(Errc::kInvalidArgument, "--thread-model staged needs --cores 2 or more");
+    return runtime::Staging{flags.back_cores.value_or(cores / 2),
+                            flags.hot_keys.value_or(runtime::HotSet::kMostKeys),
+                            flags.back_ways.value_or(0)};
+  }
+  if (model != "auto" && model != "run-to-completion") {
+    fail(Errc::kInvalidArgument, "--thread-model: {} is none of run-to-completion, staged and auto",
+         quote(flags.thread_model));
+  }
+  if (flags.back_cores || flags.hot_keys || flags.back_ways) {
+    fail(Errc::kInvalidArgument,
+         "--back-cores, --hot-keys and --back-ways need --thread-model staged");
+  }
+  return model == "auto" ? std::nullopt : std::optional{runtime::Staging{}};
+}
+
+void run_server(ServeFlags& flags) {
+  serve::Settings& settings = flags.settings;
+  if ((settings.resp + settings.memcached + settings.memcached_udp + settings.rpc).empty())
+    settings.resp = "6379";
+  if (settings.max_value > settings.max_request) settings.max_value = settings.max_request;
+  if (flags.runtime.cores == 0) flags.runtime.cores = available_cores();
+  settings.stages.fixed = staging_of(flags, flags.runtime.cores);
+  try {
+    run(flags.runtime, [&] {
+      serve::Server server{settings, kv::Store::open(settings.fabric, settings.store)};
+      serve::open_doors(server, [](std::string_view protocol, const std::string& address) {
+        fmt::print("listening for {} on {}\n", protocol, address);
+        std::fflush(stdout);
+      });
+    });
+  } catch (const Error& error) {
+    if (error.code() != Errc::kInterrupted) throw;  // A signal is how a server is meant to end.
+  }
+}
+
+void add_size_limit(CLI::App& command, const std::string& flag, const std::string& help,
+                    std::size_t& bytes, std::uint64_t most) {
+  const auto parse = [flag, &bytes, most](const std::string& text) {
+    try {
+      bytes = parse_size(text);
+    } catch (const Error& error) {
+      fail(Errc::kInvalidArgument, "{}: {}", flag, error.what());
+    }
+    if (bytes >= kKiB && bytes <= most) return;
+    fail(Errc::kInvalidArgument, "{}: {} is not from 1 KiB to {}", flag, quote(text),
+         format_size(most));
+  };
+  command.add_option_function<std::string>(flag, parse, help)->type_name("SIZE")->group("Limits");
+}
+
+void add_door_flags(CLI::App& command, serve::Settings& settings) {
+  const auto add_address = [&](const char* flag, std::string& address, const char* help) {
+    command.add_option(flag, address, help)->type_name("ADDR");
+  };
+  add_address("--resp", settings.resp, "For Redis clients: PORT, HOST:PORT or unix:PATH");
+  add_address("--memcached", settings.memcached, "For memcached clients");
+  add_address("--memcached-udp", settings.memcached_udp, "For memcached clients, over UDP");
+  add_address("--rpc", settings.rpc, "For kv::Remote; may also be a URL, such as shm://NAME");
+  command
+      .add_option_function<std::string>(
+          "--password-file",
+          [&](const std::string& path) { settings.password = read_secret(path); },
+          "What clients must give; needed beyond loopback")
+      ->type_name("FILE");
+  command.add_option("--password", settings.password, "The same; other users can see a flag")
+      ->type_name("TEXT")
+      ->excludes("--password-file");
+  command.add_flag("--open-udp", settings.open_udp, "Allow UDP although it has no password");
+}
+
+void add_thread_flags(CLI::App& command, ServeFlags& flags) {
+  const auto add_count = [&](const char* flag, const char* help, Range range, auto& count) {
+    add_number_flag(command, flag, help, range, [&count](std::uint64_t number) {
+      count = static_cast<unsigned>(number);
+    })->group("Threads");
+  };
+  add_count("--cores", "How many threads serve (all that there are)", {1, 1024},
+            flags.runtime.cores);
+  add_count("--first-cpu", "Which CPU the first is pinned to (0)", {0, 1023},
+            flags.runtime.first_cpu);
+  command.add_option("--thread-model", flags.thread_model, "run-to-completion, staged or auto")
+      ->type_name("MODEL")
+      ->group("Threads");
+  add_count("--back-cores", "Staged: the memory-resident cores (half)", {1, 1023},
+            flags.back_cores);
+  add_count("--hot-keys", "Staged: the size of the hot set (10000)",
+            {0, runtime::HotSet::kMostKeys}, flags.hot_keys);
+  add_count("--back-ways", "Staged: the cache ways that they may fill (all)", {1, 64},
+            flags.back_ways);
+}
+
+}  // namespace
+
+void add_serve_command(CLI::App& app) {
+  const auto flags = std::make_shared<ServeFlags>();
+  serve::Settings& settings = flags->settings;
+  CLI::App& command = *app.add_subcommand("serve", "Serve a store to Redis and memcached clients");
+  command.footer("Example: pippin serve --resp 6379 --memcached 11211 --memory 1GiB --evict");
+  command.add_option("--config", flags->config, "A TOML file with any of these settings")
+      ->type_name("FILE");
+  add_door_flags(command, settings);
+  command.add_option("--udp", flags->runtime.udp, "kernel, or dpdk://DEVICE?address=IP/PREFIX")
+      ->type_name("KIND");
+  command.add_option("--fabric", settings.fabric, "A memory node's URL (an embedded one)")
+      ->type_name("URL");
+  command.add_option("--store", settings.store.name, "Which of the node's stores (default)")
+      ->type_name("NAME");
+  add_memory_flag(command, settings.store.memory, "The size of the embedded memory node (4GiB)");
+  command.add_flag("--evict", settings.store.evict, "Make room by removing keys not used lately");
+  add_metrics_flag(command, flags->runtime.metrics);
+
+  add_thread_flags(command, *flags);
+  add_number_flag(command, "--max-connections", "Those beyond are turned away (20000)",
+                  {1, 1'000'000}, [&](std::uint64_t count) { settings.max_connections = count; })
+      ->group("Limits");
+  add_size_limit(command, "--max-value", "The longest value (64MiB)", settings.max_value,
+                 kv::kMaxValueSize);
+  add_size_limit(command, "--max-request", "The longest request, or transaction (128MiB)",
+                 settings.max_request, 4 * kGiB);
+  add_size_limit(command, "--max-unread", "The replies that a client may leave unread (256MiB)",
+                 settings.max_unread, 64 * kGiB);
+  add_duration_flag(command, "--idle-timeout", settings.idle_timeout,
+                    "Close a connection that is silent this long (never)");
+  command.get_option("--idle-timeout")->group("Limits");
+  add_fabric_flags(command, settings.store.fabric);
+  command.callback([flags, &command] {
+    if (!flags->config.empty()) apply_config(command, flags->config);
+    run_server(*flags);
+  });
+}
+
+}  // namespace pippin::apps

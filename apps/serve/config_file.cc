@@ -1,0 +1,72 @@
+#include "apps/serve/config_file.h"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+
+#include "base/bytes.h"
+#include "base/fail.h"
+#include "base/text.h"
+
+namespace pippin::serve {
+namespace {
+
+std::string text_of_config(const std::string& path) {
+  constexpr std::size_t kLongest = 64 * kKiB;
+  std::ifstream file{path, std::ios::binary};
+  std::string text(kLongest + 1, '\0');
+  file.read(text.data(), static_cast<std::streamsize>(text.size()));
+  if (!file.is_open() || file.bad())
+    fail(Errc::kInvalidArgument, "cannot read {}: {}", quote(path), describe_errno(errno));
+  text.resize(static_cast<std::size_t>(file.gcount()));
+  if (text.size() > kLongest)
+    fail(Errc::kInvalidArgument, "{} is past the limit of 64 KiB for settings", quote(path));
+  if (text.find('\0') != std::string::npos)
+    fail(Errc::kInvalidArgument, "{} is in UTF-16, or no text; save it as UTF-8", quote(path));
+  return text;
+}
+
+Assignment assignment_of(const std::string& path, const toml::key& key, const toml::node& node) {
+  Assignment assignment{"--" + to_lower(key.str()),
+                        {},
+                        fmt::format("{}, line {}", quote(path), key.source().begin.line)};
+  std::ranges::replace(assignment.flag, '_', '-');
+  if (const auto* const text = node.as_string()) {
+    assignment.value = text->get();
+  } else if (const auto* const number = node.as_integer()) {
+    assignment.value = std::to_string(number->get());
+  } else if (const auto* const fraction = node.as_floating_point()) {
+    assignment.value = fmt::format("{}", fraction->get());
+  } else if (const auto* const truth = node.as_boolean()) {
+    assignment.value = truth->get() ? "true" : "false";
+  } else {
+    fail(Errc::kInvalidArgument,
+         "{}: {} must be text, a number, true or false; the file has no tables or lists",
+         assignment.place, quote(key.str()));
+  }
+  return assignment;
+}
+
+}  // namespace
+
+std::vector<Assignment> read_config(const std::string& path) {
+  std::vector<Assignment> assignments;
+  try {
+    for (const auto& [key, node] : toml::parse(text_of_config(path))) {
+      Assignment next = assignment_of(path, key, node);
+      if (std::ranges::count(assignments, next.flag, &Assignment::flag) != 0)
+        fail(Errc::kInvalidArgument, "{}: {} is set twice", next.place, quote(key.str()));
+      assignments.push_back(std::move(next));
+    }
+  } catch (const toml::parse_error& error) {
+    fail(Errc::kInvalidArgument,
+         "{}, line {} is not TOML: {}; write name = \"value\", with quotes around all but numbers, "
+         "true and false",
+         quote(path), error.source().begin.line, quote(error.description()));
+  }
+  return assignments;
+}
+
+}  // namespace pippin::serve

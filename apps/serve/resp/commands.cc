@@ -1,0 +1,63 @@
+#include "apps/serve/resp/commands.h"
+
+#include "apps/serve/desk.h"
+
+namespace pippin::serve::resp {
+namespace {
+
+class CommandTable {
+ public:
+  CommandTable() {
+    for (const auto group :
+         {string_commands, hash_commands, key_commands, client_commands, server_commands}) {
+      std::ranges::copy(group(), std::back_inserter(commands));
+    }
+    require(commands.size() < Desk::kMostCommands, "a desk has no account for some command");
+    for (const Command& command : commands) {
+      if (command.name.find('|') != std::string_view::npos) continue;
+      std::uint8_t place = place_of(command.name);
+      while (places_[place] != nullptr) ++place;
+      places_[place] = &command;
+    }
+  }
+
+  const Command* find(std::string_view name) const {
+    if (name.empty()) return nullptr;
+    std::uint8_t place = place_of(name);
+    while (places_[place] != nullptr && !spells(name, places_[place]->name)) ++place;
+    return places_[place];
+  }
+
+  std::vector<Command> commands;
+
+ private:
+  static std::uint8_t place_of(std::string_view name) {
+    const auto letter = [name](std::size_t at) { return static_cast<std::size_t>(name[at] | ' '); };
+    return static_cast<std::uint8_t>(name.size() + 7 * letter(0) + 31 * letter(name.size() / 2) +
+                                     101 * letter(name.size() - 1));
+  }
+
+  std::array<const Command*, 256> places_{};
+};
+
+const CommandTable& command_table() {
+  static const CommandTable table;
+  return table;
+}
+
+}  // namespace
+
+std::span<const Command> all_commands() { return command_table().commands; }
+
+const Command* find_command(std::string_view name) { return command_table().find(name); }
+
+const Command* find_subcommand(const Command& parent, std::string_view name) {
+  const std::string prefix = std::string{parent.name} + '|';
+  for (const Command& command : all_commands()) {
+    if (command.name.starts_with(prefix) && spells(name, command.name.substr(prefix.size())))
+      return &command;
+  }
+  return nullptr;
+}
+
+}  // namespace pippin::serve::resp
