@@ -27,7 +27,7 @@ void Lookahead::start(std::span<const Step> steps) {
 }
 
 /// 0 if the record is not worth reading, or cannot be the key's.
-std::size_t Lookahead::bytes_needed(const Index::Guess& guess) const {
+[[gnu::always_inline]] inline std::size_t Lookahead::bytes_needed(const Index::Guess& guess) const {
   const SlotWord word = guess.seen.word;
   if (!word.is_plain() && (!word.expires() || word.is_frozen())) return 0;
   const std::size_t size = word.chunk().size();
@@ -35,6 +35,17 @@ std::size_t Lookahead::bytes_needed(const Index::Guess& guess) const {
   if (size < head) return 0;
   if (plans_[step_of_key_[guess.key]].use != Use::kRead) return head;
   return size <= RecordCopy::kLongestGuess ? size : 0;
+}
+
+/// Reads a word where the new records are likely to go, or each write would miss the cache alone.
+void Lookahead::warm_chunks(rdma::Batch& batch) {
+  std::size_t writes = 0;
+  for (const Index::Guess& guess : guesses_) {
+    Plan& plan = plans_[step_of_key_[guess.key]];
+    if (plan.use != Use::kOverwrite || guess.bytes == 0) continue;
+    if (const Chunk chunk = client_.heap().peek(guess.seen.word.chunk().size_class(), writes++))
+      batch.read(chunk.address(), mutable_bytes_of(plan.word_now));
+  }
 }
 
 void Lookahead::read_records(const Heap::Pin& pin) {
@@ -49,6 +60,8 @@ void Lookahead::read_records(const Heap::Pin& pin) {
     if (guess.bytes != 0) batch.read(guess.seen.word.chunk().address(), {next, guess.bytes});
     next += guess.bytes;
   }
+  if (client_.connection().traits().is_local) warm_chunks(batch);
+  if (keys_.size() >= Index::kKeysWorthADoorbell) batch.hurry();
   batch.wait();
 
   next = all.data();
@@ -78,6 +91,7 @@ std::size_t Lookahead::confirm_run(std::size_t first) {
     rdma::Batch batch{client_.connection()};
     for (Plan& plan : std::span{plans_}.subspan(first, end - first))
       batch.read(plan.seen.slot, mutable_bytes_of(plan.word_now));
+    batch.hurry();
     batch.wait();
   }
 
@@ -108,7 +122,7 @@ bool Lookahead::overwrite(std::size_t step, std::string_view value, Expiry expir
   if (!is_fresh(pin) || !draft.try_fill(contents)) return false;
   const SlotWord next = draft.word(plan.seen.word.fingerprint());
   // A loser is never absorbed: the winner may have come before the caller's previous step.
-  if (commit_draft(place.connection, plan.seen, draft, next) != plan.seen.word) {
+  if (commit_draft(place.connection, plan.seen, draft, next, /*hurries=*/true) != plan.seen.word) {
     ++place.counters.cas_failures;
     return false;
   }

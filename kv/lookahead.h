@@ -52,6 +52,7 @@ class Lookahead {
   };
 
   std::size_t bytes_needed(const Index::Guess& guess) const;
+  void warm_chunks(rdma::Batch& batch);
   void read_records(const Heap::Pin& pin);
   std::size_t confirm_run(std::size_t first);
 

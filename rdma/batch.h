@@ -67,6 +67,12 @@ class Batch {
   /// Makes the next verb wait for the READs and atomics before it, at about a round trip's cost.
   void fence() { fence_next_ = true; }
 
+  /// Where the fabric is local, carries out what is queued now, so that `wait` need not park. It is
+  /// for a batch that gains nothing by sharing a doorbell: a large one, or one that hits the cache.
+  void hurry() {
+    if (connection_.traits().is_local) connection_.complete_at_once();
+  }
+
   /// Parks until every verb has completed; the batch can then be used again. Throws
   /// `Errc::kConnectionLost`, and each verb then may or may not have taken effect.
   [[gnu::always_inline]] void wait() {

@@ -50,6 +50,15 @@ bool Connection::poll() noexcept {
   }
 }
 
+/// For a local fabric, whose verbs cannot fail.
+void Connection::complete_at_once() {
+  if (has_failed() || count_unsent() == 0) return;
+  ring_doorbell();
+  completed_ += transport_->reap();
+  find_room();
+  wake_completed();
+}
+
 void Connection::ring_doorbell() {
   const Doorbell verbs{std::exchange(unsent_, next_), next_};
   submitted_ += verbs.size();

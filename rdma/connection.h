@@ -108,6 +108,7 @@ class Connection final : public runtime::Service {
   std::uint64_t count_unsent() const { return static_cast<std::uint64_t>(next_ - unsent_); }
   std::uint64_t count_incomplete() const { return submitted_ + count_unsent() - completed_; }
 
+  void complete_at_once();
   void abandon_queued() noexcept;
   [[noreturn]] void reject(RemoteAddress remote, std::size_t length) const;
   void wait_for_room();

@@ -63,6 +63,11 @@ class Core {
   /// The time in turns that found work.
   Duration busy() const { return busy_; }
 
+  /// For a simulation, whose cores go to sleep without a turn that finds no work.
+  void rest_from(Time time) {
+    if (std::exchange(last_step_worked_, false)) busy_ += time - last_step_;
+  }
+
   /// Blocks the thread until there may be work again.
   void sleep();
 

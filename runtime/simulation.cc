@@ -40,7 +40,9 @@ void Simulation::Processor::take_turn() {
     constexpr std::uint64_t kLongestJitterNs = 2'000;
     charge(Duration{simulation_.random_.below(kLongestJitterNs)});
   }
-  wake_by(core_.prepare_to_sleep() ? core_.scheduler().next_deadline() : now);
+  if (!core_.prepare_to_sleep()) return wake_by(now);
+  core_.rest_from(busy_until_);
+  wake_by(core_.scheduler().next_deadline());
 }
 
 Runtime& Simulation::add_runtime(const Options& options) {

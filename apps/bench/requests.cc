@@ -40,6 +40,7 @@ RequestWriter::RequestWriter(Protocol protocol, std::size_t value_size) {
     add("VALUE {0} 0 {1}\r\n{2}\r\nEND\r\n");
     add("set {0} 0 0 {1}\r\n{2}\r\n");
     add("STORED\r\n");
+    add(" {0}\r\n");
   }
 }
 
@@ -53,7 +54,13 @@ void RequestWriter::write(std::uint64_t key, const Form& request, const Form& re
 }
 
 void RequestWriter::get(std::uint64_t key, serve::Buffer& requests, serve::Buffer& replies) const {
-  write(key, forms_[0], forms_[1], requests, replies);
+  constexpr std::string_view kEnd = "END\r\n";
+  const bool joins = forms_.size() > 4 && replies.text().ends_with(kEnd);
+  if (joins) {
+    requests.truncate(requests.size() - 2);
+    replies.truncate(replies.size() - kEnd.size());
+  }
+  write(key, forms_[joins ? 4 : 0], forms_[1], requests, replies);
 }
 
 void RequestWriter::set(std::uint64_t key, serve::Buffer& requests, serve::Buffer& replies) const {

@@ -17,6 +17,7 @@ class RequestWriter {
 
   RequestWriter(Protocol protocol, std::size_t value_size);
 
+  /// For memcached, gets in a row become one with many keys, which it serves far faster.
   void get(std::uint64_t key, serve::Buffer& requests, serve::Buffer& replies) const;
   void set(std::uint64_t key, serve::Buffer& requests, serve::Buffer& replies) const;
 
@@ -33,7 +34,7 @@ class RequestWriter {
   static void write(std::uint64_t key, const Form& request, const Form& reply,
                     serve::Buffer& requests, serve::Buffer& replies);
 
-  std::vector<Form> forms_;  // A get, its reply, a set, and its reply.
+  std::vector<Form> forms_;  // A get, its reply, a set, its reply, and one more key.
 };
 
 }  // namespace pippin::bench

@@ -37,6 +37,8 @@ class StageTrial {
   StageTrial(const runtime::Stages::Options& options, const kv::Store* store, std::uint64_t keys,
              std::span<const StageLoad> loads);
 
+  ~StageTrial() { stages().close(); }
+
   /// Puts the keys that the clients ask for. Parks.
   static void fill(const kv::Store& store, std::uint64_t keys);
 

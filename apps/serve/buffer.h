@@ -58,7 +58,9 @@ class Buffer {
   static constexpr std::size_t kLargestKept = 256 * kKiB;
   static constexpr std::size_t kMostDigits = 20;
 
-  static std::size_t most_bytes(std::string_view text) { return text.size(); }
+  [[gnu::always_inline]] static std::size_t most_bytes(std::string_view text) {
+    return text.size();
+  }
   static std::size_t most_bytes(std::integral auto /*number*/) { return kMostDigits; }
 
   [[gnu::always_inline]] static char* put(std::string_view text, char* out) {
@@ -69,7 +71,12 @@ class Buffer {
     *out = letter;
     return out + 1;
   }
-  static char* put(std::integral auto number, char* out) {
+  [[gnu::always_inline]] static char* put(std::integral auto number, char* out) {
+    if (number >= 0 && number < 100) [[likely]] {  // As most lengths are.
+      *out = static_cast<char>('0' + number / 10);
+      out += number >= 10 ? 1 : 0;
+      return put(static_cast<char>('0' + number % 10), out);
+    }
     return std::to_chars(out, out + kMostDigits, number).ptr;
   }
 

@@ -51,6 +51,8 @@ void Dialogue::carry_out(std::size_t end) {
   }
 }
 
+std::string_view Dialogue::prefixed(Name name) { return keep(name.prefixed()); }
+
 void Dialogue::give_up() {
   ++server_.desk().figures.malformed;
   is_over_ = true;

@@ -49,14 +49,16 @@ class Dialogue : public Visitor {
   virtual void execute(std::size_t request, Desk& desk, Keyspace& keys) = 0;
   virtual void forget_requests() = 0;
 
-  void add_request(std::string_view stored_key = {}, Use use = Use::kNone) {
+  [[gnu::always_inline]] void add_request(std::string_view stored_key = {}, Use use = Use::kNone) {
     Keyspace::Step& step = steps_.emplace_back();
     step.key = stored_key;
     step.use = use;
   }
 
   /// What the store calls a key. It lasts as long as the window.
-  std::string_view stored(Name name) { return name.lies_bare() ? name.key : keep(name.prefixed()); }
+  [[gnu::always_inline]] std::string_view stored(Name name) {
+    return name.lies_bare() ? name.key : prefixed(name);
+  }
   std::string_view keep(std::string text) { return kept_.emplace_back(std::move(text)); }
 
   /// For a frame after which nothing can be understood.
@@ -67,6 +69,7 @@ class Dialogue : public Visitor {
   bool is_stranger_;  ///< It has yet to give the password.
 
  private:
+  std::string_view prefixed(Name name);
   void carry_out(std::size_t end);
 
   std::vector<Keyspace::Step> steps_;

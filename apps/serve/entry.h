@@ -30,15 +30,20 @@ struct Envelope {
 inline constexpr std::string_view kValueMagic = "\xF0PS";
 inline constexpr std::string_view kKeyMagic = "\xF0PD";
 
+[[gnu::always_inline]] inline bool starts_with_magic(std::string_view text,
+                                                     std::string_view magic) {
+  return !text.empty() && text[0] == magic[0] && text.starts_with(magic);
+}
+
 /// What a key holds, as a client sees it.
 struct Entry {
   /// Throws `Errc::kIncompatible` for an envelope of a later version.
-  static Entry of(const kv::Holding& holding) {
+  [[gnu::always_inline]] static Entry of(const kv::Holding& holding) {
     Entry entry{{holding.is_present ? Kind::kString : Kind::kAbsent},
                 holding.value,
                 holding.expiry,
                 holding.version};
-    if (holding.value.starts_with(kValueMagic)) [[unlikely]]
+    if (starts_with_magic(holding.value, kValueMagic)) [[unlikely]]
       entry.unwrap();
     return entry;
   }
@@ -58,8 +63,8 @@ struct Entry {
   void unwrap();
 };
 
-inline bool lies_bare(std::string_view value, const Envelope& envelope) {
-  return envelope == Envelope{} && !value.starts_with(kValueMagic);
+[[gnu::always_inline]] inline bool lies_bare(std::string_view value, const Envelope& envelope) {
+  return envelope == Envelope{} && !starts_with_magic(value, kValueMagic);
 }
 
 /// Makes of a value what the store is to hold.
@@ -71,7 +76,9 @@ struct Name {
   /// None for a key of a later version.
   static std::optional<Name> of(std::string_view stored);
 
-  bool lies_bare() const { return database == 0 && !key.starts_with(kKeyMagic); }
+  [[gnu::always_inline]] bool lies_bare() const {
+    return database == 0 && !starts_with_magic(key, kKeyMagic);
+  }
 
   /// What the store calls it, unless it lies bare.
   std::string prefixed() const;

@@ -65,10 +65,10 @@ class Keyspace {
 
  private:
   /// The present command's step, once, if it was announced as this use of this key.
-  std::optional<std::size_t> foreseen(std::string_view key, kv::Lookahead::Use use) {
+  [[gnu::always_inline]] std::optional<std::size_t> foreseen(std::string_view key,
+                                                             kv::Lookahead::Use use) {
     const Step* const step = std::exchange(step_, nullptr);
-    if (step == nullptr || step->use != use || (step->key.data() != key.data() && step->key != key))
-      return std::nullopt;
+    if (step == nullptr || step->use != use || !same_text(step->key, key)) return std::nullopt;
     return step - steps_.data();
   }
 

@@ -21,7 +21,7 @@ Server::Server(Settings settings, const kv::Store& store) : Server{store, std::m
 }
 
 Server::~Server() {
-  stages_.reset();
+  if (stages_) stages_->close();
   first_core_.scheduler().cancel(flusher_);
   first_core_.scheduler().wait_for(flusher_);
   first_core_.runtime().call_all({sched::Role::kService}, [this] {

@@ -22,6 +22,12 @@ class Allocator {
     return chunk;
   }
 
+  /// What `take` would give after so many others, if that has been used before.
+  Chunk peek(SizeClass size_class, std::size_t later) const {
+    const std::vector<Chunk>& shelf = shelves_[size_class.index()];
+    return later < shelf.size() ? shelf[shelf.size() - 1 - later] : Chunk{};
+  }
+
   /// Each adds memory that nobody can be reading.
   void put(Chunk chunk) { shelves_[chunk.size_class().index()].push_back(chunk); }
   void add_gap(rdma::Extent gap);

@@ -99,6 +99,11 @@ class Heap {
     return {allocator_.take(size_class), next_version_++};
   }
 
+  /// As `Allocator::peek`.
+  Chunk peek(SizeClass size_class, std::size_t later) const {
+    return allocator_.peek(size_class, later);
+  }
+
   /// Parks, but waits for no other client, so the caller may hold a `Pin`. Its chunk may be none.
   Allocation obtain(SizeClass size_class);
 

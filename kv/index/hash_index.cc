@@ -70,6 +70,7 @@ class HashIndex final : public Index {
     }
     rdma::Batch batch{connection_};
     for (Buckets& buckets : *copies) buckets.read(batch);
+    if (keys.size() >= kKeysWorthADoorbell) batch.hurry();
     batch.wait();
     for (std::uint32_t i = 0; i < keys.size(); ++i) {
       const Buckets& buckets = (*copies)[i];

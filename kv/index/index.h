@@ -77,6 +77,9 @@ class Index {
     bool keeps_fingerprints = false;  ///< A slot that is emptied keeps its own.
   };
 
+  /// So many look-ups overlap their misses of the cache without any other fiber's.
+  static constexpr std::size_t kKeysWorthADoorbell = 8;
+
   /// A slot that may be a key's.
   struct Guess {
     Sighting seen;
@@ -150,11 +153,12 @@ class WayMaker {
 /// Writes `draft`, and commits `word` in the place of `expected`. Returns what the slot held. The
 /// draft is released if that is `expected`, or if the outcome is unknown.
 [[gnu::always_inline]] inline SlotWord commit_draft(rdma::Connection& connection, Sighting expected,
-                                                    Draft& draft, SlotWord word) {
+                                                    Draft& draft, SlotWord word,
+                                                    bool hurries = false) {
   rdma::Batch batch{connection};
   draft.write(batch);
   try {
-    const SlotWord found = commit(batch, expected.slot, expected.word, word);
+    const SlotWord found = commit(batch, expected.slot, expected.word, word, hurries);
     if (found == expected.word) draft.release();
     return found;
   } catch (const Error&) {

@@ -75,9 +75,11 @@ struct Sighting {
 /// returns the word that it found. Parks. Throws `Errc::kOutcomeUnknown` if the connection fails
 /// meanwhile.
 [[gnu::always_inline]] inline SlotWord commit(rdma::Batch& batch, rdma::RemoteAddress slot,
-                                              SlotWord expected, SlotWord desired) {
+                                              SlotWord expected, SlotWord desired,
+                                              bool hurries = false) {
   std::uint64_t found = 0;
   batch.compare_and_swap(slot, expected.bits(), desired.bits(), found);
+  if (hurries) batch.hurry();
   try {
     batch.wait();
   } catch (const Error& error) {

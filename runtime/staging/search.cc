@@ -12,18 +12,18 @@ class StagingSearch {
   StagingSearch(unsigned cores, FunctionRef<double(Staging)> measure)
       : most_back_{cores - 1}, measure_{measure} {}
 
-  SearchResult run(unsigned ways) {
-    constexpr unsigned kStep = 1000;
+  SearchResult run(unsigned ways, bool has_hot_keys) {
     constexpr double kHopeless = 0.7;
     const double plain = rate_of({});
     if (most_back_ == 0) return {{}, plain};
 
     // The rate has one peak over the split, which moves little from one size to the next.
     unsigned split = narrow_split(0);
-    narrow_split(HotSet::kMostKeys);
+    if (has_hot_keys) narrow_split(HotSet::kMostKeys);
     if (rate_of(best_) < kHopeless * plain) return {{}, plain};
-    for (unsigned hot_keys = kStep; hot_keys < HotSet::kMostKeys; hot_keys += kStep)
-      split = climb_split(hot_keys, split);
+    for (const unsigned hot_keys : {1000U, 2000U, 4000U, 7000U}) {
+      if (has_hot_keys) split = climb_split(hot_keys, split);
+    }
 
     const Staging unconfined = best_;
     for (unsigned count = 1; count < ways; count += std::max(count / 2, 1U))
@@ -87,8 +87,8 @@ class StagingSearch {
 
 }  // namespace
 
-SearchResult search_staging(unsigned cores, unsigned ways, FunctionRef<double(Staging)> measure) {
-  return StagingSearch{cores, measure}.run(ways);
+SearchResult search_staging(const SearchSpace& space, FunctionRef<double(Staging)> measure) {
+  return StagingSearch{space.cores, measure}.run(space.ways, space.has_hot_keys);
 }
 
 }  // namespace pippin::runtime

@@ -6,6 +6,12 @@
 
 namespace pippin::runtime {
 
+struct SearchSpace {
+  unsigned cores = 1;
+  unsigned ways = 0;         ///< 0 if the cache cannot be partitioned.
+  bool has_hot_keys = true;  ///< Whether the hot set is asked for enough to matter.
+};
+
 struct SearchResult {
   Staging best;
   double rate = 0;
@@ -15,8 +21,8 @@ struct SearchResult {
 };
 
 /// Looks for the staging with the highest rate, running to completion included. `measure` tries one
-/// for a moment. `ways` is 0 if the cache cannot be partitioned.
-SearchResult search_staging(unsigned cores, unsigned ways, FunctionRef<double(Staging)> measure);
+/// for a moment.
+SearchResult search_staging(const SearchSpace& space, FunctionRef<double(Staging)> measure);
 
 /// Whether two rates are too far apart to be of the same load.
 inline bool differ(double rate, double other) { return rate > 1.15 * other || other > 1.15 * rate; }

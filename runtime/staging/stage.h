@@ -85,7 +85,6 @@ class Stage final : public Service {
   /// Parks until the tenants have gone. Others may still arrive, from cores that are not closed.
   void close();
 
-  void stop() noexcept override { close(); }
   void report(Metrics& metrics) const override;
 
  private:

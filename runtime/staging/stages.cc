@@ -39,10 +39,15 @@ Stages::Stages(const Options& options) : Stages{} {
 }
 
 Stages::~Stages() {
+  close();
+  on_each([](Stage& stage) { Core::here().stop(stage); });
+}
+
+void Stages::close() {
   first_core_.scheduler().cancel(tuner_);
   first_core_.scheduler().wait_for(tuner_);
-  on_each([](Stage& stage) { stage.close(); });
-  on_each([](Stage& stage) { Core::here().stop(stage); });
+  // Twice, since a tenant may have been on its way to a core that had closed.
+  for (int round = 0; round < 2; ++round) on_each([](Stage& stage) { stage.close(); });
 }
 
 void Stages::on_each(FunctionRef<void(Stage&)> fn) const {

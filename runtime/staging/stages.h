@@ -29,6 +29,9 @@ class Stages {
   Stages& operator=(const Stages&) = delete;
   ~Stages();
 
+  /// Parks until the tenants have gone. Call it before anything that they use goes.
+  void close();
+
   /// The calling core's.
   Stage& here() const { return *stages_[Core::of_thread()->index()]; }
 

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 void Tuner::run(bool searches) {
   constexpr Duration kTick = 100ms;
   constexpr unsigned kTicksPerHotSet = 3;
-  constexpr unsigned kTicksOfShift = 3;
+  constexpr unsigned kTicksOfShift = 2;
 
   // Only a core that is short of time limits the rate. Below that, every staging measures the same.
   constexpr double kBusy = 0.7;
@@ -73,7 +73,9 @@ bool Tuner::has_shifted(const Load& load) const {
 }
 
 void Tuner::search() {
-  const SearchResult result = search_staging(core_count(), stages_.cache_ways(), [&](Staging next) {
+  renew_hot_set();
+  const SearchSpace space{core_count(), stages_.cache_ways(), observe(10ms).hot_share > 0.02};
+  const SearchResult result = search_staging(space, [&](Staging next) {
     stages_.arrange(next);
     observe(2ms);  // Until the queues and the caches have settled.
     return observe(10ms).rate;

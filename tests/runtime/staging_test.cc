@@ -45,22 +45,22 @@ TEST(HotKeys, TheMostPopularAreFoundAmongMillionsAndGiveWayToLaterOnes) {
 TEST(StagingSearch, FindsThePeakInFewTrials) {
   for (unsigned peak = 1; peak < 28; ++peak) {
     unsigned trials = 0;
-    const SearchResult result = search_staging(28, 11, [&](Staging staging) {
+    const SearchResult result = search_staging({28, 11}, [&](Staging staging) {
       ++trials;
       const auto off = [](unsigned one, unsigned other) { return std::abs(1.0 * one - other); };
       if (staging.back_cores == 0) return 800.0;
-      return 1000 - 20 * off(staging.back_cores, peak) - off(staging.hot_keys, 3000) / 100 +
+      return 1000 - 20 * off(staging.back_cores, peak) - off(staging.hot_keys, 4000) / 100 +
              (staging.back_ways == 4 ? 5 : 0);
     });
-    EXPECT_EQ(result.best, (Staging{peak, 3000, 4}));
-    EXPECT_LE(trials, 70U);
+    EXPECT_EQ(result.best, (Staging{peak, 4000, 4}));
+    EXPECT_LE(trials, 55U);
   }
 }
 
 TEST(StagingSearch, RunsToCompletionUnlessStagesWinTwice) {
-  EXPECT_EQ(search_staging(8, 0, [](Staging) { return 1.0; }).best, Staging{});
+  EXPECT_EQ(search_staging({8}, [](Staging) { return 1.0; }).best, Staging{});
   bool is_lucky = true;
-  const SearchResult result = search_staging(2, 0, [&](Staging staging) {
+  const SearchResult result = search_staging({2}, [&](Staging staging) {
     return staging.back_cores == 0 ? 1.0 : std::exchange(is_lucky, false) ? 2.0 : 0.9;
   });
   EXPECT_EQ(result.best, Staging{});

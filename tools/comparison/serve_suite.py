@@ -21,7 +21,7 @@ from comparison.udp_suite import (LOAD, LOAD_MAC, SERVER, SERVER_MAC, configure,
                                   read_until, running, veth_pair)
 
 KEYS = 5_000_000
-PIPPIN = [str(BUILD / "pippin"), "serve", "--cores", "1", "--memory", "2GiB"]
+PIPPIN = [str(BUILD / "pippin"), "serve", "--cores", "1", "--memory", "1GiB"]
 MEMCACHED = ["memcached", "-t", "1", "-m", "2048", "-R", "1000", "-o", "hashpower=23",
              *(["-u", "root"] if os.geteuid() == 0 else [])]
 

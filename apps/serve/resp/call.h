@@ -39,8 +39,10 @@ class Call {
         mark_{reply.mark()} {}
 
   /// What the store calls the key.
-  std::string_view key(std::size_t arg) const { return key_in(session.database, arg); }
-  std::string_view key_in(unsigned database, std::size_t arg) const {
+  [[gnu::always_inline]] std::string_view key(std::size_t arg) const {
+    return key_in(session.database, arg);
+  }
+  [[gnu::always_inline]] std::string_view key_in(unsigned database, std::size_t arg) const {
     return session.stored({database, args[arg]});
   }
   std::vector<std::string_view> all_keys() const;

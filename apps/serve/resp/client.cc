@@ -216,7 +216,7 @@ std::vector<Command> client_commands() {
       {"ping", -1, ping},
       {"echo", 2, [](Call& call) { call.reply.bulk(call.args[1]); }},
       {"select", 2, select_database},
-      {"client", -2},
+      family("client"),
       {"client|id", 2, [](Call& call) { call.reply.integer(call.session.id); }},
       {"client|info", 2, [](Call& call) { call.reply.prose(call.session.describe()); }},
       {"client|list", -2, list_clients},

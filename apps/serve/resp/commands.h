@@ -17,6 +17,7 @@ struct Command {
     kWrites = 2,
     kForStrangers = 4,  ///< It needs no password.
     kNeverQueued = 8,   ///< It runs at once inside MULTI.
+    kHasSubcommands = 16,
   };
 
   /// Which of the arguments are keys. A negative `last` counts from the end.
@@ -32,7 +33,7 @@ struct Command {
   /// The count of words, its name included; if negative, the least.
   int arity = 0;
 
-  /// Null if it has subcommands.
+  /// Null if it needs a subcommand.
   void (*run)(Call&) = nullptr;
 
   unsigned traits = 0;
@@ -40,6 +41,8 @@ struct Command {
 
   /// What it is likely to do with its first key.
   kv::Lookahead::Use use = kv::Lookahead::Use::kNone;
+
+  std::size_t number = 0;  ///< Its place in `all_commands`.
 };
 
 // The usual kinds of command.
@@ -51,6 +54,10 @@ inline Command reader(std::string_view name, int arity, void (*run)(Call&)) {
 inline Command writer(std::string_view name, int arity, void (*run)(Call&),
                       kv::Lookahead::Use use = kv::Lookahead::Use::kOther) {
   return {name, arity, run, Command::kWrites, {1, 1, 1}, use};
+}
+
+inline Command family(std::string_view name) {
+  return {name, -2, nullptr, Command::kHasSubcommands};
 }
 
 inline Command on_keys(std::string_view name, int arity, void (*run)(Call&), unsigned traits,

@@ -213,10 +213,10 @@ void list_subcommands(Call& call) {
 std::vector<Command> server_commands() {
   return {
       {"info", -1, inform},
-      {"config", -2},
+      family("config"),
       {"config|get", -3, get_config},
       {"config|help", 2, list_subcommands},
-      {"command", -1, describe_commands},
+      {"command", -1, describe_commands, Command::kHasSubcommands},
       {"command|info", -2, describe_commands},
       {"command|count", 2, [](Call& call) { call.reply.integer(commands_under("").size()); }},
       {"command|list", 2, list_commands},

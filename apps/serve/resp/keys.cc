@@ -267,7 +267,7 @@ std::vector<Command> key_commands() {
       writer("move", 3, move_key),
       reader("dump", 2, dump),
       writer("restore", -4, restore),
-      {"object", -2},
+      family("object"),
       on_keys("object|encoding", 3, get_encoding, kReads, {2, 2, 1}),
       {"object|help", 2, list_subcommands},
       {"keys", 2, list_keys, kReads},

@@ -17,6 +17,16 @@ enum class Length { kIncomplete, kInvalid, kValid };
 [[gnu::always_inline]] inline Length read_length(std::string_view input, std::size_t& at,
                                                  std::size_t& length) {
   constexpr std::size_t kMostDigits = 18;
+  if (at + 4 <= input.size()) [[likely]] {  // Most have one digit or two.
+    const unsigned first = static_cast<unsigned char>(input[at]) - unsigned{'0'};
+    const unsigned second = static_cast<unsigned char>(input[at + 1]) - unsigned{'0'};
+    const std::size_t digits = second < 10 ? 2 : 1;
+    if (first - 1 < 9 && input[at + digits] == '\r' && input[at + digits + 1] == '\n') {
+      length = second < 10 ? 10 * first + second : first;
+      at += digits + 2;
+      return Length::kValid;
+    }
+  }
   std::size_t end = at;
   for (length = 0; end < input.size() && input[end] >= '0' && input[end] <= '9'; ++end) {
     if (end != at && (length == 0 || end - at == kMostDigits)) return Length::kInvalid;
@@ -73,20 +83,43 @@ std::optional<std::int64_t> strict_integer(std::string_view text) {
   return parse_integer<std::int64_t>(text);
 }
 
-Reader::Outcome Reader::read(std::string_view& input, const Limits& limits,
-                             std::vector<std::string_view>& args) {
-  if (ignored_.bytes != 0 || ignored_.arguments_left != 0) [[unlikely]]
-    return pass_over(input);
-  if (input.empty()) return Outcome::kIncomplete;
-  const std::size_t before = args.size();
-  const Outcome outcome =
-      input[0] == '*' ? read_array(input, limits, args) : read_line(input, args);
-  if (outcome != Outcome::kRequest) args.resize(before);
-  return outcome;
+[[gnu::always_inline]] inline Reader::Outcome Reader::read_bulk_header(std::string_view input,
+                                                                       std::size_t& at,
+                                                                       std::size_t& size) {
+  constexpr std::size_t kLongestOfRedis = 512 * kMiB;
+  if (at == input.size()) return Outcome::kIncomplete;
+  if (input[at] != '$') return malformed(fmt::format("expected '$', got '{}'", input[at]));
+  const Length length = read_length(input, ++at, size);
+  if (length == Length::kIncomplete) return Outcome::kIncomplete;
+  if (length == Length::kInvalid || size > kLongestOfRedis) return malformed("invalid bulk length");
+  return Outcome::kRequest;
 }
 
-Reader::Outcome Reader::read_array(std::string_view& input, const Limits& limits,
-                                   std::vector<std::string_view>& args) {
+[[gnu::always_inline]] inline Reader::Outcome Reader::read_arguments(
+    std::string_view& input, const Limits& limits, std::vector<std::string_view>* args) {
+  constexpr std::size_t kLongestOfStranger = 16 * kKiB;
+  for (auto [whole, left] = checked_;; --left) {
+    checked_ = {whole, left};
+    if (left == 0) break;
+    std::size_t at = whole;
+    std::size_t size = 0;
+    if (const Outcome outcome = read_bulk_header(input, at, size); outcome != Outcome::kRequest)
+      return outcome;
+    if (limits.is_stranger && size > kLongestOfStranger)
+      return malformed("unauthenticated bulk length");
+    if (size > limits.value || at + size > limits.request) return refuse(input, at, size, limits);
+    whole = at + size + 2;
+    if (whole > input.size()) return Outcome::kIncomplete;
+    if (input[at + size] != '\r' || input[at + size + 1] != '\n')
+      return malformed("a bulk string is longer than its length");
+    if (args != nullptr) args->emplace_back(&input[at], size);
+  }
+  input.remove_prefix(std::exchange(checked_.bytes, 0));
+  return Outcome::kRequest;
+}
+
+[[gnu::always_inline]] inline Reader::Outcome Reader::read_array(
+    std::string_view& input, const Limits& limits, std::vector<std::string_view>& args) {
   if (checked_.bytes != 0) [[unlikely]] {  // It is read afresh once all of it has come.
     std::string_view rest = input;
     const Outcome outcome = read_arguments(rest, limits, nullptr);
@@ -107,39 +140,16 @@ Reader::Outcome Reader::read_array(std::string_view& input, const Limits& limits
   return read_arguments(input, limits, &args);
 }
 
-[[gnu::always_inline]] inline Reader::Outcome Reader::read_bulk_header(std::string_view input,
-                                                                       std::size_t& at,
-                                                                       std::size_t& size) {
-  constexpr std::size_t kLongestOfRedis = 512 * kMiB;
-  if (at == input.size()) return Outcome::kIncomplete;
-  if (input[at] != '$') return malformed(fmt::format("expected '$', got '{}'", input[at]));
-  const Length length = read_length(input, ++at, size);
-  if (length == Length::kIncomplete) return Outcome::kIncomplete;
-  if (length == Length::kInvalid || size > kLongestOfRedis) return malformed("invalid bulk length");
-  return Outcome::kRequest;
-}
-
-Reader::Outcome Reader::read_arguments(std::string_view& input, const Limits& limits,
-                                       std::vector<std::string_view>* args) {
-  constexpr std::size_t kLongestOfStranger = 16 * kKiB;
-  for (auto [whole, left] = checked_;; --left) {
-    checked_ = {whole, left};
-    if (left == 0) break;
-    std::size_t at = whole;
-    std::size_t size = 0;
-    if (const Outcome outcome = read_bulk_header(input, at, size); outcome != Outcome::kRequest)
-      return outcome;
-    if (limits.is_stranger && size > kLongestOfStranger)
-      return malformed("unauthenticated bulk length");
-    if (size > limits.value || at + size > limits.request) return refuse(input, at, size, limits);
-    whole = at + size + 2;
-    if (whole > input.size()) return Outcome::kIncomplete;
-    if (std::memcmp(&input[at + size], "\r\n", 2) != 0)
-      return malformed("a bulk string is longer than its length");
-    if (args != nullptr) args->emplace_back(&input[at], size);
-  }
-  input.remove_prefix(std::exchange(checked_.bytes, 0));
-  return Outcome::kRequest;
+Reader::Outcome Reader::read(std::string_view& input, const Limits& limits,
+                             std::vector<std::string_view>& args) {
+  if (ignored_.bytes != 0 || ignored_.arguments_left != 0) [[unlikely]]
+    return pass_over(input);
+  if (input.empty()) return Outcome::kIncomplete;
+  const std::size_t before = args.size();
+  const Outcome outcome =
+      input[0] == '*' ? read_array(input, limits, args) : read_line(input, args);
+  if (outcome != Outcome::kRequest) args.resize(before);
+  return outcome;
 }
 
 Reader::Outcome Reader::refuse(std::string_view& input, std::size_t at, std::size_t size,

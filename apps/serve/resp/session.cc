@@ -57,7 +57,7 @@ bool Session::parse(std::string_view& input) {
 }
 
 /// Null, with `refusal_` set, unless the client may run it so.
-const Command* Session::recognize(Arguments args) {
+[[gnu::always_inline]] inline const Command* Session::recognize(Arguments args) {
   const Command* command = find_command(args[0]);
   if (command == nullptr) [[unlikely]] {
     // A web page can make a browser post to loopback, with commands in the body.
@@ -65,7 +65,7 @@ const Command* Session::recognize(Arguments args) {
     refusal_ = unknown_command(args);
     return nullptr;
   }
-  if (args.size() > 1 && (command->run == nullptr || command->name == "command")) [[unlikely]] {
+  if (args.size() > 1 && (command->traits & Command::kHasSubcommands) != 0) [[unlikely]] {
     const Command& parent = *std::exchange(command, find_subcommand(*command, args[1]));
     if (command == nullptr) {
       refusal_ = fmt::format("ERR unknown subcommand '{}'. Try {} HELP.", excerpt(args[1]),
@@ -97,8 +97,7 @@ void Session::execute(std::size_t request, Desk& desk, Keyspace& keys) {
     return;
   }
   const Arguments args{&args_[requests_[request].first_arg], requests_[request].arg_count};
-  const auto number = static_cast<std::size_t>(command - all_commands().data());
-  desk.account(Protocol::kResp, number, command->name, [&] {
+  desk.account(Protocol::kResp, command->number, command->name, [&] {
     if (queue && (command->traits & Command::kNeverQueued) == 0) [[unlikely]]
       return enqueue(*command, args);
     const std::size_t mark = reply.mark();

@@ -11,12 +11,14 @@ class Writer {
  public:
   explicit Writer(Buffer& out) : out_{out} {}
 
-  void ok() { status("OK"); }
+  void ok() { out_.append("+OK\r\n"); }
   [[gnu::always_inline]] void status(std::string_view text) { out_.append('+', text, kEnd); }
   void integer(std::integral auto number) {
     out_.append(':', static_cast<std::int64_t>(number), kEnd);
   }
-  void bulk(std::string_view text) { out_.append('$', text.size(), kEnd, text, kEnd); }
+  [[gnu::always_inline]] void bulk(std::string_view text) {
+    out_.append('$', text.size(), kEnd, text, kEnd);
+  }
   void null() { out_.append(version == 3 ? "_\r\n" : "$-1\r\n"); }
   void null_array() { out_.append(version == 3 ? "_\r\n" : "*-1\r\n"); }
 
