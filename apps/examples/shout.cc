@@ -1,5 +1,5 @@
 // Usage: shout [ADDRESS]    Answers each datagram with the same in capitals, on every core.
-// With PIPPIN_UDP=dpdk://..., the same program bypasses the kernel.
+// With PIPPIN_UDP=dpdk://..., and an address such as 0.0.0.0:7000, it bypasses the kernel.
 
 #include <array>
 #include <cctype>

@@ -1,6 +1,7 @@
 #include "apps/nic/setup.h"
 
 #include <fcntl.h>
+#include <net/if.h>
 
 #include <fstream>
 #include <iostream>
@@ -58,6 +59,14 @@ bool carries_a_route(const std::string& interface) {
 
 void check_is_idle(const Nic& nic) {
   constexpr std::string_view kUpper = "upper_";
+  const auto is_here = [](const std::string& name) { return ::if_nametoindex(name.c_str()) != 0; };
+  if (!nic.driver.empty() && !nic.is_unbound_from_kernel() &&
+      (nic.interfaces.empty() || !std::ranges::all_of(nic.interfaces, is_here))) {
+    fail(Errc::kInvalidArgument,
+         "the interface of {} is not in this network namespace, so it may carry a route unseen; "
+         "run this there, or give --force",
+         nic.pci);
+  }
   for (const std::string& interface : nic.interfaces) {
     std::string use = carries_a_route(interface) ? "carries a route" : "";
     for (const std::string& entry : net::dpdk::names_in("/sys/class/net/" + interface)) {

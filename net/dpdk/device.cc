@@ -80,9 +80,10 @@ struct FreePool {
 class DpdkDevice final : public stack::Device {
  public:
   DpdkDevice(const stack::Settings& settings, std::span<const unsigned> nodes) {
+    static std::atomic<unsigned> devices_named = 0;
     std::vector<DeviceName> names;
     for (const std::string& written : settings.devices) {
-      names.push_back(DeviceName::check(written, static_cast<unsigned>(names.size())));
+      names.push_back(DeviceName::check(written, devices_named++, settings.mtu));
       if (std::ranges::count(names, names.back().name, &DeviceName::name) == 1) continue;
       fail(Errc::kInvalidArgument, "dpdk:// names {} twice", quote(names.back().name));
     }

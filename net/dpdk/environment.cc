@@ -4,14 +4,17 @@
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_log.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include <pippin/size.h>
 
 #include "base/fail.h"
+#include "base/file_descriptor.h"
 #include "base/text.h"
 #include "net/dpdk/nics.h"
 #include "runtime/machine.h"
@@ -36,13 +39,23 @@ std::string argument_in(std::string_view written, std::string_view key) {
 }
 
 /// For the drivers that borrow one of the kernel's interfaces.
-void check_interface(const std::string& interface) {
+void check_interface(const std::string& interface, std::size_t mtu) {
   if (::if_nametoindex(interface.c_str()) == 0) {
     fail(Errc::kInvalidArgument,
          "there is no interface {}; give iface= one that pippin nic list shows", quote(interface));
   }
   const std::string obstacle = Nic{.interfaces = {interface}}.obstacle();
   if (!obstacle.empty()) fail(Errc::kUnavailable, "cannot use {}: {}", quote(interface), obstacle);
+
+  const FileDescriptor socket{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+  ifreq question{};
+  interface.copy(question.ifr_name, IFNAMSIZ - 1);
+  if (::ioctl(socket.get(), SIOCGIFFLAGS, &question) == 0 && (question.ifr_flags & IFF_UP) == 0)
+    fail(Errc::kUnavailable, "{} is down; bring it up with ip link set", quote(interface));
+  if (::ioctl(socket.get(), SIOCGIFMTU, &question) == 0 && std::cmp_less(question.ifr_mtu, mtu)) {
+    fail(Errc::kInvalidArgument, "the MTU of {} is {}; raise it, or lower mtu=", quote(interface),
+         question.ifr_mtu);
+  }
 }
 
 std::vector<std::string> environment_arguments(std::span<const DeviceName> devices,
@@ -73,23 +86,23 @@ std::vector<std::string> environment_arguments(std::span<const DeviceName> devic
 
 }  // namespace
 
-DeviceName DeviceName::check(std::string_view written, unsigned index) {
+DeviceName DeviceName::check(std::string_view written, unsigned index, std::size_t mtu) {
   const std::string_view name = written.substr(0, written.find(','));
   const std::string arguments{written.substr(name.size())};
   if (!name.starts_with("net_")) {
     const Nic nic = Nic::named(name);
     if (nic.pci.empty()) {
       // Not net_af_packet, which has the kernel join fragments into frames that no buffer holds.
-      check_interface(nic.dpdk_name());
+      check_interface(nic.dpdk_name(), mtu);
       return check(
           fmt::format("net_pcap,rx_iface_in={0},tx_iface={0}{1}", nic.dpdk_name(), arguments),
-          index);
+          index, mtu);
     }
     const std::string obstacle = nic.obstacle();
     if (!obstacle.empty()) fail(Errc::kUnavailable, "cannot use the NIC {}: {}", nic.pci, obstacle);
     return {nic.pci, nic.pci + arguments, true};
   }
-  if (name.starts_with("net_af_")) check_interface(argument_in(written, "iface="));
+  if (name.starts_with("net_af_")) check_interface(argument_in(written, "iface="), mtu);
   const bool has_number = std::isdigit(static_cast<unsigned char>(name.back())) != 0;
   const std::string unique = std::string{name} + (has_number ? "" : std::to_string(index));
   return {unique, unique + arguments};

@@ -8,7 +8,7 @@ namespace pippin::net::dpdk {
 /// A device as DPDK is told of it.
 struct DeviceName {
   /// Throws, with the fix, if it is plain that this process cannot use the device.
-  static DeviceName check(std::string_view written, unsigned index);
+  static DeviceName check(std::string_view written, unsigned index, std::size_t mtu);
 
   std::string name;
   std::string whole;  ///< With its arguments.

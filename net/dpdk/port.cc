@@ -1,6 +1,7 @@
 #include "net/dpdk/port.h"
 
 #include <algorithm>
+#include <mutex>
 #include <thread>
 
 #include "base/fail.h"
@@ -25,7 +26,22 @@ std::optional<std::uint16_t> port_of(const std::string& device) {
   return std::nullopt;
 }
 
+std::mutex claims_mutex;
+std::set<std::string> claims;
+
 }  // namespace
+
+Port::Claim::Claim(const std::string& name) {
+  const std::scoped_lock lock{claims_mutex};
+  const auto [place, is_new] = claims.insert(name);
+  if (!is_new) fail(Errc::kUnavailable, "another runtime of this process is using {}", quote(name));
+  place_ = place;
+}
+
+Port::Claim::~Claim() {
+  const std::scoped_lock lock{claims_mutex};
+  claims.erase(place_);
+}
 
 Port::Port(const DeviceName& device) : name_{device.name} {
   if (!port_of(name_)) ::rte_dev_probe(device.whole.c_str());
@@ -94,7 +110,8 @@ stack::Device::Port Port::start(const stack::Settings& settings, bool fills_chec
   const int started = ::rte_eth_dev_start(id_);
   if (started != 0 && name_.starts_with("net_memif")) {
     fail(Errc::kUnavailable,
-         "cannot start {}; start the side with role=server first, and give both the same socket= "
+         "cannot start {}; check how its arguments are spelt, start the side with role=server "
+         "first, and give both the same socket= "
          "and no other pair its id=",
          name_);
   }
@@ -103,6 +120,10 @@ stack::Device::Port Port::start(const stack::Settings& settings, bool fills_chec
 
   rte_ether_addr mac{};
   check(::rte_eth_macaddr_get(id_, &mac), "read the address of");
+  if (name_.starts_with("net_pcap")) {  // It hears every address, and has the same on every host.
+    mac = {{0x02, static_cast<std::uint8_t>(id_)}};
+    std::memcpy(&mac.addr_bytes[2], &settings.address, sizeof settings.address);
+  }
   return {std::bit_cast<stack::Mac>(mac), queues, has_rss && queues == pools.size()};
 }
 

@@ -2,6 +2,8 @@
 
 #include <rte_ethdev.h>
 
+#include <set>
+
 #include "net/dpdk/environment.h"
 #include "net/stack/device.h"
 
@@ -29,7 +31,20 @@ class Port {
   void check(int result, std::string_view action) const;
   void await_link() const;
 
+  /// Keeps a second runtime of the process from taking, and then closing, a device that is in use.
+  class Claim {
+   public:
+    explicit Claim(const std::string& name);
+    Claim(const Claim&) = delete;
+    Claim& operator=(const Claim&) = delete;
+    ~Claim();
+
+   private:
+    std::set<std::string>::iterator place_;
+  };
+
   std::string name_;
+  Claim claim_{name_};
   std::uint16_t id_ = 0;
   rte_eth_dev_info abilities_{};
 };

@@ -79,6 +79,7 @@ class Host {
   const std::unique_ptr<Device> device;
   const unsigned cores;
   PortDirectory directory;
+  std::atomic<unsigned> drained_cores = 0;  ///< That are stopping, and have passed on all they had.
 
  private:
   Mapping rings_;

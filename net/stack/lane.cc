@@ -38,15 +38,16 @@ void start_once(const Settings& settings) {
   const std::vector<unsigned> nodes = numa_nodes_of_cores();
   Lane::start_everywhere(settings,
                          run_blocking([&] { return dpdk::open_device(settings, nodes); }));
+  core.find<Lane>()->neighbours.announce();
 }
 
 }  // namespace
 
-Lane* Lane::here() {
+Lane* Lane::here(Ip address) {
   runtime::Core& core = runtime::Core::here();
   if (Lane* const lane = core.find<Lane>()) return lane;
   const std::optional<Settings> settings = Settings::parse(core.runtime().udp());
-  if (!settings) return nullptr;
+  if (!settings || (address != 0 && address != settings->address)) return nullptr;
   core.reactor();  // It refuses a simulation.
   if (core.runtime().is_stopping()) fail(Errc::kMisuse, "the runtime is stopping");
   on_core(0, [&] { start_once(*settings); });
@@ -92,11 +93,16 @@ bool Lane::poll() noexcept {
 
 bool Lane::read_notes() {
   bool any = false;
-  for (unsigned from = 0; from < station.host.cores; ++from) {
+  // The cores take turns at the room in the work queues. In its own, this one's senders get it.
+  const unsigned cores = station.host.cores;
+  if (outlets.have_room() && ++first_served_ == cores) first_served_ = 0;
+  const bool is_room_kept = first_served_ == station.core && !senders_.empty();
+  for (unsigned turn = first_served_; turn < first_served_ + cores; ++turn) {
+    const unsigned from = turn < cores ? turn : turn - cores;
     Host::NoteRing& notes = station.host.ring(from, station.core);
     for (std::size_t left = kBurst; left != 0 && notes.front() != nullptr; --left, notes.pop()) {
       const Note& note = *notes.front();
-      if (note.kind == Note::Kind::kTransmit && !outlets.have_room()) break;
+      if (note.kind == Note::Kind::kTransmit && (is_room_kept || !outlets.have_room())) break;
       switch (note.kind) {
         case Note::Kind::kFragment: receiver.take_fragment(note.frame); break;
         case Note::Kind::kDatagram: receiver.deliver(note); break;
@@ -131,7 +137,7 @@ void Lane::keep_time() {
 bool Lane::await_room(Time deadline) {
   static constexpr sched::WaitKind kRoom{"a NIC to take packets", sched::Reach::kWorld};
   while (!outlets.have_room()) {
-    if (!senders_.wait(kRoom, deadline)) return false;
+    if (is_stopping_ || !senders_.wait(kRoom, deadline)) return false;
   }
   return true;
 }
@@ -139,9 +145,16 @@ bool Lane::await_room(Time deadline) {
 void Lane::stop() noexcept {
   // What was sent last may still wait for a neighbour, for another core or for the device.
   const Time limit = scheduler_.now() + 200ms;
-  do {
-    scheduler_.pause(2ms);
-  } while ((!outlets.are_empty() || neighbours.hold_frames()) && scheduler_.now() < limit);
+  const auto pause_while = [&](auto condition) {
+    while (condition() && scheduler_.now() < limit) scheduler_.pause(1ms);
+  };
+  pause_while([&] { return !outlets.are_empty() || neighbours.hold_frames(); });
+  ++station.host.drained_cores;
+  pause_while([&] { return station.host.drained_cores != station.host.cores; });
+  is_stopping_ = true;
+  senders_.wake_all();
+  scheduler_.pause(2ms);
+  pause_while([&] { return !outlets.are_empty(); });
 
   scheduler_.cancel(clock_);
   scheduler_.wait_for(clock_);

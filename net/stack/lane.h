@@ -9,8 +9,8 @@ namespace pippin::net::stack {
 class Lane final : public runtime::Service {
  public:
   /// The calling core's. The first call starts the stack on every core, as `Options::udp` says;
-  /// null if that says to use the kernel. Parks.
-  static Lane* here();
+  /// null if that says to use the kernel, or gives the stack another address. Parks.
+  static Lane* here(Ip address = 0);
 
   /// Starts it on a device that is open already. Parks.
   static void start_everywhere(Settings settings, std::unique_ptr<Device> device);
@@ -38,6 +38,8 @@ class Lane final : public runtime::Service {
 
   sched::Scheduler& scheduler_;
   Time last_work_{};
+  unsigned first_served_ = 0;
+  bool is_stopping_ = false;
   sched::WaitQueue senders_;
   sched::Family clock_;
 };

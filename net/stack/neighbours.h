@@ -30,6 +30,9 @@ class Neighbours {
   /// A stranger is entered only if it has asked for us.
   void learn(Ip ip, const Mac& mac, bool has_asked);
 
+  /// Tells the network where our address is, in case it remembers another place.
+  void announce() { send_arp(Arp::kRequest, station_.host.settings.address, kEveryMac); }
+
   bool hold_frames() const { return held_back_ != 0; }
 
   /// Asks again, and forgets. Call a few times a second.

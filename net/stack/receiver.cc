@@ -53,6 +53,11 @@ void Receiver::take_frames(std::span<const Frame> frames, unsigned port) {
   // Every port hears a broadcast.
   const Ip to = packet.header.to;
   if (to != settings_.address && (!settings_.is_broadcast(to) || port != 0)) return Drop::kNotOurs;
+  // An echo to such a sender would go round for ever, or to everybody.
+  const Ip from = packet.header.from;
+  const auto is_our_own = [&] { return load<EthernetHeader>(frame.data).from == own.mac; };
+  if (from == settings_.address ? !is_our_own() : settings_.is_broadcast(from))
+    return Drop::kMalformed;
   if (!packet.header.is_fragment()) [[likely]]
     return take_payload(packet, {.frame = frame}, own.spreads_flows);
 
@@ -90,6 +95,9 @@ void Receiver::take_fragment(const Frame& frame) {
   if (packet.header.protocol == IpHeader::kUdp) [[likely]] {
     UdpDatagram datagram;
     if (const Verdict fault = parse_udp(packet, holder.frame.is_summed, datagram)) return fault;
+    // It would hold far more memory than its socket counts.
+    if (holder.is_on_heap && datagram.payload.size() + sizeof(UdpHeader) != packet.payload.size())
+      return Drop::kMalformed;
     const Frame payload{const_cast<std::byte*>(datagram.payload.data()), holder.frame.handle,
                         static_cast<std::uint32_t>(datagram.payload.size())};
     const Note note{Note::Kind::kDatagram,

@@ -95,7 +95,8 @@ std::optional<Settings> Settings::parse(std::string_view text) {
     if (!trim(assignment).empty()) apply(settings, to_lower(name), value);
   }
   if (std::ranges::count(settings.devices, "") != 0 || settings.address == 0) {
-    fail(Errc::kInvalidArgument, "{} lacks a device or an address; write {}", quote(text), kForm);
+    fail(Errc::kInvalidArgument, "{} lacks {}; write {}", quote(text),
+         settings.address == 0 ? "an address" : "a device", kForm);
   }
   if (settings.devices.size() > kMostPorts) {
     fail(Errc::kInvalidArgument, "dpdk:// takes up to {} devices", kMostPorts);
@@ -103,8 +104,10 @@ std::optional<Settings> Settings::parse(std::string_view text) {
   if (settings.is_broadcast(settings.address)) {
     refuse_setting("address", text_of(settings.address), "another than its network's broadcast");
   }
-  if (settings.gateway == settings.address)
-    refuse_setting("gateway", text_of(settings.gateway), "a router's address");
+  if (settings.gateway != 0 &&
+      (settings.gateway == settings.address || !settings.is_on_link(settings.gateway)))
+    refuse_setting("gateway", text_of(settings.gateway),
+                   "a router's address on the stack's network");
   return settings;
 }
 

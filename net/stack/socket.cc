@@ -10,7 +10,8 @@ namespace {
 
 class StackSocket final : public UdpBackend {
  public:
-  StackSocket(Lane& lane, const raw::Peer& own, bool share_port) : lane_{lane}, own_{own} {
+  StackSocket(Lane& lane, const raw::Peer& own, bool share_port)
+      : lane_{lane}, own_{own}, shares_port_{share_port} {
     own_.port = lane.station.host.directory.claim(own.port, lane.station.core, share_port,
                                                   runtime::Core::here().random());
     lane.receiver.mailboxes()[own_.port] = &mailbox_;
@@ -30,6 +31,9 @@ class StackSocket final : public UdpBackend {
   void connect(const raw::Peer& peer) override {
     check_is_served();
     check_route(peer, 0);
+    if (shares_port_)
+      fail(Errc::kInvalidArgument,
+           "the stack deals a shared port's flows by their hash; bind without share_port");
     mailbox_.only_from = peer;
   }
 
@@ -44,8 +48,8 @@ class StackSocket final : public UdpBackend {
       if (allowed == 0) take_turn(allowed = std::min(packets.size() - i, kBurst), deadline);
       raw::Contents& packet = contents_of(packets[i]);
       check_route(packet.peer, packet.size);
-      const bool is_in_place = packet.pool == &lane_.station.queues &&
-                               lane_.sender.fits(packet.size) &&
+      const bool is_one_frame = lane_.sender.fits(packet.size);
+      const bool is_in_place = packet.pool == &lane_.station.queues && is_one_frame &&
                                packet.peer.ip[0] != lane_.station.host.settings.address;
       if (is_in_place) [[likely]] {
         lane_.sender.send_in_place(own_.port, packet);
@@ -55,7 +59,7 @@ class StackSocket final : public UdpBackend {
       } else {
         send_copy(packets[i].bytes(), packet.peer);
         packets[i] = {};
-        allowed = 1;  // It may have been many fragments.
+        if (!is_one_frame) allowed = 1;
       }
     }
   }
@@ -162,6 +166,7 @@ class StackSocket final : public UdpBackend {
   sched::Scheduler& scheduler_ = sched::Scheduler::here();
   Lane& lane_;
   raw::Peer own_;
+  bool shares_port_;
   Mailbox mailbox_;
   std::size_t sent_in_a_row_ = 0;
 };
@@ -170,8 +175,8 @@ class StackSocket final : public UdpBackend {
 
 std::unique_ptr<UdpBackend> bind(const Address& address, bool share_port) {
   if (address.family() != AF_INET || address.is_loopback()) return nullptr;
-  Lane* const lane = Lane::here();
   const raw::Peer own = raw::Peer::of(address);
+  Lane* const lane = Lane::here(own.ip[0]);
   if (lane == nullptr || (own.ip[0] != 0 && own.ip[0] != lane->station.host.settings.address))
     return nullptr;
   return std::make_unique<StackSocket>(*lane, own, share_port);

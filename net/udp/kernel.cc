@@ -93,6 +93,7 @@ class KernelSocket final : public UdpBackend {
       for (Packet& packet : packets.first(sent)) {
         if (contents_of(packet).pool != nullptr) packet = {};
         packet.resize(0);  // Its memory serves the next.
+        contents_of(packet).peer = {};
       }
       commons_->counters.sent += sent;
       packets = packets.subspan(sent);
@@ -152,7 +153,13 @@ class KernelSocket final : public UdpBackend {
   bool is_readable() const {
     if (!lookout_.has_ended()) return false;
     pollfd request{fd(), POLLIN, 0};
-    if (::poll(&request, 1, 0) > 0) return true;
+    ::poll(&request, 1, 0);
+    if ((request.revents & POLLIN) != 0) return true;
+    if ((request.revents & POLLERR) != 0) {  // As from a closed port. To read the error clears it.
+      int error = 0;
+      socklen_t size = sizeof error;
+      ::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size);
+    }
     scheduler_.spawn(lookout_, {scheduler_.current().lineage.role}, [this] {
       socket_.await_readable(sched::kNever);
       readers_.wake_all();

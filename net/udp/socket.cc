@@ -23,7 +23,9 @@ UdpSocket::~UdpSocket() = default;
 
 UdpBackend& UdpSocket::usable() const {
   UdpBackend& backend = unless_moved_from(backend_);
-  backend.home.check("a UDP socket");
+  if (!backend.home.is_here()) [[unlikely]]
+    fail(Errc::kMisuse,
+         "a UDP socket belongs to the core that bound it, and ends with its runtime");
   return backend;
 }
 

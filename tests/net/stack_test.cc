@@ -45,6 +45,7 @@ TEST(UdpStack, EachBadPacketIsDroppedAndCountedForItsReason) {
       {Drop::kMalformed, with(14, 0x44)},
       {Drop::kMalformed, with(39, 7)},
       {Drop::kMalformed, fragment_frame(1, 0, true, "ragged")},
+      {Drop::kMalformed, ip_frame({.protocol = 17, .from = kOurIp, .to = kOurIp}, good.substr(34))},
       {Drop::kChecksum, with(22, 1)},
       {Drop::kChecksum, with(43, 'a')},
       {Drop::kUnsupported, with(13, 1)},
@@ -236,12 +237,34 @@ TEST(UdpStack, APortThatIsDownHoldsItsSendersOnlyForAWhile) {
   });
 }
 
+TEST(UdpStack, CoresTakeTurnsAtASlowPortAndLoseNothingAsTheyStop) {
+  std::array<int, 3> early{};
+  int total = 0;
+  test::Stepper{3, 1}.run([&] {
+    Wire& wire = Wire::plug_in(kKnownPeer);
+    wire.take = [&, turn = 0](const std::string& frame) mutable {
+      if (++turn % 8 == 0) return false;
+      if (total++ < 6'000) ++early.at(static_cast<std::size_t>(frame.back()));
+      return true;
+    };
+    on_each_core([] {
+      auto socket = UdpSocket::bind("0.0.0.0:0");
+      const Address peer = at("192.0.2.1:9");
+      for (int i = 0; i < 5'000; ++i)
+        socket.send(std::string(64, static_cast<char>(this_core())), peer);
+    });
+  });
+  EXPECT_THAT(early, testing::Each(testing::Gt(300)));
+  EXPECT_EQ(total, 15'000);
+}
+
 TEST(UdpStack, MistakesAreNamed) {
   const auto refused = [](const std::string& text, const char* cause) {
     EXPECT_THAT([&] { Settings::parse(text); }, FailsWith(Errc::kInvalidArgument, cause));
   };
   refused("fast", "dpdk://DEVICE");
-  refused("dpdk://eth1", "lacks a device or an address");
+  refused("dpdk://eth1", "lacks an address");
+  refused("dpdk://eth1?address=192.0.2.2/24&gateway=198.51.100.1", "on the stack's network");
   refused("dpdk://eth1?address=192.0.2.2", "prefix");
   refused("dpdk://eth1?address=192.0.2.255/24", "broadcast");
   refused("dpdk://eth1?adress=192.0.2.2/24", "it has address");

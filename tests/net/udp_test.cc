@@ -113,6 +113,17 @@ TEST_P(UdpOn, OneFiberWaitsOnManySockets) {
   });
 }
 
+TEST(UdpInKernel, ASocketThatHasMetAClosedPortIsNotReady) {
+  run({.cores = 1}, [] {
+    auto socket = UdpSocket::bind("0");
+    auto peer = std::optional{UdpSocket::bind("0")};
+    socket.connect(peer->address());
+    peer.reset();
+    socket.send("lost");
+    EXPECT_FALSE(wait_any(20ms, socket));
+  });
+}
+
 TEST_P(UdpOn, TheCoresShareAPort) {
   on_cores(2, [] {
     UdpSocket first = bind(0, {.share_port = true});

@@ -52,6 +52,7 @@ class Wire final : public Device {
   std::deque<std::string> arriving;  ///< At core 0, on port 0.
   std::vector<Sent> sent;
   bool is_up = true;
+  std::function<bool(const std::string& frame)> take;  ///< If set, it may refuse a frame for now.
   std::size_t buffers = 0;
 
  private:
@@ -83,7 +84,9 @@ class Wire final : public Device {
     std::size_t send(unsigned port, std::span<const Frame> frames) override {
       if (!wire.is_up) return 0;
       for (const Frame& frame : frames) {
-        wire.sent.push_back({core, port, std::string{as_text(frame.bytes())}});
+        std::string text{as_text(frame.bytes())};
+        if (wire.take && !wire.take(text)) return static_cast<std::size_t>(&frame - frames.data());
+        wire.sent.push_back({core, port, std::move(text)});
         free(frame.handle);
       }
       return frames.size();

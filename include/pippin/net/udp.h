@@ -49,6 +49,7 @@ class UdpSocket {
   // Batches, without copies.
 
   /// Waits for a datagram, replaces the first packets by those that have come, and returns them.
+  /// The other packets may lose their bytes.
   std::span<Packet> receive_packets(std::span<Packet> into, Deadline deadline = {});
 
   /// Makes `packet` one of `size` bytes, for the caller to fill.
