@@ -37,7 +37,7 @@ Duration parse_duration(std::string_view flag, std::string_view text, Duration l
 
 }  // namespace
 
-std::string read_secret(const std::string& path) {
+std::string read_secret(const std::string& path, std::string_view kind) {
   constexpr std::size_t kLongest = 4096;
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
@@ -45,18 +45,19 @@ std::string read_secret(const std::string& path) {
   std::string text(kLongest + 1, '\0');
   file.read(text.data(), static_cast<std::streamsize>(text.size()));
   if (!file.is_open() || file.bad()) {
-    fail(Errc::kInvalidArgument, "cannot read the secret file {}: {}", quote(path),
+    fail(Errc::kInvalidArgument, "cannot read the {} file {}: {}", kind, quote(path),
          describe_errno(errno));
   }
   text.resize(static_cast<std::size_t>(file.gcount()));
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail(Errc::kInvalidArgument, "the secret file {} is in UTF-16; save it as UTF-8", quote(path));
+    fail(Errc::kInvalidArgument, "the {} file {} is in UTF-16; save it as UTF-8", kind,
+         quote(path));
   }
   const std::string_view secret =
       trim(std::string_view{text}.substr(text.starts_with(kByteOrderMark) ? 3 : 0));
   if (secret.empty() || text.size() > kLongest) {
     fail(Errc::kInvalidArgument,
-         "the secret file {} must hold 1 to {} bytes; make one with: openssl rand -hex 32",
+         "the {} file {} must hold 1 to {} bytes; make one with: openssl rand -hex 32", kind,
          quote(path), kLongest);
   }
   return std::string{secret};

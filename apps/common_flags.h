@@ -28,7 +28,7 @@ void add_duration_flag(CLI::App& command, const std::string& flag, Duration& dur
                        const std::string& help, Duration longest = std::chrono::hours{24});
 
 /// The text of a file, without white space at its ends. Throws `Errc::kInvalidArgument`.
-std::string read_secret(const std::string& path);
+std::string read_secret(const std::string& path, std::string_view kind = "secret");
 
 /// Throws unless `url` names a memory node that another process serves.
 void check_is_separate_node(const std::string& url);

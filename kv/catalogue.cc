@@ -85,7 +85,8 @@ Listing Catalogue::open(const Options& options) const {
   }
   if (options.evict && !listing.evicts) {
     fail(Errc::kInvalidArgument,
-         "the store {} was created without Options::evict; give the new store another name",
+         "the store {} was created without Options::evict (--evict); give the new store another "
+         "name (--store)",
          quote(options.name));
   }
   return listing;

@@ -210,7 +210,7 @@ std::size_t Client::scan(const Range& range, Store::Visit visit) {
   std::string spare;
   while (visited < range.limit && !page->position().is_over) {
     work_on(page, [wanted = range.limit - visited](Page& own) { own.read(wanted); });
-    for (const auto& [key, value, expiry] : page->entries()) {
+    for (const auto& [key, value, outline] : page->entries()) {
       if (!value && !get(key, spare)) continue;
       ++visited;
       if (!visit(key, value.value_or(spare)) || visited == range.limit) return visited;

@@ -26,8 +26,7 @@ class Lookahead {
 
   explicit Lookahead(Client& client) : client_{client} {}
 
-  /// The caller then takes the steps in order, and between two that read, does nothing else to the
-  /// store. Parks.
+  /// The caller then takes the steps in order. Parks.
   void start(std::span<const Step> steps);
 
   /// Returns the end of the run of reads from `step` on that can be answered. They take effect at
@@ -35,6 +34,9 @@ class Lookahead {
   std::size_t confirm(std::size_t step) {
     return step < confirmed_end_ ? confirmed_end_ : confirm_run(step);
   }
+
+  /// Call if a step that was to read does more, for the later ones must come after that.
+  void interrupt() { confirmed_end_ = 0; }
 
   /// The answer to a read that is confirmed.
   Holding holding(std::size_t step) const { return Holding::of(RecordView{plans_[step].record}); }

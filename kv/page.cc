@@ -33,13 +33,15 @@ void Page::read(std::size_t wanted) {
       if (position_.to && key >= *position_.to) break;
     }
     const SlotWord word = slots[i].word;
-    if (word.chunk().size() > kLongestRecord || word.is_intent() ||
-        (word.expires() && finder_.has_expired(record.expiry()))) [[unlikely]] {
-      entries_.push_back({key, std::nullopt});
+    Entry& entry = entries_.emplace_back(Entry{key, std::nullopt});
+    if (word.is_intent() || (word.expires() && finder_.has_expired(record.expiry()))) [[unlikely]]
       continue;
-    }
+    entry.outline = {true, record.value().substr(0, kLongestRecord - record.value_offset()),
+                     record.expiry()};
+    if (word.chunk().size() > kLongestRecord) [[unlikely]]
+      continue;
     record.verify(word.chunk(), {key, site_.hash_seed});
-    entries_.push_back({key, record.value(), record.expiry()});
+    entry.value = record.value();
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kv/finder.h"
+#include "kv/sync/write.h"
 
 namespace pippin::kv {
 
@@ -13,7 +14,7 @@ class Page {
   struct Entry {
     std::string_view key;
     std::optional<std::string_view> value;
-    Expiry expiry = 0;
+    std::optional<Holding> outline{};  ///< Unless it may be absent. The value may be cut short.
   };
 
   Page(const IndexSite& site, Index& index, bool is_ordered, const Finder& finder)

@@ -7,6 +7,7 @@
 #include "apps/serve/config_file.h"
 #include "apps/serve/doors.h"
 #include "base/text.h"
+#include "runtime/log.h"
 
 namespace pippin::apps {
 namespace {
@@ -43,6 +44,18 @@ void apply_config(CLI::App& command, const std::string& path) {
   }
 }
 
+/// An unset variable of the shell must not open the server to all.
+void check_password(const CLI::App& command, const std::string& password) {
+  const bool is_given = command.count("--password") != 0 ||
+                        std::getenv("PIPPIN_PASSWORD") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+  if (is_given && command.count("--password-file") != 0) {
+    fail(Errc::kInvalidArgument,
+         "there is both a password and a password file, by flags or PIPPIN_* variables; keep one");
+  }
+  if (is_given && password.empty())
+    fail(Errc::kInvalidArgument, "the password is empty; give one, or leave the setting out");
+}
+
 std::optional<runtime::Staging> staging_of(const ServeFlags& flags, unsigned cores) {
   const std::string model = to_lower(trim(flags.thread_model));
   if (model == "staged") {
@@ -67,6 +80,8 @@ void run_server(ServeFlags& flags) {
   if ((settings.resp + settings.memcached + settings.memcached_udp + settings.rpc).empty())
     settings.resp = "6379";
   if (settings.max_value > settings.max_request) settings.max_value = settings.max_request;
+  if (settings.store.memory != 0 && !rdma::Url::parse(settings.fabric).place.empty())
+    runtime::log("--memory has no effect, since the memory node has a size of its own");
   if (flags.runtime.cores == 0) flags.runtime.cores = available_cores();
   settings.stages.fixed = staging_of(flags, flags.runtime.cores);
   try {
@@ -108,12 +123,11 @@ void add_door_flags(CLI::App& command, serve::Settings& settings) {
   command
       .add_option_function<std::string>(
           "--password-file",
-          [&](const std::string& path) { settings.password = read_secret(path); },
+          [&](const std::string& path) { settings.password = read_secret(path, "password"); },
           "What clients must give; needed beyond loopback")
       ->type_name("FILE");
   command.add_option("--password", settings.password, "The same; other users can see a flag")
-      ->type_name("TEXT")
-      ->excludes("--password-file");
+      ->type_name("TEXT");
   command.add_flag("--open-udp", settings.open_udp, "Allow UDP although it has no password");
 }
 
@@ -174,6 +188,7 @@ void add_serve_command(CLI::App& app) {
   add_fabric_flags(command, settings.store.fabric);
   command.callback([flags, &command] {
     if (!flags->config.empty()) apply_config(command, flags->config);
+    check_password(command, flags->settings.password);
     run_server(*flags);
   });
 }

@@ -23,22 +23,11 @@ class Clerk {
   [[noreturn]] void run() {
     for (;;) {
       const std::span<net::Packet> batch = socket_.receive_packets(arrivals_);
-      for (std::size_t i = 0; i < batch.size(); ++i) request_ends_[i] = take(batch[i]);
-      for (std::size_t next = 0, first = 0, sent = 0; next < batch.size();) {
-        if (request_ends_[next] > session_.done()) {
-          session_.proceed();
-          continue;
-        }
-        const std::size_t end = request_ends_[next];
-        const std::size_t reply_end = end == first ? sent : session_.reply_end(end - 1);
-        answer(batch[next++], session_.replies.text().substr(sent, reply_end - sent));
-        first = end;
-        sent = reply_end;
+      try {
+        serve(batch);
+      } catch (const Error&) {  // There is no room even for an error. Datagrams may be lost.
+        session_ = new_session();
       }
-      send(batch);
-      session_.replies.clear();
-      std::string_view nothing;
-      session_.take_requests(nothing);
     }
   }
 
@@ -46,17 +35,36 @@ class Clerk {
   static constexpr std::size_t kBatch = 64;
   static constexpr std::size_t kLongestPart = 1400 - sizeof(Frame);
 
+  std::unique_ptr<memcached::Session> new_session() const {
+    return std::make_unique<memcached::Session>(server_, memcached::Session::Transport::kDatagrams);
+  }
+
+  void serve(std::span<net::Packet> batch) {
+    memcached::Session& session = *session_;
+    more_parts_.clear();
+    for (std::size_t i = 0; i < batch.size(); ++i) request_ends_[i] = take(batch[i]);
+    while (session.done() != session.taken()) session.proceed();
+    for (std::size_t i = 0, start = 0; i < batch.size(); ++i) {
+      const std::size_t end = request_ends_[i] == 0 ? 0 : session.reply_end(request_ends_[i] - 1);
+      answer(batch[i], session.replies.text().substr(start, end - start));
+      start = end;
+    }
+    send(batch);
+    session.replies.clear();
+    session.forget_window();
+  }
+
   /// Returns the end of its requests in the window.
   std::size_t take(const net::Packet& packet) {
     const Bytes bytes = packet.bytes();
     if (bytes.size() < sizeof(Frame)) {
       ++server_.desk().figures.malformed;
     } else if (load<Frame>(bytes.data()).parts.get() != 1) {
-      session_.refuse_datagram();
+      session_->refuse_datagram();
     } else {
-      session_.take_datagram(as_text(bytes.subspan(sizeof(Frame))));
+      session_->take_datagram(as_text(bytes.subspan(sizeof(Frame))));
     }
-    return session_.taken();
+    return session_->taken();
   }
 
   /// The first part takes the place of the request, whose bytes are no longer needed.
@@ -65,7 +73,6 @@ class Clerk {
       request = {};
       return;
     }
-    if (reply.size() > UINT16_MAX * kLongestPart) reply = "SERVER_ERROR too large for UDP\r\n";
     const Big16 number = load<Frame>(request.bytes().data()).request;
     const std::size_t parts = divide_up(reply.size(), kLongestPart);
     for (std::size_t part = 0; part < parts; ++part) {
@@ -83,7 +90,6 @@ class Clerk {
     const auto is_empty = [](const net::Packet& packet) { return packet.bytes().empty(); };
     send_all(batch.first(batch.size() - std::ranges::remove_if(batch, is_empty).size()));
     send_all(more_parts_);
-    more_parts_.clear();
   }
 
   void send_all(std::span<net::Packet> packets) {
@@ -99,7 +105,7 @@ class Clerk {
 
   Server& server_;
   net::UdpSocket& socket_;
-  memcached::Session session_{server_, memcached::Session::Transport::kDatagrams};
+  std::unique_ptr<memcached::Session> session_ = new_session();
   std::vector<net::Packet> arrivals_ = std::vector<net::Packet>(kBatch);
   std::array<std::size_t, kBatch> request_ends_{};
   std::vector<net::Packet> more_parts_;

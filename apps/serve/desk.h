@@ -44,10 +44,10 @@ class Desk final : public runtime::Service {
 
   static constexpr std::size_t kMostCommands = 128;
 
-  explicit Desk(kv::Client& client) : client_{client} {}
+  Desk(kv::Client& client, std::size_t max_request) : client_{client}, max_request_{max_request} {}
 
   kv::Client& client() const { return client_; }
-  Keyspace keyspace() { return {client_, lookaheads_}; }
+  Keyspace keyspace() { return {client_, lookaheads_, max_request_}; }
 
   /// Counts `work`, which returns whether it succeeded, and times a sample. `name` must last.
   template <class Work>
@@ -76,6 +76,7 @@ class Desk final : public runtime::Service {
   static Time open(Account& account, std::string_view name);
 
   kv::Client& client_;
+  std::size_t max_request_;
   Pool<kv::Lookahead> lookaheads_;
   std::array<std::array<Account, kMostCommands>, 3> accounts_;
 };

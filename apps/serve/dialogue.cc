@@ -2,18 +2,20 @@
 
 namespace pippin::serve {
 
-Dialogue::Dialogue(Server& server)
-    : replies{server.settings().max_unread + 2 * kEnoughReplies},
+Dialogue::Dialogue(Server& server, std::size_t most_replies)
+    : replies{most_replies + 2 * kEnoughReplies},
       server_{server},
       is_stranger_{!server.settings().password.empty()} {}
 
+void Dialogue::forget_window() {
+  steps_.clear();
+  reply_ends_.clear();
+  kept_.clear();
+  forget_requests();
+}
+
 void Dialogue::take_requests(std::string_view& input) {
-  if (done() != 0) {
-    steps_.clear();
-    reply_ends_.clear();
-    kept_.clear();
-    forget_requests();
-  }
+  if (done() != 0) forget_window();
   const std::size_t enough = taken() + kv::Lookahead::kMostSteps;
   while (!input.empty() && !is_over_ && taken() < enough && parse(input)) {
   }

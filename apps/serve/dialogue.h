@@ -17,12 +17,16 @@ class Dialogue : public Visitor {
   /// A window is interrupted once the replies are this long, for the caller to take them.
   static constexpr std::size_t kEnoughReplies = 256 * kKiB;
 
-  explicit Dialogue(Server& server);
+  /// `most_replies` bounds those that have not been taken.
+  Dialogue(Server& server, std::size_t most_replies);
 
   /// Adds requests from the front of `input` to the window, which must be done or not begun, and
   /// drops them from `input`. Those bytes must stay where they are until the window is done. What
   /// it leaves must be at the front of the next call's.
   void take_requests(std::string_view& input);
+
+  /// For one that is done.
+  void forget_window();
 
   /// How many of the window's requests there are, and are done.
   std::size_t taken() const { return steps_.size(); }

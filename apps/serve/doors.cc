@@ -9,6 +9,7 @@
 #include "apps/serve/connection.h"
 #include "apps/serve/memcached/session.h"
 #include "apps/serve/resp/session.h"
+#include "rdma/node/handshake.h"
 
 namespace pippin::serve {
 namespace {
@@ -91,6 +92,11 @@ void open_doors(Server& server, FunctionRef<void(std::string_view, const std::st
     memcached = listen_for("--memcached", settings.memcached, settings);
   if (!settings.memcached_udp.empty()) datagrams = bind_for_datagrams(settings);
   if (!settings.rpc.empty()) {
+    if (!settings.password.empty() && rdma::cluster_secret(settings.store.fabric).empty()) {
+      fail(Errc::kInvalidArgument,
+           "--rpc would let clients past the password; give it a cluster secret, by --secret-file "
+           "or PIPPIN_SECRET");
+    }
     const bool is_url = settings.rpc.find("://") != std::string::npos;
     const bool is_port = !is_url && settings.rpc.find(':') == std::string::npos;
     calls =
@@ -116,7 +122,10 @@ void open_doors(Server& server, FunctionRef<void(std::string_view, const std::st
     if (memcached) announce("memcached", memcached->address().to_string());
     if (datagrams) announce("memcached-udp", datagrams->address().to_string());
     if (calls) announce("rpc", calls->url());
-    for (;;) sleep_for(std::chrono::hours{24});
+    // An idle server must not go on passing its health checks.
+    const rdma::Connection& node = server.desk().client().connection();
+    while (!node.has_failed()) sleep_for(std::chrono::milliseconds{500});
+    node.throw_failure();
   });
   doors.join();
 }

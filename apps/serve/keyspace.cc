@@ -1,5 +1,7 @@
 #include "apps/serve/keyspace.h"
 
+#include <pippin/size.h>
+
 #include "kv/together.h"
 #include "kv/txn/run.h"
 
@@ -51,7 +53,7 @@ void Keyspace::put(std::string_view key, std::string_view value, const Envelope&
 
 void Keyspace::put_wrapped(std::string_view key, std::string_view stored, Expiry expiry) {
   kv::check_value_size(stored.size());
-  if (run_ != nullptr) return run_->write_until(key, stored, expiry);
+  if (run_ != nullptr) return write_in_run(key, stored, expiry);
   const std::optional<std::size_t> step = foreseen(key, Use::kOverwrite);
   if (step && ahead_->overwrite(*step, stored, expiry)) return;
   perform({client_.key_of(key), kv::Operation::kPut, stored, nullptr, expiry});
@@ -78,15 +80,25 @@ void Keyspace::revise(std::string_view key, Revise revise) {
   Expiry expiry = old.expiry;
   const Revision revision = on_holding(old, next, expiry);
   if (revision == Revision::kSet) {
-    run_->write_until(key, next, expiry);
+    write_in_run(key, next, expiry);
   } else if (revision == Revision::kRetime && old.is_present) {
-    run_->write_until(key, std::string{old.value}, expiry);
+    write_in_run(key, std::string{old.value}, expiry);
   } else if (revision == Revision::kErase) {
     erase(key);
   }
 }
 
+// A short command can make a long value.
+void Keyspace::write_in_run(std::string_view key, std::string_view stored, Expiry expiry) {
+  run_->write_until(key, stored, expiry);
+  if (run_->written_bytes() <= most_written_) return;
+  fail(Errc::kInvalidArgument,
+       "the values of the transaction are past the limit of {} (--max-request)",
+       format_size(most_written_));
+}
+
 bool Keyspace::perform(kv::Write write) {
+  if (ahead_) ahead_->interrupt();
   kv::check_key_size(write.key.text.size());
   return client_.perform(write);
 }
@@ -102,15 +114,20 @@ void Keyspace::atomically(std::span<const std::string_view> keys, FunctionRef<vo
   });
 }
 
+void Keyspace::give_way() {
+  if (client_.connection().scheduler().is_stopping()) fail(Errc::kCancelled, "the server stops");
+  yield();
+}
+
 std::uint64_t Keyspace::scan(std::uint64_t cursor, std::size_t count, Visit visit) {
   constexpr std::size_t kMostPagesInVain = 100;
   kv::Position position{.number = cursor};
   for (std::size_t met = 0, pages = 0; met < count && pages < met + kMostPagesInVain; ++pages) {
-    if (client_.connection().scheduler().is_stopping()) fail(Errc::kCancelled, "the server stops");
+    give_way();
     const kv::Client::PageLoan page = client_.read_page(position, count - met);
-    for (const auto& [key, value, expiry] : page->entries()) {
-      Entry entry = value ? Entry::outline_of({true, *value, expiry}) : Entry{};
-      if (!value) look(key, [&](const kv::Holding& found) { entry = Entry::outline_of(found); });
+    for (const auto& [key, value, outline] : page->entries()) {
+      Entry entry = Entry::outline_of(outline.value_or(kv::Holding{}));
+      if (!outline) look(key, [&](const kv::Holding& found) { entry = Entry::outline_of(found); });
       if (entry) visit(key, entry);
     }
     met += page->entries().size();

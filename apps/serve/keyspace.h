@@ -22,8 +22,9 @@ class Keyspace {
   /// Is given an outline, and may park.
   using Visit = FunctionRef<void(std::string_view stored, const Entry& entry)>;
 
-  Keyspace(kv::Client& client, Pool<kv::Lookahead>& lookaheads)
-      : client_{client}, lookaheads_{lookaheads} {}
+  /// `most_written` bounds the values of a transaction.
+  Keyspace(kv::Client& client, Pool<kv::Lookahead>& lookaheads, std::size_t most_written)
+      : client_{client}, lookaheads_{lookaheads}, most_written_{most_written} {}
 
   /// Announces the next commands. Each is then begun with `turn_to`.
   void foresee(std::span<const Step> steps);
@@ -61,6 +62,9 @@ class Keyspace {
   /// Erases the keys of one database, or with none, of all. It is not atomic by itself.
   void flush(std::optional<unsigned> database);
 
+  /// For long work: lets other fibers run, and throws if the server is stopping.
+  void give_way();
+
   Expiry now() const { return kv::calendar_ms(client_.connection().scheduler()); }
 
  private:
@@ -74,10 +78,12 @@ class Keyspace {
 
   void look(std::string_view key, FunctionRef<void(const kv::Holding&)> take);
   void put_wrapped(std::string_view key, std::string_view stored, Expiry expiry);
+  void write_in_run(std::string_view key, std::string_view stored, Expiry expiry);
   bool perform(kv::Write write);
 
   kv::Client& client_;
   Pool<kv::Lookahead>& lookaheads_;
+  std::size_t most_written_;
   Pool<kv::Lookahead>::Loan ahead_;
   std::span<const Step> steps_;
   const Step* step_ = nullptr;

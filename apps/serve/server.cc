@@ -15,7 +15,8 @@ Server::Server(const kv::Store& store, Settings settings)
 
 Server::Server(Settings settings, const kv::Store& store) : Server{store, std::move(settings)} {
   first_core_.runtime().call_all({sched::Role::kService}, [this] {
-    desks_[this_core()] = &runtime::Core::here().start<Desk>(kv::Client::of(store_));
+    desks_[this_core()] =
+        &runtime::Core::here().start<Desk>(kv::Client::of(store_), settings_.max_request);
   });
   stages_ = std::make_unique<runtime::Stages>(settings_.stages);
 }

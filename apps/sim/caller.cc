@@ -184,7 +184,7 @@ Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
     for (kv::Position position; !position.is_over;) {
       const kv::Client::PageLoan page = who.client.read_page(position, 1);
       position = page->position();
-      for (const auto& [key, value, expiry] : page->entries()) {
+      for (const auto& [key, value, outline] : page->entries()) {
         if (value || who.client.get(key, spare)) note(key, value.value_or(spare));
       }
     }

@@ -293,7 +293,7 @@ Holding TransactionRun::look(std::string_view key) {
     if (!access.version) step(false, [this, &entry] { read(entry); });
     access.is_read = true;
   }
-  if (!access.value) return {};
+  if (!access.value || (access.is_written && place_.finder.has_expired(access.expiry))) return {};
   return {true, *access.value, access.expiry, access.version.value_or(kAbsent)};
 }
 
@@ -332,6 +332,8 @@ void TransactionRun::write_until(std::string_view key, std::optional<std::string
                                  Expiry expiry) {
   check_value_size(value.value_or("").size());
   Access& access = entry_of(key).second;
+  if (access.is_written && access.value) written_bytes_ -= access.value->size();
+  written_bytes_ += value.value_or("").size();
   access.value = value;
   access.expiry = expiry;
   access.is_written = true;

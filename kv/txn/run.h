@@ -35,6 +35,9 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   Holding look(std::string_view key);
   void write_until(std::string_view key, std::optional<std::string_view> value, Expiry expiry);
 
+  /// The size of the values that it would commit.
+  std::size_t written_bytes() const { return written_bytes_; }
+
   /// Those that it has read, written, or been told of.
   std::vector<std::string> keys() const;
 
@@ -80,6 +83,7 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   bool is_committing_ = false;
   bool is_lost_ = false;
   std::size_t touched_ = 0;
+  std::size_t written_bytes_ = 0;
   Accesses accesses_;
   std::vector<std::unique_ptr<Turn>> turns_;
   std::optional<Locker> locker_;

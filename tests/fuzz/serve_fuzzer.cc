@@ -4,17 +4,19 @@
 #include "apps/serve/resp/dump.h"
 #include "tests/apps/serve/dialogues.h"
 
-using namespace pippin;
+namespace serve = pippin::serve;
+using pippin::kKiB;
+using pippin::kMiB;
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string_view input{reinterpret_cast<const char*>(data), size};
-  run({.cores = 1, .simulation_seed = 1}, [&] {
+  pippin::run({.cores = 1, .simulation_seed = 1}, [&] {
     serve::Server server{{.max_value = kKiB, .max_unread = kKiB},
-                         kv::Store::open("sim://", {.memory = kMiB, .cache_bytes = 0})};
+                         pippin::kv::Store::open("sim://", {.memory = kMiB, .cache_bytes = 0})};
     serve::resp::Session redis{server};
-    test::converse(redis, input, 1 + size % 50);
+    pippin::test::converse(redis, input, 1 + size % 50);
     serve::memcached::Session memcached{server};
-    test::converse(memcached, input, 1 + size % 50);
+    pippin::test::converse(memcached, input, 1 + size % 50);
   });
   try {
     serve::resp::restore_from(serve::resp::sealed(std::string{input}), kMiB);

@@ -157,7 +157,7 @@ TEST(Stages, FrontCoresLearnTheHotKeyAndKeepIt) {
 // A folder stands in for resctrl, which few machines have, in the form of the kernel's manual.
 TEST(Stages, BackCoresAreConfinedToTheirCacheWays) {
   const test::TemporaryFolder root;
-  const std::filesystem::path path{root.path()};
+  const std::filesystem::path& path = root.path();
   const auto open = [&](Staging staging) { return Stages{{staging, path}}; };
   run({.cores = 2}, [&] {
     EXPECT_THROW(open({1, 0, 3}), Error);

@@ -20,6 +20,8 @@ from comparison.target import Target
 from comparison.udp_suite import (LOAD, LOAD_MAC, SERVER, SERVER_MAC, configure, medians, memif,
                                   read_until, running, veth_pair)
 
+Measure = Callable[[], float]
+
 KEYS = 5_000_000
 PIPPIN = [str(BUILD / "pippin"), "serve", "--cores", "1", "--memory", "1GiB"]
 MEMCACHED = ["memcached", "-t", "1", "-m", "2048", "-R", "1000", "-o", "hashpower=23",
@@ -89,7 +91,7 @@ def over_tcp(repeats: int) -> Iterator[Target]:
 
 
 @contextmanager
-def udp_server(command: Command, loading: Command, load_end: Command) -> Iterator[Callable[[], float]]:
+def udp_server(command: Command, loading: Command, load_end: Command) -> Iterator[Measure]:
     """Gives it the keys over UDP too, and yields what measures its GETs."""
     with running(on_first_cpu(command)) as process:
         time.sleep(1) if "memcached" in command else read_until(process, "listening", 1)
@@ -103,7 +105,7 @@ def udp_server(command: Command, loading: Command, load_end: Command) -> Iterato
 def over_udp(repeats: int) -> Iterator[Target]:
     ours = [*PIPPIN, "--open-udp", "--memcached-udp", f"{SERVER}:11211"]
     with ExitStack() as stack:
-        def on_veth(command: Command) -> Callable[[], float]:
+        def on_veth(command: Command) -> Measure:
             server_end, load_end = stack.enter_context(veth_pair())
             configure(load_end, f"ip address add {LOAD}/24 dev wire")
             configure(server_end, f"ip address add {SERVER}/24 dev wire")
@@ -138,7 +140,7 @@ def tuner_targets(flags: Command, repeats: int) -> Iterator[Target]:
             runs = points[load, model]
             rates[model] = statistics.median(each["ops_per_second"] for each in runs)
             settings = sorted({(each["back_cores"], each["hot_keys"]) for each in runs})
-            print(f"    {model:<20}{rates[model] / 1e6:7.3g} M/s; back cores and hot keys {settings}")
+            print(f"    {model:<20}{rates[model] / 1e6:7.3g} M/s; back cores, hot keys: {settings}")
         yield Target(f"{load}: auto over the best fixed setting",
                      rates.pop("auto") / max(rates.values()), "at least", 0.95)
 

@@ -28,7 +28,7 @@ std::uint32_t Call::flags(std::string_view word) {
 Expiry Call::expiry(std::string_view word, std::string_view otherwise) const {
   constexpr std::int64_t kLongestRelative = std::int64_t{30} * 24 * 3600;
   constexpr std::int64_t kLatest = std::int64_t{1} << 40;
-  const std::int64_t seconds = number_in<std::int64_t>(word, otherwise);
+  const auto seconds = number_in<std::int64_t>(word, otherwise);
   if (seconds <= 0) return seconds == 0 ? 0 : 1;
   return (seconds <= kLongestRelative ? keys.now() : 0) +
          1000 * static_cast<Expiry>(std::min(seconds, kLatest));

@@ -47,7 +47,10 @@ std::optional<std::string> from_base64(std::string_view text) {
 
 }  // namespace
 
-Session::Session(Server& server, Transport transport) : Dialogue{server} {
+Session::Session(Server& server, Transport transport)
+    : Dialogue{server, transport == Transport::kStream
+                           ? server.settings().max_unread
+                           : std::min(server.settings().max_unread, 4 * kMiB)} {
   if (transport == Transport::kDatagrams) is_stranger_ = false;
 }
 
@@ -197,6 +200,10 @@ bool Session::end_with(std::string_view line) {
 
 void Session::execute(std::size_t index, Desk& desk, Keyspace& keys) {
   const Request& request = requests_[index];
+  if (is_skipping_keys_) [[unlikely]] {
+    is_skipping_keys_ = !request.is_last_key;
+    return;
+  }
   const Command* const command = request.command;
   const std::size_t mark = replies.size();
   const auto answer = [&](std::string_view start, std::string_view line) {
@@ -216,9 +223,7 @@ void Session::execute(std::size_t index, Desk& desk, Keyspace& keys) {
       answer("SERVER_ERROR ",
              error.code() == Errc::kFull ? "out of memory storing object" : error.what());
     }
-    // The error has ended the reply to all the keys of a retrieval.
-    for (std::size_t later = index; !requests_[later].is_last_key;)
-      requests_[++later].is_silent = true;
+    is_skipping_keys_ = !request.is_last_key;
     return false;
   };
   if (command != nullptr) [[likely]] {

@@ -20,7 +20,7 @@ class Session final : public Dialogue {
 
  private:
   bool parse(std::string_view& input) override;
-  void execute(std::size_t request, Desk& desk, Keyspace& keys) override;
+  void execute(std::size_t index, Desk& desk, Keyspace& keys) override;
   void forget_requests() override;
 
   bool parse_line(std::string_view& input, std::size_t line_size, Request& request);
@@ -37,9 +37,10 @@ class Session final : public Dialogue {
 
   std::vector<Request> requests_;
   std::vector<std::string_view> words_;
-  std::size_t searched_ = 0;  // So much of the input has no end of a line,
-  std::size_t awaited_ = 0;   // and with less, the request at its front is not whole.
-  std::size_t ignored_ = 0;   // What is left of data that was refused.
+  std::size_t searched_ = 0;       // So much of the input has no end of a line,
+  std::size_t awaited_ = 0;        // and with less, the request at its front is not whole.
+  std::size_t ignored_ = 0;        // What is left of data that was refused.
+  bool is_skipping_keys_ = false;  // An error has ended the reply to a retrieval.
 };
 
 }  // namespace pippin::serve::memcached

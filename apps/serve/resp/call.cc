@@ -29,7 +29,8 @@ std::int64_t to_integer(std::string_view text, std::string_view otherwise) {
 
 long double to_float(std::string_view text, std::string_view otherwise) {
   constexpr std::size_t kLongest = 5 * kKiB;
-  if (text.empty() || text.size() >= kLongest || std::isspace(static_cast<unsigned char>(text[0])))
+  if (text.empty() || text.size() >= kLongest ||
+      std::isspace(static_cast<unsigned char>(text[0])) != 0)
     refuse(otherwise);
   const std::string ended{text};
   char* end = nullptr;
@@ -103,8 +104,8 @@ void Call::atomically(FunctionRef<void()> work) {
 void Call::check_size(std::size_t size) const {
   const std::size_t limit = session.server_.settings().max_value;
   if (size > limit)
-    refuse(
-        fmt::format("string exceeds maximum allowed size (--max-value, {})", format_size(limit)));
+    refuse(fmt::format("{} exceeds maximum allowed size (--max-value, {})",
+                       command.name[0] == 'h' ? "hash" : "string", format_size(limit)));
 }
 
 ScanOptions::ScanOptions(const Call& call, std::size_t first) {

@@ -136,7 +136,7 @@ void accept_switch(Call& call) {
 
 void begin_transaction(Call& call) {
   if (call.session.queue) refuse("MULTI calls can not be nested");
-  call.session.queue.emplace();
+  call.session.queue = Session::Queue{};
   call.reply.ok();
 }
 
@@ -194,8 +194,10 @@ void run_transaction(Call& call) {
       }
       if (has_changed) return call.reply.null_array();
       call.reply.array(commands.size());
-      for (std::size_t i = 0; i < commands.size(); ++i)
+      for (std::size_t i = 0; i < commands.size(); ++i) {
+        if (i % 16 == 15) call.keys.give_way();
         session.run(*queue.items[i].command, commands[i], call.desk, call.keys);
+      }
     });
   } catch (const Error&) {
     undo();

@@ -36,12 +36,14 @@ bool take_one(std::string_view& pattern, char letter) {
 
 }  // namespace
 
-// Only the latest star is ever made to take more, so the time is at most the product of the sizes.
+// Only the latest star is ever made to take more. Even so, the time could be the product of the
+// sizes.
 bool matches(std::string_view pattern, std::string_view text) {
   constexpr std::size_t kLongest = 4 * kKiB;
   if (pattern.size() > kLongest) refuse("the pattern is past the limit of 4 KiB");
+  const std::size_t most_steps = 64 * kKiB + 16 * text.size();
   std::optional<std::pair<std::string_view, std::string_view>> behind_star;
-  for (;;) {
+  for (std::size_t steps = 0;;) {
     if (pattern.starts_with('*')) {
       pattern.remove_prefix(1);
       if (pattern.empty()) return true;
@@ -51,6 +53,8 @@ bool matches(std::string_view pattern, std::string_view text) {
     } else if (!pattern.empty() && take_one(pattern, text[0])) {
       text.remove_prefix(1);
     } else if (behind_star) {
+      steps += behind_star->first.size() - pattern.size();
+      if (steps > most_steps) refuse("the pattern takes too long to match; use a simpler one");
       behind_star->second.remove_prefix(1);
       std::tie(pattern, text) = *behind_star;
     } else {

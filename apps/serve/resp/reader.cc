@@ -1,6 +1,7 @@
 #include "apps/serve/resp/reader.h"
 
 #include <cctype>
+#include <utility>
 
 #include <pippin/size.h>
 
@@ -147,29 +148,34 @@ Reader::Outcome Reader::read(std::string_view& input, const Limits& limits,
   if (input.empty()) return Outcome::kIncomplete;
   const std::size_t before = args.size();
   const Outcome outcome =
-      input[0] == '*' ? read_array(input, limits, args) : read_line(input, args);
+      input[0] == '*' ? read_array(input, limits, args) : read_line(input, limits, args);
   if (outcome != Outcome::kRequest) args.resize(before);
   return outcome;
 }
 
-Reader::Outcome Reader::refuse(std::string_view& input, std::size_t at, std::size_t size,
-                               const Limits& limits) {
+Reader::Outcome Reader::name_limit(std::size_t size, const Limits& limits) {
   problem_ = size > limits.value
                  ? fmt::format("ERR an argument of {} bytes is past the limit of {} (--max-value)",
                                size, format_size(limits.value))
                  : fmt::format("ERR the request is past the limit of {} (--max-request)",
                                format_size(limits.request));
+  return Outcome::kRefused;
+}
+
+Reader::Outcome Reader::refuse(std::string_view& input, std::size_t at, std::size_t size,
+                               const Limits& limits) {
   ignored_ = {size + 2, checked_.arguments_left - 1};
   checked_ = {};
   input.remove_prefix(at);
-  return Outcome::kRefused;
+  return name_limit(size, limits);
 }
 
 Reader::Outcome Reader::pass_over(std::string_view& input) {
   for (;; --ignored_.arguments_left) {
     const std::size_t passed = std::min(ignored_.bytes, input.size());
     input.remove_prefix(passed);
-    if ((ignored_.bytes -= passed) != 0) return Outcome::kIncomplete;
+    ignored_.bytes -= passed;
+    if (ignored_.bytes != 0) return Outcome::kIncomplete;
     if (ignored_.arguments_left == 0) return Outcome::kRequest;
     std::size_t at = 0;
     std::size_t size = 0;
@@ -179,24 +185,28 @@ Reader::Outcome Reader::pass_over(std::string_view& input) {
   }
 }
 
-Reader::Outcome Reader::read_line(std::string_view& input, std::vector<std::string_view>& args) {
+Reader::Outcome Reader::read_line(std::string_view& input, const Limits& limits,
+                                  std::vector<std::string_view>& args) {
   const std::size_t end = input.substr(0, kLongestLine + 1).find('\n', checked_.bytes);
   if (end == std::string_view::npos) {
     checked_.bytes = input.size();
     return input.size() > kLongestLine ? malformed("too big inline request") : Outcome::kIncomplete;
   }
   checked_ = {};
+  std::size_t longest = 0;
   for (std::string_view line = input.substr(0, end); !line.empty();) {
     if (is_blank(line.front())) {
       line.remove_prefix(1);
     } else if (std::optional<std::string> word = take_word(line)) {
+      longest = std::max(longest, word->size());
       args.emplace_back(unquoted_.emplace_back(std::move(*word)));
     } else {
       return malformed("unbalanced quotes in request");
     }
   }
   input.remove_prefix(end + 1);
-  return Outcome::kRequest;
+  return longest > limits.value || end > limits.request ? name_limit(longest, limits)
+                                                        : Outcome::kRequest;
 }
 
 Reader::Outcome Reader::malformed(std::string_view why) {

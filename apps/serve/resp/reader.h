@@ -51,10 +51,12 @@ class Reader {
                      std::vector<std::string_view>& args);
   Outcome read_arguments(std::string_view& input, const Limits& limits,
                          std::vector<std::string_view>* args);
-  Outcome read_line(std::string_view& input, std::vector<std::string_view>& args);
+  Outcome read_line(std::string_view& input, const Limits& limits,
+                    std::vector<std::string_view>& args);
   Outcome pass_over(std::string_view& input);
   Outcome read_bulk_header(std::string_view input, std::size_t& at, std::size_t& size);
   Outcome refuse(std::string_view& input, std::size_t at, std::size_t size, const Limits& limits);
+  Outcome name_limit(std::size_t size, const Limits& limits);
   Outcome malformed(std::string_view why);
 
   Progress checked_;

@@ -107,8 +107,8 @@ void Session::execute(std::size_t request, Desk& desk, Keyspace& keys) {
       server_.note_failure(error);
       reply.rewind(mark);
       reply.error(error.code() == Errc::kFull
-                      ? "OOM command not allowed when used memory > 'maxmemory'. Raise --memory, "
-                        "or give --evict."
+                      ? "OOM command not allowed when used memory > 'maxmemory'. Raise --memory; "
+                        "--evict makes room for values up to an eighth of it."
                       : fmt::format("ERR {}", error.what()));
       return false;
     }

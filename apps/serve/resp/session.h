@@ -28,7 +28,8 @@ class Session final : public Dialogue {
     bool is_spoilt = false;
   };
 
-  explicit Session(Server& server) : Dialogue{server}, id{++server.last_client} {}
+  explicit Session(Server& server)
+      : Dialogue{server, server.settings().max_unread}, id{++server.last_client} {}
 
   std::string describe() const override;
 

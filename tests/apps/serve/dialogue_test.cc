@@ -58,6 +58,25 @@ TEST(Dialogues, APatternWithManyStarsTakesNoAges) {
   EXPECT_FALSE(resp::matches("a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*b", std::string(1000, 'a')));
 }
 
+TEST(Dialogues, APatternThatWouldTakeAgesIsRefused) {
+  EXPECT_THROW(resp::matches("*" + std::string(4000, 'a') + 'b', std::string(200'000, 'a')),
+               resp::Refusal);
+}
+
+TEST(Dialogues, ATransactionIsBoundedByWhatItWritesAndNotByWhatItWalksPast) {
+  run({.cores = 1, .simulation_seed = 1}, [] {
+    Server server{{.max_request = 100 * kKiB}, kv::Store::open("sim://")};
+    resp::Session session{server};
+    EXPECT_THAT(converse(session, "MULTI\nSETRANGE a 60000 x\nSETRANGE b 60000 x\nEXEC\nDBSIZE\n"),
+                testing::EndsWith("(--max-request)\r\n:0\r\n"));
+    EXPECT_THAT(converse(session, "MULTI\nSET e v PXAT 1\nPERSIST e\nEXEC\n"),
+                testing::EndsWith("+OK\r\n:0\r\n"));
+    for (int key = 0; key <= 10'000; ++key)
+      server.store().put(std::to_string(key), std::string(5000, 'v'));
+    EXPECT_THAT(converse(session, "MULTI\nDBSIZE\nEXEC\n"), testing::EndsWith(":10001\r\n"));
+  });
+}
+
 TEST(Dialogues, TheStoredFormatIsAsDocumented) {
   using namespace std::string_literals;
   run({.cores = 1, .simulation_seed = 1}, [] {
@@ -157,6 +176,9 @@ TEST(Pipelines, SeeTheirOwnWritesAndThoseOfOthersWhileTheyWaited) {
     converse(session, "MSET a 0 b 0\n");
     EXPECT_EQ(converse(session, "GET a\nSET a 1\nGET b\nGET a\nSET a 2\nDEL b\nGET a\nGET b\n"),
               "$1\r\n0\r\n+OK\r\n$1\r\n0\r\n$1\r\n1\r\n+OK\r\n:1\r\n$1\r\n2\r\n$-1\r\n");
+    memcached::Session other{server};
+    EXPECT_EQ(converse(other, "mg a T-1\r\nget a\r\ngat x a b\r\nmn\r\n"),
+              "HD\r\nEND\r\nCLIENT_ERROR invalid exptime argument\r\nMN\r\n");
   });
 }
 

@@ -136,6 +136,11 @@ class StockClients(Case):
         self.assertEqual(ask(1, b"set a 0 0 1\r\nx\r\nget a\r\nquit\r\n"),
                          b"STORED\r\nVALUE a 0 1\r\nx\r\nEND\r\n")
         self.assertEqual(ask(2, b"get long\r\n"), b"VALUE long 0 5120\r\n" + long + b"\r\nEND\r\n")
+        client.send(bytes(5) + b"\1\0\0get" + b" long" * 2000 + b"\r\n" * 3000)
+        client = self.enterContext(socket.socket(type=socket.SOCK_DGRAM))  # That one is flooded.
+        client.settimeout(PATIENCE)
+        client.connect(server.memcached_udp)
+        time.sleep(1)  # Or the next might share its batch, and its fate.
         self.assertIn(b"multi-packet", ask(3, b"get a\r\n", parts=2))
 
     def test_the_benchmark_checks_each_protocol(self):

@@ -37,7 +37,8 @@ def random_command(draw):
     def when():
         return pick(FAR, FAR + 7, 1, 0, -5, "x", 2**63 - 1)
 
-    times = [f"EXAT {when()}", f"PXAT {pick(FAR * 1000 + 499, FAR * 1000 + 500, 0)}", "EX 0", "PX x"]
+    times = [f"EXAT {when()}", f"PXAT {pick(FAR * 1000 + 499, FAR * 1000 + 500, 0)}", "EX 0",
+             "PX x"]
     return pick(
         lambda: [pick("GET", "get", "STRLEN", "TYPE", "GETDEL", "INCR", "DECR", "PERSIST", "HLEN",
                       "HGETALL", "HKEYS", "HVALS", "EXPIRETIME", "PEXPIRETIME"), key()],

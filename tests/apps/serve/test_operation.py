@@ -23,8 +23,8 @@ class Settings(Case):
 
     def test_a_file_as_people_save_it_yields_to_flags_and_variables(self):
         file = self.folder() / "serve.toml"
-        file.write_bytes(b'\xef\xbb\xbf# Ours\r\nresp = 0\r\n  Max_Value="2 KiB" \r\nevict = true\r\n'
-                         b'max-connections = 5\r\nidle-timeout = 7\r\n')
+        file.write_bytes(b'\xef\xbb\xbf# Ours\r\nresp = 0\r\n  Max_Value="2 KiB" \r\n'
+                         b'evict = true\r\nmax-connections = 5\r\nidle-timeout = 7\r\n')
         server = self.serve("--config", file, "--max-connections", 9, doors=(),
                             env={**os.environ, "PIPPIN_IDLE_TIMEOUT": "2min"})
         reply = self.connect(server.resp).call("CONFIG", "GET", "maxc*", "*-policy", "*len", "t*")
@@ -45,6 +45,8 @@ class Settings(Case):
         self.assertIn("needs a password", self.refusal("--memcached", "0.0.0.0:0"))
         self.assertIn("--open-udp", self.refusal("--memcached-udp", "0.0.0.0:0"))
         self.assertIn("--open-udp", self.refusal("--memcached-udp", 0, "--password", "x"))
+        self.assertIn("is empty", self.refusal("--resp", 0, "--password", ""))
+        self.assertIn("cluster secret", self.refusal("--rpc", 0, "--password", "x"))
         self.assertIn("--cores 2", self.refusal("--thread-model", "staged", "--cores", 1))
         self.assertIn("need --thread-model", self.refusal("--hot-keys", 5))
 
@@ -82,6 +84,8 @@ class Limits(Case):
         server = self.serve("--max-value", "1KiB", "--max-request", "2KiB", "--max-unread", "1KiB")
         client = self.connect(server.resp)
         self.assertIn(b"--max-request", client.call("MSET", *["k" * 1000] * 4))
+        client.send(b"SET k " + b"v" * 1025 + b"\n")
+        self.assertIn(b"--max-value", client.reply())
         for command in ["SET", "k", "v" * 1000], ["MULTI"], ["SET", "a", "v" * 1000]:
             client.call(*command)
         self.assertIn(b"--max-request", client.call("SET", "b", "v" * 1000))
@@ -91,7 +95,8 @@ class Limits(Case):
         client.send(b"*2\r\n$3\r\nGET\r\n$500000000\r\n")
         self.assertIn(b"--max-value", client.reply())
         other = self.connect(server.memcached)
-        self.assertEqual(other.ask(b"set k 0 0 1025\r\n" + b"get k\r\n" * 146 + b"vvv\r\nget k\r\n"),
+        too_long = b"get k\r\n" * 146 + b"vvv"
+        self.assertEqual(other.ask(b"set k 0 0 1025\r\n" + too_long + b"\r\nget k\r\n"),
                          b"SERVER_ERROR object too large for cache\r\nEND\r\n")
 
     def test_a_malformed_frame_closes_only_its_connection(self):
@@ -119,7 +124,8 @@ class Limits(Case):
     def test_connections_past_the_limit_are_turned_away_and_idle_ones_closed(self):
         server = self.serve("--max-connections", 1)
         self.assertEqual(self.connect(server.resp).call("PING"), b"+PONG")
-        self.assertEqual(self.connect(server.resp).read(), b"-ERR max number of clients reached\r\n")
+        self.assertEqual(self.connect(server.resp).read(),
+                         b"-ERR max number of clients reached\r\n")
         self.assertEqual(self.connect(self.serve("--idle-timeout", "50ms").resp).read(), b"")
 
     def test_ten_thousand_connections(self):
@@ -192,9 +198,6 @@ class FrontEnds(Case):
         self.assertEqual(client.call("INCR", "b"), b":3")
         self.assertEqual(pippin("kv", "get", "a", "--fabric", node.url).stdout, "1")
         self.stop(node)
-        limit = time.monotonic() + PATIENCE
-        while not client.call("INCR", "b").startswith(b"-ERR"):
-            self.assertLess(time.monotonic(), limit)
         self.assertEqual(second.wait(timeout=PATIENCE), 1)
 
     def two_front_ends(self):
