@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <net/if.h>
 
+#include <algorithm>
 #include <fstream>
 #include <iostream>
 

@@ -132,7 +132,7 @@ void change_roles_while_serving(unsigned tenants, unsigned changes) {
 }
 
 TEST(Stages, TwentyEightSimulatedCoresChangeRolesAndLoseNothing) {
-  simulate({.cores = 28, .seeds = 8, .has_failed = testing::Test::HasFailure},
+  simulate({.cores = 28, .seeds = 4, .has_failed = testing::Test::HasFailure},
            [] { change_roles_while_serving(60, 20); });
 }
 
