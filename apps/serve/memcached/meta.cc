@@ -162,10 +162,6 @@ void meta_set(Call& call) {
   flags.conclude(kCodes.at(static_cast<std::size_t>(stored)), is_stored, entry, "c");
 }
 
-bool is_other_version(const Entry& entry, std::optional<std::uint64_t> version) {
-  return version && (entry.version != *version || entry.version == kv::kAbsent);
-}
-
 void meta_delete(Call& call) {
   const MetaFlags flags{call, 2};
   const std::optional<std::uint64_t> version = flags.number('C');

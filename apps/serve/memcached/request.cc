@@ -64,7 +64,7 @@ Call::Stored Call::store(const Storing& how) {
   Stored result{};
   revise([&](const Entry& old, std::string& next, Expiry& expiry) {
     const bool compares = how.version && how.mode != Mode::kAdd;
-    const bool is_other = compares && (old.version != *how.version || old.version == kv::kAbsent);
+    const bool is_other = compares && is_other_version(old, how.version);
     if (!old && how.mode != Mode::kAdd) {
       result = compares && !extends ? Stored::kNotFound : Stored::kNo;
     } else if (old && how.mode == Mode::kAdd) {

@@ -16,6 +16,11 @@ struct Complaint {
   std::string_view line;
 };
 
+/// Whether a client has given a CAS token, and it is not the entry's.
+inline bool is_other_version(const Entry& entry, std::optional<std::uint64_t> version) {
+  return version && (entry.version != *version || entry.version == kv::kAbsent);
+}
+
 class Call;
 
 struct Command {

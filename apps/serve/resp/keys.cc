@@ -1,6 +1,5 @@
 #include "apps/serve/resp/call.h"
 #include "apps/serve/resp/dump.h"
-#include "apps/serve/resp/fields.h"
 
 namespace pippin::serve::resp {
 namespace {
