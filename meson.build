@@ -30,6 +30,7 @@ library_dependencies = [
   dependency('libdw'),
   dependency('libibverbs'),
   dependency('librdmacm'),
+  dependency('libssl'),
   dependency('liburing', version: '>=2.3'),
   dependency('libxxhash'),
   dependency('numa'),

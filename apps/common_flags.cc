@@ -122,6 +122,8 @@ void add_fabric_flags(CLI::App& command, rdma::Options& options) {
                                         "The cluster secret (else PIPPIN_SECRET)")
       ->type_name("FILE")
       ->group("Fabric");
+  command.add_flag("--tls", options.tls, "Encrypt tcp, with the cluster secret as the key")
+      ->group("Fabric");
   command.add_option("--device", options.device, "The RDMA device, such as mlx5_0")
       ->type_name("NAME")
       ->group("Fabric");

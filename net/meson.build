@@ -1,5 +1,5 @@
 library_sources += files(
-  'address.cc', 'control.cc', 'socket.cc', 'stream.cc',
+  'address.cc', 'control.cc', 'pipe.cc', 'socket.cc', 'stream.cc',
   'dpdk/nics.cc',
   'stack/host.cc', 'stack/lane.cc', 'stack/neighbours.cc', 'stack/outlets.cc',
   'stack/reassembly.cc', 'stack/receiver.cc', 'stack/sender.cc', 'stack/settings.cc',

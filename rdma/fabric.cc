@@ -5,8 +5,10 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "rdma/node/handshake.h"
 #include "rdma/shm/fabric.h"
 #include "rdma/sim/memory_node.h"
+#include "rdma/tcp/fabric.h"
 #include "rdma/verbs/fabric.h"
 
 namespace pippin::rdma {
@@ -23,6 +25,7 @@ struct FabricKind {
 constexpr std::array kFabricKinds{
     FabricKind{"shm", shm::open_fabric, shm::open_exporter},
     FabricKind{"sim", sim::open_fabric, nullptr},
+    FabricKind{"tcp", tcp::open_fabric, tcp::open_exporter},
     FabricKind{"verbs", verbs::open_fabric, verbs::open_exporter},
 };
 
@@ -37,6 +40,9 @@ void check(const Options& options) {
     fail(Errc::kInvalidArgument, "a queue depth of {} is out of range; give 1 to {}",
          options.queue_depth, kDeepestQueue);
   }
+  if (options.tls && cluster_secret(options).empty())
+    fail(Errc::kInvalidArgument,
+         "TLS needs a cluster secret; give --secret-file or set PIPPIN_SECRET");
   if (options.doorbell_batch == 0) {
     fail(Errc::kInvalidArgument, "a doorbell batch cannot be empty; give 1 or more");
   }
@@ -63,8 +69,20 @@ Url Url::parse(std::string_view text) {
   Url url = split(text);
   if (find_kind(url.scheme) != nullptr) return url;
   fail(Errc::kInvalidArgument,
-       "{} is not the URL of a fabric; write shm://, shm://NAME, verbs://HOST:PORT or sim://",
+       "{} is not the URL of a fabric; write shm://, shm://NAME, tcp://HOST:PORT, "
+       "verbs://HOST:PORT or sim://",
        quote(text));
+}
+
+runtime::HostPort Url::host_and_port() const {
+  try {
+    return runtime::HostPort::parse(place);
+  } catch (const Error&) {
+    fail(Errc::kInvalidArgument,
+         "{0} does not name a memory node; write {1}://HOST:PORT or {1}://[IPV6]:PORT, with a port "
+         "up to 65535",
+         quote(to_string()), scheme);
+  }
 }
 
 void check_can_open(const Url& url, const Options& options) {
@@ -82,13 +100,30 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
   return find_kind(url.scheme)->open_fabric(url, options, embedded_memory);
 }
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const NodeOptions& options) {
+std::vector<std::unique_ptr<Exporter>> open_exporters(runtime::Core& core,
+                                                      const NodeOptions& options) {
   check(options.fabric);
-  const Url url = Url::parse(options.url);
-  if (find_kind(url.scheme)->open_exporter == nullptr) {
+  std::vector<Url> urls;
+  for (const std::string_view text : split(options.url, ',')) urls.push_back(Url::parse(text));
+  std::ranges::sort(urls, {}, &Url::scheme);
+  if (urls.size() > 1 && (urls.size() > 2 || urls[0].scheme != "shm" || urls[1].scheme != "tcp"))
+    fail(Errc::kInvalidArgument, "a node can listen on one URL, or on one of shm and one of tcp");
+  if (find_kind(urls[0].scheme)->open_exporter == nullptr) {
     fail(Errc::kInvalidArgument, "a simulated node cannot listen; give sim:// to a client instead");
   }
-  return find_kind(url.scheme)->open_exporter(core, url, options);
+  const auto for_url = [&](const Url& url) {
+    NodeOptions own = options;
+    own.url = url.to_string();
+    return own;
+  };
+  std::vector<std::unique_ptr<Exporter>> exporters;
+  exporters.push_back(find_kind(urls[0].scheme)->open_exporter(core, urls[0], for_url(urls[0])));
+  if (urls.size() == 2) {
+    exporters.push_back(tcp::export_memory(urls[1], for_url(urls[1]),
+                                           shm::map_exported(*exporters[0], options.memory),
+                                           exporters[0]->max_clients()));
+  }
+  return exporters;
 }
 
 }  // namespace pippin::rdma

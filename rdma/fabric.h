@@ -22,6 +22,9 @@ struct Url {
 
   std::string to_string() const { return scheme + "://" + place; }
 
+  /// Throws `Errc::kInvalidArgument`.
+  runtime::HostPort host_and_port() const;
+
   std::string scheme;
   std::string place;
 };
@@ -44,6 +47,8 @@ void check_can_open(const Url& url, const Options& options);
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory);
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const NodeOptions& options);
+/// One for each URL of `options`. They lend the same region.
+std::vector<std::unique_ptr<Exporter>> open_exporters(runtime::Core& core,
+                                                      const NodeOptions& options);
 
 }  // namespace pippin::rdma

@@ -23,5 +23,10 @@ library_sources += files(
   'sim/nic.cc',
   'sim/settings.cc',
   'sim/unruly_link.cc',
+  'tcp/exporter.cc',
+  'tcp/fabric.cc',
+  'tcp/session.cc',
+  'tcp/transport.cc',
+  'tcp/wire.cc',
 )
 subdir('verbs')

@@ -7,6 +7,7 @@
 
 #include "apps/commands.h"
 #include "apps/common_flags.h"
+#include "base/text.h"
 #include "rdma/node/server.h"
 
 namespace pippin::apps {
@@ -15,6 +16,7 @@ namespace {
 struct Flags {
   rdma::NodeOptions node;
   std::string metrics;
+  unsigned cores = 0;
 };
 
 void serve(const Flags& flags) {
@@ -22,8 +24,12 @@ void serve(const Flags& flags) {
     fmt::print("serving {} at {}\n", format_size(flags.node.memory), url);
     std::fflush(stdout);
   };
+  const bool executes_verbs = to_lower(flags.node.url).find("tcp://") != std::string::npos;
   try {
-    run({.cores = 1, .pin = false, .metrics = flags.metrics, .stop_on_signal = true},
+    run({.cores = executes_verbs ? flags.cores : 1,
+         .pin = false,
+         .metrics = flags.metrics,
+         .stop_on_signal = true},
         [&] { rdma::serve_memory_node(flags.node, announce); });
   } catch (const Error& error) {
     if (error.code() != Errc::kInterrupted) throw;  // A signal is how a server is meant to end.
@@ -36,7 +42,9 @@ void add_memnode_command(CLI::App& app) {
   const auto flags = std::make_shared<Flags>();
   CLI::App& command = *app.add_subcommand("memnode", "Lend memory to clients, until stopped");
   command.footer("Example: pippin memnode --listen shm://demo --memory 1GiB");
-  command.add_option("--listen", flags->node.url, "shm://NAME or verbs://HOST:PORT")
+  command
+      .add_option("--listen", flags->node.url,
+                  "shm://NAME, tcp://HOST:PORT, both with a comma, or verbs://HOST:PORT")
       ->type_name("URL")
       ->required();
   add_memory_flag(command, flags->node.memory, "How much to lend, such as 512MiB or 4G")
@@ -45,6 +53,9 @@ void add_memnode_command(CLI::App& app) {
       .add_option("--advertise", flags->node.advertise,
                   "The RDMA device's address, if it is not that of --listen")
       ->type_name("HOST");
+  add_number_flag(command, "--cores", "How many threads execute verbs for tcp (all that there are)",
+                  {1, 1024},
+                  [flags](std::uint64_t count) { flags->cores = static_cast<unsigned>(count); });
   add_metrics_flag(command, flags->metrics);
   add_fabric_flags(command, flags->node.fabric);
   command.callback([flags] { serve(*flags); });

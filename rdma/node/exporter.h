@@ -11,7 +11,7 @@
 namespace pippin::rdma {
 
 struct NodeOptions {
-  std::string url;
+  std::string url;  ///< Or one of `shm` and one of `tcp`, with a comma between.
   std::uint64_t memory = 0;
 
   /// `verbs` only: the address at which clients reach the RDMA device, if it is not the URL's.
@@ -24,11 +24,7 @@ struct NodeOptions {
 /// constructor may start fibers of its own; its destructor may park to end them.
 class Exporter {
  public:
-  /// A client's access to the region. Destroying it fences the client.
-  class Access {
-   public:
-    virtual ~Access() = default;
-  };
+  using Answer = FunctionRef<NodeReply(const NodeRequest&)>;
 
   virtual ~Exporter() = default;
 
@@ -40,9 +36,18 @@ class Exporter {
 
   virtual std::uint32_t max_clients() const = 0;
 
-  /// Does the fabric's own exchange with an authenticated client. Parks, cancellably. May return
-  /// null if a client that has closed its channel can do no harm.
-  virtual std::unique_ptr<Access> grant(Channel& channel, const Membership& membership) = 0;
+  /// Serves an authenticated client until it goes, and ends by throwing. The client is then fenced.
+  /// `answer` is for the calling core. Parks, cancellably.
+  virtual void serve(Channel& channel, const Membership& membership, Answer answer) = 0;
+
+ protected:
+  /// For a fabric whose channel carries nothing else.
+  [[noreturn]] static void answer_requests(Channel& channel, Answer answer) {
+    for (;;) {
+      channel.await_peer();
+      channel.send(answer(channel.receive<NodeRequest>()));
+    }
+  }
 };
 
 /// Listens, and words a failure for the user of `pippin memnode --listen url`. Refuses an address

@@ -6,12 +6,12 @@
 #include "rdma/node/handshake.h"
 
 namespace pippin::rdma {
-namespace {
 
-net::Socket dial(runtime::Core& core, const std::string& url,
-                 const std::vector<net::Address>& addresses, Duration timeout) {
+Channel dial_node(const std::string& url, const std::vector<net::Address>& addresses,
+                  const Options& options) {
   try {
-    return net::Socket::connect(addresses, sched::after(core.now(), timeout));
+    return {net::Socket::connect(addresses, sched::after(Clock::now(), options.timeout)),
+            options.timeout};
   } catch (const Error& error) {
     fail(Errc::kUnavailable,
          "no memory node answers at {0}: {1}; start one with: pippin memnode --listen {0} --memory "
@@ -20,23 +20,39 @@ net::Socket dial(runtime::Core& core, const std::string& url,
   }
 }
 
-}  // namespace
+Membership join_node(Channel& channel, const std::string& url, const Options& options,
+                     Attach attach) {
+  try {
+    greet_node(channel, cluster_secret(options));
+    const auto membership = channel.receive<Membership>();
+    attach(channel, membership);
+    return membership;
+  } catch (const Error& error) {
+    const bool silent = error.code() == Errc::kTimedOut || error.code() == Errc::kConnectionLost;
+    fail(static_cast<Errc>(error.code().value()), "cannot join the memory node at {}: {}{}", url,
+         error.what(), silent ? "; check that pippin memnode runs there, and read its log" : "");
+  }
+}
+
+void report_lost_node(const std::string& url, const std::string& why) {
+  fail(Errc::kConnectionLost,
+       "lost the memory node at {}: {}; check that it runs, then connect again", url, why);
+}
+
+void KnownInstance::check(const Membership& membership) {
+  std::uint64_t known = 0;
+  const std::uint64_t met = membership.node_instance;
+  if (instance_.compare_exchange_strong(known, met) || known == met) return;
+  fail(Errc::kConnectionLost, "it restarted while the cores were connecting");
+}
 
 RemoteNode::RemoteNode(runtime::Core& core, std::string url,
                        const std::vector<net::Address>& addresses, const Options& options,
-                       FunctionRef<void(Channel&, const Membership&)> attach)
+                       Attach attach)
     : url_{std::move(url)},
-      channel_{dial(core, url_, addresses, options.timeout), options.timeout},
+      channel_{dial_node(url_, addresses, options)},
+      membership_{join_node(channel_, url_, options, attach)},
       one_request_{core.scheduler()} {
-  try {
-    greet_node(channel_, cluster_secret(options));
-    membership_ = channel_.receive<Membership>();
-    attach(channel_, membership_);
-  } catch (const Error& error) {
-    const bool silent = error.code() == Errc::kTimedOut || error.code() == Errc::kConnectionLost;
-    fail(static_cast<Errc>(error.code().value()), "cannot join the memory node at {}: {}{}", url_,
-         error.what(), silent ? "; check that pippin memnode runs there, and read its log" : "");
-  }
   hang_up_.emplace(core.poller(), channel_.stream().fd(), POLLRDHUP, runtime::Urgency::kSoon,
                    [this] { lost_because_ = "it closed the connection"; });
 }
@@ -60,9 +76,7 @@ NodeReply RemoteNode::ask(const NodeRequest& request) {
 void RemoteNode::check() const {
   if (lost_because_.empty()) [[likely]]
     return;
-  fail(Errc::kConnectionLost,
-       "lost the memory node at {}: {}; check that it runs, then connect again", url_,
-       lost_because_);
+  report_lost_node(url_, lost_because_);
 }
 
 void RemoteNode::leave() noexcept {

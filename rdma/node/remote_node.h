@@ -12,14 +12,35 @@
 
 namespace pippin::rdma {
 
+using Attach = FunctionRef<void(Channel&, const Membership&)>;
+
+// The steps of joining a node, with their failures worded for the user. Each parks, cancellably.
+
+Channel dial_node(const std::string& url, const std::vector<net::Address>& addresses,
+                  const Options& options);
+
+/// Authenticates and joins; then `attach` does the fabric's own exchange with `Exporter::serve`.
+Membership join_node(Channel& channel, const std::string& url, const Options& options,
+                     Attach attach);
+
+[[noreturn]] void report_lost_node(const std::string& url, const std::string& why);
+
+/// Makes sure that the cores of a process all join the same run of a node.
+class KnownInstance {
+ public:
+  void check(const Membership& membership);
+
+ private:
+  std::atomic<std::uint64_t> instance_ = 0;
+};
+
 /// A memory node in another process, reached over a control connection. The connection is the
 /// membership: the node fences the client when it closes.
 class RemoteNode final : public Node {
  public:
-  /// Connects, authenticates and joins; then `attach` does the fabric's own exchange with the
-  /// node's `Exporter::grant`. Parks, cancellably.
+  /// Dials and joins.
   RemoteNode(runtime::Core& core, std::string url, const std::vector<net::Address>& addresses,
-             const Options& options, FunctionRef<void(Channel&, const Membership&)> attach);
+             const Options& options, Attach attach);
 
   const Membership& membership() const override { return membership_; }
   NodeReply ask(const NodeRequest& request) override;

@@ -18,23 +18,23 @@ class Server final : public runtime::Service {
   Server(runtime::Core& core, const NodeOptions& options)
       : secret_{cluster_secret(options.fabric)},
         timeout_{options.fabric.timeout},
-        exporter_{open_exporter(core, options)},
-        ledger_{entropy(), options.memory, exporter_->max_clients()} {}
+        exporters_{open_exporters(core, options)},
+        ledger_{entropy(), options.memory, exporters_.front()->max_clients()} {}
 
-  std::string url() const { return exporter_->url(); }
+  const std::vector<std::unique_ptr<Exporter>>& exporters() const { return exporters_; }
 
-  [[noreturn]] void accept_clients() {
+  [[noreturn]] void accept_clients(Exporter& exporter) {
     FiberGroup sessions;
     for (;;) {
-      Channel channel{exporter_->listener().accept(sched::kNever), timeout_};
-      if (connections_ >= exporter_->max_clients() + kSpareConnections) {
+      Channel channel{exporter.listener().accept(sched::kNever), timeout_};
+      if (connections_ >= exporter.max_clients() + kSpareConnections) {
         ++refusals_;
         continue;
       }
       ++connections_;
-      sessions.spawn([this, own = std::move(channel)]() mutable {
+      sessions.spawn([this, &exporter, own = std::move(channel)]() mutable {
         set_fiber_name("memory node session");
-        serve(own);
+        serve(exporter, own);
         --connections_;
       });
     }
@@ -58,15 +58,13 @@ class Server final : public runtime::Service {
     Membership membership;
   };
 
-  void serve(Channel& channel) {
+  void serve(Exporter& exporter, Channel& channel) {
     try {
       const Member member{ledger_, ledger_.join(greet_client(channel, secret_))};
       channel.send(member.membership);
-      const std::unique_ptr<Exporter::Access> access = exporter_->grant(channel, member.membership);
-      for (;;) {
-        channel.await_peer();
-        channel.send(ledger_.answer(member.membership.client, channel.receive<NodeRequest>()));
-      }
+      exporter.serve(channel, member.membership, [&](const NodeRequest& request) {
+        return ledger_.answer(member.membership.client, request);
+      });
     } catch (const Error& error) {
       if (error.code() == Errc::kConnectionLost) return;
       ++refusals_;
@@ -77,7 +75,7 @@ class Server final : public runtime::Service {
 
   std::string secret_;
   Duration timeout_;
-  std::unique_ptr<Exporter> exporter_;
+  std::vector<std::unique_ptr<Exporter>> exporters_;
   Ledger ledger_;
   std::size_t connections_ = 0;
   std::uint64_t refusals_ = 0;
@@ -110,8 +108,12 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
     runtime::Core& core;
     Server& server;
   } running{core, core.start<Server>(core, options)};
-  on_ready(running.server.url());
-  running.server.accept_clients();
+  FiberGroup doors{OnFailure::kCancelOthers};
+  for (const std::unique_ptr<Exporter>& exporter : running.server.exporters()) {
+    doors.spawn([&] { running.server.accept_clients(*exporter); });
+    on_ready(exporter->url());
+  }
+  doors.join();
 }
 
 }  // namespace pippin::rdma

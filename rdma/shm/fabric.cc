@@ -45,6 +45,15 @@ FileDescriptor make_region_file(std::uint64_t size) {
   return make_file(size);
 }
 
+Memory map_node(const FileDescriptor& region, std::uint64_t size, const FileDescriptor& mailboxes,
+                std::uint32_t clients) {
+  Memory memory{Mapping::of_file(region.get(), round_up(size, kHugePage)),
+                Mapping::of_file(mailboxes.get(), Mailboxes::size_for(clients))};
+  ::madvise(memory.region.data(), memory.region.size(), MADV_HUGEPAGE);
+  runtime::interleave_over_numa_nodes(memory.region.bytes());
+  return memory;
+}
+
 class NamedExporter final : public Exporter {
  public:
   NamedExporter(const Url& url, const NodeOptions& options)
@@ -57,10 +66,15 @@ class NamedExporter final : public Exporter {
   std::string url() const override { return url_.to_string(); }
   std::uint32_t max_clients() const override { return kNamedNodeClients; }
 
-  std::unique_ptr<Access> grant(Channel& channel, const Membership& /*membership*/) override {
+  // A client closes its channel only by dying, or after its last verb.
+  void serve(Channel& channel, const Membership& /*membership*/, Answer answer) override {
     channel.stream().send_file(region_, channel.deadline());
     channel.stream().send_file(mailboxes_, channel.deadline());
-    return nullptr;  // A client closes its channel only by dying, or after its last verb.
+    answer_requests(channel, answer);
+  }
+
+  Memory map(std::uint64_t size) const {
+    return map_node(region_, size, mailboxes_, max_clients());
   }
 
  private:
@@ -91,17 +105,10 @@ class NamedFabric final : public Fabric {
   /// The cores share one mapping, and so one set of page tables.
   const Memory& map_once(const Membership& membership, const FileDescriptor& region,
                          const FileDescriptor& mailboxes) {
+    instance_.check(membership);
     const std::scoped_lock lock{mutex_};
-    if (!memory_) {
-      memory_ = {Mapping::of_file(region.get(), round_up(membership.region_size, kHugePage)),
-                 Mapping::of_file(mailboxes.get(), Mailboxes::size_for(membership.max_clients))};
-      ::madvise(memory_->region.data(), memory_->region.size(), MADV_HUGEPAGE);
-      runtime::interleave_over_numa_nodes(memory_->region.bytes());
-      node_instance_ = membership.node_instance;
-    }
-    if (node_instance_ != membership.node_instance) {
-      fail(Errc::kConnectionLost, "it restarted while the cores were connecting");
-    }
+    if (!memory_)
+      memory_ = map_node(region, membership.region_size, mailboxes, membership.max_clients);
     return *memory_;
   }
 
@@ -110,7 +117,7 @@ class NamedFabric final : public Fabric {
   Options options_;
   std::mutex mutex_;
   std::optional<Memory> memory_;
-  std::uint64_t node_instance_ = 0;
+  KnownInstance instance_;
 };
 
 }  // namespace
@@ -148,6 +155,10 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
 std::unique_ptr<Exporter> open_exporter(runtime::Core& /*core*/, const Url& url,
                                         const NodeOptions& options) {
   return std::make_unique<NamedExporter>(url, options);
+}
+
+Memory map_exported(const Exporter& exporter, std::uint64_t size) {
+  return dynamic_cast<const NamedExporter&>(exporter).map(size);
 }
 
 }  // namespace pippin::rdma::shm

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rdma/fabric.h"
+#include "rdma/shm/transport.h"
 
 // Shared memory: a core executes its own verbs on a region that it has mapped.
 namespace pippin::rdma::shm {
@@ -10,6 +11,9 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
 
 std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
                                         const NodeOptions& options);
+
+/// What an exporter of this fabric lends, for the node itself to work on.
+Memory map_exported(const Exporter& exporter, std::uint64_t size);
 
 /// The local socket of this user's `shm://NAME`. Each `kind` has names of its own, and `what` names
 /// it in a message.

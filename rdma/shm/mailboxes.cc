@@ -12,16 +12,14 @@ std::size_t Mailboxes::size_for(std::uint32_t clients) {
   return clients * (sizeof(Door) + clients * sizeof(Ring));
 }
 
-Mailboxes::Mailboxes(runtime::Core& core, std::byte* memory, const Membership& membership)
+Mailboxes::Mailboxes(std::byte* memory, const Membership& membership)
     : self_{membership.client.index},
       generation_{membership.client.generation},
       clients_{membership.max_clients},
       node_instance_{membership.node_instance},
       doors_{reinterpret_cast<Door*>(memory)},
       rings_{reinterpret_cast<Ring*>(doors_ + clients_)},
-      bell_{::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)},
-      bell_watch_{core.poller(), bell_.get(), POLLIN, runtime::Urgency::kOnlyAsleep,
-                  [this] { ::recv(bell_.get(), nullptr, 0, 0); }} {
+      bell_{::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)} {
   const net::Address address = bell_of(membership.client);
   if (!bell_ || ::bind(bell_.get(), address.get(), address.size()) != 0) {
     fail(Errc::kUnavailable, "cannot open the socket that wakes a core: {}; check ulimit -n",

@@ -20,7 +20,11 @@ class Mailboxes {
   /// The bytes of zeroed memory that `clients` clients need.
   static std::size_t size_for(std::uint32_t clients);
 
-  Mailboxes(runtime::Core& core, std::byte* memory, const Membership& membership);
+  Mailboxes(std::byte* memory, const Membership& membership);
+
+  /// Readable once a message has come after `prepare_to_sleep`, until it is silenced.
+  int bell() const { return bell_.get(); }
+  void silence_bell() const { ::recv(bell(), nullptr, 0, 0); }
 
   // As in `Transport`.
   bool send(ClientId to, Bytes message);
@@ -58,7 +62,6 @@ class Mailboxes {
   Door* doors_;
   Ring* rings_;
   FileDescriptor bell_;
-  runtime::Poller::Watch bell_watch_;
 };
 
 }  // namespace pippin::rdma::shm

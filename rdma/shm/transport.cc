@@ -11,7 +11,9 @@ class SharedMemoryTransport final : public Transport {
   SharedMemoryTransport(runtime::Core& core, const Memory& memory, std::unique_ptr<Node> node)
       : region_{memory.region.data()},
         node_{std::move(node)},
-        mailboxes_{core, memory.mailboxes.data(), node_->membership()} {}
+        mailboxes_{memory.mailboxes.data(), node_->membership()},
+        bell_watch_{core.poller(), mailboxes_.bell(), POLLIN, runtime::Urgency::kOnlyAsleep,
+                    [this] { mailboxes_.silence_bell(); }} {}
 
   Traits traits() const override { return {.native_masked_swap = true, .is_local = true}; }
   Node& node() override { return *node_; }
@@ -33,6 +35,7 @@ class SharedMemoryTransport final : public Transport {
   std::size_t completed_ = 0;
   std::unique_ptr<Node> node_;
   Mailboxes mailboxes_;
+  runtime::Poller::Watch bell_watch_;
 };
 
 }  // namespace

@@ -60,28 +60,29 @@ class DeviceExporter final : public Exporter {
   std::string url() const override { return "verbs://" + where_.to_string(); }
   std::uint32_t max_clients() const override { return kMaxClients; }
 
-  std::unique_ptr<Access> grant(Channel& channel, const Membership& /*membership*/) override {
-    auto guest = std::make_unique<Guest>(*this);
+  void serve(Channel& channel, const Membership& /*membership*/, Answer answer) override {
+    Guest guest{*this};
     channel.send(Invitation{
-        .token = guest->token,
+        .token = guest.token,
         .region = {reinterpret_cast<std::uintptr_t>(region_->addr), region_->rkey},
         .datagram_key = datagram_key_,
         .ip = source_.ip,
         .port = ntohs(::rdma_get_src_port(rdma_listener_.get())),
         .terms = domain_.terms_as_node(),
     });
-    return guest;
+    answer_requests(channel, answer);
   }
 
  private:
-  /// The one queue pair through which a client's verbs can reach the region.
-  struct Guest final : Access {
+  /// The one queue pair through which a client's verbs can reach the region. To destroy it
+  /// fences the client.
+  struct Guest {
     explicit Guest(DeviceExporter& exporter)
         : host{exporter},
           queue_pair{host.domain_.make_queue_pair(IBV_QPT_RC, *host.unused_completions_, 1, 1)} {
       host.expected_.emplace(token, this);
     }
-    ~Guest() override { host.expected_.erase(token); }
+    ~Guest() { host.expected_.erase(token); }
 
     DeviceExporter& host;
     Token token{entropy(), entropy()};

@@ -8,6 +8,11 @@ test(
   args: '--gtest_filter=-*OnFabric*:SoftRoce.*', depends: pippin_command, timeout: 300,
 )
 test(
+  'verbs on tcp', rdma_tests,
+  args: '--gtest_filter=*OnFabric*', env: 'PIPPIN_TEST_LISTEN=tcp://127.0.0.1:0',
+  depends: pippin_command, suite: 'cross-core', timeout: 300,
+)
+test(
   'verbs on shm', rdma_tests,
   args: '--gtest_filter=*OnFabric*', depends: pippin_command, suite: 'cross-core', timeout: 300,
 )

@@ -21,6 +21,9 @@ struct Options {
   /// A core rings the doorbell once this many verbs wait, or when it has no fiber left to run.
   unsigned doorbell_batch = 32;
 
+  /// `tcp` only: whether to encrypt, with a key made from the secret. Both sides must agree.
+  bool tls = false;
+
   /// `verbs` only: the RDMA device, such as `mlx5_0`. If empty, the one that routes to the node.
   std::string device{};
 

@@ -1,0 +1,132 @@
+#include "rdma/tcp/session.h"
+
+#include <fcntl.h>
+
+#include "rdma/shm/execute.h"
+
+namespace pippin::rdma::tcp {
+
+Verb verb_of(const Order& order, const std::byte* body, std::byte* result,
+             std::uint64_t region_size) {
+  if (order.kind >= kOpcodes) fail(Errc::kInvalidArgument, "there is no order {}", order.kind);
+  Verb verb{};
+  verb.opcode = static_cast<Opcode>(order.kind);
+  verb.length = order.length;
+  verb.remote = {order.target};
+  verb.local = verb.opcode == Opcode::kWrite ? const_cast<std::byte*>(body) : result;
+  const bool is_inside = order.target <= region_size && order.length <= region_size - order.target;
+  if (!is_inside || (verb.is_atomic() && (order.length != 8 || order.target % 8 != 0))) {
+    fail(Errc::kInvalidArgument,
+         "a verb of {} bytes at offset {} is outside the region, or is no aligned atomic",
+         order.length, order.target);
+  }
+  if (verb.is_atomic()) {
+    std::array<std::uint64_t, 4> operands{};
+    std::memcpy(operands.data(), body, order.body_size());
+    std::tie(verb.operand, verb.compare, verb.compare_mask, verb.swap_mask) =
+        std::tuple_cat(operands);
+  }
+  return verb;
+}
+
+Session::Session(net::Pipe& pipe, const shm::Memory& memory, const Membership& membership,
+                 Exporter::Answer answer)
+    : pipe_{pipe},
+      region_{memory.region.data()},
+      region_size_{membership.region_size},
+      answer_{answer},
+      mailboxes_{memory.mailboxes.data(), membership} {}
+
+void Session::run() {
+  FiberGroup postman;
+  postman.spawn({.name = "tcp postman"}, [this] { forward_mail(); });
+  try {
+    serve_orders();
+  } catch (const Error& error) {
+    if (error.code() == Errc::kInvalidArgument)
+      send_frame(Frame::Kind::kRefusal, std::as_bytes(std::span{std::string_view{error.what()}}));
+    throw;
+  }
+}
+
+void Session::serve_orders() {
+  for (;;) {
+    incoming_.extend(pipe_.receive_some(incoming_.room(), sched::kNever));
+    Bytes rest = incoming_.unread();
+    while (rest.size() >= sizeof(Order)) {
+      const auto order = load<Order>(rest.data());
+      if (order.length > kLongestPiece)
+        fail(Errc::kInvalidArgument, "an order of {} bytes is too long", order.length);
+      if (rest.size() < sizeof order + order.body_size()) break;
+      take_order(order, rest.data() + sizeof order);
+      rest = rest.subspan(sizeof order + order.body_size());
+    }
+    execute_gathered();
+    incoming_.drop(incoming_.unread().size() - rest.size());
+  }
+}
+
+void Session::take_order(const Order& order, const std::byte* body) {
+  constexpr std::size_t kMostVerbs = 4096;
+  if (order.kind == Order::kMessage && order.length <= kMaxMessageSize) {
+    const auto to = std::bit_cast<ClientId>(static_cast<std::uint32_t>(order.target));
+    // A core that takes nothing for so long has stopped, and the message is lost.
+    for (int tries = 0; tries < 10 && !mailboxes_.send(to, {body, order.length}); ++tries)
+      sleep_for(std::chrono::microseconds{100});
+  } else if (order.kind == Order::kRequest && order.length == sizeof(NodeRequest)) {
+    send_frame(Frame::Kind::kReply, bytes_of(answer_(load<NodeRequest>(body))));
+  } else {
+    if (gathered_.empty()) results_.extend(sizeof(Frame));
+    gathered_.push_back(verb_of(order, body, results_.room().data(), region_size_));
+    results_.extend(order.result_size());
+    if (gathered_.size() == kMostVerbs || results_.unread().size() > kFullFrame) execute_gathered();
+  }
+}
+
+void Session::execute_gathered() {
+  // So many prefetches are in the cache still when their verbs come.
+  constexpr std::size_t kAtOnce = 64;
+  if (gathered_.empty()) return;
+  for (std::size_t first = 0; first < gathered_.size(); first += kAtOnce)
+    shm::execute(region_,
+                 Doorbell{gathered_}.subspan(first, std::min(kAtOnce, gathered_.size() - first)));
+
+  const Bytes whole = results_.unread();
+  const Frame frame{Frame::Kind::kResults, static_cast<std::uint16_t>(gathered_.size()),
+                    static_cast<std::uint32_t>(whole.size() - sizeof(Frame))};
+  std::memcpy(const_cast<std::byte*>(whole.data()), &frame, sizeof frame);
+  gathered_.clear();
+  send(whole);
+  results_.drop(whole.size());
+}
+
+void Session::send_frame(Frame::Kind kind, Bytes body) {
+  const Frame frame{kind, 0, static_cast<std::uint32_t>(body.size())};
+  std::string bytes{as_text(bytes_of(frame))};
+  send(std::as_bytes(std::span{bytes.append(as_text(body))}));
+}
+
+// The kernel gives up on a client that takes nothing: see `ControlStream`.
+void Session::send(Bytes bytes) {
+  const std::scoped_lock turn{sending_};
+  pipe_.send_all(bytes, sched::kNever);
+}
+
+void Session::forward_mail() {
+  net::Socket bell{FileDescriptor{::fcntl(mailboxes_.bell(), F_DUPFD_CLOEXEC, 0)}};
+  for (std::string frames;; frames.clear()) {
+    mailboxes_.receive([&](Bytes message) {
+      const Frame frame{Frame::Kind::kMessage, 0, static_cast<std::uint32_t>(message.size())};
+      frames.append(as_text(bytes_of(frame))).append(as_text(message));
+    });
+    if (!frames.empty()) {
+      send(std::as_bytes(std::span{frames}));
+      yield();
+    } else if (mailboxes_.prepare_to_sleep()) {
+      bell.await_readable(sched::kNever);
+      mailboxes_.silence_bell();
+    }
+  }
+}
+
+}  // namespace pippin::rdma::tcp

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <vector>
+
+#include <pippin/sched/sync.h>
+
+#include "rdma/node/exporter.h"
+#include "rdma/shm/mailboxes.h"
+#include "rdma/shm/transport.h"
+#include "rdma/tcp/wire.h"
+
+namespace pippin::rdma::tcp {
+
+/// Checks an order for a verb against the region, and makes the verb. Throws
+/// `Errc::kInvalidArgument`. `body` is whole, and `result` has room.
+Verb verb_of(const Order& order, const std::byte* body, std::byte* result,
+             std::uint64_t region_size);
+
+/// What a core of the node does for one client, as its NIC would. It keeps the client's mailbox
+/// too, so that clients on `tcp` and on `shm` reach each other alike.
+class Session {
+ public:
+  Session(net::Pipe& pipe, const shm::Memory& memory, const Membership& membership,
+          Exporter::Answer answer);
+
+  /// Ends by throwing. None of the client's verbs lands after that.
+  [[noreturn]] void run();
+
+ private:
+  [[noreturn]] void serve_orders();
+  [[noreturn]] void forward_mail();
+  void take_order(const Order& order, const std::byte* body);
+  void execute_gathered();
+  void send_frame(Frame::Kind kind, Bytes body);
+  void send(Bytes bytes);
+
+  net::Pipe& pipe_;
+  std::byte* region_;
+  std::uint64_t region_size_;
+  Exporter::Answer answer_;
+  shm::Mailboxes mailboxes_;
+  Spool incoming_;
+  std::vector<Verb> gathered_;
+  Spool results_;
+  Mutex sending_;
+};
+
+}  // namespace pippin::rdma::tcp
