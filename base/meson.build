@@ -4,7 +4,7 @@ if compiler.has_function('XXH3_64bits_dispatch', dependencies: dependency('libxx
 endif
 
 library_sources += files(
-  'error.cc',
+  'archive.cc', 'error.cc',
   'fail.cc',
   'hash.cc',
   'histogram.cc',

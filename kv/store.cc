@@ -176,6 +176,7 @@ struct Cursor::State {
   struct Entry {
     std::string key;
     std::optional<std::string> value;
+    Expiry expiry = 0;
   };
 
   Store store;
@@ -206,17 +207,30 @@ bool Cursor::next() {
       if (position.is_over) return false;
       const Client::PageLoan page = store.handle_->here().read_page(position, SIZE_MAX);
       for (const Page::Entry& entry : page->entries()) {
-        ahead.push_back({std::string{entry.key}, std::optional<std::string>{entry.value}});
+        ahead.push_back({std::string{entry.key}, std::optional<std::string>{entry.value},
+                         entry.outline.value_or(Holding{}).expiry});
       }
       position = page->position();
     }
-    if (!ahead.front().value) ahead.front().value = store.get(ahead.front().key);
+    if (State::Entry& entry = ahead.front(); !entry.value) {
+      if (std::optional<Item> item = store.get_item(entry.key)) {
+        entry.value = std::move(item->value);
+        entry.expiry = store.handle_->here().expiry_of(item->ttl);
+      }
+    }
     if (ahead.front().value) current = std::move(ahead.front());
   }
   return true;
 }
 
 std::string_view Cursor::key() const { return state().current.key; }
+
+Ttl Cursor::ttl() const {
+  const Expiry expiry = state().current.expiry;
+  if (expiry == 0) return {};
+  const Expiry now = calendar_ms(sched::Scheduler::here());
+  return std::chrono::milliseconds{expiry - std::min(now, expiry)};
+}
 
 std::string_view Cursor::value() const {
   const std::optional<std::string>& value = state().current.value;

@@ -8,6 +8,7 @@ library_sources += files(
   'seats.cc',
   'node/channel.cc',
   'node/handshake.cc',
+  'node/image.cc',
   'node/ledger.cc',
   'node/remote_node.cc',
   'node/server.cc',

@@ -7,6 +7,7 @@
 
 #include "apps/commands.h"
 #include "apps/common_flags.h"
+#include "apps/kv/dump.h"
 #include "base/fail.h"
 #include "base/text.h"
 
@@ -25,6 +26,8 @@ struct KvArguments {
   std::optional<std::string> to;
   std::uint64_t limit = SIZE_MAX;
   bool keys_only = false;
+  std::string file;
+  Duration period{};
 };
 
 /// As it is if that is safe on a terminal and between tabs; else in quotes, with escapes.
@@ -109,6 +112,29 @@ void scan_keys(KvArguments& arguments) {
   });
 }
 
+void dump_keys(KvArguments& arguments) {
+  try {
+    with_store(arguments, false, [&](const kv::Store& store) {
+      for (Time next = Clock::now();; sleep_until(next += arguments.period)) {
+        fmt::print("dumped {} keys\n", dump_store(store, arguments.file));
+        std::fflush(stdout);
+        if (arguments.period == Duration{}) return;
+        next = std::max(next, Clock::now() - arguments.period);
+      }
+    });
+  } catch (const Error& error) {
+    if (error.code() != Errc::kInterrupted || arguments.period == Duration{}) throw;
+  }
+}
+
+void restore_keys(KvArguments& arguments) {
+  check_is_separate_node(arguments.fabric);
+  run({.cores = 1, .pin = false, .stop_on_signal = true}, [&] { check_dump(arguments.file); });
+  with_store(arguments, true, [&](const kv::Store& store) {
+    fmt::print("restored {} keys\n", restore_store(store, arguments.file));
+  });
+}
+
 }  // namespace
 
 void add_kv_command(CLI::App& app) {
@@ -155,6 +181,15 @@ void add_kv_command(CLI::App& app) {
   add_number_flag(scan, "--limit", "At most so many", {0, UINT64_MAX},
                   [arguments](std::uint64_t limit) { arguments->limit = limit; });
   scan.add_flag("--keys-only", arguments->keys_only, "Leave out the values");
+
+  CLI::App& dump = add_action("dump", "Write every key to a file, while others work on", dump_keys);
+  dump.add_option("FILE", arguments->file)->required();
+  add_duration_flag(dump, "--every", arguments->period, "Do so again and again, until stopped");
+
+  CLI::App& restore = add_action("restore", "Put the keys of a dump", restore_keys);
+  restore.add_option("FILE", arguments->file)->required();
+  restore.add_option("--index", arguments->options.index,
+                     "For a new store: hash (the default) or tree");
 }
 
 }  // namespace pippin::apps

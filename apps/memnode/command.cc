@@ -25,15 +25,14 @@ void serve(const Flags& flags) {
     std::fflush(stdout);
   };
   const bool executes_verbs = to_lower(flags.node.url).find("tcp://") != std::string::npos;
-  try {
-    run({.cores = executes_verbs ? flags.cores : 1,
-         .pin = false,
-         .metrics = flags.metrics,
-         .stop_on_signal = true},
-        [&] { rdma::serve_memory_node(flags.node, announce); });
-  } catch (const Error& error) {
-    if (error.code() != Errc::kInterrupted) throw;  // A signal is how a server is meant to end.
-  }
+  // Not by `stop_on_signal`, whose interruption would hide a save that fails.
+  run({.cores = executes_verbs ? flags.cores : 1, .pin = false, .metrics = flags.metrics}, [&] {
+    Signals stop{SIGINT, SIGTERM};
+    auto node = spawn([&] { rdma::serve_memory_node(flags.node, announce); });
+    wait_any(node, stop);
+    node.cancel();
+    node.join();
+  });
 }
 
 }  // namespace
@@ -56,6 +55,10 @@ void add_memnode_command(CLI::App& app) {
   add_number_flag(command, "--cores", "How many threads execute verbs for tcp (all that there are)",
                   {1, 1024},
                   [flags](std::uint64_t count) { flags->cores = static_cast<unsigned>(count); });
+  command
+      .add_option("--data-dir", flags->node.data_folder,
+                  "Where to keep the memory over a clean stop")
+      ->type_name("DIR");
   add_metrics_flag(command, flags->metrics);
   add_fabric_flags(command, flags->node.fabric);
   command.callback([flags] { serve(*flags); });

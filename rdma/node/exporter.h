@@ -18,6 +18,9 @@ struct NodeOptions {
   std::string advertise{};
 
   Options fabric{};
+
+  /// Where the region is kept while the node is stopped, if anywhere.
+  std::string data_folder{};
 };
 
 /// A fabric's side of a memory node: owns the region, and lets clients' verbs reach it. Its
@@ -35,6 +38,9 @@ class Exporter {
   virtual std::string url() const = 0;
 
   virtual std::uint32_t max_clients() const = 0;
+
+  /// For the node to load and save.
+  virtual MutableBytes region() = 0;
 
   /// Serves an authenticated client until it goes, and ends by throwing. The client is then fenced.
   /// `answer` is for the calling core. Parks, cancellably.

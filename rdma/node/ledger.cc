@@ -15,6 +15,19 @@ constexpr std::uint64_t kSmallestRegion = kMiB;
 constexpr std::uint64_t kLargestRegion = std::uint64_t{1} << 46;  // What an index slot can address.
 constexpr std::uint64_t kAlignment = kCacheLine;
 
+/// Any number of `SavedArea` follow.
+struct SavedLedger {
+  std::uint64_t region_size;
+  std::uint64_t heap_end;
+  std::uint64_t areas_start;
+  std::array<std::uint16_t, kMaxClients> generations;
+};
+
+struct SavedArea {
+  Name name;
+  Extent extent;
+};
+
 }  // namespace
 
 void check_region_size(std::uint64_t size) {
@@ -39,20 +52,20 @@ Ledger::Ledger(std::uint64_t instance, std::uint64_t region_size, std::uint32_t 
     : instance_{instance},
       region_size_{round_down(region_size, kAlignment)},
       areas_start_{region_size_},
-      clients_(max_clients) {}
+      max_clients_{max_clients} {}
 
 Membership Ledger::join(const Name& process) {
   const auto place = std::ranges::find(clients_, false, &Client::present);
-  if (place == clients_.end()) {
+  if (place - clients_.begin() >= max_clients_) {
     fail(Errc::kUnavailable,
          "the memory node has its limit of {} clients, one per core and open store; use fewer",
-         clients_.size());
+         max_clients_);
   }
   const auto generation = static_cast<std::uint16_t>(place->generation % UINT16_MAX + 1);
   *place = {.generation = generation, .present = true, .process = process};
   return {.node_instance = instance_,
           .region_size = region_size_,
-          .max_clients = static_cast<std::uint32_t>(clients_.size()),
+          .max_clients = max_clients_,
           .client = {static_cast<std::uint16_t>(place - clients_.begin()), generation}};
 }
 
@@ -69,6 +82,36 @@ NodeReply Ledger::answer(ClientId asker, const NodeRequest& request) {
   }
   fail(Errc::kIncompatible, "the memory node knows no request of kind {}; upgrade it",
        static_cast<std::uint32_t>(request.kind));
+}
+
+std::string Ledger::saved() const {
+  SavedLedger head{region_size_, heap_end_, areas_start_, {}};
+  std::ranges::transform(clients_, head.generations.begin(), &Client::generation);
+  std::string bytes{as_text(bytes_of(head))};
+  for (const auto& [name, extent] : areas_)
+    bytes += as_text(bytes_of(SavedArea{Name{name}, extent}));
+  return bytes;
+}
+
+bool Ledger::restore(std::string_view bytes) {
+  if (bytes.size() < sizeof(SavedLedger) ||
+      (bytes.size() - sizeof(SavedLedger)) % sizeof(SavedArea) != 0)
+    return false;
+  const Bytes all = std::as_bytes(std::span{bytes});
+  const auto head = load<SavedLedger>(all.data());
+  if (head.region_size != region_size_) {
+    fail(Errc::kInvalidArgument,
+         "the node was saved with --memory {}; give that, or move its keys with pippin kv dump",
+         format_size(head.region_size));
+  }
+  heap_end_ = head.heap_end;
+  areas_start_ = head.areas_start;
+  for (std::size_t i = 0; i < clients_.size(); ++i) clients_[i].generation = head.generations.at(i);
+  for (std::size_t at = sizeof head; at != all.size(); at += sizeof(SavedArea)) {
+    const auto area = load<SavedArea>(&all[at]);
+    areas_.emplace(area.name.view(), area.extent);
+  }
+  return kReservedBytes <= heap_end_ && heap_end_ <= areas_start_ && areas_start_ <= region_size_;
 }
 
 std::size_t Ledger::client_count() const {

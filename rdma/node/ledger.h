@@ -29,6 +29,18 @@ class Ledger {
 
   NodeReply answer(ClientId asker, const NodeRequest& request);
 
+  /// What must outlast a restart. Generations do, so that no client is taken for one of before.
+  std::string saved() const;
+
+  /// Returns false for bytes that `saved` did not make. Throws if the region has another size.
+  bool restore(std::string_view bytes);
+
+  /// The heap, and the areas.
+  std::array<Extent, 2> handed_out() const {
+    return {{{{kReservedBytes}, heap_end_ - kReservedBytes},
+             {{areas_start_}, region_size_ - areas_start_}}};
+  }
+
   std::uint64_t region_size() const { return region_size_; }
   std::uint64_t bytes_handed_out() const { return heap_end_ + (region_size_ - areas_start_); }
   std::size_t client_count() const;
@@ -51,7 +63,8 @@ class Ledger {
   std::uint64_t region_size_;
   std::uint64_t heap_end_ = kReservedBytes;
   std::uint64_t areas_start_;
-  std::vector<Client> clients_;
+  std::uint32_t max_clients_;
+  std::vector<Client> clients_{kMaxClients};  // An earlier run may have had more.
   std::map<std::string, Extent, std::less<>> areas_;
 };
 

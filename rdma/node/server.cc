@@ -1,9 +1,11 @@
 #include "rdma/node/server.h"
 
+#include <pippin/runtime/blocking.h>
+
 #include "base/fail.h"
 #include "rdma/fabric.h"
 #include "rdma/node/handshake.h"
-#include "rdma/node/ledger.h"
+#include "rdma/node/image.h"
 #include "runtime/log.h"
 #include "runtime/metrics.h"
 
@@ -19,7 +21,19 @@ class Server final : public runtime::Service {
       : secret_{cluster_secret(options.fabric)},
         timeout_{options.fabric.timeout},
         exporters_{open_exporters(core, options)},
-        ledger_{entropy(), options.memory, exporters_.front()->max_clients()} {}
+        ledger_{entropy(), options.memory, exporters_.front()->max_clients()} {
+    if (options.data_folder.empty()) return;
+    run_blocking([&] {
+      if (data_.emplace(options.data_folder).load(exporters_.front()->region(), ledger_))
+        runtime::log("loaded what was saved in {}", quote(options.data_folder));
+    });
+  }
+
+  /// Call once every client has gone.
+  void save() {
+    const Shield shield;
+    if (data_) run_blocking([&] { data_->save(exporters_.front()->region(), ledger_); });
+  }
 
   const std::vector<std::unique_ptr<Exporter>>& exporters() const { return exporters_; }
 
@@ -77,6 +91,7 @@ class Server final : public runtime::Service {
   Duration timeout_;
   std::vector<std::unique_ptr<Exporter>> exporters_;
   Ledger ledger_;
+  std::optional<DataFolder> data_;
   std::size_t connections_ = 0;
   std::uint64_t refusals_ = 0;
 };
@@ -108,12 +123,17 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
     runtime::Core& core;
     Server& server;
   } running{core, core.start<Server>(core, options)};
-  FiberGroup doors{OnFailure::kCancelOthers};
-  for (const std::unique_ptr<Exporter>& exporter : running.server.exporters()) {
-    doors.spawn([&] { running.server.accept_clients(*exporter); });
-    on_ready(exporter->url());
+  try {
+    FiberGroup doors{OnFailure::kCancelOthers};
+    for (const std::unique_ptr<Exporter>& exporter : running.server.exporters()) {
+      doors.spawn([&] { running.server.accept_clients(*exporter); });
+      on_ready(exporter->url());
+    }
+    doors.join();
+  } catch (const Cancelled&) {
+    // It is the way to stop.
   }
-  doors.join();
+  running.server.save();
 }
 
 }  // namespace pippin::rdma

@@ -17,6 +17,7 @@
 #include "rdma/shm/embedded.h"
 #include "rdma/shm/mailboxes.h"
 #include "rdma/shm/transport.h"
+#include "runtime/log.h"
 #include "runtime/machine.h"
 
 // A named node passes its clients two anonymous files over a local socket. Unlike files in
@@ -54,10 +55,24 @@ Memory map_node(const FileDescriptor& region, std::uint64_t size, const FileDesc
   return memory;
 }
 
+/// A client cannot be fenced. So a node that stops hangs up, and waits for it to do the same.
+void see_off(Channel& channel) {
+  const Shield shield;
+  ::shutdown(channel.stream().fd(), SHUT_WR);
+  try {
+    const Time limit = Clock::now() + std::chrono::seconds{2};
+    for (std::byte ignored{};;) channel.stream().receive({&ignored, 1}, limit);
+  } catch (const Error& error) {
+    if (error.code() == Errc::kTimedOut)
+      runtime::log("a client stands still; if it writes during a save, that may be torn");
+  }
+}
+
 class NamedExporter final : public Exporter {
  public:
   NamedExporter(const Url& url, const NodeOptions& options)
       : url_{url},
+        size_{options.memory},
         listener_{listen_for_clients(node_address(url), options)},
         region_{make_region_file(round_up(options.memory, kHugePage))},
         mailboxes_{make_file(Mailboxes::size_for(kNamedNodeClients))} {}
@@ -66,11 +81,21 @@ class NamedExporter final : public Exporter {
   std::string url() const override { return url_.to_string(); }
   std::uint32_t max_clients() const override { return kNamedNodeClients; }
 
+  MutableBytes region() override {
+    if (!own_view_) own_view_ = map(size_);
+    return own_view_->region.bytes();
+  }
+
   // A client closes its channel only by dying, or after its last verb.
   void serve(Channel& channel, const Membership& /*membership*/, Answer answer) override {
     channel.stream().send_file(region_, channel.deadline());
     channel.stream().send_file(mailboxes_, channel.deadline());
-    answer_requests(channel, answer);
+    try {
+      answer_requests(channel, answer);
+    } catch (const Cancelled&) {
+      see_off(channel);
+      throw;
+    }
   }
 
   Memory map(std::uint64_t size) const {
@@ -79,6 +104,8 @@ class NamedExporter final : public Exporter {
 
  private:
   Url url_;
+  std::uint64_t size_;
+  std::optional<Memory> own_view_;
   net::Socket listener_;
   FileDescriptor region_;
   FileDescriptor mailboxes_;

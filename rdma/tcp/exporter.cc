@@ -20,6 +20,7 @@ class StreamExporter final : public Exporter {
   net::Socket& listener() override { return listener_; }
   std::string url() const override { return "tcp://" + where_.to_string(); }
   std::uint32_t max_clients() const override { return max_clients_; }
+  MutableBytes region() override { return memory_.region.bytes(); }
 
   void serve(Channel& channel, const Membership& membership, Answer answer) override {
     const unsigned home = this_core();

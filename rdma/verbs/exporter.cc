@@ -59,6 +59,7 @@ class DeviceExporter final : public Exporter {
   net::Socket& listener() override { return listener_; }
   std::string url() const override { return "verbs://" + where_.to_string(); }
   std::uint32_t max_clients() const override { return kMaxClients; }
+  MutableBytes region() override { return memory_.bytes(); }
 
   void serve(Channel& channel, const Membership& /*membership*/, Answer answer) override {
     Guest guest{*this};

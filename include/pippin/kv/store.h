@@ -270,6 +270,9 @@ class Cursor {
   std::string_view key() const;
   std::string_view value() const;
 
+  /// What is left of the key's time to live.
+  Ttl ttl() const;
+
  private:
   friend Store;
   struct State;

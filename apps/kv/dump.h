@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include <pippin/kv/store.h>
+
+// A store's keys in a file that depends on no index, memory node or cluster. Each returns how many
+// keys it has moved, and parks.
+namespace pippin::apps {
+
+/// While other clients work on, as a cursor would. The file is replaced in one step.
+std::uint64_t dump_store(const kv::Store& store, const std::string& path);
+
+/// Reads the whole file, and throws unless it is sound.
+std::uint64_t check_dump(const std::string& path);
+
+/// Puts the keys that have not expired.
+std::uint64_t restore_store(const kv::Store& store, const std::string& path);
+
+}  // namespace pippin::apps

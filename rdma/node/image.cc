@@ -1,0 +1,66 @@
+#include "rdma/node/image.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/archive.h"
+#include "base/fail.h"
+
+namespace pippin::rdma {
+namespace {
+
+/// The first block is the ledger. Each other is an offset, and the region's bytes from there.
+constexpr ArchiveKind kImage{"PIPNNODE", 1, "the image of a memory node"};
+
+}  // namespace
+
+DataFolder::DataFolder(const std::string& path) : image_{path + "/image"} {
+  std::error_code ignored;
+  std::filesystem::create_directories(path, ignored);
+  lock_ = FileDescriptor{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  if (!lock_)
+    fail(Errc::kInvalidArgument, "cannot open --data-dir {}: {}", quote(path),
+         describe_errno(errno));
+  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0)
+    fail(Errc::kUnavailable, "another memory node has --data-dir {}; give each its own",
+         quote(path));
+  for (const auto& entry : std::filesystem::directory_iterator{path}) {  // Saves that were killed.
+    if (entry.path().filename().string().starts_with("image.unfinished-"))
+      std::filesystem::remove(entry, ignored);
+  }
+  const ArchiveWriter trial{image_, kImage};
+}
+
+bool DataFolder::load(MutableBytes region, Ledger& ledger) const {
+  if (!std::filesystem::exists(image_)) return false;
+  ArchiveReader file{image_, kImage};
+  if (!ledger.restore(file.next())) file.reject("has no ledger");
+  for (std::string_view block; !(block = file.next()).empty();) {
+    std::uint64_t offset = UINT64_MAX;
+    block.remove_prefix(block.copy(reinterpret_cast<char*>(&offset), sizeof offset));
+    if (offset > region.size() || block.size() > region.size() - offset)
+      file.reject("reaches past the region");
+    std::memcpy(region.data() + offset, block.data(), block.size());
+  }
+  return true;
+}
+
+void DataFolder::save(Bytes region, const Ledger& ledger) const {
+  ArchiveWriter file{image_, kImage};
+  file.add(ledger.saved());
+  std::string block;
+  for (const Extent extent : ledger.handed_out()) {
+    const std::uint64_t end = extent.start.offset + extent.size;
+    for (std::uint64_t offset = extent.start.offset; offset < end; offset += kMiB) {
+      const std::string_view bytes = as_text(region.subspan(offset, std::min(kMiB, end - offset)));
+      if (bytes.find_first_not_of('\0') == std::string_view::npos) continue;
+      file.add(block.assign(as_text(bytes_of(offset))).append(bytes));
+    }
+  }
+  file.commit();
+}
+
+}  // namespace pippin::rdma
