@@ -34,7 +34,8 @@ library_dependencies = [
   dependency('liburing', version: '>=2.3'),
   dependency('libxxhash'),
   dependency('numa'),
-  dependency('prometheus-cpp-pull'),
+  dependency('prometheus-cpp-core'),
+  compiler.find_library('civetweb', has_headers: 'civetweb.h'),
   dependency('threads'),
   fmt,
 ]

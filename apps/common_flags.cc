@@ -8,7 +8,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "rdma/fabric.h"
+#include "kv/clients.h"
 
 namespace pippin::apps {
 namespace {
@@ -86,11 +86,11 @@ void add_duration_flag(CLI::App& command, const std::string& flag, Duration& dur
 
 void check_is_separate_node(const std::string& url) {
   if (!trim(url).empty()) {
-    const rdma::Url place = rdma::Url::parse(url);
+    const rdma::Url place = kv::parse_store_url(url);
     if (place.scheme != "sim" && !place.place.empty()) return;
   }
   fail(Errc::kInvalidArgument,
-       "give the URL of a running `pippin memnode`, such as shm://NAME or verbs://HOST:PORT{}",
+       "give the URL of a running `pippin memnode`, such as shm://NAME or tcp://HOST:PORT{}",
        url.empty() ? ", as --fabric or PIPPIN_FABRIC"
                    : "; " + quote(url) + " would be a new, empty node");
 }
@@ -112,6 +112,15 @@ void add_metrics_flag(CLI::App& command, std::string& address) {
       ->type_name("ADDR");
 }
 
+void add_etcd_flags(CLI::App& command, rdma::Options& options) {
+  const auto add_file = [&](const char* flag, std::string& path, const char* help) {
+    command.add_option(flag, path, help)->type_name("FILE")->group("Fabric");
+  };
+  add_file("--etcd-ca", options.etcd_ca, "Reach etcd by TLS, and trust this authority");
+  add_file("--etcd-cert", options.etcd_cert, "This side's certificate for etcd");
+  add_file("--etcd-key", options.etcd_key, "Its key");
+}
+
 void add_fabric_flags(CLI::App& command, rdma::Options& options) {
   using std::chrono::milliseconds;
   constexpr unsigned kDayInMilliseconds = 86'400'000;
@@ -124,6 +133,7 @@ void add_fabric_flags(CLI::App& command, rdma::Options& options) {
       ->group("Fabric");
   command.add_flag("--tls", options.tls, "Encrypt tcp, with the cluster secret as the key")
       ->group("Fabric");
+  add_etcd_flags(command, options);
   command.add_option("--device", options.device, "The RDMA device, such as mlx5_0")
       ->type_name("NAME")
       ->group("Fabric");

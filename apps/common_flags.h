@@ -39,7 +39,10 @@ CLI::Option* add_memory_flag(CLI::App& command, std::uint64_t& bytes, const std:
 /// Adds `--metrics ADDR`.
 void add_metrics_flag(CLI::App& command, std::string& address);
 
-/// Adds `--secret-file` and the flags that choose and tune an RDMA device.
+/// Adds the flags for an etcd that uses TLS.
+void add_etcd_flags(CLI::App& command, rdma::Options& options);
+
+/// Adds those, `--secret-file` and the flags that choose and tune an RDMA device.
 void add_fabric_flags(CLI::App& command, rdma::Options& options);
 
 }  // namespace pippin::apps

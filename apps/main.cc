@@ -55,6 +55,7 @@ int run_command(int argc, char** argv) {
   app.option_defaults()->take_last();  // As YCSB does.
   pippin::apps::add_ycsb_command(app);
   pippin::apps::add_memnode_command(app);
+  pippin::apps::add_cluster_command(app);
   pippin::apps::add_serve_command(app);
   pippin::apps::add_kv_command(app);
   pippin::apps::add_inspect_command(app);

@@ -5,8 +5,8 @@ version_macro = '-DPIPPIN_VERSION="@0@"'.format(meson.project_version())
 # What reads the command line; all else is in a library, for tests and peers to use too.
 main = files('main.cc')
 command_sources = files(
-  'common_flags.cc', 'doctor/command.cc', 'inspect/command.cc', 'kv/command.cc', 'kv/dump.cc',
-  'memnode/command.cc', 'nic/command.cc', 'nic/setup.cc',
+  'cluster/command.cc', 'common_flags.cc', 'doctor/command.cc', 'inspect/command.cc',
+  'kv/command.cc', 'kv/dump.cc', 'memnode/command.cc', 'nic/command.cc', 'nic/setup.cc',
 )
 app_sources = []
 foreach folder : ['bench', 'check', 'serve', 'sim', 'ycsb']

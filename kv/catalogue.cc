@@ -27,13 +27,29 @@ void check_store_name(std::string_view name) {
        quote(name), sizeof(rdma::Name));
 }
 
+void check_store_suits(const Options& options, std::string_view index, bool evicts) {
+  if (!trim(options.index).empty() && IndexKind::named(options.index).name != index) {
+    fail(Errc::kInvalidArgument,
+         "the store {} has the {} index, and not the {} index; give the new store another name "
+         "(Options::name, or --store)",
+         quote(options.name), index, IndexKind::named(options.index).name);
+  }
+  if (options.evict && !evicts) {
+    fail(Errc::kInvalidArgument,
+         "the store {} was created without Options::evict (--evict); give the new store another "
+         "name (--store)",
+         quote(options.name));
+  }
+}
+
 Catalogue::Catalogue(rdma::Connection& connection, const Root& root)
     : connection_{connection},
       hash_seed_{root.hash_seed()},
       table_{open_area(connection, "kv/catalogue",
                        entries_for(connection.membership().region_size) * sizeof(Layout))} {}
 
-Listing Catalogue::listing_of(std::size_t place, std::string_view name, std::uint64_t kind) const {
+Listing Catalogue::listing_of(std::size_t place, std::string_view name, std::uint64_t kind,
+                              std::uint64_t cluster) const {
   const auto index = std::ranges::find(Indexes::all(), kind & ~kEvicts, [](const IndexKind& each) {
     return kind_word(each, false);
   });
@@ -42,18 +58,19 @@ Listing Catalogue::listing_of(std::size_t place, std::string_view name, std::uin
          "the store {} has an index that this program has not; use the one that created it",
          quote(name));
   }
-  return {.name = std::string{name},
-          .index = &*index,
-          .evicts = (kind & kEvicts) != 0,
-          .number = static_cast<std::uint16_t>(place + 1),
-          .hash_seed = Random{hash_seed_ + place}.next(),
-          .entry = entry_at(place)};
+  return {
+      .name = std::string{name},
+      .index = &*index,
+      .evicts = (kind & kEvicts) != 0,
+      .is_replica = cluster != 0,
+      .number = static_cast<std::uint16_t>(place + 1),
+      .hash_seed = cluster != 0 ? replica_seed(name, cluster) : Random{hash_seed_ + place}.next(),
+      .entry = entry_at(place)};
 }
 
-Listing Catalogue::open(const Options& options) const {
-  const bool takes_any = trim(options.index).empty();
-  const IndexKind& wanted = IndexKind::named(takes_any ? "hash" : options.index);
-  const std::uint64_t hash = hash_of(options.name, hash_seed_) | 1;
+Listing Catalogue::open(const Options& options, std::uint64_t cluster) const {
+  const IndexKind& wanted = IndexKind::named(trim(options.index).empty() ? "hash" : options.index);
+  const std::uint64_t hash = hash_of(options.name, hash_seed_ + cluster) | 1;
   std::size_t place = scale_to(hash, size());
   for (std::size_t tried = 1;; ++tried, place = (place + 1) % size()) {
     const std::uint64_t found = options.create ? set_once(connection_, entry_at(place), hash)
@@ -72,29 +89,21 @@ Listing Catalogue::open(const Options& options) const {
   std::uint64_t kind = 0;
   rdma::Batch batch{connection_};
   batch.write(entry_at(place) + offsetof(Layout, name), bytes_of(name));
+  if (cluster != 0) batch.write(entry_at(place) + offsetof(Layout, cluster), bytes_of(cluster));
   batch.compare_and_swap(kind_at, 0, own_kind, kind);
   batch.wait();
   if (kind == 0 && !options.create) report_missing(options.name);
 
-  Listing listing = listing_of(place, options.name, kind != 0 ? kind : own_kind);
-  if (!takes_any && listing.index != &wanted) {
-    fail(Errc::kInvalidArgument,
-         "the store {} has the {} index, and not the {} index; give the new store another name "
-         "(Options::name, or --store)",
-         quote(options.name), listing.index->name, wanted.name);
-  }
-  if (options.evict && !listing.evicts) {
-    fail(Errc::kInvalidArgument,
-         "the store {} was created without Options::evict (--evict); give the new store another "
-         "name (--store)",
-         quote(options.name));
-  }
+  Listing listing = listing_of(place, options.name, kind != 0 ? kind : own_kind, cluster);
+  check_store_suits(options, listing.index->name, listing.evicts);
   return listing;
 }
 
 void Catalogue::report_missing(std::string_view name) const {
   std::string names;
-  for (const Listing& each : list()) names += (names.empty() ? "" : ", ") + quote(each.name);
+  for (const Listing& each : list()) {
+    if (!each.is_replica) names += (names.empty() ? "" : ", ") + quote(each.name);
+  }
   fail(Errc::kNotFound, "the memory node has no store {}; it has {}", quote(name),
        names.empty() ? "none" : names);
 }
@@ -112,7 +121,9 @@ std::vector<Listing> Catalogue::list() const {
     if (kinds[place] == 0) continue;
     rdma::Name name;
     rdma::read(connection_, entry_at(place) + offsetof(Layout, name), mutable_bytes_of(name));
-    listings.push_back(listing_of(place, name.view(), kinds[place]));
+    const std::uint64_t cluster =
+        rdma::read_word(connection_, entry_at(place) + offsetof(Layout, cluster));
+    listings.push_back(listing_of(place, name.view(), kinds[place], cluster));
   }
   std::ranges::sort(listings, {}, &Listing::name);
   return listings;

@@ -16,7 +16,8 @@ struct Listing {
     std::uint64_t has_expiries;
     std::uint64_t next_sweep;     ///< The calendar time before which no other sweep begins.
     std::uint64_t bytes_written;  ///< The clock of a store that evicts.
-    std::array<std::uint64_t, 19> reserved;
+    std::uint64_t cluster;        ///< The one of which it is a replica, if any.
+    std::array<std::uint64_t, 18> reserved;
     rdma::Name name;
     std::array<std::uint64_t, IndexSite::kWords> index;
   };
@@ -29,6 +30,7 @@ struct Listing {
   std::string name;
   const IndexKind* index = nullptr;
   bool evicts = false;
+  bool is_replica = false;
   std::uint16_t number = 0;  ///< From 1.
   std::uint64_t hash_seed = 0;
   rdma::RemoteAddress entry;
@@ -40,7 +42,8 @@ class Catalogue {
   Catalogue(rdma::Connection& connection, const Root& root);
 
   /// Finds the store that `options` names, or makes it. Throws if it is not what they ask for.
-  Listing open(const Options& options) const;
+  /// The replicas of a `cluster` are apart from the node's own stores.
+  Listing open(const Options& options, std::uint64_t cluster = 0) const;
 
   /// Throws `Errc::kIncompatible` if one has an index that this program has not.
   std::vector<Listing> list() const;
@@ -50,13 +53,22 @@ class Catalogue {
   rdma::RemoteAddress entry_at(std::size_t place) const {
     return table_.start + place * sizeof(Listing::Layout);
   }
-  Listing listing_of(std::size_t place, std::string_view name, std::uint64_t kind) const;
+  Listing listing_of(std::size_t place, std::string_view name, std::uint64_t kind,
+                     std::uint64_t cluster) const;
   [[noreturn]] void report_missing(std::string_view name) const;
 
   rdma::Connection& connection_;
   std::uint64_t hash_seed_;
   rdma::Extent table_;
 };
+
+/// Every replica of a store hashes its keys alike.
+inline std::uint64_t replica_seed(std::string_view store, std::uint64_t cluster) {
+  return hash_of(store, cluster);
+}
+
+/// Throws `Errc::kInvalidArgument` unless `options` agree with what a store was created with.
+void check_store_suits(const Options& options, std::string_view index, bool evicts);
 
 /// Throws `Errc::kInvalidArgument` unless a store may have this name.
 void check_store_name(std::string_view name);

@@ -2,7 +2,8 @@
 
 #include <numeric>
 
-#include "kv/txn/run.h"
+#include "kv/lookahead.h"
+#include "kv/txn/intent_locker.h"
 
 namespace pippin::kv {
 
@@ -32,14 +33,15 @@ class Client::Stopwatch {
   Time started_;
 };
 
-Client::Client(rdma::Connection& connection, const Options& options, const PolicyChoice& policy)
-    : connection_{connection},
-      scheduler_{connection.scheduler()},
+Client::Client(rdma::Connection& connection, const Options& options, std::uint64_t cluster,
+               const PolicyChoice& policy)
+    : Share{connection.core(), options},
+      connection_{connection},
       root_{connection},
-      listing_{Catalogue{connection, root_}.open(options)},
+      listing_{Catalogue{connection, root_}.open(options, cluster)},
       heap_{connection, root_, options.reclaim_timeout},
-      site_{connection,         heap_,        counters_,          listing_.index_words(),
-            listing_.hash_seed, options.keys, options.cache_bytes},
+      site_{connection,         heap_,        counters_,           listing_.index_words(),
+            listing_.hash_seed, options.keys, options.cache_bytes, listing_.is_replica},
       index_{listing_.index->open(site_)},
       finder_{site_, *index_},
       evictor_{listing_.evicts ? std::make_unique<Evictor>(site_, listing_, *index_, finder_)
@@ -48,40 +50,26 @@ Client::Client(rdma::Connection& connection, const Options& options, const Polic
       workshop_{scheduler_, counters_},
       policy_{policy.open(workplace_, policy, options)},
       combiner_{policy.combine},
-      queue_timeout_{options.queue_timeout},
-      sweeper_{site_, listing_, *index_, finder_} {
+      sweeper_{site_, listing_, *index_, finder_},
+      page_reader_{site_, *index_, listing_.index->is_ordered, finder_},
+      lookaheads_{std::make_unique<Pool<Lookahead>>()} {
+  hash_seed_ = listing_.hash_seed;
   const bool sweeps =
       connection.core().index() == 0 && rdma::read_word(connection, listing_.has_expiries()) != 0;
   heap_.start(*this);
   if (sweeps) sweeper_.rouse();
 }
 
+Client::~Client() = default;
+
 void Client::stop() noexcept {
-  errands_.finish();
+  errands().finish();
   sweeper_.stop();
   heap_.stop();
 }
 
-/// The only point at which an operation can be cancelled. Returns whether the caller has a
-/// deadline, and so needs an errand.
-[[gnu::always_inline]] inline bool Client::begin(std::string_view key) {
-  scheduler_.check_may_park();
-  check_key_size(key.size());
-  return scheduler_.current().lineage.timed;
-}
-
-Expiry Client::expiry_of(Ttl ttl) {
-  if (!ttl) return 0;
-  if (*ttl > std::chrono::years{100}) {
-    fail(Errc::kInvalidArgument,
-         "a time to live is past the limit of 100 years; give none, for ever");
-  }
-  sweeper_.rouse();
-  return calendar_ms(scheduler_) + static_cast<Expiry>(std::max<std::int64_t>(ttl->count(), 0));
-}
-
 template <class Take>
-[[gnu::always_inline]] inline bool Client::read(std::string_view key, Take take) {
+[[gnu::always_inline]] inline bool Client::find(std::string_view key, Take take) {
   const Stopwatch stopwatch{*this, Operation::kGet};
   scheduler_.yield_if_due();
   const Key hashed = key_of(key);
@@ -93,10 +81,8 @@ template <class Take>
   return true;
 }
 
-bool Client::get(std::string_view key, std::string& value) {
-  if (begin(key)) [[unlikely]]
-    return errands_.run({key_of(key), Operation::kGet}, &value);
-  return read(key, [&value](RecordView record) {
+bool Client::read(std::string_view key, std::string& value) {
+  return find(key, [&value](RecordView record) {
     const std::string_view found = record.value();
     if (value.size() != found.size()) value.resize(found.size());
     copy_text(found, value.data());
@@ -105,57 +91,29 @@ bool Client::get(std::string_view key, std::string& value) {
 
 void Client::look(std::string_view key, FunctionRef<void(const Holding&)> take) {
   check_key_size(key.size());
-  if (!read(key, [take](RecordView record) { take(Holding::of(record)); })) take({});
+  if (!find(key, [take](RecordView record) { take(Holding::of(record)); })) take({});
 }
 
-std::optional<Item> Client::get_item(std::string_view key) {
-  if (begin(key)) {
-    const auto found = std::make_shared<std::optional<Item>>();
-    errands_.run([this, found, copy = std::string{key}] { *found = get_item(copy); }, false);
-    return std::move(*found);
-  }
-  std::optional<Item> item;
-  read(key, [&](RecordView record) {
-    item = {std::string{record.value()}, record.header().version()};
-    if (record.expiry() == 0) return;
-    item->ttl.emplace(record.expiry() - std::min(calendar_ms(scheduler_), record.expiry()));
-  });
-  return item;
+bool Client::perform(Write& write) {
+  answer_here(write);
+  if (write.failure) [[unlikely]]
+    std::rethrow_exception(write.failure);
+  return write.result;
 }
 
-bool Client::write(Operation operation, std::string_view key, std::string_view value, Ttl ttl,
-                   std::uint64_t version) {
-  check_value_size(value.size());
-  const bool is_timed = begin(key);
-  Write write{key_of(key), operation, value, nullptr, ttl ? expiry_of(ttl) : 0, version};
-  if (is_timed) [[unlikely]]
-    return errands_.run(write, nullptr);
-  return perform_here(write);
-}
+void Client::answer(Write& write) { answer_here(write); }
 
-bool Client::modify(std::string_view key, Store::Edit edit) {
-  const bool is_timed = begin(key);
-  Write write{key_of(key), Operation::kModify, {}, &edit};
-  if (is_timed) [[unlikely]]
-    return errands_.run(write, nullptr);
-  return perform_here(write);
-}
-
-bool Client::perform(Write& write) { return perform_here(write); }
-
-[[gnu::always_inline]] inline bool Client::perform_here(Write& write) {
+[[gnu::always_inline]] inline void Client::answer_here(Write& write) {
   const Stopwatch stopwatch{*this, write.operation};
   scheduler_.yield_if_due();
   note_use(write.key, record_size(write.key.text.size(), write.value.size()));
+  note_expiry(write.expiry);
   {
     const Combiner::Visit visit{combiner_, scheduler_, write};
     for (Write** waiting = visit.waiting(); !write.answered; waiting = nullptr)
       lead(write, waiting);
   }
   note_expiry(write.expiry);
-  if (write.failure) [[unlikely]]
-    std::rethrow_exception(write.failure);
-  return write.result;
 }
 
 /// Leaves `write` unanswered if it should try again alone.
@@ -172,71 +130,21 @@ bool Client::perform(Write& write) { return perform_here(write); }
   }
 }
 
-void Client::transact(const Keys& keys, FunctionRef<void(Transaction&)> fn) {
-  begin({});
-  TransactionRun::repeat(*this, keys, fn);
-  ++counters_.transactions;
+std::unique_ptr<Locker> Client::open_locker(std::chrono::milliseconds patience) {
+  return std::make_unique<IntentLocker>(*this, patience);
 }
 
-Client::PageLoan Client::take_page() {
-  return pages_.take(site_, *index_, listing_.index->is_ordered, finder_);
-}
-
-template <class Work>
-void Client::work_on(PageLoan& page, Work work) {
-  if (!begin({})) return work(*page);
-  const auto shared = std::make_shared<PageLoan>(std::move(page));
-  errands_.run([shared, work] { work(**shared); }, false);
-  page = std::move(*shared);
-}
-
-Client::PageLoan Client::read_page(const Position& position, std::size_t wanted) {
-  PageLoan page = take_page();
-  page->position() = position;
-  work_on(page, [wanted](Page& own) { own.read(wanted); });
-  return page;
-}
-
-std::size_t Client::scan(const Range& range, Store::Visit visit) {
-  if (!listing_.index->is_ordered) {
-    fail(Errc::kInvalidArgument,
-         "the {} index keeps no order to scan by; create the store with the tree index, or use a "
-         "cursor",
-         listing_.index->name);
-  }
-  PageLoan page = take_page();
-  page->start(range);
-  std::size_t visited = 0;
-  std::string spare;
-  while (visited < range.limit && !page->position().is_over) {
-    work_on(page, [wanted = range.limit - visited](Page& own) { own.read(wanted); });
-    for (const auto& [key, value, outline] : page->entries()) {
-      if (!value && !get(key, spare)) continue;
-      ++visited;
-      if (!visit(key, value.value_or(spare)) || visited == range.limit) return visited;
-    }
-  }
-  return visited;
-}
-
-std::uint64_t Client::count_keys() {
-  PageLoan page = take_page();
-  page->start({});
-  const auto count = std::make_shared<std::uint64_t>();
-  while (!page->position().is_over) work_on(page, [count](Page& own) { *count += own.count(); });
-  return *count;
-}
-
-void Client::compact() {
-  const auto work = [this] { Collector{connection_, heap_, counters_}.compact(); };
-  begin({}) ? errands_.run(work, false) : work();
-}
-
-void Client::make_room(std::size_t bytes) {
-  const auto work = [this, bytes] {
-    Reservation{heap_}.allocate(SizeClass::holding(std::min(bytes, kMaxValueSize)));
-  };
-  begin({}) ? errands_.run(work, false) : work();
+Description Client::describe() const {
+  return {.fabric = {},
+          .index = std::string{listing_.index->name},
+          .sync = {},
+          .simulated = connection_.traits().simulated,
+          .native_masked_cas = connection_.traits().native_masked_swap,
+          .integer_keys = listing_.index->integer_keys,
+          .ordered = listing_.index->is_ordered,
+          .evicts = listing_.evicts,
+          .keys = index_->capacity(),
+          .memory = connection_.membership().region_size};
 }
 
 Statistics Client::statistics() const {
@@ -286,11 +194,7 @@ void Client::report(runtime::Metrics& metrics) const {
                   counters_.collections);
   metrics.counter({"pippin_store_moved_bytes_total", "What collections have moved."},
                   counters_.bytes_moved);
-  metrics.counter({"pippin_store_transactions_total", "Transactions that took effect."},
-                  counters_.transactions);
-  metrics.counter(
-      {"pippin_store_transaction_retries_total", "Runs of a transaction that did not count."},
-      counters_.transaction_retries);
+  Share::report(metrics);
   policy_->report(metrics);
 }
 

@@ -3,9 +3,7 @@
 #include <array>
 #include <memory>
 
-#include "base/pool.h"
-#include "kv/errands.h"
-#include "kv/page.h"
+#include "kv/share.h"
 #include "kv/sync/combiner.h"
 #include "kv/sync/policy.h"
 #include "kv/upkeep/collector.h"
@@ -14,46 +12,52 @@
 
 namespace pippin::kv {
 
-/// One core's share of an open store. It stands on a connection that outlives it. The operations
-/// are those of `Store`.
-class Client final : public runtime::Service, private Heap::Relief {
+class Lookahead;
+
+/// One core's share of a store on one memory node. It stands on a connection that outlives it.
+class Client final : public Share, private Heap::Relief {
  public:
-  using PageLoan = Pool<Page>::Loan;
+  /// While one exists, a `Tether` keeps the client, even if its connection has failed.
+  class Use {
+   public:
+    explicit Use(Client* client = nullptr) : client_{client} {
+      if (client != nullptr) ++client->uses_;
+    }
+    Client& operator*() const { return *client_; }
+    Client* operator->() const { return client_.get(); }
+    explicit operator bool() const { return client_ != nullptr; }
 
-  /// Parks.
-  Client(rdma::Connection& connection, const Options& options, const PolicyChoice& policy);
+   private:
+    struct End {
+      void operator()(Client* client) const { --client->uses_; }
+    };
+    std::unique_ptr<Client, End> client_;
+  };
 
-  bool get(std::string_view key, std::string& value);
-  std::optional<Item> get_item(std::string_view key);
+  /// With a `cluster`, it opens the node's replica of that one's store. Parks.
+  Client(rdma::Connection& connection, const Options& options, std::uint64_t cluster = 0)
+      : Client{connection, options, cluster, PolicyChoice::parse(options.sync)} {}
+  ~Client() override;
 
-  // Each returns the operation's answer.
-  bool write(Operation operation, std::string_view key, std::string_view value, Ttl ttl = {},
-             std::uint64_t version = kAbsent);
-  bool modify(std::string_view key, Store::Edit edit);
+  Description describe() const override;
+  Statistics statistics() const override;
+  bool read(std::string_view key, std::string& value) override;
+  void look(std::string_view key, FunctionRef<void(const Holding&)> take) override;
+  bool perform(Write& write) override;
+  void fill(Page& page, std::size_t wanted) override { page_reader_.read(page, wanted); }
+  std::size_t count(Page& page) override { return page_reader_.count(page); }
+  void collect_all() override { Collector{connection_, heap_, counters_}.compact(); }
+  std::uint64_t used_memory() override { return heap_.blocks().ask_for_heap().size; }
+  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) override;
+  Client* sole_client() override { return this; }
 
-  void transact(const Keys& keys, FunctionRef<void(Transaction&)> fn);
-  std::size_t scan(const Range& range, Store::Visit visit);
-  PageLoan read_page(const Position& position, std::size_t wanted);
-  std::uint64_t count_keys();
-  void compact();
-
-  // For the parts of the store, for tools and for servers.
-
-  /// The calling core's.
-  static Client& of(const Store& store);
-
-  /// A `get` that shows all, whatever deadline the caller has. `take` must not park.
-  void look(std::string_view key, FunctionRef<void(const Holding&)> take);
+  /// As `perform`, but it leaves in `write` the failure that is its answer.
+  void answer(Write& write);
 
   /// For operations that were made some other way.
-  void count(Operation operation, std::uint64_t calls) {
+  void count_calls(Operation operation, std::uint64_t calls) {
     operations_[static_cast<std::size_t>(operation)] += calls;
   }
-
-  Key key_of(std::string_view text) const { return {text, listing_.hash_seed}; }
-
-  /// Throws if it is out of range. Never parks.
-  Expiry expiry_of(Ttl ttl);
 
   /// Call before each operation on a key. May park.
   void note_use(const Key& key, std::size_t bytes_written) {
@@ -61,18 +65,11 @@ class Client final : public runtime::Service, private Heap::Relief {
       evictor_->touch(key, bytes_written);
   }
 
-  /// Call once a record may have been committed, since a sweep that ran meanwhile has missed it.
+  /// Call before a record is committed; and after, since a sweep that ran meanwhile has missed it.
   void note_expiry(Expiry expiry) {
-    if (expiry != 0) [[unlikely]]
+    if (expiry != 0 && !listing_.is_replica) [[unlikely]]
       sweeper_.rouse();
   }
-
-  /// Sees to it that the core has so many bytes free in one piece. Parks. Throws as
-  /// `Heap::allocate`.
-  void make_room(std::size_t bytes);
-
-  /// Makes a write whose arguments have been checked, whatever deadline the caller has.
-  bool perform(Write& write);
 
   rdma::Connection& connection() const { return connection_; }
   Heap& heap() { return heap_; }
@@ -80,9 +77,8 @@ class Client final : public runtime::Service, private Heap::Relief {
   const Index& index() const { return *index_; }
   const Workplace& workplace() const { return workplace_; }
   Policy& policy() const { return *policy_; }
-  Errands& errands() { return errands_; }
-  std::chrono::milliseconds queue_timeout() const { return queue_timeout_; }
-  Statistics statistics() const;
+  Pool<Lookahead>& lookaheads() { return *lookaheads_; }
+  bool is_in_use() const { return uses_ != 0; }
 
   void stop() noexcept override;
   void report(runtime::Metrics& metrics) const override;
@@ -90,25 +86,22 @@ class Client final : public runtime::Service, private Heap::Relief {
  private:
   class Stopwatch;
 
+  Client(rdma::Connection& connection, const Options& options, std::uint64_t cluster,
+         const PolicyChoice& policy);
+
   bool evict(std::uint64_t bytes) override { return evictor_ && evictor_->evict(bytes); }
   bool collect(SizeClass wanted, bool is_urgent) override {
     return Collector{connection_, heap_, counters_}.collect(wanted, is_urgent);
   }
 
-  bool begin(std::string_view key);
   template <class Take>
-  bool read(std::string_view key, Take take);
-  bool perform_here(Write& write);
+  bool find(std::string_view key, Take take);
+  void answer_here(Write& write);
   void lead(Write& write, Write** waiting);
-  PageLoan take_page();
-  template <class Work>
-  void work_on(PageLoan& page, Work work);
 
   rdma::Connection& connection_;
-  sched::Scheduler& scheduler_;
   Root root_;
   Listing listing_;
-  Statistics counters_;
   std::array<std::uint64_t, kOperations> operations_{};
   Heap heap_;
   IndexSite site_;
@@ -119,10 +112,10 @@ class Client final : public runtime::Service, private Heap::Relief {
   WriteBatch::Workshop workshop_;
   std::unique_ptr<Policy> policy_;
   Combiner combiner_;
-  std::chrono::milliseconds queue_timeout_;
   Sweeper sweeper_;
-  Pool<Page> pages_;
-  Errands errands_{*this, scheduler_};
+  PageReader page_reader_;
+  std::unique_ptr<Pool<Lookahead>> lookaheads_;
+  std::size_t uses_ = 0;
   std::array<Histogram, kOperations> latencies_;
 };
 

@@ -5,47 +5,35 @@
 
 namespace pippin::kv {
 
-/// Every member of `Statistics`.
-inline constexpr std::array kCounters{&Statistics::verbs,
-                                      &Statistics::doorbells,
-                                      &Statistics::messages,
-                                      &Statistics::cas_failures,
-                                      &Statistics::combined_locally,
-                                      &Statistics::combined_globally,
-                                      &Statistics::absorbed,
-                                      &Statistics::queued,
-                                      &Statistics::queue_timeouts,
-                                      &Statistics::heap_bytes,
-                                      &Statistics::address_hits,
-                                      &Statistics::growths,
-                                      &Statistics::growths_helped,
-                                      &Statistics::shrinks,
-                                      &Statistics::expired,
-                                      &Statistics::evicted,
-                                      &Statistics::collections,
-                                      &Statistics::bytes_moved,
-                                      &Statistics::transactions,
-                                      &Statistics::transaction_retries,
-                                      &Statistics::intents_resolved};
-static_assert(sizeof(Statistics) == kCounters.size() * sizeof(std::uint64_t));
+/// The URL of a fabric, or of a cluster. Throws `Errc::kInvalidArgument`.
+rdma::Url parse_store_url(std::string_view text);
 
-/// An open store: a client on every core of a runtime. Opening and closing park.
-class Clients {
+/// An open store: a share on every core of a runtime. Opening and closing park.
+class Shares {
  public:
-  Clients(const std::shared_ptr<rdma::Fabric>& fabric, const Options& options)
-      : Clients{fabric, options, PolicyChoice::parse(options.sync)} {}
+  explicit Shares(rdma::Seats::Fill fill) : seats_{"a store", fill} {}
 
   /// The calling core's.
-  Client& here() const { return *static_cast<Client*>(seats_.seat().service); }
+  Share& here() const { return *static_cast<Share*>(seats_.seat().service); }
 
   /// Sums the counters of every core. Parks.
   Statistics statistics() const;
 
  private:
-  Clients(const std::shared_ptr<rdma::Fabric>& fabric, const Options& options,
-          const PolicyChoice& policy);
-
   rdma::Seats seats_;
+};
+
+/// Starts a `Client` on a connection of its own.
+void seat_client(rdma::Seats::Seat& seat, const std::shared_ptr<rdma::Fabric>& fabric,
+                 const Options& options);
+
+/// A store whose connections are never made again.
+class Clients : public Shares {
+ public:
+  Clients(const std::shared_ptr<rdma::Fabric>& fabric, const Options& options)
+      : Shares{[&](rdma::Seats::Seat& seat) { seat_client(seat, fabric, options); }} {}
+
+  Client& here() const { return static_cast<Client&>(Shares::here()); }
 };
 
 }  // namespace pippin::kv

@@ -1,7 +1,7 @@
 #include "kv/errands.h"
 
 #include "base/fail.h"
-#include "kv/client.h"
+#include "kv/share.h"
 
 namespace pippin::kv {
 
@@ -68,16 +68,16 @@ void Errands::carry_out(Errand& errand) {
     if (errand.begun && errand.work) {
       errand.work();
     } else if (errand.begun && errand.operation == Operation::kGet) {
-      errand.answer = client_.get(errand.key, errand.value);
+      errand.answer = share_.get(errand.key, errand.value);
     } else if (errand.begun) {
       const Store::Edit guarded{edit};
-      Write write{client_.key_of(errand.key),
+      Write write{share_.key_of(errand.key),
                   errand.operation,
                   errand.value,
                   &guarded,
                   errand.expiry,
                   errand.version};
-      errand.answer = client_.perform(write);
+      errand.answer = share_.perform(write);
     }
   } catch (...) {
     errand.failure = std::current_exception();

@@ -10,13 +10,13 @@
 
 namespace pippin::kv {
 
-class Client;
+class Share;
 
 /// Operations whose callers have a deadline. An operation cannot be unwound half way, so another
 /// fiber makes it on copies of the arguments, and the caller may stop waiting at any time.
 class Errands {
  public:
-  Errands(Client& client, sched::Scheduler& scheduler) : client_{client}, scheduler_{scheduler} {}
+  Errands(Share& share, sched::Scheduler& scheduler) : share_{share}, scheduler_{scheduler} {}
 
   /// Returns the operation's answer; a `kGet` also fills `found`. A write that has begun and is
   /// given up throws `Errc::kOutcomeUnknown`, and all else `Cancelled`.
@@ -54,7 +54,7 @@ class Errands {
   void carry_out(Errand& errand);
   void recycle(Errand& errand);
 
-  Client& client_;
+  Share& share_;
   sched::Scheduler& scheduler_;
   sched::Family runners_;
   std::deque<Errand> all_;

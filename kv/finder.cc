@@ -49,8 +49,11 @@ Finder::Found Finder::look_closer(const Key& key, Part part, Probe& probe,
       is_pending = status == Intent::kPending;
       has_emptied =
           !is_pending && !probe.word.is_frozen() && resolve(probe.sighting(), intent, status);
-    } else if (!probe.word.expires() || !has_expired(probe.record.view().expiry())) {
+    } else if (probe.word.has_value() &&
+               (!probe.word.expires() || !has_expired(probe.record.view().expiry()))) {
       return Found::kPresent;
+    } else if (is_replica()) {
+      throw Obstacle{};
     } else if (!probe.word.is_frozen()) {
       // It must be gone before it is reported absent, or a slower writer could bring it back.
       has_emptied = remove(probe.sighting());

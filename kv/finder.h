@@ -7,6 +7,10 @@
 
 namespace pippin::kv {
 
+/// Thrown by a look-up in a replica that meets a record which is buried, claimed or expired. Those
+/// cannot be cleared away on one memory node alone.
+struct Obstacle {};
+
 /// Finds a key's committed record: through the address cache or the index, and past intents and
 /// expired records, which it clears away.
 class Finder {
@@ -36,6 +40,13 @@ class Finder {
       return Found::kPresent;
     return look_closer(key, part, probe, pin, manner);
   }
+
+  /// The same for a record of any kind, of which it clears none away.
+  bool find_as_is(const Key& key, Part part, Probe& probe, const Heap::Pin& pin) {
+    return locate(key, part, probe, pin);
+  }
+
+  bool is_replica() const { return site_.is_replica; }
 
   /// As the address cache's.
   void remember(const Key& key, Sighting seen, const Heap::Pin& pin, std::uint64_t generation) {

@@ -105,7 +105,7 @@ std::size_t Lookahead::confirm_run(std::size_t first) {
     }
     client_.note_use(keys_[plan.key], 0);
   }
-  client_.count(Operation::kGet, confirmed_end_ - first);
+  client_.count_calls(Operation::kGet, confirmed_end_ - first);
   return confirmed_end_;
 }
 
@@ -129,7 +129,7 @@ bool Lookahead::overwrite(std::size_t step, std::string_view value, Expiry expir
   place.heap.retire(plan.seen.word.chunk());
   place.finder.follow(key, {plan.seen.slot, next}, pin);
   client_.note_expiry(expiry);
-  client_.count(Operation::kPut, 1);
+  client_.count_calls(Operation::kPut, 1);
   return true;
 }
 

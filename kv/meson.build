@@ -26,9 +26,12 @@ library_sources += files(
   'lock/locks.cc',
   'lookahead.cc',
   'page.cc',
+  'redialer.cc',
   'remote.cc',
   'root.cc',
+  'share.cc',
   'store.cc',
+  'tether.cc',
   'typed.cc',
   'sync/attempt.cc',
   'sync/cider.cc',
@@ -39,7 +42,7 @@ library_sources += files(
   'sync/spin.cc',
   'sync/write_batch.cc',
   'txn/intent.cc',
-  'txn/locker.cc',
+  'txn/intent_locker.cc',
   'txn/run.cc',
   'upkeep/collector.cc',
   'upkeep/evictor.cc',
@@ -48,6 +51,8 @@ library_sources += files(
   'upkeep/survey.cc',
   'upkeep/sweeper.cc',
 )
+
+subdir('cluster')
 
 # Indexes and policies that register themselves: see docs/extending.md.
 extensions = []

@@ -1,43 +1,62 @@
 #include "kv/page.h"
 
+#include "kv/finder.h"
+
 namespace pippin::kv {
 
 void Page::start(const Range& range) {
-  position_.number = 0;
-  position_.from = std::max(range.from, range.prefix);
-  position_.to = range.to;
-  if (from_ = range.prefix; pass_prefix(from_) && (!range.to || from_ < *range.to))
-    position_.to = from_;
-  position_.is_over = position_.to && position_.from >= *position_.to;
+  position.number = 0;
+  position.from = std::max(range.from, range.prefix);
+  position.to = range.to;
+  if (from = range.prefix; pass_prefix(from) && (!range.to || from < *range.to)) position.to = from;
+  position.is_over = position.to && position.from >= *position.to;
 }
 
-void Page::read(std::size_t wanted) {
+void Page::clear() {
+  entries.clear();
+  copies.clear();
+  stretch.slots.clear();
+}
+
+void Page::add_copy(const Entry& entry) {
+  const std::string_view both =
+      copies.emplace_back(entry.key).append(entry.outline.value_or(Holding{}).value);
+  Entry& copy = entries.emplace_back(entry);
+  copy.key = both.substr(0, entry.key.size());
+  if (copy.outline) copy.outline->value = both.substr(entry.key.size());
+  if (copy.value) copy.value = both.substr(entry.key.size());
+}
+
+void PageReader::read(Page& page, std::size_t wanted) const {
   constexpr std::size_t kMostKeys = 256;
   constexpr std::size_t kLongestRecord = 4 * kKiB;
-  std::vector<Sighting>& slots = stretch_.slots;
-  slots.clear();
-  entries_.clear();
-  from_ = position_.from;
-  stretch_.wanted = std::min(wanted, kMostKeys - 1) + 1;  // The first may be below `from`.
+  const std::vector<Sighting>& slots = page.stretch.slots;
+  std::vector<Page::Entry>& entries = page.entries;
+  RecordCopies& records = page.records ? *page.records : page.records.emplace(site_.connection);
+  page.clear();
+  page.from = page.position.from;
+  page.stretch.wanted = std::min(wanted, kMostKeys - 1) + 1;  // The first may be below `from`.
   {
     const Heap::Pin pin{site_.heap};
-    index_.walk(position_, stretch_);
-    records_.fetch(slots, kLongestRecord);
+    index_.walk(page.position, page.stretch);
+    records.fetch(slots, kLongestRecord);
   }
 
   for (std::size_t i = 0; i < slots.size(); ++i) {
-    const RecordView record = records_[i];
+    const RecordView record = records[i];
     const std::string_view key = record.key();
     if (is_ordered_) {
-      if (entries_.empty() ? key < from_ : key <= entries_.back().key) continue;
-      if (position_.to && key >= *position_.to) break;
+      if (entries.empty() ? key < page.from : key <= entries.back().key) continue;
+      if (page.position.to && key >= *page.position.to) break;
     }
     const SlotWord word = slots[i].word;
-    Entry& entry = entries_.emplace_back(Entry{key, std::nullopt});
-    if (word.is_intent() || (word.expires() && finder_.has_expired(record.expiry()))) [[unlikely]]
+    Page::Entry& entry = entries.emplace_back(Page::Entry{key, std::nullopt});
+    if (!word.has_value() || (word.expires() && finder_.has_expired(record.expiry()))) [[unlikely]]
       continue;
-    entry.outline = {true, record.value().substr(0, kLongestRecord - record.value_offset()),
-                     record.expiry()};
+    entry.outline = {.is_present = true,
+                     .value = record.value().substr(0, kLongestRecord - record.value_offset()),
+                     .expiry = record.expiry(),
+                     .is_settled = record.header().is_settled()};
     if (word.chunk().size() > kLongestRecord) [[unlikely]]
       continue;
     record.verify(word.chunk(), {key, site_.hash_seed});
@@ -45,13 +64,13 @@ void Page::read(std::size_t wanted) {
   }
 }
 
-std::size_t Page::count() {
+std::size_t PageReader::count(Page& page) const {
   constexpr std::size_t kKeysAtOnce = 4096;
-  stretch_.slots.clear();
-  stretch_.wanted = kKeysAtOnce;
+  page.clear();
+  page.stretch.wanted = kKeysAtOnce;
   const Heap::Pin pin{site_.heap};
-  index_.walk(position_, stretch_);
-  return static_cast<std::size_t>(std::ranges::count_if(stretch_.slots, [this](Sighting seen) {
+  index_.walk(page.position, page.stretch);
+  return static_cast<std::size_t>(std::ranges::count_if(page.stretch.slots, [this](Sighting seen) {
     if (!seen.word.is_intent()) return true;
     const Intent intent = Intent::read(site_.connection, seen.word);
     const std::uint64_t status = rdma::read_word(site_.connection, intent.descriptor.address());

@@ -1,14 +1,15 @@
 #pragma once
 
-#include "kv/finder.h"
+#include <deque>
+
+#include "kv/index/index.h"
 #include "kv/sync/write.h"
 
 namespace pippin::kv {
 
 /// The next keys of a walk over a store, with their values. It keeps its memory from one use to the
 /// next.
-class Page {
- public:
+struct Page {
   /// One without a value must be read with `get`, and may then be absent: it is long, has expired,
   /// or is held by a transaction.
   struct Entry {
@@ -17,37 +18,43 @@ class Page {
     std::optional<Holding> outline{};  ///< Unless it may be absent. The value may be cut short.
   };
 
-  Page(const IndexSite& site, Index& index, bool is_ordered, const Finder& finder)
-      : site_{site},
-        index_{index},
-        is_ordered_{is_ordered},
-        finder_{finder},
-        records_{site.connection} {}
-
   /// Goes to the start of the keys that `range` bounds.
   void start(const Range& range);
 
-  /// Where the next read starts.
-  Position& position() { return position_; }
+  void clear();
 
-  /// Reads about `wanted` keys, or as many as suits it; perhaps none. Parks.
-  void read(std::size_t wanted);
+  /// Adds an entry of another page, which may then go.
+  void add_copy(const Entry& entry);
 
-  /// Reads only slots, and returns how many keys they have. Parks.
-  std::size_t count();
+  Position position;  ///< Where the next read starts.
+  std::vector<Entry> entries;
 
-  std::span<const Entry> entries() const { return entries_; }
+  // What the entries point into, and room for the reader to work in.
+  std::optional<RecordCopies> records;
+  std::deque<std::string> copies;
+  std::string from;
+  Stretch stretch;
+};
+
+class Finder;
+
+/// Fills pages from one memory node. Calls park.
+class PageReader {
+ public:
+  PageReader(const IndexSite& site, Index& index, bool is_ordered, const Finder& finder)
+      : site_{site}, index_{index}, is_ordered_{is_ordered}, finder_{finder} {}
+
+  /// Reads about `wanted` keys, or as many as suits it; perhaps none.
+  void read(Page& page, std::size_t wanted) const;
+
+  /// Reads only slots, and returns how many keys they have.
+  std::size_t count(Page& page) const;
 
  private:
   const IndexSite& site_;
   Index& index_;
   bool is_ordered_;
   const Finder& finder_;
-  Position position_;
-  std::string from_;
-  Stretch stretch_;
-  RecordCopies records_;
-  std::vector<Entry> entries_;
 };
 
 }  // namespace pippin::kv

@@ -59,6 +59,7 @@ class Root {
   rdma::RemoteAddress epoch() const { return start_ + offsetof(Layout, epoch); }
   rdma::RemoteAddress next_version() const { return start_ + offsetof(Layout, next_version); }
   rdma::RemoteAddress collector() const { return start_ + offsetof(Layout, collector); }
+  rdma::RemoteAddress cluster() const { return start_ + offsetof(Layout, cluster); }
   rdma::RemoteAddress notices() const { return start_ + offsetof(Layout, notices); }
   rdma::RemoteAddress clients_seen() const { return notices() + offsetof(Notices, clients_seen); }
   rdma::RemoteAddress collection() const { return notices() + offsetof(Notices, collection); }
@@ -76,7 +77,8 @@ class Root {
     std::uint64_t next_version;
     std::uint64_t collector;  ///< The client that is collecting, if any.
     Notices notices;
-    std::array<std::uint64_t, 54> reserved;
+    std::uint64_t cluster;  ///< The one that the node has joined, if any.
+    std::array<std::uint64_t, 53> reserved;
   };
 
   rdma::RemoteAddress start_;

@@ -4,22 +4,45 @@
 #include <pippin/kv/store.h>
 
 #include "kv/clients.h"
+#include "kv/cluster/open.h"
+#include "kv/redialer.h"
 #include "kv/together.h"
 
 namespace pippin::kv {
 
 using namespace std::chrono_literals;
 
-class Store::Handle : public Clients {
+namespace {
+
+std::function<void(rdma::Seats::Seat&)> prepare_seats(const rdma::Url& url,
+                                                      const Options& options) {
+  if (url.scheme == cluster::kScheme) return cluster::prepare_seats(url, options);
+  return [&, fabric = rdma::open_fabric(url, options.fabric, options.memory)](auto& seat) {
+    if (url.place.empty() || url.scheme == "sim") return seat_client(seat, fabric, options);
+    runtime::Core& core = runtime::Core::here();
+    auto& share = core.start<Redialer>(core, url.to_string(), options);
+    seat.service = &share;
+    share.connect(fabric);
+  };
+}
+
+}  // namespace
+
+rdma::Url parse_store_url(std::string_view text) {
+  const rdma::Url url = rdma::Url::split(text);
+  return url.scheme == cluster::kScheme ? url : rdma::Url::parse(text);
+}
+
+class Store::Handle : public Shares {
  public:
-  using Clients::Clients;
+  using Shares::Shares;
 
   Description description;
 };
 
 Store::Store(std::shared_ptr<Handle> handle) : handle_{std::move(handle)} {}
 
-Client& Client::of(const Store& store) { return store.handle_->here(); }
+Share& Share::of(const Store& store) { return store.handle_->here(); }
 
 Store Store::open(std::string_view url, const Options& options) {
   for (const std::chrono::milliseconds timeout : {options.queue_timeout, options.reclaim_timeout}) {
@@ -28,7 +51,7 @@ Store Store::open(std::string_view url, const Options& options) {
          timeout.count());
   }
   runtime::Core::here().scheduler().check_may_park();
-  const rdma::Url place = rdma::Url::parse(url);
+  const rdma::Url place = parse_store_url(url);
   if (!trim(options.index).empty()) IndexKind::named(options.index);
   check_store_name(options.name);
   if (options.cache_bytes > kGiB) {
@@ -36,21 +59,10 @@ Store Store::open(std::string_view url, const Options& options) {
          options.cache_bytes);
   }
   const PolicyChoice policy = PolicyChoice::parse(options.sync);
-  auto handle =
-      std::make_shared<Handle>(rdma::open_fabric(place, options.fabric, options.memory), options);
-
-  const rdma::Connection& connection = handle->here().connection();
-  const IndexKind& index = *handle->here().listing().index;
-  handle->description = {.fabric = place.scheme,
-                         .index = std::string{index.name},
-                         .sync = policy.name,
-                         .simulated = connection.traits().simulated,
-                         .native_masked_cas = connection.traits().native_masked_swap,
-                         .integer_keys = index.integer_keys,
-                         .ordered = index.is_ordered,
-                         .evicts = handle->here().listing().evicts,
-                         .keys = handle->here().index().capacity(),
-                         .memory = connection.membership().region_size};
+  auto handle = std::make_shared<Handle>(prepare_seats(place, options));
+  handle->description = handle->here().describe();
+  handle->description.fabric = place.scheme;
+  handle->description.sync = policy.name;
   return Store{std::move(handle)};
 }
 
@@ -129,7 +141,7 @@ std::int64_t Store::add(std::string_view key, std::int64_t amount) const {
 }
 
 std::vector<std::optional<std::string>> Store::multi_get(const Keys& keys) const {
-  sched::Scheduler& scheduler = handle_->here().connection().scheduler();
+  sched::Scheduler& scheduler = handle_->here().scheduler();
   scheduler.check_may_park();
   std::vector<std::optional<std::string>> values(keys.views().size());
   do_together(scheduler, scheduler.current().lineage, values.size(),
@@ -138,7 +150,7 @@ std::vector<std::optional<std::string>> Store::multi_get(const Keys& keys) const
 }
 
 void Store::multi_put(const Pairs& pairs, Ttl ttl) const {
-  sched::Scheduler& scheduler = handle_->here().connection().scheduler();
+  sched::Scheduler& scheduler = handle_->here().scheduler();
   scheduler.check_may_park();
   std::unordered_map<std::string_view, std::size_t> last(pairs.size());
   for (std::size_t i = 0; i < pairs.size(); ++i) {
@@ -205,12 +217,12 @@ bool Cursor::next() {
   for (current = {}; !current.value; ahead.pop_front()) {
     while (ahead.empty()) {
       if (position.is_over) return false;
-      const Client::PageLoan page = store.handle_->here().read_page(position, SIZE_MAX);
-      for (const Page::Entry& entry : page->entries()) {
+      const Share::PageLoan page = store.handle_->here().read_page(position, SIZE_MAX);
+      for (const Page::Entry& entry : page->entries) {
         ahead.push_back({std::string{entry.key}, std::optional<std::string>{entry.value},
                          entry.outline.value_or(Holding{}).expiry});
       }
-      position = page->position();
+      position = page->position;
     }
     if (State::Entry& entry = ahead.front(); !entry.value) {
       if (std::optional<Item> item = store.get_item(entry.key)) {

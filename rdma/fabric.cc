@@ -34,7 +34,9 @@ const FabricKind* find_kind(std::string_view scheme) {
   return kind != kFabricKinds.end() ? kind : nullptr;
 }
 
-void check(const Options& options) {
+}  // namespace
+
+void check_options(const Options& options) {
   constexpr unsigned kDeepestQueue = 16'384;
   if (options.queue_depth == 0 || options.queue_depth > kDeepestQueue) {
     fail(Errc::kInvalidArgument, "a queue depth of {} is out of range; give 1 to {}",
@@ -53,8 +55,6 @@ void check(const Options& options) {
   }
 }
 
-}  // namespace
-
 Url Url::split(std::string_view text) {
   constexpr std::string_view kSeparator = "://";
   const std::string_view url = trim(text);
@@ -68,9 +68,14 @@ Url Url::split(std::string_view text) {
 Url Url::parse(std::string_view text) {
   Url url = split(text);
   if (find_kind(url.scheme) != nullptr) return url;
+  if (url.scheme == "etcd") {
+    fail(Errc::kInvalidArgument,
+         "{} is a cluster, and this needs one memory node; pippin cluster status lists their URLs",
+         quote(text));
+  }
   fail(Errc::kInvalidArgument,
        "{} is not the URL of a fabric; write shm://, shm://NAME, tcp://HOST:PORT, "
-       "verbs://HOST:PORT or sim://",
+       "verbs://HOST:PORT or sim://; a store may also be at etcd://HOST:PORT/NAME",
        quote(text));
 }
 
@@ -86,7 +91,7 @@ runtime::HostPort Url::host_and_port() const {
 }
 
 void check_can_open(const Url& url, const Options& options) {
-  check(options);
+  check_options(options);
   if ((url.scheme == "sim") == (runtime::Simulation::of_thread() != nullptr)) return;
   fail(Errc::kMisuse,
        "cannot open {}: sim:// is for a runtime with Options::simulation_seed, and every other "
@@ -102,7 +107,7 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
 
 std::vector<std::unique_ptr<Exporter>> open_exporters(runtime::Core& core,
                                                       const NodeOptions& options) {
-  check(options.fabric);
+  check_options(options.fabric);
   std::vector<Url> urls;
   for (const std::string_view text : split(options.url, ',')) urls.push_back(Url::parse(text));
   std::ranges::sort(urls, {}, &Url::scheme);

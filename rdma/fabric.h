@@ -39,7 +39,10 @@ class Fabric {
   virtual std::unique_ptr<Transport> connect(runtime::Core& core) = 0;
 };
 
-/// Throws unless the options are in range, and the URL suits the calling runtime.
+/// Throws unless the options are in range.
+void check_options(const Options& options);
+
+/// The same, and unless the URL suits the calling runtime.
 void check_can_open(const Url& url, const Options& options);
 
 /// Call on a fiber. `embedded_memory` is the size of the node if the URL makes one, or 0 for the

@@ -9,6 +9,7 @@ library_sources += files(
   'node/channel.cc',
   'node/handshake.cc',
   'node/image.cc',
+  'node/leases.cc',
   'node/ledger.cc',
   'node/remote_node.cc',
   'node/server.cc',

@@ -3,16 +3,17 @@
 namespace pippin::rdma {
 
 // It delegates so that a failure runs the destructor, which stops what has started.
+Seats::Seats(const char* what, Fill fill) : Seats{what, runtime::Core::here().runtime()} {
+  on_each_core([&] { fill(seats_[this_core()]); });
+}
+
 Seats::Seats(const char* what, const std::shared_ptr<Fabric>& fabric, const Options& options,
              Start start)
-    : Seats{what, runtime::Core::here().runtime()} {
-  on_each_core([&] {
-    runtime::Core& core = runtime::Core::here();
-    Seat& own = seats_[core.index()];
-    own.connection = &core.start<Connection>(core, fabric, options);
-    own.service = start(*own.connection);
-  });
-}
+    : Seats{what, [&](Seat& own) {
+              runtime::Core& core = runtime::Core::here();
+              own.connection = &core.start<Connection>(core, fabric, options);
+              own.service = start(*own.connection);
+            }} {}
 
 Seats::~Seats() {
   runtime::Core* const caller = runtime::Core::of_thread();

@@ -21,7 +21,12 @@ class Seats {
   /// Starts a core's service, if there is one. Called on that core.
   using Start = FunctionRef<runtime::Service*(Connection&)>;
 
-  /// `what` names the whole in a message, such as "a store". Parks.
+  /// The same for a service that sees to its own connections. What it has put in the seat is
+  /// stopped, even if it then throws.
+  using Fill = FunctionRef<void(Seat&)>;
+
+  /// `what` names the whole in a message, such as "a store". Each parks.
+  Seats(const char* what, Fill fill);
   Seats(const char* what, const std::shared_ptr<Fabric>& fabric, const Options& options,
         Start start);
   Seats(const Seats&) = delete;

@@ -24,6 +24,18 @@ Metrics::Series& Metrics::find(Kind kind, Name name, Labels labels) {
   return family.series[std::move(labels)];
 }
 
+void Metrics::add_counts_of(const Metrics& other) {
+  for (const auto& [name, family] : other.families_) {
+    if (family.kind == Kind::kGauge) continue;
+    for (const auto& [labels, series] : family.series) {
+      Series& sum = find(family.kind, {name, family.help}, labels);
+      sum.value += series.value;
+      sum.count += series.count;
+      for (const auto& [bound, count] : series.count_up_to) sum.count_up_to[bound] += count;
+    }
+  }
+}
+
 std::vector<std::uint64_t> latency_bounds() {
   std::vector<std::uint64_t> bounds;
   for (std::uint64_t decade = 1'000; decade <= 1'000'000'000; decade *= 10) {

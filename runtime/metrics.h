@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -52,6 +53,13 @@ class Metrics {
   /// A histogram of small counts, with a bucket per power of two.
   void sizes(Name name, const Histogram& sizes, Labels labels = {});
 
+  /// Adds the counters and histograms of another, but not its gauges.
+  void add_counts_of(const Metrics& other);
+
+  /// Says why the process is not ready to serve.
+  void hinder(std::string why) { hindrances_.insert(std::move(why)); }
+  const std::set<std::string>& hindrances() const { return hindrances_; }
+
   const std::map<std::string, Family>& families() const { return families_; }
 
   /// The series, which starts at 0 if it is new.
@@ -59,6 +67,7 @@ class Metrics {
 
  private:
   std::map<std::string, Family> families_;
+  std::set<std::string> hindrances_;
 };
 
 /// The buckets of every latency, in nanoseconds.

@@ -5,26 +5,28 @@
 #include "runtime/host_port.h"
 #include "runtime/runtime.h"
 
-namespace prometheus {
-class Collectable;
-class Exposer;
-}  // namespace prometheus
+struct mg_context;
 
 namespace pippin::runtime {
 
-/// Serves `/metrics` from threads of its own. A scrape asks each core for a copy of its counters; a
-/// core that does not answer within a second is shown as it last answered.
+/// Serves `/metrics`, `/healthz` and `/readyz` from threads of its own. Each asks every core for a
+/// copy of its counters. A core that does not answer within a second is unhealthy, and is shown as
+/// it last answered.
 class MetricsServer {
  public:
   /// Port 0 picks a free port, and logs it.
   MetricsServer(Runtime& runtime, const HostPort& address);
+  MetricsServer(const MetricsServer&) = delete;
+  MetricsServer& operator=(const MetricsServer&) = delete;
   ~MetricsServer();
 
   std::uint16_t port() const;
 
  private:
-  std::shared_ptr<prometheus::Collectable> collector_;
-  std::unique_ptr<prometheus::Exposer> exposer_;
+  class Pages;
+
+  std::unique_ptr<Pages> pages_;
+  mg_context* server_ = nullptr;
 };
 
 }  // namespace pippin::runtime

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/prctl.h>
 
+#include <cmath>
 #include <condition_variable>
 #include <latch>
 #include <thread>
@@ -14,7 +15,7 @@
 namespace pippin::runtime {
 namespace {
 
-void run_core(Core& core) {
+void run_core(Core& core, bool may_spin) {
   // The default slack of 50 µs would make every timer of a sleeping core that late.
   ::prctl(PR_SET_TIMERSLACK, 1'000UL);
   const Runtime& runtime = core.runtime();
@@ -24,7 +25,7 @@ void run_core(Core& core) {
       sleep_at = sched::kNever;
       continue;
     }
-    if (sleep_at == sched::kNever) sleep_at = core.poll_until();
+    if (sleep_at == sched::kNever) sleep_at = may_spin ? core.poll_until() : Time{};
     if (core.now() >= sleep_at) core.sleep();
   }
 }
@@ -53,6 +54,8 @@ class Finish {
 
 void run_on_threads(Runtime& runtime, const Options& options) {
   const std::vector<unsigned> cpus = allowed_cpus();
+  // What an idle core spends of a quota, a busy one lacks, and the kernel then stops them all.
+  const bool may_spin = CgroupLimits::read().cpus.value_or(HUGE_VAL) >= runtime.core_count();
   Monitor monitor{runtime, options};
   Finish finish;
 
@@ -68,7 +71,7 @@ void run_on_threads(Runtime& runtime, const Options& options) {
         if (options.pin) pin_to_cpu(cpus[(options.first_cpu + std::size_t{index}) % cpus.size()]);
         monitor.note_thread(index, ::gettid());
         all_created.wait();
-        if (complete) run_core(runtime.core(index));
+        if (complete) run_core(runtime.core(index), may_spin);
         finish.announce();
       });
     }

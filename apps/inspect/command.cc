@@ -63,7 +63,7 @@ std::string as_json(const Inspection& report, bool verified) {
   return whole.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
 }
 
-std::string as_text(const Inspection& report, bool verified) {
+std::string as_table(const Inspection& report, bool verified) {
   std::string text;
   const auto add_share = [&](std::string_view what, std::uint64_t bytes, std::string_view note) {
     text += fmt::format("  {:<10}{:>11}{:6.1f}%  {}\n", what, format_size(bytes),
@@ -107,7 +107,7 @@ void inspect(const InspectArguments& arguments) {
     report = Inspection::of(*seats.seat().connection,
                             {.verifies = !arguments.quick, .compacts = arguments.compacts});
   });
-  std::cout << (arguments.json ? as_json : as_text)(report, !arguments.quick);
+  std::cout << (arguments.json ? as_json : as_table)(report, !arguments.quick);
   if (report.fault_count != 0) throw Exit{1};
 }
 

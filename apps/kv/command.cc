@@ -150,7 +150,8 @@ void add_kv_command(CLI::App& app) {
     return action;
   };
   command
-      .add_option("--fabric", arguments->fabric, "The memory node: shm://NAME or verbs://HOST:PORT")
+      .add_option("--fabric", arguments->fabric,
+                  "A memory node or a cluster, such as shm://NAME or etcd://HOST:PORT/NAME")
       ->type_name("URL");
   command.add_option("--store", arguments->options.name, "Which of its stores")
       ->type_name("NAME")

@@ -1,13 +1,13 @@
 #include <cstdio>
 #include <memory>
 
-#include <fmt/core.h>
-
 #include <pippin/pippin.h>
 
 #include "apps/commands.h"
 #include "apps/common_flags.h"
+#include "base/fail.h"
 #include "base/text.h"
+#include "kv/cluster/agent.h"
 #include "rdma/node/server.h"
 
 namespace pippin::apps {
@@ -17,21 +17,86 @@ struct Flags {
   rdma::NodeOptions node;
   std::string metrics;
   unsigned cores = 0;
+  std::string cluster;
+  std::optional<unsigned> copies;
+  Duration lease{};
 };
 
+void announce(const std::string& line) {
+  fmt::print("{}\n", line);
+  std::fflush(stdout);
+}
+
+/// The URL that the cluster is to know a node by, which listens at `listened`.
+std::string advertised_url(const std::string& listened, const std::string& advertise) {
+  const rdma::Url url = rdma::Url::parse(listened);
+  runtime::HostPort place = url.host_and_port();
+  const bool is_wildcard = place.host == "0.0.0.0" || place.host == "::";
+  if (is_wildcard && advertise.empty()) {
+    fail(Errc::kInvalidArgument,
+         "others cannot reach this node at {}; give --advertise the address that they should use",
+         listened);
+  }
+  if (!advertise.empty() && (is_wildcard || url.scheme == "tcp")) {
+    const bool has_port = std::ranges::count(advertise, ':') == 1 || advertise.starts_with('[');
+    place =
+        has_port ? runtime::HostPort::parse(advertise) : runtime::HostPort{advertise, place.port};
+  }
+  return rdma::Url{url.scheme, place.to_string()}.to_string();
+}
+
+std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
+  using std::chrono::seconds;
+  if (flags.cluster.empty()) {
+    if (!flags.copies && flags.lease == Duration{}) return std::nullopt;
+    fail(Errc::kInvalidArgument, "--copies and --lease need --cluster");
+  }
+  const std::string listened = to_lower(flags.node.url);
+  if (listened.find("tcp:") == std::string::npos && listened.find("verbs:") == std::string::npos) {
+    fail(Errc::kInvalidArgument,
+         "a node of a cluster must --listen on tcp or verbs, since a client of shm cannot be "
+         "fenced");
+  }
+  kv::cluster::AgentOptions options{
+      kv::cluster::Locator::parse(flags.cluster), {}, flags.node.fabric, flags.copies};
+  if (flags.lease == Duration{}) return options;
+  if (flags.lease < seconds{2} || flags.lease % seconds{1} != Duration{})
+    fail(Errc::kInvalidArgument, "--lease: etcd takes whole seconds, from 2 on");
+  options.lease = std::chrono::duration_cast<seconds>(flags.lease);
+  return options;
+}
+
 void serve(const Flags& flags) {
-  const auto announce = [&](const std::string& url) {
-    fmt::print("serving {} at {}\n", format_size(flags.node.memory), url);
-    std::fflush(stdout);
-  };
+  std::optional<kv::cluster::AgentOptions> agent_options = agent_options_of(flags);
   const bool executes_verbs = to_lower(flags.node.url).find("tcp://") != std::string::npos;
   // Not by `stop_on_signal`, whose interruption would hide a save that fails.
   run({.cores = executes_verbs ? flags.cores : 1, .pin = false, .metrics = flags.metrics}, [&] {
     Signals stop{SIGINT, SIGTERM};
-    auto node = spawn([&] { rdma::serve_memory_node(flags.node, announce); });
-    wait_any(node, stop);
+    Event is_listening;
+    const auto on_ready = [&](const std::string& url) {
+      if (agent_options && !url.starts_with("shm:")) {
+        agent_options->url = advertised_url(url, flags.node.advertise);
+        is_listening.set();
+      }
+      announce(fmt::format("serving {} at {}", format_size(flags.node.memory), url));
+    };
+    auto node = spawn([&] { rdma::serve_memory_node(flags.node, on_ready); });
+    auto agent = spawn([&] {
+      is_listening.wait();
+      run_agent(*agent_options, [&] {
+        announce(fmt::format("joined {} as {}", agent_options->cluster.name, agent_options->url));
+      });
+    });
+    wait_any(node, agent, stop);
+    agent.cancel();
+    wait_any(agent);
     node.cancel();
     node.join();
+    try {
+      agent.join();
+    } catch (const Error& error) {
+      if (error.code() != Errc::kCancelled) throw;
+    }
   });
 }
 
@@ -50,7 +115,7 @@ void add_memnode_command(CLI::App& app) {
       ->required();
   command
       .add_option("--advertise", flags->node.advertise,
-                  "The RDMA device's address, if it is not that of --listen")
+                  "The address for a cluster, or the RDMA device's, if not that of --listen")
       ->type_name("HOST");
   add_number_flag(command, "--cores", "How many threads execute verbs for tcp (all that there are)",
                   {1, 1024},
@@ -59,6 +124,14 @@ void add_memnode_command(CLI::App& app) {
       .add_option("--data-dir", flags->node.data_folder,
                   "Where to keep the memory over a clean stop")
       ->type_name("DIR");
+  command.add_option("--cluster", flags->cluster, "Join, or found, etcd://HOST:PORT/NAME")
+      ->type_name("URL");
+  add_number_flag(command, "--copies", "For a new cluster: how many nodes have each key (2)",
+                  {1, kv::cluster::kMostCopies},
+                  [flags](std::uint64_t count) { flags->copies = static_cast<unsigned>(count); });
+  add_duration_flag(command, "--lease", flags->lease,
+                    "For a new cluster: how long a node or client may be silent (3s)",
+                    std::chrono::hours{1});
   add_metrics_flag(command, flags->metrics);
   add_fabric_flags(command, flags->node.fabric);
   command.callback([flags] { serve(*flags); });

@@ -18,8 +18,7 @@ void offer(rpc::Handlers& handlers, Server& server, std::size_t number,
       server.desk().account(Protocol::kRpc, number, name, [&] {
         try {
           response = work(server.store(), request);
-        } catch (const Error& error) {
-          server.note_failure(error);
+        } catch (const Error&) {
           failure = std::current_exception();
         }
         return !failure;

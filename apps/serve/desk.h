@@ -44,10 +44,10 @@ class Desk final : public runtime::Service {
 
   static constexpr std::size_t kMostCommands = 128;
 
-  Desk(kv::Client& client, std::size_t max_request) : client_{client}, max_request_{max_request} {}
+  Desk(kv::Share& share, std::size_t max_request) : share_{share}, max_request_{max_request} {}
 
-  kv::Client& client() const { return client_; }
-  Keyspace keyspace() { return {client_, lookaheads_, max_request_}; }
+  kv::Share& share() const { return share_; }
+  Keyspace keyspace() { return {share_, max_request_}; }
 
   /// Counts `work`, which returns whether it succeeded, and times a sample. `name` must last.
   template <class Work>
@@ -75,9 +75,8 @@ class Desk final : public runtime::Service {
  private:
   static Time open(Account& account, std::string_view name);
 
-  kv::Client& client_;
+  kv::Share& share_;
   std::size_t max_request_;
-  Pool<kv::Lookahead> lookaheads_;
   std::array<std::array<Account, kMostCommands>, 3> accounts_;
 };
 

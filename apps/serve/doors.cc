@@ -122,10 +122,7 @@ void open_doors(Server& server, FunctionRef<void(std::string_view, const std::st
     if (memcached) announce("memcached", memcached->address().to_string());
     if (datagrams) announce("memcached-udp", datagrams->address().to_string());
     if (calls) announce("rpc", calls->url());
-    // An idle server must not go on passing its health checks.
-    const rdma::Connection& node = server.desk().client().connection();
-    while (!node.has_failed()) sleep_for(std::chrono::milliseconds{500});
-    node.throw_failure();
+    sleep_until(sched::kNever);  // RPC has its own fibers.
   });
   doors.join();
 }

@@ -11,7 +11,10 @@ using Use = kv::Lookahead::Use;
 
 void Keyspace::foresee(std::span<const Step> steps) {
   if (steps.size() < 2) return;
-  ahead_ = lookaheads_.take(client_);
+  ahead_.reset();
+  client_ = kv::Client::Use{share_.sole_client()};
+  if (!client_) return;
+  ahead_ = client_->lookaheads().take(*client_);
   try {
     ahead_->start(steps_ = steps);
   } catch (const Error&) {
@@ -20,16 +23,17 @@ void Keyspace::foresee(std::span<const Step> steps) {
 }
 
 void Keyspace::look(std::string_view key, FunctionRef<void(const kv::Holding&)> take) {
-  run_ != nullptr ? take(run_->look(key)) : client_.look(key, take);
+  run_ != nullptr ? take(run_->look(key)) : share_.look(key, take);
 }
 
 void Keyspace::read_together(std::span<const std::string_view> keys,
                              FunctionRef<void(std::size_t, const Entry&)> take) {
   if (keys.size() == 1) return read(keys[0], [&](const Entry& entry) { take(0, entry); });
-  if (run_ == nullptr && keys.size() <= kv::Lookahead::kMostSteps) {
+  if (const kv::Client::Use client{share_.sole_client()};
+      client && run_ == nullptr && keys.size() <= kv::Lookahead::kMostSteps) {
     std::array<Step, kv::Lookahead::kMostSteps> steps;
     for (std::size_t i = 0; i < keys.size(); ++i) steps[i] = {keys[i], Use::kRead};
-    const auto together = lookaheads_.take(client_);
+    const auto together = client->lookaheads().take(*client);
     together->start({steps.data(), keys.size()});
     if (together->confirm(0) == keys.size()) {
       for (std::size_t i = 0; i < keys.size(); ++i) take(i, Entry::of(together->holding(i)));
@@ -56,11 +60,11 @@ void Keyspace::put_wrapped(std::string_view key, std::string_view stored, Expiry
   if (run_ != nullptr) return write_in_run(key, stored, expiry);
   const std::optional<std::size_t> step = foreseen(key, Use::kOverwrite);
   if (step && ahead_->overwrite(*step, stored, expiry)) return;
-  perform({client_.key_of(key), kv::Operation::kPut, stored, nullptr, expiry});
+  perform({share_.key_of(key), kv::Operation::kPut, stored, nullptr, expiry});
 }
 
 bool Keyspace::erase(std::string_view key) {
-  if (run_ == nullptr) return perform({client_.key_of(key), kv::Operation::kErase});
+  if (run_ == nullptr) return perform({share_.key_of(key), kv::Operation::kErase});
   const bool is_present = run_->look(key).is_present;
   if (is_present) run_->write_until(key, std::nullopt, 0);
   return is_present;
@@ -72,7 +76,7 @@ void Keyspace::revise(std::string_view key, Revise revise) {
   };
   if (run_ == nullptr) {
     const kv::Revise erased{on_holding};
-    perform({.key = client_.key_of(key), .operation = kv::Operation::kModify, .revise = &erased});
+    perform({.key = share_.key_of(key), .operation = kv::Operation::kModify, .revise = &erased});
     return;
   }
   const kv::Holding old = run_->look(key);
@@ -100,13 +104,13 @@ void Keyspace::write_in_run(std::string_view key, std::string_view stored, Expir
 bool Keyspace::perform(kv::Write write) {
   if (ahead_) ahead_->interrupt();
   kv::check_key_size(write.key.text.size());
-  return client_.perform(write);
+  return share_.perform(write);
 }
 
 void Keyspace::atomically(std::span<const std::string_view> keys, FunctionRef<void()> work) {
   if (run_ != nullptr) return work();
   step_ = nullptr;
-  client_.transact(keys, [&](kv::Transaction& transaction) {
+  share_.transact(keys, [&](kv::Transaction& transaction) {
     const auto leave = [](Keyspace* self) { self->run_ = nullptr; };
     const std::unique_ptr<Keyspace, decltype(leave)> at_the_end{this, leave};
     run_ = &kv::TransactionRun::of(transaction);
@@ -115,7 +119,7 @@ void Keyspace::atomically(std::span<const std::string_view> keys, FunctionRef<vo
 }
 
 void Keyspace::give_way() {
-  if (client_.connection().scheduler().is_stopping()) fail(Errc::kCancelled, "the server stops");
+  if (share_.scheduler().is_stopping()) fail(Errc::kCancelled, "the server stops");
   yield();
 }
 
@@ -124,14 +128,14 @@ std::uint64_t Keyspace::scan(std::uint64_t cursor, std::size_t count, Visit visi
   kv::Position position{.number = cursor};
   for (std::size_t met = 0, pages = 0; met < count && pages < met + kMostPagesInVain; ++pages) {
     give_way();
-    const kv::Client::PageLoan page = client_.read_page(position, count - met);
-    for (const auto& [key, value, outline] : page->entries()) {
+    const kv::Share::PageLoan page = share_.read_page(position, count - met);
+    for (const auto& [key, value, outline] : page->entries) {
       Entry entry = Entry::outline_of(outline.value_or(kv::Holding{}));
       if (!outline) look(key, [&](const kv::Holding& found) { entry = Entry::outline_of(found); });
       if (entry) visit(key, entry);
     }
-    met += page->entries().size();
-    position = page->position();
+    met += page->entries.size();
+    position = page->position;
     if (position.is_over) return 0;
   }
   return position.number;
@@ -155,8 +159,7 @@ void Keyspace::flush(std::optional<unsigned> database) {
   constexpr std::size_t kKeysAtOnce = 256;
   std::vector<std::string> doomed;
   const auto erase_doomed = [&] {
-    kv::do_together(client_.connection().scheduler(), doomed.size(),
-                    [&](std::size_t i) { erase(doomed[i]); });
+    kv::do_together(share_.scheduler(), doomed.size(), [&](std::size_t i) { erase(doomed[i]); });
     doomed.clear();
   };
   for_each([&](std::string_view key, const Entry& /*entry*/) {

@@ -23,8 +23,8 @@ class Keyspace {
   using Visit = FunctionRef<void(std::string_view stored, const Entry& entry)>;
 
   /// `most_written` bounds the values of a transaction.
-  Keyspace(kv::Client& client, Pool<kv::Lookahead>& lookaheads, std::size_t most_written)
-      : client_{client}, lookaheads_{lookaheads}, most_written_{most_written} {}
+  Keyspace(kv::Share& share, std::size_t most_written)
+      : share_{share}, most_written_{most_written} {}
 
   /// Announces the next commands. Each is then begun with `turn_to`.
   void foresee(std::span<const Step> steps);
@@ -65,7 +65,7 @@ class Keyspace {
   /// For long work: lets other fibers run, and throws if the server is stopping.
   void give_way();
 
-  Expiry now() const { return kv::calendar_ms(client_.connection().scheduler()); }
+  Expiry now() const { return kv::calendar_ms(share_.scheduler()); }
 
  private:
   /// The present command's step, once, if it was announced as this use of this key.
@@ -81,9 +81,9 @@ class Keyspace {
   void write_in_run(std::string_view key, std::string_view stored, Expiry expiry);
   bool perform(kv::Write write);
 
-  kv::Client& client_;
-  Pool<kv::Lookahead>& lookaheads_;
+  kv::Share& share_;
   std::size_t most_written_;
+  kv::Client::Use client_;  // The one that `ahead_` belongs to.
   Pool<kv::Lookahead>::Loan ahead_;
   std::span<const Step> steps_;
   const Step* step_ = nullptr;

@@ -16,7 +16,7 @@ Server::Server(const kv::Store& store, Settings settings)
 Server::Server(Settings settings, const kv::Store& store) : Server{store, std::move(settings)} {
   first_core_.runtime().call_all({sched::Role::kService}, [this] {
     desks_[this_core()] =
-        &runtime::Core::here().start<Desk>(kv::Client::of(store_), settings_.max_request);
+        &runtime::Core::here().start<Desk>(kv::Share::of(store_), settings_.max_request);
   });
   stages_ = std::make_unique<runtime::Stages>(settings_.stages);
 }
@@ -49,15 +49,6 @@ Figures Server::figures() const {
 }
 
 std::int64_t Server::uptime_seconds() const { return (Clock::now() - started_) / 1s; }
-
-std::uint64_t Server::used_memory() const {
-  return desk().client().heap().blocks().ask_for_heap().size;
-}
-
-void Server::note_failure(const Error& error) const {
-  if (desk().client().connection().has_failed())
-    first_core_.runtime().abort(std::make_exception_ptr(error));
-}
 
 void Server::flush_at(Time time) {
   on_core(0, [&] {

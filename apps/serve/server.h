@@ -31,13 +31,6 @@ class Server {
 
   std::int64_t uptime_seconds() const;
 
-  /// The bytes of the memory node that its heap has grown into. Parks.
-  std::uint64_t used_memory() const;
-
-  /// Call with each failure of the store. If the memory node is lost, the server ends, so that its
-  /// clients turn to another and its supervisor starts it again.
-  void note_failure(const Error& error) const;
-
   /// Flushes database 0 at a time, in the place of any earlier such order. Parks.
   void flush_at(Time time);
 

@@ -31,7 +31,7 @@ std::uint64_t expiry_after(kv::Ttl ttl) {
 }
 
 /// `access` says what the call is to write. While the call runs, it says what holds if that works.
-void perform(kv::Client& client, Operation operation, const std::string& key,
+void perform(kv::Share& client, Operation operation, const std::string& key,
              const Caller::Extras& extras, Access& access) {
   std::string value = padded(access.written.value_or("?"), extras.padding);
   if (operation == Operation::kGet) {
@@ -63,7 +63,8 @@ Caller::Reply Caller::record(FunctionRef<void(Deed&)> perform) {
     perform(deed);
   } catch (const Error& error) {
     if (error.code() == Errc::kFull || error.code() == Errc::kTimedOut) return Reply::kRefused;
-    if (error.code() == Errc::kConnectionLost) return Reply::kDisconnected;
+    if (error.code() == Errc::kConnectionLost || error.code() == Errc::kUnavailable)
+      return Reply::kDisconnected;
     if (error.code() != Errc::kOutcomeUnknown) throw;
     deeds_.push_back(std::move(deed));
     return Reply::kDisconnected;
@@ -165,7 +166,7 @@ Caller::Reply Caller::transact(const Who& who, std::span<const Use> uses, bool t
 
 Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
                            const kv::Range& range) {
-  const bool is_ordered = who.client.listing().index->is_ordered;
+  const bool is_ordered = who.client.describe().ordered;
   std::map<std::string, check::Value> found;
   const auto is_in_range = [&](std::string_view key) {
     return !is_ordered ||
@@ -182,9 +183,9 @@ Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
     if (is_ordered) return void(who.client.scan(range, note));
     std::string spare;
     for (kv::Position position; !position.is_over;) {
-      const kv::Client::PageLoan page = who.client.read_page(position, 1);
-      position = page->position();
-      for (const auto& [key, value, outline] : page->entries()) {
+      const kv::Share::PageLoan page = who.client.read_page(position, 1);
+      position = page->position;
+      for (const auto& [key, value, outline] : page->entries) {
         if (value || who.client.get(key, spare)) note(key, value.value_or(spare));
       }
     }

@@ -18,7 +18,7 @@ class Caller {
 
   /// A fiber that calls. `store` tells its keys from those of other stores.
   struct Who {
-    kv::Client& client;
+    kv::Share& client;
     std::uint64_t number = 0;
     std::string store{};
   };

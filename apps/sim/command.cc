@@ -61,7 +61,8 @@ auto parse_faults(std::string_view text) {
 
 std::string command_that_replays(std::uint64_t seed, const Constraints& constraints) {
   std::string command = fmt::format("{} sim --seed {}", program_invocation_name, seed);
-  if (constraints.locks) command += " --locks";
+  if (constraints.subject == Subject::kLocks) command += " --locks";
+  if (constraints.subject == Subject::kCluster) command += " --replicated";
   if (!constraints.index.empty()) command += " --index " + constraints.index;
   if (!constraints.sync.empty()) command += " --sync " + constraints.sync;
   if (constraints.faults.all()) return command;
@@ -77,11 +78,11 @@ std::string command_that_replays(std::uint64_t seed, const Constraints& constrai
 void print(const Outcome& outcome, const std::string& details, const Arguments& arguments) {
   const std::string replay =
       command_that_replays(outcome.failed_seed.value_or(0), arguments.constraints);
-  const bool locks = arguments.constraints.locks;
+  const Subject subject = arguments.constraints.subject;
   if (arguments.json) {
     nlohmann::ordered_json json{{"passed", !outcome.failed_seed}};
     for (std::size_t i = 0; i < Tally::kEvents; ++i) {
-      if (Tally::applies(i, locks)) json[Tally::kNames[i]] = outcome.tally.counts[i];
+      if (Tally::applies(i, subject)) json[Tally::kNames[i]] = outcome.tally.counts[i];
     }
     if (outcome.failed_seed)
       json.update(
@@ -93,7 +94,7 @@ void print(const Outcome& outcome, const std::string& details, const Arguments& 
   } else {
     std::cout << details;
     for (std::size_t i = 0; i < Tally::kEvents; ++i) {
-      if (!Tally::applies(i, locks)) continue;
+      if (!Tally::applies(i, subject)) continue;
       std::cout << fmt::format("{:>12} {}\n", outcome.tally.counts[i], Tally::kNames[i]);
     }
     std::cout << "every seed passed\n";
@@ -161,8 +162,13 @@ void add_flags(CLI::App& command, Arguments& arguments) {
   command
       .add_option("--history", arguments.history, "With --seed: save its calls for pippin check")
       ->type_name("FILE");
-  command.add_flag("--locks", constraints.locks, "Try the lock service in place of the store")
-      ->excludes("--index", "--sync", "--history");
+  const auto add_subject = [&](const char* flag, Subject subject, const char* help) {
+    return command.add_flag_callback(
+        flag, [&constraints, subject] { constraints.subject = subject; }, help);
+  };
+  add_subject("--replicated", Subject::kCluster, "Try a cluster, whose nodes fail too");
+  add_subject("--locks", Subject::kLocks, "Try the lock service in place of the store")
+      ->excludes("--index", "--sync", "--history", "--replicated");
   command.add_flag("--json", arguments.json, "Report as one JSON object");
 }
 

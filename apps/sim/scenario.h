@@ -7,6 +7,7 @@
 
 #include <pippin/kv/store.h>
 
+#include "apps/sim/tally.h"
 #include "kv/sync/write.h"
 #include "rdma/sim/settings.h"
 
@@ -18,7 +19,7 @@ inline constexpr std::array<std::string_view, 6> kFaultNames{"delay", "loss",  "
 
 /// What the user has fixed. The seed chooses the rest.
 struct Constraints {
-  bool locks = false;  ///< Whether to try the lock service in place of the store.
+  Subject subject = Subject::kStore;
   std::string index{};
   std::string sync{};
   std::bitset<kFaultNames.size()> faults = std::bitset<kFaultNames.size()>{}.set();

@@ -6,6 +6,9 @@
 
 namespace pippin::sim {
 
+/// What a trial is of.
+enum class Subject : std::uint8_t { kStore, kLocks, kCluster };
+
 /// How often trials reached each rare path. It may be copied as bytes.
 struct Tally {
   enum Event : std::uint8_t {
@@ -41,6 +44,11 @@ struct Tally {
     kLockTakeovers,
     kLostLeases,
     kLockOrdersChecked,
+    kLostNodes,
+    kAddedNodes,
+    kDrains,
+    kCutsFromEtcd,
+    kEpochs,
     kEvents,
   };
 
@@ -75,12 +83,20 @@ struct Tally {
                                                                 "crashed_executors",
                                                                 "lock_takeovers",
                                                                 "lost_leases",
-                                                                "lock_orders_checked"};
+                                                                "lock_orders_checked",
+                                                                "lost_nodes",
+                                                                "added_nodes",
+                                                                "drains",
+                                                                "cuts_from_etcd",
+                                                                "epochs"};
 
-  /// Whether trials of the locks, or of the store, count it.
-  static constexpr bool applies(std::size_t event, bool to_locks) {
-    const bool is_common = event <= kCalls || (event >= kPauses && event <= kCrashes);
-    return is_common || (event >= kLockTakeovers) == to_locks;
+  /// Whether trials of that subject count it.
+  static constexpr bool applies(std::size_t event, Subject subject) {
+    if (event <= kCalls || (event >= kPauses && event <= kCrashes)) return true;
+    if (event == kVerbs || event == kUnknownOutcomes) return subject != Subject::kLocks;
+    return subject == (event >= kLostNodes       ? Subject::kCluster
+                       : event >= kLockTakeovers ? Subject::kLocks
+                                                 : Subject::kStore);
   }
 
   Tally& operator+=(const Tally& other) {

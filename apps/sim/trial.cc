@@ -4,6 +4,7 @@
 
 #include "apps/check/checker.h"
 #include "apps/sim/audit.h"
+#include "apps/sim/cluster_trial.h"
 #include "apps/sim/lock_trial.h"
 #include "apps/sim/saboteur.h"
 #include "apps/sim/worker.h"
@@ -44,7 +45,6 @@ class Trial {
     }
     judge();
     report_.story = scenario_.describe() + saboteur_.log();
-    if (!scenario_.needs_serial_order()) report_.history = std::move(caller_.history());
     return std::move(report_);
   }
 
@@ -227,13 +227,8 @@ class Trial {
   }
 
   void judge() {
-    const check::History& history = caller_.history();
-    auto& counts = report_.tally.counts;
-    counts[Tally::kSeeds] = 1;
-    counts[Tally::kCalls] = caller_.deeds().size();
-    counts[Tally::kUnknownOutcomes] = static_cast<std::uint64_t>(
-        std::ranges::count(caller_.deeds(), check::kUnanswered, &Deed::ended));
-    const bool is_whole = report_.failure.empty();  // Calls that hang are missing from it.
+    const auto& counts = report_.tally.counts;
+    judge_calls(caller_, scenario_, report_);
     if (scenario_.is_calm && counts[Tally::kQueueTimeouts] != 0) {
       report_.failure += "a wait for a lock timed out, although there was no fault\n";
     }
@@ -241,14 +236,6 @@ class Trial {
         counts[Tally::kRefusedWrites] != 0) {
       report_.failure += "a write was refused, although there was no fault and plenty of memory\n";
     }
-    if (!is_whole) return;
-    if (scenario_.needs_serial_order()) {
-      report_.failure += refute_serial_order(caller_.deeds(), scenario_.evicts);
-      return;
-    }
-    const check::Finding finding = check::examine(history, check::Deadline::clock::now() + 30s);
-    if (finding.verdict != check::Verdict::kLinearizable)
-      report_.failure += check::describe(finding, history);
   }
 
   Scenario scenario_;
@@ -268,8 +255,27 @@ class Trial {
 
 }  // namespace
 
+void judge_calls(Caller& caller, const Scenario& scenario, Report& report) {
+  auto& counts = report.tally.counts;
+  counts[Tally::kSeeds] = 1;
+  counts[Tally::kCalls] = caller.deeds().size();
+  counts[Tally::kUnknownOutcomes] = static_cast<std::uint64_t>(
+      std::ranges::count(caller.deeds(), check::kUnanswered, &Deed::ended));
+  if (!scenario.needs_serial_order()) report.history = std::move(caller.history());
+  if (!report.failure.empty()) return;  // Calls that hang are missing from it.
+  if (scenario.needs_serial_order()) {
+    report.failure = refute_serial_order(caller.deeds(), scenario.evicts);
+    return;
+  }
+  const check::Finding finding =
+      check::examine(report.history, check::Deadline::clock::now() + 30s);
+  if (finding.verdict != check::Verdict::kLinearizable)
+    report.failure = check::describe(finding, report.history);
+}
+
 Report run_trial(std::uint64_t seed, const Constraints& constraints) {
-  if (constraints.locks) return run_lock_trial(seed, constraints);
+  if (constraints.subject == Subject::kLocks) return run_lock_trial(seed, constraints);
+  if (constraints.subject == Subject::kCluster) return run_cluster_trial(seed, constraints);
   return std::make_unique<Trial>(seed, constraints)->run();
 }
 

@@ -29,8 +29,8 @@ std::string tree_key(std::size_t number, bool is_hot) {
 
 }  // namespace
 
-KeySet KeySet::of(const Scenario& scenario, kv::Client& client, kv::Client& neighbour) {
-  const kv::IndexKind& index = *client.listing().index;
+KeySet KeySet::of(const Scenario& scenario, kv::Share& client, kv::Share& neighbour) {
+  const kv::IndexKind& index = kv::IndexKind::named(client.describe().index);
   const Kinship kinship = index.integer_keys ? Kinship::kNone : scenario.kinship;
   const auto family = [&](const std::string& key) {
     return family_of(client.key_of(key), kinship);
@@ -119,7 +119,8 @@ Caller::Reply Worker::compact() {
     who_.client.compact();
   } catch (const Error& error) {
     if (error.code() == Errc::kTimedOut) return Caller::Reply::kRefused;
-    if (error.code() == Errc::kConnectionLost) return Caller::Reply::kDisconnected;
+    if (error.code() == Errc::kConnectionLost || error.code() == Errc::kUnavailable)
+      return Caller::Reply::kDisconnected;
     throw;
   }
   return Caller::Reply::kAnswered;

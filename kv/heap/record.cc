@@ -24,7 +24,8 @@ namespace {
 }  // namespace
 
 Bytes encode_record(const RecordContents& contents, std::uint64_t version, rdma::Buffer& buffer) {
-  const auto& [key, value, blind_overwrite, expiry, is_intent] = contents;
+  const auto& [key, value, blind_overwrite, expiry, kind, kept_version] = contents;
+  if (kept_version != kAbsent) version = kept_version;
   const RecordHeader header{key.text.size(), value.size(), blind_overwrite, expiry != 0, version};
   const RecordHeader sealed = header.with_checksum(checksum_of(header, key.hash, expiry, value));
 

@@ -16,9 +16,9 @@ namespace pippin::kv {
 using Expiry = std::uint64_t;
 
 /// The start of a record; the key, the expiry if it has one, and the value follow. A record never
-/// changes once it is published. From the lowest bit:
+/// changes once it is published, but for the bit that says it is settled. From the lowest bit:
 ///  - 32 bits of checksum, 27 of value size, 1 that marks a blind overwrite, 1 that announces the
-///    expiry, and 3 that are reserved to announce other fields;
+///    expiry, 1 that says it is settled, and 2 that are reserved to announce other fields;
 ///  - 11 bits of key size, and 53 of a version that is unique to the write.
 class RecordHeader {
  public:
@@ -51,8 +51,15 @@ class RecordHeader {
   /// that one's value.
   bool is_blind_overwrite() const { return (first_ >> kChecksumBits & kBlind) != 0; }
 
+  /// In a cluster: whether every other copy of the key is known to be no older.
+  bool is_settled() const { return (first_ >> kChecksumBits & kSettled) != 0; }
+
+  /// The record's first word, and what a CAS puts there to say that it is settled.
+  std::uint64_t first_word() const { return first_; }
+  std::uint64_t settled_word() const { return first_ | kSettled << kChecksumBits; }
+
   // All that the checksum covers.
-  std::uint64_t value_word() const { return first_ >> kChecksumBits & ~kBlind; }
+  std::uint64_t value_word() const { return first_ >> kChecksumBits & ~(kBlind | kSettled); }
   std::uint64_t key_word() const { return second_; }
 
  private:
@@ -60,6 +67,7 @@ class RecordHeader {
   static constexpr unsigned kKeySizeBits = 11;
   static constexpr std::uint64_t kBlind = 1U << 27;
   static constexpr std::uint64_t kExpires = 1U << 28;
+  static constexpr std::uint64_t kSettled = 1U << 29;
 
   std::uint64_t first_ = 0;
   std::uint64_t second_ = 0;
@@ -76,13 +84,14 @@ struct RecordContents {
   std::string_view value;
   bool blind_overwrite = false;
   Expiry expiry = 0;
-  bool is_intent = false;
+  SlotWord::Marks kind = SlotWord::kPlain;  ///< Or `kIntent`, `kBuried` or `kClaim`.
+  std::uint64_t version = kAbsent;          ///< If it is a copy of an earlier write.
 
   std::size_t size() const {
     return record_size(key.text.size(), value.size()) + (expiry != 0 ? sizeof expiry : 0);
   }
   SlotWord::Marks marks() const {
-    return is_intent ? SlotWord::kIntent : expiry != 0 ? SlotWord::kExpires : SlotWord::kPlain;
+    return kind == SlotWord::kPlain && expiry != 0 ? SlotWord::kExpires : kind;
   }
 };
 

@@ -45,6 +45,14 @@ class ArrayIndex final : public Index {
     }
   }
 
+  std::uint64_t place_of(const Key& key) const override {
+    return parse_integer<std::uint64_t>(key.text).value_or(0);
+  }
+
+  std::optional<std::uint64_t> place_at(const Position& position) const override {
+    return position.number;
+  }
+
   std::uint64_t capacity() const override { return slots_.size / sizeof(SlotWord); }
 
  private:

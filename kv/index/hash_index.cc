@@ -132,6 +132,7 @@ class HashIndex final : public Index {
     auto [start, depth, slice] = HashPosition::of(position.number, slices_);
     TableDirectory::Reading seen = directory_.read(HashPosition::reversed(start));
     if (slice == 0) depth = seen.place.depth;
+    if (slice == 0) start -= start % (HashPosition::kEnd >> depth);
     const std::size_t slice_slots = seen.entry.table().size() / sizeof(SlotWord) / slices_ + 1;
     const std::size_t count =
         std::clamp<std::size_t>(stretch.wanted / slice_slots, 1, slices_ - slice);
@@ -146,6 +147,15 @@ class HashIndex final : public Index {
     slice = (slice + count) % slices_;
     position.number = HashPosition{slice == 0 ? end : start, depth, slice}.number();
     position.is_over = slice == 0 && end >= HashPosition::kEnd;
+  }
+
+  std::uint64_t place_of(const Key& key) const override {
+    return HashPosition::reversed(TableDirectory::suffix_of(key.hash));
+  }
+
+  std::optional<std::uint64_t> place_at(const Position& position) const override {
+    const HashPosition where = HashPosition::of(position.number, slices_);
+    return where.slice == 0 ? std::optional{where.start} : std::nullopt;
   }
 
   bool move(const IndexPart& part) override {

@@ -114,6 +114,14 @@ class Index {
   /// throughout.
   virtual void walk(Position& position, Stretch& stretch) = 0;
 
+  // For an index without order, so that the walks of several nodes can be merged: a walk goes
+  // through numbered places, and can start at any. An index that has none is one single place.
+
+  virtual std::uint64_t place_of(const Key& /*key*/) const { return 0; }
+
+  /// The next place, if the walk is between two. `Position::number` can be set to it.
+  virtual std::optional<std::uint64_t> place_at(const Position& /*position*/) const { return {}; }
+
   /// Tries to put a copy in the place of a part that `walk` gave under this `Pin`. Returns whether
   /// it did.
   virtual bool move(const IndexPart& /*part*/) { return false; }
@@ -182,6 +190,7 @@ struct IndexSite {
   std::optional<std::uint64_t> keys{};
 
   std::size_t cache_bytes = 0;
+  bool is_replica = false;  ///< Of a store in a cluster.
 };
 
 struct IndexKind {

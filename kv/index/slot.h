@@ -25,6 +25,10 @@ class SlotWord {
   static constexpr Marks kIntent = 2;  ///< A record that locks its key for a transaction.
   static constexpr Marks kInner = 3;   ///< A node of a tree. The other bits are its shape.
 
+  // Only in a cluster.
+  static constexpr Marks kBuried = 8;  ///< The key is absent, but other copies may still have it.
+  static constexpr Marks kClaim = 16;  ///< A record that locks its key for a transaction.
+
   constexpr SlotWord() = default;
   constexpr explicit SlotWord(std::uint64_t bits) : bits_{bits} {}
   SlotWord(std::uint8_t fingerprint, Chunk chunk, Marks marks = kPlain)
@@ -38,17 +42,24 @@ class SlotWord {
   /// Whether it points to a record that is the key's value until a CAS on this slot says otherwise.
   bool is_plain() const { return bits_ - 1 < (std::uint64_t{1} << kMarksShift) - 1; }
 
-  /// Whether it points to a record that holds the key: a committed one, or an intent.
+  /// Whether it points to a record that holds the key, whether or not with its value.
   bool has_key() const { return (marks() & kTentative) == 0 && chunk(); }
+
+  /// For a word that has a key: whether the record is a committed one.
+  bool has_value() const { return (marks() & ~kExpires) == 0; }
 
   bool expires() const { return marks() == kExpires; }
   bool is_intent() const { return marks() == kIntent; }
+  bool is_buried() const { return marks() == kBuried; }
+  bool is_claim() const { return marks() == kClaim; }
   bool is_inner() const { return (marks() & kInner) == kInner; }
 
   /// A frozen slot never changes again. Its part of the index is being replaced, or has been.
   bool is_frozen() const { return (bits_ & kFrozen) != 0; }
   SlotWord frozen() const { return SlotWord{bits_ | kFrozen}; }
   SlotWord thawed() const { return SlotWord{bits_ & ~kFrozen}; }
+
+  SlotWord buried() const { return {fingerprint(), chunk(), kBuried}; }
 
   /// The same pointer, for another slot.
   SlotWord with_fingerprint(std::uint8_t fingerprint) const {

@@ -129,8 +129,10 @@ Attempt::Outcome Attempt::link() {
 
 [[gnu::always_inline]] inline Attempt::Outcome Attempt::replace(bool erase) {
   const Sighting old = probe_.sighting();
-  const SlotWord next =
-      erase ? place_.index.emptied(old.word) : draft_.word(old.word.fingerprint());
+  const bool buries = erase && place_.finder.is_replica();
+  const SlotWord next = !erase   ? draft_.word(old.word.fingerprint())
+                        : buries ? old.word.buried()
+                                 : place_.index.emptied(old.word);
   if (erase) {
     rdma::Batch verbs{place_.connection};
     probe_.word = commit(verbs, old.slot, old.word, next);
@@ -138,12 +140,12 @@ Attempt::Outcome Attempt::link() {
     probe_.word = commit_draft(place_.connection, old, draft_, next);
   }
   if (probe_.word == old.word) [[likely]] {
-    place_.heap.retire(old.word.chunk());
+    if (!buries) place_.heap.retire(old.word.chunk());
     place_.finder.follow(batch_.key(), {old.slot, next}, *pin_);
     batch_.answer_applied();
     if (!erase) return draft_is_blind_ ? Outcome::kOverwritten : Outcome::kAnswered;
     let_go();
-    place_.finder.tidy(batch_.key());
+    if (!buries) place_.finder.tidy(batch_.key());
     return Outcome::kAnswered;
   }
 

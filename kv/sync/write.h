@@ -25,13 +25,15 @@ inline constexpr std::size_t kOperations = 8;
 /// What a key holds.
 struct Holding {
   static Holding of(RecordView record) {
-    return {true, record.value(), record.expiry(), record.header().version()};
+    const RecordHeader header = record.header();
+    return {true, record.value(), record.expiry(), header.version(), header.is_settled()};
   }
 
   bool is_present = false;
   std::string_view value{};
   Expiry expiry = 0;
   std::uint64_t version = kAbsent;  ///< Also once another write of the same batch has changed it.
+  bool is_settled = false;          ///< As `RecordHeader` says.
 };
 
 enum class Revision { kKeep, kSet, kRetime, kErase };

@@ -1,18 +1,21 @@
 #pragma once
 
-#include <deque>
+#include <span>
 
-#include "kv/sync/attempt.h"
+#include "kv/finder.h"
+#include "kv/sync/write.h"
 
 namespace pippin::kv {
 
-/// What one run of a transaction has on the memory node: its descriptor, and its intents on the
-/// keys that it holds. Calls park, and need no `Pin`.
+/// How one run of a transaction reads keys, holds them and commits. Calls park, and the text of a
+/// key must outlive the locker. Its end aborts the run, unless that has committed, and lets go of
+/// every key.
 ///
-/// Whatever goes wrong, the run can only fail to commit: another may abort it, and a collection may
-/// take its memory away.
+/// Whatever goes wrong, the run can only fail to commit; another may abort it at any time.
 class Locker {
  public:
+  using Manner = Finder::Manner;
+
   /// A key's record, as far as a transaction needs it.
   struct Seen {
     std::uint64_t version = kAbsent;
@@ -23,50 +26,32 @@ class Locker {
   /// What a key that is held is to become.
   struct Change {
     std::uint32_t number;  ///< As `hold` gave it.
-    std::optional<RecordContents> contents;
+    std::optional<std::string_view> value;
+    Expiry expiry = 0;
   };
 
-  Locker(const Workplace& place, std::chrono::milliseconds patience);
+  virtual ~Locker() = default;
 
-  /// Aborts, unless it has committed, and lets go of every key.
-  ~Locker();
+  /// None if it has given way. It has the value only for `Part::kWhole`.
+  virtual std::optional<Seen> look(std::string_view key, Part part, Manner manner) = 0;
 
-  /// Puts an intent on the key, whose text must outlive the locker. Returns its number, or none if
-  /// it has given way, the key has not the `expected` version, or the run is lost. Fills `seen`, if
-  /// there is one. Several fibers may call it at once, each for another key.
-  std::optional<std::uint32_t> hold(const Key& key, Finder::Manner manner,
-                                    std::optional<std::uint64_t> expected, Seen* seen);
+  /// Returns the number of the hold, or none if it has given way, the key has not the `expected`
+  /// version, or the run is lost. Fills `seen`, if there is one. Several fibers may call it at
+  /// once, each for another key.
+  virtual std::optional<std::uint32_t> hold(std::string_view key, Manner manner,
+                                            std::optional<std::uint64_t> expected, Seen* seen) = 0;
 
   /// Makes the changes, and keeps the other keys as they are. Returns false if the run was lost.
-  bool commit(std::span<const Change> changes);
+  virtual bool commit(std::span<const Change> changes) = 0;
 
-  /// Whether a collection has taken its memory.
-  bool is_dispossessed() const { return descriptor_ && purges_ != heap_.purges(); }
+  /// Waits in the queues of the keys that are contended.
+  virtual void take_turns(std::span<const std::string_view> /*keys*/) {}
 
- private:
-  struct Held {
-    Key key;
-    Sighting intent;
-    std::uint64_t generation = 0;
-    SlotWord old;
-    SlotWord next;
-  };
+  /// The run is lost because of this key.
+  virtual void note_conflict(std::string_view /*key*/) {}
 
-  void make_descriptor();
-  void let_go();
-
-  /// Returns whether no intent of the run is left anywhere.
-  bool swing_slots(std::vector<const Held*>& emptied);
-
-  const Workplace& place_;
-  Heap& heap_;
-  std::uint32_t patience_ms_;
-  sched::Turnstile making_descriptor_;
-  Chunk descriptor_;
-  Chunk list_;
-  std::uint64_t purges_ = 0;
-  std::uint64_t status_ = Intent::kPending;
-  std::deque<Held> held_;  // One whose intent has no slot is not held.
+  /// Whether the run was lost to a collection that its own need of memory has caused.
+  virtual bool ran_short() const { return false; }
 };
 
 }  // namespace pippin::kv

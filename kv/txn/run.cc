@@ -19,13 +19,23 @@ void check_key_count(std::size_t count) {
        kMaxTransactionKeys);
 }
 
+/// A collection for one of a run's chunks takes the others away, so it asks for all at once.
+void make_room(Share& share, std::size_t bytes, unsigned shortages) {
+  constexpr unsigned kMostShortages = 8;
+  share.see_through([&share, bytes, shortages] {
+    const Client::Use client{share.sole_client()};
+    if (!client) return;
+    if (shortages == kMostShortages) client->heap().refuse(bytes);
+    Reservation{client->heap()}.allocate(SizeClass::holding(std::min(bytes, kMaxValueSize)));
+  });
+}
+
 }  // namespace
 
-void TransactionRun::repeat(Client& client, const Keys& keys, FunctionRef<void(Transaction&)> fn) {
+void TransactionRun::repeat(Share& share, const Keys& keys, FunctionRef<void(Transaction&)> fn) {
   constexpr unsigned kMostDoublings = 6;
   constexpr unsigned kMostRuns = 1000;
-  constexpr unsigned kMostShortages = 8;
-  runtime::Core& core = client.connection().core();
+  runtime::Core& core = share.core();
   const Time patience_ends = core.now() + 30s;
   Forecasts forecasts;
   check_key_count(keys.views().size());
@@ -35,11 +45,10 @@ void TransactionRun::repeat(Client& client, const Keys& keys, FunctionRef<void(T
   }
 
   for (unsigned failures = 0, shortages = 0;;) {
-    const std::uint64_t collections = client.heap().urgent_collections();
-    auto run = std::make_shared<TransactionRun>(client, failures);
+    auto run = std::make_shared<TransactionRun>(share, failures);
     // A caller with a deadline does not wait for the keys to be let go of.
     const auto let_go = [&](void*) {
-      if (core.scheduler().current().lineage.timed) client.errands().drop(std::move(run));
+      if (core.scheduler().current().lineage.timed) share.errands().drop(std::move(run));
       run.reset();
     };
     std::unique_ptr<void, decltype(let_go)> at_the_end{&run, let_go};
@@ -50,16 +59,11 @@ void TransactionRun::repeat(Client& client, const Keys& keys, FunctionRef<void(T
       if (access.is_read) forecasts.emplace(key, Forecast::kRead);
       if (access.is_written) forecasts[key] = Forecast::kWritten;
     }
-    const bool ran_short =
-        run->locker_->is_dispossessed() && collections != client.heap().urgent_collections();
+    const bool ran_short = run->locker_->ran_short();
     const std::size_t size = run->size_in_heap();
     at_the_end.reset();
-    ++client.workplace().counters.transaction_retries;
-    if (ran_short) {
-      // A collection for one of its chunks takes the others away, so it asks for all at once.
-      if (++shortages == kMostShortages) client.heap().refuse(size);
-      client.make_room(size);
-    }
+    ++share.counters().transaction_retries;
+    if (ran_short) make_room(share, size, ++shortages);
     if (++failures == kMostRuns ||
         (failures > 4 * kFailuresBeforeHolding && core.now() > patience_ends)) {
       fail(
@@ -72,26 +76,16 @@ void TransactionRun::repeat(Client& client, const Keys& keys, FunctionRef<void(T
   }
 }
 
-TransactionRun::TransactionRun(Client& client, unsigned failures)
-    : client_{client},
-      place_{client.workplace()},
-      holds_early_{failures >= kFailuresBeforeHolding} {
+TransactionRun::TransactionRun(Share& share, unsigned failures)
+    : share_{share}, holds_early_{failures >= kFailuresBeforeHolding} {
   // One that is aborted for being slow asks for more time.
   const unsigned doublings = std::min(failures - std::min(failures, kFailuresBeforeHolding), 5U);
-  locker_.emplace(
-      place_, std::min<std::chrono::milliseconds>(client.queue_timeout(), 1h) * (1 << doublings));
-}
-
-// The last turn ends first: its queue may be waiting for a transaction that needs an earlier one.
-TransactionRun::~TransactionRun() {
-  locker_.reset();
-  while (!turns_.empty()) turns_.pop_back();
-  for (const auto& [key, access] : accesses_) client_.note_expiry(access.expiry);
+  patience_ = std::min<std::chrono::milliseconds>(share.queue_timeout(), 1h) * (1 << doublings);
 }
 
 template <class Work>
 void TransactionRun::step(bool commits, Work work) {
-  sched::Scheduler& scheduler = place_.connection.scheduler();
+  sched::Scheduler& scheduler = share_.scheduler();
   if (sched::Scheduler::of_thread() != &scheduler)
     fail(Errc::kMisuse, "a transaction was used from another core");
   scheduler.check_may_park();
@@ -102,18 +96,19 @@ void TransactionRun::step(bool commits, Work work) {
            "with Transaction::fetch");
     }
     try {
+      if (!locker_) locker_ = share_.open_locker(patience_);
       work();
     } catch (const Error& error) {
       is_busy_ = false;
       // An intent that may or may not have been placed changes no value.
       if (error.code() == Errc::kOutcomeUnknown && !(commits && is_committing_))
-        place_.connection.throw_failure();
+        fail(Errc::kConnectionLost, "a transaction had no effect: {}", error.what());
       throw;
     }
     is_busy_ = false;
   };
   if (!scheduler.current().lineage.timed) return guarded();
-  client_.errands().run([self = shared_from_this(), guarded] { guarded(); }, commits);
+  share_.errands().run([self = shared_from_this(), guarded] { guarded(); }, commits);
 }
 
 bool TransactionRun::play(const Forecasts& forecasts, FunctionRef<void(Transaction&)> fn) {
@@ -145,16 +140,9 @@ bool TransactionRun::play(const Forecasts& forecasts, FunctionRef<void(Transacti
 }
 
 void TransactionRun::prepare(std::span<Entry* const> to_write) {
-  std::vector<Key> keys;
-  for (const Entry* const entry : to_write) keys.push_back(client_.key_of(entry->first));
-  std::ranges::sort(keys, {}, &Key::hash);
-  const Key* held = nullptr;
-  for (const Key& key : keys) {
-    if (std::unique_ptr<Turn> turn = client_.policy().take_turn(key, held)) {
-      turns_.push_back(std::move(turn));
-      held = &key;
-    }
-  }
+  std::vector<std::string_view> keys;
+  for (const Entry* const entry : to_write) keys.emplace_back(entry->first);
+  locker_->take_turns(keys);
 
   std::vector<Entry*> all;
   for (Entry& entry : accesses_) all.push_back(&entry);
@@ -162,7 +150,7 @@ void TransactionRun::prepare(std::span<Entry* const> to_write) {
     is_lost_ = !std::ranges::all_of(
         all, [this](Entry* entry) { return hold(*entry, Manner::kWait, true); });
   } else {
-    do_together(place_.connection.scheduler(), all.size(), [&](std::size_t i) { read(*all[i]); });
+    do_together(share_.scheduler(), all.size(), [&](std::size_t i) { read(*all[i]); });
   }
 }
 
@@ -190,26 +178,20 @@ TransactionRun::Entry& TransactionRun::entry_of(std::string_view key) {
 
 void TransactionRun::read(Entry& entry) {
   auto& [text, access] = entry;
-  const Key key = client_.key_of(text);
-  client_.note_use(key, 0);
-  Probe probe{place_.connection};
-  std::optional<Heap::Pin> pin{place_.heap};
   // The other transaction may be waiting for a key that this one holds.
-  const Manner manner = holds_early_ ? Manner::kAbort : Manner::kWait;
-  const bool is_present =
-      place_.finder.find(key, Part::kWhole, probe, pin, manner) == Finder::Found::kPresent;
-  access.version = is_present ? probe.record.view().header().version() : kAbsent;
-  if (!is_present || access.is_written) return;
-  access.value = probe.record.view().value();
-  access.expiry = probe.record.view().expiry();
+  Locker::Seen seen =
+      locker_->look(text, Part::kWhole, holds_early_ ? Manner::kAbort : Manner::kWait).value();
+  access.version = seen.version;
+  if (seen.version == kAbsent || access.is_written) return;
+  access.value = std::move(seen.value);
+  access.expiry = seen.expiry;
 }
 
 bool TransactionRun::hold(Entry& entry, Manner manner, bool reads) {
   auto& [text, access] = entry;
   Locker::Seen seen;
-  access.hold =
-      locker_->hold(client_.key_of(text), manner, access.is_read ? access.version : std::nullopt,
-                    reads ? &seen : nullptr);
+  access.hold = locker_->hold(text, manner, access.is_read ? access.version : std::nullopt,
+                              reads ? &seen : nullptr);
   if (access.hold && reads) {
     access.version = seen.version;
     access.expiry = seen.expiry;
@@ -219,24 +201,17 @@ bool TransactionRun::hold(Entry& entry, Manner manner, bool reads) {
 }
 
 bool TransactionRun::is_unchanged(const Entry& entry) {
-  Probe probe{place_.connection};
-  std::optional<Heap::Pin> pin{place_.heap};
-  switch (place_.finder.find(client_.key_of(entry.first), Part::kHeader, probe, pin,
-                             Manner::kGiveWay)) {
-    case Finder::Found::kAbsent: return entry.second.version == kAbsent;
-    case Finder::Found::kPresent:
-      return entry.second.version == probe.record.view().header().version();
-    default: return false;
-  }
+  const auto seen = locker_->look(entry.first, Part::kHeader, Manner::kGiveWay);
+  return seen && entry.second.version == seen->version;
 }
 
 bool TransactionRun::all_together(std::span<Entry* const> entries,
                                   FunctionRef<bool(Entry&)> holds) {
   bool all = true;
-  do_together(place_.connection.scheduler(), entries.size(), [&](std::size_t i) {
+  do_together(share_.scheduler(), entries.size(), [&](std::size_t i) {
     if (!all || holds(*entries[i])) return;
     all = false;
-    client_.policy().note_conflict(client_.key_of(entries[i]->first));
+    locker_->note_conflict(entries[i]->first);
   });
   return all;
 }
@@ -271,16 +246,10 @@ bool TransactionRun::conclude(bool writes) {
   }
   if (!holds_any) return true;
 
-  std::deque<Key> keys;
   std::vector<Locker::Change> changes;
   for (const auto& [text, access] : accesses_) {
-    if (!writes || !access.is_written || !access.hold) continue;
-    const Key& key = keys.emplace_back(client_.key_of(text));
-    Locker::Change& change = changes.emplace_back(Locker::Change{*access.hold, std::nullopt});
-    if (!access.value) continue;
-    change.contents.emplace(
-        RecordContents{.key = key, .value = *access.value, .expiry = access.expiry});
-    client_.note_use(key, change.contents->size());
+    if (writes && access.is_written && access.hold)
+      changes.push_back({*access.hold, access.value, access.expiry});
   }
   is_committing_ = true;
   return locker_->commit(changes);
@@ -293,7 +262,9 @@ Holding TransactionRun::look(std::string_view key) {
     if (!access.version) step(false, [this, &entry] { read(entry); });
     access.is_read = true;
   }
-  if (!access.value || (access.is_written && place_.finder.has_expired(access.expiry))) return {};
+  const bool has_expired =
+      access.is_written && access.expiry != 0 && access.expiry <= calendar_ms(share_.scheduler());
+  if (!access.value || has_expired) return {};
   return {true, *access.value, access.expiry, access.version.value_or(kAbsent)};
 }
 
@@ -319,13 +290,12 @@ void TransactionRun::fetch(const Keys& keys) {
                     [](const Entry* entry) -> std::string_view { return entry->first; });
   unread.erase(std::unique(unread.begin(), unread.end()), unread.end());
   step(false, [this, unread] {
-    do_together(place_.connection.scheduler(), unread.size(),
-                [&](std::size_t i) { read(*unread[i]); });
+    do_together(share_.scheduler(), unread.size(), [&](std::size_t i) { read(*unread[i]); });
   });
 }
 
 void TransactionRun::write(std::string_view key, std::optional<std::string_view> value, Ttl ttl) {
-  write_until(key, value, client_.expiry_of(ttl));
+  write_until(key, value, share_.expiry_of(ttl));
 }
 
 void TransactionRun::write_until(std::string_view key, std::optional<std::string_view> value,

@@ -3,12 +3,11 @@
 #include <map>
 #include <memory>
 
-#include "kv/sync/policy.h"
 #include "kv/txn/locker.h"
 
 namespace pippin::kv {
 
-class Client;
+class Share;
 
 /// One run of a transaction's function.
 ///
@@ -19,10 +18,9 @@ class Client;
 class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
  public:
   /// Calls `fn` in one run after another, until one counts.
-  static void repeat(Client& client, const Keys& keys, FunctionRef<void(Transaction&)> fn);
+  static void repeat(Share& share, const Keys& keys, FunctionRef<void(Transaction&)> fn);
 
-  TransactionRun(Client& client, unsigned failures);
-  ~TransactionRun();
+  TransactionRun(Share& share, unsigned failures);
 
   static TransactionRun& of(Transaction& transaction) { return transaction.run_; }
 
@@ -76,8 +74,8 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   bool all_together(std::span<Entry* const> entries, FunctionRef<bool(Entry&)> holds);
   bool conclude(bool writes);
 
-  Client& client_;
-  const Workplace& place_;
+  Share& share_;
+  std::chrono::milliseconds patience_;
   bool holds_early_;
   bool is_busy_ = false;
   bool is_committing_ = false;
@@ -85,8 +83,7 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   std::size_t touched_ = 0;
   std::size_t written_bytes_ = 0;
   Accesses accesses_;
-  std::vector<std::unique_ptr<Turn>> turns_;
-  std::optional<Locker> locker_;
+  std::unique_ptr<Locker> locker_;  // From the first step on.
 };
 
 }  // namespace pippin::kv

@@ -53,8 +53,9 @@ class Inspector {
 
   void visit(const Survey::Step& step) {
     connection_.scheduler().check_may_park();
-    if (report_.stores.empty() || report_.stores.back().name != step.store.name) {
-      report_.stores.push_back({step.store.name, step.store.index->name, step.store.evicts});
+    const std::string name = step.store.name + (step.store.is_replica ? " (cluster)" : "");
+    if (report_.stores.empty() || report_.stores.back().name != name) {
+      report_.stores.push_back({name, step.store.index->name, step.store.evicts});
     }
     Inspection::OfStore& store = report_.stores.back();
     for (const IndexPart& part : step.stretch.parts) {
@@ -117,7 +118,8 @@ class Inspector {
         record.verify(chunk, key);
         check_path(step.index, key, seen);
       }
-      if (seen.word.is_intent()) return;
+      store.intents += seen.word.is_claim() ? 1 : 0;
+      if (!seen.word.has_value()) return;
       ++store.keys;
       store.expiring_keys += seen.word.expires() ? 1 : 0;
       store.payload_bytes += key.text.size() + record.header().value_size();

@@ -17,7 +17,7 @@ Reaper::Haul Reaper::step(bool only_expiring, Pick pick) {
   haul.ended_a_lap = position_.is_over;
   if (haul.ended_a_lap) position_ = {};
   std::erase_if(slots, [&](Sighting seen) {
-    return seen.word.is_intent() || (only_expiring && !seen.word.expires());
+    return !seen.word.has_value() || (only_expiring && !seen.word.expires());
   });
   haul.seen = slots.size();
   records.fetch_heads(slots);

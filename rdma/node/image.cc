@@ -45,6 +45,9 @@ bool DataFolder::load(MutableBytes region, Ledger& ledger) const {
       file.reject("reaches past the region");
     std::memcpy(region.data() + offset, block.data(), block.size());
   }
+  // After a crash, the cluster would take it for a copy that has every acknowledged write.
+  if (ledger.is_member() && (::unlink(image_.c_str()) != 0 || ::fsync(lock_.get()) != 0))
+    fail(Errc::kUnavailable, "cannot remove {}: {}", quote(image_), describe_errno(errno));
   return true;
 }
 

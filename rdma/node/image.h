@@ -15,7 +15,8 @@ class DataFolder {
   /// Makes it if it is missing, and finds out now whether a save could be written.
   explicit DataFolder(const std::string& path);
 
-  /// Into an empty region and ledger. Returns false if nothing was ever saved.
+  /// Into an empty region and ledger. Returns false if nothing is saved. The image of a member of a
+  /// cluster is then removed.
   bool load(MutableBytes region, Ledger& ledger) const;
 
   /// No client may be writing.

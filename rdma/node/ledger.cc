@@ -20,6 +20,8 @@ struct SavedLedger {
   std::uint64_t region_size;
   std::uint64_t heap_end;
   std::uint64_t areas_start;
+  std::uint64_t instance;
+  Leases::Saved leases;
   std::array<std::uint16_t, kMaxClients> generations;
 };
 
@@ -69,7 +71,10 @@ Membership Ledger::join(const Name& process) {
           .client = {static_cast<std::uint16_t>(place - clients_.begin()), generation}};
 }
 
-void Ledger::leave(ClientId client) { clients_.at(client.index).present = false; }
+void Ledger::leave(ClientId client) {
+  clients_.at(client.index).present = false;
+  leases_.outlive(client);
+}
 
 NodeReply Ledger::answer(ClientId asker, const NodeRequest& request) {
   switch (request.kind) {
@@ -79,13 +84,17 @@ NodeReply Ledger::answer(ClientId asker, const NodeRequest& request) {
     case NodeRequest::Kind::kPublishContact:
       clients_.at(asker.index).contact = request.contact;
       return find(asker);
+    case NodeRequest::Kind::kLease:
+      return {.found = static_cast<std::uint64_t>(
+                  leases_.renew(asker, request.epoch,
+                                Duration{static_cast<Duration::rep>(request.size)}, Clock::now()))};
   }
   fail(Errc::kIncompatible, "the memory node knows no request of kind {}; upgrade it",
        static_cast<std::uint32_t>(request.kind));
 }
 
 std::string Ledger::saved() const {
-  SavedLedger head{region_size_, heap_end_, areas_start_, {}};
+  SavedLedger head{region_size_, heap_end_, areas_start_, instance_, leases_.saved(), {}};
   std::ranges::transform(clients_, head.generations.begin(), &Client::generation);
   std::string bytes{as_text(bytes_of(head))};
   for (const auto& [name, extent] : areas_)
@@ -104,6 +113,8 @@ bool Ledger::restore(std::string_view bytes) {
          "the node was saved with --memory {}; give that, or move its keys with pippin kv dump",
          format_size(head.region_size));
   }
+  leases_.restore(head.leases, Clock::now());
+  if (is_member()) instance_ = head.instance;
   heap_end_ = head.heap_end;
   areas_start_ = head.areas_start;
   for (std::size_t i = 0; i < clients_.size(); ++i) clients_[i].generation = head.generations.at(i);

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "rdma/node/requests.h"
+#include "rdma/node/leases.h"
 
 namespace pippin::rdma {
 
@@ -41,6 +41,11 @@ class Ledger {
              {{areas_start_}, region_size_ - areas_start_}}};
   }
 
+  Leases& leases() { return leases_; }
+
+  /// Whether clients have used it as a member of a cluster. It is then the same after a restart.
+  bool is_member() const { return leases_.saved().epoch != 0; }
+
   std::uint64_t region_size() const { return region_size_; }
   std::uint64_t bytes_handed_out() const { return heap_end_ + (region_size_ - areas_start_); }
   std::size_t client_count() const;
@@ -66,6 +71,7 @@ class Ledger {
   std::uint32_t max_clients_;
   std::vector<Client> clients_{kMaxClients};  // An earlier run may have had more.
   std::map<std::string, Extent, std::less<>> areas_;
+  Leases leases_;
 };
 
 }  // namespace pippin::rdma

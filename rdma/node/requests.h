@@ -49,15 +49,21 @@ struct NodeRequest {
     kPublishContact,
     /// Who `client` is. One that is not found is gone and fenced: none of its verbs can land.
     kFindClient,
+    /// Renews the asker's lease in `epoch` for `size` nanoseconds. `found` is a `LeaseVerdict`.
+    kLease,
   };
 
   Kind kind{};
   ClientId client{};
   std::uint64_t size = 0;
   std::uint64_t least = 0;
+  std::uint64_t epoch = 0;
   Name name{};
   Contact contact{};
 };
+
+/// See `Leases`.
+enum class LeaseVerdict : std::uint64_t { kBehind, kWaiting, kOpen };
 
 struct NodeReply {
   std::uint64_t found = 0;  ///< 0 if there is no such client, or no room.

@@ -22,6 +22,9 @@ class Server final : public runtime::Service {
         timeout_{options.fabric.timeout},
         exporters_{open_exporters(core, options)},
         ledger_{entropy(), options.memory, exporters_.front()->max_clients()} {
+    ledger_.leases().expel = [this, &core](ClientId client) {
+      core.scheduler().cancel(*sessions_.at(client.index));
+    };
     if (options.data_folder.empty()) return;
     run_blocking([&] {
       if (data_.emplace(options.data_folder).load(exporters_.front()->region(), ledger_))
@@ -48,8 +51,9 @@ class Server final : public runtime::Service {
       ++connections_;
       sessions.spawn([this, &exporter, own = std::move(channel)]() mutable {
         set_fiber_name("memory node session");
+        const auto end = [](Server* self) { --self->connections_; };
+        const std::unique_ptr<Server, decltype(end)> at_the_end{this, end};
         serve(exporter, own);
-        --connections_;
       });
     }
   }
@@ -75,6 +79,7 @@ class Server final : public runtime::Service {
   void serve(Exporter& exporter, Channel& channel) {
     try {
       const Member member{ledger_, ledger_.join(greet_client(channel, secret_))};
+      sessions_[member.membership.client.index] = &sched::Scheduler::here().current();
       channel.send(member.membership);
       exporter.serve(channel, member.membership, [&](const NodeRequest& request) {
         return ledger_.answer(member.membership.client, request);
@@ -92,6 +97,7 @@ class Server final : public runtime::Service {
   std::vector<std::unique_ptr<Exporter>> exporters_;
   Ledger ledger_;
   std::optional<DataFolder> data_;
+  std::map<std::size_t, sched::FiberState*> sessions_;  // Good while the client has a lease.
   std::size_t connections_ = 0;
   std::uint64_t refusals_ = 0;
 };
@@ -123,6 +129,7 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
     runtime::Core& core;
     Server& server;
   } running{core, core.start<Server>(core, options)};
+  std::exception_ptr failure;
   try {
     FiberGroup doors{OnFailure::kCancelOthers};
     for (const std::unique_ptr<Exporter>& exporter : running.server.exporters()) {
@@ -132,8 +139,11 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
     doors.join();
   } catch (const Cancelled&) {
     // It is the way to stop.
+  } catch (const Error&) {
+    failure = std::current_exception();
   }
   running.server.save();
+  if (failure) std::rethrow_exception(failure);
 }
 
 }  // namespace pippin::rdma

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "base/mapping.h"
@@ -50,6 +51,10 @@ class MemoryNode final : public Fabric {
   Link* link_at(std::size_t index) const {
     return index < links_.size() ? links_[index].get() : nullptr;
   }
+
+  // Who cannot connect: everybody, or these.
+  bool is_down = false;
+  std::set<const runtime::Runtime*> cut_off;
 
  private:
   runtime::Simulation& simulation_;

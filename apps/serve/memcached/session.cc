@@ -219,7 +219,6 @@ void Session::execute(std::size_t index, Desk& desk, Keyspace& keys) {
     } catch (const Complaint& complaint) {
       answer("", complaint.line);
     } catch (const Error& error) {
-      server_.note_failure(error);
       answer("SERVER_ERROR ",
              error.code() == Errc::kFull ? "out of memory storing object" : error.what());
     }

@@ -104,7 +104,6 @@ void Session::execute(std::size_t request, Desk& desk, Keyspace& keys) {
     try {
       return run(*command, args, desk, keys);
     } catch (const Error& error) {
-      server_.note_failure(error);
       reply.rewind(mark);
       reply.error(error.code() == Errc::kFull
                       ? "OOM command not allowed when used memory > 'maxmemory'. Raise --memory; "

@@ -72,7 +72,7 @@ struct Description {
   bool ordered = false;       ///< Whether it can `scan`.
   bool evicts = false;
   std::uint64_t keys = 0;    ///< How many keys the index holds at most; 0 if it grows.
-  std::uint64_t memory = 0;  ///< The size of the memory node.
+  std::uint64_t memory = 0;  ///< The size of the memory node, or of one copy of a cluster.
 };
 
 /// What this process has done with a store since opening it.
@@ -115,12 +115,12 @@ struct Range {
   std::size_t limit = SIZE_MAX;          ///< Only so many of the least.
 };
 
-class Client;
 class Cursor;
+class Share;
 
-/// A key-value store on a memory node. Keys and values are any bytes, and every operation is
-/// linearizable. A `Store` is a handle that every core of its runtime may use or copy; the last
-/// copy closes the store. Each call parks the fiber, and throws `Error` if it fails.
+/// A key-value store on a memory node or a cluster. Keys and values are any bytes, and every
+/// operation is linearizable. A `Store` is a handle that every core of its runtime may use or copy;
+/// the last copy closes the store. Each call parks the fiber, and throws `Error` if it fails.
 class Store {
  public:
   /// Sees the present value, if any. Either fills `next`, which starts empty, and returns true, or
@@ -132,8 +132,8 @@ class Store {
 
   using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
 
-  /// Opens a store at `shm://` (a new, embedded memory node), `shm://NAME`, `verbs://HOST:PORT`
-  /// or, in a simulation, `sim://`.
+  /// Opens a store at `shm://` (a new, embedded memory node), `shm://NAME`, `tcp://HOST:PORT`,
+  /// `verbs://HOST:PORT`, `etcd://HOST:PORT/CLUSTER` or, in a simulation, `sim://`.
   static Store open(std::string_view url, const Options& options = {});
 
   // Moving copies, so that no handle is ever empty.
@@ -244,8 +244,8 @@ class Store {
   Statistics statistics() const;
 
  private:
-  friend Client;
   friend Cursor;
+  friend Share;
   class Handle;
 
   void run_transaction(const Keys& keys, FunctionRef<void(Transaction&)> fn) const;

@@ -1,4 +1,4 @@
-#include "kv/txn/locker.h"
+#include "kv/txn/intent_locker.h"
 
 #include <mutex>
 
@@ -6,22 +6,52 @@
 
 namespace pippin::kv {
 
-Locker::Locker(const Workplace& place, std::chrono::milliseconds patience)
-    : place_{place},
-      heap_{place.heap},
+IntentLocker::IntentLocker(Client& client, std::chrono::milliseconds patience)
+    : client_{&client},
+      place_{client.workplace()},
+      heap_{client.heap()},
       patience_ms_{static_cast<std::uint32_t>(patience.count())},
-      making_descriptor_{place.connection.scheduler()} {}
+      making_descriptor_{client.scheduler()} {}
 
-Locker::~Locker() {
+IntentLocker::~IntentLocker() {
   try {
     if (descriptor_) let_go();
   } catch (const Error&) {
     // Whoever meets an intent that is left will resolve it.
   }
+  // The last turn ends first: its queue may be waiting for a transaction that needs an earlier one.
+  while (!turns_.empty()) turns_.pop_back();
+  client_->note_expiry(any_expiry_);
+}
+
+void IntentLocker::take_turns(std::span<const std::string_view> texts) {
+  std::vector<Key> keys;
+  for (const std::string_view text : texts) keys.push_back(client_->key_of(text));
+  std::ranges::sort(keys, {}, &Key::hash);
+  const Key* held = nullptr;
+  for (const Key& key : keys) {
+    if (std::unique_ptr<Turn> turn = client_->policy().take_turn(key, held)) {
+      turns_.push_back(std::move(turn));
+      held = &key;
+    }
+  }
+}
+
+std::optional<Locker::Seen> IntentLocker::look(std::string_view text, Part part, Manner manner) {
+  const Key key = client_->key_of(text);
+  if (part == Part::kWhole) client_->note_use(key, 0);
+  Probe probe{place_.connection};
+  std::optional<Heap::Pin> pin{heap_};
+  const Finder::Found found = place_.finder.find(key, part, probe, pin, manner);
+  if (found == Finder::Found::kHeld) return std::nullopt;
+  if (found == Finder::Found::kAbsent) return Seen{};
+  const RecordView record = probe.record.view();
+  return Seen{record.header().version(), std::string{part == Part::kWhole ? record.value() : ""},
+              record.expiry()};
 }
 
 /// It is visible before any intent points to it.
-void Locker::make_descriptor() {
+void IntentLocker::make_descriptor() {
   const std::scoped_lock turn{making_descriptor_};
   for (Reservation room{heap_}; !descriptor_;) {
     room.allocate(SizeClass::holding(sizeof status_));
@@ -38,8 +68,9 @@ void Locker::make_descriptor() {
   }
 }
 
-std::optional<std::uint32_t> Locker::hold(const Key& key, Finder::Manner manner,
-                                          std::optional<std::uint64_t> expected, Seen* seen) {
+std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, Manner manner,
+                                                std::optional<std::uint64_t> expected, Seen* seen) {
+  const Key key = client_->key_of(text);
   const auto number = static_cast<std::uint32_t>(held_.size());
   Held& held = held_.emplace_back(Held{key, {}, 0, {}, {}});
   Probe probe{place_.connection};
@@ -62,9 +93,11 @@ std::optional<std::uint32_t> Locker::hold(const Key& key, Finder::Manner manner,
       *seen = {version, std::string{old.value}, old.expiry};
     }
 
+    if (is_present && probe.word.expires()) any_expiry_ = probe.record.view().expiry();
     held.old = held.next = is_present ? probe.word : SlotWord{};
     const Intent intent{descriptor_, held.old, number, patience_ms_};
-    const RecordContents contents{.key = key, .value = intent.as_value(), .is_intent = true};
+    const RecordContents contents{
+        .key = key, .value = intent.as_value(), .kind = SlotWord::kIntent};
     if (!draft.try_fill(contents)) {
       pin.reset();
       draft.reserve(contents.size());
@@ -88,13 +121,16 @@ std::optional<std::uint32_t> Locker::hold(const Key& key, Finder::Manner manner,
   }
 }
 
-bool Locker::commit(std::span<const Change> changes) {
+bool IntentLocker::commit(std::span<const Change> changes) {
   std::deque<Draft> drafts;
-  for (const auto& [number, contents] : changes) {
+  for (const auto& [number, value, expiry] : changes) {
     held_[number].next = {};
-    if (!contents) continue;
+    if (!value) continue;
+    const RecordContents contents{.key = held_[number].key, .value = *value, .expiry = expiry};
+    client_->note_use(contents.key, contents.size());
+    client_->note_expiry(any_expiry_ = std::max(any_expiry_, expiry));
     Draft& draft = drafts.emplace_back(place_.connection, heap_);
-    while (!draft.try_fill(*contents)) draft.reserve(contents->size());
+    while (!draft.try_fill(contents)) draft.reserve(contents.size());
     held_[number].next = draft.word(0);
   }
   Reservation list{heap_};
@@ -120,7 +156,7 @@ bool Locker::commit(std::span<const Change> changes) {
   return true;
 }
 
-bool Locker::swing_slots(std::vector<const Held*>& emptied) {
+bool IntentLocker::swing_slots(std::vector<const Held*>& emptied) {
   const Heap::Pin pin{heap_};
   if (is_dispossessed()) return false;
   if (status_ == Intent::kPending)
@@ -157,7 +193,7 @@ bool Locker::swing_slots(std::vector<const Held*>& emptied) {
   return are_gone;
 }
 
-void Locker::let_go() {
+void IntentLocker::let_go() {
   std::vector<const Held*> emptied;
   if (!swing_slots(emptied)) {
     const auto manner =

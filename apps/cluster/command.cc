@@ -1,0 +1,243 @@
+#include <iostream>
+#include <memory>
+
+#include <nlohmann/json.hpp>
+
+#include <pippin/pippin.h>
+
+#include "apps/commands.h"
+#include "apps/common_flags.h"
+#include "base/fail.h"
+#include "base/text.h"
+#include "kv/cluster/agreement.h"
+#include "kv/cluster/plan.h"
+
+namespace pippin::apps {
+namespace {
+
+using kv::cluster::Agreement;
+using kv::cluster::Load;
+using kv::cluster::Locator;
+using kv::cluster::Map;
+using kv::cluster::Member;
+using kv::cluster::Partition;
+
+struct ClusterArguments {
+  std::string cluster;
+  rdma::Options fabric;
+  std::string node;
+  Duration wait{};
+  bool undoes = false;
+  bool json = false;
+};
+
+/// How many partitions are not as they should be.
+struct Health {
+  static Health of(const Map& map) {
+    Health health;
+    for (const Partition& partition : map.partitions) {
+      health.unavailable += map.is_served(partition) ? 0 : 1;
+      health.short_of_copies += partition.copies.size() < map.copies ? 1 : 0;
+      health.moving += partition.learners.empty() ? 0 : 1;
+    }
+    return health;
+  }
+
+  std::string_view state() const {
+    return unavailable != 0       ? "unavailable"
+           : moving != 0          ? "copying"
+           : short_of_copies != 0 ? "degraded"
+                                  : "healthy";
+  }
+
+  std::size_t unavailable = 0;
+  std::size_t short_of_copies = 0;
+  std::size_t moving = 0;
+};
+
+std::string_view state_of(const Member& member, const Load& load) {
+  if (!member.is_up) return "down";
+  return !member.is_draining ? "up" : load.copies + load.learning != 0 ? "draining" : "drained";
+}
+
+void print_json(const Map& map, const Locator& cluster) {
+  using Json = nlohmann::ordered_json;
+  const Health health = Health::of(map);
+  Json nodes = Json::array();
+  for (const Member& member : map.members) {
+    const Load load = Load::of(map, member.instance);
+    nodes.push_back({{"url", member.url},
+                     {"state", state_of(member, load)},
+                     {"partitions", load.copies},
+                     {"primary_of", load.primaries},
+                     {"learning", load.learning}});
+  }
+  Json stores = Json::array();
+  for (const auto& store : map.stores)
+    stores.push_back({{"name", store.name}, {"index", store.index}, {"evicts", store.evicts}});
+  const Json whole{{"format", "pippin-cluster"},
+                   {"version", 1},
+                   {"name", cluster.name},
+                   {"state", health.state()},
+                   {"epoch", map.epoch},
+                   {"copies", map.copies},
+                   {"lease_seconds", map.lease_ms / 1000},
+                   {"partitions", map.partitions.size()},
+                   {"unavailable", health.unavailable},
+                   {"short_of_copies", health.short_of_copies},
+                   {"moving", health.moving},
+                   {"nodes", nodes},
+                   {"stores", stores}};
+  std::cout << whole.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+void print_table(const Map& map, const Locator& cluster) {
+  const Health health = Health::of(map);
+  std::cout << fmt::format(
+      "cluster {}: {}\nepoch {}, copies {}, lease {}s\n"
+      "{} partitions: {} unavailable, {} short of copies, {} being copied\n\n",
+      cluster.name, health.state(), map.epoch, map.copies, map.lease_ms / 1000,
+      map.partitions.size(), health.unavailable, health.short_of_copies, health.moving);
+  constexpr std::string_view kRow = "{:<32} {:<8} {:>10} {:>10} {:>8}\n";
+  std::cout << fmt::format(kRow, "node", "state", "partitions", "primary of", "learning");
+  for (const Member& member : map.members) {
+    const Load load = Load::of(map, member.instance);
+    std::cout << fmt::format(kRow, member.url, state_of(member, load), load.copies, load.primaries,
+                             load.learning);
+  }
+  if (!map.stores.empty()) std::cout << '\n';
+  for (const auto& store : map.stores) {
+    std::cout << fmt::format("store {}: {} index{}\n", quote(store.name), store.index,
+                             store.evicts ? ", evicts" : "");
+  }
+}
+
+class Console {
+ public:
+  explicit Console(const ClusterArguments& arguments)
+      : arguments_{arguments},
+        cluster_{Locator::parse(arguments.cluster)},
+        agreement_{Agreement::open(cluster_, arguments.fabric)} {}
+
+  void status() {
+    const auto is_healthy = [](const Map& map) { return Health::of(map).state() == "healthy"; };
+    const Map map = await(is_healthy, arguments_.wait);
+    arguments_.json ? print_json(map, cluster_) : print_table(map, cluster_);
+    if (Health::of(map).unavailable != 0 || (arguments_.wait != Duration{} && !is_healthy(map)))
+      throw Exit{1};
+  }
+
+  void drain() {
+    kv::cluster::Instance node = 0;
+    edit([&](Map& map) {
+      Member& member = find(map, /*is_up=*/true);
+      node = member.instance;
+      member.is_draining = !arguments_.undoes;
+      const auto staying = std::ranges::count_if(
+          map.members, [](const Member& each) { return each.is_up && !each.is_draining; });
+      if (arguments_.undoes || staying >= map.copies) return;
+      fail(Errc::kUnavailable, "that would leave {} nodes for {} copies; add a node first", staying,
+           map.copies);
+    });
+    if (arguments_.undoes) return fmt::print("{} takes keys again\n", arguments_.node);
+
+    const auto is_over = [node](const Map& map) {
+      const Member* const member = map.member(node);
+      return member == nullptr || state_of(*member, Load::of(map, node)) != "draining";
+    };
+    const Map map =
+        await(is_over, arguments_.wait != Duration{} ? arguments_.wait : std::chrono::hours{1});
+    if (!is_over(map)) {
+      fail(Errc::kTimedOut,
+           "{} still has {} partitions, and goes on draining; see the logs of the memory nodes",
+           arguments_.node, Load::of(map, node).copies);
+    }
+    if (!map.is_up(node) || !map.member(node)->is_draining) {
+      fail(Errc::kUnavailable, "{} went down, or its drain was undone; see pippin cluster status",
+           arguments_.node);
+    }
+    fmt::print("{} is drained, and can be stopped\n", arguments_.node);
+  }
+
+  void forget() {
+    std::optional<std::size_t> lost;
+    edit([&](Map& map) {
+      // It is called again to see that the change is made.
+      const std::string url = lost ? node_url() : find(map, /*is_up=*/false).url;
+      kv::cluster::forget(map, url);
+      if (lost) return;
+      lost = std::ranges::count_if(map.partitions,
+                                   [](const Partition& each) { return each.copies.empty(); });
+    });
+    fmt::print("forgot {}; {} partitions start again empty\n", arguments_.node, lost.value_or(0));
+  }
+
+ private:
+  Map edit(FunctionRef<void(Map&)> change) { return edit_map(*agreement_, cluster_, change); }
+
+  /// Returns the map once it is as wanted, or as it is after `longest`.
+  Map await(FunctionRef<bool(const Map&)> is_wanted, Duration longest) {
+    for (const Time deadline = Clock::now() + longest;; sleep_for(std::chrono::milliseconds{100})) {
+      Map map = edit([](Map&) {});
+      if (!is_wanted(map) && Clock::now() < deadline) continue;
+      // With no node left to change it, the map does not show that they have gone.
+      const auto view = kv::cluster::View::read(*agreement_);
+      if (view.present.empty()) map = plan(map, {});
+      if (is_wanted(map) || Clock::now() >= deadline) return map;
+    }
+  }
+
+  std::string node_url() const { return rdma::Url::parse(arguments_.node).to_string(); }
+
+  Member& find(Map& map, bool is_up) const {
+    std::string others;
+    for (Member& member : map.members) {
+      if (member.is_up != is_up) continue;
+      if (member.url == node_url()) return member;
+      others += (others.empty() ? "" : ", ") + member.url;
+    }
+    fail(Errc::kNotFound, "no node at {} is {}; those that are: {}", quote(arguments_.node),
+         is_up ? "up" : "down", others.empty() ? "none" : others);
+  }
+
+  const ClusterArguments& arguments_;
+  Locator cluster_;
+  std::unique_ptr<Agreement> agreement_;
+};
+
+}  // namespace
+
+void add_cluster_command(CLI::App& app) {
+  const auto arguments = std::make_shared<ClusterArguments>();
+  CLI::App& command = *app.add_subcommand("cluster", "See and change a cluster of memory nodes");
+  command.footer("Example: pippin cluster status --cluster etcd://127.0.0.1:2379/demo");
+  command.require_subcommand(1);
+  command.add_option("--cluster", arguments->cluster, "etcd://HOST:PORT/NAME")
+      ->type_name("URL")
+      ->required();
+  add_etcd_flags(command, arguments->fabric);
+  const auto add_action = [&](const char* name, const char* help, void (Console::*act)()) {
+    CLI::App* const action = command.add_subcommand(name, help)->fallthrough();
+    return action->callback([arguments, act] {
+      run({.cores = 1, .pin = false, .stop_on_signal = true},
+          [&] { (Console{*arguments}.*act)(); });
+    });
+  };
+
+  CLI::App& status =
+      *add_action("status", "Show the nodes; exit 1 if any keys are unavailable", &Console::status);
+  status.add_flag("--json", arguments->json, "Report as one JSON object");
+  add_duration_flag(status, "--wait", arguments->wait,
+                    "Wait so long for it to be healthy, or exit 1");
+
+  CLI::App& drain = *add_action("drain", "Move all keys off a node, under load", &Console::drain);
+  drain.add_option("NODE", arguments->node, "Its URL, as status shows it")->required();
+  drain.add_flag("--undo", arguments->undoes, "Let it take keys again");
+  add_duration_flag(drain, "--wait", arguments->wait, "How long to wait for the end (1h)");
+
+  add_action("forget", "Give up the keys that only a dead node has", &Console::forget)
+      ->add_option("NODE", arguments->node, "Its URL, as status shows it")
+      ->required();
+}
+
+}  // namespace pippin::apps

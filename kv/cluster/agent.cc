@@ -1,0 +1,243 @@
+#include "kv/cluster/agent.h"
+
+#include <pippin/sched/sync.h>
+
+#include "kv/cluster/mender.h"
+#include "kv/cluster/plan.h"
+#include "runtime/log.h"
+
+namespace pippin::kv::cluster {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr unsigned kUsualCopies = 2;
+constexpr std::chrono::milliseconds kUsualLease = 3s;
+
+Map find_or_found(Agreement& agreement, const AgentOptions& options) {
+  std::optional<Map> map;
+  const auto try_once = [&] {
+    const View view = View::read(agreement, kMapKey);
+    map = view.map;
+    if (map) return;
+    view.propose(agreement,
+                 {.id = random_word() | 1,
+                  .copies = options.copies.value_or(kUsualCopies),
+                  .lease_ms = static_cast<std::uint32_t>(options.lease.value_or(kUsualLease) / 1ms),
+                  .partitions = std::vector<Partition>(options.partitions)});
+  };
+  while (!map) persist(options.fabric.timeout, try_once);
+  if (options.copies.value_or(map->copies) != map->copies ||
+      options.lease.value_or(map->lease()) != map->lease()) {
+    fail(Errc::kInvalidArgument,
+         "the cluster was founded with --copies {} --lease {}s; give the same, or neither",
+         map->copies, map->lease() / 1s);
+  }
+  return std::move(*map);
+}
+
+/// Binds the node's memory to the cluster, and returns the node's instance.
+Instance enrol(const AgentOptions& options, const Map& map) {
+  runtime::Core& core = runtime::Core::here();
+  const auto stop = [&core](rdma::Connection* own) { core.stop(*own); };
+  const std::unique_ptr<rdma::Connection, decltype(stop)> connection{
+      &core.start<rdma::Connection>(
+          core, rdma::open_fabric(rdma::Url::parse(options.url), options.fabric, 0),
+          options.fabric),
+      stop};
+  const Root root{*connection};
+  const std::uint64_t former = rdma::compare_and_swap(*connection, root.cluster(), 0, map.id);
+  // Versions travel with their records, so each node must count from a place of its own.
+  if (former == 0) rdma::fetch_and_add(*connection, root.next_version(), random_word() >> 13);
+  if (former != 0 && former != map.id) {
+    fail(Errc::kInvalidArgument,
+         "the node's --data-dir is from another cluster than {}, or etcd has lost its data; give "
+         "the right --cluster, or an empty --data-dir",
+         options.cluster.to_string());
+  }
+  return connection->membership().node_instance;
+}
+
+class Agent final : public runtime::Service {
+ public:
+  explicit Agent(const AgentOptions& options)
+      : options_{options},
+        agreement_{Agreement::open(options.cluster, options.fabric)},
+        feed_{std::make_shared<Feed>(find_or_found(*agreement_, options))},
+        lease_time_{feed_->latest()->lease()},
+        self_{enrol(options, *feed_->latest()), options.url} {}
+
+  [[noreturn]] void run(FunctionRef<void()> on_joined) {
+    FiberGroup fibers{OnFailure::kCancelOthers};
+    fibers.spawn({.name = "cluster lease"}, [this] { keep_at([this] { stay_present(); }); });
+    fibers.spawn({.name = "cluster steward"}, [this] { keep_at([this] { steward(); }); });
+    fibers.spawn({.name = "cluster mender"}, [this] { keep_at([this] { mend(); }); });
+    fibers.spawn([&] {
+      while (!is_member()) sleep_for(lease_time_ / 256);
+      on_joined();
+    });
+    fibers.join();
+    throw Cancelled{};
+  }
+
+  /// The others hear at once, and the node answers until their clients have turned away.
+  void stop() noexcept override {
+    const Shield shield;
+    for (const auto& [name, store] : stores_) runtime::Core::here().stop(store.router);
+    stores_.clear();
+    try {
+      const bool has_left =
+          lease_ != 0 && with_timeout(lease_time_ / 3, [&] { agreement_->revoke(lease_); });
+      if (has_left && feed_->latest()->members.size() > 1) sleep_for(lease_time_ / 8);
+    } catch (const Error&) {
+      // The lease will lapse.
+    }
+  }
+
+  void report(runtime::Metrics& metrics) const override {
+    const std::shared_ptr<const Map> map = feed_->latest();
+    const Load load = Load::of(*map, self_.instance);
+    const runtime::Metrics::Name held{"pippin_cluster_partitions", "Those that this node has."};
+    metrics.gauge(held, load.primaries, {{"role", "primary"}});
+    metrics.gauge(held, load.copies - load.primaries, {{"role", "follower"}});
+    metrics.gauge(held, load.learning, {{"role", "learner"}});
+    metrics.gauge({"pippin_cluster_short_partitions", "Those of all nodes that lack a copy."},
+                  std::ranges::count_if(map->partitions, [&](const Partition& partition) {
+                    return partition.copies.size() < map->copies || !map->is_served(partition);
+                  }));
+    metrics.gauge({"pippin_cluster_epoch", "The latest map that this node knows."}, map->epoch);
+    std::uint64_t tended = 0;
+    for (const auto& [name, store] : stores_) tended += store.mender.keys_tended();
+    metrics.counter({"pippin_cluster_mended_keys_total", "Keys copied, checked or removed."},
+                    tended);
+    if (!is_member()) metrics.hinder("the cluster does not count this node as up");
+  }
+
+ private:
+  struct OfStore {
+    OfStore(Router& own, Instance node) : router{own}, mender{own, node} {}
+
+    Router& router;
+    Mender mender;
+  };
+
+  bool is_member() const { return feed_->latest()->is_up(self_.instance); }
+
+  /// Repeats `step` for ever, whatever fails for a while.
+  void keep_at(FunctionRef<void()> step) {
+    for (Time next_complaint{};;) {
+      try {
+        step();
+      } catch (const Error& error) {
+        if (error.code() == Errc::kMisuse) throw;
+        if (options_.logs && Clock::now() >= next_complaint) {
+          runtime::log("{}: {}", fiber_name(), error.what());
+          next_complaint = Clock::now() + 10s;
+        }
+        sleep_for(lease_time_ / 32);
+      }
+    }
+  }
+
+  void stay_present() {
+    if (lease_ == 0) {
+      published_.reset();
+      lease_ = agreement_->grant(lease_time_);
+    }
+    const Presence now = self_;
+    const bool is_alive =
+        agreement_->renew(lease_) &&
+        (published_ == now.mended ||
+         agreement_->put(std::string{kNodesPrefix} + now.url, now.to_bytes(), lease_));
+    published_ = now.mended;
+    if (!is_alive) {
+      if (options_.logs) runtime::log("this node's lease has lapsed; it joins the cluster again");
+      lease_ = 0;
+      return;
+    }
+    const Time due = Clock::now() + lease_time_ / 4;
+    while (published_ == self_.mended && Clock::now() < due) sleep_for(lease_time_ / 64);
+  }
+
+  /// Every node comes to the same plan, so they wait in line, and mostly the first one acts.
+  void steward() {
+    const bool was_published = published_.has_value();
+    const View view = View::read(*agreement_);
+    if (!view.map || view.map->id != feed_->latest()->id)
+      fail(Errc::kUnavailable,
+           "etcd has lost the cluster's map; dump the stores while clients run");
+    note(*view.map);
+    const auto own = std::ranges::find(view.present, self_.url, &Presence::url);
+    if (was_published && own != view.present.end() && own->instance != self_.instance) {
+      fail(Errc::kMisuse, "another memory node has joined as {}; give each its own --advertise",
+           self_.url);
+    }
+    const Map next = plan(*view.map, view.present);
+    if (next == *view.map) {
+      while (!agreement_->await_change("", view.revision, lease_time_ / 3)) {
+      }
+      return;
+    }
+    // After a restart of all nodes, the first to be back gives the others a lease's time.
+    const bool drops_any = std::ranges::any_of(view.map->members, [&](const Member& member) {
+      return member.is_up && std::ranges::count(view.present, member.url, &Presence::url) == 0;
+    });
+    if (drops_any && Clock::now() < started_ + lease_time_) return sleep_for(lease_time_ / 32);
+    const auto place = std::min<std::ptrdiff_t>(own - view.present.begin(), 8);
+    sleep_for(lease_time_ / 32 * place);
+    view.propose(*agreement_, next);
+  }
+
+  void note(const Map& map) {
+    if (options_.logs && map.epoch > feed_->epoch()) {
+      const Load load = Load::of(map, self_.instance);
+      runtime::log("epoch {}: {} of {} nodes are up; this one has {} partitions, and learns {}",
+                   map.epoch, std::ranges::count(map.members, true, &Member::is_up),
+                   map.members.size(), load.copies, load.learning);
+    }
+    feed_->publish(map);
+  }
+
+  void mend() {
+    const std::shared_ptr<const Map> map = feed_->latest();
+    if (!map->is_up(self_.instance)) return sleep_for(lease_time_ / 64);
+    runtime::Core& core = runtime::Core::here();
+    for (const StoreEntry& entry : map->stores) {
+      if (stores_.contains(entry.name)) continue;
+      const Options options{
+          .name = entry.name, .sync = "optimistic", .cache_bytes = kMiB, .fabric = options_.fabric};
+      stores_.try_emplace(entry.name, core.start<Router>(core, feed_, options), self_.instance);
+    }
+    for (auto& [name, store] : stores_) {
+      if (self_.mended == map->epoch) {
+        store.mender.patrol(map->epoch);
+      } else if (!store.mender.mend(map->epoch)) {
+        return;
+      }
+    }
+    self_.mended = map->epoch;
+    const Time next_patrol = Clock::now() + lease_time_ / 3;
+    while (feed_->epoch() == map->epoch && Clock::now() < next_patrol) sleep_for(lease_time_ / 64);
+  }
+
+  const AgentOptions& options_;
+  Time started_ = Clock::now();
+  std::unique_ptr<Agreement> agreement_;
+  std::shared_ptr<Feed> feed_;
+  Duration lease_time_;
+  Presence self_;
+  Agreement::Lease lease_ = 0;
+  std::optional<std::uint64_t> published_;  // What etcd has as `mended`.
+  std::map<std::string, OfStore> stores_;
+};
+
+}  // namespace
+
+void run_agent(const AgentOptions& options, FunctionRef<void()> on_joined) {
+  runtime::Core& core = runtime::Core::here();
+  const auto stop = [&core](Agent* own) { core.stop(*own); };
+  const std::unique_ptr<Agent, decltype(stop)> agent{&core.start<Agent>(options), stop};
+  agent->run(on_joined);
+}
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include <pippin/function_ref.h>
+#include <pippin/rdma/options.h>
+
+#include "kv/cluster/map.h"
+#include "rdma/fabric.h"
+
+namespace pippin::kv::cluster {
+
+inline constexpr std::string_view kScheme = "etcd";
+
+/// `etcd://HOST:PORT,HOST:PORT/NAME`.
+struct Locator {
+  /// Throws `Errc::kInvalidArgument`.
+  static Locator parse(std::string_view url);
+
+  std::string to_string() const;
+
+  std::vector<runtime::HostPort> endpoints;
+  std::string name;
+};
+
+/// What a cluster needs of etcd: a few keys of its own, some of them on leases. For the fibers of
+/// one core. Calls park, cancellably. They throw `Errc::kUnavailable` if no endpoint answers, and a
+/// change may then have been made or not.
+class Agreement {
+ public:
+  using Revision = std::int64_t;
+  using Lease = std::int64_t;
+
+  struct Entry {
+    std::string value;
+    Revision changed = 0;
+  };
+
+  struct Snapshot {
+    Revision revision = 0;
+    std::vector<Entry> entries{};  ///< In the order of their keys.
+  };
+
+  /// In a simulation, it is a simulated one.
+  static std::unique_ptr<Agreement> open(const Locator& locator, const rdma::Options& options);
+
+  virtual ~Agreement() = default;
+
+  /// All keys that start with `prefix`, as they are at one moment of the call.
+  virtual Snapshot read(std::string_view prefix) = 0;
+
+  /// Returns whether any of them may have changed since `revision`, or false after `longest`.
+  virtual bool await_change(std::string_view prefix, Revision revision, Duration longest) = 0;
+
+  /// Sets a key if it was last changed at `changed`, or with 0, is absent. Returns whether it was.
+  virtual bool swap(std::string_view key, Revision changed, std::string_view value) = 0;
+
+  virtual Lease grant(Duration length) = 0;
+
+  /// Each returns false if the lease has lapsed. The key lasts as long as the lease.
+  virtual bool renew(Lease lease) = 0;
+  virtual bool put(std::string_view key, std::string_view value, Lease lease) = 0;
+
+  virtual void revoke(Lease lease) = 0;
+};
+
+/// Throws `Errc::kIncompatible` in a build without libcurl.
+std::unique_ptr<Agreement> open_etcd(const Locator& locator, const rdma::Options& options);
+
+inline constexpr std::string_view kMapKey = "map";
+inline constexpr std::string_view kNodesPrefix = "nodes/";  ///< The node's URL follows.
+
+/// All that is agreed at one moment.
+struct View {
+  /// With `kMapKey` as the prefix, nobody is present.
+  static View read(Agreement& agreement, std::string_view prefix = "");
+
+  /// Stores `next` as the next epoch, unless the map has changed. Returns whether it did.
+  bool propose(Agreement& agreement, Map next) const;
+
+  std::optional<Map> map;
+  std::vector<Presence> present;
+  Agreement::Revision revision = 0;
+  Agreement::Revision map_changed = 0;
+};
+
+/// Calls `work` again while it finds etcd unavailable, as during an election, for up to `patience`.
+void persist(Duration patience, FunctionRef<void()> work);
+
+/// Has `edit` change the map, as often as it takes, and returns the map with the change. Throws
+/// `Errc::kNotFound` if there is no such cluster.
+Map edit_map(Agreement& agreement, const Locator& locator, FunctionRef<void(Map&)> edit);
+
+}  // namespace pippin::kv::cluster

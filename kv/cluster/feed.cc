@@ -1,0 +1,38 @@
+#include "kv/cluster/feed.h"
+
+namespace pippin::kv::cluster {
+
+std::shared_ptr<const Map> Feed::latest() const {
+  const std::scoped_lock lock{mutex_};
+  return latest_;
+}
+
+void Feed::publish(const Map& map) {
+  {
+    const std::scoped_lock lock{mutex_};
+    if (map.id != latest_->id || map.epoch <= latest_->epoch) return;
+    latest_ = std::make_shared<const Map>(map);
+    epoch_.store(map.epoch, std::memory_order_release);
+  }
+  for (unsigned index = 0; index < runtime_.core_count(); ++index)
+    runtime_.core(index).poller().wake();
+}
+
+void Feed::follow(Agreement& agreement) {
+  const Duration lease = latest()->lease();
+  for (;; sleep_for(lease / 32)) {
+    try {
+      for (;;) {
+        const View view = View::read(agreement, kMapKey);
+        if (view.map) publish(*view.map);
+        // A watch at an endpoint that has stopped says nothing, so it is made anew now and then.
+        while (!agreement.await_change(kMapKey, view.revision, lease / 3)) {
+        }
+      }
+    } catch (const Error&) {
+      // The map that is known stays good for as long as the memory nodes say so.
+    }
+  }
+}
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,87 @@
+#include "kv/cluster/map.h"
+
+#include <set>
+
+#include <pippin/rpc/serialize.h>
+
+#include "base/bytes.h"
+#include "base/fail.h"
+
+namespace pippin::kv::cluster {
+namespace {
+
+/// Each is followed by one byte of version.
+constexpr std::string_view kMapMagic = "PIPNMAP";
+constexpr std::string_view kPresenceMagic = "PIPNMEM";
+constexpr char kAgreementVersion = 1;
+
+template <class Value>
+std::string seal(std::string_view magic, const Value& value) {
+  return (std::string{magic} + kAgreementVersion).append(as_text(rpc::encode(value)));
+}
+
+template <class Value>
+Value unseal(std::string_view magic, std::string_view bytes) {
+  if (!bytes.starts_with(magic) || bytes.size() == magic.size()) {
+    fail(Errc::kCorrupt,
+         "etcd holds something else than a cluster under this name; choose another name");
+  }
+  if (bytes[magic.size()] != kAgreementVersion) {
+    fail(Errc::kIncompatible,
+         "the cluster has format {} in etcd and this program format {}; use the release that "
+         "created it",
+         int{bytes[magic.size()]}, int{kAgreementVersion});
+  }
+  return rpc::decode<Value>(std::as_bytes(std::span{bytes.substr(magic.size() + 1)}));
+}
+
+bool is_sound(const Map& map) {
+  std::set<Instance> known;
+  for (const Member& member : map.members) known.insert(member.instance);
+  const auto is_sound_partition = [&](const Partition& partition) {
+    std::set<Instance> all{partition.copies.begin(), partition.copies.end()};
+    all.insert(partition.learners.begin(), partition.learners.end());
+    return partition.copies.size() <= kMostCopies && partition.learners.size() <= kMostCopies &&
+           all.size() == partition.copies.size() + partition.learners.size() &&
+           std::ranges::all_of(all, [&](Instance node) { return known.contains(node); });
+  };
+  return map.id != 0 && map.epoch != 0 && map.lease_ms != 0 && map.copies >= 1 &&
+         map.copies <= kMostCopies && known.size() == map.members.size() &&
+         !map.partitions.empty() && std::ranges::all_of(map.partitions, is_sound_partition);
+}
+
+}  // namespace
+
+Map Map::parse(std::string_view bytes) {
+  Map map = unseal<Map>(kMapMagic, bytes);
+  if (!is_sound(map)) fail(Errc::kCorrupt, "the cluster's map in etcd is damaged");
+  return map;
+}
+
+std::string Map::to_bytes() const { return seal(kMapMagic, *this); }
+
+const Member* Map::member(Instance instance) const {
+  const auto found = std::ranges::find(members, instance, &Member::instance);
+  return found != members.end() ? &*found : nullptr;
+}
+
+const StoreEntry* Map::store(std::string_view name) const {
+  const auto found = std::ranges::find(stores, name, &StoreEntry::name);
+  return found != stores.end() ? &*found : nullptr;
+}
+
+Presence Presence::parse(std::string_view bytes) { return unseal<Presence>(kPresenceMagic, bytes); }
+
+std::string Presence::to_bytes() const { return seal(kPresenceMagic, *this); }
+
+Load Load::of(const Map& map, Instance node) {
+  Load load;
+  for (const Partition& partition : map.partitions) {
+    load.primaries += partition.is_led_by(node) ? 1 : 0;
+    load.copies += partition.has_copy(node) ? 1 : 0;
+    load.learning += partition.has_learner(node) ? 1 : 0;
+  }
+  return load;
+}
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "base/random.h"
+#include "kv/key.h"
+
+// What a cluster agrees on. These structs, as `rpc::encode` writes them, are the stored format.
+namespace pippin::kv::cluster {
+
+/// One run of a memory node, or several between which it has kept its memory.
+using Instance = std::uint64_t;
+
+inline constexpr unsigned kMostCopies = 3;
+inline constexpr std::size_t kMostMembers = 1024;
+
+struct Member {
+  bool operator==(const Member&) const = default;
+
+  Instance instance = 0;
+  std::string url;
+  bool is_up = true;
+  bool is_draining = false;
+};
+
+/// Where some of the keys of every store are.
+struct Partition {
+  bool operator==(const Partition&) const = default;
+
+  bool has_copy(Instance node) const { return std::ranges::count(copies, node) != 0; }
+  bool has_learner(Instance node) const { return std::ranges::count(learners, node) != 0; }
+  bool has(Instance node) const { return has_copy(node) || has_learner(node); }
+  bool is_led_by(Instance node) const { return !copies.empty() && copies.front() == node; }
+
+  std::uint32_t term = 0;  ///< Grows when the primary changes.
+
+  /// Each has every acknowledged write. The first is the primary. They are all up, or all down.
+  std::vector<Instance> copies{};
+
+  /// These get every new write, and are being given the old ones.
+  std::vector<Instance> learners{};
+};
+
+struct StoreEntry {
+  bool operator==(const StoreEntry&) const = default;
+
+  std::string name;
+  std::string index;
+  bool evicts = false;
+  std::uint64_t keys = 0;
+};
+
+struct Map {
+  bool operator==(const Map&) const = default;
+
+  /// Throws `Errc::kCorrupt` or `Errc::kIncompatible`.
+  static Map parse(std::string_view bytes);
+  std::string to_bytes() const;
+
+  std::chrono::milliseconds lease() const { return std::chrono::milliseconds{lease_ms}; }
+
+  /// Null if there is none.
+  const Member* member(Instance instance) const;
+  const StoreEntry* store(std::string_view name) const;
+
+  bool is_up(Instance instance) const {
+    const Member* const found = member(instance);
+    return found != nullptr && found->is_up;
+  }
+  bool is_served(const Partition& partition) const {
+    return !partition.copies.empty() && is_up(partition.copies.front());
+  }
+
+  /// It mixes the hash again, since an index must find all of its bits evenly spread.
+  std::size_t partition_of(const Key& key) const {
+    return scale_to(Random{key.hash}.next(), partitions.size());
+  }
+
+  std::uint64_t id = 0;     ///< Random, and never 0.
+  std::uint64_t epoch = 0;  ///< Grows with every change.
+  std::uint32_t copies = 0;
+  std::uint32_t lease_ms = 0;
+  std::vector<Member> members{};
+  std::vector<Partition> partitions{};
+  std::vector<StoreEntry> stores{};
+};
+
+/// What a memory node says of itself, for as long as its lease lasts.
+struct Presence {
+  /// Throws as `Map::parse`.
+  static Presence parse(std::string_view bytes);
+  std::string to_bytes() const;
+
+  Instance instance = 0;
+  std::string url;
+  std::uint64_t mended = 0;  ///< The latest epoch in which it has done all that a `Mender` does.
+};
+
+/// What a member holds, in partitions.
+struct Load {
+  static Load of(const Map& map, Instance node);
+
+  std::size_t primaries = 0;
+  std::size_t copies = 0;
+  std::size_t learning = 0;
+};
+
+}  // namespace pippin::kv::cluster

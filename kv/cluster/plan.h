@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "kv/cluster/map.h"
+
+namespace pippin::kv::cluster {
+
+/// What the map should become, apart from its epoch, given who is present. It depends on nothing
+/// else, so every node comes to the same.
+///
+/// A node becomes a copy only through being a learner that was mended. So the members of a
+/// partition in one epoch always overlap with those in the next, which fencing relies on.
+Map plan(const Map& map, std::span<const Presence> present);
+
+/// Gives up the keys of which only members that are down at `url` have a copy.
+void forget(Map& map, std::string_view url);
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+
+#include "kv/client.h"
+#include "kv/txn/locker.h"
+
+namespace pippin::kv {
+
+/// What one run of a transaction has on a single memory node: its descriptor, and its intents on
+/// the keys that it holds. A collection may take its memory away, and the run is then lost.
+class IntentLocker final : public Locker {
+ public:
+  IntentLocker(Client& client, std::chrono::milliseconds patience);
+  ~IntentLocker() override;
+
+  std::optional<Seen> look(std::string_view text, Part part, Manner manner) override;
+  std::optional<std::uint32_t> hold(std::string_view text, Manner manner,
+                                    std::optional<std::uint64_t> expected, Seen* seen) override;
+  bool commit(std::span<const Change> changes) override;
+  void take_turns(std::span<const std::string_view> texts) override;
+  void note_conflict(std::string_view text) override {
+    client_->policy().note_conflict(client_->key_of(text));
+  }
+  bool ran_short() const override {
+    return is_dispossessed() && collections_ != heap_.urgent_collections();
+  }
+
+ private:
+  struct Held {
+    Key key;
+    Sighting intent;
+    std::uint64_t generation = 0;
+    SlotWord old;
+    SlotWord next;
+  };
+
+  /// Whether a collection has taken its memory.
+  bool is_dispossessed() const { return descriptor_ && purges_ != heap_.purges(); }
+
+  void make_descriptor();
+  void let_go();
+
+  /// Returns whether no intent of the run is left anywhere.
+  bool swing_slots(std::vector<const Held*>& emptied);
+
+  Client::Use client_;
+  const Workplace& place_;
+  Heap& heap_;
+  std::uint64_t collections_ = heap_.urgent_collections();
+  Expiry any_expiry_ = 0;
+  std::vector<std::unique_ptr<Turn>> turns_;
+  std::uint32_t patience_ms_;
+  sched::Turnstile making_descriptor_;
+  Chunk descriptor_;
+  Chunk list_;
+  std::uint64_t purges_ = 0;
+  std::uint64_t status_ = Intent::kPending;
+  std::deque<Held> held_;  // One whose intent has no slot is not held.
+};
+
+}  // namespace pippin::kv
