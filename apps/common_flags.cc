@@ -145,10 +145,11 @@ void add_fabric_flags(CLI::App& command, rdma::Options& options) {
              kDayInMilliseconds, [&](unsigned ms) { options.retry_timeout = milliseconds{ms}; });
   add_number(command, "--timeout", "Milliseconds to wait for the other side to answer (10000)", 1,
              kDayInMilliseconds, [&](unsigned ms) { options.timeout = milliseconds{ms}; });
-  add_number(command, "--queue-depth", "The most verbs in flight per core (128)", 1, 16'384,
-             [&](unsigned depth) { options.queue_depth = depth; });
-  add_number(command, "--doorbell-batch", "Ring the doorbell once this many verbs wait (32)", 1,
-             16'384, [&](unsigned verbs) { options.doorbell_batch = verbs; });
+  add_number(command, "--queue-depth", "The most verbs in flight per core (128; on tcp 2048)", 1,
+             16'384, [&](unsigned depth) { options.queue_depth = depth; });
+  add_number(command, "--doorbell-batch",
+             "Ring the doorbell once this many verbs wait (32; on tcp 256)", 1, 16'384,
+             [&](unsigned verbs) { options.doorbell_batch = verbs; });
 }
 
 }  // namespace pippin::apps

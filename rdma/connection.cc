@@ -14,9 +14,9 @@ constexpr std::size_t kQueuesPerArray = 4;
 }  // namespace
 
 Connection::Connection(runtime::Core& core, std::shared_ptr<Fabric> fabric, const Options& options)
-    : verbs_(kQueuesPerArray * options.queue_depth),
-      depth_{options.queue_depth},
-      doorbell_batch_{options.doorbell_batch},
+    : verbs_(kQueuesPerArray * options.queue_depth.value_or(fabric->usual_pacing().queue_depth)),
+      depth_{options.queue_depth.value_or(fabric->usual_pacing().queue_depth)},
+      doorbell_batch_{options.doorbell_batch.value_or(fabric->usual_pacing().doorbell_batch)},
       scheduler_{core.scheduler()},
       core_{core},
       fabric_{std::move(fabric)},

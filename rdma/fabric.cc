@@ -38,14 +38,14 @@ const FabricKind* find_kind(std::string_view scheme) {
 
 void check_options(const Options& options) {
   constexpr unsigned kDeepestQueue = 16'384;
-  if (options.queue_depth == 0 || options.queue_depth > kDeepestQueue) {
+  if (options.queue_depth == 0U || options.queue_depth > kDeepestQueue) {
     fail(Errc::kInvalidArgument, "a queue depth of {} is out of range; give 1 to {}",
-         options.queue_depth, kDeepestQueue);
+         options.queue_depth.value_or(0), kDeepestQueue);
   }
   if (options.tls && cluster_secret(options).empty())
     fail(Errc::kInvalidArgument,
          "TLS needs a cluster secret; give --secret-file or set PIPPIN_SECRET");
-  if (options.doorbell_batch == 0) {
+  if (options.doorbell_batch == 0U) {
     fail(Errc::kInvalidArgument, "a doorbell batch cannot be empty; give 1 or more");
   }
   for (const std::chrono::milliseconds timeout : {options.timeout, options.retry_timeout}) {

@@ -29,6 +29,12 @@ struct Url {
   std::string place;
 };
 
+/// What `Options` may leave to the fabric.
+struct Pacing {
+  unsigned queue_depth = 128;
+  unsigned doorbell_batch = 32;
+};
+
 /// What the cores of a process share of their way to one memory node. It outlives their transports.
 class Fabric {
  public:
@@ -37,6 +43,8 @@ class Fabric {
   /// Joins the node as a new client. Called on a fiber of `core`, on many cores at once. Parks,
   /// cancellably.
   virtual std::unique_ptr<Transport> connect(runtime::Core& core) = 0;
+
+  virtual Pacing usual_pacing() const { return {}; }
 };
 
 /// Throws unless the options are in range.

@@ -4,6 +4,7 @@
 #include "apps/bench/requests.h"
 #include "apps/bench/server_clock.h"
 #include "apps/bench/suite.h"
+#include "apps/ycsb/zipf.h"
 
 namespace pippin::bench {
 namespace {
@@ -27,6 +28,9 @@ class CacheLoad {
       : arguments_{arguments},
         loads_{work == "load"},
         gets_{work == "get"},
+        zipf_{work == "ycsb-b" ? std::optional<ycsb::Zipf>{std::in_place, arguments.keys, 0.99,
+                                                           ycsb::Zipf::Form::kExact}
+                               : std::nullopt},
         writer_{arguments.protocol == "resp" ? RequestWriter::Protocol::kResp
                                              : RequestWriter::Protocol::kMemcached,
                 arguments.value_size} {}
@@ -66,11 +70,20 @@ class CacheLoad {
   }
 
  private:
+  /// As YCSB does, it scatters the popular keys.
+  std::uint64_t draw_skewed() {
+    constexpr std::uint64_t kPrime = 2'654'435'761;
+    return zipf_->draw(zipf_random_) * kPrime % arguments_.keys;
+  }
+
   /// Returns false if there is no more to do.
   bool write_request(serve::Buffer& requests, serve::Buffer& replies) {
     if (is_over_ || (loads_ && loaded_ == arguments_.keys)) return false;
-    const std::uint64_t key = loads_ ? loaded_++ : random_.below(arguments_.keys);
-    gets_ ? writer_.get(key, requests, replies) : writer_.set(key, requests, replies);
+    const std::uint64_t key = loads_  ? loaded_++
+                              : zipf_ ? draw_skewed()
+                                      : random_.below(arguments_.keys);
+    gets_ || (zipf_ && random_.below(20) != 0) ? writer_.get(key, requests, replies)
+                                               : writer_.set(key, requests, replies);
     return true;
   }
 
@@ -161,6 +174,8 @@ class CacheLoad {
   const ServeArguments& arguments_;
   bool loads_;
   bool gets_;
+  std::optional<ycsb::Zipf> zipf_;
+  ycsb::Random zipf_random_{random_word()};
   RequestWriter writer_;
   Random random_{random_word()};
   std::uint64_t loaded_ = 0;
@@ -174,7 +189,7 @@ class CacheLoad {
 
 void add_serve_suite(CLI::App& suites) {
   static constexpr std::array<std::string_view, 3> kProtocols{"resp", "memcached", "udp"};
-  static constexpr std::array<std::string_view, 3> kWorks{"load", "get", "set"};
+  static constexpr std::array<std::string_view, 4> kWorks{"load", "get", "set", "ycsb-b"};
   const auto arguments = std::make_shared<ServeArguments>();
   arguments->window = std::chrono::seconds{2};
   CLI::App& command = *suites.add_subcommand("serve", "A load for any Redis or memcached server");
@@ -184,7 +199,7 @@ void add_serve_suite(CLI::App& suites) {
       ->required();
   command.add_option("--protocol", arguments->protocol, "resp, memcached, or udp for memcached's")
       ->type_name("NAME");
-  add_list(command, "--work", "Of load, get and set (all three)", arguments->works,
+  add_list(command, "--work", "Of load, get, set and ycsb-b (the first three)", arguments->works,
            [](std::string_view text) { return choose("--work", text, kWorks); });
   const auto add_count = [&](const char* flag, const char* help, apps::Range range,
                              std::uint64_t& count) {

@@ -112,10 +112,10 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   CLI::App& suites = *app.add_subcommand("bench", "Run a suite of benchmarks");
   suites.allow_extras()->callback([&suites] {
     if (suites.get_subcommands().size() == 1 && suites.remaining().empty()) return;
-    fail(Errc::kInvalidArgument,
-         "name one suite to run: sched, verbs, lock, echo, serialize, rpc, udp, cider, store, tpcc "
-         "or "
-         "tatp");
+    std::vector<std::string> names;
+    for (const CLI::App* const suite : suites.get_subcommands({}))
+      names.push_back(suite->get_name());
+    fail(Errc::kInvalidArgument, "name one suite to run: {}", ycsb::list(names));
   });
   bench::add_sched_suite(suites);
   bench::add_verbs_suite(suites);
@@ -128,6 +128,7 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   bench::add_stages_suite(suites);
   bench::add_cider_suite(suites);
   bench::add_store_suite(suites);
+  bench::add_cluster_suite(suites);
   bench::add_tpcc_suite(suites);
   bench::add_tatp_suite(suites);
 }

@@ -50,8 +50,9 @@ std::vector<VerbsPoint> vary(const std::vector<VerbsPoint>& points, T VerbsPoint
 }
 
 /// Every combination of what the user lists; with no list, one setting at a time.
-std::vector<VerbsPoint> plan_verbs(const VerbsArguments& arguments) {
-  const std::vector<VerbsPoint> base{{.batch = arguments.options.doorbell_batch}};
+std::vector<VerbsPoint> plan_verbs(const VerbsArguments& arguments, rdma::Pacing usual) {
+  const std::vector<VerbsPoint> base{
+      {.batch = arguments.options.doorbell_batch.value_or(usual.doorbell_batch)}};
   std::vector<VerbsPoint> chosen = vary(base, &VerbsPoint::verb, arguments.verbs);
   chosen = vary(chosen, &VerbsPoint::size, arguments.sizes);
   chosen = vary(chosen, &VerbsPoint::queue_pairs, arguments.queue_pairs);
@@ -154,17 +155,18 @@ VerbsResult measure_core(const QueuePairs& pairs, const VerbsPoint& point, Durat
   return result;
 }
 
-void measure_verbs(Sheet& sheet, const VerbsArguments& arguments,
-                   std::span<const VerbsPoint> points) {
+void measure_verbs(Sheet& sheet, const VerbsArguments& arguments) {
   constexpr std::uint64_t kNodeSize = 2 * kTargetSize;
   const rdma::Url url = rdma::Url::parse(arguments.fabric);
   const std::shared_ptr<rdma::Fabric> embedded =
       url.to_string() == "shm://" ? rdma::shm::make_embedded_node(kNodeSize, kMostQueuePairs)
                                   : nullptr;
-  for (const VerbsPoint& point : points) {
+  const rdma::Pacing usual = rdma::open_fabric(url, arguments.options, kNodeSize)->usual_pacing();
+  for (const VerbsPoint& point : plan_verbs(arguments, usual)) {
     rdma::Options options = arguments.options;
     const auto depth = static_cast<unsigned>(point.depth);
-    options.queue_depth = point.is_shared() ? std::max(options.queue_depth, depth) : 1;
+    options.queue_depth =
+        point.is_shared() ? std::max(options.queue_depth.value_or(usual.queue_depth), depth) : 1;
     const auto fabric = embedded ? embedded : rdma::open_fabric(url, options, kNodeSize);
 
     // All cores connect before any starts.
@@ -211,9 +213,8 @@ void add_verbs_suite(CLI::App& suites) {
   add_list(command, "--queue-pairs", "shared, per-fiber, or both (shared)", arguments->queue_pairs,
            [](std::string_view text) { return choose("--queue-pairs", text, kSharings); });
   command.callback([arguments] {
-    const std::vector<VerbsPoint> points = plan_verbs(*arguments);
     Sheet sheet{"verbs"};
-    arguments->run(sheet, [&] { measure_verbs(sheet, *arguments, points); });
+    arguments->run(sheet, [&] { measure_verbs(sheet, *arguments); });
   });
 }
 

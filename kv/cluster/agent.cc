@@ -55,6 +55,14 @@ Instance enrol(const AgentOptions& options, const Map& map) {
          "the right --cluster, or an empty --data-dir",
          options.cluster.to_string());
   }
+  // After a restart the node waits out its former leases, and nobody should wait with it.
+  const rdma::NodeRequest probe{.kind = rdma::NodeRequest::Kind::kLease,
+                                .size = static_cast<std::uint64_t>(Duration{map.lease()}.count()),
+                                .epoch = map.epoch};
+  while (former != 0 &&
+         connection->ask(probe).found == static_cast<std::uint64_t>(rdma::LeaseVerdict::kWaiting))
+    sleep_for(map.lease() / 32);
+  connection->ask({.kind = rdma::NodeRequest::Kind::kLease});
   return connection->membership().node_instance;
 }
 

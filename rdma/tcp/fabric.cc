@@ -26,6 +26,9 @@ class StreamFabric final : public Fabric {
     return transport;
   }
 
+  /// A doorbell is a system call, and the queue must cover several.
+  Pacing usual_pacing() const override { return {2048, 256}; }
+
  private:
   std::string url_;
   Options options_;

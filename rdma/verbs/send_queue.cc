@@ -5,6 +5,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "rdma/fabric.h"
 
 namespace pippin::rdma::verbs {
 namespace {
@@ -18,11 +19,15 @@ std::uintptr_t address_of(const void* pointer) { return reinterpret_cast<std::ui
 
 std::uintptr_t start_of(const Owned<ibv_mr>& region) { return address_of(region->addr); }
 
+unsigned depth_of(const Options& options) {
+  return options.queue_depth.value_or(Pacing{}.queue_depth);
+}
+
 }  // namespace
 
 SendQueue::SendQueue(runtime::Core& core, const Domain& domain, const RemoteRegion& region,
                      const Options& options, std::string url)
-    : slots_(std::bit_ceil(options.queue_depth)),
+    : slots_(std::bit_ceil(depth_of(options))),
       mask_{slots_.size() - 1},
       region_{region},
       core_{core},
@@ -32,9 +37,8 @@ SendQueue::SendQueue(runtime::Core& core, const Domain& domain, const RemoteRegi
       watchdog_{core, options.timeout},
       bounce_{Mapping::of_small_pages(round_up(slots_.size() * kSmallTransfer, page_size()))},
       bounce_region_{domain.register_memory(bounce_.bytes(), IBV_ACCESS_LOCAL_WRITE)},
-      completions_{core, domain.device(), options.queue_depth},
-      queue_pair_{
-          domain.make_queue_pair(IBV_QPT_RC, completions_.handle(), options.queue_depth, 1)} {
+      completions_{core, domain.device(), depth_of(options)},
+      queue_pair_{domain.make_queue_pair(IBV_QPT_RC, completions_.handle(), depth_of(options), 1)} {
   for (std::size_t verb = 0; verb < slots_.size(); ++verb) {
     slot(verb).request.next = &slot(verb + 1).request;
     slot(verb).request.sg_list = &slot(verb).local;

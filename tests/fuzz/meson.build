@@ -1,8 +1,11 @@
 # tools/test --full builds these with clang, and runs each for a while.
-foreach name : ['address', 'control', 'history', 'message', 'packet', 'serve', 'size', 'workload']
+foreach name : [
+  'address', 'archive', 'cluster', 'control', 'history', 'message', 'packet', 'serve', 'size',
+  'workload',
+]
   executable(
     name + '_fuzzer', name + '_fuzzer.cc',
-    dependencies: apps,
+    dependencies: name == 'archive' ? commands : apps,
     cpp_args: '-fsanitize=fuzzer',
     link_args: '-fsanitize=fuzzer',
   )

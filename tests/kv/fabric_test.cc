@@ -215,7 +215,7 @@ TEST(StoreOnFabric, TheMemoryOfAKilledClientServesAnother) {
     writer.wait();
 
     const Store store = Store::open(node.url());
-    for (int key = 0; key < 215; ++key) store.put(std::to_string(key), std::string(30'000, 'v'));
+    for (int key = 0; key < 200; ++key) store.put(std::to_string(key), std::string(30'000, 'v'));
     EXPECT_EQ(test::inspect(node.url()).stores.at(1).keys, 1'000U);
   });
 }

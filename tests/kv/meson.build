@@ -1,6 +1,6 @@
 kv_tests = executable(
   'kv_tests',
-  'conformance_test.cc', 'fabric_test.cc', 'index_test.cc', 'key_queue_test.cc',
+  'cluster_test.cc', 'conformance_test.cc', 'fabric_test.cc', 'index_test.cc', 'key_queue_test.cc',
   'linearizability_test.cc',
   'lock_test.cc', 'memory_test.cc', 'operations_test.cc', 'store_test.cc',
   'timeout_test.cc', 'transaction_test.cc', 'typed_test.cc', ticket_lock,
@@ -10,4 +10,9 @@ test('store', kv_tests, args: '--gtest_filter=-*OnFabric*', timeout: 600)
 test(
   'store on shm', kv_tests,
   args: '--gtest_filter=*OnFabric*', depends: pippin_command, suite: 'cross-core', timeout: 600,
+)
+test(
+  'store on tcp', kv_tests,
+  args: '--gtest_filter=*OnFabric*', env: 'PIPPIN_TEST_LISTEN=tcp://127.0.0.1:0',
+  depends: pippin_command, suite: 'long', timeout: 600,
 )

@@ -1,6 +1,6 @@
 rdma_tests = executable(
   'rdma_tests', 'conformance_test.cc', 'memnode_test.cc', 'memory_test.cc', 'protocol_test.cc',
-  'sim_test.cc', 'verbs_test.cc',
+  'sim_test.cc', 'tcp_test.cc', 'verbs_test.cc',
   dependencies: test_support,
 )
 test(

@@ -86,6 +86,15 @@ TEST_F(Scrape, ShowsEachCoresCountsUnderOneTypeLine) {
               HasSubstr("Content-Type: text/plain"));
 }
 
+TEST_F(Scrape, SaysThatACoreWhichIsStuckIsUnhealthy) {
+  EXPECT_EQ(fetch("http://" + address() + "/healthz"), "ok\n");
+  EXPECT_EQ(fetch("http://" + address() + "/readyz"), "ok\n");
+  for (hog_ = true; !hogging_;) std::this_thread::yield();
+  EXPECT_THAT(fetch("http://" + address() + "/healthz", "--include"),
+              testing::AllOf(HasSubstr(" 503 "), HasSubstr("core 0 does not answer")));
+  hog_ = false;
+}
+
 TEST_F(Scrape, ShowsTheProgramsOwnMetrics) {
   const std::string text = page();
   for (const char* const line :

@@ -15,11 +15,13 @@ struct Options {
   /// How long to wait for the memory node to connect or to answer a request.
   std::chrono::milliseconds timeout = std::chrono::seconds{10};
 
-  /// The most verbs that one core may have queued or in flight, from 1 to 16,384.
-  unsigned queue_depth = 128;
+  /// The most verbs that one core may have queued or in flight, from 1 to 16,384. By default 128,
+  /// and 2,048 on `tcp`.
+  std::optional<unsigned> queue_depth{};
 
-  /// A core rings the doorbell once this many verbs wait, or when it has no fiber left to run.
-  unsigned doorbell_batch = 32;
+  /// A core rings the doorbell once this many verbs wait, or when it has no fiber left to run. By
+  /// default 32, and 256 on `tcp`.
+  std::optional<unsigned> doorbell_batch{};
 
   /// `tcp` only: whether to encrypt, with a key made from the secret. Both sides must agree.
   bool tls = false;

@@ -15,3 +15,20 @@ test(
   args: [meson.project_build_root(), 'test_operation.UnrulyClients', 'test_operation.FrontEnds'],
   depends: pippin_command, suite: 'cross-core', timeout: 600,
 )
+test(
+  'fail-over and restart', find_program('run'),
+  args: [meson.project_build_root(), 'test_cluster.FailOver', 'test_cluster.Persistence'],
+  depends: pippin_command, timeout: 600,
+)
+test(
+  'a cluster in operation', find_program('run'),
+  args: [meson.project_build_root(), 'test_cluster.Operation'],
+  depends: pippin_command, suite: 'long', timeout: 600,
+)
+foreach seed : ['0', '1']
+  test(
+    'rounds of faults ' + seed, find_program('python3'),
+    args: ['-B', '-m', 'comparison.fault_rounds', pippin_command, '--seed', seed],
+    env: {'PYTHONPATH': meson.project_source_root() / 'tools'}, suite: 'long', timeout: 900,
+  )
+endforeach

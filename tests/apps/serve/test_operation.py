@@ -187,7 +187,7 @@ class UnrulyClients(Case):
 
 
 class FrontEnds(Case):
-    def test_a_restart_loses_nothing_and_a_lost_node_ends_the_server(self):
+    def test_a_restart_loses_nothing_and_the_server_outlives_its_node(self):
         node = self.memory_node()
         first = self.serve("--fabric", node.url)
         self.connect(first.resp).call("MSET", "a", 1, "b", 2)
@@ -198,7 +198,7 @@ class FrontEnds(Case):
         self.assertEqual(client.call("INCR", "b"), b":3")
         self.assertEqual(pippin("kv", "get", "a", "--fabric", node.url).stdout, "1")
         self.stop(node)
-        self.assertEqual(second.wait(timeout=PATIENCE), 1)
+        self.assertIn(b"lost the memory node", client.call("GET", "a"))
 
     def two_front_ends(self):
         url = self.memory_node().url

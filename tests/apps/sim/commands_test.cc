@@ -42,6 +42,13 @@ TEST(SimCommand, PassesAFixedSetOfSeedsThatReachesEveryRarePath) {
   for (const auto& [event, count] : report.items()) EXPECT_NE(count, 0) << event;
 }
 
+TEST(SimCommand, PassesAFixedSetOfClustersThatMeetEveryFault) {
+  const Json report = Json::parse(
+      output_of(std::string{"sim --replicated --json --seeds "} + (kSanitized ? "40" : "300")));
+  EXPECT_EQ(report["passed"], true);
+  for (const auto& [event, count] : report.items()) EXPECT_NE(count, 0) << event;
+}
+
 TEST(SimCommand, RepeatsASeedByteForByteInAnyNumberOfJobs) {
   EXPECT_EQ(output_of("sim --seeds 10..39 --jobs 1"), output_of("sim --seeds 10-39 --jobs 3"));
   const TemporaryFolder folder;

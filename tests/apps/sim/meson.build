@@ -6,4 +6,8 @@ test(
   'many seeds of locks', pippin_command,
   args: ['sim', '--locks', '--seeds', '20000'], suite: 'long', timeout: 3600,
 )
+test(
+  'many seeds of a cluster', pippin_command,
+  args: ['sim', '--replicated', '--seeds', '3000'], suite: 'long', timeout: 3600,
+)
 test('planted bugs', find_program('plant_bugs'), suite: 'long', timeout: 3600)

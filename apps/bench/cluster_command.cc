@@ -1,0 +1,141 @@
+#include "apps/bench/suite.h"
+#include "apps/sim/cluster.h"
+#include "base/fail.h"
+#include "kv/clients.h"
+
+namespace pippin::bench {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct ClusterArguments : CommonArguments {
+  std::vector<unsigned> nodes{1, 2, 4, 8, 16};
+  std::uint64_t copies = 1;
+  std::uint64_t cores_per_node = 8;
+  std::uint64_t clients_per_core = 32;
+  std::uint64_t keys_per_node = 20'000;
+  std::uint64_t update_percent = 5;
+};
+
+/// One size of cluster, in a simulation of its own.
+class ScalePoint {
+ public:
+  ScalePoint(const ClusterArguments& arguments, unsigned nodes)
+      : arguments_{arguments},
+        nodes_{nodes},
+        cores_{static_cast<unsigned>(nodes * arguments.cores_per_node)},
+        keys_{nodes * arguments.keys_per_node} {}
+
+  void measure(Sheet& sheet) {
+    runtime::Runtime& clients = cluster_.launch(cores_, [this] { direct(); });
+    while (!clients.finished()) {
+      simulation_.run(simulation_.now() + 10ms);
+      cluster_.check_runtimes();
+    }
+    for (sim::Cluster::Node& node : cluster_.nodes()) node.is_leaving = true;
+    simulation_.run();
+    cluster_.check_runtimes();
+    sheet.add({{"nodes", nodes_}, {"clients", cores_ * arguments_.clients_per_core}}, *result_,
+              {{"verbs_per_op", static_cast<double>(verbs_) / static_cast<double>(calls_)},
+               {"connections_per_node", connections_}});
+  }
+
+ private:
+  using Network = rdma::sim::Settings::Network;
+
+  void direct() {
+    for (unsigned i = 0; i < nodes_; ++i) cluster_.add_node();
+    cluster_.await_calm(1min);
+    load();
+    for (sim::Cluster::Node& node : cluster_.nodes())
+      node.memory->settings().network = Network::kModelled;
+    // With no cache of addresses, a size that has more keys for each core is at no disadvantage.
+    const kv::Store store = kv::Store::open(sim::Cluster::kUrl, {.cache_bytes = 0});
+    on_each_core([&] { work(store); });
+    verbs_ = store.statistics().verbs;
+    connections_ = cluster_.nodes().front().memory->ledger().client_count();
+  }
+
+  void load() {
+    bool is_done = false;
+    cluster_.launch(1, [&] {
+      const kv::Store store = kv::Store::open(sim::Cluster::kUrl);
+      for (std::uint64_t key = 0; key < keys_; ++key) store.put(std::to_string(key), value_);
+      is_done = true;
+    });
+    while (!is_done) sleep_for(10ms);
+  }
+
+  void work(const kv::Store& store) {
+    Random& random = runtime::Core::here().random();
+    std::string found;
+    const auto call = [&] {
+      const std::string key = std::to_string(random.below(keys_));
+      const bool is_update = random.below(100) < arguments_.update_percent;
+      if (!(is_update ? store.update(key, value_) : store.get(key, found)))
+        fail(Errc::kCorrupt, "the cluster has lost the key {}", key);
+      ++calls_;
+    };
+    const auto run_for = [&](Duration window) {
+      const auto stopwatch = std::make_unique<Stopwatch>(window);
+      FiberGroup clients;
+      for (std::uint64_t i = 0; i < arguments_.clients_per_core; ++i)
+        clients.spawn([&] { stopwatch->repeat(call); });
+      clients.join();
+      return std::make_unique<Measurement>(stopwatch->result());
+    };
+    run_for(arguments_.window / 2);
+    const auto own = run_for(arguments_.window);
+    *result_ += *own;
+  }
+
+  const ClusterArguments& arguments_;
+  unsigned nodes_;
+  unsigned cores_;
+  std::uint64_t keys_;
+  std::string value_ = std::string(32, 'v');
+  runtime::Simulation simulation_{1};
+  sim::Cluster cluster_{
+      simulation_,
+      {static_cast<unsigned>(arguments_.copies),
+       3s,
+       1024,
+       kv::Store::memory_for(arguments_.keys_per_node* arguments_.copies, 16, 32, 1),
+       {.network = Network::kInstant}}};
+  std::unique_ptr<Measurement> result_ = std::make_unique<Measurement>();
+  std::uint64_t calls_ = 0;
+  std::uint64_t verbs_ = 0;
+  std::size_t connections_ = 0;
+};
+
+}  // namespace
+
+void add_cluster_suite(CLI::App& suites) {
+  const auto arguments = std::make_shared<ClusterArguments>();
+  arguments->window = 2ms;
+  CLI::App& command = *suites.add_subcommand("cluster", "How a simulated cluster scales");
+  arguments->add_flags(command);
+  add_number_list(command, "--nodes", "Memory nodes (1,2,4,8,16)", arguments->nodes, {1, 128});
+  const auto add_count = [&](const char* flag, const char* help, apps::Range range,
+                             std::uint64_t& count) {
+    apps::add_number_flag(command, flag, help, range, [&count](std::uint64_t n) { count = n; });
+  };
+  add_count("--copies", "Of each key (1)", {1, kv::cluster::kMostCopies}, arguments->copies);
+  add_count("--cores-per-node", "Cores of clients for each memory node (8)", {1, 64},
+            arguments->cores_per_node);
+  add_count("--clients-per-core", "Fibers (32)", {1, 4096}, arguments->clients_per_core);
+  add_count("--keys-per-node", "Drawn uniformly (20000)", {1, 10'000'000},
+            arguments->keys_per_node);
+  add_count("--updates", "Per cent of the operations; the others read (5)", {0, 100},
+            arguments->update_percent);
+  command.callback([arguments] {
+    Sheet sheet{"cluster"};
+    sheet.facts().update({{"fabric", "sim"}, {"simulated", true}, {"copies", arguments->copies}});
+    sheet.fill_and_print(arguments->json, [&] {
+      for (const unsigned nodes : arguments->nodes)
+        std::make_unique<ScalePoint>(*arguments, nodes)->measure(sheet);
+    });
+  });
+}
+
+}  // namespace pippin::bench

@@ -1,0 +1,47 @@
+// Any bytes are refused as a cluster's URL, as its map and as an order on tcp; or are a sound one.
+
+#include <cstdlib>
+
+#include "kv/cluster/agreement.h"
+#include "kv/cluster/plan.h"
+#include "rdma/tcp/session.h"
+
+namespace {
+
+using namespace pippin;  // NOLINT(google-build-using-namespace)
+
+/// Only the first step may refuse.
+template <class Parse, class Check>
+void try_as(Parse parse, Check is_sound) {
+  std::optional<decltype(parse())> value;
+  try {
+    value = parse();
+  } catch (const Error&) {
+    return;
+  }
+  if (!is_sound(*value)) std::abort();
+}
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
+  using kv::cluster::Locator;
+  using kv::cluster::Map;
+  const std::string text{data, size};
+  try_as([&] { return Locator::parse("etcd://" + text); },
+         [](const Locator& url) { return Locator::parse(url.to_string()).name == url.name; });
+  try_as([&] { return Map::parse("PIPNMAP\1" + text); },
+         [](const Map& map) {
+           const std::array<kv::cluster::Presence, 2> present{
+               {{1, "a", map.epoch}, {2, "b", map.epoch}}};
+           return Map::parse(plan(map, present).to_bytes()).id == map.id;
+         });
+  if (size < sizeof(rdma::tcp::Order) + 32) return 0;
+  const auto* const bytes = reinterpret_cast<const std::byte*>(data);
+  try_as(
+      [&] { return rdma::tcp::verb_of(load<rdma::tcp::Order>(bytes), bytes + 16, nullptr, kMiB); },
+      [](const rdma::Verb& verb) {
+        return verb.remote.offset <= kMiB && verb.length <= kMiB - verb.remote.offset;
+      });
+  return 0;
+}

@@ -1,0 +1,235 @@
+/* Replication of one key: kv/cluster/settler.cc and router.cc.
+ *
+ * Two clients put, erase and read the key, and put back its first version, as an abort does. Nodes
+ * die until one is left, and any other may become the primary. Each read must show a write that is
+ * no older than all that were acknowledged or shown before it began.
+ *
+ * Left out: fencing (fencing.pml), so a new map ends every call at once; races at the primary
+ * (absorption.pml); learners, which are followers that cannot become the primary; and the reuse of
+ * records (reclamation.pml), so a CAS wins exactly if the slot has not changed since the look.
+ *
+ * Bounds: COPIES nodes, WRITES writes, and READS reads.
+ *
+ *   check: -DWRITES=2
+ *   check --full:
+ *   check --full: -DCOPIES=3 -DWRITES=1
+ *
+ * BROKEN_SHOWS_UNSETTLED  A reader does not settle what it has read.
+ * BROKEN_PRIMARY_FIRST    A settler reads the primary before it looks at the followers.
+ * BROKEN_NO_PLACEHOLDER   It links its copy into an empty slot directly.
+ * BROKEN_SAME_VERSION     It takes an equal version for proof.
+ * BROKEN_ONE_CHANGE       It takes any one change of a follower for proof.
+ * BROKEN_NO_BURIAL        It empties a follower while another has the value.
+ */
+
+#ifdef BROKEN_NO_BURIAL
+#define COPIES 3
+#define WRITES 1
+#endif
+#ifndef COPIES
+#define COPIES 2
+#endif
+#ifndef WRITES
+#define WRITES 3
+#endif
+#ifndef READS
+#define READS 2
+#endif
+
+/* What a slot holds. A record is its version, from kFirst on. */
+#define kEmpty 0
+#define kPlaceholder 1
+#define kFirst 2
+#define kBuried 16
+#define is_live(word) (word >= kFirst && word < kBuried)
+#define value_of(word) (is_live(word) -> word : kEmpty)
+
+byte slot[COPIES] = kFirst;
+bool settled[COPIES];
+bool dead[COPIES];
+byte primary, epoch;
+byte changed[COPIES]; /* For each slot, the set of clients that have not looked since it changed. */
+
+/* The values in the order in which primaries took them, and the latest that must not be lost. */
+byte history[WRITES + 1] = kFirst;
+byte writes, reads, floor;
+
+#define me (1 << _pid)
+#define is_unchanged(node) ((changed[node] & me) == 0)
+#define is_clear(word) (word == kEmpty || is_live(word))
+hidden byte i;
+
+inline set(node, word) {
+  slot[node] = word;
+  settled[node] = false;
+  changed[node] = 3
+}
+
+inline look(node, into) {
+  into = slot[node];
+  changed[node] = changed[node] & ~me
+}
+
+/* Each step is one verb, with the reasoning that follows it. */
+#define at(f, step) d_step { if :: f != primary && !dead[f] -> step(f) :: else fi }
+#if COPIES == 2
+#define each_follower(step) at(1, step)
+#else
+#define each_follower(step) at(1, step); at(2, step)
+#endif
+
+inline look_again(f) {
+  if :: has_looked && slot[f] != seen[f] && changes[f] < 2 -> changes[f]++ :: else fi;
+  look(f, seen[f])
+}
+
+inline read_primary() {
+  d_step {
+    look(primary, record);
+    was_settled = settled[primary];
+    all_have_it = true;
+    is_over = true
+  }
+}
+
+inline bring_up(f) {
+  if
+  :: seen[f] == kEmpty ->
+    if
+#ifdef BROKEN_NO_PLACEHOLDER
+    :: !done[f] && slot[f] == kEmpty -> set(f, record); done[f] = true
+#else
+    :: !done[f] && slot[f] == kEmpty -> set(f, kPlaceholder)
+#endif
+    :: else
+    fi;
+    all_have_it = false
+#ifdef BROKEN_SAME_VERSION
+  :: seen[f] == record -> done[f] = true
+#else
+  :: seen[f] == record && was_settled -> done[f] = true
+#endif
+  :: else ->
+#ifdef BROKEN_ONE_CHANGE
+    done[f] = done[f] || (is_live(seen[f]) && changes[f] >= 1);
+#else
+    done[f] = done[f] || (is_live(seen[f]) && changes[f] >= (seen[f] == record -> 1 : 2));
+#endif
+    if
+    :: !done[f] && is_unchanged(f) -> set(f, record); done[f] = true
+    :: else -> all_have_it = false
+    fi
+  fi;
+  is_over = is_over && done[f]
+}
+
+inline bury_follower(f) {
+  if :: is_live(seen[f]) && is_unchanged(f) -> set(f, seen[f] + kBuried) :: else fi;
+  is_over = false
+}
+
+inline empty_follower(f) {
+  if
+  :: seen[f] == kEmpty -> is_over = is_over && (record == kEmpty || record == grave)
+  :: seen[f] != kEmpty && is_unchanged(f) -> set(f, kEmpty)
+  :: else -> is_over = false
+  fi
+}
+
+#if COPIES == 2 || defined(BROKEN_NO_BURIAL)
+#define must_bury false
+#else
+#define must_bury (epoch == 0 && (is_live(seen[1]) || is_live(seen[2])))
+#endif
+
+inline settle() {
+  do
+  :: !is_over ->
+#ifdef BROKEN_PRIMARY_FIRST
+    read_primary();
+    each_follower(look_again);
+#else
+    each_follower(look_again);
+    read_primary();
+#endif
+    if
+    :: is_live(record) ->
+      each_follower(bring_up);
+      d_step {
+        settled[primary] = settled[primary] || (all_have_it && is_unchanged(primary));
+        has_looked = true
+      }
+    :: !is_live(record) && must_bury ->
+      each_follower(bury_follower);
+      has_looked = true
+    :: else ->
+      each_follower(empty_follower);
+      d_step {
+        if
+        :: is_over && record != kEmpty && is_unchanged(primary) -> set(primary, kEmpty)
+        :: else -> is_over = is_over && record == kEmpty
+        fi;
+        grave = record;
+        has_looked = true
+      }
+    fi
+  :: else -> break
+  od
+}
+
+active [2] proctype client() {
+  byte record, grave, seen[COPIES], changes[COPIES], rank, own_epoch;
+  bool done[COPIES], has_looked, all_have_it, was_settled, is_over;
+end:
+  do
+  :: atomic {
+      if
+      :: writes < WRITES && is_clear(slot[primary]) ->
+        writes++;
+        rank = writes;
+        if
+        :: set(primary, kFirst + writes)
+        :: is_live(slot[primary]) && slot[primary] != kFirst -> set(primary, kFirst)
+        :: is_live(slot[primary]) -> set(primary, slot[primary] + kBuried)
+        fi;
+        history[writes] = value_of(slot[primary])
+      :: reads < READS && is_clear(slot[primary]) ->
+        reads++;
+        rank = floor;
+        do :: rank <= writes && history[rank] != slot[primary] -> rank++ :: else -> break od;
+        assert(rank <= writes);
+#ifdef BROKEN_SHOWS_UNSETTLED
+        is_over = true
+#else
+        is_over = slot[primary] == kEmpty || settled[primary]
+#endif
+      :: !is_clear(slot[primary])
+      fi;
+      own_epoch = epoch
+    }
+    { settle() } unless { own_epoch != epoch };
+    atomic {
+      floor = (own_epoch == epoch && rank > floor -> rank : floor);
+      for (i : 0 .. COPIES - 1) {
+        seen[i] = 0; changes[i] = 0; done[i] = false; changed[i] = changed[i] | me
+      }
+      record = 0; grave = 0; rank = 0; own_epoch = 0;
+      has_looked = false; all_have_it = false; was_settled = false; is_over = false
+    }
+  od
+}
+
+active proctype fate() {
+end:
+  do
+  :: atomic {
+      epoch < COPIES - 1 ->
+      epoch++;
+      dead[primary] = true;
+      if
+      :: !dead[1] -> primary = 1
+      :: !dead[COPIES - 1] -> primary = COPIES - 1
+      fi
+    }
+  od
+}
