@@ -15,7 +15,8 @@ class Client::Stopwatch {
     const auto kind = static_cast<std::size_t>(operation);
     if (client.operations_[kind]++ % kSampleEvery != 0) [[likely]]
       return;
-    histogram_ = &client.latencies_[kind];
+    if (!client.latencies_[kind]) client.latencies_[kind] = std::make_unique<Histogram>();
+    histogram_ = client.latencies_[kind].get();
     started_ = client.scheduler_.now();
   }
   Stopwatch(const Stopwatch&) = delete;
@@ -160,12 +161,13 @@ Statistics Client::statistics() const {
 void Client::report(runtime::Metrics& metrics) const {
   constexpr std::array<const char*, kOperations> kNames{
       "get", "put", "update", "insert", "erase", "modify", "compare_and_set", "expire"};
+  static const Histogram kNone;
   for (std::size_t kind = 0; kind < kOperations; ++kind) {
     const runtime::Metrics::Labels labels{{"operation", kNames[kind]}};
     metrics.counter({"pippin_store_operations_total", "Operations begun."}, operations_[kind],
                     labels);
     metrics.latencies({"pippin_store_operation_seconds", "The latency of one operation in 64."},
-                      latencies_[kind], labels);
+                      latencies_[kind] ? *latencies_[kind] : kNone, labels);
   }
   const runtime::Metrics::Name combined{"pippin_store_combined_writes_total",
                                         "Writes that another's commit answered."};

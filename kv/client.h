@@ -116,7 +116,7 @@ class Client final : public Share, private Heap::Relief {
   PageReader page_reader_;
   std::unique_ptr<Pool<Lookahead>> lookaheads_;
   std::size_t uses_ = 0;
-  std::array<Histogram, kOperations> latencies_;
+  std::array<std::unique_ptr<Histogram>, kOperations> latencies_;  // Of those that were used.
 };
 
 }  // namespace pippin::kv

@@ -10,6 +10,7 @@ namespace pippin::rdma {
 namespace {
 
 constexpr std::size_t kMostPerCore = 8 * kGiB;
+constexpr std::size_t kFirstChunk = 512 * kKiB;
 
 }  // namespace
 
@@ -24,7 +25,10 @@ std::byte* BufferPool::carve(std::size_t capacity) {
            "a core's transfers in flight are limited to {}; move large values on fewer fibers",
            format_size(kMostPerCore));
     }
-    Mapping chunk = Mapping::of_huge_pages(capacity);
+    // A core may have a connection to each of many nodes, and most need little.
+    const bool is_little = chunks_.empty() && capacity <= kFirstChunk;
+    Mapping chunk =
+        is_little ? Mapping::of_small_pages(kFirstChunk) : Mapping::of_huge_pages(capacity);
     chunks_.reserve(chunks_.size() + 1);
     transport_.register_memory(chunk.bytes());
     uncarved_ = chunk.bytes();

@@ -11,7 +11,7 @@ using namespace std::chrono_literals;
 struct ClusterArguments : CommonArguments {
   std::vector<unsigned> nodes{1, 2, 4, 8, 16};
   std::uint64_t copies = 1;
-  std::uint64_t cores_per_node = 8;
+  std::uint64_t cores_per_node = 16;
   std::uint64_t clients_per_core = 32;
   std::uint64_t keys_per_node = 20'000;
   std::uint64_t update_percent = 5;
@@ -121,7 +121,7 @@ void add_cluster_suite(CLI::App& suites) {
     apps::add_number_flag(command, flag, help, range, [&count](std::uint64_t n) { count = n; });
   };
   add_count("--copies", "Of each key (1)", {1, kv::cluster::kMostCopies}, arguments->copies);
-  add_count("--cores-per-node", "Cores of clients for each memory node (8)", {1, 64},
+  add_count("--cores-per-node", "Cores of clients for each memory node (16)", {1, 64},
             arguments->cores_per_node);
   add_count("--clients-per-core", "Fibers (32)", {1, 4096}, arguments->clients_per_core);
   add_count("--keys-per-node", "Drawn uniformly (20000)", {1, 10'000'000},

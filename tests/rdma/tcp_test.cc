@@ -66,7 +66,8 @@ TEST(TcpFabric, RefusesAnOrderOutsideTheRegionAndServesOthers) {
       const auto pipe = open_pipe(channel, net::Pipe::Side::kClient, options);
       pipe->send_all(bytes_of(order), Clock::now() + 60s);
       if (order.kind == kAdd) pipe->send_all(bytes_of(order.target), Clock::now() + 60s);
-      EXPECT_THAT(last_words(*pipe), testing::ContainsRegex("outside|too long|no order"))
+      EXPECT_THAT(last_words(*pipe).substr(sizeof(Frame)),
+                  testing::ContainsRegex("outside|too long|no order"))
           << order.kind;
     }
     EXPECT_EQ(read_word(test::connect(node.url(), options), {16 * kMiB - 8}), 0U);
