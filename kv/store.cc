@@ -16,7 +16,7 @@ namespace {
 
 std::function<void(rdma::Seats::Seat&)> prepare_seats(const rdma::Url& url,
                                                       const Options& options) {
-  if (url.scheme == cluster::kScheme) return cluster::prepare_seats(url, options);
+  if (url.scheme == etcd::kScheme) return cluster::prepare_seats(url, options);
   return [&, fabric = rdma::open_fabric(url, options.fabric, options.memory)](auto& seat) {
     if (url.place.empty() || url.scheme == "sim") return seat_client(seat, fabric, options);
     runtime::Core& core = runtime::Core::here();
@@ -30,7 +30,7 @@ std::function<void(rdma::Seats::Seat&)> prepare_seats(const rdma::Url& url,
 
 rdma::Url parse_store_url(std::string_view text) {
   const rdma::Url url = rdma::Url::split(text);
-  return url.scheme == cluster::kScheme ? url : rdma::Url::parse(text);
+  return url.scheme == etcd::kScheme ? url : rdma::Url::parse(text);
 }
 
 class Store::Handle : public Shares {

@@ -32,3 +32,4 @@ library_sources += files(
   'tcp/wire.cc',
 )
 subdir('verbs')
+subdir('etcd')

@@ -6,7 +6,7 @@
 namespace pippin::sched {
 
 /// Fibers of one core that wait for the same thing, oldest first. A wait may end early, so each
-/// caller loops on its own condition. Cancelling does not end a wait.
+/// caller loops on its own condition. Cancelling ends only a wait that says so.
 class WaitList {
  public:
   explicit WaitList(Scheduler& scheduler) : scheduler_{scheduler} {}
@@ -15,6 +15,13 @@ class WaitList {
     Waiter waiter{{}, scheduler_.current()};
     waiters_.push_back(waiter);
     return scheduler_.park_until(deadline);
+  }
+
+  /// Throws `Cancelled` once the fiber is cancelled.
+  Woken wait_cancellably(Time deadline = kNever) {
+    Waiter waiter{{}, scheduler_.current()};
+    waiters_.push_back(waiter);
+    return scheduler_.park_cancellably(deadline);
   }
 
   /// For a fiber that was woken in vain, and keeps its place.

@@ -9,8 +9,8 @@
 #include "apps/common_flags.h"
 #include "base/fail.h"
 #include "base/text.h"
-#include "kv/cluster/agreement.h"
 #include "kv/cluster/plan.h"
+#include "kv/cluster/view.h"
 
 namespace pippin::apps {
 namespace {

@@ -4,7 +4,7 @@
 #include <functional>
 
 #include "kv/cluster/agent.h"
-#include "kv/cluster/simulated.h"
+#include "rdma/etcd/simulated.h"
 #include "rdma/sim/memory_node.h"
 
 namespace pippin::sim {
@@ -40,9 +40,10 @@ class Cluster {
 
   Node& add_node();
   std::deque<Node>& nodes() { return nodes_; }
-  kv::cluster::SimulatedEtcd& etcd() {
-    return kv::cluster::SimulatedEtcd::of(simulation_, "simulated");
-  }
+  etcd::SimulatedEtcd& etcd() { return etcd::SimulatedEtcd::of(simulation_, "simulated"); }
+
+  /// As it is now, with no delay.
+  kv::cluster::Map map() { return kv::cluster::Map::parse(etcd().value_of(kv::cluster::kMapKey)); }
 
   // These are for a fiber, and park.
 

@@ -233,12 +233,11 @@ class ClusterTrial {
 
   /// Whether its agent is past the start, at which it gives up on any failure.
   bool is_old(const Cluster::Node& node) {
-    return std::ranges::count(cluster_.etcd().map().members, node.url, &kv::cluster::Member::url) !=
-           0;
+    return std::ranges::count(cluster_.map().members, node.url, &kv::cluster::Member::url) != 0;
   }
 
   bool can_spare(const Cluster::Node& node) {
-    const kv::cluster::Map map = cluster_.etcd().map();
+    const kv::cluster::Map map = cluster_.map();
     const auto is_alive = [&](const kv::cluster::Member& member) {
       return member.is_up &&
              !std::ranges::find(cluster_.nodes(), member.url, &Cluster::Node::url)->is_leaving;
@@ -258,7 +257,7 @@ class ClusterTrial {
            quote(key));
     };
     const auto kill_all_but_one_copy = [&] {
-      std::size_t left = cluster_.etcd().map().partitions.front().copies.size() - 1;
+      std::size_t left = cluster_.map().partitions.front().copies.size() - 1;
       for (Cluster::Node& node : cluster_.nodes()) {
         if (left != 0 && !node.is_leaving) {
           crash(node);
@@ -276,7 +275,7 @@ class ClusterTrial {
            {kv::Operation::kErase, kv::Operation::kInsert, kv::Operation::kGet})
         call(operation, keys_.all[i]);
     }
-    report_.tally.counts[Tally::kEpochs] += cluster_.etcd().map().epoch;
+    report_.tally.counts[Tally::kEpochs] += cluster_.map().epoch;
   }
 
   Constraints constraints_;

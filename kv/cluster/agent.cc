@@ -4,6 +4,7 @@
 
 #include "kv/cluster/mender.h"
 #include "kv/cluster/plan.h"
+#include "rdma/etcd/registration.h"
 #include "runtime/log.h"
 
 namespace pippin::kv::cluster {
@@ -26,7 +27,7 @@ Map find_or_found(Agreement& agreement, const AgentOptions& options) {
                   .lease_ms = static_cast<std::uint32_t>(options.lease.value_or(kUsualLease) / 1ms),
                   .partitions = std::vector<Partition>(options.partitions)});
   };
-  while (!map) persist(options.fabric.timeout, try_once);
+  while (!map) etcd::persist(options.fabric.timeout, try_once);
   if (options.copies.value_or(map->copies) != map->copies ||
       options.lease.value_or(map->lease()) != map->lease()) {
     fail(Errc::kInvalidArgument,
@@ -93,13 +94,7 @@ class Agent final : public runtime::Service {
     const Shield shield;
     for (const auto& [name, store] : stores_) runtime::Core::here().stop(store.router);
     stores_.clear();
-    try {
-      const bool has_left =
-          lease_ != 0 && with_timeout(lease_time_ / 3, [&] { agreement_->revoke(lease_); });
-      if (has_left && feed_->latest()->members.size() > 1) sleep_for(lease_time_ / 8);
-    } catch (const Error&) {
-      // The lease will lapse.
-    }
+    if (registration_.withdraw() && feed_->latest()->members.size() > 1) sleep_for(lease_time_ / 8);
   }
 
   void report(runtime::Metrics& metrics) const override {
@@ -131,45 +126,18 @@ class Agent final : public runtime::Service {
 
   bool is_member() const { return feed_->latest()->is_up(self_.instance); }
 
-  /// Repeats `step` for ever, whatever fails for a while.
-  void keep_at(FunctionRef<void()> step) {
-    for (Time next_complaint{};;) {
-      try {
-        step();
-      } catch (const Error& error) {
-        if (error.code() == Errc::kMisuse) throw;
-        if (options_.logs && Clock::now() >= next_complaint) {
-          runtime::log("{}: {}", fiber_name(), error.what());
-          next_complaint = Clock::now() + 10s;
-        }
-        sleep_for(lease_time_ / 32);
-      }
-    }
+  void keep_at(FunctionRef<void()> step) const {
+    etcd::keep_at(lease_time_ / 32, options_.logs, step);
   }
 
   void stay_present() {
-    if (lease_ == 0) {
-      published_.reset();
-      lease_ = agreement_->grant(lease_time_);
-    }
-    const Presence now = self_;
-    const bool is_alive =
-        agreement_->renew(lease_) &&
-        (published_ == now.mended ||
-         agreement_->put(std::string{kNodesPrefix} + now.url, now.to_bytes(), lease_));
-    published_ = now.mended;
-    if (!is_alive) {
-      if (options_.logs) runtime::log("this node's lease has lapsed; it joins the cluster again");
-      lease_ = 0;
-      return;
-    }
-    const Time due = Clock::now() + lease_time_ / 4;
-    while (published_ == self_.mended && Clock::now() < due) sleep_for(lease_time_ / 64);
+    if (!registration_.keep([this] { return self_.to_bytes(); }) && options_.logs)
+      runtime::log("this node's lease has lapsed; it joins the cluster again");
   }
 
   /// Every node comes to the same plan, so they wait in line, and mostly the first one acts.
   void steward() {
-    const bool was_published = published_.has_value();
+    const bool was_published = registration_.is_published();
     const View view = View::read(*agreement_);
     if (!view.map || view.map->id != feed_->latest()->id)
       fail(Errc::kUnavailable,
@@ -180,6 +148,7 @@ class Agent final : public runtime::Service {
       fail(Errc::kMisuse, "another memory node has joined as {}; give each its own --advertise",
            self_.url);
     }
+    if (own != view.present.end()) registration_.note(own->to_bytes());
     const Map next = plan(*view.map, view.present);
     if (next == *view.map) {
       while (!agreement_->await_change("", view.revision, lease_time_ / 3)) {
@@ -229,13 +198,12 @@ class Agent final : public runtime::Service {
   }
 
   const AgentOptions& options_;
-  Time started_ = Clock::now();
   std::unique_ptr<Agreement> agreement_;
   std::shared_ptr<Feed> feed_;
   Duration lease_time_;
   Presence self_;
-  Agreement::Lease lease_ = 0;
-  std::optional<std::uint64_t> published_;  // What etcd has as `mended`.
+  Time started_ = Clock::now();
+  etcd::Registration registration_{*agreement_, std::string{kNodesPrefix} + self_.url, lease_time_};
   std::map<std::string, OfStore> stores_;
 };
 

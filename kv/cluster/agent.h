@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "kv/cluster/agreement.h"
+#include "kv/cluster/view.h"
 
 namespace pippin::kv::cluster {
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "kv/cluster/agreement.h"
+#include "kv/cluster/view.h"
 #include "runtime/runtime.h"
 
 namespace pippin::kv::cluster {

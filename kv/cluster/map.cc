@@ -2,38 +2,13 @@
 
 #include <set>
 
-#include <pippin/rpc/serialize.h>
-
-#include "base/bytes.h"
-#include "base/fail.h"
+#include "rpc/sealed.h"
 
 namespace pippin::kv::cluster {
 namespace {
 
-/// Each is followed by one byte of version.
-constexpr std::string_view kMapMagic = "PIPNMAP";
-constexpr std::string_view kPresenceMagic = "PIPNMEM";
-constexpr char kAgreementVersion = 1;
-
-template <class Value>
-std::string seal(std::string_view magic, const Value& value) {
-  return (std::string{magic} + kAgreementVersion).append(as_text(rpc::encode(value)));
-}
-
-template <class Value>
-Value unseal(std::string_view magic, std::string_view bytes) {
-  if (!bytes.starts_with(magic) || bytes.size() == magic.size()) {
-    fail(Errc::kCorrupt,
-         "etcd holds something else than a cluster under this name; choose another name");
-  }
-  if (bytes[magic.size()] != kAgreementVersion) {
-    fail(Errc::kIncompatible,
-         "the cluster has format {} in etcd and this program format {}; use the release that "
-         "created it",
-         int{bytes[magic.size()]}, int{kAgreementVersion});
-  }
-  return rpc::decode<Value>(std::as_bytes(std::span{bytes.substr(magic.size() + 1)}));
-}
+constexpr rpc::Seal kMapSeal{"PIPNMAP", 1, "the cluster's map in etcd"};
+constexpr rpc::Seal kPresenceSeal{"PIPNMEM", 1, "a node's key in etcd"};
 
 bool is_sound(const Map& map) {
   std::set<Instance> known;
@@ -53,12 +28,12 @@ bool is_sound(const Map& map) {
 }  // namespace
 
 Map Map::parse(std::string_view bytes) {
-  Map map = unseal<Map>(kMapMagic, bytes);
+  Map map = kMapSeal.open<Map>(bytes);
   if (!is_sound(map)) fail(Errc::kCorrupt, "the cluster's map in etcd is damaged");
   return map;
 }
 
-std::string Map::to_bytes() const { return seal(kMapMagic, *this); }
+std::string Map::to_bytes() const { return kMapSeal.close(*this); }
 
 const Member* Map::member(Instance instance) const {
   const auto found = std::ranges::find(members, instance, &Member::instance);
@@ -70,9 +45,9 @@ const StoreEntry* Map::store(std::string_view name) const {
   return found != stores.end() ? &*found : nullptr;
 }
 
-Presence Presence::parse(std::string_view bytes) { return unseal<Presence>(kPresenceMagic, bytes); }
+Presence Presence::parse(std::string_view bytes) { return kPresenceSeal.open<Presence>(bytes); }
 
-std::string Presence::to_bytes() const { return seal(kPresenceMagic, *this); }
+std::string Presence::to_bytes() const { return kPresenceSeal.close(*this); }
 
 Load Load::of(const Map& map, Instance node) {
   Load load;

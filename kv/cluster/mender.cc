@@ -21,11 +21,12 @@ bool Mender::await_fence(std::uint64_t epoch) {
 }
 
 Mender::Task Mender::task_for(const Map& map, const Client& client, SlotWord word,
-                              RecordView record) const {
+                              RecordView record, bool is_patrol) const {
   const Partition& partition = map.partitions[map.partition_of(client.key_of(record.key()))];
   if (!partition.has(node_)) return Task::kRemove;
   const bool leads = partition.is_led_by(node_);
-  if (word.is_claim() && leads) return Task::kResolve;
+  // Its anchor may be on any node, and a wait for that must not hold up the mending.
+  if (word.is_claim() && leads && is_patrol && router_.routes().is_whole()) return Task::kResolve;
   const bool is_left_over =
       !word.has_value() || client.workplace().finder.has_expired(record.expiry());
   const bool is_owed = leads ? !partition.learners.empty() ||
@@ -67,7 +68,8 @@ bool Mender::walk(std::uint64_t epoch, bool is_patrol) {
       RecordCopies records{client.connection()};
       records.fetch_heads(stretch.slots);
       for (std::size_t i = 0; i < stretch.slots.size(); ++i) {
-        const Task task = task_for(pass.map(), client, stretch.slots[i].word, records[i]);
+        const Task task =
+            task_for(pass.map(), client, stretch.slots[i].word, records[i], is_patrol);
         if (task != Task::kNone) tasks.emplace_back(task, records[i].key());
       }
     }

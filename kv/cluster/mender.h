@@ -24,7 +24,8 @@ class Mender {
 
   bool await_fence(std::uint64_t epoch);
   bool walk(std::uint64_t epoch, bool is_patrol);
-  Task task_for(const Map& map, const Client& client, SlotWord word, RecordView record) const;
+  Task task_for(const Map& map, const Client& client, SlotWord word, RecordView record,
+                bool is_patrol) const;
   void carry_out(Task task, const Key& key, std::uint64_t epoch);
 
   Router& router_;

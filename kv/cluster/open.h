@@ -4,7 +4,7 @@
 
 #include <pippin/kv/store.h>
 
-#include "kv/cluster/agreement.h"
+#include "kv/cluster/view.h"
 #include "rdma/seats.h"
 
 namespace pippin::kv::cluster {

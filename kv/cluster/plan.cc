@@ -92,6 +92,9 @@ Map plan(const Map& map, std::span<const Presence> present) {
   std::set<Instance> needed;
   for (std::size_t number = 0; number < wanted.size(); ++number) {
     Partition& partition = next.partitions[number];
+    // One that was forgotten starts again only on a node that has rid itself of stale keys.
+    const bool is_clean = is_mended && !wanted[number].empty() && map.is_up(wanted[number].front());
+    if (partition.copies.empty() && partition.term != 0 && !is_clean) continue;
     advance(partition, wanted[number], next, is_mended);
     needed.insert(partition.copies.begin(), partition.copies.end());
   }
@@ -104,8 +107,11 @@ Map plan(const Map& map, std::span<const Presence> present) {
 void forget(Map& map, std::string_view url) {
   std::erase_if(map.members,
                 [url](const Member& member) { return !member.is_up && member.url == url; });
-  for (Partition& partition : map.partitions)
-    std::erase_if(partition.copies, [&](Instance node) { return map.member(node) == nullptr; });
+  const auto is_forgotten = [&](Instance node) { return map.member(node) == nullptr; };
+  for (Partition& partition : map.partitions) {
+    if (!partition.copies.empty() && is_forgotten(partition.copies.front())) ++partition.term;
+    std::erase_if(partition.copies, is_forgotten);
+  }
 }
 
 }  // namespace pippin::kv::cluster

@@ -21,6 +21,14 @@ bool is_lost_connection(const Error& error) {
   return error.code() == Errc::kConnectionLost || error.code() == Errc::kOutcomeUnknown;
 }
 
+/// Whether a reader must settle a record that is not. What a sole copy got as a follower is older
+/// than the epoch, so its mender will give it to the learners; and they may be full.
+bool is_owed(const Pass& pass, const Key& key, const Look& look) {
+  const Partition& partition = pass.map().partitions[pass.map().partition_of(key)];
+  return partition.copies.size() > 1 ||
+         (!partition.learners.empty() && !look.record().header().is_copy());
+}
+
 }  // namespace
 
 Router::Router(runtime::Core& core, const std::shared_ptr<Feed>& feed, const Options& options,
@@ -94,7 +102,7 @@ void Router::inspect(const Key& key, FunctionRef<void(const Look&)> take) {
       look.take(Part::kWhole);
       look.let_go();
       is_answer = !look.has_slot() || (look.is_live() && !look.has_expired());
-      const bool is_unsettled = look.has_slot() && !look.is_settled() && pass.clients().size() > 1;
+      const bool is_unsettled = look.has_slot() && !look.is_settled() && is_owed(pass, key, look);
       if (!is_answer || is_unsettled) settler_.settle(key, pass.clients());
     }
     if (!pass.is_still_good()) return false;
@@ -188,8 +196,7 @@ bool Router::perform(Write& write) {
     return write.result;
   };
   const bool erases = write.operation == Operation::kErase;
-  const std::size_t bytes =
-      write.value.empty() ? 0 : record_size(write.key.text.size(), write.value.size());
+  const std::size_t bytes = erases ? 0 : record_size(write.key.text.size(), write.value.size());
   for (bool is_done = false; !is_done;) {
     try {
       change(write.key, bytes, erases || write.revise != nullptr, act);

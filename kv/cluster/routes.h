@@ -55,6 +55,9 @@ class Routes : public runtime::Service {
   /// Those of the members that are up.
   Peers peers() const { return up_; }
 
+  /// Whether every partition has its members up.
+  bool is_whole() const { return is_whole_; }
+
   // Each parks until the peers are open, and at last throws `Errc::kUnavailable`.
 
   Pass to_partition(std::size_t number, Patience& patience);

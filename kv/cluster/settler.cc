@@ -54,7 +54,8 @@ class Settling {
         .value = record.value(),
         .expiry = record.expiry(),
         .kind = primary_.word().is_claim() ? SlotWord::kClaim : SlotWord::kPlain,
-        .version = primary_.version()};
+        .version = primary_.version(),
+        .is_copy = true};
     bool all_are_done = true;
     bool all_have_it = true;
     for (auto& follower : followers_) {

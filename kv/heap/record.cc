@@ -24,10 +24,11 @@ namespace {
 }  // namespace
 
 Bytes encode_record(const RecordContents& contents, std::uint64_t version, rdma::Buffer& buffer) {
-  const auto& [key, value, blind_overwrite, expiry, kind, kept_version] = contents;
+  const auto& [key, value, blind_overwrite, expiry, kind, kept_version, is_copy] = contents;
   if (kept_version != kAbsent) version = kept_version;
   const RecordHeader header{key.text.size(), value.size(), blind_overwrite, expiry != 0, version};
-  const RecordHeader sealed = header.with_checksum(checksum_of(header, key.hash, expiry, value));
+  const RecordHeader sealed = (is_copy ? header.as_copy() : header)
+                                  .with_checksum(checksum_of(header, key.hash, expiry, value));
 
   const MutableBytes record = buffer.prepare(round_up(contents.size(), SizeClass::kUnit));
   std::memset(record.last<SizeClass::kUnit>().data(), 0, SizeClass::kUnit);

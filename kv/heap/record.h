@@ -18,7 +18,8 @@ using Expiry = std::uint64_t;
 /// The start of a record; the key, the expiry if it has one, and the value follow. A record never
 /// changes once it is published, but for the bit that says it is settled. From the lowest bit:
 ///  - 32 bits of checksum, 27 of value size, 1 that marks a blind overwrite, 1 that announces the
-///    expiry, 1 that says it is settled, and 2 that are reserved to announce other fields;
+///    expiry, 1 that says it is settled, 1 that it is a copy, and 1 that is reserved to announce
+///    other fields;
 ///  - 11 bits of key size, and 53 of a version that is unique to the write.
 class RecordHeader {
  public:
@@ -54,12 +55,22 @@ class RecordHeader {
   /// In a cluster: whether every other copy of the key is known to be no older.
   bool is_settled() const { return (first_ >> kChecksumBits & kSettled) != 0; }
 
+  /// In a cluster: whether it came to this node as a follower.
+  bool is_copy() const { return (first_ >> kChecksumBits & kCopy) != 0; }
+  RecordHeader as_copy() const {
+    RecordHeader copy = *this;
+    copy.first_ |= kCopy << kChecksumBits;
+    return copy;
+  }
+
   /// The record's first word, and what a CAS puts there to say that it is settled.
   std::uint64_t first_word() const { return first_; }
   std::uint64_t settled_word() const { return first_ | kSettled << kChecksumBits; }
 
   // All that the checksum covers.
-  std::uint64_t value_word() const { return first_ >> kChecksumBits & ~(kBlind | kSettled); }
+  std::uint64_t value_word() const {
+    return first_ >> kChecksumBits & ~(kBlind | kSettled | kCopy);
+  }
   std::uint64_t key_word() const { return second_; }
 
  private:
@@ -68,6 +79,7 @@ class RecordHeader {
   static constexpr std::uint64_t kBlind = 1U << 27;
   static constexpr std::uint64_t kExpires = 1U << 28;
   static constexpr std::uint64_t kSettled = 1U << 29;
+  static constexpr std::uint64_t kCopy = 1U << 30;
 
   std::uint64_t first_ = 0;
   std::uint64_t second_ = 0;
@@ -85,7 +97,8 @@ struct RecordContents {
   bool blind_overwrite = false;
   Expiry expiry = 0;
   SlotWord::Marks kind = SlotWord::kPlain;  ///< Or `kIntent`, `kBuried` or `kClaim`.
-  std::uint64_t version = kAbsent;          ///< If it is a copy of an earlier write.
+  std::uint64_t version = kAbsent;          ///< If it is that of an earlier write.
+  bool is_copy = false;
 
   std::size_t size() const {
     return record_size(key.text.size(), value.size()) + (expiry != 0 ? sizeof expiry : 0);

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "kv/cluster/agreement.h"
 #include "kv/cluster/plan.h"
+#include "kv/cluster/view.h"
 #include "rdma/tcp/session.h"
 
 namespace {

@@ -1,8 +1,8 @@
-#include "kv/cluster/simulated.h"
+#include "rdma/etcd/simulated.h"
 
 #include "base/fail.h"
 
-namespace pippin::kv::cluster {
+namespace pippin::etcd {
 
 using namespace std::chrono_literals;
 
@@ -109,4 +109,4 @@ void SimulatedEtcd::end_lapsed_leases() {
   }
 }
 
-}  // namespace pippin::kv::cluster
+}  // namespace pippin::etcd

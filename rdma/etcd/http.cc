@@ -1,11 +1,11 @@
-#include "kv/cluster/http.h"
+#include "rdma/etcd/http.h"
 
 #include <sys/epoll.h>
 
 #include "base/fail.h"
 #include "runtime/core.h"
 
-namespace pippin::kv::cluster {
+namespace pippin::etcd {
 
 Http::Http(const rdma::Options& options) : sockets_{::epoll_create1(EPOLL_CLOEXEC)} {
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
@@ -91,4 +91,4 @@ std::string Http::post(const std::string& url, const std::string& body, Time dea
        complaint_[0] != '\0' ? complaint_.data() : curl_easy_strerror(result));
 }
 
-}  // namespace pippin::kv::cluster
+}  // namespace pippin::etcd

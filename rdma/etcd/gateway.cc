@@ -4,12 +4,12 @@
 #include "base/fail.h"
 #include "base/pool.h"
 #include "base/text.h"
-#include "kv/cluster/agreement.h"
-#include "kv/cluster/http.h"
+#include "rdma/etcd/agreement.h"
+#include "rdma/etcd/http.h"
 
 // etcd's version 3 interface, through its JSON gateway: bytes travel in base64, 64-bit numbers as
 // strings, and a field that is zero is left out.
-namespace pippin::kv::cluster {
+namespace pippin::etcd {
 namespace {
 
 using namespace std::chrono_literals;
@@ -210,4 +210,4 @@ std::unique_ptr<Agreement> open_etcd(const Locator& locator, const rdma::Options
   return std::make_unique<Etcd>(locator, options);
 }
 
-}  // namespace pippin::kv::cluster
+}  // namespace pippin::etcd

@@ -1,10 +1,10 @@
-#include "kv/cluster/agreement.h"
+#include "rdma/etcd/agreement.h"
 
 #include "base/fail.h"
 #include "base/text.h"
-#include "kv/cluster/simulated.h"
+#include "rdma/etcd/simulated.h"
 
-namespace pippin::kv::cluster {
+namespace pippin::etcd {
 
 using namespace std::chrono_literals;
 
@@ -54,25 +54,6 @@ std::unique_ptr<Agreement> Agreement::open(const Locator& locator, const rdma::O
                                : open_etcd(locator, options);
 }
 
-View View::read(Agreement& agreement, std::string_view prefix) {
-  const Agreement::Snapshot snapshot = agreement.read(prefix);
-  View view{{}, {}, snapshot.revision};
-  for (const auto& [value, changed] : snapshot.entries) {
-    if (view.map) {
-      view.present.push_back(Presence::parse(value));
-    } else {
-      view.map = Map::parse(value);  // Its key is the first.
-      view.map_changed = changed;
-    }
-  }
-  return view;
-}
-
-bool View::propose(Agreement& agreement, Map next) const {
-  ++next.epoch;
-  return agreement.swap(kMapKey, map_changed, next.to_bytes());
-}
-
 void persist(Duration patience, FunctionRef<void()> work) {
   for (const Time deadline = Clock::now() + patience;; sleep_for(100ms)) {
     try {
@@ -83,27 +64,4 @@ void persist(Duration patience, FunctionRef<void()> work) {
   }
 }
 
-Map edit_map(Agreement& agreement, const Locator& locator, FunctionRef<void(Map&)> edit) {
-  constexpr Duration kAnElection = 3s;
-  std::optional<Map> edited;
-  const auto try_once = [&] {
-    const View view = View::read(agreement, kMapKey);
-    if (!view.map) {
-      fail(Errc::kNotFound,
-           "there is no cluster at {0}; start its first node with: pippin memnode --cluster {0} "
-           "--listen URL --memory SIZE",
-           locator.to_string());
-    }
-    Map next = *view.map;
-    edit(next);
-    if (next == *view.map) {
-      edited = std::move(next);
-    } else {
-      view.propose(agreement, std::move(next));
-    }
-  };
-  while (!edited) persist(kAnElection, try_once);
-  return std::move(*edited);
-}
-
-}  // namespace pippin::kv::cluster
+}  // namespace pippin::etcd

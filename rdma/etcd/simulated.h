@@ -3,10 +3,10 @@
 #include <map>
 #include <set>
 
-#include "kv/cluster/agreement.h"
+#include "rdma/etcd/agreement.h"
 #include "runtime/simulation.h"
 
-namespace pippin::kv::cluster {
+namespace pippin::etcd {
 
 /// Stands for etcd in a simulation. A request and its answer each take a random time, and either is
 /// lost while the runtime that asks is cut off.
@@ -19,7 +19,9 @@ class SimulatedEtcd {
   std::unique_ptr<Agreement> connect();
 
   /// As it is now, with no delay. There must be one.
-  Map map() const { return Map::parse(keys_.find(kMapKey)->second.entry.value); }
+  const std::string& value_of(std::string_view key) const {
+    return keys_.find(key)->second.entry.value;
+  }
 
   std::set<const runtime::Runtime*> cut_off;
 
@@ -45,4 +47,4 @@ class SimulatedEtcd {
   std::map<Agreement::Lease, Term> leases_;
 };
 
-}  // namespace pippin::kv::cluster
+}  // namespace pippin::etcd

@@ -1,7 +1,7 @@
 #include "base/fail.h"
-#include "kv/cluster/agreement.h"
+#include "rdma/etcd/agreement.h"
 
-namespace pippin::kv::cluster {
+namespace pippin::etcd {
 
 std::unique_ptr<Agreement> open_etcd(const Locator& /*locator*/, const rdma::Options& /*options*/) {
   fail(Errc::kIncompatible,
@@ -9,4 +9,4 @@ std::unique_ptr<Agreement> open_etcd(const Locator& /*locator*/, const rdma::Opt
        "-Detcd=enabled");
 }
 
-}  // namespace pippin::kv::cluster
+}  // namespace pippin::etcd

@@ -11,7 +11,7 @@
 
 #include "base/file_descriptor.h"
 
-namespace pippin::kv::cluster {
+namespace pippin::etcd {
 
 /// libcurl on a fiber: one request at a time, over a connection that it keeps.
 class Http {
@@ -43,4 +43,4 @@ class Http {
   std::unique_ptr<CURL, void (*)(CURL*)> easy_{nullptr, curl_easy_cleanup};
 };
 
-}  // namespace pippin::kv::cluster
+}  // namespace pippin::etcd

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "kv/cluster/map.h"
+#include "rdma/etcd/agreement.h"
+
+namespace pippin::kv::cluster {
+
+using etcd::Agreement;
+using etcd::Locator;
+
+inline constexpr std::string_view kMapKey = "map";
+inline constexpr std::string_view kNodesPrefix = "nodes/";  ///< The node's URL follows.
+
+/// All that is agreed at one moment.
+struct View {
+  /// With `kMapKey` as the prefix, nobody is present.
+  static View read(Agreement& agreement, std::string_view prefix = "");
+
+  /// Stores `next` as the next epoch, unless the map has changed. Returns whether it did.
+  bool propose(Agreement& agreement, Map next) const;
+
+  std::optional<Map> map;
+  std::vector<Presence> present;
+  Agreement::Revision revision = 0;
+  Agreement::Revision map_changed = 0;
+};
+
+/// Has `edit` change the map, as often as it takes, and returns the map with the change. Throws
+/// `Errc::kNotFound` if there is no such cluster.
+Map edit_map(Agreement& agreement, const Locator& locator, FunctionRef<void(Map&)> edit);
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <pippin/rpc/serialize.h>
+
+#include "base/bytes.h"
+#include "base/fail.h"
+
+namespace pippin::rpc {
+
+/// A value that is stored by itself: seven bytes of magic, one of version, and its encoding.
+struct Seal {
+  template <class Value>
+  std::string close(const Value& value) const {
+    return (std::string{magic} + version).append(as_text(encode(value)));
+  }
+
+  /// Throws `Errc::kCorrupt` or `Errc::kIncompatible`.
+  template <class Value>
+  Value open(std::string_view bytes) const {
+    if (!bytes.starts_with(magic) || bytes.size() == magic.size())
+      fail(Errc::kCorrupt, "{} holds something else than Pippin has put there", place);
+    if (bytes[magic.size()] != version) {
+      fail(Errc::kIncompatible,
+           "{} has format {} and this program format {}; use the release that wrote it", place,
+           int{bytes[magic.size()]}, int{version});
+    }
+    return decode<Value>(std::as_bytes(std::span{bytes.substr(magic.size() + 1)}));
+  }
+
+  std::string_view magic;
+  char version;
+  std::string_view place;  ///< For messages.
+};
+
+}  // namespace pippin::rpc
