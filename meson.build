@@ -29,6 +29,7 @@ library_dependencies = [
   dependency('libcrypto'),
   dependency('libdw'),
   dependency('libibverbs'),
+  dependency('liblz4'),
   dependency('librdmacm'),
   dependency('libssl'),
   dependency('liburing', version: '>=2.3'),
@@ -43,7 +44,7 @@ library_dependencies = [
 includes = include_directories('.', 'include')
 library_sources = []
 library_parts = []
-foreach layer : ['base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv']
+foreach layer : ['base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv', 'fs']
   subdir(layer)
 endforeach
 

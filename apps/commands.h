@@ -15,6 +15,7 @@ struct Exit {
 void add_ycsb_command(CLI::App& app);
 void add_memnode_command(CLI::App& app);
 void add_cluster_command(CLI::App& app);
+void add_fs_command(CLI::App& app);
 void add_serve_command(CLI::App& app);
 void add_kv_command(CLI::App& app);
 void add_inspect_command(CLI::App& app);

@@ -95,16 +95,24 @@ void check_is_separate_node(const std::string& url) {
                    : "; " + quote(url) + " would be a new, empty node");
 }
 
-CLI::Option* add_memory_flag(CLI::App& command, std::uint64_t& bytes, const std::string& help) {
-  const auto parse = [&bytes](const std::string& text) {
+CLI::Option* add_size_flag(CLI::App& command, const std::string& flag, std::uint64_t& bytes,
+                           const std::string& help) {
+  const auto parse = [flag, &bytes](const std::string& text) {
     try {
       bytes = parse_size(text);
     } catch (const Error& error) {
-      fail(Errc::kInvalidArgument, "--memory: {}", error.what());
+      fail(Errc::kInvalidArgument, "{}: {}", flag, error.what());
     }
-    if (bytes == 0) fail(Errc::kInvalidArgument, "--memory: the size cannot be 0");
+    if (bytes == 0) fail(Errc::kInvalidArgument, "{}: the size cannot be 0", flag);
   };
-  return command.add_option_function<std::string>("--memory", parse, help)->type_name("SIZE");
+  return command.add_option_function<std::string>(flag, parse, help)->type_name("SIZE");
+}
+
+std::chrono::seconds whole_lease(Duration lease) {
+  const auto whole = std::chrono::floor<std::chrono::seconds>(lease);
+  if (whole.count() < 2 || whole != lease)
+    fail(Errc::kInvalidArgument, "--lease: etcd takes whole seconds, from 2 on");
+  return whole;
 }
 
 void add_metrics_flag(CLI::App& command, std::string& address) {

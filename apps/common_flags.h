@@ -33,8 +33,12 @@ std::string read_secret(const std::string& path, std::string_view kind = "secret
 /// Throws unless `url` names a memory node that another process serves.
 void check_is_separate_node(const std::string& url);
 
-/// Adds `--memory SIZE`.
-CLI::Option* add_memory_flag(CLI::App& command, std::uint64_t& bytes, const std::string& help);
+/// Adds a flag for a size above 0, such as `512MiB`.
+CLI::Option* add_size_flag(CLI::App& command, const std::string& flag, std::uint64_t& bytes,
+                           const std::string& help);
+
+/// Throws unless etcd can grant it.
+std::chrono::seconds whole_lease(Duration lease);
 
 /// Adds `--metrics ADDR`.
 void add_metrics_flag(CLI::App& command, std::string& address);

@@ -58,6 +58,7 @@ int run_command(int argc, char** argv) {
   pippin::apps::add_cluster_command(app);
   pippin::apps::add_serve_command(app);
   pippin::apps::add_kv_command(app);
+  pippin::apps::add_fs_command(app);
   pippin::apps::add_inspect_command(app);
   pippin::apps::add_bench_command(app);
   pippin::apps::add_sim_command(app);

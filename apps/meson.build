@@ -9,7 +9,7 @@ command_sources = files(
   'kv/command.cc', 'kv/dump.cc', 'memnode/command.cc', 'nic/command.cc', 'nic/setup.cc',
 )
 app_sources = []
-foreach folder : ['bench', 'check', 'serve', 'sim', 'ycsb']
+foreach folder : ['bench', 'check', 'fs', 'serve', 'sim', 'ycsb']
   subdir(folder)
 endforeach
 
@@ -20,5 +20,5 @@ apps = declare_dependency(
 commands = declare_dependency(
   link_with: static_library('commands', command_sources, dependencies: apps),
   compile_args: version_macro,
-  dependencies: apps,
+  dependencies: [mount, apps],
 )

@@ -15,8 +15,8 @@ namespace {
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS;
 
-MutableBytes map(std::size_t size, int flags, int fd = -1) {
-  void* const address = ::mmap(nullptr, size, kReadWrite, flags, fd, 0);
+MutableBytes map(std::size_t size, int flags, int fd = -1, int protection = kReadWrite) {
+  void* const address = ::mmap(nullptr, size, protection, flags, fd, 0);
   if (address == MAP_FAILED) {
     fail(Errc::kUnavailable,
          "cannot map {}: {}; ask for less, or raise ulimit -v, vm.max_map_count or "
@@ -59,7 +59,9 @@ Mapping Mapping::of_huge_pages(std::size_t size) {
   return Mapping{padded.subspan(lead, size)};
 }
 
-Mapping Mapping::of_file(int fd, std::size_t size) { return Mapping{map(size, MAP_SHARED, fd)}; }
+Mapping Mapping::of_file(int fd, std::size_t size, Access access) {
+  return Mapping{map(size, MAP_SHARED, fd, access == Access::kRead ? PROT_READ : kReadWrite)};
+}
 
 Mapping::~Mapping() { unmap(bytes_); }
 

@@ -23,8 +23,10 @@ class Mapping {
   /// kernel offers them. `size` is rounded up to whole huge pages.
   static Mapping of_huge_pages(std::size_t size);
 
+  enum class Access { kRead, kReadAndWrite };
+
   /// The first `size` bytes of a file, shared with others who map it.
-  static Mapping of_file(int fd, std::size_t size);
+  static Mapping of_file(int fd, std::size_t size, Access access = Access::kReadAndWrite);
 
   Mapping(Mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
   Mapping& operator=(Mapping other) noexcept {

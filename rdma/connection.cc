@@ -36,7 +36,7 @@ bool Connection::poll() noexcept {
   if (has_failed()) [[unlikely]]
     return false;
   try {
-    transport_->node().check();
+    if (!traits_.outlasts_node) transport_->node().check();
     const bool any_unsent = count_unsent() != 0;
     if (any_unsent) ring_doorbell();
     const std::size_t done = transport_->reap();

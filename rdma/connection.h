@@ -43,6 +43,12 @@ class Connection final : public runtime::Service {
   /// Asks the node's CPU. Parks.
   NodeReply ask(const NodeRequest& request) { return transport_->node().ask(request); }
 
+  /// Throws `Errc::kConnectionLost` if the node is known to be gone, even if its memory is not.
+  void check_node() const {
+    if (has_failed()) throw_failure();
+    transport_->node().check();
+  }
+
   /// Throws `Errc::kInvalidArgument` unless one verb may move these bytes.
   [[gnu::always_inline]] void check_transfer(RemoteAddress remote, std::size_t length) const {
     std::uint64_t end = 0;

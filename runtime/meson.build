@@ -17,6 +17,7 @@ library_sources += files(
   'machine.cc',
   'metrics.cc',
   'metrics_server.cc',
+  'pipeline.cc',
   'poller.cc',
   'runtime.cc',
   'signal_relay.cc',

@@ -22,7 +22,7 @@ endif
 
 # Each is a program named NAME_tests in its folder of the build.
 foreach folder : [
-  'base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv', 'apps', 'models', 'packaging',
+  'base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv', 'fs', 'apps', 'models', 'packaging',
 ]
   subdir(folder)
 endforeach

@@ -8,14 +8,14 @@ library_packages=(
   'libboost-context1.81-dev|libboost-context1.74-dev|libboost-context-dev'
   libssl-dev libibverbs-dev librdmacm-dev ibverbs-providers libxxhash-dev libnuma-dev
   liburing-dev libdw-dev prometheus-cpp-dev libfmt-dev libdpdk-dev libcurl4-openssl-dev libcivetweb-dev
-  nlohmann-json3-dev
+  nlohmann-json3-dev liblz4-dev
 )
 
 # What the library and the pippin command are built with.
 # shellcheck disable=SC2034
 build_packages=(
   g++ meson ninja-build 'pkgconf|pkg-config' "${library_packages[@]}" libcli11-dev
-  libtomlplusplus-dev liblzf-dev
+  libtomlplusplus-dev liblzf-dev libfuse3-dev fuse3
 )
 
 # shellcheck disable=SC2034

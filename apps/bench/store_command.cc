@@ -211,8 +211,8 @@ void add_store_suite(CLI::App& suites) {
   add_number("--operations", "How many operations the drift takes", {1, 1'000'000'000'000},
              arguments->operations);
   add_number("--cores", "How many cores, each with 32 clients", {1, 1024}, arguments->cores);
-  apps::add_memory_flag(command, arguments->memory,
-                        "The size of the node (to suit the load; 256 MiB for the drift)");
+  apps::add_size_flag(command, "--memory", arguments->memory,
+                      "The size of the node (to suit the load; 256 MiB for the drift)");
   command.add_flag("--json", arguments->json, "Report as one JSON object");
   command.callback([arguments] {
     Sheet sheet{"store"};

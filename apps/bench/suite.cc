@@ -129,6 +129,7 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   bench::add_cider_suite(suites);
   bench::add_store_suite(suites);
   bench::add_cluster_suite(suites);
+  bench::add_fs_suite(suites);
   bench::add_tpcc_suite(suites);
   bench::add_tatp_suite(suites);
 }

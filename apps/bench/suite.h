@@ -95,6 +95,7 @@ void add_udp_suite(CLI::App& suites);
 void add_serve_suite(CLI::App& suites);
 void add_stages_suite(CLI::App& suites);
 void add_cluster_suite(CLI::App& suites);
+void add_fs_suite(CLI::App& suites);
 void add_store_suite(CLI::App& suites);
 void add_tpcc_suite(CLI::App& suites);
 void add_tatp_suite(CLI::App& suites);

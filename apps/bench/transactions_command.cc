@@ -96,8 +96,8 @@ void add_transaction_suite(CLI::App& suites, const std::string& name, const std:
   command.add_option("--index", arguments->index, "hash or tree")
       ->transform(CLI::IsMember({"hash", "tree"}, CLI::ignore_case))
       ->capture_default_str();
-  apps::add_memory_flag(command, arguments->memory,
-                        "The size of the embedded memory node (the rows and 2 GiB)");
+  apps::add_size_flag(command, "--memory", arguments->memory,
+                      "The size of the embedded memory node (the rows and 2 GiB)");
   command.callback([=] {
     Sheet sheet{name};
     sheet.facts().update({{scale.name, arguments->scale}, {"index", arguments->index}});

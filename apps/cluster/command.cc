@@ -160,10 +160,11 @@ class Console {
   }
 
   void forget() {
+    std::string url;
     std::optional<std::size_t> lost;
     edit([&](Map& map) {
       // It is called again to see that the change is made.
-      const std::string url = lost ? node_url() : find(map, /*is_up=*/false).url;
+      if (!lost) url = find(map, /*is_up=*/false).url;
       kv::cluster::forget(map, url);
       if (lost) return;
       lost = std::ranges::count_if(map.partitions,
@@ -187,13 +188,13 @@ class Console {
     }
   }
 
-  std::string node_url() const { return rdma::Url::parse(arguments_.node).to_string(); }
-
   Member& find(Map& map, bool is_up) const {
     std::string others;
     for (Member& member : map.members) {
       if (member.is_up != is_up) continue;
-      if (member.url == node_url()) return member;
+      if (member.url == trim(arguments_.node) ||
+          rdma::Url::split(member.url).place == trim(arguments_.node))
+        return member;
       others += (others.empty() ? "" : ", ") + member.url;
     }
     fail(Errc::kNotFound, "no node at {} is {}; those that are: {}", quote(arguments_.node),
@@ -212,7 +213,7 @@ void add_cluster_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("cluster", "See and change a cluster of memory nodes");
   command.footer("Example: pippin cluster status --cluster etcd://127.0.0.1:2379/demo");
   command.require_subcommand(1);
-  command.add_option("--cluster", arguments->cluster, "etcd://HOST:PORT/NAME")
+  command.add_option("--cluster,--fabric", arguments->cluster, "etcd://HOST:PORT/NAME")
       ->type_name("URL")
       ->required();
   add_etcd_flags(command, arguments->fabric);

@@ -10,6 +10,7 @@
 #include "apps/kv/dump.h"
 #include "base/fail.h"
 #include "base/text.h"
+#include "runtime/log.h"
 
 namespace pippin::apps {
 namespace {
@@ -115,9 +116,16 @@ void scan_keys(KvArguments& arguments) {
 void dump_keys(KvArguments& arguments) {
   try {
     with_store(arguments, false, [&](const kv::Store& store) {
+      std::optional<std::uint64_t> count;
       for (Time next = Clock::now();; sleep_until(next += arguments.period)) {
-        fmt::print("dumped {} keys\n", dump_store(store, arguments.file));
-        std::fflush(stdout);
+        try {
+          count = dump_store(store, arguments.file, count.value_or(0));
+          fmt::print("dumped {} keys\n", *count);
+          std::fflush(stdout);
+        } catch (const Error& error) {
+          if (!count) throw;
+          runtime::log("this dump has failed, and the last one stays: {}", error.what());
+        }
         if (arguments.period == Duration{}) return;
         next = std::max(next, Clock::now() - arguments.period);
       }

@@ -1,8 +1,12 @@
 #include "apps/kv/dump.h"
 
+#include <filesystem>
+
 #include <pippin/pippin.h>
 
 #include "base/archive.h"
+#include "base/fail.h"
+#include "runtime/log.h"
 
 namespace pippin::apps {
 namespace {
@@ -49,7 +53,12 @@ std::vector<DumpedPair> next_pairs(ArchiveReader& file) {
 
 }  // namespace
 
-std::uint64_t dump_store(const kv::Store& store, const std::string& path) {
+std::uint64_t dump_store(const kv::Store& store, const std::string& path,
+                         std::uint64_t former_count) {
+  std::error_code no_file;
+  if (std::filesystem::file_size(path, no_file) != 0 && !no_file) {
+    const ArchiveReader replaces_only_a_dump{path, kDump};
+  }
   ArchiveWriter file{path, kDump};
   std::string block;
   const auto flush = [&] {
@@ -66,6 +75,12 @@ std::uint64_t dump_store(const kv::Store& store, const std::string& path) {
     if (block.size() >= kMiB) flush();
   }
   flush();
+  if (count < former_count / 2) {
+    const std::string kept = fmt::format("{}.{}", path, now_since_1970() / 1000);
+    std::filesystem::copy_file(path, kept, no_file);
+    runtime::log("the store has lost over half of its keys; the last dump is kept as {}",
+                 quote(kept));
+  }
   run_blocking([&] { file.commit(); });
   return count;
 }

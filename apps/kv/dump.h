@@ -9,7 +9,9 @@
 namespace pippin::apps {
 
 /// While other clients work on, as a cursor would. The file is replaced in one step.
-std::uint64_t dump_store(const kv::Store& store, const std::string& path);
+/// It keeps a copy of the last dump if that had over twice as many, as `former_count` says.
+std::uint64_t dump_store(const kv::Store& store, const std::string& path,
+                         std::uint64_t former_count);
 
 /// Reads the whole file, and throws unless it is sound.
 std::uint64_t check_dump(const std::string& path);

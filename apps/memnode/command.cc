@@ -46,7 +46,6 @@ std::string advertised_url(const std::string& listened, const std::string& adver
 }
 
 std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
-  using std::chrono::seconds;
   if (flags.cluster.empty()) {
     if (!flags.copies && flags.lease == Duration{}) return std::nullopt;
     fail(Errc::kInvalidArgument, "--copies and --lease need --cluster");
@@ -54,15 +53,12 @@ std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
   const std::string listened = to_lower(flags.node.url);
   if (listened.find("tcp:") == std::string::npos && listened.find("verbs:") == std::string::npos) {
     fail(Errc::kInvalidArgument,
-         "a node of a cluster must --listen on tcp or verbs, since a client of shm cannot be "
-         "fenced");
+         "with --cluster or PIPPIN_CLUSTER, a node must --listen on tcp or verbs, since a client "
+         "of shm cannot be fenced");
   }
   kv::cluster::AgentOptions options{
       kv::cluster::Locator::parse(flags.cluster), {}, flags.node.fabric, flags.copies};
-  if (flags.lease == Duration{}) return options;
-  if (flags.lease < seconds{2} || flags.lease % seconds{1} != Duration{})
-    fail(Errc::kInvalidArgument, "--lease: etcd takes whole seconds, from 2 on");
-  options.lease = std::chrono::duration_cast<seconds>(flags.lease);
+  if (flags.lease != Duration{}) options.lease = whole_lease(flags.lease);
   return options;
 }
 
@@ -111,7 +107,7 @@ void add_memnode_command(CLI::App& app) {
                   "shm://NAME, tcp://HOST:PORT, both with a comma, or verbs://HOST:PORT")
       ->type_name("URL")
       ->required();
-  add_memory_flag(command, flags->node.memory, "How much to lend, such as 512MiB or 4G")
+  add_size_flag(command, "--memory", flags->node.memory, "How much to lend, such as 512MiB or 4G")
       ->required();
   command
       .add_option("--advertise", flags->node.advertise,

@@ -168,7 +168,8 @@ void add_serve_command(CLI::App& app) {
       ->type_name("URL");
   command.add_option("--store", settings.store.name, "Which of the node's stores (default)")
       ->type_name("NAME");
-  add_memory_flag(command, settings.store.memory, "The size of the embedded memory node (4GiB)");
+  add_size_flag(command, "--memory", settings.store.memory,
+                "The size of the embedded memory node (4GiB)");
   command.add_flag("--evict", settings.store.evict, "Make room by removing keys not used lately");
   add_metrics_flag(command, flags->runtime.metrics);
 

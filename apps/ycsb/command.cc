@@ -115,8 +115,8 @@ void add_own_flags(CLI::App& command, Arguments& arguments) {
                   "auto, cider, mcs, spin or optimistic, with options such as +combine")
       ->type_name("POLICY")
       ->capture_default_str();
-  apps::add_memory_flag(command, setup.store.memory,
-                        "The size of the embedded memory node (default: from the workload)");
+  apps::add_size_flag(command, "--memory", setup.store.memory,
+                      "The size of the embedded memory node (default: from the workload)");
   apps::add_metrics_flag(command, setup.runtime.metrics);
   command.add_option("--seed", arguments.seed, "Fixes the requests; on sim://, the whole run")
       ->type_name("N");

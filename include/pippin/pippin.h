@@ -3,6 +3,7 @@
 // All of Pippin's public interface.
 
 #include <pippin/error.h>
+#include <pippin/fs/file_system.h>
 #include <pippin/histogram.h>
 #include <pippin/kv/locks.h>
 #include <pippin/kv/remote.h>

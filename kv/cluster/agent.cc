@@ -118,7 +118,9 @@ class Agent final : public runtime::Service {
 
  private:
   struct OfStore {
-    OfStore(Router& own, Instance node) : router{own}, mender{own, node} {}
+    OfStore(Router& own, Instance node) : router{own}, mender{own, node} {
+      own.routes().decides_readiness = false;  // A member is of use whatever the others do.
+    }
 
     Router& router;
     Mender mender;

@@ -28,8 +28,8 @@ class Peer final : public Tether {
   /// Whether no client, anywhere, can be at work on the node in another epoch.
   bool is_open(Time now) const { return now < open_until_ && client() != nullptr; }
 
-  /// Whether it has been closed for longer than a change of the map takes.
-  bool is_out_of_reach() const { return client() == nullptr || core_.now() > last_open_ + lease_; }
+  /// Whether it has been closed for longer than a fail-over takes.
+  bool is_out_of_reach() const { return core_.now() > last_open_ + 2 * lease_; }
 
   std::string why_closed() const;
 

@@ -35,7 +35,7 @@ const Peer* Routes::closed_among(Peers peers) const {
 
 std::string Routes::why_closed(Peers peers) const {
   if (const Peer* const peer = closed_among(peers)) return peer->why_closed();
-  return peers.empty() ? "every memory node that has some of its keys is down"
+  return peers.empty() ? "some keys have their only copies on a memory node that is down"
                        : "this core cannot finish its operations of an earlier map";
 }
 
@@ -187,8 +187,8 @@ void Routes::report(runtime::Metrics& metrics) const {
   for (const Peer& peer : all_) peer.report(metrics);
   metrics.counter({"pippin_cluster_waits_total", "Operations that had to wait for a memory node."},
                   waits_);
+  if (!decides_readiness) return;
   if (!is_whole_) metrics.hinder(why_closed({}));
-  // Connections are closed for a moment at each new map, which is no reason to turn requests away.
   for (const Peer* const peer : up_) {
     if (peer->is_out_of_reach()) metrics.hinder(peer->why_closed());
   }

@@ -77,6 +77,8 @@ class Routes : public runtime::Service {
   void stop() noexcept override;
   void report(runtime::Metrics& metrics) const override;
 
+  bool decides_readiness = true;
+
  private:
   /// `choose` gives no peers if one that is needed is down.
   template <class Choose>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -21,6 +22,9 @@ struct NodeOptions {
 
   /// Where the region is kept while the node is stopped, if anywhere.
   std::string data_folder{};
+
+  /// For a node that works on its own memory: is given that before any client can connect.
+  std::function<void(MutableBytes)> on_region{};
 };
 
 /// A fabric's side of a memory node: owns the region, and lets clients' verbs reach it. Its

@@ -25,6 +25,7 @@ class Server final : public runtime::Service {
     ledger_.leases().expel = [this, &core](ClientId client) {
       core.scheduler().cancel(*sessions_.at(client.index));
     };
+    if (options.on_region) options.on_region(exporters_.front()->region());
     if (options.data_folder.empty()) return;
     run_blocking([&] {
       if (data_.emplace(options.data_folder).load(exporters_.front()->region(), ledger_))
@@ -35,7 +36,9 @@ class Server final : public runtime::Service {
   /// Call once every client has gone.
   void save() {
     const Shield shield;
-    if (data_) run_blocking([&] { data_->save(exporters_.front()->region(), ledger_); });
+    if (!data_) return;
+    run_blocking([&] { data_->save(exporters_.front()->region(), ledger_); });
+    runtime::log("saved the memory");
   }
 
   const std::vector<std::unique_ptr<Exporter>>& exporters() const { return exporters_; }

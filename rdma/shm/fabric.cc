@@ -113,8 +113,8 @@ class NamedExporter final : public Exporter {
 
 class NamedFabric final : public Fabric {
  public:
-  NamedFabric(const Url& url, Options options)
-      : url_{url}, address_{node_address(url)}, options_{std::move(options)} {}
+  NamedFabric(const Url& url, Options options, bool lasts)
+      : url_{url}, address_{node_address(url)}, options_{std::move(options)}, lasts_{lasts} {}
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
     const Memory* memory = nullptr;
@@ -125,7 +125,7 @@ class NamedFabric final : public Fabric {
           const FileDescriptor mailboxes = channel.stream().receive_file(channel.deadline());
           memory = &map_once(membership, region, mailboxes);
         });
-    return make_transport(core, *memory, std::move(node));
+    return make_transport(core, *memory, std::move(node), lasts_);
   }
 
  private:
@@ -142,6 +142,7 @@ class NamedFabric final : public Fabric {
   Url url_;
   net::Address address_;
   Options options_;
+  bool lasts_;
   std::mutex mutex_;
   std::optional<Memory> memory_;
   KnownInstance instance_;
@@ -174,9 +175,13 @@ FileDescriptor make_file(std::uint64_t size) {
 
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory) {
-  if (!url.place.empty()) return std::make_unique<NamedFabric>(url, options);
+  if (!url.place.empty()) return std::make_unique<NamedFabric>(url, options, /*lasts=*/false);
   return make_embedded_node(embedded_memory != 0 ? embedded_memory : default_region_size(),
                             core_count());
+}
+
+std::shared_ptr<Fabric> open_lasting_fabric(const Url& url, const Options& options) {
+  return std::make_unique<NamedFabric>(url, options, /*lasts=*/true);
 }
 
 std::unique_ptr<Exporter> open_exporter(runtime::Core& /*core*/, const Url& url,

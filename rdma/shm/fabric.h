@@ -9,6 +9,9 @@ namespace pippin::rdma::shm {
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory);
 
+/// For `shm://NAME`. Its verbs go on working after the node has died.
+std::shared_ptr<Fabric> open_lasting_fabric(const Url& url, const Options& options);
+
 std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
                                         const NodeOptions& options);
 

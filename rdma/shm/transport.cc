@@ -8,14 +8,18 @@ namespace {
 
 class SharedMemoryTransport final : public Transport {
  public:
-  SharedMemoryTransport(runtime::Core& core, const Memory& memory, std::unique_ptr<Node> node)
-      : region_{memory.region.data()},
+  SharedMemoryTransport(runtime::Core& core, const Memory& memory, std::unique_ptr<Node> node,
+                        bool outlasts_node)
+      : outlasts_node_{outlasts_node},
+        region_{memory.region.data()},
         node_{std::move(node)},
         mailboxes_{memory.mailboxes.data(), node_->membership()},
         bell_watch_{core.poller(), mailboxes_.bell(), POLLIN, runtime::Urgency::kOnlyAsleep,
                     [this] { mailboxes_.silence_bell(); }} {}
 
-  Traits traits() const override { return {.native_masked_swap = true, .is_local = true}; }
+  Traits traits() const override {
+    return {.native_masked_swap = true, .is_local = true, .outlasts_node = outlasts_node_};
+  }
   Node& node() override { return *node_; }
 
   void submit(Doorbell verbs) override {
@@ -31,6 +35,7 @@ class SharedMemoryTransport final : public Transport {
   bool prepare_to_sleep() noexcept override { return mailboxes_.prepare_to_sleep(); }
 
  private:
+  bool outlasts_node_;
   std::byte* region_;
   std::size_t completed_ = 0;
   std::unique_ptr<Node> node_;
@@ -41,8 +46,8 @@ class SharedMemoryTransport final : public Transport {
 }  // namespace
 
 std::unique_ptr<Transport> make_transport(runtime::Core& core, const Memory& memory,
-                                          std::unique_ptr<Node> node) {
-  return std::make_unique<SharedMemoryTransport>(core, memory, std::move(node));
+                                          std::unique_ptr<Node> node, bool outlasts_node) {
+  return std::make_unique<SharedMemoryTransport>(core, memory, std::move(node), outlasts_node);
 }
 
 }  // namespace pippin::rdma::shm

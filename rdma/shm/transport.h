@@ -16,6 +16,6 @@ struct Memory {
 
 /// `memory` must outlive the transport.
 std::unique_ptr<Transport> make_transport(runtime::Core& core, const Memory& memory,
-                                          std::unique_ptr<Node> node);
+                                          std::unique_ptr<Node> node, bool outlasts_node = false);
 
 }  // namespace pippin::rdma::shm

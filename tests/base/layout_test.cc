@@ -9,8 +9,6 @@
 namespace pippin {
 namespace {
 
-namespace fs = std::filesystem;
-
 struct Include {
   std::string file;
   std::string target;  // With its opening quote or bracket.
@@ -19,7 +17,8 @@ struct Include {
 std::vector<Include> includes_in(const std::string& folder) {
   constexpr std::string_view kDirective = "#include ";
   std::vector<Include> includes;
-  for (const auto& entry : fs::recursive_directory_iterator{test::source_path(folder)}) {
+  for (const auto& entry :
+       std::filesystem::recursive_directory_iterator{test::source_path(folder)}) {
     std::ifstream source{entry.path()};
     for (std::string line; entry.is_regular_file() && std::getline(source, line);) {
       if (line.starts_with(kDirective)) {
@@ -31,16 +30,16 @@ std::vector<Include> includes_in(const std::string& folder) {
   return includes;
 }
 
-const std::map<std::string, int> kRank{{"base", 0}, {"sched", 1}, {"runtime", 2},
-                                       {"net", 3},  {"rdma", 4},  {"rpc", 5},
-                                       {"kv", 6},   {"apps", 7},  {"tests", 8}};
+const std::map<std::string, int> kRank{{"base", 0}, {"sched", 1}, {"runtime", 2}, {"net", 3},
+                                       {"rdma", 4}, {"rpc", 5},   {"kv", 6},      {"fs", 6},
+                                       {"apps", 7}, {"tests", 8}};
 
 bool points_up(const std::string& layer, std::string target) {
   if (target.starts_with("<pippin/pippin.h")) return layer != "apps";
   if (target.starts_with("<pippin/")) target.replace(0, 8, "\"");
   if (!target.starts_with('"')) return false;
   const auto rank = kRank.find(target.substr(1, target.find('/') - 1));
-  return rank != kRank.end() && rank->second > kRank.at(layer);
+  return rank != kRank.end() && rank->first != layer && rank->second >= kRank.at(layer);
 }
 
 TEST(Layout, TheCheckKnowsUpFromDown) {
@@ -50,7 +49,8 @@ TEST(Layout, TheCheckKnowsUpFromDown) {
 }
 
 TEST(Layout, IncludesPointOneWay) {
-  for (const std::string layer : {"base", "sched", "runtime", "net", "rdma", "rpc", "kv", "apps"}) {
+  for (const std::string layer :
+       {"base", "sched", "runtime", "net", "rdma", "rpc", "kv", "fs", "apps"}) {
     for (const auto& [file, target] : includes_in(layer)) {
       EXPECT_FALSE(points_up(layer, target)) << file << " includes " << target;
     }

@@ -1,7 +1,7 @@
 # tools/test --full builds these with clang, and runs each for a while.
 foreach name : [
-  'address', 'archive', 'cluster', 'control', 'history', 'message', 'packet', 'serve', 'size',
-  'workload',
+  'address', 'archive', 'cluster', 'control', 'history', 'log', 'message', 'packet', 'serve',
+  'size', 'workload',
 ]
   executable(
     name + '_fuzzer', name + '_fuzzer.cc',

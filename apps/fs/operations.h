@@ -1,0 +1,24 @@
+#pragma once
+
+#define FUSE_USE_VERSION 35
+#include <fuse_lowlevel.h>
+
+#include "fs/client/client.h"
+
+namespace pippin::apps {
+
+/// What the operations get as their user data.
+struct Mounted {
+  fs::Client& client;
+  bool is_alone = false;
+  Time next_complaint{};
+
+  /// Of the directories that are open, as they were when reading began.
+  std::map<std::uint64_t, std::vector<fs::DirectoryEntry>> listings{};
+  std::uint64_t last_listing = 0;
+};
+
+/// The kernel's requests, as calls on a client. They park.
+const fuse_lowlevel_ops& fuse_operations();
+
+}  // namespace pippin::apps

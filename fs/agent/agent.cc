@@ -1,0 +1,244 @@
+#include "fs/agent/agent.h"
+
+#include <pippin/runtime/runtime.h>
+#include <pippin/size.h>
+
+#include "fs/agent/front_desk.h"
+#include "fs/agent/membership.h"
+#include "runtime/log.h"
+#include "runtime/simulation.h"
+
+namespace pippin::fs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kUsualLease = 3s;
+
+template <class... Args>
+void tell(fmt::format_string<Args...> format, Args&&... args) {
+  if (runtime::Simulation::of_thread() == nullptr)
+    runtime::log(format, std::forward<Args>(args)...);
+}
+
+/// In a cluster, a journal that is damaged is given up, if another replica is there to copy.
+std::unique_ptr<Replica> open_replica(Disk& disk, const AgentOptions& options,
+                                      const Membership::View& view,
+                                      runtime::StageFigures& figures) {
+  Replica::Format format{options.size};
+  const std::optional<Label> label = Label::read(disk);
+  if (view.chain) {
+    if (label && label->is_formatted != 0 && label->file_system != view.chain->file_system) {
+      fail(Errc::kInvalidArgument,
+           "the data directory has another file system than the cluster; give an empty one");
+    }
+    format = {view.chain->blocks * kBlockSize, view.chain->file_system};
+    if (options.size != 0 && options.size / kBlockSize != view.chain->blocks)
+      fail(Errc::kInvalidArgument, "the cluster was founded with --size {}; give that, or none",
+           format_size(format.size));
+  } else if (label && label->is_formatted != 0 && label->is_partial != 0) {
+    fail(Errc::kInvalidArgument,
+         "the data directory is a replica that has not caught up; start it with its --cluster");
+  }
+  try {
+    return std::make_unique<Replica>(disk, format, figures);
+  } catch (const Error& error) {
+    const auto can_serve = [&](const ChainLink& link) {
+      return link.is_complete && link.replica != label->replica &&
+             std::ranges::count(view.present, link.run, &Candidate::run) != 0;
+    };
+    if (error.code() != Errc::kCorrupt || !label || !view.chain ||
+        std::ranges::none_of(view.chain->links, can_serve))
+      throw;
+    tell("{}", error.what());
+  }
+  tell("repairing the data directory from another replica");
+  Replica::discard(disk);
+  return std::make_unique<Replica>(disk, format, figures);
+}
+
+class Agent final : public runtime::Service {
+ public:
+  Agent(Disk& disk, const AgentOptions& options)
+      : options_{options},
+        membership_{options.cluster ? std::make_unique<Membership>(*options.cluster, options.fabric)
+                                    : nullptr},
+        replica_{open_replica(disk, options, membership_ ? membership_->read() : Membership::View{},
+                              figures_)} {}
+
+  void run(FunctionRef<void(std::span<const std::string>)> on_ready) {
+    const std::vector<std::string> urls = listen();
+    self_.url = options_.advertise.empty() ? urls.back() : options_.advertise;
+    join();
+    FiberGroup fibers{OnFailure::kCancelOthers};
+    try {
+      if (membership_) {
+        fibers.spawn([this] {
+          membership_->run(
+              neighbours_.lease(), [this] { return candidate(); },
+              [this](Chain chain) { adopt(std::move(chain)); });
+        });
+      }
+      fibers.spawn({.name = "chain keeper"}, [this] { keep_chain(); });
+      fibers.spawn({.name = "session keeper"}, [this] { keep_sessions(); });
+      while (!is_serving() && !fibers.wait(1ms)) {
+      }
+      if (is_serving()) on_ready(urls);
+      wait_any(fibers);
+      fibers.join();
+    } catch (const Cancelled&) {
+      // It is the way to stop.
+    }
+    const Shield shield;
+    desk_.close(options_.is_embedded ? 1h : 2 * neighbours_.lease());
+    fibers.cancel();
+    fibers.join();
+  }
+
+  void close() { replica_->close(); }
+
+  void stop() noexcept override {
+    const Shield shield;
+    if (membership_) membership_->withdraw();
+    relay_.end_round();
+    servers_.clear();
+    desk_.close({});
+  }
+
+  void report(runtime::Metrics& metrics) const override {
+    figures_.report(metrics);
+    relay_.report(metrics);
+    desk_.report(metrics);
+    const Chain& chain = neighbours_.chain();
+    metrics.gauge({"pippin_fs_epoch", "The latest chain that this agent knows."}, chain.epoch);
+    metrics.gauge({"pippin_fs_replicas", "The links of it that are complete."},
+                  std::ranges::count(chain.links, true, &ChainLink::is_complete));
+    metrics.gauge({"pippin_fs_free_bytes", "What no file and no client has."},
+                  replica_->state().free_blocks() * kBlockSize);
+    metrics.gauge({"pippin_fs_inodes", "Files, directories and links."},
+                  replica_->state().inodes().size());
+    if (!is_serving()) metrics.hinder("it is catching up, or its chain is being repaired");
+  }
+
+ private:
+  std::vector<std::string> listen() {
+    rpc::Handlers handlers;
+    relay_.offer(handlers);
+    link_.offer(handlers);
+    desk_.offer(handlers);
+    std::vector<std::string> urls;
+    for (const std::string& url : options_.listen)
+      urls.push_back(
+          servers_.emplace_back(rpc::Server::listen(url, handlers, {.fabric = options_.fabric}))
+              .url());
+    return urls;
+  }
+
+  void join() {
+    const Label& label = replica_->label();
+    const Duration lease = options_.lease.value_or(kUsualLease);
+    Chain chain = membership_ ? membership_->found(label, lease, self_)
+                              : Chain{label.file_system,
+                                      label.blocks,
+                                      static_cast<std::uint32_t>(lease / 1ms),
+                                      1,
+                                      {{self_.replica, self_.run, self_.url, true}}};
+    if (chain.file_system != label.file_system)
+      fail(Errc::kInvalidArgument,
+           "another agent has just founded the cluster; empty the data directory, and start again");
+    if (options_.lease && lease != std::chrono::milliseconds{chain.lease_ms})
+      fail(Errc::kInvalidArgument, "the cluster was founded with --lease {}s; give that, or none",
+           chain.lease_ms / 1000);
+    adopt(std::move(chain));
+    const bool is_founder = neighbours_.place().has_value();
+    if (!options_.is_embedded && (replica_->has_crashed() || !is_founder))
+      former_leases_end_ = Clock::now() + neighbours_.lease();
+  }
+
+  Candidate candidate() const {
+    Candidate now = self_;
+    now.formed = relay_.formed();
+    return now;
+  }
+
+  void adopt(Chain chain) {
+    if (chain.file_system != replica_->label().file_system)
+      fail(Errc::kMisuse, "etcd now has another file system under this name");
+    if (!neighbours_.adopt(std::move(chain))) return;
+    relay_.end_round();
+    if (neighbours_.place()) self_.is_near = false;
+    if (!membership_) return;
+    std::string urls;
+    for (const ChainLink& link : neighbours_.chain().links)
+      urls += (urls.empty() ? "" : ", ") + link.url;
+    tell("epoch {}: the chain is {}", neighbours_.chain().epoch, urls);
+  }
+
+  /// One that the chain has no place for serves its clients through the others.
+  bool is_serving() const {
+    const std::optional<std::size_t> place = neighbours_.place();
+    const std::vector<ChainLink>& links = neighbours_.chain().links;
+    if (!place)
+      return links.size() == kLongestChain &&
+             std::ranges::count(links, self_.replica, &ChainLink::replica) == 0;
+    return place == 0U ? relay_.is_leading() : links[*place].is_complete;
+  }
+
+  void keep_chain() {
+    const Duration pause = std::min<Duration>(neighbours_.lease() / 64, 100ms);
+    for (Time next_complaint = Clock::now() + 2 * neighbours_.lease();; sleep_for(pause)) {
+      if (const std::exception_ptr failure = replica_->failure()) std::rethrow_exception(failure);
+      try {
+        const std::optional<std::size_t> place = neighbours_.place();
+        // A head that has formed before has the sessions; one that has restarted has lost them.
+        const bool may_lead = relay_.formed() != 0 || Clock::now() >= former_leases_end_;
+        if (place == 0U && !relay_.is_leading() && may_lead) relay_.open_round();
+        if (!place && !self_.is_near && neighbours_.chain().links.size() < kLongestChain) {
+          relay_.come_near();
+          self_.is_near = !neighbours_.place();
+        }
+        next_complaint = Clock::now() + 2 * neighbours_.lease();
+      } catch (const Error& error) {
+        if (Clock::now() < next_complaint) continue;
+        tell("waiting for the chain: {}", error.what());
+        next_complaint = Clock::now() + 10s;
+      }
+    }
+  }
+
+  void keep_sessions() {
+    etcd::keep_at(neighbours_.lease() / 4, /*logs=*/false, [this] {
+      sleep_for(neighbours_.lease() / 4);
+      head_.tick();
+    });
+  }
+
+  const AgentOptions& options_;
+  runtime::StageFigures figures_;
+  std::unique_ptr<Membership> membership_;
+  std::unique_ptr<Replica> replica_;
+  Candidate self_{replica_->label().replica, random_word(), {}};
+  Neighbours neighbours_{self_.run, options_.fabric};
+  Relay relay_{*replica_, neighbours_, figures_};
+  Head head_{*replica_, relay_, neighbours_};
+  HeadLink link_{head_, neighbours_};
+  FrontDesk desk_{
+      *replica_, neighbours_, {link_, figures_, options_.chunks_in_flight}, options_.fabric};
+  std::vector<rpc::Server> servers_;
+  Time former_leases_end_{};
+};
+
+}  // namespace
+
+void run_agent(Disk& disk, const AgentOptions& options,
+               FunctionRef<void(std::span<const std::string>)> on_ready) {
+  runtime::Core& core = runtime::Core::here();
+  const auto stop = [&core](Agent* own) { core.stop(*own); };
+  const std::unique_ptr<Agent, decltype(stop)> agent{&core.start<Agent>(disk, options), stop};
+  agent->run(on_ready);
+  const Shield shield;
+  agent->stop();
+  agent->close();
+}
+
+}  // namespace pippin::fs

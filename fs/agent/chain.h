@@ -1,0 +1,80 @@
+#pragma once
+
+#include <span>
+
+#include "fs/protocol.h"
+#include "rpc/sealed.h"
+
+// What the agents of a file system agree on in etcd.
+namespace pippin::fs {
+
+inline constexpr std::size_t kLongestChain = 3;
+
+struct ChainLink {
+  bool operator==(const ChainLink&) const = default;
+
+  std::uint64_t replica = 0;  ///< Its data directory,
+  std::uint64_t run = 0;      ///< and its process.
+  std::string url;
+  bool is_complete = false;  ///< Whether it has all that was acknowledged. The head always is.
+};
+
+struct Chain {
+  bool operator==(const Chain&) const = default;
+
+  std::uint64_t file_system = 0;
+  std::uint32_t blocks = 0;
+  std::uint32_t lease_ms = 0;
+  std::uint64_t epoch = 0;  ///< Grows when the links, or their order, change.
+  std::vector<ChainLink> links{};
+};
+
+/// What an agent says of itself, for as long as its lease lasts.
+struct Candidate {
+  std::uint64_t replica = 0;
+  std::uint64_t run = 0;
+  std::string url;
+  bool is_near = false;      ///< It is outside, and has copied nearly all.
+  std::uint64_t formed = 0;  ///< The latest epoch in which it has caught up as a link.
+};
+
+inline constexpr rpc::Seal kChainSeal{"PIPNCHN", 1, "the file system's chain in etcd"};
+inline constexpr rpc::Seal kCandidateSeal{"PIPNAGT", 1, "an agent's key in etcd"};
+
+/// What the chain should become, given who is present. If no complete link is, it stays as it is
+/// until one comes back.
+Chain plan(const Chain& chain, std::span<const Candidate> present);
+
+/// An agent's view of its chain, and its calls to the other agents.
+class Neighbours {
+ public:
+  Neighbours(std::uint64_t run, rdma::Options fabric) : run_{run}, fabric_{std::move(fabric)} {}
+
+  const Chain& chain() const { return chain_; }
+  Duration lease() const { return std::chrono::milliseconds{chain_.lease_ms}; }
+
+  /// This agent's, if it is a link.
+  std::optional<std::size_t> place() const;
+
+  /// Returns whether that has begun a new epoch.
+  bool adopt(Chain chain);
+
+  /// Parks. It gives up when the epoch ends.
+  template <class Request, class Response>
+  Response call(const std::string& url, const rpc::Method<Request, Response>& method,
+                const Request& request) {
+    const std::shared_ptr<Event> is_over = is_over_;
+    return call_unless(*is_over, [&] { return *client_of(url).call(method, request); });
+  }
+
+ private:
+  rpc::Client client_of(const std::string& url);
+
+  std::uint64_t run_;
+  rdma::Options fabric_;
+  Chain chain_;
+  std::shared_ptr<Event> is_over_ = std::make_shared<Event>();
+  std::map<std::string, rpc::Client> clients_;
+};
+
+}  // namespace pippin::fs

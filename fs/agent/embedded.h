@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "sched/scheduler.h"
+
+namespace pippin::fs {
+
+/// An agent for one client, on the last core of the calling runtime. Making and ending it park.
+class EmbeddedAgent {
+ public:
+  EmbeddedAgent(const std::string& data_dir, std::uint64_t size);
+  EmbeddedAgent(const EmbeddedAgent&) = delete;
+  EmbeddedAgent& operator=(const EmbeddedAgent&) = delete;
+  ~EmbeddedAgent();
+
+  const std::string& url() const { return url_; }
+
+ private:
+  EmbeddedAgent();
+
+  sched::Scheduler& scheduler_ = sched::Scheduler::here();
+  std::string url_;
+  std::atomic<bool> is_ready_ = false;
+  std::exception_ptr failure_;
+  sched::Family fiber_;
+};
+
+}  // namespace pippin::fs

@@ -1,0 +1,93 @@
+#pragma once
+
+#include "fs/agent/head_link.h"
+#include "rdma/batch.h"
+
+namespace pippin::fs {
+
+/// What the intakes of one agent share.
+struct Workshop {
+  HeadLink& head;
+  runtime::StageFigures& figures;
+  unsigned chunks_in_flight = 0;
+  std::uint64_t fetched_bytes = 0;
+  std::uint64_t coalesced_bytes = 0;
+};
+
+/// One client of this agent. It reaches the client's log by verbs alone, cuts that into chunks, and
+/// takes each through a pipeline to the head. Calls park.
+class Intake {
+ public:
+  Intake(Workshop& workshop, const Join& join, const rdma::Options& fabric);
+  Intake(const Intake&) = delete;
+  Intake& operator=(const Intake&) = delete;
+
+  SessionId session() const { return session_; }
+
+  /// Works until the client has left, died, or been silent while another needs its lease. It then
+  /// publishes what the log still has, and only after that ends the session.
+  void run();
+
+  /// Returns once the log is on every disk as far as `position`, which is cut off at once.
+  void flush(std::uint64_t position);
+
+  Recalls watch(const Watch& watch);
+
+  /// Has `run` end. Never parks.
+  void end(std::string why);
+
+  /// For a client that leaves. Returns once `run` has ended; throws if any of the log is lost.
+  void see_off();
+
+ private:
+  struct Chunk {
+    Publish stretch;
+    std::unique_ptr<rdma::Buffer> buffer{};
+    std::vector<LoggedEntry> entries{};
+    std::shared_ptr<Payload> payload{};
+    std::size_t size() const { return stretch.end - stretch.start; }
+  };
+
+  struct Disconnect {
+    void operator()(rdma::Connection* connection) const { connection->core().stop(*connection); }
+  };
+
+  std::vector<runtime::Pipeline<Chunk>::Stage> stages();
+  void fetch(Chunk& chunk);
+  void verify(Chunk& chunk);
+  void coalesce(Chunk& chunk);
+  void compress(Chunk& chunk);
+  void acknowledge(Chunk& chunk);
+
+  /// Returns whether the log has grown.
+  bool cut_chunks();
+  void follow_log();
+  void guard();
+  bool is_client_gone() const;
+  void check() const;
+
+  Workshop& workshop_;
+  std::unique_ptr<rdma::Connection, Disconnect> log_;
+  std::uint64_t capacity_ = 0;
+  SessionId session_ = 0;
+
+  // Positions in the log.
+  std::uint64_t head_ = 0;
+  std::uint64_t cut_ = 0;
+  std::uint64_t demanded_ = 0;
+  std::uint64_t published_ = 0;
+
+  Time last_cut_{};
+  unsigned chunks_unpacked_ = 0;  // How many more go without a try at compressing.
+  unsigned watches_ = 0;
+  Time promised_until_ = Clock::now() + workshop_.head.lease();
+  std::optional<std::string> why_ending_;
+  std::exception_ptr failure_;
+  bool has_left_ = false;
+  bool has_ended_ = false;
+  sched::WaitList cutter_{sched::Scheduler::here()};
+  sched::WaitList waiting_{sched::Scheduler::here()};
+  runtime::Pipeline<Chunk> pipeline_{workshop_.figures, stages()};
+};
+
+}  // namespace pippin::fs

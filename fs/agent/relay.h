@@ -1,0 +1,91 @@
+#pragma once
+
+#include "fs/agent/catch_up.h"
+
+namespace pippin::fs {
+
+/// Chain replication. The head numbers the records. Each link applies one, passes it on while it
+/// publishes it, and answers once it and all behind it have it on disk.
+///
+/// A *round* is a time without any failure. The head opens one by having each link in turn catch up
+/// with the one before it; so no record is ever sent again. A link takes records of its present
+/// round alone, which fences a former head. Calls park, and throw `Errc::kUnavailable` if there is
+/// no round, or it ends.
+class Relay {
+ public:
+  Relay(Replica& replica, Neighbours& neighbours, runtime::StageFigures& figures)
+      : replica_{replica}, neighbours_{neighbours}, figures_{figures} {}
+
+  void offer(rpc::Handlers& handlers);
+
+  // For the head.
+
+  void open_round();
+  bool is_leading() const { return round_ && round_->is_open; }
+  void check_leading() const;
+
+  /// Applies the record before it first parks, and throws as `State::apply`. Returns once every
+  /// link has it.
+  void commit(Record record, std::shared_ptr<Payload> payload = {});
+
+  /// For an agent outside the chain.
+  void come_near();
+
+  /// Never parks.
+  void end_round();
+
+  /// The latest epoch in which it has caught up as a link.
+  std::uint64_t formed() const { return formed_; }
+
+  /// Parks, cancellably, until a record is applied or the round ends; or until `deadline`.
+  void await_news(Time deadline = sched::kNever) { news_.wait_cancellably(deadline); }
+  void announce() { news_.wake_all(); }
+
+  void report(runtime::Metrics& metrics) const;
+
+ private:
+  struct Form {
+    std::uint64_t epoch = 0;
+    std::uint64_t round = 0;
+  };
+
+  struct Parcel {
+    std::uint64_t round = 0;
+    std::uint64_t number = 0;
+    Record record;
+    Payload::Wire payload;
+  };
+
+  struct Transfer {
+    Parcel parcel;
+    std::shared_ptr<Payload> payload;  ///< What the parcel points into.
+  };
+
+  struct Round {
+    std::uint64_t id = 0;
+    std::uint64_t records = 0;
+    bool is_open = false;
+    std::optional<runtime::Pipeline<Transfer>> onward{};  ///< Unless this is the tail.
+  };
+
+  inline static const rpc::Method<Form> kForm{"fs.chain.form"};
+  inline static const rpc::Method<Parcel> kPass{"fs.chain.pass"};
+
+  void form(const Form& form);
+  void take(Parcel& parcel);
+  void enter(Record record, std::shared_ptr<Payload> payload);
+
+  Replica& replica_;
+  Neighbours& neighbours_;
+  runtime::StageFigures& figures_;
+  Mutex catching_up_;
+  std::uint64_t formed_ = 0;
+  CatchUpFigures caught_up_;
+  std::uint64_t plain_bytes_ = 0;
+  std::uint64_t wire_bytes_ = 0;
+  sched::WaitList news_{sched::Scheduler::here()};
+  std::shared_ptr<Round> round_;
+  std::vector<std::shared_ptr<Round>> ended_;  // To destroy one parks.
+};
+
+}  // namespace pippin::fs

@@ -1,0 +1,91 @@
+#include <pippin/runtime/runtime.h>
+
+#include "fs/client/client.h"
+
+namespace pippin::fs {
+
+Inode& Client::leased(InodeNumber number, bool writes) {
+  const auto found = inodes_.find(number);
+  if (found != inodes_.end() && (!writes || found->second.holders.front().writes)) [[likely]]
+    return found->second;
+  if (std::ranges::count(needs_->gone, number) != 0) refuse(ESTALE);
+  std::vector<Want>& wants = needs_->leases;
+  const auto want = std::ranges::find(wants, number, &Want::inode);
+  (want != wants.end() ? *want : wants.emplace_back(Want{number})).writes |= writes;
+  lack(Needs::Lack::kLease);
+}
+
+// It asks again for all that the operation has ever lacked, or it might lose one while it waits for
+// the next, for ever. Only one request is under way, since a grant must not pass a change.
+void Client::acquire(Needs& needs) {
+  while (is_acquiring_) session_.wait();
+  bool has_all = true;
+  for (Want& want : needs.leases) {
+    const auto held = inodes_.find(want.inode);
+    want.token = held != inodes_.end() ? held->second.holders.front().token : 0;
+    has_all &= want.token != 0 && (!want.writes || held->second.holders.front().writes);
+  }
+  if (has_all) return;
+
+  const auto granted = std::make_shared<std::optional<std::vector<InodeNumber>>>();
+  is_acquiring_ = true;
+  session_.in_background(
+      [this, granted, request = Acquire{session_.id(), needs.leases, last_release_}] {
+        Grant grant = session_.call(kAcquire, request);
+        granted->emplace();
+        for (const InodeImage& image : grant) (*granted)->push_back(image.number);
+        take(std::move(grant));
+        is_acquiring_ = false;
+      });
+  while (!*granted) session_.wait();
+  for (const Want& want : needs.leases) {
+    if (want.token == 0 && std::ranges::count(**granted, want.inode) == 0)
+      needs.gone.push_back(want.inode);
+  }
+}
+
+void Client::take(Grant grant) {
+  for (InodeImage& image : grant) {
+    std::erase_if(image.holders,
+                  [this](const Holding& each) { return each.session != session_.id(); });
+    if (image.holders.empty())
+      fail(Errc::kCorrupt, "the agent has sent an inode without its lease");
+    const InodeNumber number = image.number;
+    inodes_.insert_or_assign(number, Inode{std::move(image)});
+  }
+}
+
+void Client::give_up(const Release& lease) {
+  constexpr std::size_t kRoomForOne = 256;
+  const auto held = inodes_.find(lease.inode);
+  // Nobody else may have an orphan. A grant that is on its way is recalled again.
+  if (held == inodes_.end() || held->second.holders.front().token != lease.token ||
+      held->second.attributes.links == 0 || session_.log().room() < kRoomForOne)
+    return;
+  release(lease);
+  session_.log().append({0, lease});
+  session_.log().commit();
+  last_release_ = session_.log().head();
+}
+
+void Client::heed(const std::vector<Release>& recalls) {
+  for (const Release& lease : recalls) give_up(lease);
+  const std::uint64_t head = session_.log().head();
+  if (std::exchange(hurried_to_, head) != head)
+    session_.in_background([this, head] { session_.flush(head); });
+}
+
+void Client::shed() {
+  constexpr std::size_t kMostInodes = 1 << 21;
+  constexpr std::size_t kAtOnce = 1024;
+  if (inodes_.size() <= kMostInodes) return;
+  std::vector<Release> some;
+  for (std::size_t bucket = random_word(); some.size() < kAtOnce; ++bucket) {
+    const std::size_t place = bucket % inodes_.bucket_count();
+    for (auto each = inodes_.begin(place); each != inodes_.end(place); ++each)
+      some.push_back({each->first, each->second.holders.front().token});
+  }
+  for (const Release& lease : some) give_up(lease);
+}
+
+}  // namespace pippin::fs

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <variant>
+
+#include "fs/inode.h"
+
+// What a client's log says that it has done.
+namespace pippin::fs {
+
+struct Make {
+  InodeNumber parent = 0;
+  std::string_view name;
+  InodeNumber inode = 0;
+  std::uint32_t mode = 0;
+  std::uint32_t owner = 0;
+  std::uint32_t group = 0;
+  std::string_view target{};
+};
+
+struct Link {
+  InodeNumber parent = 0;
+  std::string_view name;
+  InodeNumber inode = 0;
+};
+
+struct Remove {
+  InodeNumber parent = 0;
+  std::string_view name;
+  bool is_directory = false;
+};
+
+struct Rename {
+  InodeNumber from = 0;
+  std::string_view old_name;
+  InodeNumber to = 0;
+  std::string_view new_name;
+  bool may_replace = true;
+};
+
+struct Alter {
+  InodeNumber inode = 0;
+  std::optional<std::uint32_t> mode{};
+  std::optional<std::uint32_t> owner{};
+  std::optional<std::uint32_t> group{};
+  std::optional<std::uint64_t> size{};
+  std::optional<std::int64_t> accessed{};
+  std::optional<std::int64_t> modified{};
+};
+
+/// Replaces one block of a file by a new one, which the client was given beforehand.
+struct WriteBlock {
+  InodeNumber inode = 0;
+  PlacedBlock placed;
+};
+
+/// The end of an orphan.
+struct Forget {
+  InodeNumber inode = 0;
+};
+
+/// The end of a lease. Being in the log, it takes effect after all that was done under it.
+struct Release {
+  InodeNumber inode = 0;
+  std::uint64_t token = 0;
+};
+
+struct Entry {
+  std::int64_t time = 0;
+  std::variant<WriteBlock, Make, Link, Remove, Rename, Alter, Forget, Release> deed;
+};
+
+struct Credentials {
+  std::uint32_t user = 0;
+  std::uint32_t group = 0;
+  std::vector<std::uint32_t> groups{};
+};
+
+}  // namespace pippin::fs

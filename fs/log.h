@@ -1,0 +1,91 @@
+#pragma once
+
+#include "fs/entry.h"
+#include "rdma/node/requests.h"
+
+// A client's log is the region of a memory node that the client serves: a header, then a ring of
+// frames. A position counts the bytes since the log began. No frame crosses a multiple of
+// `kChunkSize`, so the agent can cut the log there without having read it.
+namespace pippin::fs {
+
+inline constexpr std::size_t kChunkSize = kMiB;
+inline constexpr std::size_t kSmallestLog = 4 * kChunkSize;
+
+struct LogHeader {
+  static constexpr std::uint64_t kOffset = rdma::kReservedBytes;
+  static constexpr std::uint64_t kRingOffset = kOffset + kBlockSize;
+  static constexpr std::uint64_t kMagicAndVersion = 0x01'47'4F'4C'4E'50'49'50;  // "PIPNLOG", 1
+
+  std::uint64_t format;
+  std::uint64_t capacity;
+  alignas(kCacheLine) std::uint64_t head;       ///< The end of the last whole operation.
+  alignas(kCacheLine) std::uint64_t published;  ///< The agent's word. All before it is on disk.
+};
+
+/// The entry follows, and for a `WriteBlock` its bytes, each padded to this struct's size. Without
+/// an entry, it skips the rest of the chunk.
+struct LogFrame {
+  /// The bytes of a block are covered by the sum in their entry.
+  static std::uint64_t sum_of(std::string_view entry, std::uint64_t position) {
+    return hash_of_any(entry, position);
+  }
+
+  std::size_t data_offset() const {
+    return sizeof(LogFrame) + round_up(entry_size, sizeof(LogFrame));
+  }
+  std::size_t size() const { return data_offset() + round_up(data_size, sizeof(LogFrame)); }
+
+  std::uint64_t sum;
+  std::uint32_t entry_size;
+  std::uint32_t data_size;
+};
+
+struct LoggedEntry {
+  Entry entry;
+  std::string_view data;
+};
+
+/// Reads the frames of one chunk, or part of one, that starts at `position`. They point into
+/// `bytes`. Throws `Errc::kCorrupt`, naming the position of the frame that is damaged.
+std::vector<LoggedEntry> parse_log(std::string_view bytes, std::uint64_t position);
+
+/// The client's end.
+class LogWriter {
+ public:
+  static std::uint64_t region_size(std::uint64_t capacity) {
+    return LogHeader::kRingOffset + capacity;
+  }
+
+  LogWriter(MutableBytes region, std::uint64_t capacity);
+
+  std::uint64_t head() const { return head_; }
+  std::uint64_t capacity() const { return capacity_; }
+  std::uint64_t published() const;
+  std::uint64_t room() const { return capacity_ - (head_ - published()); }
+
+  /// Sees to it that the next so many bytes are in one chunk, and so survive a crash together. It
+  /// may take as many again.
+  void keep_together(std::size_t bytes);
+
+  /// There must be room. Returns the position of the data.
+  std::uint64_t append(const Entry& entry, std::string_view data = {});
+
+  /// Shows the agent all that was appended.
+  void commit();
+
+  /// What was appended at a position, unless the ring has come round to it.
+  std::string_view recall(std::uint64_t position, std::size_t size) const {
+    return position + capacity_ >= head_ && position % capacity_ + size <= capacity_
+               ? as_text({ring_ + position % capacity_, size})
+               : std::string_view{};
+  }
+
+ private:
+  LogHeader& header_;
+  std::byte* ring_;
+  std::uint64_t capacity_;
+  std::uint64_t head_ = 0;
+  std::uint64_t offset_ = 0;  // Of the head, in the ring.
+};
+
+}  // namespace pippin::fs

@@ -1,0 +1,9 @@
+library_sources += files(
+  'inode.cc', 'log.cc', 'rules.cc',
+  'agent/agent.cc', 'agent/catch_up.cc', 'agent/chain.cc', 'agent/check.cc', 'agent/disk.cc',
+  'agent/embedded.cc', 'agent/front_desk.cc', 'agent/head.cc', 'agent/head_link.cc',
+  'agent/intake.cc', 'agent/journal.cc', 'agent/label.cc', 'agent/membership.cc',
+  'agent/payload.cc', 'agent/relay.cc', 'agent/replica.cc', 'agent/state.cc',
+  'client/client.cc', 'client/contents.cc', 'client/file_system.cc', 'client/leases.cc',
+  'client/paths.cc', 'client/session.cc', 'client/stock.cc',
+)

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <pippin/fs/file_system.h>
+
+#include "fs/entry.h"
+
+// What each entry does, and when it is refused. A client runs these rules on its cache, and an
+// agent runs them again to validate and to publish. So the two cannot disagree.
+namespace pippin::fs {
+
+/// Throws a `FileError` with the system's words for `number`.
+[[noreturn]] void refuse(int number);
+
+/// Those of the process.
+Credentials own_credentials();
+
+/// The inodes that an entry is applied to.
+class Site {
+ public:
+  virtual ~Site() = default;
+
+  virtual const Credentials& credentials() const = 0;
+
+  // Each throws without a lease that allows it. `write` is needed before any change.
+  virtual const Inode& read(InodeNumber number) = 0;
+  virtual Inode& write(InodeNumber number) = 0;
+
+  virtual Inode& create(InodeNumber number) = 0;
+  virtual void destroy(InodeNumber number) = 0;
+  virtual void note_orphan(InodeNumber number) = 0;
+  virtual void release(const Release& lease) = 0;
+
+  virtual void claim_block(std::uint32_t /*number*/) {}
+  virtual void set_block(Inode& inode, std::uint32_t index, Block block) {
+    inode.set_block(index, block);
+  }
+  virtual void set_child(Inode& inode, std::string_view name, std::optional<Child> child) {
+    inode.set_child(name, child);
+  }
+};
+
+/// Throws `FileError`, or what the site does, only before its first change.
+void apply(const Entry& entry, Site& site);
+
+/// The most that it adds to the weight of all inodes.
+std::size_t weight_of(const Entry& entry);
+
+/// Throws `EACCES` unless the user may do all of `wanted`, which has `R_OK`, `W_OK` and `X_OK`.
+void check_access(const Attributes& attributes, const Credentials& who, unsigned wanted);
+
+/// What a directory has under a name, or null. Throws as a look-up in the kernel does.
+const Child* find_child(const Inode& directory, std::string_view name, const Credentials& who);
+
+}  // namespace pippin::fs

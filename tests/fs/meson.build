@@ -1,0 +1,11 @@
+fs_tests = executable(
+  'fs_tests', 'against_kernel_test.cc', 'agent_test.cc', 'crash_test.cc',
+  dependencies: test_support,
+)
+test('file system', fs_tests, args: '--gtest_filter=-Embedded*', timeout: 600)
+test('embedded file system', fs_tests, args: '--gtest_filter=Embedded*', suite: 'cross-core')
+test(
+  'many seeds of the file system', fs_tests,
+  args: '--gtest_filter=*Kernel*:*EveryP*', env: 'PIPPIN_TEST_SCALE=10', suite: 'long',
+  timeout: 3600,
+)
