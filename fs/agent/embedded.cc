@@ -18,8 +18,14 @@ EmbeddedAgent::EmbeddedAgent(const std::string& data_dir, std::uint64_t size) : 
     set_fiber_name("file system agent");
     try {
       on_core(core_count() - 1, [&] {
-        run_agent(*Disk::open(data_dir), options,
-                  [this](std::span<const std::string>) { is_ready_ = true; });
+        // A service's call to another core cannot be cancelled.
+        auto agent = spawn([&] {
+          run_agent(*Disk::open(data_dir), options,
+                    [this](std::span<const std::string>) { is_ready_ = true; });
+        });
+        wait_any(agent, is_to_stop_);
+        agent.cancel();
+        agent.join();
       });
     } catch (const Error& error) {
       failure_ = std::current_exception();
@@ -31,7 +37,7 @@ EmbeddedAgent::EmbeddedAgent(const std::string& data_dir, std::uint64_t size) : 
 }
 
 EmbeddedAgent::~EmbeddedAgent() {
-  scheduler_.cancel(fiber_);
+  stop_.set_value();
   scheduler_.wait_for(fiber_);
 }
 

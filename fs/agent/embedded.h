@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include <pippin/sched/future.h>
+
 #include "sched/scheduler.h"
 
 namespace pippin::fs {
@@ -24,6 +26,8 @@ class EmbeddedAgent {
   std::string url_;
   std::atomic<bool> is_ready_ = false;
   std::exception_ptr failure_;
+  Promise<void> stop_;
+  Future<void> is_to_stop_ = stop_.get_future();
   sched::Family fiber_;
 };
 

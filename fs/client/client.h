@@ -72,7 +72,8 @@ class Client final : private Site {
     std::vector<Want> leases{};
     std::vector<InodeNumber> gone{};
     std::vector<FileBlock> blocks{};
-    std::unordered_map<std::uint64_t, std::string> fetched{};  ///< By their sum.
+    std::map<std::pair<std::uint32_t, std::uint64_t>, std::string>
+        fetched{};  ///< By number and sum.
     Stock::Amount stock{};
   };
 

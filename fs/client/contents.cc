@@ -24,7 +24,7 @@ std::string_view Client::contents_of(InodeNumber number, std::uint32_t index, co
     const std::string_view shared = as_text(area.subspan(block.number * kBlockSize, block.stored));
     if (block.is(shared)) return shared.substr(0, block.valid);
   }
-  const auto fetched = needs_->fetched.find(block.sum);
+  const auto fetched = needs_->fetched.find({block.number, block.sum});
   if (fetched == needs_->fetched.end()) {
     needs_->blocks.push_back({number, {index, block}});
     return {};
@@ -39,8 +39,10 @@ std::string_view Client::contents_of(InodeNumber number, std::uint32_t index, co
 void Client::fetch_blocks(Needs& needs) {
   std::vector<std::string> found = session_.call(kReadBlocks, ReadBlocks{needs.blocks});
   found.resize(needs.blocks.size());
-  for (std::size_t i = 0; i < found.size(); ++i)
-    needs.fetched[needs.blocks[i].placed.block.sum] = std::move(found[i]);
+  for (std::size_t i = 0; i < found.size(); ++i) {
+    const Block& block = needs.blocks[i].placed.block;
+    needs.fetched[{block.number, block.sum}] = std::move(found[i]);
+  }
 }
 
 std::size_t Client::read_piece(InodeNumber number, std::uint64_t offset, std::span<char> into) {

@@ -97,6 +97,8 @@ class Twins {
       case 3: return {of_library([&] { files_.remove(path); }), of_kernel(::unlinkat(at, name, 0))};
       case 4:
       case 5:
+        // POSIX does not say which of two faults counts.
+        if (path.size() + other.size() > kLongestName + 1) return {};
         return {of_library([&] { files_.rename(path, other); }),
                 of_kernel(::renameat(at, name, at, other.c_str()))};
       case 6:

@@ -118,7 +118,7 @@ bool cut_power_at(std::uint64_t seed, std::uint64_t point) {
       FiberGroup fibers;
       for (Writer& writer : writers) {
         if (life == 1) writer.expect_a_prefix(machine.connect());
-        fibers.spawn([&] { writer.run(machine, life == 0 ? 40 : 5); });
+        fibers.spawn([&] { writer.run(machine, life == 0 ? 80 : 5); });
       }
       fibers.join();
       machine.stop();

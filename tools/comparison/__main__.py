@@ -4,13 +4,13 @@ import argparse
 import signal
 import sys
 
-from comparison import (cider_suite, cluster_suite, main_suite, rpc_suite, runtime_suite,
+from comparison import (cider_suite, cluster_suite, fs_suite, main_suite, rpc_suite, runtime_suite,
                         serve_suite, store_suite, udp_suite)
 from comparison.measure import MeasurementError
 
 SUITES = {"main": main_suite.GROUPS, "cider": cider_suite.GROUPS, "runtime": runtime_suite.GROUPS,
           "store": store_suite.GROUPS, "rpc": rpc_suite.GROUPS, "udp": udp_suite.GROUPS,
-          "serve": serve_suite.GROUPS, "cluster": cluster_suite.GROUPS}
+          "serve": serve_suite.GROUPS, "cluster": cluster_suite.GROUPS, "fs": fs_suite.GROUPS}
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -32,3 +32,14 @@ foreach seed : ['0', '1']
     env: {'PYTHONPATH': meson.project_source_root() / 'tools'}, suite: 'long', timeout: 900,
   )
 endforeach
+test(
+  'mounted file system', find_program('run'),
+  args: [meson.project_build_root(), 'test_files.Mount'], depends: pippin_command, timeout: 600,
+)
+test(
+  'programs on a mount, and chains', find_program('isolated'),
+  args: [
+    meson.project_build_root(), 'test_files.Namespaces', 'test_files.Chain', 'test_files.Programs',
+  ],
+  depends: pippin_command, suite: 'long', timeout: 1800,
+)
