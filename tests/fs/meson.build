@@ -9,3 +9,7 @@ test(
   args: '--gtest_filter=*Kernel*:*EveryP*', env: 'PIPPIN_TEST_SCALE=10', suite: 'long',
   timeout: 3600,
 )
+test(
+  'the agent for aarch64', find_program('cross_compile'),
+  args: meson.project_build_root(), suite: 'long', timeout: 1800,
+)
