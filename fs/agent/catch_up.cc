@@ -65,7 +65,7 @@ std::unordered_set<InodeNumber> copy_blocks(Replica& replica, Neighbours& neighb
       placed.block.is(theirs[i]) ? payload.add(placed.block.number, theirs[i])
                                  : void(lacking.insert(inode));
     }
-    payload.write_to(replica.disk());
+    replica.write(std::move(payload));
     figures.blocks += theirs.size();
   }
   return lacking;

@@ -99,8 +99,10 @@ Grant Head::acquire(const Acquire& request) {
     if (inode == nullptr ||
         (held != nullptr && held->token == want.token && (held->writes || !want.writes)))
       continue;
-    lend.leases.push_back(want);
-    grant.emplace_back(inode->image(want.inode)).holders = {{request.session, want.writes, token}};
+    // A lease is never weakened: the client's log may have changes that rest on it.
+    const bool writes = want.writes || (held != nullptr && held->writes);
+    lend.leases.emplace_back(want).writes = writes;
+    grant.emplace_back(inode->image(want.inode)).holders = {{request.session, writes, token}};
   }
   relay_.commit({request.session, token, std::move(lend)});
   return grant;

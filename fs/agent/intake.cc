@@ -109,7 +109,7 @@ bool Intake::cut_chunks() {
   constexpr Duration kLongestLinger = 100ms;
   const std::uint64_t before = head_;
   head_ = rdma::read_word(*log_, {LogHeader::kOffset + offsetof(LogHeader, head)});
-  if (head_ < before || head_ - published_ > capacity_)
+  if (head_ < before || head_ - cut_ > capacity_)
     fail(Errc::kCorrupt, "the head of the client's log is damaged");
   if (cut_ == before) last_cut_ = Clock::now();
   while (cut_ != head_ && pipeline_.size() < workshop_.chunks_in_flight) {

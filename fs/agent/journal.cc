@@ -113,8 +113,10 @@ void Journal::recover(FunctionRef<void(std::string_view)> load,
   end_ = 0;
   for (const unsigned side : {newer, 1 - newer}) {
     if (const std::optional<Start> start = starts.at(side);
-        start && recover_side(side, *start, load, replay))
+        start && recover_side(side, *start, load, replay)) {
+      disk_.flush(file());  // The last frame may be in the page cache alone.
       return;
+    }
   }
   side_ = newer;
   report_damage(end_);

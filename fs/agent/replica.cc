@@ -107,7 +107,7 @@ void Replica::gather(Item& item) {
 // It takes all that has come meanwhile, so that records share their flushes.
 void Replica::commit() {
   for (const Group& group : std::exchange(groups_, {})) {
-    if (group.has_blocks) disk_.flush(Disk::File::kBlocks);
+    if (group.has_blocks || group.checkpoint) disk_.flush(Disk::File::kBlocks);
     if (group.checkpoint) journal_.write_checkpoint(*group.checkpoint);
     journal_.write(group.frames);
   }
@@ -143,14 +143,17 @@ bool Replica::repair(const FileBlock& block, std::string_view bytes) {
 
 void Replica::mark_partial(bool is_partial) {
   if ((label_.is_partial != 0) == is_partial) return;
-  label_.is_partial = is_partial ? 1 : 0;
-  label_.write(disk_);
+  Label changed = label_;
+  changed.is_partial = is_partial ? 1 : 0;
+  changed.write(disk_);
+  label_ = changed;
 }
 
-void Replica::save() {
-  disk_.flush(Disk::File::kBlocks);
-  await(pipeline_.push({std::make_shared<Payload>(), {}, checkpoint()}));
+void Replica::write(Payload blocks) {
+  await(pipeline_.push({std::make_shared<Payload>(std::move(blocks))}));
 }
+
+void Replica::save() { await(pipeline_.push({std::make_shared<Payload>(), {}, checkpoint()})); }
 
 void Replica::close() {
   drain();

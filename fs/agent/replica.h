@@ -53,6 +53,7 @@ class Replica {
 
   // For catching up, during which it takes no record.
   void mark_partial(bool is_partial);
+  void write(Payload blocks);
   void save();
 
   void close();

@@ -18,6 +18,7 @@ Inode& Client::leased(InodeNumber number, bool writes) {
 // It asks again for all that the operation has ever lacked, or it might lose one while it waits for
 // the next, for ever. Only one request is under way, since a grant must not pass a change.
 void Client::acquire(Needs& needs) {
+  const bool waits = is_acquiring_;
   while (is_acquiring_) session_.wait();
   bool has_all = true;
   for (Want& want : needs.leases) {
@@ -29,14 +30,15 @@ void Client::acquire(Needs& needs) {
 
   const auto granted = std::make_shared<std::optional<std::vector<InodeNumber>>>();
   is_acquiring_ = true;
-  session_.in_background(
-      [this, granted, request = Acquire{session_.id(), needs.leases, last_release_}] {
-        Grant grant = session_.call(kAcquire, request);
-        granted->emplace();
-        for (const InodeImage& image : grant) (*granted)->push_back(image.number);
-        take(std::move(grant));
-        is_acquiring_ = false;
-      });
+  // The fiber that it has waited for may have removed what it asks for.
+  const std::uint64_t after = waits ? session_.log().head() : last_release_;
+  session_.in_background([this, granted, request = Acquire{session_.id(), needs.leases, after}] {
+    Grant grant = session_.call(kAcquire, request);
+    granted->emplace();
+    for (const InodeImage& image : grant) (*granted)->push_back(image.number);
+    take(std::move(grant));
+    is_acquiring_ = false;
+  });
   while (!*granted) session_.wait();
   for (const Want& want : needs.leases) {
     if (want.token == 0 && std::ranges::count(**granted, want.inode) == 0)

@@ -137,6 +137,7 @@ void Session::wait() {
 void Session::leave() noexcept {
   const Shield shield;
   try {
+    flush(log_->head());  // First, since the watch ends, and the log with it, once it has left.
     call(kLeave, id());
   } catch (const Error&) {
     // Whoever needs to know calls `sync` first.

@@ -146,6 +146,22 @@ TEST(FileSystemLeases, LetClientsThatNeedSeveralAllGetOn) {
   });
 }
 
+TEST(FileSystemLeases, AreNotWeakenedByAFiberThatLooksAtWhatAnotherRemoves) {
+  on_site(1, [](std::deque<Machine>& machines) {
+    Machine& machine = add_machine(machines);
+    machine.connect().make_directory("d");
+    machine.connect().open_file("d/x", O_WRONLY | O_CREAT);
+    const FileSystem files = machine.connect();
+    files.make_directory("d/y");
+    FiberGroup both;
+    both.spawn([&] { files.remove("d/x"); });
+    both.spawn([&] { EXPECT_THAT([&] { files.status("d/x"); }, Refuses(ENOENT)); });
+    both.join();
+    files.sync();
+    EXPECT_EQ(machine.connect().list("d").size(), 1U);
+  });
+}
+
 TEST(FileSystemLeases, PassOnFromASilentClientOnlyWithItsLog) {
   on_site(1, [](std::deque<Machine>& machines) {
     Machine& machine = add_machine(machines);

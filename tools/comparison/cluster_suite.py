@@ -62,8 +62,9 @@ def bare_reads(repeats: int) -> Iterator[Target]:
 def workload_b(repeats: int) -> Iterator[Target]:
     """Both sides have 1,600 requests in flight, and the same Zipf distribution."""
     with ExitStack() as stack:
-        ycsb = on_last_cpu([PIPPIN, "ycsb", "-P", "workloads/b.properties", "--json", "--cores", "1",
-                            "--fabric", stack.enter_context(memory_node()), "-threads", "1600"])
+        ycsb = on_last_cpu([PIPPIN, "ycsb", "-P", "workloads/b.properties", "--json",
+                            "--cores", "1", "--fabric", stack.enter_context(memory_node()),
+                            "-threads", "1600"])
         for setting in (f"recordcount={RECORDS}", "operationcount=4000000", "fieldcount=1",
                         "fieldlength=32", "requestdistribution=exactzipfian"):
             ycsb += ["-p", setting]

@@ -121,10 +121,12 @@ def field_of(field: str, command: Command) -> Callable[[], float]:
 
 def beside_kernel(repeats: int) -> Iterator[Target]:
     with ExitStack() as stack:
-        sides = {"Pippin": ["--agent", start_agent(stack).url], "kernel": ["--kernel", folder(stack)]}
+        sides = {"Pippin": ["--agent", start_agent(stack).url],
+                 "kernel": ["--kernel", folder(stack)]}
         for name in "sequential", "random":
-            ours, theirs = medians({f"{side}, {name}": field_of("ops_per_cpu_second", work(name, *at))
-                                    for side, at in sides.items()}, repeats)
+            ours, theirs = medians({
+                f"{side}, {name}": field_of("ops_per_cpu_second", work(name, *at))
+                for side, at in sides.items()}, repeats)
             yield Target(f"{name}, times pwrite", ours / theirs, "at least", 2)
         for side, at in sides.items():
             all_five = work("sequential,random,fsync,fileserver,mailserver", *at)
@@ -136,9 +138,11 @@ def beside_kernel(repeats: int) -> Iterator[Target]:
 def pipelining(repeats: int) -> Iterator[Target]:
     with ExitStack() as stack:
         heads = {"pipelined": start_chain(stack, is_slow=True)[0],
-                 "one chunk at a time": start_chain(stack, "--chunks-in-flight", "1", is_slow=True)[0]}
+                 "one chunk at a time":
+                     start_chain(stack, "--chunks-in-flight", "1", is_slow=True)[0]}
         ours, serial = medians({
-            name: field_of("ops_per_second", work("sequential", "--agent", head.url, "--bytes", "128M"))
+            name: field_of("ops_per_second",
+                           work("sequential", "--agent", head.url, "--bytes", "128M"))
             for name, head in heads.items()}, repeats)
     yield Target("pipelined, times one chunk at a time", ours / serial, "at least", 1.6)
 
@@ -157,7 +161,7 @@ def offloading(repeats: int) -> Iterator[Target]:
             before = head.cpu_seconds()
             rounds.append((cpu_of("--agent", head.url), head.cpu_seconds() - before,
                            cpu_of("--data-dir", inline_folder)))
-        application, agent, inline = map(statistics.median, zip(*rounds))
+        application, agent, inline = (float(statistics.median(each)) for each in zip(*rounds))
         print(f"    seconds of CPU for a GiB: the application {application:.2f}, and its agent "
               f"{agent:.2f}; inline, without replicas, {inline:.2f}")
         yield Target("the application's CPU, over inline", application / inline, "at most", 1 / 3)
