@@ -1,5 +1,7 @@
 #include "fs/inode.h"
 
+#include <utility>
+
 namespace pippin::fs {
 
 Inode::Inode(InodeImage image)

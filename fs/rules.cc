@@ -45,8 +45,9 @@ class Rules {
     refuse_if(
         !S_ISREG(type) && !S_ISDIR(type) && !S_ISLNK(type) && !S_ISFIFO(type) && !S_ISSOCK(type),
         EPERM);
-    refuse_if(S_ISLNK(type) == make.target.empty() || make.target.find('\0') != make.target.npos,
-              EINVAL);
+    refuse_if(
+        (type == S_IFLNK) == make.target.empty() || make.target.find('\0') != std::string::npos,
+        EINVAL);
     refuse_if(make.target.size() > kLongestPath, ENAMETOOLONG);
     refuse_if(!is_root() && (make.owner != who_.user || !is_in_group(who_, make.group)), EPERM);
 
@@ -175,7 +176,7 @@ class Rules {
   const Child* named(const Inode& directory, std::string_view name) const {
     const Child* const child = find_child(directory, name, who_);
     refuse_if(name.empty() || name == "." || name == ".." ||
-                  name.find_first_of(std::string_view{"/\0", 2}) != name.npos,
+                  name.find_first_of(std::string_view{"/\0", 2}) != std::string_view::npos,
               EINVAL);
     return child;
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kv/tether.h"
+#include "kv/txn/locker.h"
 
 namespace pippin::kv {
 

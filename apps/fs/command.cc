@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "fs/agent/agent.h"
 #include "fs/agent/check.h"
+#include "runtime/log.h"
 
 namespace pippin::apps {
 namespace {
@@ -34,6 +35,16 @@ void say(const std::string& line) {
   std::fflush(stdout);
 }
 
+bool has_file_system(const std::string& folder) {
+  std::error_code ignored;
+  return std::filesystem::exists(folder + "/blocks", ignored);
+}
+
+/// So that a mistyped path is not taken for lost files.
+void tell_if_new(const std::string& folder) {
+  if (!has_file_system(folder)) runtime::log("{} has no file system yet", quote(folder));
+}
+
 /// A signal cancels `work`, so that a failure as it ends is still reported.
 void until_signal(FunctionRef<void()> work) {
   Signals stop{SIGINT, SIGTERM};
@@ -55,6 +66,7 @@ void mount_folder(FsArguments& arguments) {
         std::filesystem::weakly_canonical(std::filesystem::absolute(arguments.data_dir)) / "";
     if (inside.starts_with((std::filesystem::canonical(options.folder) / "").string()))
       fail(Errc::kInvalidArgument, "--data-dir cannot be inside the directory that is mounted");
+    tell_if_new(arguments.data_dir);
   }
   run({.cores = options.is_alone ? std::min(2U, available_cores()) : 1,
        .pin = false,
@@ -96,6 +108,7 @@ void serve_agent(FsArguments& arguments) {
            reached.to_string());
     }
   }
+  tell_if_new(arguments.data_dir);
   run({.cores = 1, .pin = false, .metrics = arguments.metrics}, [&] {
     until_signal([&] {
       fs::run_agent(*fs::Disk::open(arguments.data_dir), options,
@@ -110,8 +123,9 @@ void check_folders(FsArguments& arguments) {
   std::vector<std::unique_ptr<fs::Disk>> owned;
   std::vector<fs::Disk*> disks;
   for (const std::string& folder : arguments.folders) {
-    if (std::error_code ignored; !std::filesystem::exists(folder + "/blocks", ignored))
-      fail(Errc::kInvalidArgument, "{} is no data directory of a file system", quote(folder));
+    if (!has_file_system(folder))
+      fail(Errc::kInvalidArgument, "{} is no data directory of a file system: there is no {}",
+           quote(folder), quote(folder + "/blocks"));
     disks.push_back(owned.emplace_back(fs::Disk::open(folder)).get());
   }
   fs::CheckReport report;
@@ -180,6 +194,10 @@ void add_fs_command(CLI::App& app) {
       .add_option("--cluster", arguments->cluster,
                   "Join, or found, the chain at etcd://HOST:PORT/NAME")
       ->type_name("URL");
+  agent
+      .add_flag("--detach", arguments->agent.detaches,
+                "Make a replica a file system of its own, which cannot rejoin")
+      ->excludes("--cluster");
   agent
       .add_option("--advertise", arguments->agent.advertise,
                   "Where other agents reach it, if not at --listen")

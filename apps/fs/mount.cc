@@ -38,8 +38,8 @@ void check_can_mount(const MountOptions& options) {
     const int number = folder.st_mode != 0 ? ENOTDIR : errno;
     fail(Errc::kInvalidArgument, "cannot mount on {}: {}; {}", quote(options.folder),
          describe_errno(number),
-         number == ENOTCONN ? "clear the dead mount with fusermount3 -u"
-                            : "make the directory first");
+         number == ENOTCONN || number == EIO ? "clear the dead mount with fusermount3 -u"
+                                             : "make the directory first");
   }
   if (::access("/dev/fuse", R_OK | W_OK) != 0) {
     fail(Errc::kUnavailable,

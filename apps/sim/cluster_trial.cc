@@ -148,8 +148,8 @@ class ClusterTrial {
 
   /// Those of one runtime, or with none, of all.
   void cut_links(Cluster::Node& node, const Runtime* of) {
-    for (std::size_t index = 0; rdma::sim::Link* const link = node.memory->link_at(index);
-         ++index) {
+    for (std::size_t index = 0; node.memory->link_at(index) != nullptr; ++index) {
+      rdma::sim::Link* const link = node.memory->link_at(index);
       if (of == nullptr || &link->core().runtime() == of) link->cut(up_to(1ms) * below(2));
     }
   }

@@ -39,6 +39,10 @@ std::unique_ptr<Replica> open_replica(Disk& disk, const AgentOptions& options,
   } else if (label && label->is_formatted != 0 && label->is_partial != 0) {
     fail(Errc::kInvalidArgument,
          "the data directory is a replica that has not caught up; start it with its --cluster");
+  } else if (label && label->is_shared != 0 && !options.cluster && !options.detaches) {
+    fail(Errc::kInvalidArgument,
+         "the data directory is a replica; start it with its --cluster, or part it from the others "
+         "for good with pippin fs agent --detach");
   }
   try {
     return std::make_unique<Replica>(disk, format, figures);
@@ -68,6 +72,7 @@ class Agent final : public runtime::Service {
 
   void run(FunctionRef<void(std::span<const std::string>)> on_ready) {
     const std::vector<std::string> urls = listen();
+    replica_->mark_shared(options_.cluster.has_value());
     self_.url = options_.advertise.empty() ? urls.back() : options_.advertise;
     join();
     FiberGroup fibers{OnFailure::kCancelOthers};
@@ -127,6 +132,7 @@ class Agent final : public runtime::Service {
     link_.offer(handlers);
     desk_.offer(handlers);
     std::vector<std::string> urls;
+    urls.reserve(options_.listen.size());
     for (const std::string& url : options_.listen)
       urls.push_back(
           servers_.emplace_back(rpc::Server::listen(url, handlers, {.fabric = options_.fabric}))
@@ -171,7 +177,8 @@ class Agent final : public runtime::Service {
     std::string urls;
     for (const ChainLink& link : neighbours_.chain().links)
       urls += (urls.empty() ? "" : ", ") + link.url;
-    tell("epoch {}: the chain is {}", neighbours_.chain().epoch, urls);
+    tell("epoch {}: the chain is {}{}", neighbours_.chain().epoch, urls,
+         neighbours_.place() ? "" : "; this agent has no place in it yet");
   }
 
   /// One that the chain has no place for serves its clients through the others.

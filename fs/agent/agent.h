@@ -17,6 +17,7 @@ struct AgentOptions {
   std::uint64_t size = 0;  ///< Of a new file system.
   std::optional<etcd::Locator> cluster{};
   std::optional<Duration> lease{};  ///< In a cluster, the founder fixes it.
+  bool detaches = false;            ///< Makes a replica a file system of its own.
   unsigned chunks_in_flight = 16;
 
   /// Whether its only client is in its own process, and so cannot outlive it.

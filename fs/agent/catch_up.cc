@@ -74,7 +74,7 @@ std::unordered_set<InodeNumber> copy_blocks(Replica& replica, Neighbours& neighb
 }  // namespace
 
 void offer_catching_up(rpc::Handlers& handlers, Replica& replica,
-                       std::function<void(std::uint64_t)> check_round) {
+                       const std::function<void(std::uint64_t)>& check_round) {
   const State& state = replica.state();
   handlers.on(kListInodes, [&state, check_round](std::uint64_t round) {
     check_round(round);

@@ -16,7 +16,7 @@ struct CatchUpFigures {
 
 /// Answers for the source. `check_round` throws unless the state stands still for that round.
 void offer_catching_up(rpc::Handlers& handlers, Replica& replica,
-                       std::function<void(std::uint64_t)> check_round);
+                       const std::function<void(std::uint64_t)>& check_round);
 
 /// In a round, the replica ends up exactly as the source is, or as it was. With round 0 the source
 /// goes on working, and the replica only comes near. Parks.

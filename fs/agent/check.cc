@@ -52,8 +52,9 @@ class Examination {
       const Inode* const theirs = first.state_->find(number);
       if (theirs == nullptr || theirs->attributes != inode.attributes ||
           !have_same_contents(inode, *theirs))
-        note(differences, fmt::format("{} has {} {}", name, theirs == nullptr ? "also" : "another",
-                                      path_of(number)));
+        note(differences,
+             fmt::format("{} has {}, which the first directory {}", name, path_of(number),
+                         theirs == nullptr ? "lacks" : "has otherwise"));
     }
     for (const auto& [number, inode] : first.state_->inodes()) {
       if (state_->find(number) == nullptr)

@@ -28,8 +28,7 @@ class FolderDisk final : public Disk {
            describe_errno(errno));
     if (::flock(folder_.get(), LOCK_EX | LOCK_NB) != 0) {
       fail(Errc::kUnavailable,
-           "the data directory {} is in use; stop its agent or unmount it, or join its agent by "
-           "--agent",
+           "the data directory {} is in use; stop its agent or unmount it, or mount it by --agent",
            quote(path));
     }
     path_ = std::filesystem::canonical(path);

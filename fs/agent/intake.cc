@@ -45,7 +45,7 @@ std::vector<runtime::Pipeline<Intake::Chunk>::Stage> Intake::stages() {
     workshop_.head.publish(session_, chunk.stretch, chunk.payload);
   };
   return {{"fetch", [this](Chunk& chunk) { fetch(chunk); }, 4},
-          {"verify", [this](Chunk& chunk) { verify(chunk); }, 4},
+          {"verify", verify, 4},
           {"coalesce", [this](Chunk& chunk) { coalesce(chunk); }, 4},
           {"compress", [this](Chunk& chunk) { compress(chunk); }, 4},
           {"submit", submit, workshop_.chunks_in_flight},

@@ -54,7 +54,7 @@ class Intake {
 
   std::vector<runtime::Pipeline<Chunk>::Stage> stages();
   void fetch(Chunk& chunk);
-  void verify(Chunk& chunk);
+  static void verify(Chunk& chunk);
   void coalesce(Chunk& chunk);
   void compress(Chunk& chunk);
   void acknowledge(Chunk& chunk);

@@ -1,5 +1,7 @@
 #include "fs/agent/label.h"
 
+#include <algorithm>
+
 #include <pippin/size.h>
 
 #include "base/fail.h"

@@ -28,7 +28,8 @@ struct Label {
   std::uint32_t blocks = 0;
   std::uint64_t file_system = 0;  ///< Random, and the same on every replica.
   std::uint64_t replica = 0;      ///< Random.
-  std::uint32_t is_formatted = 0;
+  std::uint16_t is_formatted = 0;
+  std::uint16_t is_shared = 0;   ///< It is a replica, and a chain would undo what it did alone.
   std::uint16_t is_partial = 0;  ///< It is catching up, and of no use by itself.
   std::uint16_t was_closed = 0;
   std::uint64_t sum = 0;

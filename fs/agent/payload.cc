@@ -2,6 +2,8 @@
 
 #include <lz4.h>
 
+#include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "base/fail.h"
@@ -25,8 +27,8 @@ Payload Payload::coalesce(std::span<const LoggedEntry> entries) {
   std::unordered_map<InodeNumber, Future> futures;
   std::vector<std::pair<std::uint32_t, std::string_view>> lasting;
   std::size_t size = 0;
-  for (auto logged = entries.rbegin(); logged != entries.rend(); ++logged) {
-    const auto& deed = logged->entry.deed;
+  for (const LoggedEntry& logged : std::views::reverse(entries)) {
+    const auto& deed = logged.entry.deed;
     if (const auto* const forget = std::get_if<Forget>(&deed))
       futures[forget->inode].least_size = 0;
     if (const auto* const alter = std::get_if<Alter>(&deed); alter != nullptr && alter->size) {
@@ -39,14 +41,13 @@ Payload Payload::coalesce(std::span<const LoggedEntry> entries) {
     if (write->placed.index * kBlockSize >= future.least_size ||
         !future.overwritten.insert(write->placed.index).second)
       continue;
-    lasting.emplace_back(write->placed.block.number, logged->data);
-    size += logged->data.size();
+    lasting.emplace_back(write->placed.block.number, logged.data);
+    size += logged.data.size();
   }
 
   Payload payload;
   payload.plain_.reserve(size);
-  for (auto each = lasting.rbegin(); each != lasting.rend(); ++each)
-    payload.add(each->first, each->second);
+  for (const auto& [block, bytes] : std::views::reverse(lasting)) payload.add(block, bytes);
   return payload;
 }
 

@@ -141,6 +141,13 @@ bool Replica::repair(const FileBlock& block, std::string_view bytes) {
   return true;
 }
 
+void Replica::mark_shared(bool is_shared) {
+  if ((label_.is_shared != 0) == is_shared) return;
+  label_.is_shared = is_shared ? 1 : 0;
+  if (!is_shared) label_.file_system = random_word() | 1;
+  label_.write(disk_);
+}
+
 void Replica::mark_partial(bool is_partial) {
   if ((label_.is_partial != 0) == is_partial) return;
   Label changed = label_;

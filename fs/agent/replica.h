@@ -51,6 +51,9 @@ class Replica {
   /// Returns false, and does nothing, unless the file has that block now. Never parks.
   bool repair(const FileBlock& block, std::string_view bytes);
 
+  /// One that ceases to be becomes another file system, which its chain will refuse.
+  void mark_shared(bool is_shared);
+
   // For catching up, during which it takes no record.
   void mark_partial(bool is_partial);
   void write(Payload blocks);

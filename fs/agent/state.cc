@@ -275,6 +275,7 @@ std::vector<SessionImage> State::session_images() const {
     if (owners_[block] > kInUse) extend(stocks[owners_[block]], block);
   }
   std::vector<SessionImage> images;
+  images.reserve(sessions_.size());
   for (const auto& [id, session] : sessions_)
     images.push_back({id, session, std::move(stocks[id])});
   return images;

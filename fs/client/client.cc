@@ -116,7 +116,9 @@ Inode& Client::create(InodeNumber number) {
 
 void Client::drop(InodeNumber number, std::uint64_t count) noexcept {
   const auto handle = handles_.find(number);
-  if (handle == handles_.end() || (handle->second -= std::min(count, handle->second)) != 0) return;
+  if (handle == handles_.end()) return;
+  handle->second -= std::min(count, handle->second);
+  if (handle->second != 0) return;
   handles_.erase(handle);
   const auto is_orphan = [&] {
     const auto inode = inodes_.find(number);

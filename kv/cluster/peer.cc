@@ -35,8 +35,10 @@ void Peer::take_leave(Client& client) {
 
 std::string Peer::why_closed() const {
   if (client() == nullptr) return why_not();
-  return fmt::format("the memory node at {} {}", url(),
- is_behind_ ? "knows a later map than this client; check that this client can reach etcd" : "has not renewed this client's lease");
+  return fmt::format(
+      "the memory node at {} {}", url(),
+      is_behind_ ? "knows a later map than this client; check that this client can reach etcd"
+                 : "has not renewed this client's lease");
 }
 
 }  // namespace pippin::kv::cluster

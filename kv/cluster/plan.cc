@@ -1,6 +1,8 @@
 #include "kv/cluster/plan.h"
 
+#include <functional>
 #include <set>
+#include <tuple>
 
 namespace pippin::kv::cluster {
 namespace {

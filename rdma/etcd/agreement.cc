@@ -19,7 +19,8 @@ Locator Locator::parse(std::string_view url) {
   };
   const auto is_plain = [](std::string_view text, std::string_view others) {
     return std::ranges::all_of(text, [others](unsigned char letter) {
-      return std::isalnum(letter) != 0 || others.find(static_cast<char>(letter)) != others.npos;
+      return std::isalnum(letter) != 0 ||
+             others.find(static_cast<char>(letter)) != std::string_view::npos;
     });
   };
   const auto [scheme, place] = rdma::Url::split(url);

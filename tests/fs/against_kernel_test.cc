@@ -44,10 +44,8 @@ std::string described(const std::optional<Status>& status) {
 
 class Twins {
  public:
-  Twins(FileSystem files, const std::string& folder, std::uint64_t seed)
-      : files_{std::move(files)},
-        root_{::open(folder.c_str(), O_RDONLY | O_CLOEXEC)},
-        random_{seed} {}
+  Twins(const FileSystem& files, const std::string& folder, std::uint64_t seed)
+      : files_{files}, root_{::open(folder.c_str(), O_RDONLY | O_CLOEXEC)}, random_{seed} {}
 
   /// Returns the answer.
   Answer step() {

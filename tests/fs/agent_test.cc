@@ -74,8 +74,8 @@ TEST(FileSystemLog, NamesTheEntryThatIsDamaged) {
   for (int i = 0; i < 2'000; ++i) {
     std::string damaged = whole;
     const std::uint64_t start = starts[random.below(starts.size())];
-    damaged[start + (i % 2 == 0 ? random.below(48) : 64 + random.below(16))] ^=
-        static_cast<char>(1 << random.below(8));
+    char& byte = damaged[start + (i % 2 == 0 ? random.below(48) : 64 + random.below(16))];
+    byte = static_cast<char>(byte ^ (1 << random.below(8)));
     ASSERT_THAT([&] { parse_log(damaged, 0); },
                 FailsWith(Errc::kCorrupt, fmt::format("at byte {} ", start)));
   }

@@ -148,6 +148,17 @@ class Chain(FilesCase):
             self.stop(agent)
         self.assertIn("alike", self.succeed("fs", "check", *(each.data for each in agents)))
 
+    def test_a_replica_runs_alone_only_if_it_is_detached_and_then_cannot_rejoin(self):
+        self.etcd()
+        data = self.folder()
+        self.stop(self.agent(data))
+        agent = ["fs", "agent", "--data-dir", data, "--listen", LISTEN]
+        self.refused("is a replica", *agent)
+        alone = self.start([BUILD / "pippin", *agent, "--detach"])
+        self.await_lines(alone, 1)
+        self.stop(alone)
+        self.refused("another file system", *agent, "--cluster", self.url)
+
 
 class Namespaces(FilesCase):
     """For tests/apps/serve/isolated."""
