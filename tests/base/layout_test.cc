@@ -59,6 +59,7 @@ TEST(Layout, IncludesPointOneWay) {
 
 TEST(Layout, PublicHeadersIncludeOnlyEachOtherAndTheStandardLibrary) {
   for (const auto& [file, target] : includes_in("include")) {
+    if (target == "<fcntl.h>") continue;  // The flags of `open_file` are those of POSIX.
     EXPECT_TRUE(target.starts_with("<pippin/") || target.find_first_of("./") == std::string::npos)
         << file << " includes " << target;
   }

@@ -155,7 +155,12 @@ TEST(FileSystemLeases, AreNotWeakenedByAFiberThatLooksAtWhatAnotherRemoves) {
     files.make_directory("d/y");
     FiberGroup both;
     both.spawn([&] { files.remove("d/x"); });
-    both.spawn([&] { EXPECT_THAT([&] { files.status("d/x"); }, Refuses(ENOENT)); });
+    both.spawn([&] {
+      const auto look_until_it_is_gone = [&] {
+        for (;; sleep_for(1us)) files.status("d/x");
+      };
+      EXPECT_THAT(look_until_it_is_gone, Refuses(ENOENT));
+    });
     both.join();
     files.sync();
     EXPECT_EQ(machine.connect().list("d").size(), 1U);
