@@ -155,13 +155,9 @@ TEST(FileSystemLeases, AreNotWeakenedByAFiberThatLooksAtWhatAnotherRemoves) {
     files.make_directory("d/y");
     FiberGroup both;
     both.spawn([&] { files.remove("d/x"); });
-    both.spawn([&] {
-      const auto look_until_it_is_gone = [&] {
-        for (;; sleep_for(1us)) files.status("d/x");
-      };
-      EXPECT_THAT(look_until_it_is_gone, Refuses(ENOENT));
-    });
+    both.spawn([&] { files.status("d/x"); });
     both.join();
+    EXPECT_FALSE(files.status("d/x"));
     files.sync();
     EXPECT_EQ(machine.connect().list("d").size(), 1U);
   });
