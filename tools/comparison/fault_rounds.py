@@ -118,8 +118,10 @@ class Worker(threading.Thread):
                 self.calls.append(call | {"op": "put" if kind == "modify" else kind, "ended": None})
             raise
         call["ended"] = time.monotonic_ns()
-        if kind != "put":
-            call |= {"seen": reply} if kind in ("get", "modify") else {"result": reply == "1"}
+        if kind in ("get", "modify"):
+            call["seen"] = reply
+        elif kind != "put":
+            call["result"] = reply == "1"
         self.calls.append(call)
 
 
