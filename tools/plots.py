@@ -1,4 +1,4 @@
-"""Draws the results of `pippin bench cider --json`. Run it through tools/plot."""
+"""Draws what `pippin bench cider --json` or tools/compare measured. Run it through tools/plot."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ from matplotlib.figure import Figure  # type: ignore
 Point = dict[str, Any]
 
 LARGEST_FILE = 64 << 20
+FORMATS = ("pippin-bench", "pippin-compare")
 # The field, its label, what it is divided by, and its scale.
 MEASURES = (("ops_per_second", "M operations/s", 1e6, "linear"),
             ("p50_us", "P50 (µs)", 1, "log"),
@@ -63,7 +64,24 @@ def draw_experiment(experiment: str, points: list[Point], title: str) -> Any:
     return figure
 
 
+def draw_targets(targets: list[Point]) -> Any:
+    """Leaves out the upper bounds, for which a longer bar would be worse."""
+    shown = [target for target in targets if target["relation"] == "at least"][::-1]
+    figure = Figure(figsize=(10, 1 + 0.2 * len(shown)), layout="constrained")
+    axes, places = figure.subplots(), range(len(shown))
+    bars = axes.barh(places, [float(target["measured"]) for target in shown],
+                     color=["#2a7ab9" if target["met"] else "#e0801f" for target in shown])
+    axes.bar_label(bars, fmt="%.2f", label_type="center", fontsize=8, color="white")
+    axes.scatter([float(target["bound"]) for target in shown], places, marker="|", color="black")
+    axes.set_yticks(places, [f"{target['group']}: {target['what']}" for target in shown], fontsize=8)
+    axes.set(xlabel="A stroke is the target. Blue meets it, and orange misses it.", ymargin=0.01)
+    return figure
+
+
 def draw(report: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    if report["format"] == "pippin-compare":
+        yield "targets.svg", draw_targets(report["targets"])
+        return
     where = f"{report['fabric']}{' (simulated)' if report['simulated'] else ''}"
     for (experiment, index), points in grouped(report["points"], "experiment", "index").items():
         if experiment in (*SWEEPS, "ablation"):
@@ -81,11 +99,12 @@ def read_report(path: Path) -> dict[str, Any]:
         report: dict[str, Any] = json.loads(content)
     except ValueError as error:
         raise ValueError(f"it is not whole JSON ({error})") from None
-    if not isinstance(report, dict) or report.get("format") != "pippin-bench":
-        raise ValueError("it is not what pippin bench --json prints")
+    if not isinstance(report, dict) or report.get("format") not in FORMATS:
+        raise ValueError("it is not what pippin bench --json prints, or tools/compare saves")
     if report["version"] != 1:
         raise ValueError(f"it has version {report['version']!r}, and this tool reads 1")
-    for number, point in enumerate(report["points"], 1):
+    points = report["points"] if report["format"] == "pippin-bench" else []
+    for number, point in enumerate(points, 1):
         for field in (*(measure[0] for measure in MEASURES), "clients", "skew", "value_size"):
             if not isinstance(point[field], (int, float)) or not math.isfinite(point[field]):
                 raise ValueError(f"the {field} of point {number} is not a finite number")

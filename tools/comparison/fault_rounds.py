@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO, Iterator
 
-from comparison.measure import MeasurementError
+from comparison.measure import MeasurementError, exit_with
 from comparison.testbed import LEASE_SECONDS, Host, Testbed, isolated, shell
 
 FAULTS = [("kill", "node"), ("pause", "client"), ("cut", "etcd"), ("pause", "node"),
@@ -228,9 +228,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except KeyboardInterrupt:
-        sys.exit("fault_rounds: stopped")
-    except MeasurementError as error:
-        sys.exit(f"fault_rounds: {error}")
+    exit_with("fault_rounds", main)

@@ -5,10 +5,13 @@ import os
 import re
 import select
 import shlex
+import signal
 import statistics
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Callable, NoReturn
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "compare"
@@ -20,6 +23,17 @@ Report = dict[str, float]
 
 class MeasurementError(Exception):
     pass
+
+
+def exit_with(name: str, main: Callable[[], int]) -> NoReturn:
+    """SIGTERM unwinds `main` as Ctrl-C does."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit(f"{name}: stopped")
+    except MeasurementError as error:
+        sys.exit(f"{name}: {error}")
 
 
 def bench(suite: str, *flags: object) -> Command:
@@ -101,8 +115,9 @@ class Side:
 
     def __str__(self) -> str:
         rates = [report["ops_per_second"] / 1e6 for report in self.reports]
-        return (f"{self.name:<44}{self.rate / 1e6:7.3g} M/s ({min(rates):.3g} to {max(rates):.3g}),"
-                f" P99 {self.median('p99_us'):.2f} us")
+        tail = f", P99 {self.median('p99_us'):.2f} us" if "p99_us" in self.reports[0] else ""
+        return (f"{self.name:<44}{self.rate / 1e6:7.3g} M/s ({min(rates):.3g} to {max(rates):.3g})"
+                + tail)
 
 
 def interleave(commands: dict[str, Command], repeats: int) -> dict[str, Side]:

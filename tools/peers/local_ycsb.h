@@ -84,8 +84,10 @@ inline int run_peer(
     refuse("the table is compiled for records of 32 or 1000 bytes, and keys of up to {}",
            ShortKey::kMaxSize);
   }
-  deliver_report(*measure(workload, size), {.fabric = "local", .index = name, .sync = "none"},
-                 Stage::kRun, flags.json);
+  const std::unique_ptr<Result> result = measure(workload, size);
+  print_report(*result, {.fabric = "local", .index = name, .sync = "none"}, Stage::kRun,
+               flags.json);
+  judge(*result);
   return 0;
 } catch (const std::exception& error) {
   std::cerr << name << ": " << error.what() << '\n';

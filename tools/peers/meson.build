@@ -7,7 +7,7 @@ executable(
   'boost_fibers', 'boost_fibers.cc',
   dependencies: [pippin, dependency('boost', modules: ['fiber', 'context'], static: true)],
 )
-foreach name : ['idle', 'session_load']
+foreach name : ['bare_switch', 'idle', 'session_load']
   executable(name, name + '.cc', dependencies: pippin)
 endforeach
 
