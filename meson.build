@@ -85,6 +85,9 @@ endif
 
 subdir('apps')
 pippin_command = executable('pippin', main, dependencies: commands, install: true)
+if meson.can_run_host_binaries()
+  subdir('apps/help')
+endif
 
 if get_option('examples') or get_option('tests') or get_option('peers')
   subdir('apps/examples')

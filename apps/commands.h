@@ -24,5 +24,6 @@ void add_sim_command(CLI::App& app);
 void add_check_command(CLI::App& app);
 void add_nic_command(CLI::App& app);
 void add_doctor_command(CLI::App& app);
+void add_help_commands(CLI::App& app);
 
 }  // namespace pippin::apps

@@ -6,8 +6,7 @@
 
 #include <pippin/size.h>
 
-#include "base/fail.h"
-#include "base/text.h"
+#include "apps/messages.h"
 #include "kv/clients.h"
 
 namespace pippin::apps {
@@ -18,6 +17,8 @@ void add_number(CLI::App& command, const std::string& flag, const std::string& h
   const auto narrow = [set](std::uint64_t number) { set(static_cast<unsigned>(number)); };
   add_number_flag(command, flag, help, {least, most}, narrow)->group("Fabric");
 }
+
+}  // namespace
 
 Duration parse_duration(std::string_view flag, std::string_view text, Duration longest) {
   const std::map<std::string_view, double> seconds_in{{"us", 1e-6}, {"ms", 1e-3}, {"", 1},
@@ -34,8 +35,6 @@ Duration parse_duration(std::string_view flag, std::string_view text, Duration l
   fail(Errc::kInvalidArgument, "{}: {} is not a time from 1us to {}h, such as 20ms, 90s or 2min",
        flag, quote(text), longest / std::chrono::hours{1});
 }
-
-}  // namespace
 
 std::string read_secret(const std::string& path, std::string_view kind) {
   constexpr std::size_t kLongest = 4096;
@@ -76,14 +75,6 @@ CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const s
   return command.add_option_function<std::string>(flag, parse, help)->type_name("N");
 }
 
-void add_duration_flag(CLI::App& command, const std::string& flag, Duration& duration,
-                       const std::string& help, Duration longest) {
-  const auto parse = [flag, &duration, longest](const std::string& text) {
-    duration = parse_duration(flag, text, longest);
-  };
-  command.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
-}
-
 void check_is_separate_node(const std::string& url) {
   if (!trim(url).empty()) {
     const rdma::Url place = kv::parse_store_url(url);
@@ -96,14 +87,17 @@ void check_is_separate_node(const std::string& url) {
 }
 
 CLI::Option* add_size_flag(CLI::App& command, const std::string& flag, std::uint64_t& bytes,
-                           const std::string& help) {
-  const auto parse = [flag, &bytes](const std::string& text) {
+                           const std::string& help, Range range) {
+  const auto parse = [flag, &bytes, range](const std::string& text) {
     try {
       bytes = parse_size(text);
     } catch (const Error& error) {
       fail(Errc::kInvalidArgument, "{}: {}", flag, error.what());
     }
-    if (bytes == 0) fail(Errc::kInvalidArgument, "{}: the size cannot be 0", flag);
+    if (bytes >= range.least && bytes <= range.most) return;
+    if (range.most == UINT64_MAX) refuse("{}: the size cannot be {}", flag, bytes);
+    refuse("{}: {} is not from {} to {}", flag, quote(text), format_size(range.least),
+           format_size(range.most));
   };
   return command.add_option_function<std::string>(flag, parse, help)->type_name("SIZE");
 }
@@ -130,9 +124,6 @@ void add_etcd_flags(CLI::App& command, rdma::Options& options) {
 }
 
 void add_fabric_flags(CLI::App& command, rdma::Options& options) {
-  using std::chrono::milliseconds;
-  constexpr unsigned kDayInMilliseconds = 86'400'000;
-
   const auto set_secret = [&](const std::string& path) { options.secret = read_secret(path); };
   command
       .add_option_function<std::string>("--secret-file", set_secret,
@@ -149,10 +140,12 @@ void add_fabric_flags(CLI::App& command, rdma::Options& options) {
              [&](unsigned index) { options.gid_index = index; });
   add_number(command, "--traffic-class", "The DSCP and ECN bits of RDMA packets (0)", 0, 255,
              [&](unsigned bits) { options.traffic_class = static_cast<std::uint8_t>(bits); });
-  add_number(command, "--retry-timeout", "Milliseconds before the NIC sends again (250)", 1,
-             kDayInMilliseconds, [&](unsigned ms) { options.retry_timeout = milliseconds{ms}; });
-  add_number(command, "--timeout", "Milliseconds to wait for the other side to answer (10000)", 1,
-             kDayInMilliseconds, [&](unsigned ms) { options.timeout = milliseconds{ms}; });
+  add_duration_flag(command, "--retry-timeout", options.retry_timeout,
+                    "How long the NIC waits before it sends again (250ms)")
+      ->group("Fabric");
+  add_duration_flag(command, "--timeout", options.timeout,
+                    "How long to wait for the other side to answer (10s)")
+      ->group("Fabric");
   add_number(command, "--queue-depth", "The most verbs in flight per core (128; on tcp 2048)", 1,
              16'384, [&](unsigned depth) { options.queue_depth = depth; });
   add_number(command, "--doorbell-batch",

@@ -23,9 +23,18 @@ std::uint64_t parse_number(std::string_view flag, std::string_view text, Range r
 CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const std::string& help,
                              Range range, const std::function<void(std::uint64_t)>& set);
 
-/// Adds a flag for a time of up to `longest`, such as `90`, `1.5s`, `20ms` or `2min`.
-void add_duration_flag(CLI::App& command, const std::string& flag, Duration& duration,
-                       const std::string& help, Duration longest = std::chrono::hours{24});
+/// Reads a time from 1 µs to `longest`, such as `90`, `1.5s`, `20ms` or `2min`. Throws likewise.
+Duration parse_duration(std::string_view flag, std::string_view text, Duration longest);
+
+/// Adds a flag for such a time, which it rounds up to the unit of `time`.
+template <class Time>
+CLI::Option* add_duration_flag(CLI::App& command, const std::string& flag, Time& time,
+                               const std::string& help, Duration longest = std::chrono::hours{24}) {
+  const auto parse = [flag, &time, longest](const std::string& text) {
+    time = std::chrono::ceil<Time>(parse_duration(flag, text, longest));
+  };
+  return command.add_option_function<std::string>(flag, parse, help)->type_name("TIME");
+}
 
 /// The text of a file, without white space at its ends. Throws `Errc::kInvalidArgument`.
 std::string read_secret(const std::string& path, std::string_view kind = "secret");
@@ -33,9 +42,9 @@ std::string read_secret(const std::string& path, std::string_view kind = "secret
 /// Throws unless `url` names a memory node that another process serves.
 void check_is_separate_node(const std::string& url);
 
-/// Adds a flag for a size above 0, such as `512MiB`.
+/// Adds a flag for a size, such as `512MiB`.
 CLI::Option* add_size_flag(CLI::App& command, const std::string& flag, std::uint64_t& bytes,
-                           const std::string& help);
+                           const std::string& help, Range range = {1, UINT64_MAX});
 
 /// Throws unless etcd can grant it.
 std::chrono::seconds whole_lease(Duration lease);

@@ -11,6 +11,8 @@
 #include <pippin/error.h>
 
 #include "apps/commands.h"
+#include "apps/help/help.h"
+#include "apps/messages.h"
 
 namespace {
 
@@ -19,8 +21,6 @@ constexpr int kBadUsage = 2;
 
 /// Gives `--gid-index` the variable `PIPPIN_GID_INDEX`, and so on.
 void add_environment_variables(CLI::App& command) {
-  for (CLI::App* const inner : command.get_subcommands({})) add_environment_variables(*inner);
-  if (command.get_parent() == nullptr) return;
   for (CLI::Option* const option : command.get_options()) {
     if (option == command.get_help_ptr() || option->get_lnames().empty()) continue;
     std::string name = "PIPPIN_" + option->get_lnames().front();
@@ -41,6 +41,23 @@ std::vector<std::string> arguments_of(int argc, char** argv) {
   }
   std::ranges::reverse(arguments);
   return arguments;
+}
+
+/// CLI11 says of a mistyped subcommand only that one is required.
+std::string explain(const CLI::ParseError& error, CLI::App& app) {
+  CLI::App* command = &app;
+  while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
+  const std::string path = pippin::apps::path_of(*command);
+  std::string names;
+  for (const CLI::App* const inner : command->get_subcommands({})) {
+    pippin::add_with_comma(names, inner->get_name());
+  }
+  const std::vector<std::string> unknown = app.remaining(/*recurse=*/true);
+  if (names.empty() || unknown.empty() || unknown.front().starts_with('-')) {
+    return fmt::format("{}; see {} --help", error.what(), path);
+  }
+  return fmt::format("{} is no subcommand of {}; there are {}", pippin::quote(unknown.front()),
+                     path, names);
 }
 
 int complain(const char* message, int status) {
@@ -65,7 +82,11 @@ int run_command(int argc, char** argv) {
   pippin::apps::add_check_command(app);
   pippin::apps::add_nic_command(app);
   pippin::apps::add_doctor_command(app);
-  add_environment_variables(app);
+  pippin::apps::add_help_commands(app);
+  pippin::apps::add_examples(app);
+  for (CLI::App* const command : pippin::apps::all_commands(app)) {
+    if (command != &app) add_environment_variables(*command);
+  }
 
   try {
     app.parse(arguments_of(argc, argv));
@@ -74,7 +95,7 @@ int run_command(int argc, char** argv) {
   } catch (const CLI::Success& success) {
     return app.exit(success);
   } catch (const CLI::ParseError& error) {
-    return complain(fmt::format("{}; see --help", error.what()).c_str(), kBadUsage);
+    return complain(explain(error, app).c_str(), kBadUsage);
   }
   if (!app.get_subcommands().empty()) return 0;
   std::fputs(app.help().c_str(), stderr);

@@ -4,12 +4,6 @@ if compiler.has_function('XXH3_64bits_dispatch', dependencies: dependency('libxx
 endif
 
 library_sources += files(
-  'archive.cc', 'error.cc',
-  'fail.cc',
-  'hash.cc',
-  'histogram.cc',
-  'mapping.cc',
-  'random.cc',
-  'size.cc',
-  'text.cc',
+  'archive.cc', 'data_folder.cc', 'error.cc', 'fail.cc', 'hash.cc', 'histogram.cc', 'mapping.cc',
+  'random.cc', 'size.cc', 'text.cc',
 )

@@ -20,6 +20,20 @@ bool is_utf8(std::string_view text);
 /// The parts between separators, empty ones included.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+/// Removes the first line from `text` and returns it. A line ends with LF, CR or CR LF.
+std::string_view take_line(std::string_view& text);
+
+/// Adds an item to a list that has commas between them.
+void add_with_comma(std::string& list, std::string_view item);
+
+/// The texts, with commas between them.
+template <class Texts>
+std::string with_commas(const Texts& texts) {
+  std::string list;
+  for (const auto& text : texts) add_with_comma(list, text);
+  return list;
+}
+
 /// The number that the whole of `text` spells, if it does and the number fits.
 template <class Integer>
 std::optional<Integer> parse_integer(std::string_view text) {

@@ -1,5 +1,7 @@
 #include "kv/catalogue.h"
 
+#include "base/text.h"
+
 namespace pippin::kv {
 namespace {
 
@@ -102,7 +104,7 @@ Listing Catalogue::open(const Options& options, std::uint64_t cluster) const {
 void Catalogue::report_missing(std::string_view name) const {
   std::string names;
   for (const Listing& each : list()) {
-    if (!each.is_replica) names += (names.empty() ? "" : ", ") + quote(each.name);
+    if (!each.is_replica) add_with_comma(names, quote(each.name));
   }
   fail(Errc::kNotFound, "the memory node has no store {}; it has {}", quote(name),
        names.empty() ? "none" : names);

@@ -33,8 +33,7 @@ class Registry {
   /// For a message.
   static std::string names() {
     std::string text;
-    for (const Kind& kind : kinds())
-      text += fmt::format("{}{}", text.empty() ? "" : ", ", kind.name);
+    for (const Kind& kind : kinds()) add_with_comma(text, kind.name);
     return text;
   }
 

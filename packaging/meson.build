@@ -10,6 +10,10 @@ configure_file(
   install_dir: cmake_dir,
 )
 
+install_data(
+  '../tools/dashboards/alerts.yml', '../tools/dashboards/grafana.json',
+  install_dir: get_option('datadir') / 'pippin',
+)
 install_data('serve.toml', install_dir: get_option('datadir') / 'pippin')
 configure_file(
   input: 'pippin-serve.service.in',

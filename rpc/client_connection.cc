@@ -2,6 +2,8 @@
 
 #include <pippin/rpc/method.h>
 
+#include "base/text.h"
+
 namespace pippin::rpc {
 namespace {
 
@@ -94,7 +96,7 @@ std::uint32_t ClientConnection::look_up(const Signature& method) {
     constexpr std::size_t kMostShown = 10;
     std::string names;
     for (const auto& each : std::span{offered}.first(std::min(offered.size(), kMostShown))) {
-      names += (names.empty() ? "" : ", ") + quote(each.name);
+      add_with_comma(names, quote(each.name));
     }
     fail(Errc::kNotFound, "the server has no such method; it offers {}{}",
          names.empty() ? "none" : names, offered.size() > kMostShown ? " and more" : "");

@@ -9,7 +9,7 @@
 #include "apps/bench/cider_suite.h"
 #include "apps/bench/results.h"
 #include "apps/bench/suite.h"
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 #include "kv/sync/policy.h"
 #include "runtime/machine.h"
 
@@ -70,8 +70,8 @@ void measure_rows(const Site& site, std::vector<Row>& rows) {
       }
       ++done;
       if (figures.operations < point.clients) {
-        ycsb::warn(fmt::format("{} with {} clients finished only {} operations; raise --window",
-                               point.sync, point.clients, figures.operations));
+        warn(fmt::format("{} with {} clients finished only {} operations; raise --window",
+                         point.sync, point.clients, figures.operations));
       }
       if (on_terminal) std::cerr << fmt::format("{} of {} points done\r", done, total);
     });
@@ -102,7 +102,7 @@ std::string experiment_named(std::string_view text) {
   std::string name = to_lower(trim(text));
   if (std::ranges::find(kCiderExperiments, name) != kCiderExperiments.end()) return name;
   fail(Errc::kInvalidArgument, "there is no experiment {}; choose from {}", quote(text),
-       ycsb::list(kCiderExperiments));
+       with_commas(kCiderExperiments));
 }
 
 void add_flags(CLI::App& command, Arguments& arguments) {
@@ -111,7 +111,7 @@ void add_flags(CLI::App& command, Arguments& arguments) {
   command.add_option("--fabric", arguments.fabric, "Where to run")
       ->type_name("URL")
       ->capture_default_str();
-  add_list(command, "--only", "Some of " + ycsb::list(kCiderExperiments), selection.experiments,
+  add_list(command, "--only", "Some of " + with_commas(kCiderExperiments), selection.experiments,
            experiment_named);
   add_list(command, "--index", "These indexes, in place of each experiment's own",
            selection.indexes,
@@ -140,7 +140,6 @@ void add_cider_suite(CLI::App& suites) {
   const auto arguments = std::make_shared<Arguments>();
   CLI::App& command =
       *suites.add_subcommand("cider", "CIDER's evaluation, for every policy and index");
-  command.allow_extras(false);
   add_flags(command, *arguments);
   command.callback([arguments] { execute(*arguments); });
 }

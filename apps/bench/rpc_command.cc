@@ -18,6 +18,7 @@ struct RpcArguments : CommonArguments {
   std::vector<std::uint64_t> in_flight{1, 512};
   std::uint64_t copy_below = 0;
   rdma::Options fabric;
+  std::string metrics;
 };
 
 const rpc::Method<Text, Text> kEchoMethod{"bench.echo"};
@@ -72,7 +73,7 @@ void measure_rpc(Sheet& sheet, const RpcArguments& arguments, const std::string&
 void run_rpc_suite(RpcArguments& arguments) {
   using namespace std::chrono_literals;
   if (arguments.serve) {
-    return run({.cores = 1}, [&] {
+    return run({.cores = 1, .metrics = arguments.metrics}, [&] {
       Signals stop{SIGINT, SIGTERM};
       rpc::Server server = start_rpc_server(arguments);
       std::cout << "listening on " << server.url() << std::endl;
@@ -85,6 +86,7 @@ void run_rpc_suite(RpcArguments& arguments) {
   if (arguments.window == 0s) arguments.window = simulated ? 5ms : 1s;
   // The callers take the second CPU, and leave the first to the server.
   Options options{.cores = arguments.connect ? 1U : 2U, .first_cpu = 1, .stop_on_signal = true};
+  options.metrics = arguments.metrics;
   if (simulated) options.simulation_seed = 1;
   Sheet sheet{"rpc"};
   sheet.facts().update({{"transport", scheme}, {"simulated", simulated}});
@@ -128,6 +130,7 @@ void add_rpc_suite(CLI::App& suites) {
       .add_option_function<std::string>("--copy-below", set_copy_below,
                                         "Copy shorter strings, and gather the others")
       ->type_name("SIZE");
+  apps::add_metrics_flag(command, arguments->metrics);
   apps::add_fabric_flags(command, arguments->fabric);
   command.callback([arguments] { run_rpc_suite(*arguments); });
 }

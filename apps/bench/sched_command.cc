@@ -1,6 +1,6 @@
 #include "apps/bench/fiber_work.h"
 #include "apps/bench/suite.h"
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 #include "base/fail.h"
 #include "base/random.h"
 #include "runtime/machine.h"
@@ -106,7 +106,7 @@ void add_sched_suite(CLI::App& suites) {
   const auto arguments = std::make_shared<SchedArguments>();
   CLI::App& command = *suites.add_subcommand("sched", "Fibers, channels, mutexes and timers");
   arguments->add_flags(command);
-  add_list(command, "--only", "Some of " + ycsb::list(kSchedWorks), arguments->works,
+  add_list(command, "--only", "Some of " + with_commas(kSchedWorks), arguments->works,
            [](std::string_view text) { return choose("--only", text, kSchedWorks); });
   add_number_list(command, "--fibers", "How many yield (2,1000,10000) or sleep (1000,100000)",
                   arguments->fibers, {1, 2'000'000});

@@ -206,7 +206,8 @@ void add_serve_suite(CLI::App& suites) {
     apps::add_number_flag(command, flag, help, range, [&count](std::uint64_t n) { count = n; });
   };
   add_count("--keys", "How many, drawn uniformly (100000)", {1, 1'000'000'000}, arguments->keys);
-  add_count("--value-size", "In bytes (32)", {16, 1024}, arguments->value_size);
+  apps::add_size_flag(command, "--value-size", arguments->value_size, "Of each value (32)",
+                      {16, 1024});
   add_count("--connections", "Or UDP sockets (50)", {1, 100'000}, arguments->connections);
   add_count("--pipeline", "Requests that each sends at once (32)", {1, 1024}, arguments->pipeline);
   add_count("--server-pid", "Count the CPU time of this process", {1, INT32_MAX},

@@ -194,7 +194,6 @@ void add_store_suite(CLI::App& suites) {
   const auto arguments = std::make_shared<StoreArguments>();
   CLI::App& command = *suites.add_subcommand(
       "store", "The store's use of memory, as it is loaded and as sizes drift");
-  command.allow_extras(false);
   const auto add_number = [&](const char* flag, const char* help, apps::Range range,
                               std::uint64_t& number) {
     apps::add_number_flag(command, flag, fmt::format("{} ({})", help, number), range,
@@ -203,11 +202,12 @@ void add_store_suite(CLI::App& suites) {
   add_list(command, "--only", "load, drift or both", arguments->works,
            [](std::string_view text) { return choose("--only", text, kStoreWorks); });
   command.add_option("--index", arguments->index, "hash or tree")
-      ->transform(CLI::IsMember({"hash", "tree"}, CLI::ignore_case))
+      ->transform(CLI::IsMember({"hash", "tree"}, CLI::ignore_case).description(""))
+      ->type_name("INDEX")
       ->capture_default_str();
   add_number("--keys", "How many keys of 16 bytes to load", {1, 10'000'000'000}, arguments->keys);
-  add_number("--value-size", "The size of their values", {0, kv::kMaxValueSize},
-             arguments->value_size);
+  apps::add_size_flag(command, "--value-size", arguments->value_size, "Of their values (100)",
+                      {0, kv::kMaxValueSize});
   add_number("--operations", "How many operations the drift takes", {1, 1'000'000'000'000},
              arguments->operations);
   add_number("--cores", "How many cores, each with 32 clients", {1, 1024}, arguments->cores);

@@ -3,7 +3,7 @@
 #include <iostream>
 
 #include "apps/commands.h"
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 #include "base/fail.h"
 
 namespace pippin::bench {
@@ -57,7 +57,7 @@ std::string Sheet::as_table() const {
       widths[name] = std::max({widths.value(name, name.size()), cell_of(value).size()});
     }
   }
-  std::string text = ycsb::list(facts) + '\n';
+  std::string text = with_commas(facts) + '\n';
   const auto add_line = [&](const auto& cell_in) {
     for (const auto& [name, width] : widths.items()) {
       text += fmt::format("{:>{}}", cell_in(name), width.template get<std::size_t>() + 2);
@@ -72,7 +72,6 @@ std::string Sheet::as_table() const {
 }
 
 void CommonArguments::add_flags(CLI::App& command) {
-  command.allow_extras(false);
   apps::add_duration_flag(command, "--window", window, "How long to measure each point");
   command.add_flag("--json", json, "Report as one JSON object");
 }
@@ -84,6 +83,7 @@ void FabricArguments::add_flags(CLI::App& command) {
   apps::add_number_flag(command, "--cores", "How many cores, each with its own clients (1)",
                         {1, 1024},
                         [this](std::uint64_t count) { cores = static_cast<unsigned>(count); });
+  apps::add_metrics_flag(command, metrics);
   apps::add_fabric_flags(command, options);
 }
 
@@ -94,6 +94,7 @@ void FabricArguments::run(Sheet& sheet, FunctionRef<void()> main) {
   if (window == 0s) window = simulated ? 5ms : 300ms;
   sheet.facts().update({{"fabric", scheme}, {"simulated", simulated}, {"cores", cores}});
   Options runtime{.cores = cores, .stop_on_signal = true};
+  runtime.metrics = metrics;
   if (simulated) runtime.simulation_seed = 1;
   sheet.fill_and_print(json, [&] { pippin::run(runtime, main); });
 }
@@ -103,20 +104,14 @@ std::string choose(std::string_view flag, std::string_view text,
   std::string name = to_lower(trim(text));
   if (std::ranges::find(choices, name) != choices.end()) return name;
   fail(Errc::kInvalidArgument, "{}: there is no {}; choose from {}", flag, quote(text),
-       ycsb::list(choices));
+       with_commas(choices));
 }
 
 }  // namespace pippin::bench
 
 void pippin::apps::add_bench_command(CLI::App& app) {
   CLI::App& suites = *app.add_subcommand("bench", "Run a suite of benchmarks");
-  suites.allow_extras()->callback([&suites] {
-    if (suites.get_subcommands().size() == 1 && suites.remaining().empty()) return;
-    std::vector<std::string> names;
-    for (const CLI::App* const suite : suites.get_subcommands({}))
-      names.push_back(suite->get_name());
-    fail(Errc::kInvalidArgument, "name one suite to run: {}", ycsb::list(names));
-  });
+  suites.require_subcommand(1);
   bench::add_sched_suite(suites);
   bench::add_verbs_suite(suites);
   bench::add_lock_suite(suites);

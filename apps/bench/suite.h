@@ -59,6 +59,7 @@ struct FabricArguments : CommonArguments {
   std::string fabric = "shm://";
   rdma::Options options;
   unsigned cores = 1;
+  std::string metrics;
 };
 
 /// Adds a flag for several values, with commas between them.

@@ -94,7 +94,8 @@ void add_transaction_suite(CLI::App& suites, const std::string& name, const std:
   add_number_list(command, "--clients", "Fibers on each core (16)", arguments->clients,
                   {1, 10'000});
   command.add_option("--index", arguments->index, "hash or tree")
-      ->transform(CLI::IsMember({"hash", "tree"}, CLI::ignore_case))
+      ->transform(CLI::IsMember({"hash", "tree"}, CLI::ignore_case).description(""))
+      ->type_name("INDEX")
       ->capture_default_str();
   apps::add_size_flag(command, "--memory", arguments->memory,
                       "The size of the embedded memory node (the rows and 2 GiB)");

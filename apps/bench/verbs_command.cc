@@ -2,7 +2,7 @@
 #include <pippin/size.h>
 
 #include "apps/bench/suite.h"
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 #include "base/fail.h"
 #include "rdma/batch.h"
 #include "rdma/shm/embedded.h"
@@ -203,7 +203,7 @@ void add_verbs_suite(CLI::App& suites) {
   const auto arguments = std::make_shared<VerbsArguments>();
   CLI::App& command = *suites.add_subcommand("verbs", "Bare verbs, as perftest measures them");
   arguments->add_flags(command);
-  add_list(command, "--verb", "Some of " + ycsb::list(kVerbNames) + " (read)", arguments->verbs,
+  add_list(command, "--verb", "Some of " + with_commas(kVerbNames) + " (read)", arguments->verbs,
            [](std::string_view text) { return choose("--verb", text, kVerbNames); });
   add_list(command, "--size", "Bytes to read or write (64)", arguments->sizes, parse_transfer_size);
   add_number_list(command, "--depth", "Fibers on a core, each with one verb in flight (64)",

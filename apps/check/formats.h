@@ -5,11 +5,13 @@
 #include <string_view>
 
 #include "apps/check/history.h"
+#include "apps/output_file.h"
 
 // Each reader throws `Errc::kInvalidArgument`, naming `file` and the line.
 namespace pippin::check {
 
 inline constexpr std::string_view kMagic = "pippin-history";
+inline constexpr apps::OutputFile::Kind kHistoryFile{"history", kMagic};
 
 /// Tells the format from the text, and reads it.
 History parse_history(std::string_view text, std::string_view file);
@@ -19,17 +21,6 @@ History parse_jepsen_history(std::string_view text, std::string_view file);
 
 /// In Pippin's format. Keys and values must be UTF-8, and no call may append.
 void write_history(const History& history, std::ostream& out);
-
-/// A path that is tried at once, so that a bad one is refused before a long run. What is there
-/// stays until `write`, and is replaced only if it is a history.
-class HistoryFile {
- public:
-  explicit HistoryFile(std::string path);
-  void write(const History& history) const;
-
- private:
-  std::string path_;
-};
 
 [[noreturn]] void reject_line(std::string_view file, std::size_t line, std::string_view why);
 

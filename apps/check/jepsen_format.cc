@@ -6,7 +6,7 @@
 
 #include "apps/check/edn.h"
 #include "apps/check/formats.h"
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 #include "base/fail.h"
 #include "base/text.h"
 
@@ -174,7 +174,7 @@ bool looks_like_an_event(std::string_view line) {
 /// lines.
 void read_log(std::string_view text, std::string_view file, Assembler& assembler) {
   for (std::size_t line = 1; !text.empty(); ++line) {
-    const std::string_view content = ycsb::take_line(text);
+    const std::string_view content = take_line(text);
     const std::string lowered = to_lower(content);
     std::size_t type_at = std::string::npos;
     for (const std::string_view type : {":invoke", ":ok", ":fail", ":info"}) {

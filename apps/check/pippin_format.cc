@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "apps/check/formats.h"
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 #include "base/fail.h"
 #include "base/text.h"
 
@@ -45,7 +45,7 @@ class Entry {
   void allow_only(std::initializer_list<std::string_view> names) const {
     for (const auto& [name, value] : object_.items()) {
       if (std::ranges::find(names, name) != names.end()) continue;
-      reject(fmt::format("there is no field {}; there are {}", quote(name), ycsb::list(names)));
+      reject(fmt::format("there is no field {}; there are {}", quote(name), with_commas(names)));
     }
   }
 
@@ -75,7 +75,7 @@ class Entry {
     const auto found = std::ranges::find(names, to_lower(trim(given)));
     if (found == names.end()) {
       reject(fmt::format("\"{}\" cannot be {}; choose from {}", name, quote(given),
-                         ycsb::list(names)));
+                         with_commas(names)));
     }
     return static_cast<std::size_t>(found - names.begin());
   }
@@ -139,7 +139,7 @@ History parse_pippin_history(std::string_view text, std::string_view file) {
   History history;
   std::optional<Entry> header;
   for (std::size_t line = 1; !text.empty(); ++line) {
-    const std::string_view content = trim(ycsb::take_line(text));
+    const std::string_view content = trim(take_line(text));
     if (content.empty()) continue;
     if (!header) {
       history = read_header(header.emplace(content, file, line));

@@ -195,7 +195,7 @@ class Console {
       if (member.url == trim(arguments_.node) ||
           rdma::Url::split(member.url).place == trim(arguments_.node))
         return member;
-      others += (others.empty() ? "" : ", ") + member.url;
+      add_with_comma(others, member.url);
     }
     fail(Errc::kNotFound, "no node at {} is {}; those that are: {}", quote(arguments_.node),
          is_up ? "up" : "down", others.empty() ? "none" : others);
@@ -211,7 +211,6 @@ class Console {
 void add_cluster_command(CLI::App& app) {
   const auto arguments = std::make_shared<ClusterArguments>();
   CLI::App& command = *app.add_subcommand("cluster", "See and change a cluster of memory nodes");
-  command.footer("Example: pippin cluster status --cluster etcd://127.0.0.1:2379/demo");
   command.require_subcommand(1);
   command.add_option("--cluster,--fabric", arguments->cluster, "etcd://HOST:PORT/NAME")
       ->type_name("URL")

@@ -150,7 +150,6 @@ void check_folders(FsArguments& arguments) {
 void add_fs_command(CLI::App& app) {
   const auto arguments = std::make_shared<FsArguments>();
   CLI::App& command = *app.add_subcommand("fs", "Mount, serve and check a file system");
-  command.footer("Example: pippin fs mount /mnt/files --data-dir /var/lib/files");
   command.require_subcommand(1);
   const auto add_action = [&](const char* name, const char* help, void (*act)(FsArguments&)) {
     return command.add_subcommand(name, help)->callback([arguments, act] { act(*arguments); });
@@ -158,7 +157,6 @@ void add_fs_command(CLI::App& app) {
   constexpr const char* kSizeHelp = "Of a new file system (4GiB, or a quarter of the free disk)";
 
   CLI::App& mount = *add_action("mount", "Mount it through FUSE, until stopped", mount_folder);
-  mount.footer("Example: pippin fs mount /mnt/files --data-dir /var/lib/files");
   mount.add_option("DIR", arguments->mount.folder, "Where")->required();
   mount
       .add_option("--data-dir", arguments->data_dir,
@@ -180,7 +178,6 @@ void add_fs_command(CLI::App& app) {
 
   CLI::App& agent =
       *add_action("agent", "Serve a data directory to clients, alone or as a replica", serve_agent);
-  agent.footer("Example: pippin fs agent --listen shm://files --data-dir /var/lib/files");
   agent.add_option("--data-dir", arguments->data_dir, "Where it is kept")
       ->type_name("DIR")
       ->required();
@@ -214,7 +211,6 @@ void add_fs_command(CLI::App& app) {
 
   CLI::App& check = *add_action(
       "check", "Verify data directories that are not in use, and compare them", check_folders);
-  check.footer("Example: pippin fs check /var/lib/files");
   check.add_option("DIR", arguments->folders, "One, or the replicas of one file system")
       ->required()
       ->take_all();

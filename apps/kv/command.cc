@@ -78,7 +78,7 @@ void erase_keys(KvArguments& arguments) {
   std::string missing;
   with_store(arguments, false, [&](const kv::Store& store) {
     for (const std::string& key : arguments.keys) {
-      if (!store.erase(key)) missing += (missing.empty() ? "" : ", ") + quote(key);
+      if (!store.erase(key)) add_with_comma(missing, quote(key));
     }
   });
   if (!missing.empty()) fail(Errc::kNotFound, "there was no key {}", missing);
@@ -148,7 +148,6 @@ void restore_keys(KvArguments& arguments) {
 void add_kv_command(CLI::App& app) {
   const auto arguments = std::make_shared<KvArguments>();
   CLI::App& command = *app.add_subcommand("kv", "Read and write the keys of a running store");
-  command.footer("Example: pippin kv put --fabric shm://demo greeting hello");
   command.require_subcommand(1);
   const auto add_action = [&](const char* name, const char* help,
                               void (*act)(KvArguments&)) -> CLI::App& {

@@ -101,7 +101,6 @@ void serve(const Flags& flags) {
 void add_memnode_command(CLI::App& app) {
   const auto flags = std::make_shared<Flags>();
   CLI::App& command = *app.add_subcommand("memnode", "Lend memory to clients, until stopped");
-  command.footer("Example: pippin memnode --listen shm://demo --memory 1GiB");
   command
       .add_option("--listen", flags->node.url,
                   "shm://NAME, tcp://HOST:PORT, both with a comma, or verbs://HOST:PORT")

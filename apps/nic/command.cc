@@ -64,7 +64,6 @@ void add_nic_command(CLI::App& app) {
   const auto setup = std::make_shared<NicSetup>();
   CLI::App& set_up =
       *command.add_subcommand("setup", "Reserve huge pages, and bind or restore a driver");
-  set_up.footer("Example: pippin nic setup eth1 --huge-pages 512MiB");
   set_up.add_option("NIC", setup->nic, "Its interface or its PCI address");
   set_up
       .add_option_function<std::string>(

@@ -97,21 +97,6 @@ void run_server(ServeFlags& flags) {
   }
 }
 
-void add_size_limit(CLI::App& command, const std::string& flag, const std::string& help,
-                    std::size_t& bytes, std::uint64_t most) {
-  const auto parse = [flag, &bytes, most](const std::string& text) {
-    try {
-      bytes = parse_size(text);
-    } catch (const Error& error) {
-      fail(Errc::kInvalidArgument, "{}: {}", flag, error.what());
-    }
-    if (bytes >= kKiB && bytes <= most) return;
-    fail(Errc::kInvalidArgument, "{}: {} is not from 1 KiB to {}", flag, quote(text),
-         format_size(most));
-  };
-  command.add_option_function<std::string>(flag, parse, help)->type_name("SIZE")->group("Limits");
-}
-
 void add_door_flags(CLI::App& command, serve::Settings& settings) {
   const auto add_address = [&](const char* flag, std::string& address, const char* help) {
     command.add_option(flag, address, help)->type_name("ADDR");
@@ -158,7 +143,6 @@ void add_serve_command(CLI::App& app) {
   const auto flags = std::make_shared<ServeFlags>();
   serve::Settings& settings = flags->settings;
   CLI::App& command = *app.add_subcommand("serve", "Serve a store to Redis and memcached clients");
-  command.footer("Example: pippin serve --resp 6379 --memcached 11211 --memory 1GiB --evict");
   command.add_option("--config", flags->config, "A TOML file with any of these settings")
       ->type_name("FILE");
   add_door_flags(command, settings);
@@ -177,15 +161,18 @@ void add_serve_command(CLI::App& app) {
   add_number_flag(command, "--max-connections", "Those beyond are turned away (20000)",
                   {1, 1'000'000}, [&](std::uint64_t count) { settings.max_connections = count; })
       ->group("Limits");
-  add_size_limit(command, "--max-value", "The longest value (64MiB)", settings.max_value,
-                 kv::kMaxValueSize);
-  add_size_limit(command, "--max-request", "The longest request, or transaction (128MiB)",
-                 settings.max_request, 4 * kGiB);
-  add_size_limit(command, "--max-unread", "The replies that a client may leave unread (256MiB)",
-                 settings.max_unread, 64 * kGiB);
+  add_size_flag(command, "--max-value", settings.max_value, "The longest value (64MiB)",
+                {kKiB, kv::kMaxValueSize})
+      ->group("Limits");
+  add_size_flag(command, "--max-request", settings.max_request,
+                "The longest request, or transaction (128MiB)", {kKiB, 4 * kGiB})
+      ->group("Limits");
+  add_size_flag(command, "--max-unread", settings.max_unread,
+                "The replies that a client may leave unread (256MiB)", {kKiB, 64 * kGiB})
+      ->group("Limits");
   add_duration_flag(command, "--idle-timeout", settings.idle_timeout,
-                    "Close a connection that is silent this long (never)");
-  command.get_option("--idle-timeout")->group("Limits");
+                    "Close a connection that is silent this long (never)")
+      ->group("Limits");
   add_fabric_flags(command, settings.store.fabric);
   command.callback([flags, &command] {
     if (!flags->config.empty()) apply_config(command, flags->config);

@@ -11,9 +11,9 @@
 #include "apps/check/formats.h"
 #include "apps/commands.h"
 #include "apps/common_flags.h"
+#include "apps/messages.h"
 #include "apps/sim/campaign.h"
 #include "apps/sim/trial.h"
-#include "apps/ycsb/text.h"
 #include "kv/sync/policy.h"
 
 namespace pippin::sim {
@@ -52,7 +52,7 @@ auto parse_faults(std::string_view text) {
     if (found == kFaultNames.end()) {
       fail(Errc::kInvalidArgument,
            "--faults: there is no fault {}; write all or none alone, or some of {}", quote(name),
-           ycsb::list(kFaultNames));
+           with_commas(kFaultNames));
     }
     faults.set(static_cast<std::size_t>(found - kFaultNames.begin()));
   }
@@ -70,7 +70,7 @@ std::string command_that_replays(std::uint64_t seed, const Constraints& constrai
   for (std::size_t i = 0; i < kFaultNames.size(); ++i) {
     if (constraints.faults[i]) faults.push_back(kFaultNames[i]);
   }
-  std::string list = faults.empty() ? "none" : ycsb::list(faults);
+  std::string list = faults.empty() ? "none" : with_commas(faults);
   std::erase(list, ' ');
   return command + " --faults " + list;
 }
@@ -104,15 +104,15 @@ void print(const Outcome& outcome, const std::string& details, const Arguments& 
 
 /// In this process, where a debugger can follow.
 void run_one(std::uint64_t seed, const Arguments& arguments) {
-  std::optional<check::HistoryFile> file;
-  if (!arguments.history.empty()) file.emplace(arguments.history);
+  std::optional<apps::OutputFile> file;
+  if (!arguments.history.empty()) file.emplace(check::kHistoryFile, arguments.history);
   const Report report = run_trial(seed, arguments.constraints);
   if (file && report.history.calls.empty()) {
     fail(Errc::kInvalidArgument,
          "--history: this seed uses transactions, versions, expiry or eviction, which a history "
          "cannot hold");
   }
-  if (file) file->write(report.history);
+  if (file) file->write([&](std::ostream& out) { check::write_history(report.history, out); });
   print({report.tally, report.failure.empty() ? std::nullopt : std::optional{seed}, {}},
         report.story + report.failure, arguments);
 }

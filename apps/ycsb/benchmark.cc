@@ -10,13 +10,13 @@
 #include <pippin/error.h>
 
 #include "apps/check/formats.h"
+#include "apps/messages.h"
 #include "apps/ycsb/driver.h"
 #include "apps/ycsb/progress.h"
 #include "apps/ycsb/recorder.h"
 #include "apps/ycsb/sizing.h"
 #include "apps/ycsb/store_database.h"
 #include "apps/ycsb/team.h"
-#include "apps/ycsb/text.h"
 
 namespace pippin::ycsb {
 namespace {
@@ -126,7 +126,7 @@ struct Resignation {
 
 std::string policies_of(Team& team, const std::string& own) {
   const std::vector<std::string> all = team.exchange(own);
-  return list(std::set<std::string>{all.begin(), all.end()});
+  return with_commas(std::set<std::string>{all.begin(), all.end()});
 }
 
 Measurement measure(Workload& workload, const Setup& setup,
@@ -177,7 +177,7 @@ check::History merge(std::vector<check::History> of_core, const Setup& setup) {
 
 Measurement run_benchmark(Workload workload, const Setup& setup) {
   if (setup.is_simulated() && workload.seed == 0) workload.seed = 1;
-  std::optional<check::HistoryFile> file;
+  std::optional<apps::OutputFile> file;
   if (!setup.history.empty()) {
     if (workload.insert_count + workload.operation_count > check::History::kMaxCalls) {
       refuse("a history is limited to {} calls; lower recordcount or operationcount",
@@ -189,7 +189,7 @@ Measurement run_benchmark(Workload workload, const Setup& setup) {
           "fieldlength",
           Recorder::kStampSize);
     }
-    file.emplace(setup.history);
+    file.emplace(check::kHistoryFile, setup.history);
   }
 
   Measurement measurement;
@@ -202,7 +202,8 @@ Measurement run_benchmark(Workload workload, const Setup& setup) {
     failure = std::current_exception();  // That is when a history matters most.
   }
   const check::History history = merge(std::move(histories), setup);
-  if (file && !(failure && history.calls.empty())) file->write(history);
+  if (file && !(failure && history.calls.empty()))
+    file->write([&](std::ostream& out) { check::write_history(history, out); });
   if (failure) std::rethrow_exception(failure);
   return measurement;
 }

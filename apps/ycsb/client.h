@@ -67,6 +67,7 @@ class Client {
       const Time end = Clock::now();
       const auto kind = static_cast<std::size_t>(request.action.operation());
       desk_.result.by_operation[kind].record(outcome, end - std::exchange(start, end));
+      desk_.result.timeline.count(end - desk_.schedule.origin());
     }
   }
 

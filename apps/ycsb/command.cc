@@ -6,12 +6,13 @@
 
 #include "apps/commands.h"
 #include "apps/common_flags.h"
+#include "apps/messages.h"
 #include "apps/ycsb/benchmark.h"
 #include "apps/ycsb/flags.h"
+#include "apps/ycsb/page.h"
 #include "apps/ycsb/report.h"
 #include "apps/ycsb/settings.h"
 #include "apps/ycsb/team.h"
-#include "apps/ycsb/text.h"
 
 namespace pippin::ycsb {
 namespace {
@@ -23,7 +24,7 @@ struct Arguments {
   std::optional<std::string> target;
   std::optional<std::string> seed;
   std::optional<std::string> process;
-  unsigned process_timeout_s = Setup{}.process_timeout.count();
+  std::string page;
   std::string phase;
   bool load = false;
   bool transact = false;
@@ -51,7 +52,6 @@ Share parse_process(std::string_view text) {
 Setup setup_of(const Arguments& arguments, Stages stages) {
   Setup setup = arguments.setup;
   setup.runtime.cores = arguments.flags.cores;
-  setup.process_timeout = std::chrono::seconds{arguments.process_timeout_s};
   if (arguments.process) setup.process = parse_process(*arguments.process);
 
   const std::string url = to_lower(trim(setup.fabric));
@@ -81,12 +81,15 @@ void execute(const Arguments& arguments) {
   if (arguments.seed) properties.set("seed", *arguments.seed, "--seed");
   const Workload workload = read_workload(properties, stages_of(arguments));
 
-  const auto [store, stage, result] = run_benchmark(workload, setup_of(arguments, workload.stages));
-  deliver_report(*result, store, stage, arguments.flags.json);
+  std::optional<apps::OutputFile> page;
+  if (!arguments.page.empty()) page.emplace(kPageFile, arguments.page);
+  const Measurement measured = run_benchmark(workload, setup_of(arguments, workload.stages));
+  print_report(*measured.result, measured.store, measured.stage, arguments.flags.json);
+  if (page) page->write([&](std::ostream& out) { out << format_page(measured, workload); });
+  judge(*measured.result);
 }
 
 void add_own_flags(CLI::App& command, Arguments& arguments) {
-  constexpr unsigned kMaxTimeoutSeconds = 86'400;
   Setup& setup = arguments.setup;
   command
       .add_option("--threads", arguments.threads, "Or -threads: clients, as fibers (default: 1)")
@@ -95,21 +98,24 @@ void add_own_flags(CLI::App& command, Arguments& arguments) {
       ->type_name("OPS");
   command.add_flag("-s,--status", setup.status, "Print status lines on standard error");
   command.add_option("--phase", arguments.phase, "Do only this phase (default: load, then run)")
-      ->transform(CLI::IsMember({"load", "run"}, CLI::ignore_case));
+      ->transform(CLI::IsMember({"load", "run"}, CLI::ignore_case).description(""))
+      ->type_name("PHASE");
   command.add_flag("--load", arguments.load, "Or -load: the same as --phase load");
   command.add_flag("-t", arguments.transact, "The same as --phase run");
 
   command
       .add_option("--fabric", setup.fabric,
-                  "shm:// (embedded), shm://NAME, verbs://HOST:PORT or sim://")
+                  "shm:// (embedded), sim://, or the URL of a memory node or a cluster")
       ->type_name("URL")
       ->capture_default_str();
   command.add_option("--store", setup.store.name, "Which of the memory node's stores")
       ->type_name("NAME")
       ->capture_default_str();
-  command.add_option(
-      "--index", setup.store.index,
-      "hash, tree or array (default: the store's; for a new one, tree if the workload scans)");
+  command
+      .add_option(
+          "--index", setup.store.index,
+          "hash, tree or array (default: the store's; for a new one, tree if the workload scans)")
+      ->type_name("INDEX");
   command
       .add_option("--sync", setup.store.sync,
                   "auto, cider, mcs, spin or optimistic, with options such as +combine")
@@ -120,6 +126,8 @@ void add_own_flags(CLI::App& command, Arguments& arguments) {
   apps::add_metrics_flag(command, setup.runtime.metrics);
   command.add_option("--seed", arguments.seed, "Fixes the requests; on sim://, the whole run")
       ->type_name("N");
+  command.add_option("--report", arguments.page, "Also write the report as a page of HTML")
+      ->type_name("FILE");
   command.add_option("--history", setup.history, "Record every call, for pippin check")
       ->type_name("FILE");
 
@@ -127,11 +135,8 @@ void add_own_flags(CLI::App& command, Arguments& arguments) {
       .add_option("--process", arguments.process,
                   "Be process I, counting from 0, of N that share the work and the report")
       ->type_name("I/N");
-  command
-      .add_option("--process-timeout", arguments.process_timeout_s,
-                  "Seconds to wait for a process that is absent or silent")
-      ->check(CLI::Range(1U, kMaxTimeoutSeconds))
-      ->capture_default_str();
+  apps::add_duration_flag(command, "--process-timeout", setup.process_timeout,
+                          "How long to wait for a process that is absent or silent (30s)");
   apps::add_fabric_flags(command, setup.store.fabric);
 }
 

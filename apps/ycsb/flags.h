@@ -5,9 +5,10 @@
 
 #include <CLI/App.hpp>
 
+#include "apps/common_flags.h"
+#include "apps/messages.h"
 #include "apps/ycsb/ignored.h"
 #include "apps/ycsb/properties.h"
-#include "apps/ycsb/text.h"
 
 namespace pippin::ycsb {
 
@@ -28,8 +29,9 @@ inline void add_flags(CLI::App& command, Flags& flags) {
   command.add_option("-p,--property", flags.assignments, "Sets a property, overriding the files")
       ->type_name("KEY=VALUE")
       ->allow_extra_args(false);
-  command.add_option("--cores", flags.cores, "Cores to run on (default: all that are available)")
-      ->check(CLI::Range(1U, kMaxCores));
+  apps::add_number_flag(
+      command, "--cores", "Cores to run on (all that are available)", {1, kMaxCores},
+      [&flags](std::uint64_t cores) { flags.cores = static_cast<unsigned>(cores); });
   command.add_flag("--json", flags.json, "Report as one JSON object");
 }
 

@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 
 namespace pippin::ycsb {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <pippin/kv/store.h>
 
+#include "apps/messages.h"
 #include "apps/ycsb/settings.h"
-#include "apps/ycsb/text.h"
 
 namespace pippin::ycsb {
 

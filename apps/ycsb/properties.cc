@@ -4,7 +4,7 @@
 #include <charconv>
 #include <cstdint>
 
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 #include "apps/ycsb/text_file.h"
 
 namespace pippin::ycsb {

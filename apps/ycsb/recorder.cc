@@ -4,7 +4,7 @@
 
 #include <pippin/runtime/runtime.h>
 
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 
 namespace pippin::ycsb {
 namespace {

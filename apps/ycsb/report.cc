@@ -5,15 +5,12 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 
 namespace pippin::ycsb {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-constexpr std::array<std::string_view, kOperationKinds> kOperationNames{
-    "READ", "UPDATE", "INSERT", "READ-MODIFY-WRITE", "SCAN"};
 
 double ratio(std::uint64_t dividend, std::uint64_t divisor) {
   return divisor == 0 ? 0 : static_cast<double>(dividend) / static_cast<double>(divisor);
@@ -23,10 +20,6 @@ double microseconds(std::uint64_t nanoseconds) { return ratio(nanoseconds, 1000)
 
 double mean_microseconds(const Histogram& latency_ns) {
   return microseconds(latency_ns.sum() / std::max<std::uint64_t>(latency_ns.count(), 1));
-}
-
-double throughput(const Result& result) {
-  return 1e9 * ratio(result.overall().operations(), result.elapsed.count());
 }
 
 Json to_json(const Tally& tally) {
@@ -50,7 +43,7 @@ std::string format_text(const Result& result, const kv::Description& store) {
     text += fmt::format("[{}], {}, {}\n", section, measure, value);
   };
   add("RunTime(ms)", std::chrono::round<std::chrono::milliseconds>(result.elapsed).count());
-  add("Throughput(ops/sec)", fmt::format("{:.1f}", throughput(result)));
+  add("Throughput(ops/sec)", fmt::format("{:.1f}", result.throughput()));
 
   for (std::size_t i = 0; i < kOperationKinds; ++i) {
     const Tally& tally = result.by_operation[i];
@@ -96,7 +89,7 @@ std::string format_json(const Result& result, const kv::Description& store, Stag
             {"cores", result.cores},
             {"clients", result.clients},
             {"seconds", std::chrono::duration<double>{result.elapsed}.count()},
-            {"ops_per_second", throughput(result)}};
+            {"ops_per_second", result.throughput()}};
   json.update(to_json(overall));
   json["verbs_per_op"] = ratio(result.store.verbs, overall.operations());
   json["verbs_per_doorbell"] = ratio(result.store.verbs, result.store.doorbells);
@@ -112,11 +105,14 @@ std::string format_json(const Result& result, const kv::Description& store, Stag
   return json.dump() + '\n';
 }
 
-void deliver_report(const Result& result, const kv::Description& store, Stage stage, bool json) {
+void print_report(const Result& result, const kv::Description& store, Stage stage, bool json) {
   std::cout << (json ? format_json(result, store, stage) : format_text(result, store));
   if (!std::cout.flush()) {
     throw Error{Errc::kUnavailable, "cannot write the report to standard output"};
   }
+}
+
+void judge(const Result& result) {
   const Tally overall = result.overall();
   if (overall.misses != 0) {
     warn(

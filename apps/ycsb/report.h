@@ -15,8 +15,10 @@ std::string format_text(const Result& result, const kv::Description& store);
 /// The report as one JSON object, on one line.
 std::string format_json(const Result& result, const kv::Description& store, Stage stage);
 
-/// Prints the report on standard output, and warns of misses. Then throws `Errc::kCorrupt` if any
-/// operation met wrong data.
-void deliver_report(const Result& result, const kv::Description& store, Stage stage, bool json);
+/// Prints one of them on standard output.
+void print_report(const Result& result, const kv::Description& store, Stage stage, bool json);
+
+/// Warns of misses, and throws `Errc::kCorrupt` if any operation met wrong data.
+void judge(const Result& result);
 
 }  // namespace pippin::ycsb

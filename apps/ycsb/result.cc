@@ -17,8 +17,14 @@ Tally Result::overall() const {
   return sum;
 }
 
+double Result::throughput() const {
+  const double seconds = std::chrono::duration<double>{elapsed}.count();
+  return seconds == 0 ? 0 : static_cast<double>(overall().operations()) / seconds;
+}
+
 Result& Result::operator+=(const Result& other) {
   for (std::size_t i = 0; i < kOperationKinds; ++i) by_operation[i] += other.by_operation[i];
+  timeline += other.timeline;
   hot_records += other.hot_records;
   for (const auto& [name, member] : kStoreCounters) store.*member += other.store.*member;
   store.heap_bytes += other.store.heap_bytes;

@@ -9,9 +9,13 @@
 #include <pippin/sched/time.h>
 
 #include "apps/ycsb/hot_records.h"
+#include "apps/ycsb/timeline.h"
 #include "apps/ycsb/workload.h"
 
 namespace pippin::ycsb {
+
+inline constexpr std::array<std::string_view, kOperationKinds> kOperationNames{
+    "READ", "UPDATE", "INSERT", "READ-MODIFY-WRITE", "SCAN"};
 
 enum class Outcome : std::uint8_t {
   kOk,
@@ -57,6 +61,7 @@ inline constexpr auto kStoreCounters = std::to_array<StoreCounter>({
 /// too large for a fiber's stack.
 struct Result {
   std::array<Tally, kOperationKinds> by_operation;
+  Timeline timeline;
   HotRecords hot_records;
   kv::Statistics store;
   Duration elapsed{};
@@ -65,6 +70,9 @@ struct Result {
   unsigned clients = 0;
 
   Tally overall() const;
+
+  /// In operations a second.
+  double throughput() const;
 
   /// Adds what was measured elsewhere at the same time.
   Result& operator+=(const Result& other);

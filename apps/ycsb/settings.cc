@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 
 namespace pippin::ycsb {
 namespace {
@@ -64,7 +64,7 @@ std::string Settings::text(std::string_view key, std::string_view otherwise) con
 std::size_t Settings::choice(std::string_view key,
                              std::initializer_list<std::string_view> names) const {
   const auto* const found = std::ranges::find(names, to_lower(text(key, *names.begin())));
-  if (found == names.end()) reject(key, "expected one of " + list(names));
+  if (found == names.end()) reject(key, "expected one of " + with_commas(names));
   return found - names.begin();
 }
 

@@ -5,8 +5,8 @@
 
 #include <fmt/core.h>
 
+#include "apps/messages.h"
 #include "apps/ycsb/random.h"
-#include "apps/ycsb/text.h"
 
 namespace pippin::ycsb {
 namespace {
@@ -56,11 +56,13 @@ void Team::join() {
     if (absent.empty()) return;
     check_own_card();
     if (Clock::now() - started > patience_) {
+      std::string numbers;
+      for (const unsigned peer : absent) add_with_comma(numbers, std::to_string(peer));
       throw Error{
           Errc::kTimedOut,
           fmt::format("process {} did not join within {} s; start each of --process 0/{} "
                       "to {}/{} on the same --fabric, or raise --process-timeout",
-                      list(absent), seconds(patience_), self_.count, self_.count - 1, self_.count)};
+                      numbers, seconds(patience_), self_.count, self_.count - 1, self_.count)};
     }
   }
 }

@@ -8,7 +8,7 @@
 
 #include <pippin/size.h>
 
-#include "apps/ycsb/text.h"
+#include "apps/messages.h"
 
 namespace pippin::ycsb {
 namespace {

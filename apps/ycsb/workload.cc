@@ -8,9 +8,9 @@
 
 #include <pippin/kv/store.h>
 
+#include "apps/messages.h"
 #include "apps/ycsb/key_names.h"
 #include "apps/ycsb/settings.h"
-#include "apps/ycsb/text.h"
 #include "apps/ycsb/text_file.h"
 
 namespace pippin::ycsb {
@@ -45,7 +45,7 @@ std::array<double, kOperationKinds> read_mix(const Settings& settings, Stages st
   const double sum = std::accumulate(mix.begin(), mix.end(), 0.0);
   if (sum == 0) {
     settings.reject(kProportions[0],
-                    "the proportions sum to zero; raise one of " + list(kProportions));
+                    "the proportions sum to zero; raise one of " + with_commas(kProportions));
   }
   for (double& share : mix) share /= sum;
   return mix;

@@ -3,6 +3,7 @@
 #include <pippin/runtime/runtime.h>
 #include <pippin/size.h>
 
+#include "base/text.h"
 #include "fs/agent/front_desk.h"
 #include "fs/agent/membership.h"
 #include "runtime/log.h"
@@ -175,8 +176,7 @@ class Agent final : public runtime::Service {
     if (neighbours_.place()) self_.is_near = false;
     if (!membership_) return;
     std::string urls;
-    for (const ChainLink& link : neighbours_.chain().links)
-      urls += (urls.empty() ? "" : ", ") + link.url;
+    for (const ChainLink& link : neighbours_.chain().links) add_with_comma(urls, link.url);
     tell("epoch {}: the chain is {}{}", neighbours_.chain().epoch, urls,
          neighbours_.place() ? "" : "; this agent has no place in it yet");
   }

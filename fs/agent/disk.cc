@@ -1,7 +1,6 @@
 #include "fs/agent/disk.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/uio.h>
 
 #include <climits>
@@ -11,27 +10,17 @@
 #include <pippin/runtime/blocking.h>
 #include <pippin/size.h>
 
+#include "base/data_folder.h"
 #include "base/fail.h"
-#include "base/file_descriptor.h"
 
 namespace pippin::fs {
 namespace {
 
 class FolderDisk final : public Disk {
  public:
-  explicit FolderDisk(const std::string& path) {
-    std::error_code ignored;
-    std::filesystem::create_directories(path, ignored);
-    folder_ = FileDescriptor{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-    if (!folder_)
-      fail(Errc::kInvalidArgument, "cannot open the data directory {}: {}", quote(path),
-           describe_errno(errno));
-    if (::flock(folder_.get(), LOCK_EX | LOCK_NB) != 0) {
-      fail(Errc::kUnavailable,
-           "the data directory {} is in use; stop its agent or unmount it, or mount it by --agent",
-           quote(path));
-    }
-    path_ = std::filesystem::canonical(path);
+  explicit FolderDisk(const std::string& path)
+      : folder_{lock_data_folder(path, "stop its agent or unmount it, or mount it by --agent")},
+        path_{std::filesystem::canonical(path)} {
     for (const File file : {File::kBlocks, File::kJournal0, File::kJournal1}) {
       files_.at(static_cast<std::size_t>(file)) =
           FileDescriptor{::open(path_of(file).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
@@ -116,8 +105,8 @@ class FolderDisk final : public Disk {
     }
   }
 
-  std::filesystem::path path_;
   FileDescriptor folder_;
+  std::filesystem::path path_;
   std::array<FileDescriptor, 3> files_;
 };
 

@@ -143,9 +143,11 @@ bool Replica::repair(const FileBlock& block, std::string_view bytes) {
 
 void Replica::mark_shared(bool is_shared) {
   if ((label_.is_shared != 0) == is_shared) return;
-  label_.is_shared = is_shared ? 1 : 0;
-  if (!is_shared) label_.file_system = random_word() | 1;
-  label_.write(disk_);
+  Label changed = label_;
+  changed.is_shared = is_shared ? 1 : 0;
+  if (!is_shared) changed.file_system = random_word() | 1;
+  changed.write(disk_);
+  label_ = changed;
 }
 
 void Replica::mark_partial(bool is_partial) {

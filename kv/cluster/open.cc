@@ -1,5 +1,6 @@
 #include "kv/cluster/open.h"
 
+#include "base/text.h"
 #include "kv/cluster/router.h"
 
 namespace pippin::kv::cluster {
@@ -11,8 +12,7 @@ void find_or_add_store(Map& map, const Options& options) {
     return check_store_suits(options, store->index, store->evicts);
   if (!options.create) {
     std::string names;
-    for (const StoreEntry& each : map.stores)
-      names += (names.empty() ? "" : ", ") + quote(each.name);
+    for (const StoreEntry& each : map.stores) add_with_comma(names, quote(each.name));
     fail(Errc::kNotFound, "the cluster has no store {}; it has {}", quote(options.name),
          names.empty() ? "none" : names);
   }

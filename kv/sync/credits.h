@@ -1,10 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 
-#include "kv/key.h"
+#include "kv/sync/key_notes.h"
 
 namespace pippin::kv {
 
@@ -14,8 +13,8 @@ class Credits {
  public:
   /// Spends one of the key's credits, if it has any.
   bool spend(const Key& key) {
-    Account& account = account_of(key);
-    if (account.credits == 0 || account.tag != tag_of(key)) [[likely]]
+    Account& account = notes_.place_of(key);
+    if (account.credits == 0 || account.tag != Notes::tag_of(key)) [[likely]]
       return false;
     --account.credits;
     return true;
@@ -24,23 +23,25 @@ class Credits {
   /// Two troubled writes in a row earn credit.
   void note_optimistic_write(const Key& key, unsigned losses) {
     constexpr unsigned kTroubled = 2;
-    Account& account = account_of(key);
-    const bool was_troubled = account.troubled && account.tag == tag_of(key);
+    Account& account = notes_.place_of(key);
+    const bool was_troubled = account.troubled && account.tag == Notes::tag_of(key);
     if (losses < kTroubled) [[likely]] {
       if (was_troubled) account.troubled = false;
     } else if (was_troubled) {
       grant(key);
     } else if (account.credits == 0) {
-      account = {.tag = tag_of(key), .troubled = true};
+      account = {.tag = Notes::tag_of(key), .troubled = true};
     }
   }
 
-  void grant(const Key& key) { account_of(key) = {.tag = tag_of(key), .credits = kGrant}; }
+  void grant(const Key& key) {
+    notes_.place_of(key) = {.tag = Notes::tag_of(key), .credits = kGrant};
+  }
 
   /// Company in the queue earns more than the write spent; finding it empty halves the rest.
   void note_queued_write(const Key& key, bool had_company) {
-    Account& account = account_of(key);
-    if (account.tag != tag_of(key)) return;
+    Account& account = notes_.place_of(key);
+    if (account.tag != Notes::tag_of(key)) return;
     account.credits = static_cast<std::uint8_t>(had_company ? std::min(account.credits + 2, 255)
                                                             : account.credits / 2);
   }
@@ -54,10 +55,9 @@ class Credits {
     bool troubled = false;
   };
 
-  static std::uint16_t tag_of(const Key& key) { return static_cast<std::uint16_t>(key.hash >> 32); }
-  Account& account_of(const Key& key) { return accounts_[(key.hash >> 16) % accounts_.size()]; }
+  using Notes = KeyNotes<Account>;
 
-  std::array<Account, 256> accounts_{};
+  Notes notes_;
 };
 
 }  // namespace pippin::kv

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 
 #include "kv/sync/attempt.h"
+#include "kv/sync/key_notes.h"
 
 namespace pippin::kv {
 
@@ -13,14 +13,16 @@ class HotSlots {
  public:
   /// None if the key is not worth watching.
   SlotHint find(const Key& key) {
-    Entry& entry = entry_of(key);
-    if (entry.tries == 0 || entry.tag != tag_of(key)) [[likely]]
+    Entry& entry = notes_.place_of(key);
+    if (entry.tries == 0 || entry.tag != Notes::tag_of(key)) [[likely]]
       return {};
     --entry.tries;
     return entry.slot;
   }
 
-  void note_absorbed(const Key& key, SlotHint slot) { entry_of(key) = {slot, tag_of(key), kTries}; }
+  void note_absorbed(const Key& key, SlotHint slot) {
+    notes_.place_of(key) = {slot, Notes::tag_of(key), kTries};
+  }
 
  private:
   static constexpr std::uint16_t kTries = 8;
@@ -31,10 +33,9 @@ class HotSlots {
     std::uint16_t tries = 0;
   };
 
-  static std::uint16_t tag_of(const Key& key) { return static_cast<std::uint16_t>(key.hash >> 32); }
-  Entry& entry_of(const Key& key) { return entries_[(key.hash >> 16) % entries_.size()]; }
+  using Notes = KeyNotes<Entry>;
 
-  std::array<Entry, 256> entries_{};
+  Notes notes_;
 };
 
 }  // namespace pippin::kv

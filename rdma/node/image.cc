@@ -1,12 +1,10 @@
 #include "rdma/node/image.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <algorithm>
 #include <filesystem>
 
 #include "base/archive.h"
+#include "base/data_folder.h"
 #include "base/fail.h"
 
 namespace pippin::rdma {
@@ -18,15 +16,8 @@ constexpr ArchiveKind kImage{"PIPNNODE", 1, "the image of a memory node"};
 }  // namespace
 
 DataFolder::DataFolder(const std::string& path) : image_{path + "/image"} {
+  lock_ = lock_data_folder(path, "give each memory node its own");
   std::error_code ignored;
-  std::filesystem::create_directories(path, ignored);
-  lock_ = FileDescriptor{::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
-  if (!lock_)
-    fail(Errc::kInvalidArgument, "cannot open --data-dir {}: {}", quote(path),
-         describe_errno(errno));
-  if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0)
-    fail(Errc::kUnavailable, "another memory node has --data-dir {}; give each its own",
-         quote(path));
   for (const auto& entry : std::filesystem::directory_iterator{path}) {  // Saves that were killed.
     if (entry.path().filename().string().starts_with("image.unfinished-"))
       std::filesystem::remove(entry, ignored);

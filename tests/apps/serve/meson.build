@@ -43,3 +43,15 @@ test(
   ],
   depends: pippin_command, suite: 'long', timeout: 1800,
 )
+foreach name, module : {
+  'alerts and the dashboard': 'test_monitoring',
+  'help, man page and completion': 'test_help',
+  'stored formats': 'test_formats',
+  'instructions and verbs per operation': 'test_counts',
+}
+  test(
+    name, find_program('run'),
+    args: [meson.project_build_root(), module], depends: pippin_command, timeout: 300,
+    suite: 'unsanitized',
+  )
+endforeach

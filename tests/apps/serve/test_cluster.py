@@ -39,7 +39,7 @@ class ClusterCase(Case):
     def node(self, *flags, listen=LISTEN):
         joins = ["--cluster", self.url, "--lease", LEASE] if hasattr(self, "url") else []
         node = self.start([BUILD / "pippin", "memnode", "--listen", listen, "--memory", "64MiB",
-                           "--cores", 1, "--timeout", PATIENCE * 1000, *joins, *flags],
+                           "--cores", 1, "--timeout", PATIENCE, *joins, *flags],
                           stderr=subprocess.DEVNULL)
         node.url = self.await_lines(node, 2 if joins else 1).split()[-1]
         return node
@@ -126,7 +126,7 @@ class Operation(ClusterCase):
     def test_it_serves_without_etcd_and_says_when_it_cannot(self):
         self.etcd()
         node, port = self.node("--copies", 1), free_port()
-        server = self.serve("--fabric", self.url, "--metrics", port, "--timeout", 1000)
+        server = self.serve("--fabric", self.url, "--metrics", port, "--timeout", "1s")
         client = self.connect(server.resp)
         self.agreement.send_signal(signal.SIGSTOP)
         time.sleep(1.5 * int(LEASE))
@@ -185,7 +185,7 @@ class Persistence(ClusterCase):
         folder = self.folder()
         node = self.node("--data-dir", folder)
         client = self.fill(node.url, 2000)
-        self.refused("another memory node", "memnode", "--listen", LISTEN, "--memory", "64MiB",
+        self.refused("is in use", "memnode", "--listen", LISTEN, "--memory", "64MiB",
                      "--data-dir", folder)
         self.stop(node)
         self.assertIn(b"lost the memory node", client.call("GET", "key1"))

@@ -36,7 +36,7 @@ class FilesCase(ClusterCase):
         joins = ["--cluster", self.url, "--lease", LEASE] if hasattr(self, "url") else []
         agent = self.start([*inside, BUILD / "pippin", "fs", "agent", "--data-dir", data,
                             "--size", "64MiB", "--listen", f"{local},{listen}",
-                            "--timeout", PATIENCE * 1000, *joins, *flags],
+                            "--timeout", PATIENCE, *joins, *flags],
                            stderr=subprocess.DEVNULL)
         agent.remote = self.await_lines(agent, 2).split()[-1]
         agent.url, agent.data = local, data
@@ -134,7 +134,7 @@ class Chain(FilesCase):
 
     def write(self, url):
         self.succeed("bench", "fs", "--agent", url, "--work", "sequential,mailserver", "--zeros",
-                     50, "--bytes", "4MiB", "--window", "100ms", "--timeout", PATIENCE * 1000,
+                     50, "--bytes", "4MiB", "--window", "100ms", "--timeout", PATIENCE,
                      *["--listen", LISTEN] * (not url.startswith("shm")))
 
     def test_it_is_repaired_when_its_head_dies_and_comes_back(self):

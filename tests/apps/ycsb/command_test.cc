@@ -6,8 +6,10 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include "apps/ycsb/timeline.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/process.h"
+#include "tests/support/temporary_folder.h"
 
 namespace pippin::test {
 namespace {
@@ -68,6 +70,38 @@ TEST(YcsbCommand, TheTextReportIsInYcsbsForm) {
                                  ContainsRegex(R"(\[READ\], 99thPercentileLatency\(us\), [0-9.]+)"),
                                  HasSubstr("[UPDATE], Return=OK, "), Not(HasSubstr("[INSERT]"))));
   EXPECT_THAT(outcome.err, HasSubstr("run done: 2000 operations"));
+}
+
+TEST(YcsbCommand, ThePageStandsAloneKeepsTextAsTextAndReplacesOnlyAnotherPage) {
+  const TemporaryFolder folder;
+  const std::string page = folder.path() / "run.html";
+  for (const std::string flags : {"--fabric sim://", "-p operationcount=1", "-threads 64"}) {
+    EXPECT_EQ(finish(ycsb(flags + " -p fieldnameprefix=<script> --report " + page)).status, 0);
+    EXPECT_THAT(contents_of(page),
+                AllOf(HasSubstr("&#60;script"), HasSubstr("<polyline"), HasSubstr("<td>verbs<td>"),
+                      Not(ContainsRegex("<script|http|src=|\\b(nan|inf)\\b"))));
+  }
+  const std::string notes = folder.write("notes.html", "mine");
+  for (const std::string& path : {notes, page + "/below", folder.path().string()}) {
+    const Outcome refusal = finish(ycsb("--report " + path));
+    EXPECT_EQ(refusal.status, 2);
+    EXPECT_THAT(refusal.err, HasSubstr(path));
+  }
+  EXPECT_EQ(contents_of(notes), "mine");
+}
+
+TEST(YcsbTimeline, KeepsEachOperationInItsIntervalThroughCoarseningAndMerging) {
+  using std::chrono::milliseconds;
+  pippin::ycsb::Timeline brief;
+  pippin::ycsb::Timeline lasting;
+  std::vector<Duration> ends{milliseconds{0}, milliseconds{1}};
+  for (const Duration end : ends) brief.count(end);
+  for (int i = 0; i < 900; ++i) lasting.count(ends.emplace_back(milliseconds{i * i}));
+  brief += lasting;
+  std::vector<std::uint64_t> expected(ends.back() / brief.interval() + 1);
+  for (const Duration end : ends) ++expected[end / brief.interval()];
+  EXPECT_GT(expected.size(), 64U);
+  EXPECT_THAT(brief.counts(), testing::ElementsAreArray(expected));
 }
 
 TEST(YcsbCommand, TheJsonReportDescribesTheRunPhase) {
