@@ -8,15 +8,16 @@
 
 namespace pippin::kv {
 
+/// How many keys one transaction may read or write.
 inline constexpr std::size_t kMaxTransactionKeys = 10'000;
 
 class TransactionRun;
 
 /// What the function given to `Store::transact` reads and writes through. It sees its own writes,
-/// and others see none of them before it commits. For one fiber at a time.
+/// and others see none of them before it commits. It lasts until that function returns, and is for
+/// one fiber of that core at a time.
 class Transaction {
  public:
-  explicit Transaction(TransactionRun& run) : run_{run} {}
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
 
@@ -26,11 +27,14 @@ class Transaction {
   /// Reads several keys in shared round trips, so that `get` need not park for them.
   void fetch(const Keys& keys);
 
+  /// Each copies its arguments for the commit, and does not park.
   void put(std::string_view key, std::string_view value, Ttl ttl = {});
   void erase(std::string_view key);
 
  private:
   friend TransactionRun;
+
+  explicit Transaction(TransactionRun& run) : run_{run} {}
 
   TransactionRun& run_;
 };
