@@ -14,14 +14,14 @@ enum class Errc {
   kDenied,               ///< The cluster secret, the user or a file's permissions do not match.
   kIncompatible,         ///< A peer or a stored format is of another version.
   kFull,                 ///< A table, a disk or the memory node has no room. A store is unchanged.
-  kTimedOut,             ///< Another process did not act in time.
+  kTimedOut,             ///< A deadline passed, or another process did not act in time.
   kConnectionLost,       ///< The peer is gone. An operation on a store had no effect.
   kOutcomeUnknown,       ///< A write lost its memory node, or ran out of time, half way.
-  kCorrupt,              ///< Stored data failed its checksum.
+  kCorrupt,              ///< Data failed its checksum, or a message is malformed.
   kInterrupted,          ///< SIGINT or SIGTERM stopped the runtime.
   kCancelled,            ///< The fiber or the promise that owed a result ended without one.
-  kNotFound,             ///< There is no such file, or method.
-  kFailed,               ///< A remote handler threw an exception that is no `Error`.
+  kNotFound,             ///< There is no such file, method, store or cluster.
+  kFailed,               ///< Any other, such as a handler's exception that is no `Error`.
 };
 
 /// Makes `error.code() == Errc::kFull` work.

@@ -1,6 +1,10 @@
 #pragma once
 
 // All of Pippin's public interface.
+//
+// A call that parks, or needs the calling core, throws `Errc::kMisuse` outside a runtime, unless it
+// says that a thread may call it. One that parks may throw `Cancelled`. The namespaces `sched`,
+// `runtime`, `net::raw` and `rpc::wire` are here for the templates, and not for programs to name.
 
 #include <pippin/error.h>
 #include <pippin/fs/file_system.h>

@@ -16,7 +16,8 @@
 
 namespace pippin::fs {
 
-/// What every call on a file system throws, where the kernel would set `errno`.
+/// What a call on a file system throws where the kernel would set `errno`. Other failures, such as
+/// an agent that cannot be reached, may be a plain `Error`.
 class FileError : public Error {
  public:
   FileError(int number, const std::string& message);
@@ -82,7 +83,8 @@ struct Options {
 
 class Client;
 
-/// An open file. It has no position, and outlives its last name.
+/// An open file. It has no position, and outlives its last name. Its calls are on the terms of
+/// `FileSystem`'s.
 class File {
  public:
   File(File&& other) noexcept;

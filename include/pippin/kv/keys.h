@@ -41,7 +41,8 @@ struct Ttl : std::optional<std::chrono::milliseconds> {
   }
 };
 
-/// Several keys as an argument: `{"a", "b"}`, or any container of strings. It copies no text.
+/// Several keys as an argument: `{"a", "b"}`, or any container of strings. It copies no text, so
+/// the strings must outlive it.
 class Keys {
  public:
   Keys() = default;

@@ -68,7 +68,8 @@ class Lease {
 /// every core of its runtime may use or copy. A name has up to 1,024 bytes.
 class Locks {
  public:
-  /// Takes the URLs of `Store::open`. A store and locks may share a node.
+  /// Takes the URLs of `Store::open`, but not a cluster's. A store and locks may share a node.
+  /// Parks, and so does the end of the last copy or lease.
   static Locks open(std::string_view url, const LockOptions& options = {});
 
   // Moving copies, so that no handle is ever empty.
@@ -76,6 +77,8 @@ class Locks {
   Locks& operator=(const Locks&) = default;
   ~Locks() = default;
 
+  /// Parks until it has the lock. Like those below, throws `Errc::kFull` if the table has no room
+  /// for a new name, or `kConnectionLost`.
   [[nodiscard]] Lease lock(std::string_view name) const;
   [[nodiscard]] Lease lock_shared(std::string_view name) const;
 

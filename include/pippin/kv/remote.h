@@ -11,10 +11,11 @@
 namespace pippin::kv {
 
 /// The store of a `pippin serve --rpc`, reached by calls instead of verbs. Each operation means
-/// what it does on a `Store`. It is a handle that every core of its runtime may use or copy, and
-/// throws as `rpc::Client::call` does.
+/// what it does on a `Store`. It is a handle that every core of its runtime may use or copy. Each
+/// call parks, and throws as `rpc::Client::call` does.
 class Remote {
  public:
+  /// Takes the URLs of `rpc::Client::connect`.
   static Remote connect(std::string_view url, const rpc::ClientOptions& options = {});
 
   std::optional<std::string> get(std::string_view key) const;

@@ -19,6 +19,7 @@
 
 namespace pippin::kv {
 
+/// In a cluster, or on one memory node. A node of less than 32 MiB holds fewer.
 inline constexpr std::size_t kMaxStores = 256;
 
 /// The version of a key that is absent.
@@ -120,7 +121,9 @@ class Share;
 
 /// A key-value store on a memory node or a cluster. Keys and values are any bytes, and every
 /// operation is linearizable. A `Store` is a handle that every core of its runtime may use or copy;
-/// the last copy closes the store. Each call parks the fiber, and throws `Error` if it fails.
+/// the last copy closes the store. That parks the fiber, as does each call but `description` and
+/// `memory_for`. A call that fails throws `Error`; after `Errc::kOutcomeUnknown`, a write may or
+/// may not have taken effect.
 class Store {
  public:
   /// Sees the present value, if any. Either fills `next`, which starts empty, and returns true, or
@@ -133,7 +136,7 @@ class Store {
   using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
 
   /// Opens a store at `shm://` (a new, embedded memory node), `shm://NAME`, `tcp://HOST:PORT`,
-  /// `verbs://HOST:PORT`, `etcd://HOST:PORT/CLUSTER` or, in a simulation, `sim://`.
+  /// `verbs://HOST:PORT`, `etcd://HOST:PORT/NAME` or, in a simulation, `sim://`.
   static Store open(std::string_view url, const Options& options = {});
 
   // Moving copies, so that no handle is ever empty.
@@ -168,6 +171,7 @@ class Store {
                        Ttl ttl = {}) const;
 
   /// Adds to a value that is a decimal number, or to 0 if the key is absent, and returns the sum.
+  /// Throws `Errc::kInvalidArgument` for any other value, or a sum past 64 bits.
   std::int64_t add(std::string_view key, std::int64_t amount) const;
 
   /// Changes only the time to live, and returns whether the key is present.
@@ -191,7 +195,7 @@ class Store {
   bool modify(std::string_view key, Edit edit) const;
 
   /// Each makes its operations in shared round trips, but not as one. Of two pairs with the same
-  /// key, the later counts.
+  /// key, the later counts. If `multi_put` throws, some of them may have been written.
   std::vector<std::optional<std::string>> multi_get(const Keys& keys) const;
   void multi_put(const Pairs& pairs, Ttl ttl = {}) const;
 
@@ -203,6 +207,7 @@ class Store {
   /// Calls `fn(Transaction&)` until its reads and writes take effect at one moment, and returns
   /// what it returned then. It may park. It may see values that do not belong together, but such a
   /// run does not count, even if it throws. If a run that counts throws, nothing is written.
+  /// After too many runs that do not, it throws `Errc::kTimedOut`.
   ///
   /// `keys` are those that it is expected to write. They are read at once, and if they are
   /// contended, it waits for its turn before it runs.

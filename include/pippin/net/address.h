@@ -20,8 +20,8 @@ class Address {
   Address() = default;
   Address(const sockaddr* address, unsigned size);
 
-  /// Every address that `text` stands for; at least one. A name is looked up off the core. Throws
-  /// `Errc::kInvalidArgument`, `kUnavailable` or `kTimedOut`.
+  /// Every address that `text` stands for; at least one. A name is looked up off the core, while
+  /// the fiber parks. Throws `Errc::kInvalidArgument`, `kUnavailable` or `kTimedOut`.
   static std::vector<Address> resolve(std::string_view text,
                                       Deadline deadline = std::chrono::seconds{30});
 

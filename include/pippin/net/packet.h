@@ -46,7 +46,10 @@ void release(const Contents& contents) noexcept;
 class Packet {
  public:
   Packet() = default;
+
+  /// Not for programs to call: a socket's `prepare` and `receive_packets` fill a packet.
   explicit Packet(const raw::Contents& contents) : contents_{contents} {}
+
   Packet(Packet&& other) noexcept : contents_{std::exchange(other.contents_, {})} {}
   Packet& operator=(Packet other) noexcept {
     std::swap(contents_, other.contents_);

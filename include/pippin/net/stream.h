@@ -80,6 +80,7 @@ struct ListenOptions {
   bool share_port = false;
 };
 
+/// A TCP or Unix socket that accepts connections, until this goes.
 class Listener {
  public:
   /// Port 0 picks a free one. A Unix socket replaces a dead one's file, and removes its own.

@@ -20,8 +20,8 @@ class Seats;
 /// not against areas.
 class RemoteMemory {
  public:
-  /// Takes the URLs of `kv::Store::open`. `embedded_size` is that of a node that the URL makes;
-  /// with 0, as `kv::Options::memory`.
+  /// Takes the URLs of `kv::Store::open`, but not a cluster's. `embedded_size` is that of a node
+  /// that the URL makes; with 0, as `kv::Options::memory`.
   static RemoteMemory open(std::string_view url, const Options& options = {},
                            std::uint64_t embedded_size = 0);
 
@@ -35,7 +35,8 @@ class RemoteMemory {
   /// Throws `Errc::kFull`, or `kInvalidArgument` if it exists with another size.
   Extent area(std::string_view name, std::uint64_t size) const;
 
-  // One verb and its round trip. Each atomic returns what its aligned word held before.
+  // One verb and its round trip, which throws as `Verbs` does. Each atomic returns what its aligned
+  // word held before.
 
   void read(RemoteAddress from, std::span<std::byte> into) const;
   std::uint64_t read_word(RemoteAddress word) const;
@@ -70,6 +71,8 @@ class Verbs {
   /// Waits for the verbs that are in flight.
   ~Verbs();
 
+  /// Each may park. It throws `Errc::kInvalidArgument` outside the region or for an atomic that is
+  /// not aligned, and `kMisuse` on another fiber than the one that made this.
   void read(RemoteAddress from, std::span<std::byte> into);
   void write(RemoteAddress to, std::span<const std::byte> from);
   void compare_and_swap(RemoteAddress word, std::uint64_t expected, std::uint64_t desired,

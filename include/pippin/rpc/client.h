@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <memory>
 #include <string_view>
 #include <type_traits>
@@ -58,7 +59,7 @@ class Reply {
 class Client {
  public:
   /// Connects the calling core to `tcp://HOST:PORT`, `shm://NAME`, `verbs://HOST:PORT` or, in a
-  /// simulation, `sim://NAME`. Other cores connect at their first call.
+  /// simulation, `sim://NAME`. Parks. Other cores connect at their first call.
   static Client connect(std::string_view url, const ClientOptions& options = {});
 
   // Moving copies, so that no handle is ever empty.

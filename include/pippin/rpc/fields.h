@@ -15,6 +15,7 @@ namespace pippin::rpc {
 
 /// A view of values of any type, for a field that is decoded without allocating. To send one, make
 /// it from a vector, an array or a span. One that was received decodes each item as it is reached.
+/// The container, or the message, must outlive it.
 template <class T>
 class List {
  public:

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <chrono>
-#include <cstddef>
+#include <string>
 #include <string_view>
 
 #include <pippin/error.h>
@@ -19,7 +18,8 @@ struct Nothing {};
 template <class Request, class Response = Nothing>
 class Method {
  public:
-  /// A name has 1 to 128 letters, digits, and any of `._-/`.
+  /// A name has 1 to 128 letters, digits, and any of `._-/`. Throws `Errc::kInvalidArgument` for
+  /// another. It needs no runtime.
   explicit Method(std::string_view name)
       : signature_{&wire::Signature::of(name, fingerprint<Request>(), fingerprint<Response>())} {}
 

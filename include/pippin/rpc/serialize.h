@@ -63,7 +63,8 @@ template <class T>
   requires wire::kHasOwnRuns<T>
 void encode(const T&& value, Gather& into) = delete;
 
-/// Encodes in one piece, at the start of `into`, and returns that part of it.
+/// Encodes in one piece, at the start of `into`, and returns that part of it. Throws
+/// `Errc::kInvalidArgument` if it is shorter than `encoded_size(value)`.
 template <class T>
 std::span<std::byte> encode(const T& value, std::span<std::byte> into) {
   const std::size_t size = encoded_size(value);

@@ -34,7 +34,7 @@ struct ServerOptions {
   rdma::Options fabric{};
 };
 
-/// What a handler may ask about the call that it serves.
+/// What a handler may ask about the call that it serves. It lasts until the response has left.
 class Call {
  public:
   Call(const Call&) = delete;
@@ -69,7 +69,9 @@ class Call {
 class Handlers {
  public:
   /// `handler(request)` or `handler(request, call)` runs on a fiber of its own for each call, and
-  /// returns the response or throws. The request's views last until the response has left.
+  /// returns the response or throws. The request's views last until the response has left. With
+  /// `all_cores`, the cores share one copy of `handler`. Throws `Errc::kInvalidArgument` if the
+  /// method has one already.
   template <class Request, class Response, class Handler>
     requires std::is_invocable_v<Handler&, Request&> ||
              std::is_invocable_v<Handler&, Request&, Call&>
@@ -110,14 +112,15 @@ class Handlers {
 class Server {
  public:
   /// At `tcp://HOST:PORT`, `shm://NAME`, `verbs://HOST:PORT` or, in a simulation, `sim://NAME`.
-  /// Port 0 picks a free one. An address beyond loopback needs a cluster secret.
+  /// Port 0 picks a free one. An address beyond loopback needs a cluster secret. It keeps a copy
+  /// of `handlers`, and may park.
   static Server listen(std::string_view url, const Handlers& handlers,
                        const ServerOptions& options = {});
 
   Server(Server&&) noexcept;
   Server& operator=(Server&&) noexcept;
 
-  /// Stops at once.
+  /// Cancels the calls in flight, and parks until they have ended.
   ~Server();
 
   /// What clients connect to, with the real port.

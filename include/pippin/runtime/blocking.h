@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
 #include <optional>
 #include <type_traits>
 
@@ -9,6 +10,7 @@
 // Calls that would hold up a core, made on the runtime's pool of ordinary threads.
 namespace pippin {
 
+// Not for programs to name.
 namespace runtime {
 void send_to_pool(std::unique_ptr<sched::Task> task);
 void run_in_pool(FunctionRef<void()> fn);

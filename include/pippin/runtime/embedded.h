@@ -29,7 +29,8 @@ class EmbeddedRuntime {
     return sched::hand_over(std::move(fn), [&](auto task) { deliver(core, std::move(task)); });
   }
 
-  /// Unwinds the fibers, waits for the cores, and rethrows the runtime's failure if it had one.
+  /// Unwinds the fibers, waits for the cores, and rethrows the runtime's failure if it had one. It
+  /// blocks the calling thread, and throws `Errc::kMisuse` on a fiber of this runtime.
   void stop();
 
  private:

@@ -18,7 +18,8 @@ class File {
     kReplace,  ///< The same, but starts empty.
   };
 
-  /// Throws `Errc::kNotFound`, `kDenied` or `kUnavailable`.
+  /// Throws `Errc::kNotFound`, `kDenied` or `kUnavailable`; or `kInvalidArgument` for a pipe or
+  /// the like.
   static File open(const std::string& path, Mode mode = Mode::kRead);
 
   File(File&& other) noexcept;

@@ -62,7 +62,8 @@ struct Options {
 
 /// Starts the cores, runs `main` as a fiber on core 0, and stops when it returns: fibers that are
 /// still alive are unwound by `Cancelled`, then the services stop. Rethrows what `main` threw.
-/// Throws `Errc::kMisuse`, saying who waits for what, if no fiber could ever run again.
+/// Throws `Errc::kMisuse`, saying who waits for what, if no fiber could ever run again. It blocks
+/// the calling thread, and is not for a fiber to call.
 void run(const Options& options, FunctionRef<void()> main);
 
 /// How many cores the affinity mask and the cgroup's CPU quota allow this process.
@@ -94,7 +95,7 @@ Result on_core(unsigned core, Fn&& fn) {
 /// failure.
 void on_each_core(FunctionRef<void()> fn);
 
-/// Every fiber of the runtime, with what it waits for and its backtrace, for people to read.
+/// Every fiber of the runtime, with what it waits for and its backtrace, for people to read. Parks.
 std::string dump_fibers();
 
 }  // namespace pippin

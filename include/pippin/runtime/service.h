@@ -36,6 +36,7 @@ class Service {
   runtime::Core& core_;
 };
 
+// Not for programs to name.
 namespace runtime {
 void adopt(std::unique_ptr<pippin::Service> service);
 }

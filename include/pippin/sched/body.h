@@ -11,7 +11,7 @@
 
 #include <pippin/sched/wait_queue.h>
 
-// How a callable and its result are kept on a fiber's own stack.
+// How a callable and its result are kept on a fiber's own stack. Not for programs to name.
 namespace pippin::sched {
 
 template <class Fn>

@@ -57,7 +57,7 @@ class Anywhere {
 }  // namespace sched
 
 /// A bounded queue for any number of senders and receivers. Name it as `Channel` or
-/// `SharedChannel`.
+/// `SharedChannel`. Destroying it while anybody waits for it aborts the process.
 template <class T, class Access>
 class BasicChannel {
  public:

@@ -93,6 +93,8 @@ template <class Result = void>
 class Fiber {
  public:
   Fiber() = default;
+
+  /// For `spawn`, and not for programs to call.
   explicit Fiber(sched::FiberState* state) : handle_{state} {}
 
   /// Parks until the fiber has ended, and returns or rethrows what it did. May be called once. If
@@ -149,6 +151,7 @@ class FiberGroup {
   FiberGroup& operator=(const FiberGroup&) = delete;
 
   /// Parks until the fibers have ended. If an exception is leaving the scope, cancels them first.
+  /// Otherwise a failure that no `join` has taken stops the runtime.
   ~FiberGroup();
 
   /// Starts a copy of `fn` as a fiber of the group. Its result is dropped.

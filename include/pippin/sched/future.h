@@ -104,6 +104,8 @@ class Promise {
     return std::move(future_);
   }
 
+  /// Any fiber or thread may give the result, by this or `set_exception`. A second one throws
+  /// `Errc::kMisuse`.
   template <class... Args>
   void set_value(Args&&... args) {
     const auto outcome = share_outcome();

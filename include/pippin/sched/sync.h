@@ -8,9 +8,11 @@
 
 // Ways for the fibers of one core to wait for each other. They behave like their namesakes in the
 // standard library, but park only the fiber, serve waiters in order, and can be cancelled. Each
-// belongs to the first core that uses it, and costs no atomic instruction.
+// belongs to the first core that uses it, and costs no atomic instruction. On another core it
+// throws `Errc::kMisuse`; destroying it while a fiber waits for it aborts the process.
 namespace pippin {
 
+/// Throws `Errc::kMisuse` if its holder calls `lock` again, or another fiber unlocks it.
 class Mutex {
  public:
   void lock();

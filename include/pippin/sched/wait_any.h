@@ -10,15 +10,18 @@
 
 namespace pippin {
 
-/// Something that `wait_any` can wait for. An `Event`, `Latch`, `Fiber`, `Future` or `Signals`
-/// converts to one, and so does a channel, which is ready when `receive` would not wait.
+/// Something that `wait_any` can wait for. An `Event`, `Latch`, `Fiber`, `FiberGroup`, `Future` or
+/// `Signals` converts to one, and so does a channel or a `UdpSocket`, which is ready when `receive`
+/// would not wait. The source must outlive it.
 class Awaitable {
  public:
   template <class Source>
     requires requires(const Source& source) { source.awaitable(); }
   Awaitable(const Source& source) : Awaitable{source.awaitable()} {}
 
-  /// Made by those types: `IsReady` tests `object` under `guard`, whenever `queue` is woken.
+  // These two are for those types, and not for programs to call.
+
+  /// `IsReady` tests `object` under `guard`, whenever `queue` is woken.
   template <auto IsReady, class Object>
   static Awaitable of(const Object& object, sched::WaitQueue& queue, std::mutex* guard = nullptr) {
     const auto is_ready = [](const void* it) {
