@@ -1,6 +1,7 @@
 #include "apps/bench/testbed.h"
 
 #include <charconv>
+#include <optional>
 
 #include "apps/ycsb/share.h"
 #include "apps/ycsb/zipf.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include <pippin/runtime/runtime.h>
 
 #include "apps/bench/point.h"

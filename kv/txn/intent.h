@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "kv/heap/heap.h"
 #include "kv/heap/record.h"
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
 #include <pippin/function_ref.h>
 #include <pippin/rdma/options.h>

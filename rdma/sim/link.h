@@ -3,7 +3,6 @@
 #include <array>
 #include <deque>
 #include <map>
-#include <optional>
 
 #include "rdma/transport.h"
 #include "runtime/simulation.h"
