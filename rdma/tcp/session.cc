@@ -69,10 +69,7 @@ void Session::serve_orders() {
 void Session::take_order(const Order& order, const std::byte* body) {
   constexpr std::size_t kMostVerbs = 4096;
   if (order.kind == Order::kMessage && order.length <= kMaxMessageSize) {
-    const auto to = std::bit_cast<ClientId>(static_cast<std::uint32_t>(order.target));
-    // A core that takes nothing for so long has stopped, and the message is lost.
-    for (int tries = 0; tries < 10 && !mailboxes_.send(to, {body, order.length}); ++tries)
-      sleep_for(std::chrono::microseconds{100});
+    post(std::bit_cast<ClientId>(static_cast<std::uint32_t>(order.target)), {body, order.length});
   } else if (order.kind == Order::kRequest && order.length == sizeof(NodeRequest)) {
     send_frame(Frame::Kind::kReply, bytes_of(answer_(load<NodeRequest>(body))));
   } else {
@@ -81,6 +78,18 @@ void Session::take_order(const Order& order, const std::byte* body) {
     results_.extend(order.result_size());
     if (gathered_.size() == kMostVerbs || results_.unread().size() > kFullFrame) execute_gathered();
   }
+}
+
+// The receiver's thread may be off its processor for some time slices. A core that takes nothing
+// for longer has stopped: its messages are lost, and it holds up this client's verbs only once.
+void Session::post(ClientId to, Bytes message) {
+  using namespace std::chrono_literals;
+  const Time limit = Clock::now() + (stopped_.contains(to.index) ? 0ms : 100ms);
+  while (!mailboxes_.send(to, message)) {
+    if (Clock::now() >= limit) return void(stopped_.insert(to.index));
+    sleep_for(100us);
+  }
+  stopped_.erase(to.index);
 }
 
 void Session::execute_gathered() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <set>
 #include <vector>
 
 #include <pippin/sched/sync.h>
@@ -30,6 +31,7 @@ class Session {
   [[noreturn]] void serve_orders();
   [[noreturn]] void forward_mail();
   void take_order(const Order& order, const std::byte* body);
+  void post(ClientId to, Bytes message);
   void execute_gathered();
   void send_frame(Frame::Kind kind, Bytes body);
   void send(Bytes bytes);
@@ -39,6 +41,7 @@ class Session {
   std::uint64_t region_size_;
   Exporter::Answer answer_;
   shm::Mailboxes mailboxes_;
+  std::set<std::uint16_t> stopped_;  // The clients that did not take their last message.
   Spool incoming_;
   std::vector<Verb> gathered_;
   Spool results_;
