@@ -78,6 +78,18 @@ class Twins {
     return random_.below(10) == 0 ? path + kEnds.at(random_.below(3)) : path;
   }
 
+  /// POSIX does not say which of two faults counts: one in each path; or a slash after what is no
+  /// directory, and a target above the source, on which versions of Linux differ.
+  Answers rename(const std::string& from, const std::string& to) {
+    if (from.size() + to.size() > kLongestName + 1) return {};
+    const Answers answers{
+        of_library([&] { files_.rename(from, to); }),
+        of_kernel(::renameat(root_.get(), from.c_str(), root_.get(), to.c_str()))};
+    const bool has_both = (from.ends_with('/') || to.ends_with('/')) &&
+                          answers == Answers{describe_errno(ENOTDIR), describe_errno(ENOTEMPTY)};
+    return has_both ? Answers{} : answers;
+  }
+
   Answers on_names(std::uint64_t kind, const std::string& path, const std::string& other) {
     const int at = root_.get();
     const char* const name = path.c_str();
@@ -94,11 +106,7 @@ class Twins {
                 of_kernel(::unlinkat(at, name, AT_REMOVEDIR))};
       case 3: return {of_library([&] { files_.remove(path); }), of_kernel(::unlinkat(at, name, 0))};
       case 4:
-      case 5:
-        // POSIX does not say which of two faults counts.
-        if (path.size() + other.size() > kLongestName + 1) return {};
-        return {of_library([&] { files_.rename(path, other); }),
-                of_kernel(::renameat(at, name, at, other.c_str()))};
+      case 5: return rename(path, other);
       case 6:
         return {of_library([&] { files_.make_link(path, other); }),
                 of_kernel(::linkat(at, name, at, other.c_str(), 0))};
