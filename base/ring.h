@@ -26,15 +26,15 @@ class Ring {
   bool empty() const { return head_ == tail_; }
   std::size_t size() const { return tail_ - head_; }
 
-  void push(T item) { items_[tail_++ & mask_] = item; }
+  [[gnu::always_inline]] void push(T item) { items_[tail_++ & mask_] = item; }
 
-  void push_or_grow(T item) {
+  [[gnu::always_inline]] void push_or_grow(T item) {
     if (size() == capacity()) [[unlikely]]
       reserve(size() + 1);
     push(item);
   }
 
-  T pop() { return items_[head_++ & mask_]; }
+  [[gnu::always_inline]] T pop() { return items_[head_++ & mask_]; }
   const T& front() const { return peek(0); }
   void swap_to_front(std::size_t ahead) {
     std::swap(items_[head_ & mask_], items_[(head_ + ahead) & mask_]);

@@ -178,12 +178,14 @@ void Client::report(runtime::Metrics& metrics) const {
   metrics.counter(
       {"pippin_store_cas_failures_total", "Commits, and tries at a lock, that lost a race."},
       counters_.cas_failures);
-  metrics.counter({"pippin_store_lock_timeouts_total", "Waits in a queue that were given up."},
+  metrics.counter({"pippin_store_queue_timeouts_total", "Waits in a queue that were given up."},
                   counters_.queue_timeouts);
   metrics.gauge({"pippin_store_heap_bytes", "Memory taken fresh from the node."},
                 heap_.granted_bytes());
   metrics.gauge({"pippin_store_retired_bytes", "Old records that readers may still hold."},
                 heap_.retired_bytes());
+  metrics.gauge({"pippin_store_retired_limit_bytes", "At so many, writers wait."},
+                heap_.retired_limit());
   const runtime::Metrics::Name removed{"pippin_store_removed_keys_total",
                                        "Keys that the store removed by itself."};
   metrics.counter(removed, counters_.expired, {{"cause", "expiry"}});

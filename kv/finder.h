@@ -56,9 +56,7 @@ class Finder {
     addresses_.follow(key, seen, pin);
   }
 
-  bool has_expired(Expiry expiry) const {
-    return expiry != 0 && expiry <= calendar_ms(site_.connection.scheduler());
-  }
+  bool has_expired(Expiry expiry) const { return has_passed(expiry, site_.connection.scheduler()); }
 
   /// Empties a slot that is not frozen, and retires its record, unless the slot has changed. Call
   /// under the `Pin` under which it was seen, and then `tidy`. Parks.

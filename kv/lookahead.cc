@@ -1,5 +1,7 @@
 #include "kv/lookahead.h"
 
+#include "kv/index/writing.h"
+
 namespace pippin::kv {
 
 void Lookahead::start(std::span<const Step> steps) {

@@ -2,6 +2,7 @@ library_sources += files(
   'catalogue.cc',
   'client.cc',
   'clients.cc',
+  'cursor.cc',
   'errands.cc',
   'finder.cc',
   'heap/allocator.cc',

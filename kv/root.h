@@ -94,4 +94,9 @@ inline std::uint64_t calendar_ms(const sched::Scheduler& scheduler) {
                                     std::chrono::milliseconds{1});
 }
 
+/// Whether such a time has come. 0 never does.
+inline bool has_passed(std::uint64_t time_ms, const sched::Scheduler& scheduler) {
+  return time_ms != 0 && time_ms <= calendar_ms(scheduler);
+}
+
 }  // namespace pippin::kv

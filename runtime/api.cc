@@ -119,8 +119,7 @@ void simulate(const SimulationOptions& options, FunctionRef<void()> main) {
   }
   for (; count != 0; ++seed, --count) {
     if (const std::optional<std::string> cause = simulate_seed(seed, options, main)) {
-      throw std::runtime_error{
-          fmt::format("seed {0} failed (replay it with PIPPIN_SEED={0}): {1}", seed, *cause)};
+      fail(Errc::kFailed, "seed {0} failed (replay it with PIPPIN_SEED={0}): {1}", seed, *cause);
     }
   }
 }

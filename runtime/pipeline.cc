@@ -14,7 +14,8 @@ void StageFigures::report(Metrics& metrics) const {
     metrics.counter({"pippin_pipeline_busy_seconds_total", "The time of all its workers."},
                     std::chrono::duration<double>{stage.busy}.count(), labels);
     metrics.gauge({"pippin_pipeline_workers", "Its workers that are busy."}, stage.workers, labels);
-    metrics.gauge({"pippin_pipeline_waiting", "Items that wait for it."}, stage.waiting, labels);
+    metrics.gauge({"pippin_pipeline_waiting_items", "Items that wait for it."}, stage.waiting,
+                  labels);
   }
 }
 

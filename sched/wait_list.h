@@ -43,6 +43,11 @@ class WaitList {
     while (!waiters_.empty()) wake_one();
   }
 
+  /// Without a head start, for a crowd that would push each other out of the cache.
+  void dismiss_all() {
+    for (; !waiters_.empty(); waiters_.pop_front()) scheduler_.unpark(waiters_.front().fiber);
+  }
+
  private:
   struct Waiter : ListHook {
     FiberState& fiber;

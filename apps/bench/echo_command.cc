@@ -73,7 +73,7 @@ void measure_echo(Sheet& sheet, const EchoArguments& arguments, const EchoServer
   const std::optional<double> before = server.clock.seconds();
   sleep_until(stopwatch.end());
   const std::optional<double> after = server.clock.seconds();
-  if (!clients.wait(10s)) fail(Errc::kTimedOut, "the server has not answered for 10 seconds");
+  if (!clients.wait_for(10s)) fail(Errc::kTimedOut, "the server has not answered for 10 seconds");
   clients.join();
 
   Json extras = Json::object();

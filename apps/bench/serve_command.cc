@@ -47,12 +47,12 @@ class CacheLoad {
       }
     }
     if (!loads_) {
-      (void)clients.wait(arguments_.window / 5);
+      (void)clients.wait_for(arguments_.window / 5);
       *result_ = {};
     }
     const Time begin = Clock::now();
     const std::optional<double> before = clock.seconds();
-    (void)clients.wait(loads_ ? Deadline{} : Deadline{arguments_.window});
+    (void)clients.wait_for(loads_ ? Deadline{} : Deadline{arguments_.window});
     const std::optional<double> after = clock.seconds();
     result_->seconds = seconds_in(Clock::now() - begin);
     const Measurement result = *result_;

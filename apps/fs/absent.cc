@@ -4,7 +4,7 @@
 namespace pippin::apps {
 
 void check_can_mount(const MountOptions& /*options*/) {
-  fail(Errc::kIncompatible,
+  fail(Errc::kUnavailable,
        "this build cannot mount; install libfuse3, and build with -Dfuse=enabled");
 }
 

@@ -15,7 +15,9 @@ _pippin() {{
   for ((i = 1; i < COMP_CWORD; ++i)); do
     _pippin_describe "$command"
     word=${{COMP_WORDS[i]}}
-    if [[ -n $word && " $inner " == *" $word "* ]]; then command="$command $word"; fi
+    if [[ -z $word ]]; then continue; fi
+    if [[ " $valued " == *" $word "* ]]; then ((++i)); fi
+    if [[ " $inner " == *" $word "* ]]; then command="$command $word"; fi
   done
   _pippin_describe "$command"
   COMPREPLY=()

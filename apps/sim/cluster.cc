@@ -32,7 +32,7 @@ Cluster::Node& Cluster::add_node() {
                                             .logs = false};
     FiberGroup agent;
     agent.spawn([&] { run_agent(options, [] {}); });
-    while (!node.is_leaving && !agent.wait(plan_.lease / 16)) {
+    while (!node.is_leaving && !agent.wait_for(plan_.lease / 16)) {
     }
     agent.cancel();
     agent.join();

@@ -52,7 +52,7 @@ std::string summary_of(const Measurement& measurement) {
   const kv::Description& store = measurement.store;
   return fmt::format(
       "<h1>{} operations a second{}</h1>\n<p>The {} phase of <code>pippin ycsb</code> on "
-      "<b>{}</b>, with the {} index and the policy {}: {} in {:.3g} s, by {} on {} in {}.</p>\n",
+      "<b>{}</b>, with the {} index and the policy {}: {} in {:.3f} s, by {} on {} in {}.</p>\n",
       abbreviate(result.throughput()), store.simulated ? ", simulated" : "",
       name_of(measurement.stage), as_html(store.fabric), as_html(store.index), as_html(store.sync),
       counted(result.overall().operations(), "operation", "operations"), in_seconds(result.elapsed),

@@ -87,7 +87,7 @@ class Agent final : public runtime::Service {
       }
       fibers.spawn({.name = "chain keeper"}, [this] { keep_chain(); });
       fibers.spawn({.name = "session keeper"}, [this] { keep_sessions(); });
-      while (!is_serving() && !fibers.wait(1ms)) {
+      while (!is_serving() && !fibers.wait_for(1ms)) {
       }
       if (is_serving()) on_ready(urls);
       wait_any(fibers);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kv/client.h"
+#include "kv/index/writing.h"
 
 namespace pippin::kv::cluster {
 

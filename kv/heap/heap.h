@@ -124,7 +124,7 @@ class Heap {
   }
 
   /// For a chunk that this fiber has unlinked, while it still holds its `Pin`.
-  void retire(Chunk chunk) {
+  [[gnu::always_inline]] void retire(Chunk chunk) {
     retired_.push_back(chunk);
     retired_bytes_ += chunk.size();
   }
@@ -161,6 +161,7 @@ class Heap {
 
   std::uint64_t granted_bytes() const { return granted_bytes_; }
   std::uint64_t retired_bytes() const { return retired_bytes_; }
+  std::uint64_t retired_limit() const { return retired_limit_; }
 
  private:
   /// The first `count` chunks that were ever retired are free, and the first `graces` are over,

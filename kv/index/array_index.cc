@@ -1,5 +1,7 @@
 #include "kv/index/array_index.h"
 
+#include "kv/index/writing.h"
+
 namespace pippin::kv {
 namespace {
 

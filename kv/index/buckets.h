@@ -72,7 +72,7 @@ class Buckets {
   }
 
   /// Queues the READs that fill the copy.
-  void read(rdma::Batch& batch) {
+  [[gnu::always_inline]] void read(rdma::Batch& batch) {
     const MutableBytes copy = mutable_bytes_of(words_);
     batch.read(windows_[0], copy.first<kWindowSize>());
     batch.read(windows_[1], copy.last<kWindowSize>());

@@ -10,6 +10,7 @@ void freeze(rdma::Connection& connection, rdma::RemoteAddress first, std::span<S
     const std::span<SlotWord> some =
         words.subspan(start, std::min(found.size(), words.size() - start));
     while (!std::ranges::all_of(some, &SlotWord::is_frozen)) {
+      connection.scheduler().renew_head_starts();
       rdma::Batch batch{connection};
       for (std::size_t i = 0; i < some.size(); ++i) {
         if (some[i].is_frozen()) continue;

@@ -32,6 +32,7 @@ class TableBuilder::Frozen {
       for (; next < words_.size() && some.size() < kAtOnce; ++next) {
         if (words_[next] != SlotWord{}) some.push_back({{next}, words_[next]});
       }
+      site_.connection.scheduler().renew_head_starts();
       records.fetch_heads(some);
       for (std::size_t i = 0; i < some.size(); ++i) {
         visit(some[i].slot.offset, some[i].word, hash_of(records[i].key(), site_.hash_seed));
@@ -73,7 +74,7 @@ std::size_t TableBuilder::smallest_size(std::uint64_t region_size) {
 // Larger tables would keep their writers waiting longer, and smaller ones make a directory that
 // does not stay in the processor's cache.
 TableBuilder::TableBuilder(const IndexSite& site, TableDirectory& directory)
-    : site_{site}, directory_{directory}, waiting_{site.connection.scheduler()} {
+    : site_{site}, directory_{directory} {
   const std::uint64_t region = site.connection.membership().region_size;
   smallest_ = smallest_size(region);
   largest_ = region <= kSmallRegion
@@ -82,11 +83,13 @@ TableBuilder::TableBuilder(const IndexSite& site, TableDirectory& directory)
 }
 
 void TableBuilder::grow(Reading seen, bool is_frozen) {
-  if (std::ranges::find(under_way_, seen.place) != under_way_.end()) return void(waiting_.wait());
-  under_way_.push_back(seen.place);
+  const auto begun = std::ranges::find(under_way_, seen.place, &Growth::place);
+  if (begun != under_way_.end()) return void((*begun)->waiting.wait());
+  Growth growth{seen.place, sched::WaitList{site_.connection.scheduler()}};
+  under_way_.push_back(&growth);
   const auto end = [&](void*) {
-    std::erase(under_way_, seen.place);
-    waiting_.wake_all();
+    std::erase(under_way_, &growth);
+    growth.waiting.dismiss_all();
   };
   const std::unique_ptr<void, decltype(end)> at_the_end{this, end};
 

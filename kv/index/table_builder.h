@@ -32,6 +32,12 @@ class TableBuilder {
 
   class Frozen;
 
+  /// A table that a fiber of this core is growing, and the others that need it.
+  struct Growth {
+    TableDirectory::Place place;
+    sched::WaitList waiting;
+  };
+
   bool is_current(Reading seen) {
     return directory_.read(seen.place).chunk() == seen.entry.chunk();
   }
@@ -45,8 +51,7 @@ class TableBuilder {
   TableDirectory& directory_;
   std::size_t smallest_;
   std::size_t largest_;
-  std::vector<TableDirectory::Place> under_way_;
-  sched::WaitList waiting_;
+  std::vector<Growth*> under_way_;
 };
 
 }  // namespace pippin::kv

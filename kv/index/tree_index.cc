@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "kv/index/tree_walker.h"
+#include "kv/index/writing.h"
 
 namespace pippin::kv {
 namespace {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "kv/finder.h"
+#include "kv/index/writing.h"
 #include "kv/sync/write_batch.h"
 
 namespace pippin::kv {

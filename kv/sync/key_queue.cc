@@ -27,7 +27,7 @@ KeyQueues::KeyQueues(rdma::Connection& connection, Statistics& counters, Duratio
 KeyQueues::~KeyQueues() { connection_.messenger().listen(nullptr); }
 
 void KeyQueues::report(runtime::Metrics& metrics) const {
-  metrics.latencies({"pippin_store_lock_wait_seconds", "Time that writers waited in a queue."},
+  metrics.latencies({"pippin_store_queue_wait_seconds", "Time that writers waited in a queue."},
                     waits_);
 }
 

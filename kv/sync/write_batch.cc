@@ -28,7 +28,8 @@ bool WriteBatch::sealed_are_blind() const {
 }
 
 WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
-  if (has_passed(state.expiry)) return {Action::kLookAgain};  // Perhaps before a member began.
+  if (has_passed(state.expiry, workshop_.scheduler))
+    return {Action::kLookAgain};  // Perhaps before a member began.
   const bool was_present = state.is_present;
   Plan plan;
   const auto is_undone = [&] { return !was_present && plan.action == Action::kErase; };
@@ -36,7 +37,8 @@ WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
     write->result = apply_one(*write, plan, state);
     if (write->result) {
       // A record that has expired already is written all the same, for its CAS to prove the rest.
-      const bool lasts = plan.action == Action::kSet && !has_passed(plan.expiry);
+      const bool lasts =
+          plan.action == Action::kSet && !has_passed(plan.expiry, workshop_.scheduler);
       state = lasts ? Holding{true, plan.value, plan.expiry} : Holding{};
     }
     if (write == sealed_ && (plan.action == Action::kNothing || is_undone())) return {};

@@ -4,30 +4,12 @@
 #include <optional>
 #include <string>
 
-#include "base/fail.h"
+#include "kv/limits.h"
 #include "kv/root.h"
 #include "kv/sync/write.h"
 #include "sched/scheduler.h"
 
 namespace pippin::kv {
-
-inline void check_key_size(std::size_t size) {
-  if (size <= kMaxKeySize) [[likely]]
-    return;
-  fail(Errc::kInvalidArgument,
-       "a key of {} bytes is past the limit of {} (kv::kMaxKeySize); use a hash of it",
-       std::size_t{size}, kMaxKeySize);
-}
-
-/// Throws unless a value of `size` bytes may be stored.
-inline void check_value_size(std::size_t size) {
-  if (size <= kMaxValueSize) [[likely]]
-    return;
-  fail(Errc::kInvalidArgument,
-       "a value of {} bytes is past the limit of {} (kv::kMaxValueSize); split it over several "
-       "keys",
-       std::size_t{size}, kMaxValueSize);
-}
 
 /// Writes to one key that one fiber, the leader, commits as one. Without combining, that is its own
 /// write alone.
@@ -123,9 +105,6 @@ class WriteBatch {
   Plan apply_in_order(Holding state);
   bool apply_one(Write& write, Plan& plan, const Holding& state);
   bool run_edit(Write& write, Plan& plan, const Holding& state);
-  bool has_passed(Expiry expiry) const {
-    return expiry != 0 && expiry <= calendar_ms(workshop_.scheduler);
-  }
   void answer_through(const Write& final) {
     leader_.answered = true;
     if (&final != &leader_) answer_followers_through(final);

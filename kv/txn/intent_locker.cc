@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "kv/index/writing.h"
 #include "kv/together.h"
 
 namespace pippin::kv {

@@ -267,7 +267,7 @@ TEST_P(Sockets, RunningOutOfDescriptorsIsNamedAndPasses) {
     const rlimit low{static_cast<rlim_t>(waiting.native_handle() + 1), usual.rlim_max};
     ::setrlimit(RLIMIT_NOFILE, &low);
     Fiber accepted = spawn([&] { return listener.accept(); });
-    const bool accepted_early = accepted.wait(30ms);
+    const bool accepted_early = accepted.wait_for(30ms);
     ::setrlimit(RLIMIT_NOFILE, &usual);
     EXPECT_FALSE(accepted_early);
     EXPECT_EQ(accepted.join().peer_address(), waiting.local_address());

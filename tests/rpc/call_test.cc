@@ -189,7 +189,7 @@ TEST_P(CallOnTransport, SmallCallsOvertakeALargeOne) {
     yield();
     for (int i = 0; i < 2; ++i) client.call(kEcho, {});
     EXPECT_EQ(service_.calls, 2);
-    EXPECT_TRUE(slow.wait(100s));
+    EXPECT_TRUE(slow.wait_for(100s));
   });
 }
 

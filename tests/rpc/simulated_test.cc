@@ -114,7 +114,7 @@ TEST(SimulatedCalls, ASmallCallWaitsOnlyForWhatIsOnTheWire) {
       const Buffer large{64 * kMiB};
       const Fiber slow = spawn([&] { client.call(kEcho, {.text = as_text(large.bytes())}); });
       int calls = 0;
-      for (; !slow.wait(0s); ++calls) client.call(kEcho, {}, 1ms);
+      for (; !slow.wait_for(0s); ++calls) client.call(kEcho, {}, 1ms);
       EXPECT_GT(calls, 100);
     });
   });

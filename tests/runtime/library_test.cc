@@ -199,7 +199,7 @@ TEST(Blocking, ATimeOutDropsACallThatHasNotBegunAndWaitsForOneThatHas) {
     begun.get_future().get();
     EXPECT_FALSE(with_timeout(5ms, [] { run_blocking([] { ADD_FAILURE() << "it ran"; }); }));
     first.cancel();
-    EXPECT_FALSE(first.wait(5ms));
+    EXPECT_FALSE(first.wait_for(5ms));
     release.set_value();
     first.join();
     EXPECT_TRUE(ended);

@@ -133,7 +133,7 @@ TEST(WaitAny, AWaiterThatTakesNothingDoesNotSwallowTheWakeUp) {
     Fiber receiver = spawn([&] { return channel.receive(); });
     yield();
     channel.send(7);
-    EXPECT_TRUE(receiver.wait(1s));
+    EXPECT_TRUE(receiver.wait_for(1s));
     EXPECT_EQ(receiver.join(), 7);
   });
 }

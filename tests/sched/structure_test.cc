@@ -53,7 +53,7 @@ TEST(Cancel, UnwindsAFiberAndAllItsChildren) {
     });
     sleep_for(1ms);
     parent.cancel();
-    EXPECT_TRUE(parent.wait(1s));
+    EXPECT_TRUE(parent.wait_for(1s));
     EXPECT_EQ(unwound, 3);
     EXPECT_THAT([&] { parent.join(); }, FailsWith(Errc::kCancelled, "before it had a result"));
   });

@@ -108,7 +108,7 @@ TEST(SharedMutexes, AWriterThatGivesUpLetsTheReadersBehindItIn) {
     Fiber writer = spawn([&] { return mutex.try_lock_for(1ms); });
     Fiber reader = spawn([&] { return std::shared_lock{mutex, 1h}.owns_lock(); });
     EXPECT_FALSE(writer.join());
-    EXPECT_TRUE(reader.wait(1s));
+    EXPECT_TRUE(reader.wait_for(1s));
     EXPECT_TRUE(reader.join());
   });
 }
@@ -152,7 +152,7 @@ TEST(ConditionVariables, AFiberThatIsUnwoundHoldsItsLockAgain) {
     yield();
     mutex.lock();
     waiter.cancel();
-    EXPECT_FALSE(waiter.wait(1ms));
+    EXPECT_FALSE(waiter.wait_for(1ms));
     mutex.unlock();
     waiter.join();
   });

@@ -71,7 +71,7 @@ class FarHost:
             time.sleep(1)  # It says so before it listens.
             out = run([*command, self.address], 120)[0]
         rows = re.findall(r"#bytes.*\n([\d.\s]+)", out)
-        if not rows or len(rows[0].split()) < 4:
+        if not rows or len(rows[0].split()) < 3:
             raise MeasurementError(f"{command[0]} printed no results: {out}")
         return [float(word) for word in rows[0].split()]
 
@@ -102,7 +102,7 @@ def rates(far: FarHost, repeats: int) -> Iterator[Target]:
                      *[f"--size={size}"] * (verb != "cas")]
             for _ in range(repeats):
                 ours.reports.append(bench_verbs(url, verb, size, DEPTH))
-                millions = far.perftest([*PERFTEST[verb], *flags])[4]
+                millions = far.perftest([*PERFTEST[verb], *flags])[-1]
                 theirs.reports.append({"ops_per_second": millions * 1e6})
             print(f"    {ours}\n    {theirs}", flush=True)
             yield Target(f"{what}, times perftest", ours.rate / theirs.rate, "at least", 0.8)

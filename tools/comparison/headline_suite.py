@@ -1,5 +1,6 @@
 """The headline targets: the main job against a local hash table, and what should cost nothing."""
 
+import http.client
 import json
 import socket
 import threading
@@ -67,7 +68,7 @@ def scraped_port() -> Iterator[int]:
             try:
                 with opener.open(f"http://127.0.0.1:{port}/metrics", timeout=5) as page:
                     pages.append(page.read())
-            except OSError:
+            except (OSError, http.client.HTTPException):
                 continue  # The program is starting, or has ended.
 
     scraper = threading.Thread(target=scrape)
@@ -85,8 +86,10 @@ def metrics(repeats: int) -> Iterator[Target]:
     """The effect is far below the noise of one run, so there are three times the repeats."""
     command = ycsb([*workload(0.5, "zipfian", 10**6, 0), "-p", "maxexecutiontime=3"], 2, 256)
     plain, scraped = Side("metrics off", []), Side("metrics on, scraped every second", [])
-    for _ in range(3 * repeats):
-        plain.reports.append(report_of(command))
+    for turn in range(6 * repeats):
+        if turn % 4 in (0, 3):  # Each goes first as often.
+            plain.reports.append(report_of(command))
+            continue
         with scraped_port() as port:
             scraped.reports.append(report_of([*command, "--metrics", str(port)]))
     print(f"    {plain}\n    {scraped}", flush=True)

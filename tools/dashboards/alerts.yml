@@ -17,7 +17,7 @@ groups:
           summary: "Core {{ $labels.core }} of {{ $labels.instance }} is never idle. Add cores."
 
       - alert: PippinClusterLacksCopies
-        expr: max by (job) (pippin_cluster_short_partitions) > 0
+        expr: max by (deployment) (pippin_cluster_short_partitions) > 0
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -30,20 +30,20 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} keeps waiting for a memory node. Check its way to each."
 
-      # A store that evicts is meant to fill its node.
+      # A store that evicts is meant to fill its node. No metric says which node that is, so give
+      # the processes of each deployment a label `deployment` of their own.
       - alert: PippinNodeIsNearlyFull
         expr: >
-          sum by (job, instance) (pippin_memnode_used_bytes)
-          / sum by (job, instance) (pippin_memnode_size_bytes) > 0.9
-          unless on (job) rate(pippin_store_removed_keys_total{cause="eviction"}[1h]) > 0
+          sum by (deployment, instance) (pippin_memnode_used_bytes)
+          / sum by (deployment, instance) (pippin_memnode_size_bytes) > 0.9
+          unless on (deployment) rate(pippin_store_removed_keys_total{cause="eviction"}[1h]) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} has handed out over 90%. See pippin inspect for what is free."
 
-      # Writers wait at 256 MiB, or sooner on a node of under 2 GiB.
       - alert: PippinReclamationIsHeldUp
-        expr: max by (instance) (pippin_store_retired_bytes) > 128 * 2^20
+        expr: max by (instance) (pippin_store_retired_bytes / pippin_store_retired_limit_bytes) > 0.5
         for: 2m
         labels: {severity: warning}
         annotations:

@@ -60,7 +60,8 @@ std::unique_ptr<Result> measure_locally(const Workload& workload) {
   const Records records{workload.fields};
   Database database{footprint_of(workload, records).keys};
   std::unique_ptr<Result> result;
-  run({.cores = workload.clients}, [&] {
+  // Its clients never park, and a report of each stall would slow them.
+  run({.cores = workload.clients, .stall_threshold = {}}, [&] {
     for (const Stage stage : {Stage::kLoad, Stage::kRun}) {
       result = Driver{workload, records, stage}.run(database, [] {});
     }

@@ -79,7 +79,7 @@ class Load {
       fibers.spawn([this, i] { rate_ > 0 ? read_open_loop(i) : run_closed_loop(i); });
       if (rate_ > 0) fibers.spawn([this, i] { write_open_loop(i); });
     }
-    if (!fibers.wait(end_)) fibers.cancel();
+    if (!fibers.wait_until(end_)) fibers.cancel();
     fibers.join();
     fmt::print(
         "{{\"ops_per_second\": {:.0f}, \"offered_per_second\": {:.0f}, \"shed_per_second\": "

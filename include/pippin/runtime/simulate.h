@@ -26,7 +26,7 @@ struct SimulationOptions {
 /// seed picks which ready fiber runs next, and how the cores interleave.
 ///
 /// Stops at the first run that throws, deadlocks, or fails its checks, and throws
-/// `std::runtime_error` with the seed and the cause.
+/// `Errc::kFailed`, with the seed and the cause.
 void simulate(const SimulationOptions& options, FunctionRef<void()> main);
 
 }  // namespace pippin

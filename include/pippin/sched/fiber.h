@@ -111,7 +111,10 @@ class Fiber {
   }
 
   /// Parks until the fiber has ended, or returns false at the deadline. It still needs a `join`.
-  [[nodiscard]] bool wait(Deadline deadline) const { return wait_any(deadline, *this).has_value(); }
+  [[nodiscard]] bool wait_until(Deadline deadline) const {
+    return wait_any(deadline, *this).has_value();
+  }
+  [[nodiscard]] bool wait_for(Deadline timeout) const { return wait_until(timeout); }
 
   /// Unwinds the fiber and its children from where they park. Does not wait.
   void cancel() { handle_.cancel(); }
@@ -169,7 +172,10 @@ class FiberGroup {
   void join();
 
   /// Parks until every fiber has ended, or returns false at the deadline.
-  [[nodiscard]] bool wait(Deadline deadline) const { return wait_any(deadline, *this).has_value(); }
+  [[nodiscard]] bool wait_until(Deadline deadline) const {
+    return wait_any(deadline, *this).has_value();
+  }
+  [[nodiscard]] bool wait_for(Deadline timeout) const { return wait_until(timeout); }
 
   /// Cancels the fibers, and those that are spawned before the next `join`. Does not wait.
   void cancel();
