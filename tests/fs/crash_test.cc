@@ -162,6 +162,30 @@ TEST(FileSystemCrash, LosesNothingWhileTheJournalTurnsOver) {
   }
 }
 
+TEST(FileSystemCrash, KeepsWhatItHasShownAfterItsAgentWasKilled) {
+  for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    on_site(seed, [&](std::deque<Machine>& machines) {
+      Machine& machine = add_machine(machines, false, kMiB);
+      machine.disk.only_kills = true;
+      try {
+        const FileSystem files = machine.connect();
+        machine.disk.cut_at = machine.disk.points + 1 + seed % 3;
+        for (int i = 0;; ++i, files.sync()) files.make_directory(std::to_string(i));
+      } catch (const FileError&) {
+        machine.stop();
+      }
+      const auto names_after_a_start = [&] {
+        machine.start();
+        machine.await_ready();
+        return machine.connect().list("/").size();
+      };
+      const std::size_t shown = names_after_a_start();
+      machine.crash();
+      EXPECT_EQ(names_after_a_start(), shown) << seed;
+    });
+  }
+}
+
 /// Clients on all machines add records to one file. Each must see all that were added before it
 /// looked.
 class Ledger {
@@ -311,6 +335,25 @@ TEST(FileSystemChain, GivesAReturningNodeOnlyWhatItHasMissed) {
     EXPECT_EQ(machines[1].metric("pippin_fs_caught_up_blocks_total"), 1);
     EXPECT_THAT(faults_of(machines), testing::IsEmpty());
   });
+}
+
+TEST(FileSystemChain, HealsANodeThatLosesPowerAtAnyPointOfCatchingUp) {
+  for (std::uint64_t point = 1; point <= 12; ++point) {
+    on_site(point, [&](std::deque<Machine>& machines) {
+      for (int i = 0; i < 2; ++i) add_machine(machines, true);
+      machines[1].crash();
+      const std::string bytes(40'000, 'x');
+      machines[0].connect().open_file("file", O_WRONLY | O_CREAT).write(0, bytes);
+      machines[1].disk.cut_at = machines[1].disk.points + point;
+      machines[1].start();
+      sleep_for(10 * Machine::kLease);
+      machines[1].crash();
+      machines[1].disk.cut_at = 0;
+      restart_all(machines);
+      EXPECT_EQ(contents_of(machines[1].connect().open_file("file")), bytes) << point;
+      EXPECT_THAT(faults_of(machines), testing::IsEmpty()) << point;
+    });
+  }
 }
 
 TEST(FileSystemDamage, IsNamedByPlaceAndRepairedFromAReplica) {

@@ -91,6 +91,7 @@ class SimulatedDisk final : public Disk {
   bool is_off = false;
   std::uint64_t points = 0;  ///< Writes and flushes so far.
   std::uint64_t cut_at = 0;
+  bool only_kills = false;  ///< At `cut_at` the agent dies, and the page cache stays.
 
  private:
   using Place = std::pair<File, std::uint64_t>;
@@ -103,7 +104,8 @@ class SimulatedDisk final : public Disk {
 
   void count_point() {
     if (++points != cut_at) return;
-    cut_power();
+    if (!only_kills) cut_power();
+    is_off = true;
     fail(Errc::kFailed, "the power is off");
   }
 
@@ -181,7 +183,7 @@ class Machine {
         failure = error.what();
       }
     });
-    while (!is_stopping_ && !agent.wait(kLease / 50)) {
+    while (!is_stopping_ && !agent.wait_for(kLease / 50)) {
     }
     agent.cancel();
     agent.join();
