@@ -135,7 +135,7 @@ void Scheduler::give_way() {
   if (current_->lineage.priority == Priority::kBackground) return yield();
   if (ready_.empty()) return;
   // Those who wait are likely as deep in their work as this fiber, and long out of the cache.
-  constexpr std::size_t kLines = 16;
+  constexpr std::size_t kLines = 32;
   const auto* const soon =
       reinterpret_cast<const std::byte*>(ready_.peek(ready_.size() > 1 ? 1 : 0));
   for (std::size_t line = 0; line < kLines; ++line) prefetch(soon - line * kCacheLine);

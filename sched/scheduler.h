@@ -294,6 +294,7 @@ class Scheduler {
   void yield_with_care();
   void give_way();
   FiberState& pick_next();
+  FiberState& take_from_ahead();
   FiberState& take_from_queue();
   void switch_between(FiberState& from, FiberState& to);
 
@@ -346,8 +347,18 @@ class Scheduler {
 [[gnu::always_inline]] inline FiberState& Scheduler::pick_next() {
   if (--switches_left_ < 0) [[unlikely]]
     return loop_;
-  if (!ahead_.empty()) return *ahead_.pop();
+  if (!ahead_.empty()) return take_from_ahead();
   return ready_.empty() ? loop_ : take_from_queue();
+}
+
+[[gnu::always_inline]] inline FiberState& Scheduler::take_from_ahead() {
+  // Only in a crowd does a short wait push a fiber's frames out of the nearest cache.
+  if (!ready_.empty() && ahead_.size() > 2) {
+    const std::uintptr_t frames = ahead_.peek(2)->context.registers().stack;
+    prefetch(reinterpret_cast<const void*>(frames));
+    prefetch(reinterpret_cast<const void*>(frames + kCacheLine));
+  }
+  return *ahead_.pop();
 }
 
 [[gnu::always_inline]] inline FiberState& Scheduler::take_from_queue() {
