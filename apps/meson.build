@@ -9,7 +9,7 @@ command_sources = files(
   'help/examples.cc', 'help/man_page.cc', 'inspect/command.cc',
   'kv/command.cc', 'kv/dump.cc', 'memnode/command.cc', 'nic/command.cc', 'nic/setup.cc',
 )
-app_sources = files('common_flags.cc', 'messages.cc', 'output_file.cc')
+app_sources = files('common_flags.cc', 'messages.cc', 'output_file.cc', 'text_file.cc')
 foreach folder : ['bench', 'check', 'fs', 'serve', 'sim', 'ycsb']
   subdir(folder)
 endforeach

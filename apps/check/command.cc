@@ -8,7 +8,7 @@
 #include "apps/check/formats.h"
 #include "apps/commands.h"
 #include "apps/common_flags.h"
-#include "apps/ycsb/text_file.h"
+#include "apps/text_file.h"
 #include "base/fail.h"
 
 namespace pippin::check {
@@ -25,7 +25,7 @@ History read_files(const std::vector<std::string>& files) {
   History all;
   std::set<std::int64_t> processes;
   for (const std::string& file : files) {
-    History part = parse_history(ycsb::read_text_file(file, kLargestFile), file);
+    History part = parse_history(read_text_file(file, kLargestFile), file);
     if (part.processes != std::ssize(files) || !processes.insert(part.process).second) {
       if (part.processes == 1) {
         fail(Errc::kInvalidArgument, "{} is a whole history; check it by itself", quote(file));

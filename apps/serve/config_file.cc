@@ -3,30 +3,13 @@
 #include <toml++/toml.h>
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 
-#include "base/bytes.h"
+#include "apps/text_file.h"
 #include "base/fail.h"
 #include "base/text.h"
 
 namespace pippin::serve {
 namespace {
-
-std::string text_of_config(const std::string& path) {
-  constexpr std::size_t kLongest = 64 * kKiB;
-  std::ifstream file{path, std::ios::binary};
-  std::string text(kLongest + 1, '\0');
-  file.read(text.data(), static_cast<std::streamsize>(text.size()));
-  if (!file.is_open() || file.bad())
-    fail(Errc::kInvalidArgument, "cannot read {}: {}", quote(path), describe_errno(errno));
-  text.resize(static_cast<std::size_t>(file.gcount()));
-  if (text.size() > kLongest)
-    fail(Errc::kInvalidArgument, "{} is past the limit of 64 KiB for settings", quote(path));
-  if (text.find('\0') != std::string::npos)
-    fail(Errc::kInvalidArgument, "{} is in UTF-16, or no text; save it as UTF-8", quote(path));
-  return text;
-}
 
 Assignment assignment_of(const std::string& path, const toml::key& key, const toml::node& node) {
   Assignment assignment{"--" + to_lower(key.str()),
@@ -54,7 +37,7 @@ Assignment assignment_of(const std::string& path, const toml::key& key, const to
 std::vector<Assignment> read_config(const std::string& path) {
   std::vector<Assignment> assignments;
   try {
-    for (const auto& [key, node] : toml::parse(text_of_config(path))) {
+    for (const auto& [key, node] : toml::parse(read_text_file(path))) {
       Assignment next = assignment_of(path, key, node);
       if (std::ranges::count(assignments, next.flag, &Assignment::flag) != 0)
         fail(Errc::kInvalidArgument, "{}: {} is set twice", next.place, quote(key.str()));

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "apps/messages.h"
-#include "apps/ycsb/text_file.h"
+#include "apps/text_file.h"
 
 namespace pippin::ycsb {
 namespace {

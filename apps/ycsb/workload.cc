@@ -9,9 +9,9 @@
 #include <pippin/kv/store.h>
 
 #include "apps/messages.h"
+#include "apps/text_file.h"
 #include "apps/ycsb/key_names.h"
 #include "apps/ycsb/settings.h"
-#include "apps/ycsb/text_file.h"
 
 namespace pippin::ycsb {
 namespace {

@@ -41,7 +41,8 @@ Address raw::Peer::address() const {
 
 raw::Contents raw::on_heap(std::size_t size) {
   if (size > kLargestDatagram) {
-    fail(Errc::kInvalidArgument, "{} bytes fit in no datagram; send up to 65,507 at a time", size);
+    fail(Errc::kInvalidArgument,
+         "{} bytes fit in no datagram; the limit is 65,507, or on IPv6 65,527", size);
   }
   void* const block = ::operator new(size);
   const auto length = static_cast<std::uint32_t>(size);

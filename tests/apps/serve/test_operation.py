@@ -36,7 +36,8 @@ class Settings(Case):
         for text, message in ((b"\nrespp = 1", 'line 2: there is no setting "respp"'),
                               (b"memory = 1GiB", "line 1 is not TOML"), (b"[a]", "no tables"),
                               (b'cores = "many"', "line 1: --cores"), (b"evict = 'x'", "line 1"),
-                              (b"a_b = 1\na-b = 2", "twice"), ("a=1".encode("utf-16"), "UTF-16")):
+                              (b"a_b = 1\na-b = 2", "twice"), (b"a\0=\0", "not plain text"),
+                              ("\nab=1".encode("utf-16"), 'line 2: there is no setting "ab"')):
             file.write_bytes(text)
             self.assertIn(message, self.refusal("--config", file))
 

@@ -5,9 +5,9 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "apps/text_file.h"
 #include "apps/ycsb/ignored.h"
 #include "apps/ycsb/random.h"
-#include "apps/ycsb/text_file.h"
 #include "tests/apps/ycsb/helpers.h"
 
 namespace pippin::ycsb {

@@ -1,4 +1,4 @@
-#include "apps/ycsb/text_file.h"
+#include "apps/text_file.h"
 
 #include <iconv.h>
 
@@ -10,7 +10,7 @@
 
 #include "apps/messages.h"
 
-namespace pippin::ycsb {
+namespace pippin {
 namespace {
 
 std::string from_utf16(std::string bytes, std::string_view name) {
@@ -61,4 +61,4 @@ std::string decode_text(std::string bytes, std::string_view name) {
   return text;
 }
 
-}  // namespace pippin::ycsb
+}  // namespace pippin

@@ -4,16 +4,15 @@
 #include <string>
 #include <string_view>
 
-namespace pippin::ycsb {
+namespace pippin {
 
-/// Of a file of settings.
-inline constexpr std::size_t kMaxFileSize = std::size_t{1024} * 1024;
+inline constexpr std::size_t kMaxSettingsFile = std::size_t{1024} * 1024;
 
 /// The text of a file or a pipe, decoded by `decode_text`.
-std::string read_text_file(const std::string& path, std::size_t limit = kMaxFileSize);
+std::string read_text_file(const std::string& path, std::size_t limit = kMaxSettingsFile);
 
 /// Drops a byte order mark, converting to UTF-8 if it marks UTF-16. Refuses what is not text,
 /// calling it `name`.
 std::string decode_text(std::string bytes, std::string_view name);
 
-}  // namespace pippin::ycsb
+}  // namespace pippin
