@@ -73,7 +73,8 @@ def draw_targets(targets: list[Point]) -> Any:
                      color=["#2a7ab9" if target["met"] else "#e0801f" for target in shown])
     axes.bar_label(bars, fmt="%.2f", label_type="center", fontsize=8, color="white")
     axes.scatter([float(target["bound"]) for target in shown], places, marker="|", color="black")
-    axes.set_yticks(places, [f"{target['group']}: {target['what']}" for target in shown], fontsize=8)
+    names = [f"{target['group']}: {target['what']}" for target in shown]
+    axes.set_yticks(places, names, fontsize=8)
     axes.set(xlabel="A stroke is the target. Blue meets it, and orange misses it.", ymargin=0.01)
     return figure
 

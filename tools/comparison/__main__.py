@@ -62,7 +62,7 @@ def main() -> int:
     BUILD.mkdir(parents=True, exist_ok=True)
     (BUILD / f"{arguments.suite}-targets.json").write_text(json.dumps(
         {"format": "pippin-compare", "version": 1, "suite": arguments.suite, "targets": rows}))
-    met = sum(row["met"] for row in rows)
+    met = [row["met"] for row in rows].count(True)
     print(f"\n{met} of {len(rows)} targets met")
     return 0 if met == len(rows) else 1
 

@@ -23,7 +23,8 @@ def against_cuckoo(work: Command, bound: float, repeats: int) -> Iterator[Target
     for cores, label in ((1, "1 core"), (2, "2 cores")):
         commands = {f"libcuckoo, {label}": [CUCKOO, *work, "--cores", str(cores)]}
         for clients in CLIENTS_PER_CORE:
-            commands[f"Pippin, {label}, {clients} clients each"] = ycsb(work, cores, cores * clients)
+            name = f"Pippin, {label}, {clients} clients each"
+            commands[name] = ycsb(work, cores, cores * clients)
         sides = interleave(commands, repeats)
         best = best_rate(sides, "Pippin")
         yield Target(f"{label}, times libcuckoo", best / best_rate(sides, "libcuckoo"),

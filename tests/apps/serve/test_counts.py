@@ -16,11 +16,12 @@ FEW, MANY = 100_000, 200_000  # The driver sorts a sample of the keys, which is 
 
 # The most instructions and verbs of one operation, the driver's included.
 LIMITS = {
-    "read": (["-p", "readproportion=1", "-p", "updateproportion=0"], 9999, 3.1),
-    "update": (["-p", "readproportion=0", "-p", "updateproportion=1"], 9999, 5.1),
+    "read": (["-p", "readproportion=1", "-p", "updateproportion=0"], 1380, 3.1),
+    "update": (["-p", "readproportion=0", "-p", "updateproportion=1"], 2300, 5.1),
     "read on the tree": (["-p", "readproportion=1", "-p", "updateproportion=0", "--index", "tree"],
-                         9999, 9),
-    "half updates of 1 KB": (["-P", "workloads/a.properties", "-p", "recordcount=20000"], 99999, 9),
+                         1970, 2.6),
+    "half updates of 1 KB": (["-P", "workloads/a.properties", "-p", "recordcount=20000"],
+                             1880, 4.1),
 }
 
 
@@ -43,6 +44,6 @@ class Counts(Case):
             with self.subTest(name):
                 (few, _), (many, report) = (self.measure(flags, count) for count in (FEW, MANY))
                 instructions = (many - few) / (MANY - FEW)
-                print(f"{name}: {instructions:.0f} instructions, {report['verbs_per_op']:.3f} verbs")
+                print(f"{name}: {instructions:.0f} instructions, {report['verbs_per_op']} verbs")
                 self.assertLessEqual(instructions, most_instructions)
                 self.assertLessEqual(report["verbs_per_op"], most_verbs)

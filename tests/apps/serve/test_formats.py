@@ -55,8 +55,8 @@ class MakeSamples(FormatsCase):
         self.stop(mount)
         self.succeed("sim", "--seed", 3, "--history", folder / "history")
         self.assertFalse(os.path.exists(os.environ["PIPPIN_NEW_SAMPLES"]))
-        subprocess.run(["tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner", "-C", folder,
-                        "-cJf", os.environ["PIPPIN_NEW_SAMPLES"], *os.listdir(folder)], check=True)
+        subprocess.run(["tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner",
+                        "-C", folder, "-cJf", os.environ["PIPPIN_NEW_SAMPLES"], *os.listdir(folder)], check=True)
 
 
 class Samples(FormatsCase):
