@@ -56,7 +56,8 @@ class MakeSamples(FormatsCase):
         self.succeed("sim", "--seed", 3, "--history", folder / "history")
         self.assertFalse(os.path.exists(os.environ["PIPPIN_NEW_SAMPLES"]))
         subprocess.run(["tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner",
-                        "-C", folder, "-cJf", os.environ["PIPPIN_NEW_SAMPLES"], *os.listdir(folder)], check=True)
+                        "-C", folder, "-cJf", os.environ["PIPPIN_NEW_SAMPLES"],
+                        *os.listdir(folder)], check=True)
 
 
 class Samples(FormatsCase):
