@@ -248,6 +248,8 @@ class ClusterTrial {
   }
 
   void examine() {
+    // A lease may yet lapse just after its node has regained etcd, which would be a second failure.
+    if (Clock::now() < unsteady_until_) sleep_for(kLease / 2);
     cluster_.await_calm(kPatience);
     const kv::Store store = open_patiently();
     const Caller::Who who{kv::Share::of(store)};

@@ -78,9 +78,11 @@ void Membership::steward(Duration lease, const Candidate& self, FunctionRef<void
     fail(Errc::kMisuse,
          "the agent at {} has a copy of this data directory; give one of them an empty one",
          own->url);
-  if (own != view.present.end()) registration_->note(kCandidateSeal.close(*own));
+  const bool is_present = own != view.present.end();
+  if (is_present) registration_->note(kCandidateSeal.close(*own));
   const Chain next = plan(*view.chain, view.present);
-  if (next != *view.chain) {
+  // One that is absent would give up its own replica, perhaps for that of an agent that has died.
+  if (next != *view.chain && is_present) {
     agreement_->swap(kChainKey, view.chain_changed, kChainSeal.close(next));
     return;
   }

@@ -150,9 +150,11 @@ class Agent final : public runtime::Service {
       fail(Errc::kMisuse, "another memory node has joined as {}; give each its own --advertise",
            self_.url);
     }
-    if (own != view.present.end()) registration_.note(own->to_bytes());
+    const bool is_present = own != view.present.end();
+    if (is_present) registration_.note(own->to_bytes());
     const Map next = plan(*view.map, view.present);
-    if (next == *view.map) {
+    // One that is absent would give up its own copies, perhaps for those of a node that has died.
+    if (next == *view.map || !is_present) {
       while (!agreement_->await_change("", view.revision, lease_time_ / 3)) {
       }
       return;

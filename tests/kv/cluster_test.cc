@@ -237,6 +237,22 @@ TEST(SimulatedCluster, NamesTheLossOfALastCopyAndGoesOnOnceThatIsForgotten) {
   });
 }
 
+TEST(SimulatedCluster, KeepsANodeWhoseLeaseLapsesJustAsTheOtherDies) {
+  on_cluster(1, 2, [](sim::Cluster& cluster) {
+    constexpr Agreement::Lease kOfFirstNode = 1;
+    sim::Cluster::Node& other = cluster.add_node();
+    cluster.await_calm(10s);
+    const Store store = Store::open(sim::Cluster::kUrl);
+    store.put("key", "kept");
+    cluster.await_calm(10s);
+    cluster.etcd().cut_off.insert(other.agent);
+    other.is_leaving = true;
+    cluster.etcd().connect()->revoke(kOfFirstNode);
+    cluster.await_calm(10s);
+    EXPECT_EQ(store.get("key"), "kept");
+  });
+}
+
 TEST(SimulatedCluster, ServesWhileEtcdIsAway) {
   on_cluster(3, 2, [](sim::Cluster& cluster) {
     const Store store = Store::open(sim::Cluster::kUrl);
