@@ -57,8 +57,9 @@ InodeNumber open_at(Client& client, std::string_view path, int flags, std::uint3
     if (last.child.inode == 0) return make_at(client, last, S_IFREG | (mode & ~S_IFMT));
     if (is_exclusive) refuse(EEXIST);
   }
-  const Place place = resolve(
-      client, path, (flags & O_NOFOLLOW) != 0 ? Last::kFollowedBeforeSlash : Last::kFollowed);
+  const Last usual = creates ? Last::kFollowedUnlessBeforeSlash : Last::kFollowed;
+  const Place place =
+      resolve(client, path, (flags & O_NOFOLLOW) != 0 ? Last::kFollowedBeforeSlash : usual);
   if (creates && (place.has_slash || S_ISDIR(place.child.type))) refuse(EISDIR);
   if (creates && place.child.inode == 0) return make_at(client, place, S_IFREG | (mode & ~S_IFMT));
 

@@ -22,8 +22,9 @@ Place resolve(Client& client, std::string_view path, Last last) {
                         : name == ".."     ? Child{directory.attributes.parent, S_IFDIR}
                         : found != nullptr ? *found
                                            : Child{};
-    const bool follows = !is_last || last == Last::kFollowed ||
-                         (last == Last::kFollowedBeforeSlash && !path.empty());
+    const bool follows =
+        !is_last || last == Last::kFollowed ||
+        last == (path.empty() ? Last::kFollowedUnlessBeforeSlash : Last::kFollowedBeforeSlash);
     if (S_ISLNK(child.type) && follows) {
       if (++symlinks > kMostSymlinks) refuse(ELOOP);
       expanded = client.read(child.inode).target + std::string{path};

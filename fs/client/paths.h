@@ -18,6 +18,7 @@ struct Place {
 enum class Last {
   kFollowed,
   kFollowedBeforeSlash,
+  kFollowedUnlessBeforeSlash,
   kAsItIs,
 };
 

@@ -197,10 +197,13 @@ class Twins {
         static_cast<std::uint32_t>(random_.below(4) != 0 ? 0644 : random_.below(01000));
     FileDescriptor fd{::openat(root_.get(), path.c_str(), flags | O_CLOEXEC, mode)};
     const Answer theirs = of_kernel(fd.get());
-    return {of_library([&] {
-              slot = Opened{files_.open_file(path, flags, mode), std::move(fd)};
-            }),
-            theirs};
+    const Answer ours = of_library([&] {
+      slot = Opened{files_.open_file(path, flags, mode), std::move(fd)};
+    });
+    // To create a name that is too long and ends in a slash has two faults, and either may count.
+    const bool has_both = (flags & O_CREAT) != 0 && ours == describe_errno(ENAMETOOLONG) &&
+                          theirs == describe_errno(EISDIR);
+    return has_both ? Answers{} : Answers{ours, theirs};
   }
 
   FileSystem files_;
@@ -247,6 +250,16 @@ TEST(FileSystemAgainstKernel, GivesTheSameResultsAndErrors) {
   for (const int number : {ENOENT, EEXIST, ENOTDIR, EISDIR, ENOTEMPTY, EINVAL, ELOOP, EACCES, EPERM,
                            EBADF, EBUSY, ENAMETOOLONG})
     EXPECT_THAT(answers, testing::Contains(describe_errno(number)));
+}
+
+TEST(FileSystemAgainstKernel, FollowsNoLinkBeforeASlashToCreateAFile) {
+  on_site(1, [](std::deque<Machine>& machines) {
+    const FileSystem files = add_machine(machines, false, 64 * kMiB).connect();
+    files.make_symlink("loop", "loop");
+    files.make_symlink("loop/", "link");
+    EXPECT_EQ(of_library([&] { files.open_file("link", O_CREAT | O_WRONLY, 0644); }),
+              describe_errno(EISDIR));
+  });
 }
 
 }  // namespace
