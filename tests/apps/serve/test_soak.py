@@ -32,6 +32,7 @@ class Soak(Case):
             for command in (["SCAN", dice.randrange(2**20)], ["PEXPIRE", key, 50], ["NONSENSE"],
                             ["WATCH", key], ["DEL", b"h" + key], ["UNWATCH"]):
                 resp.call(*command)
+            value = value.replace(b"MN", b"mn")  # `ask` would take it for the end of the answer.
             answer = memcached.ask(b"set m%s 1 5 %d\r\n%s\r\ngets m%s\r\n"
                                    % (key, len(value), value, key))
             self.assertTrue(answer.startswith(b"STORED"), answer[:99])
