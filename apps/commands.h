@@ -1,6 +1,8 @@
 #pragma once
 
 #include <CLI/App.hpp>
+#include <CLI/Config.hpp>  // With the next, it defines what a `CLI::App` needs to link.
+#include <CLI/Formatter.hpp>
 
 // Each function adds a subcommand whose callback does the work. A callback fails by throwing:
 // `Errc::kInvalidArgument` becomes exit status 2, and anything else 1. Every long option gets its

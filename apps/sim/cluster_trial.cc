@@ -147,11 +147,17 @@ class ClusterTrial {
   }
 
   /// Those of one runtime, or with none, of all.
-  void cut_links(Cluster::Node& node, const Runtime* of) {
+  static std::vector<rdma::sim::Link*> links_to(Cluster::Node& node, const Runtime* of) {
+    std::vector<rdma::sim::Link*> links;
     for (std::size_t index = 0; node.memory->link_at(index) != nullptr; ++index) {
       rdma::sim::Link* const link = node.memory->link_at(index);
-      if (of == nullptr || &link->core().runtime() == of) link->cut(up_to(1ms) * below(2));
+      if (of == nullptr || &link->core().runtime() == of) links.push_back(link);
     }
+    return links;
+  }
+
+  void cut_links(Cluster::Node& node, const Runtime* of) {
+    for (rdma::sim::Link* const link : links_to(node, of)) link->cut(up_to(1ms) * below(2));
   }
 
   void isolate(const Runtime& runtime) {
@@ -176,7 +182,7 @@ class ClusterTrial {
     Cluster::Node& node = cluster_.nodes()[below(cluster_.nodes().size())];
     if (node.is_leaving || crashed_.contains(clients_[number])) return;
     below(2) == 0 ? strike_client(*clients_[number], fmt::format("compute node {}", number), node)
-                  : strike_node(node);
+                  : strike_node(node, number);
   }
 
   void strike_client(Runtime& client, const std::string& name, Cluster::Node& node) {
@@ -207,7 +213,7 @@ class ClusterTrial {
   }
 
   /// A node goes for good only while every key has another copy that the cluster will not give up.
-  void strike_node(Cluster::Node& node) {
+  void strike_node(Cluster::Node& node, std::size_t client) {
     const Duration length = up_to(3 * kLease);
     const std::uint64_t kind = below(6);
     const bool is_steady = Clock::now() > unsteady_until_;
@@ -227,7 +233,23 @@ class ClusterTrial {
       unsteady_until_ = Clock::now() + 6 * kLease;
       tell(Tally::kCutsFromEtcd, fmt::format("{} loses etcd for {} us", node.url, length / 1us));
       if (kind == 4) suspend(*node.agent, Clock::now() + length);
+      FiberGroup cuts;
+      if (allows(Fault::kBreak) && below(2) == 0) strand(client, node, length, cuts);
       cut_off_for(length, cluster_.etcd().cut_off, *node.agent);
+      cuts.join();
+    }
+  }
+
+  /// Only its leases keep such a client from reading a node that the others have left behind.
+  void strand(std::size_t number, const Cluster::Node& with, Duration length, FiberGroup& cuts) {
+    const Runtime& client = *clients_[number];
+    tell(Tally::kBrokenConnections,
+         fmt::format("compute node {} hears only {} meanwhile", number, with.url));
+    cuts.spawn([this, length, &client] { cut_off_for(length, cluster_.etcd().cut_off, client); });
+    for (Cluster::Node& node : cluster_.nodes()) {
+      if (&node == &with) continue;
+      for (rdma::sim::Link* const link : links_to(node, &client)) link->fall_silent(length);
+      cuts.spawn([length, &node, &client] { cut_off_for(length, node.memory->cut_off, client); });
     }
   }
 

@@ -25,6 +25,22 @@ void Link::cut(Duration lingering) {
   for (Observer* const observer : node_.observers()) observer->on_lost(*this);
 }
 
+void Link::fall_silent(Duration length) {
+  if (cut_) return;
+  silent_until_ = simulation().now() + length;
+  cut(length);
+}
+
+void Link::close() {
+  silent_until_ = {};
+  end({});
+}
+
+void Link::expel() {
+  cut({});
+  if (is_silent() && !fenced_) fence_.ring_by(simulation().now());
+}
+
 void Link::end(Duration lingering) {
   if (std::exchange(cut_, true)) return;
   fence_.ring_by(simulation().now() + lingering);
@@ -32,6 +48,7 @@ void Link::end(Duration lingering) {
 }
 
 std::size_t Link::reap() {
+  if (is_silent()) return 0;
   const Time now = simulation().now();
   std::size_t count = 0;
   for (; !completions_.empty() && completions_.front() <= now; ++count) completions_.pop_front();
@@ -50,6 +67,7 @@ bool Link::receive(FunctionRef<void(Bytes)> deliver) {
 }
 
 void Link::prepare_to_sleep() {
+  if (is_silent()) return processor_.wake_by(silent_until_);
   if (!completions_.empty()) processor_.wake_by(completions_.front());
   if (!inbox_.empty()) processor_.wake_by(inbox_.begin()->first);
 }

@@ -28,10 +28,15 @@ class Link {
   /// `lingering`; then the node fences the client.
   void cut(Duration lingering);
 
-  /// The same by the client's own will, with no lingering.
-  void close() { end({}); }
+  /// The same, but for that long neither end is told, as in a partition.
+  void fall_silent(Duration length);
+
+  /// By the will of the client, or of the node, with no lingering.
+  void close();
+  void expel();
 
   bool is_cut() const { return cut_; }
+  bool is_silent() const { return simulation().now() < silent_until_; }
 
   // As in `Transport`, while the link is not cut.
   virtual void submit(Doorbell verbs) = 0;
@@ -70,6 +75,7 @@ class Link {
   Membership membership_;
   bool cut_ = false;
   bool fenced_ = false;
+  Time silent_until_{};
   runtime::Simulation::Alarm fence_;
   std::deque<Time> completions_;
   std::multimap<Time, Letter> inbox_;

@@ -17,7 +17,9 @@ class SimulatedTransport final : public Transport, Node {
 
   Traits traits() const override { return traits_; }
   Node& node() override { return *this; }
-  void submit(Doorbell verbs) override { link_->submit(verbs); }
+  void submit(Doorbell verbs) override {
+    if (!link_->is_silent()) link_->submit(verbs);
+  }
   std::size_t reap() override { return link_->reap(); }
   void register_memory(MutableBytes /*memory*/) override {}
   bool send(ClientId to, Bytes message) override {
@@ -28,7 +30,7 @@ class SimulatedTransport final : public Transport, Node {
 
   bool prepare_to_sleep() noexcept override {
     link_->prepare_to_sleep();
-    return !link_->is_cut();
+    return !is_known_cut();
   }
 
  private:
@@ -36,14 +38,17 @@ class SimulatedTransport final : public Transport, Node {
 
   NodeReply ask(const NodeRequest& request) override {
     link_->core().scheduler().pause(link_->request_delay());
+    while (link_->is_silent()) link_->core().scheduler().pause(std::chrono::milliseconds{1});
     check();
     const NodeReply reply = node_.ledger().answer(membership().client, request);
     for (Observer* const observer : node_.observers()) observer->on_request(*link_, request, reply);
     return reply;
   }
 
+  bool is_known_cut() const { return link_->is_cut() && !link_->is_silent(); }
+
   void check() const override {
-    if (link_->is_cut()) fail(Errc::kConnectionLost, "the simulation has cut the connection");
+    if (is_known_cut()) fail(Errc::kConnectionLost, "the simulation has cut the connection");
   }
 
   void leave() noexcept override { link_->close(); }
@@ -66,7 +71,7 @@ MemoryNode::MemoryNode(runtime::Simulation& simulation, std::uint64_t size,
       settings_{settings},
       region_{map_region(size)},
       ledger_{simulation.random().next(), size, settings.max_clients} {
-  ledger_.leases().expel = [this](ClientId client) { links_[client.index]->cut({}); };
+  ledger_.leases().expel = [this](ClientId client) { links_[client.index]->expel(); };
 }
 
 Nic& MemoryNode::nic() { return nic_ ? *nic_ : nic_.emplace(settings_.nic); }
