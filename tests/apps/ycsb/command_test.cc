@@ -75,8 +75,9 @@ TEST(YcsbCommand, TheTextReportIsInYcsbsForm) {
 TEST(YcsbCommand, ThePageStandsAloneKeepsTextAsTextAndReplacesOnlyAnotherPage) {
   const TemporaryFolder folder;
   const std::string page = folder.path() / "run.html";
+  const std::string reporting = " -p fieldnameprefix=<script> --report " + page;
   for (const std::string flags : {"--fabric sim://", "-p operationcount=1", "-threads 64"}) {
-    EXPECT_EQ(finish(ycsb(flags + " -p fieldnameprefix=<script> --report " + page)).status, 0);
+    EXPECT_EQ(finish(ycsb(flags + reporting)).status, 0);
     EXPECT_THAT(contents_of(page),
                 AllOf(HasSubstr("&#60;script"), HasSubstr("<polyline"), HasSubstr("<td>verbs<td>"),
                       Not(ContainsRegex("<script|http|src=|\\b(nan|inf)\\b"))));
