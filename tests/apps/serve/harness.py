@@ -1,5 +1,6 @@
 """Real servers, and clients that show every byte of a reply."""
 
+import contextlib
 import os
 import re
 import select
@@ -23,6 +24,16 @@ def pippin(*arguments, **options):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def free_pair_of_ports():
+    """The first of two neighbours. Linux gives the other to outgoing connections."""
+    for _ in range(1000):
+        port = free_port()
+        with contextlib.suppress(OSError, OverflowError):
+            socket.create_server(("127.0.0.1", port + 1)).close()
+            return port
+    raise AssertionError("no two ports in a row are free")
 
 
 def encode(*words):

@@ -10,7 +10,7 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from harness import BUILD, PATIENCE, Case, encode, free_port, pippin
+from harness import BUILD, PATIENCE, Case, encode, free_pair_of_ports, free_port, pippin
 
 LISTEN = os.environ.get("PIPPIN_TEST_LISTEN", "tcp://127.0.0.1:0")
 LEASE = os.environ.get("PIPPIN_TEST_LEASE", "2")
@@ -165,11 +165,9 @@ class Operation(ClusterCase):
         self.refused("no cluster", "cluster", "status", "--cluster", self.url + "2", *tls)
 
     def test_one_command_starts_a_cluster_and_leaves_nothing(self):
-        folder = self.folder()
-        while (port := free_port()) > 65000:
-            pass
+        folder, port = self.folder(), free_pair_of_ports()
         tool = self.start([Path(__file__).parents[3] / "tools/local-cluster", "--port", port,
-                           "--memory", "32MiB"], stderr=subprocess.DEVNULL,
+                           "--memory", "32MiB"],
                           env=os.environ | {"PIPPIN_PROGRAM": BUILD / "pippin", "TMPDIR": folder})
         self.addCleanup(self.stop, tool)
         self.url = self.await_lines(tool, 1).strip()
