@@ -108,7 +108,8 @@ int main(int argc, char** argv) {
   app.add_flag("--apart", apart, "Keep the values outside the nodes");
   return run_peer(app, argc, argv, "absl::btree_map",
                   [&](const Workload& workload, std::size_t size) {
-                    if (workload.clients != 1) refuse("the tree has no lock; give --cores 1");
+                    if (workload.clients != 1)
+                      pippin::refuse("the tree has no lock; give --cores 1");
                     if (size != 32)
                       return measure_locally<BtreeDatabase<1000, ValueApart>>(workload);
                     return apart ? measure_locally<BtreeDatabase<32, ValueApart>>(workload)
