@@ -73,7 +73,11 @@ class FarHost:
         rows = re.findall(r"#bytes.*\n([\d.\s]+)", out)
         if not rows or len(rows[0].split()) < 3:
             raise MeasurementError(f"{command[0]} printed no results: {out}")
-        return [float(word) for word in rows[0].split()]
+        numbers = [float(word) for word in rows[0].split()]
+        if numbers[1] == 0:
+            raise MeasurementError(f"{command[0]} completed no verb in {SECONDS} seconds; "
+                                   "is another program busy on either host?")
+        return numbers
 
 
 def await_line(descriptor: int, word: str) -> str:
