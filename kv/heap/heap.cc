@@ -21,6 +21,12 @@ constexpr Duration kGlance = 10ms;
 /// A writer gives up when others have taken this many collections' yield before it could.
 constexpr unsigned kMostCollections = 64;
 
+struct WakesNextOnLeaving {
+  ~WakesNextOnLeaving() { line.wake_one(); }
+
+  sched::WaitList& line;
+};
+
 }  // namespace
 
 Heap::Heap(rdma::Connection& connection, const Root& root, Duration reclaim_timeout)
@@ -36,7 +42,8 @@ Heap::Heap(rdma::Connection& connection, const Root& root, Duration reclaim_time
       restocking_{scheduler_},
       making_room_{scheduler_},
       keeper_{scheduler_},
-      awaiting_keeper_{scheduler_} {}
+      awaiting_keeper_{scheduler_},
+      short_of_room_{scheduler_} {}
 
 void Heap::check_keeper() const {
   if (keeper_failure_) std::rethrow_exception(keeper_failure_);
@@ -63,6 +70,7 @@ void Heap::await_grace() {
 
 Heap::Allocation Heap::allocate(SizeClass size_class) {
   const Time started = scheduler_.now();
+  const WakesNextOnLeaving courtesy{short_of_room_};
   std::optional<std::uint64_t> awaited;  // How many chunks were retired when none could be had.
   for (const std::uint64_t last_collection = urgent_collections_ + kMostCollections;;) {
     check_keeper();
@@ -74,15 +82,28 @@ Heap::Allocation Heap::allocate(SizeClass size_class) {
       const bool outrun = last_harvest_.largest >= size_class.bytes() && !retired_.empty() &&
                           now < last_harvest_.when + kGlance && now - started < reclaim_timeout_;
       if (passed_.count >= *awaited && !outrun) {
+        short_of_room_.wake_one();  // There may be no lookout while this parks.
         if (urgent_collections_ > last_collection || !make_room(size_class)) break;
         awaited.reset();
         continue;
       }
     }
     if (scheduler_.now() - started >= 5 * kGlance) check_for_laggard();  // It may just have woken.
-    awaiting_keeper_.wait(scheduler_.now() + kGlance);
+    await_room();
   }
   refuse(size_class.bytes());
+}
+
+/// One writer is the lookout, and the others look again one by one. If thousands did so at every
+/// glance, the operations whose pins hold the memory would find no time to end.
+void Heap::await_room() {
+  if (std::exchange(has_lookout_, true)) {
+    short_of_room_.wait();
+    return;
+  }
+  awaiting_keeper_.wait(scheduler_.now() + kGlance);
+  has_lookout_ = false;
+  short_of_room_.wake_one();
 }
 
 void Heap::refuse(std::uint64_t bytes) const {

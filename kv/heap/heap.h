@@ -190,6 +190,7 @@ class Heap {
   void check_keeper() const;
   void check_for_laggard() const;
   void wait_for_announcement();
+  void await_room();
   bool restock(SizeClass size_class);
   bool take_grant(SizeClass size_class);
   void keep_gap(rdma::Extent gap);
@@ -253,6 +254,8 @@ class Heap {
   std::exception_ptr keeper_failure_;
   sched::WaitList keeper_;
   sched::WaitList awaiting_keeper_;
+  sched::WaitList short_of_room_;
+  bool has_lookout_ = false;
   sched::Family keeper_family_;
 };
 

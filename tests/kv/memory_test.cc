@@ -117,6 +117,29 @@ TEST(Reclamation, WritersOfOneKeyDoNotEachWaitOutAStalledCore) {
   });
 }
 
+TEST(Reclamation, ACrowdThatWaitsForMemoryLeavesTheCoreToOthers) {
+  test::Stepper stepper{2, 0};
+  stepper.run([&] {
+    const Store store = Store::open("shm://", kTiny);
+    on_core(1, [&] { store.get("key"); });
+    stepper.pause(1);
+    FiberGroup writers;
+    for (int i = 0; i < 2'000; ++i) {
+      writers.spawn([&, key = std::to_string(i)] {
+        for (int round = 0; round < 20; ++round) store.put(key, std::string(200, 'v'));
+      });
+    }
+    sleep_for(500ms);
+    const auto& counters = sched::Scheduler::here().counters();
+    const std::uint64_t before = counters.switches;
+    sleep_for(1s);
+    EXPECT_GT(counters.alive, 1'000);
+    EXPECT_LT(counters.switches - before, 20'000);
+    stepper.resume(1);
+    writers.join();
+  });
+}
+
 TEST(Reclamation, ReusesALargeRecordThatIsOverwrittenOnlyNowAndThen) {
   test::Stepper{1, 0}.run([] {
     const Store store = Store::open("shm://", {.memory = 512 * kMiB});
