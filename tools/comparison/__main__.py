@@ -7,7 +7,8 @@ from typing import Callable, Iterator
 
 from comparison import (cider_suite, cluster_suite, fs_suite, hardware_suite, headline_suite,
                         main_suite, rpc_suite, runtime_suite, serve_suite, store_suite, udp_suite)
-from comparison.measure import BUILD, exit_with
+from comparison.measure import BUILD
+from comparison.programs import exit_with
 from comparison.target import Target
 
 Groups = dict[str, Callable[[int], Iterator[Target]]]

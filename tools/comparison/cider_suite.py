@@ -4,10 +4,10 @@ import json
 import time
 from typing import Any, Callable, Iterator
 
-from comparison.measure import BUILD, report_of, run
+from comparison.measure import BUILD, PIPPIN, report_of
+from comparison.programs import run
 from comparison.target import Target
 
-PIPPIN = str(BUILD / "pippin")
 Point = dict[str, Any]
 
 

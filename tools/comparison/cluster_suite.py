@@ -1,9 +1,7 @@
 """The targets of the tcp fabric and of clusters, beside UCX, Redis and Valkey."""
 
 import json
-import os
 import shutil
-import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,23 +9,13 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Callable, Iterator
 
-from comparison.measure import BUILD, Command, MeasurementError, bench, report_of, run
-from comparison.serve_suite import on_first_cpu
+from comparison.measure import PIPPIN, bench, medians, report_of
+from comparison.programs import (Command, MeasurementError, free_port, on_first_cpu, on_last_cpu,
+                                 read_until, run, running)
 from comparison.target import Target
 from comparison.testbed import LEASE_SECONDS
-from comparison.udp_suite import medians, read_until, running
 
-PIPPIN = str(BUILD / "pippin")
 RECORDS = 1_000_000
-
-
-def on_last_cpu(command: Command) -> Command:
-    return ["taskset", "-c", str(max(os.sched_getaffinity(0))), *command]
-
-
-def free_port() -> str:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return str(probe.getsockname()[1])
 
 
 @contextmanager
@@ -35,7 +23,7 @@ def memory_node() -> Iterator[str]:
     url = f"tcp://127.0.0.1:{free_port()}"
     command = [PIPPIN, "memnode", "--listen", url, "--memory", "1GiB", "--cores", "1"]
     with running(on_first_cpu(command)) as process:
-        read_until(process, "serving", 1)
+        read_until(process, "serving")
         yield url
 
 
@@ -74,7 +62,7 @@ def workload_b(repeats: int) -> Iterator[Target]:
             port = free_port()
             process = stack.enter_context(running(on_first_cpu(
                 [server, "--bind", "127.0.0.1", "--save", "", "--port", port])))
-            read_until(process, "Ready to accept", 1)
+            read_until(process, "Ready to accept")
             load = bench("serve", "--connect", port, "--keys", RECORDS, "--pipeline", 32, "--work")
             report_of([*load, "load"])
             commands[server] = [*load, "ycsb-b"]

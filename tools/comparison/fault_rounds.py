@@ -18,7 +18,7 @@ import time
 from pathlib import Path
 from typing import BinaryIO, Iterator
 
-from comparison.measure import MeasurementError, exit_with
+from comparison.programs import MeasurementError, exit_with
 from comparison.testbed import LEASE_SECONDS, Host, Testbed, isolated, shell
 
 FAULTS = [("kill", "node"), ("pause", "client"), ("cut", "etcd"), ("pause", "node"),

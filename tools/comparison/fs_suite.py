@@ -16,11 +16,10 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator
 
-from comparison.cluster_suite import PIPPIN, free_port, on_last_cpu
-from comparison.measure import BUILD, Command, Report, bench, report_of, run
-from comparison.serve_suite import on_first_cpu
+from comparison.measure import BUILD, PIPPIN, Report, bench, medians, report_of
+from comparison.programs import (Command, free_port, on_first_cpu, on_last_cpu, read_until, run,
+                                 running)
 from comparison.target import Target
-from comparison.udp_suite import medians, read_until, running
 
 LINK_DELAY_SECONDS = 0.005
 PAGES_IN_A_GIBIBYTE = 2**18
@@ -52,7 +51,7 @@ def start_agent(stack: ExitStack, *flags: str, also: str = "", size: str = "2GiB
     process = stack.enter_context(running(on_first_cpu(
         [PIPPIN, "fs", "agent", "--data-dir", folder(stack), "--size", size, "--metrics", metrics,
          "--listen", url + also, *flags])))
-    read_until(process, "serving at", 1)
+    read_until(process, "serving at")
     return Agent(url, process.pid, metrics)
 
 
@@ -96,7 +95,7 @@ def start_etcd(stack: ExitStack) -> str:
          "--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer,
          "--listen-client-urls", f"http://127.0.0.1:{port}",
          "--advertise-client-urls", f"http://127.0.0.1:{port}"]))
-    read_until(process, "ready to serve client requests", 1)
+    read_until(process, "ready to serve client requests")
     return port
 
 

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import select
 import shlex
 import subprocess
 import time
@@ -12,8 +11,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Callable, Iterator
 
-from comparison.measure import (ROOT, Command, MeasurementError, Report, Side, interleave,
-                                report_of, run, stop)
+from comparison.measure import Report, Side, interleave, report_of
+from comparison.programs import ROOT, Command, MeasurementError, read_until, run, stop
 from comparison.target import Target
 
 PIPPIN = os.environ.get("PIPPIN_PROGRAM", str(ROOT / "build/pippin"))
@@ -45,11 +44,11 @@ class FarHost:
             command = ["ssh", "-T", "-o", "BatchMode=yes", "--", self.ssh, shlex.join(command)]
         with subprocess.Popen(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.STDOUT) as process:
-            assert process.stdin and process.stdout
+            assert process.stdin
             try:
                 secret = os.environ.setdefault("PIPPIN_SECRET", secrets.token_hex(32))
                 os.write(process.stdin.fileno(), f"{secret}\n".encode())
-                yield await_line(process.stdout.fileno(), ready)
+                yield read_until(process, f".*{ready}.*\n", seconds=120)[0]
             finally:
                 try:
                     process.communicate(timeout=30)
@@ -78,17 +77,6 @@ class FarHost:
             raise MeasurementError(f"{command[0]} completed no verb in {SECONDS} seconds; "
                                    "is another program busy on either host?")
         return numbers
-
-
-def await_line(descriptor: int, word: str) -> str:
-    said, deadline = "", time.monotonic() + 120
-    while not (found := re.search(f"^.*{word}.*\n", said, re.MULTILINE)):
-        is_ready = select.select([descriptor], [], [], max(deadline - time.monotonic(), 0))[0]
-        more = os.read(descriptor, 4096) if is_ready else b""
-        if not more:
-            raise MeasurementError(f"a server did not start: {said.strip() or 'it said nothing'}")
-        said += more.decode(errors="replace")
-    return found.group()
 
 
 def bench_verbs(url: str, verb: str, size: int, depth: int) -> Report:

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import socket
 import threading
 import urllib.request
 from contextlib import contextmanager
@@ -10,8 +9,8 @@ from functools import partial
 from typing import Callable, Iterator
 
 from comparison.main_suite import CUCKOO, workload, ycsb
-from comparison.measure import (PEERS, Command, MeasurementError, Side, bench, best_rate,
-                                interleave, report_of, run)
+from comparison.measure import PEERS, Side, bench, best_rate, interleave, report_of
+from comparison.programs import Command, MeasurementError, free_port, run
 from comparison.runtime_suite import sched
 from comparison.target import Target
 
@@ -57,10 +56,9 @@ def switch(repeats: int) -> Iterator[Target]:
 
 
 @contextmanager
-def scraped_port() -> Iterator[int]:
+def scraped_port() -> Iterator[str]:
     """Of a program that is to run meanwhile, for several seconds."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     done, pages = threading.Event(), []
 
@@ -92,7 +90,7 @@ def metrics(repeats: int) -> Iterator[Target]:
             plain.reports.append(report_of(command))
             continue
         with scraped_port() as port:
-            scraped.reports.append(report_of([*command, "--metrics", str(port)]))
+            scraped.reports.append(report_of([*command, "--metrics", port]))
     print(f"    {plain}\n    {scraped}", flush=True)
     yield Target("per cent slower", 100 * (1 - scraped.rate / plain.rate), "under", 2)
 

@@ -4,8 +4,8 @@ import re
 from functools import partial
 from typing import Callable, Iterator
 
-from comparison.measure import (BUILD, PEERS, ROOT, Command, MeasurementError, best_rate,
-                                interleave, report_of, run)
+from comparison.measure import PEERS, PIPPIN, best_rate, interleave, report_of
+from comparison.programs import ROOT, Command, MeasurementError, run
 from comparison.runtime_suite import against_boost, sched
 from comparison.target import Target
 
@@ -23,7 +23,7 @@ def workload(reads: float, distribution: str, records: int = 10**7,
 
 
 def ycsb(work: Command, cores: int, clients: int, sync: str = "auto") -> Command:
-    return [str(BUILD / "pippin"), "ycsb", *work, "--cores", str(cores), "-threads", str(clients),
+    return [PIPPIN, "ycsb", *work, "--cores", str(cores), "-threads", str(clients),
             "--sync", sync]
 
 

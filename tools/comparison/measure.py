@@ -1,66 +1,22 @@
 """Runs the programs that measure, in turn, and takes medians."""
 
 import json
-import os
-import re
-import select
 import shlex
-import signal
 import statistics
-import subprocess
-import sys
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Callable, NoReturn
+from typing import Callable
 
-ROOT = Path(__file__).resolve().parents[2]
+from comparison.programs import ROOT, Command, MeasurementError, run
+
 BUILD = ROOT / "build" / "compare"
+PIPPIN = str(BUILD / "pippin")
 PEERS = BUILD / "tools/peers"
 
-Command = list[str]
 Report = dict[str, float]
 
 
-class MeasurementError(Exception):
-    pass
-
-
-def exit_with(name: str, main: Callable[[], int]) -> NoReturn:
-    """SIGTERM unwinds `main` as Ctrl-C does."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        sys.exit(main())
-    except KeyboardInterrupt:
-        sys.exit(f"{name}: stopped")
-    except MeasurementError as error:
-        sys.exit(f"{name}: {error}")
-
-
 def bench(suite: str, *flags: object) -> Command:
-    return [str(BUILD / "pippin"), "bench", suite, "--json", *map(str, flags)]
-
-
-def run(command: Command, deadline_seconds: int = 900) -> tuple[str, str]:
-    """Returns standard output and standard error."""
-    with subprocess.Popen(command, cwd=ROOT, text=True, stdin=subprocess.DEVNULL,
-                          stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        try:
-            out, err = process.communicate(timeout=deadline_seconds)
-        except subprocess.TimeoutExpired:
-            out, err = "", f"it did not end in {deadline_seconds} seconds"
-        finally:
-            stop(process)
-    if process.returncode != 0 or not out:
-        raise MeasurementError(f"{shlex.join(command)} failed: {err.strip()}")
-    return out, err
-
-
-def stop(process: "subprocess.Popen[str]") -> None:
-    process.terminate()
-    try:
-        process.wait(timeout=10)
-    except subprocess.TimeoutExpired:
-        process.kill()
+    return [PIPPIN, "bench", suite, "--json", *map(str, flags)]
 
 
 def report_of(command: Command) -> Report:
@@ -70,33 +26,6 @@ def report_of(command: Command) -> Report:
     if report.get("errors", 0) or report.get("misses", 0):
         raise MeasurementError(f"{shlex.join(command)} had errors or misses")
     return report
-
-
-class Server:
-    """A program on the first CPU that says where it listens. It is stopped on leaving a `with`."""
-
-    def __init__(self, command: Command) -> None:
-        first_cpu = str(min(os.sched_getaffinity(0)))
-        self.process = subprocess.Popen(["taskset", "-c", first_cpu, *command], text=True,
-                                        stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
-                                        stderr=subprocess.DEVNULL)
-        self.pid = self.process.pid
-        out = self.process.stdout
-        line = out.readline() if out and select.select([out], [], [], 30)[0] else ""
-        if not line.startswith("listening on "):
-            stop(self.process)
-            raise MeasurementError(f"{shlex.join(command)} did not start to listen")
-        self.address = line.split()[-1]
-
-    def peak_mebibytes(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
-
-    def __enter__(self) -> "Server":
-        return self
-
-    def __exit__(self, *_failure: object) -> None:
-        stop(self.process)
 
 
 @dataclass(frozen=True)
@@ -133,3 +62,11 @@ def interleave(commands: dict[str, Command], repeats: int) -> dict[str, Side]:
 
 def best_rate(sides: dict[str, Side], prefix: str) -> float:
     return max(side.rate for name, side in sides.items() if name.startswith(prefix))
+
+
+def medians(ways: dict[str, Callable[[], float]], repeats: int) -> list[float]:
+    rounds = [[way() for way in ways.values()] for _ in range(repeats)]
+    for name, rates in zip(ways, zip(*rounds)):
+        print(f"    {name:<56}{statistics.median(rates) / 1e6:7.3g} M/s",
+              f"({min(rates) / 1e6:.3g} to {max(rates) / 1e6:.3g})", flush=True)
+    return [statistics.median(rates) for rates in zip(*rounds)]

@@ -1,11 +1,10 @@
 """The targets of serialization and of calls."""
 
-import os
 from contextlib import ExitStack
 from typing import Callable, Iterator
 
-from comparison.measure import (PEERS, Command, MeasurementError, Server, Side, bench, best_rate,
-                                interleave)
+from comparison.measure import PEERS, Side, bench, best_rate, interleave
+from comparison.programs import Command, MeasurementError, Server, on_last_cpu
 from comparison.target import Target
 
 SHAPES = ("string64", "string1k", "string64k", "tree1", "tree3", "tree5", "record", "pairs")
@@ -51,19 +50,18 @@ def shapes(repeats: int) -> Iterator[Target]:
 
 
 def calls(repeats: int) -> Iterator[Target]:
-    second_cpu = ["taskset", "-c", str(sorted(os.sched_getaffinity(0))[1])]
     peers = {"gRPC": str(PEERS / "grpc_echo"), "Cap'n Proto": str(PEERS / "capnp_echo")}
     commands: dict[str, Command] = {}
-    with ExitStack() as running:
-        url = running.enter_context(Server(bench("rpc", "--serve"))).address
-        addresses = {name: running.enter_context(Server([program])).address
+    with ExitStack() as stack:
+        url = stack.enter_context(Server(bench("rpc", "--serve"))).address
+        addresses = {name: stack.enter_context(Server([program])).address
                      for name, program in peers.items()}
         for depth in ("32", "128", "512"):
-            commands[f"Pippin, {depth} in flight"] = [
-                *second_cpu, *bench("rpc", "--connect", "--url", url, "--in-flight", depth)]
+            commands[f"Pippin, {depth} in flight"] = on_last_cpu(
+                bench("rpc", "--connect", "--url", url, "--in-flight", depth))
             for name, program in peers.items():
-                commands[f"{name}, {depth} in flight"] = [
-                    *second_cpu, program, addresses[name], "512", depth]
+                commands[f"{name}, {depth} in flight"] = on_last_cpu(
+                    [program, addresses[name], "512", depth])
         sides = interleave(commands, repeats)
     for name, bound in (("gRPC", 10), ("Cap'n Proto", 5)):
         yield Target(f"times {name}, each at its best depth",

@@ -4,8 +4,8 @@ import statistics
 from contextlib import ExitStack
 from typing import Callable, Iterator
 
-from comparison.measure import (BUILD, PEERS, Command, MeasurementError, Server, bench, best_rate,
-                                interleave, report_of)
+from comparison.measure import BUILD, PEERS, bench, best_rate, interleave, report_of
+from comparison.programs import Command, MeasurementError, Server
 from comparison.target import Target
 
 EXAMPLES = BUILD / "apps/examples"

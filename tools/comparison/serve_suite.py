@@ -15,15 +15,16 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator
 
-from comparison.measure import BUILD, Command, MeasurementError, bench, report_of, run
+from comparison.measure import PIPPIN, bench, medians, report_of
+from comparison.programs import (Command, MeasurementError, free_port, on_first_cpu, read_until,
+                                 run, running)
 from comparison.target import Target
-from comparison.udp_suite import (LOAD, LOAD_MAC, SERVER, SERVER_MAC, configure, medians, memif,
-                                  read_until, running, veth_pair)
+from comparison.udp_suite import LOAD, LOAD_MAC, SERVER, SERVER_MAC, configure, memif, veth_pair
 
 Measure = Callable[[], float]
 
 KEYS = 5_000_000
-PIPPIN = [str(BUILD / "pippin"), "serve", "--cores", "1", "--memory", "1GiB"]
+SERVE = [PIPPIN, "serve", "--cores", "1", "--memory", "1GiB"]
 MEMCACHED = ["memcached", "-t", "1", "-m", "2048", "-R", "1000", "-o", "hashpower=23",
              *(["-u", "root"] if os.geteuid() == 0 else [])]
 
@@ -45,30 +46,25 @@ class Cache:
         return int(re.findall(r"VmRSS:\s+(\d+)", status)[0]) / 1024
 
 
-def on_first_cpu(command: Command) -> Command:
-    return ["taskset", "-c", str(min(os.sched_getaffinity(0))), *command]
-
-
 @contextmanager
 def loaded(name: str, protocol: str, command: Command) -> Iterator[Cache]:
     """Starts a command that lacks only its port, and gives it the keys."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        address = probe.getsockname()
-    with running(on_first_cpu([*command, str(address[1])])) as process:
+    port = free_port()
+    with running(on_first_cpu([*command, port])) as process:
         for _ in range(100):
             with socket.socket() as client:
-                if client.connect_ex(address) == 0:
+                if client.connect_ex(("127.0.0.1", int(port))) == 0:
                     break
             time.sleep(0.1)
-        cache = Cache(name, protocol, str(address[1]), process.pid)
+        cache = Cache(name, protocol, port, process.pid)
         cache.rate("--work", "load")
         yield cache
 
 
 def over_tcp(repeats: int) -> Iterator[Target]:
     like_redis = ["--bind", "127.0.0.1", "--save", "", "--loglevel", "warning", "--port"]
-    commands = {"Pippin": ("resp", [*PIPPIN, "--resp"]),
-                "Pippin, memcached's protocol": ("memcached", [*PIPPIN, "--memcached"]),
+    commands = {"Pippin": ("resp", [*SERVE, "--resp"]),
+                "Pippin, memcached's protocol": ("memcached", [*SERVE, "--memcached"]),
                 "Redis": ("resp", ["redis-server", *like_redis]),
                 "memcached": ("memcached", [*MEMCACHED, "-l", "127.0.0.1", "-p"])}
     if shutil.which("valkey-server"):
@@ -94,7 +90,7 @@ def over_tcp(repeats: int) -> Iterator[Target]:
 def udp_server(command: Command, loading: Command, load_end: Command) -> Iterator[Measure]:
     """Gives it the keys over UDP too, and yields what measures its GETs."""
     with running(on_first_cpu(command)) as process:
-        time.sleep(1) if "memcached" in command else read_until(process, "listening", 1)
+        time.sleep(1) if "memcached" in command else read_until(process, "listening")
         cache = Cache("", "udp", f"{SERVER}:11211", process.pid)
         # So few are in flight that the kernel's default buffer for a socket drops none.
         flags = ["--connections", "8", "--pipeline", "16", *loading]
@@ -103,7 +99,7 @@ def udp_server(command: Command, loading: Command, load_end: Command) -> Iterato
 
 
 def over_udp(repeats: int) -> Iterator[Target]:
-    ours = [*PIPPIN, "--open-udp", "--memcached-udp", f"{SERVER}:11211"]
+    ours = [*SERVE, "--open-udp", "--memcached-udp", f"{SERVER}:11211"]
     with ExitStack() as stack:
         def on_veth(command: Command) -> Measure:
             server_end, load_end = stack.enter_context(veth_pair())

@@ -6,8 +6,8 @@ import subprocess
 from typing import Callable, Iterator
 
 from comparison.main_suite import CLIENTS_PER_CORE, workload, ycsb
-from comparison.measure import (BUILD, PEERS, ROOT, Command, MeasurementError, bench, best_rate,
-                                interleave, report_of, run)
+from comparison.measure import BUILD, PEERS, bench, best_rate, interleave, report_of
+from comparison.programs import ROOT, Command, MeasurementError, run
 from comparison.target import Target
 
 BTREE = str(PEERS / "btree_ycsb")

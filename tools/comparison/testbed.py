@@ -10,7 +10,7 @@ import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from comparison.measure import Command, MeasurementError
+from comparison.programs import Command, MeasurementError
 
 LEASE_SECONDS = 2
 SECRET = {"PIPPIN_SECRET": "testbed"}

@@ -1,31 +1,18 @@
 """The targets of the user-level UDP stack. The devices are virtual, in namespaces of its own."""
 
 import os
-import re
-import select
-import statistics
-import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
 from typing import Callable, Iterator
 
-from comparison.measure import Command, MeasurementError, Server, bench, report_of, run, stop
+from comparison.measure import bench, medians, report_of
+from comparison.programs import Command, MeasurementError, Server, read_until, run, running
 from comparison.target import Target
 
 SERVER, LOAD = "192.0.2.2", "192.0.2.1"
 SERVER_MAC, LOAD_MAC = "02:00:00:00:00:02", "02:00:00:00:00:01"
 PORT = 7000
-
-
-@contextmanager
-def running(command: Command) -> Iterator["subprocess.Popen[str]"]:
-    with subprocess.Popen(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          stderr=subprocess.STDOUT) as process:
-        try:
-            yield process
-        finally:
-            stop(process)
 
 
 @contextmanager
@@ -78,14 +65,6 @@ def on_memif() -> float:
             ["--udp", f"dpdk://{memif(folder, 'client', LOAD_MAC)}?address={LOAD}/24"])
 
 
-def medians(ways: dict[str, Callable[[], float]], repeats: int) -> list[float]:
-    rounds = [[way() for way in ways.values()] for _ in range(repeats)]
-    for name, rates in zip(ways, zip(*rounds)):
-        print(f"    {name:<56}{statistics.median(rates) / 1e6:7.3g} M/s",
-              f"({min(rates) / 1e6:.3g} to {max(rates) / 1e6:.3g})", flush=True)
-    return [statistics.median(rates) for rates in zip(*rounds)]
-
-
 def against_kernel(repeats: int) -> Iterator[Target]:
     def stack_on(driver: str) -> Command:
         return ["--udp", f"dpdk://{driver},iface=wire?address={SERVER}/24"]
@@ -108,25 +87,13 @@ def testpmd(cpu: int, device: str, *flags: str) -> Command:
             "--total-num-mbufs=16384", "--burst=64", *flags]
 
 
-def read_until(process: "subprocess.Popen[str]", pattern: str, count: int) -> list[str]:
-    said, limit = "", time.monotonic() + 30
-    while len(found := re.findall(pattern, said)) < count:
-        out = process.stdout
-        ready = out and select.select([out], [], [], max(limit - time.monotonic(), 0))[0]
-        more = os.read(out.fileno(), 65536) if out and ready else b""
-        if not more:
-            raise MeasurementError(f"dpdk-testpmd did not work: {said[-1000:]}")
-        said += more.decode(errors="replace")
-    return found
-
-
 def bounce_rate(folder: str) -> float:
     """A second testpmd sends some bursts, and then sends back whatever comes."""
     load = testpmd(1, memif(folder, "client", LOAD_MAC), "-i", "--forward-mode=5tswap",
                    "--txpkts=106", f"--tx-ip={LOAD},{SERVER}", f"--tx-udp={PORT},{PORT}",
                    f"--eth-peer=0,{SERVER_MAC}")
     with running(load) as process:
-        read_until(process, "testpmd>", 1)
+        read_until(process, "testpmd>")
         for command in ("", "start tx_first 8", "show port stats 0", "show port stats 0"):
             print(command, file=process.stdin, flush=True)
             time.sleep(1)
@@ -148,7 +115,7 @@ def against_testpmd(repeats: int) -> Iterator[Target]:
         with tempfile.TemporaryDirectory() as folder:
             device = memif(folder, "server", SERVER_MAC)
             with running(testpmd(0, device, "--forward-mode=5tswap", "--stats-period=1")) as server:
-                read_until(server, "Rx-pps", 1)
+                read_until(server, "Rx-pps")
                 return bounce_rate(folder)
 
     stack, swap = medians({"the stack, memif": ours, "dpdk-testpmd, memif": theirs}, repeats)
