@@ -16,8 +16,8 @@ Seats::Seats(const char* what, const std::shared_ptr<Fabric>& fabric, const Opti
             }} {}
 
 Seats::~Seats() {
-  runtime::Core* const caller = runtime::Core::of_thread();
-  if (!is_ours(caller) || caller->runtime().is_stopping_services()) return;
+  runtime::Core* const caller = runtime::Runtime::calling_core(runtime_id_);
+  if (caller == nullptr || caller->runtime().is_stopping_services()) return;
   caller->runtime().call_all({sched::Role::kService}, [this] {
     runtime::Core& core = runtime::Core::here();
     const Seat& own = seats_[core.index()];

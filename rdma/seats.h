@@ -37,8 +37,8 @@ class Seats {
 
   /// The calling core's.
   const Seat& seat() const {
-    const runtime::Core* const core = runtime::Core::of_thread();
-    if (!is_ours(core)) [[unlikely]] {
+    const runtime::Core* const core = runtime::Runtime::calling_core(runtime_id_);
+    if (core == nullptr) [[unlikely]] {
       fail(Errc::kMisuse, "{} can be used only on a fiber of the runtime that opened it", what_);
     }
     return seats_[core->index()];
@@ -47,10 +47,6 @@ class Seats {
  private:
   Seats(const char* what, runtime::Runtime& runtime)
       : what_{what}, runtime_id_{runtime.id()}, seats_(runtime.core_count()) {}
-
-  bool is_ours(const runtime::Core* core) const {
-    return core != nullptr && core->runtime().id() == runtime_id_;
-  }
 
   const char* what_;
   std::uint64_t runtime_id_;

@@ -17,8 +17,8 @@ class Client::Handle {
   Handle& operator=(const Handle&) = delete;
 
   ~Handle() {
-    runtime::Core* const caller = runtime::Core::of_thread();
-    if (!is_ours(caller) || caller->runtime().is_stopping_services()) return;
+    runtime::Core* const caller = runtime::Runtime::calling_core(runtime_id_);
+    if (caller == nullptr || caller->runtime().is_stopping_services()) return;
     const Shield shield;
     for (unsigned core = 0; core < sessions_.size(); ++core) {
       if (!sessions_[core]) continue;
@@ -27,8 +27,8 @@ class Client::Handle {
   }
 
   Session& session() {
-    const runtime::Core* const core = runtime::Core::of_thread();
-    if (!is_ours(core)) [[unlikely]] {
+    const runtime::Core* const core = runtime::Runtime::calling_core(runtime_id_);
+    if (core == nullptr) [[unlikely]] {
       fail(Errc::kMisuse, "an rpc::Client can be used only on a fiber of the runtime that made it");
     }
     std::shared_ptr<Session>& session = sessions_[core->index()];
@@ -38,10 +38,6 @@ class Client::Handle {
   }
 
  private:
-  bool is_ours(const runtime::Core* core) const {
-    return core != nullptr && core->runtime().id() == runtime_id_;
-  }
-
   Endpoint endpoint_;
   ClientOptions options_;
   std::uint64_t runtime_id_;

@@ -30,6 +30,12 @@ class Runtime {
   /// Unlike its address, never that of another runtime of the process.
   std::uint64_t id() const { return id_; }
 
+  /// The calling thread's core, if it is one of the runtime that has, or had, that `id`.
+  static Core* calling_core(std::uint64_t id) {
+    Core* const core = Core::of_thread();
+    return core != nullptr && core->runtime().id() == id ? core : nullptr;
+  }
+
   unsigned core_count() const { return static_cast<unsigned>(cores_.size()); }
   Core& core(unsigned index) const { return *cores_[index]; }
   Calls& calls_of(unsigned index) const { return *calls_[index]; }
