@@ -64,6 +64,7 @@ Client* Tether::await_try() {
 void Tether::rest(Duration duration) {
   if (!is_nudged_ && !is_let_go_ && duration > Duration{}) resting_.wait(core_.now() + duration);
   is_nudged_ = false;
+  core_.scheduler().renew_head_starts();
 }
 
 void Tether::tidy() {

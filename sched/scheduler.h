@@ -214,8 +214,8 @@ class Scheduler {
       give_way();
   }
 
-  /// Call between the steps of a long piece of work that other fibers are waiting for, to keep it
-  /// from going to the back of the queue.
+  /// Call between the steps of a long piece of work that other fibers are waiting for, or of a duty
+  /// that recurs, to keep it from going to the back of the queue.
   void renew_head_starts() { current_->head_starts = 0; }
 
   /// Call where the fiber may be unwound and is about to park. Throws `Cancelled` if it is

@@ -68,6 +68,7 @@ class LockClient::Agent {
     while (is_wanted() && claim_.is_valid()) {
       const Time due = claim_.valid_until - client_.lease_ + client_.lease_ / kRenewalsPerLease;
       if (client_.scheduler_.park_until(due) != sched::Woken::kByDeadline) continue;
+      client_.scheduler_.renew_head_starts();
       const Time sent = client_.scheduler_.now();
       if (change_as_holder(&LockWord::renewed) && claim_.is_valid()) extend_lease(sent);
     }

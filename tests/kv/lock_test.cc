@@ -7,6 +7,7 @@
 #include "runtime/simulation.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"
+#include "tests/support/stepper.h"
 
 namespace pippin::kv {
 namespace {
@@ -98,6 +99,22 @@ TEST(Locking, AHolderThatStandsStillLosesItsLeaseToCallersOfAnyPatience) {
       EXPECT_FALSE(locks.try_lock("a"));
     });
   }
+}
+
+TEST(Locking, ALeaseIsRenewedThoughTheRunQueueTakesLongerThanItLasts) {
+  test::Stepper stepper{1, 0};
+  stepper.run([&] {
+    const auto locks = Locks::open("shm://", {.lease = 10ms});
+    Lease lease = locks.lock("a");
+    FiberGroup crowd;
+    for (int i = 0; i < 10'000; ++i) {
+      crowd.spawn([&] {
+        for (int turn = 0; turn < 20; ++turn, yield()) stepper.spend(2us);
+      });
+    }
+    crowd.join();
+    EXPECT_TRUE(lease.unlock());
+  });
 }
 
 TEST(Locking, TryingAgainAndAgainDoesNotLengthenTheLine) {

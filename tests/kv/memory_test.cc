@@ -140,6 +140,43 @@ TEST(Reclamation, ACrowdThatWaitsForMemoryLeavesTheCoreToOthers) {
   });
 }
 
+TEST(Reclamation, KeepsUpWithACrowd) {
+  test::Stepper stepper{1, 0};
+  stepper.run([&] {
+    const Store store = Store::open("shm://", {.memory = 512 * kMiB});
+    FiberGroup writers;
+    for (int i = 0; i < 4'000; ++i) {
+      writers.spawn([&, key = std::to_string(i), value = std::string(200, 'v')] {
+        for (int round = 0; round < 50; ++round, stepper.spend(1us)) store.put(key, value);
+      });
+    }
+    writers.join();
+    EXPECT_LT(store.statistics().heap_bytes, 5 * kMiB);
+  });
+}
+
+TEST(Reclamation, ACollectionDoesNotQueueBehindACrowd) {
+  test::Stepper stepper{1, 0};
+  stepper.run([&] {
+    const Store store = Store::open("shm://", {.memory = 512 * kMiB, .index = "tree"});
+    for (int i = 0; i < 50'000; ++i) store.put(std::to_string(i), "value");
+    bool is_compact = false;
+    int most_turns = 0;
+    FiberGroup crowd;
+    for (int i = 0; i < 4'000; ++i) {
+      crowd.spawn([&] {
+        for (int turns = 0; !is_compact; most_turns = std::max(most_turns, ++turns)) {
+          for (int read = 0; read < 20; ++read, stepper.spend(2us)) store.get("1");
+        }
+      });
+    }
+    store.compact();
+    is_compact = true;
+    crowd.join();
+    EXPECT_LE(most_turns, 2);
+  });
+}
+
 TEST(Reclamation, ReusesALargeRecordThatIsOverwrittenOnlyNowAndThen) {
   test::Stepper{1, 0}.run([] {
     const Store store = Store::open("shm://", {.memory = 512 * kMiB});

@@ -27,6 +27,9 @@ class Stepper {
   void pause(unsigned core, std::uint64_t steps = 0) { steps_left_[core] = steps; }
   void resume(unsigned core) { steps_left_[core] = kEndless; }
 
+  /// For a fiber that stands for one which computes for so long.
+  void spend(Duration duration) { time_.advance_to(time_.now() + duration); }
+
   void run(FunctionRef<void()> main) {
     runtime_.launch(main);
     while (!runtime_.finished()) {
