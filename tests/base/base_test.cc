@@ -1,3 +1,7 @@
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 #include <algorithm>
 #include <vector>
 
@@ -7,6 +11,7 @@
 #include <pippin/size.h>
 
 #include "base/fail.h"
+#include "base/hash.h"
 #include "base/mapping.h"
 #include "base/random.h"
 #include "base/spsc_ring.h"
@@ -16,6 +21,21 @@ namespace pippin {
 namespace {
 
 using test::FailsWith;
+
+#ifdef __x86_64__
+TEST(Hash, LeavesTheUpperHalvesOfTheVectorRegistersUnused) {
+  unsigned features = 0;
+  unsigned unused = 0;
+  __get_cpuid_count(0xd, 1, &features, &unused, &unused, &unused);
+  if ((features & 4) == 0) GTEST_SKIP() << "this processor does not say which registers are in use";
+  const std::string text(1'000, 'x');
+  const std::uint64_t hash = hash_of_any(text, 0);
+  unsigned in_use = 0;
+  asm volatile("xgetbv" : "=a"(in_use), "=d"(unused) : "c"(1) : "memory");
+  EXPECT_EQ(in_use & 4, 0U);
+  EXPECT_EQ(hash, XXH3_64bits(text.data(), text.size()));
+}
+#endif
 
 TEST(Size, IsReadAsPeopleWriteIt) {
   EXPECT_EQ(parse_size("4096"), 4096U);
