@@ -41,6 +41,7 @@ bool Connection::poll() noexcept {
     if (any_unsent) ring_doorbell();
     const std::size_t done = transport_->reap();
     completed_ += done;
+    is_prefetching_ = traits_.is_local && completed_ != submitted_;
     if (any_unsent || done != 0) find_room();  // Those who wait for it run first.
     if (done != 0) wake_completed();
     return messenger_.poll() || any_unsent || done != 0;
@@ -54,7 +55,7 @@ bool Connection::poll() noexcept {
 void Connection::complete_at_once() {
   if (has_failed() || count_unsent() == 0) return;
   ring_doorbell();
-  completed_ += transport_->reap();
+  while (completed_ != submitted_) completed_ += transport_->reap();
   find_room();
   wake_completed();
 }

@@ -101,6 +101,8 @@ class Connection final : public runtime::Service {
     const std::uint64_t verbs = submitted_ + unsent;
     if (verbs == completed_ || has_failed()) [[unlikely]]
       return verbs == completed_;
+    if (is_prefetching_) [[unlikely]]
+      is_prefetching_ = transport_->prefetch_more();
     if (unsent >= doorbell_batch_) scheduler_.end_turn();
     waiters_.push_or_grow({&scheduler_.current(), verbs});
     do {
@@ -130,6 +132,7 @@ class Connection final : public runtime::Service {
   std::uint64_t completed_ = 0;
   std::uint64_t depth_;
   std::uint64_t doorbell_batch_;
+  bool is_prefetching_ = false;
   Ring<Waiter> waiters_;
   sched::Scheduler& scheduler_;
 

@@ -44,6 +44,10 @@ class Transport {
   /// place.
   virtual std::size_t reap() = 0;
 
+  /// While a local transport has verbs in flight, this is called whenever a fiber parks for its
+  /// own, until it returns false.
+  virtual bool prefetch_more() noexcept { return false; }
+
   /// Lets verbs use this memory for long transfers, until the transport is destroyed. Throws
   /// `Errc::kUnavailable`, which leaves the connection as it was.
   virtual void register_memory(MutableBytes memory) = 0;

@@ -91,7 +91,8 @@ std::uint64_t apply_atomic(const Verb& verb, std::byte* remote) {
 
 /// One tight loop for the whole doorbell. A prefetch that misses the TLB holds up the instructions
 /// behind it, so such misses overlap only with each other, not with the fibers' work.
-void prefetch_targets(const std::byte* region, Doorbell verbs) {
+template <class Visit>
+void prefetch_ends(const std::byte* region, Doorbell verbs, Visit on_inner_line) {
   constexpr std::size_t kMost = 2 * kKiB;  // Past this the hardware has seen the pattern.
   for (const Verb& verb : verbs) {
     const std::byte* const first = region + verb.remote.offset;
@@ -101,21 +102,18 @@ void prefetch_targets(const std::byte* region, Doorbell verbs) {
     if (length <= 2 * kCacheLine) [[likely]]
       continue;
     for (std::size_t at = kCacheLine; at < std::min(length, kMost); at += kCacheLine) {
-      prefetch(first + at);
+      on_inner_line(first + at);
     }
   }
 }
 
-}  // namespace
-
-PIPPIN_RACY void execute(std::byte* region, Doorbell verbs) {
+PIPPIN_RACY void carry_out(std::byte* region, Doorbell verbs) {
   // A processor lets a load pass an earlier store. On x86 that is all, and an atomic prevents it.
 #ifdef __x86_64__
   constexpr bool kAtomicsFence = true;
 #else
   constexpr bool kAtomicsFence = false;
 #endif
-  prefetch_targets(region, verbs);
   bool stores_pending = false;
   for (const Verb& verb : verbs) {
     std::byte* const remote = region + verb.remote.offset;
@@ -140,6 +138,43 @@ PIPPIN_RACY void execute(std::byte* region, Doorbell verbs) {
     }
   }
   if (stores_pending) __atomic_thread_fence(__ATOMIC_SEQ_CST);
+}
+
+}  // namespace
+
+void execute(std::byte* region, Doorbell verbs) {
+  prefetch_ends(region, verbs, [](const std::byte* line) { prefetch(line); });
+  carry_out(region, verbs);
+}
+
+bool SteppedDoorbell::begin(Doorbell verbs) {
+  constexpr std::size_t kLinesWorthADelay = 48;
+  std::size_t count = 0;
+  prefetch_ends(region_, verbs, [&](const std::byte* line) {
+    if (count != lines_.size()) lines_[count++] = line;
+  });
+  verbs_ = verbs;
+  lines_fetched_ = 0;
+  line_count_ = count;
+  return count >= kLinesWorthADelay;
+}
+
+bool SteppedDoorbell::prefetch_more() {
+  constexpr std::size_t kLinesPerStep = 10;  // A record of 1 KB takes two parks.
+  prefetch_up_to(std::min(lines_fetched_ + kLinesPerStep, line_count_));
+  return lines_fetched_ != line_count_;
+}
+
+std::size_t SteppedDoorbell::finish() {
+  prefetch_up_to(line_count_);
+  carry_out(region_, verbs_);
+  return std::exchange(verbs_, {}).size();
+}
+
+void SteppedDoorbell::prefetch_up_to(std::size_t end) {
+  for (std::size_t line = std::exchange(lines_fetched_, end); line < end; ++line) {
+    prefetch(lines_[line]);
+  }
 }
 
 }  // namespace pippin::rdma::shm

@@ -181,6 +181,29 @@ TEST_F(VerbsOnFabric, AThousandFibersAndOneLongBatchGetThroughAQueueOfSixteen) {
   });
 }
 
+TEST_F(VerbsOnFabric, LongTransfersOfManyFibersAreInPlaceWhenEachWakes) {
+  on_cores(1, {.doorbell_batch = 8}, [](Connection& connection, RemoteAddress start) {
+    constexpr std::size_t kSize = 1'000;
+    std::size_t fibers = 0;
+    in_fibers(40, [&] {
+      const std::size_t own = fibers++;
+      Buffer out{connection.buffers()};
+      Buffer back{connection.buffers()};
+      for (std::size_t round = 1; round <= 10; ++round) {
+        const MutableBytes sent = out.prepare(kSize);
+        const MutableBytes read = back.prepare(kSize);
+        std::ranges::fill(sent, static_cast<std::byte>(own + round));
+        Batch batch{connection};
+        batch.write(start + own * kSize, sent);
+        batch.read(start + own * kSize, read);
+        if (own == round) batch.hurry();
+        batch.wait();
+        ASSERT_EQ(as_text(read), as_text(sent));
+      }
+    });
+  });
+}
+
 TEST_F(VerbsOnFabric, ACompletionIsDeliveredWhileAnotherFiberYieldsInALoop) {
   on_one_core([](Connection& connection, RemoteAddress word) {
     std::optional<std::uint64_t> found;
