@@ -61,6 +61,7 @@ Setup setup_of(const Arguments& arguments, Stages stages) {
   constexpr std::string_view kRemedy = "start `pippin memnode`, and give its URL as --fabric";
   if (!setup.is_embedded()) {
     if (setup.store.memory != 0) warn("ignoring --memory: a separate memory node has its own size");
+    if (setup.store.fabric.prefault) warn("ignoring --prefault: it is for the embedded node");
     setup.store.memory = 0;
   } else if (arguments.process) {
     refuse("--process needs a memory node that the processes share; {}", kRemedy);
@@ -123,6 +124,8 @@ void add_own_flags(CLI::App& command, Arguments& arguments) {
       ->capture_default_str();
   apps::add_size_flag(command, "--memory", setup.store.memory,
                       "The size of the embedded memory node (default: from the workload)");
+  command.add_flag("--prefault", setup.store.fabric.prefault,
+                   "Touch all of the embedded memory node before the run");
   apps::add_metrics_flag(command, setup.runtime.metrics);
   command.add_option("--seed", arguments.seed, "Fixes the requests; on sim://, the whole run")
       ->type_name("N");

@@ -52,6 +52,13 @@ class EmbeddedFabric final : public Fabric {
     runtime::interleave_over_numa_nodes(memory_.region.bytes());
   }
 
+  void prefault() const {
+    for (std::size_t at = 0; at < memory_.region.size(); at += page_size()) {
+      if (at % kHugePage == 0) sched::Scheduler::here().yield();
+      memory_.region.data()[at] = {};
+    }
+  }
+
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
     return make_transport(core, memory_, std::make_unique<EmbeddedNode>(shared_));
   }
@@ -63,9 +70,12 @@ class EmbeddedFabric final : public Fabric {
 
 }  // namespace
 
-std::unique_ptr<Fabric> make_embedded_node(std::uint64_t size, std::uint32_t clients) {
+std::unique_ptr<Fabric> make_embedded_node(std::uint64_t size, std::uint32_t clients,
+                                           bool prefault) {
   check_region_size(size);
-  return std::make_unique<EmbeddedFabric>(size, clients);
+  auto fabric = std::make_unique<EmbeddedFabric>(size, clients);
+  if (prefault) fabric->prefault();
+  return fabric;
 }
 
 }  // namespace pippin::rdma::shm

@@ -6,6 +6,7 @@
 
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"
+#include "tests/support/usage.h"
 
 namespace pippin::rdma {
 namespace {
@@ -35,6 +36,19 @@ TEST(RemoteMemoryOnFabric, TransfersOfAnySizeAndAtomicsReachEveryCore) {
       written[1] = 7;
       EXPECT_EQ(read, written);
     });
+  });
+}
+
+TEST(RemoteMemories, AnEmbeddedNodeIsCommittedAtOnceOnlyIfAsked) {
+  run({.cores = 1}, [] {
+    for (const bool prefault : {false, true}) {
+      const auto kibibytes = [] {
+        return test::thread_status("VmRSS:") + test::thread_status("HugetlbPages:");
+      };
+      const std::uint64_t before = kibibytes();
+      const auto memory = RemoteMemory::open("shm://", {.prefault = prefault}, 128 << 20);
+      EXPECT_EQ(kibibytes() > before + (100 << 10), prefault);
+    }
   });
 }
 

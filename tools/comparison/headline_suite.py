@@ -23,7 +23,7 @@ def against_cuckoo(work: Command, bound: float, repeats: int) -> Iterator[Target
         commands = {f"libcuckoo, {label}": [CUCKOO, *work, "--cores", str(cores)]}
         for clients in CLIENTS_PER_CORE:
             name = f"Pippin, {label}, {clients} clients each"
-            commands[name] = ycsb(work, cores, cores * clients)
+            commands[name] = [*ycsb(work, cores, cores * clients), "--prefault"]
         sides = interleave(commands, repeats)
         best = best_rate(sides, "Pippin")
         yield Target(f"{label}, times libcuckoo", best / best_rate(sides, "libcuckoo"),

@@ -26,8 +26,8 @@ inline constexpr std::size_t kMaxStores = 256;
 inline constexpr std::uint64_t kAbsent = 0;
 
 struct Options {
-  /// The size of the embedded memory node of `shm://`, which is committed as it is touched. With
-  /// 0, 4 GiB or half of what the machine allows, whichever is less.
+  /// The size of the embedded memory node of `shm://`, which is committed as it is touched, unless
+  /// `fabric.prefault`. With 0, 4 GiB or half of what the machine allows, whichever is less.
   std::uint64_t memory = 0;
 
   /// Which of the memory node's stores. Each has its own keys, and all share the node's memory.

@@ -23,6 +23,10 @@ struct Options {
   /// default 32, and 256 on `tcp`.
   std::optional<unsigned> doorbell_batch{};
 
+  /// `shm://` only: whether the embedded node takes all its memory from the kernel at once, so that
+  /// no write waits for a fresh page.
+  bool prefault = false;
+
   /// `tcp` only: whether to encrypt, with a key made from the secret. Both sides must agree.
   bool tls = false;
 
