@@ -1,8 +1,26 @@
 #include <pippin/kv/remote.h>
 
+#include "base/fail.h"
 #include "kv/remote_methods.h"
 
 namespace pippin::kv {
+namespace {
+
+/// To a store's caller, a lost connection or a time-out means that nothing has changed.
+template <class Request, class Response>
+Response write(const rpc::Client& client, const rpc::Method<Request, Response>& method,
+               const Request& request) {
+  try {
+    return *client.call(method, request);
+  } catch (const rpc::RemoteError&) {
+    throw;
+  } catch (const Error& error) {
+    if (error.code() != Errc::kConnectionLost && error.code() != Errc::kTimedOut) throw;
+    fail(Errc::kOutcomeUnknown, "{}", error.what());
+  }
+}
+
+}  // namespace
 
 Remote Remote::connect(std::string_view url, const rpc::ClientOptions& options) {
   return Remote{rpc::Client::connect(url, options)};
@@ -26,30 +44,30 @@ std::optional<Item> Remote::get_item(std::string_view key) const {
 }
 
 void Remote::put(std::string_view key, std::string_view value, Ttl ttl) const {
-  client_.call(remote::kPut, {key, value, remote::to_wire(ttl)});
+  write(client_, remote::kPut, {key, value, remote::to_wire(ttl)});
 }
 
 bool Remote::update(std::string_view key, std::string_view value, Ttl ttl) const {
-  return *client_.call(remote::kUpdate, {key, value, remote::to_wire(ttl)});
+  return write(client_, remote::kUpdate, {key, value, remote::to_wire(ttl)});
 }
 
 bool Remote::insert(std::string_view key, std::string_view value, Ttl ttl) const {
-  return *client_.call(remote::kInsert, {key, value, remote::to_wire(ttl)});
+  return write(client_, remote::kInsert, {key, value, remote::to_wire(ttl)});
 }
 
 bool Remote::compare_and_set(std::string_view key, std::uint64_t version, std::string_view value,
                              Ttl ttl) const {
-  return *client_.call(remote::kCompareAndSet, {key, value, remote::to_wire(ttl), version});
+  return write(client_, remote::kCompareAndSet, {key, value, remote::to_wire(ttl), version});
 }
 
 std::int64_t Remote::add(std::string_view key, std::int64_t amount) const {
-  return *client_.call(remote::kAdd, {key, amount});
+  return write(client_, remote::kAdd, {key, amount});
 }
 
 bool Remote::expire(std::string_view key, Ttl ttl) const {
-  return *client_.call(remote::kExpire, {key, {}, remote::to_wire(ttl)});
+  return write(client_, remote::kExpire, {key, {}, remote::to_wire(ttl)});
 }
 
-bool Remote::erase(std::string_view key) const { return *client_.call(remote::kErase, {key}); }
+bool Remote::erase(std::string_view key) const { return write(client_, remote::kErase, {key}); }
 
 }  // namespace pippin::kv

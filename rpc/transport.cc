@@ -19,6 +19,11 @@ Endpoint::Endpoint(std::string_view text, rdma::Options settings) : options{std:
          "verbs://HOST:PORT or sim://NAME",
          quote(text));
   }
+  if (options.tls && transport == &kTcpTransport) {
+    fail(Errc::kInvalidArgument,
+         "calls over tcp cannot be encrypted; leave out --tls (Options::tls), and use a private "
+         "network or a tunnel");
+  }
   place = parts.place;
   runtime::Core::here().scheduler().check_may_park();
   rdma::check_can_open(parts, options);

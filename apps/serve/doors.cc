@@ -99,6 +99,8 @@ void open_doors(Server& server, FunctionRef<void(std::string_view, const std::st
     }
     const bool is_url = settings.rpc.find("://") != std::string::npos;
     const bool is_port = !is_url && settings.rpc.find(':') == std::string::npos;
+    rdma::Options fabric = settings.store.fabric;
+    fabric.tls = false;  // That is for the way to the store; no door for clients has it.
     calls =
         rpc::Server::listen((is_url    ? ""
                              : is_port ? "tcp://127.0.0.1:"
@@ -108,7 +110,7 @@ void open_doors(Server& server, FunctionRef<void(std::string_view, const std::st
                             {.all_cores = true,
                              .dealt_cores = [&] { return server.stages().here().front_cores(); },
                              .max_connections = static_cast<unsigned>(settings.max_connections),
-                             .fabric = settings.store.fabric});
+                             .fabric = fabric});
   }
 
   Latch bound{datagrams ? core_count() - 1 : 0};

@@ -28,6 +28,7 @@ struct Options {
   bool prefault = false;
 
   /// `tcp` only: whether to encrypt, with a key made from the secret. Both sides must agree.
+  /// RPC and the file system refuse it.
   bool tls = false;
 
   /// `verbs` only: the RDMA device, such as `mlx5_0`. If empty, the one that routes to the node.

@@ -238,5 +238,24 @@ TEST(Remote, MakesEveryOperationOnAStagedServer) {
   EXPECT_EQ(server.wait().status, 0);
 }
 
+TEST(Remote, DoesNotTakeAWriteWithoutAnAnswerForOneThatHadNoEffect) {
+  test::Process server{test::pippin_command({"serve", "--rpc", "0", "--memory", "64MiB"})};
+  const std::string url = server.await_line("listening for rpc on ");
+  run({.cores = 1}, [&] {
+    EXPECT_THAT([&] { kv::Remote::connect(url, {.fabric = {.secret = "s", .tls = true}}); },
+                test::FailsWith(Errc::kInvalidArgument, "cannot be encrypted"));
+    const auto store = kv::Remote::connect(url, {.call_timeout = 200ms});
+    server.signal(SIGSTOP);
+    const auto read_on = [&] {
+      for (;;) store.get("k");
+    };
+    EXPECT_THAT(read_on, test::FailsWith(Errc::kTimedOut, "no answer"));
+    EXPECT_THAT([&] { store.add("k", 1); }, test::FailsWith(Errc::kOutcomeUnknown, "no answer"));
+    Fiber killer = spawn([&] { server.signal(SIGKILL); });
+    EXPECT_THAT([&] { store.put("k", "v"); }, test::FailsWith(Errc::kOutcomeUnknown, "may not"));
+    killer.join();
+  });
+}
+
 }  // namespace
 }  // namespace pippin::serve
