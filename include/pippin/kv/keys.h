@@ -11,6 +11,7 @@
 
 namespace pippin::kv {
 
+/// Past either, a call throws `Errc::kInvalidArgument`.
 inline constexpr std::size_t kMaxKeySize = 1024;
 inline constexpr std::size_t kMaxValueSize = std::size_t{64} * 1024 * 1024;
 

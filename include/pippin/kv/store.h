@@ -76,7 +76,8 @@ struct Description {
   std::uint64_t memory = 0;  ///< The size of the memory node, or of one copy of a cluster.
 };
 
-/// What this process has done with a store since opening it.
+/// What this process has done with a store since opening it. It is for reports: how often the store
+/// does each of these things is no promise.
 struct Statistics {
   std::uint64_t verbs = 0;
   std::uint64_t doorbells = 0;
@@ -123,7 +124,8 @@ class Share;
 /// operation is linearizable. A `Store` is a handle that every core of its runtime may use or copy;
 /// the last copy closes the store. That parks the fiber, as does each call but `description` and
 /// `memory_for`. A call that fails throws `Error`; after `Errc::kOutcomeUnknown`, a write may or
-/// may not have taken effect.
+/// may not have taken effect. Inside `with_timeout`, a write that has begun throws that at the
+/// deadline, and may still take effect later. A write that takes a `Ttl` replaces the old one.
 class Store {
  public:
   /// Sees the present value, if any. Either fills `next`, which starts empty, and returns true, or
@@ -136,7 +138,9 @@ class Store {
   using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
 
   /// Opens a store at `shm://` (a new, embedded memory node), `shm://NAME`, `tcp://HOST:PORT`,
-  /// `verbs://HOST:PORT`, `etcd://HOST:PORT/NAME` or, in a simulation, `sim://`.
+  /// `verbs://HOST:PORT`, `etcd://HOST:PORT/NAME` or, in a simulation, `sim://`. Throws
+  /// `Errc::kInvalidArgument` for a bad URL or option, `kUnavailable` or `kDenied` if the node
+  /// cannot be joined, and `kNotFound` for a store that it may not create.
   static Store open(std::string_view url, const Options& options = {});
 
   // Moving copies, so that no handle is ever empty.
@@ -171,7 +175,7 @@ class Store {
                        Ttl ttl = {}) const;
 
   /// Adds to a value that is a decimal number, or to 0 if the key is absent, and returns the sum.
-  /// Throws `Errc::kInvalidArgument` for any other value, or a sum past 64 bits.
+  /// Keeps the expiry. Throws `Errc::kInvalidArgument` for any other value, or a sum past 64 bits.
   std::int64_t add(std::string_view key, std::int64_t amount) const;
 
   /// Changes only the time to live, and returns whether the key is present.

@@ -18,7 +18,8 @@ struct ServerOptions {
   /// they all stay on the core that listens.
   bool all_cores = false;
 
-  /// With `all_cores`, says for each new connection over how many of the first cores to deal.
+  /// With `all_cores`, says for each new connection over how many of the first cores to deal. It is
+  /// called on the core that listens, and must not park.
   std::function<unsigned()> dealt_cores{};
 
   /// How many calls a connection may have in flight, from 1 to 65,536. More wait at the client.

@@ -89,6 +89,7 @@ void require_core(const char* otherwise) noexcept;
 ///
 /// If an exception destroys the handle, it cancels the fiber and waits for it. Otherwise dropping
 /// it lets the fiber run on; an exception that then escapes the fiber stops the runtime.
+/// One that is default-made, moved from or joined is empty, and joining it throws `Errc::kMisuse`.
 template <class Result = void>
 class Fiber {
  public:

@@ -48,6 +48,7 @@ struct OutcomeOf : Outcome {
 }  // namespace sched
 
 /// A result that another fiber or thread will give. A fiber that waits parks; a thread blocks.
+/// One that is default-made, moved from or got is empty, and using it throws `Errc::kMisuse`.
 template <class T = void>
 class Future {
  public:
