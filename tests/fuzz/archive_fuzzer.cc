@@ -22,7 +22,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     file.commit();
   }
   try {
-    pippin::run({.cores = 1, .pin = false}, [&] { pippin::apps::check_dump(path); });
+    static const pippin::EmbeddedRuntime kRuntime{{.cores = 1, .pin = false}};
+    kRuntime.submit(0, [&] { pippin::apps::check_dump(path); }).get();
   } catch (const pippin::Error& error) {
     if (error.code() != pippin::Errc::kCorrupt) throw;
   }
