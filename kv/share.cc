@@ -47,7 +47,9 @@ void Share::transact(const Keys& keys, FunctionRef<void(Transaction&)> fn) {
 
 template <class Work>
 void Share::work_on(PageLoan& page, Work work) {
-  if (!begin({})) return work(*page);
+  const bool is_errand = begin({});
+  scheduler_.yield_if_due();
+  if (!is_errand) return work(*page);
   const auto shared = std::make_shared<PageLoan>(std::move(page));
   errands_.run([shared, work] { work(**shared); }, false);
   page = std::move(*shared);

@@ -22,6 +22,7 @@ void Tether::run(std::shared_ptr<rdma::Fabric> fabric) {
     try {
       dial(std::exchange(fabric, nullptr));
       end_try();
+      const sched::RightOfWay right_of_way{core_.scheduler()};
       for (; !is_let_go_ && client() != nullptr; tidy()) rest(tend(*client_));
       if (client() == nullptr) client_->connection().throw_failure();
       take_leave(*client_);
@@ -64,7 +65,6 @@ Client* Tether::await_try() {
 void Tether::rest(Duration duration) {
   if (!is_nudged_ && !is_let_go_ && duration > Duration{}) resting_.wait(core_.now() + duration);
   is_nudged_ = false;
-  core_.scheduler().renew_head_starts();
 }
 
 void Tether::tidy() {

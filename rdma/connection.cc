@@ -86,7 +86,7 @@ void Connection::find_room() {
 
 void Connection::wait_for_room() {
   for (bool first = true; !has_failed() && next_ == room_end_; first = false) {
-    if (count_unsent() != 0) scheduler_.end_turn();
+    if (count_unsent() != 0 || traits_.is_local) scheduler_.end_turn();
     if (first) {
       waiting_for_room_.wait();
     } else {

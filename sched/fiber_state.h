@@ -41,6 +41,7 @@ struct alignas(kCacheLine) FiberState {
   static constexpr std::uint8_t kMustNotPark = 2;
   static constexpr std::uint8_t kHasCanary = 4;
   static constexpr std::uint8_t kInBackground = 8;
+  static constexpr std::uint8_t kHasRightOfWay = 16;
 
   static constexpr std::size_t kInlineBodySize = 64;
 

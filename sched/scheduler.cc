@@ -58,6 +58,8 @@ bool Scheduler::run_turn(Time now) {
     return true;
   }
   if (!has_urgent_fibers()) return false;
+  if (now >= next_promotion_) [[unlikely]]
+    keep_queue_moving(now);
   // A few fibers that do next to nothing between switches get longer turns.
   constexpr Duration kShortTurn = std::chrono::microseconds{4};
   const bool was_short = now - std::exchange(last_turn_, now) < kShortTurn && ahead_.empty();
@@ -84,6 +86,12 @@ void Scheduler::fire_timers(Time now) {
       unpark_ahead(fiber);  // It is in the middle of its work, and others may wait for it.
     }
   }
+}
+
+/// However many have the right of way, the queue does not stand still.
+void Scheduler::keep_queue_moving(Time now) {
+  next_promotion_ = now + std::chrono::milliseconds{1};
+  if (!ahead_.empty() && !ready_.empty()) ahead_.push(&take_from_queue());
 }
 
 /// A turn of one fiber, so that whatever arrives meanwhile waits for no second one.

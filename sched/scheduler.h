@@ -135,7 +135,7 @@ class Scheduler {
   /// a row.
   void unpark_ahead(FiberState& fiber) {
     if (!std::exchange(fiber.parked, false)) return;
-    if (++fiber.head_starts > kMaxHeadStarts) [[unlikely]]
+    if (++fiber.head_starts > kMaxHeadStarts && !has_right_of_way(fiber)) [[unlikely]]
       return ready_.push(&fiber);
     ahead_.push(&fiber);
   }
@@ -214,10 +214,6 @@ class Scheduler {
       give_way();
   }
 
-  /// Call between the steps of a long piece of work that other fibers are waiting for, or of a duty
-  /// that recurs, to keep it from going to the back of the queue.
-  void renew_head_starts() { current_->head_starts = 0; }
-
   /// Call where the fiber may be unwound and is about to park. Throws `Cancelled` if it is
   /// cancelled and not unwinding already, and `Errc::kMisuse` inside a `NoParking`.
   void check_may_park() const {
@@ -274,13 +270,19 @@ class Scheduler {
 
   bool has_urgent_fibers() const { return !ready_.empty() || !ahead_.empty(); }
 
+  static bool has_right_of_way(const FiberState& fiber) {
+    return (fiber.objections & FiberState::kHasRightOfWay) != 0;
+  }
+
   void make_ready(FiberState& fiber) {
-    if ((fiber.objections & FiberState::kInBackground) != 0) [[unlikely]]
-      return background_.push(&fiber);
+    constexpr auto kUnusual = FiberState::kInBackground | FiberState::kHasRightOfWay;
+    if ((fiber.objections & kUnusual) != 0) [[unlikely]]
+      return (has_right_of_way(fiber) ? ahead_ : background_).push(&fiber);
     ready_.push(&fiber);
   }
 
   void fire_timers(Time now);
+  void keep_queue_moving(Time now);
   void run_in_background(Time now);
   void cancel(FiberState& fiber, CancelScope& scope);
   void raise_objection() const;
@@ -316,6 +318,7 @@ class Scheduler {
 
   std::size_t fewest_switches_ = kFewestSwitchesPerTurn;
   Time last_turn_{};
+  Time next_promotion_{};
   Ring<FiberState*> background_;
   Time next_background_turn_{};
   Random* shuffler_ = nullptr;
@@ -415,6 +418,29 @@ class NoParking {
 
  private:
   FiberState& fiber_;
+};
+
+/// Marks a stretch in which the calling fiber goes ahead of the run queue whenever it wakes. It is
+/// for work that others wait for, and for a duty that cannot wait until a crowd has had its turn.
+class RightOfWay {
+ public:
+  explicit RightOfWay(Scheduler& scheduler)
+      : fiber_{scheduler.current()},
+        is_nested_{(fiber_.objections & FiberState::kHasRightOfWay) != 0} {
+    fiber_.objections |= FiberState::kHasRightOfWay;
+  }
+  RightOfWay(const RightOfWay&) = delete;
+  RightOfWay& operator=(const RightOfWay&) = delete;
+
+  ~RightOfWay() {
+    if (is_nested_) return;
+    fiber_.objections &= static_cast<std::uint8_t>(~FiberState::kHasRightOfWay);
+    fiber_.head_starts = 0;
+  }
+
+ private:
+  FiberState& fiber_;
+  bool is_nested_;
 };
 
 }  // namespace pippin::sched

@@ -58,10 +58,12 @@ Setup setup_of(const Arguments& arguments, Stages stages) {
   if (url == kEmbedded || url == std::string{kEmbedded} + '/') setup.fabric = kEmbedded;
   if (url.starts_with("sim://")) setup.fabric = url;
 
+  if (setup.store.fabric.prefault && setup.fabric != kEmbedded)
+    warn("ignoring --prefault: it is only for the embedded node of shm://");
+
   constexpr std::string_view kRemedy = "start `pippin memnode`, and give its URL as --fabric";
   if (!setup.is_embedded()) {
     if (setup.store.memory != 0) warn("ignoring --memory: a separate memory node has its own size");
-    if (setup.store.fabric.prefault) warn("ignoring --prefault: it is for the embedded node");
     setup.store.memory = 0;
   } else if (arguments.process) {
     refuse("--process needs a memory node that the processes share; {}", kRemedy);

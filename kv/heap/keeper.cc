@@ -44,6 +44,7 @@ void Heap::stop() noexcept {
 }
 
 void Heap::keep() {
+  const sched::RightOfWay right_of_way{scheduler_};
   while (relief_ != nullptr) {
     if (awaiting_keeper_.empty()) {
       keeper_.wait();
@@ -62,7 +63,6 @@ void Heap::keep() {
 void Heap::work_until_idle() {
   for (unsigned quiet = 0; relief_ != nullptr;) {
     keeper_.wait(scheduler_.now() + (quiet < kQuietRoundsToSlow ? kRound : kSlowRound));
-    scheduler_.renew_head_starts();
     do_round();
     quiet = epochs_.was_used() || presences_ != 0 ? 0 : quiet + 1;
     if (quiet >= kQuietRoundsToIdle && retired_.empty() && passed_.graces == graces_) return;

@@ -5,12 +5,12 @@
 namespace pippin::kv {
 
 void freeze(rdma::Connection& connection, rdma::RemoteAddress first, std::span<SlotWord> words) {
+  const sched::RightOfWay right_of_way{connection.scheduler()};
   std::array<std::uint64_t, 128> found{};
   for (std::size_t start = 0; start < words.size(); start += found.size()) {
     const std::span<SlotWord> some =
         words.subspan(start, std::min(found.size(), words.size() - start));
     while (!std::ranges::all_of(some, &SlotWord::is_frozen)) {
-      connection.scheduler().renew_head_starts();
       rdma::Batch batch{connection};
       for (std::size_t i = 0; i < some.size(); ++i) {
         if (some[i].is_frozen()) continue;

@@ -26,13 +26,13 @@ class TableBuilder::Frozen {
   template <class Visit>
   void for_each_key(Visit visit) const {
     constexpr std::size_t kAtOnce = 128;
+    const sched::RightOfWay right_of_way{site_.connection.scheduler()};
     RecordCopies records{site_.connection};
     std::vector<Sighting> some;
     for (std::size_t next = 0; next < words_.size(); some.clear()) {
       for (; next < words_.size() && some.size() < kAtOnce; ++next) {
         if (words_[next] != SlotWord{}) some.push_back({{next}, words_[next]});
       }
-      site_.connection.scheduler().renew_head_starts();
       records.fetch_heads(some);
       for (std::size_t i = 0; i < some.size(); ++i) {
         visit(some[i].slot.offset, some[i].word, hash_of(records[i].key(), site_.hash_seed));

@@ -52,6 +52,7 @@ class LockClient::Agent {
     if (word_.is_worn_out()) {
       fail(Errc::kFull, "a lock has used up its 2^48 fencing tokens; use another name");
     }
+    const sched::RightOfWay right_of_way{client_.scheduler_};
     const bool takes_over = !word_.admits(claim_.shared);
     const Time sent = client_.scheduler_.now();
     if (!change_to(word_.entered(claim_.shared))) return false;
@@ -65,10 +66,10 @@ class LockClient::Agent {
 
   void keep_lease() {
     constexpr int kRenewalsPerLease = 4;
+    const sched::RightOfWay right_of_way{client_.scheduler_};
     while (is_wanted() && claim_.is_valid()) {
       const Time due = claim_.valid_until - client_.lease_ + client_.lease_ / kRenewalsPerLease;
       if (client_.scheduler_.park_until(due) != sched::Woken::kByDeadline) continue;
-      client_.scheduler_.renew_head_starts();
       const Time sent = client_.scheduler_.now();
       if (change_as_holder(&LockWord::renewed) && claim_.is_valid()) extend_lease(sent);
     }

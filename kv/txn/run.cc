@@ -45,6 +45,7 @@ void TransactionRun::repeat(Share& share, const Keys& keys, FunctionRef<void(Tra
   }
 
   for (unsigned failures = 0, shortages = 0;;) {
+    core.scheduler().yield_if_due();
     auto run = std::make_shared<TransactionRun>(share, failures);
     // A caller with a deadline does not wait for the keys to be let go of.
     const auto let_go = [&](void*) {

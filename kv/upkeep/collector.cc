@@ -79,6 +79,7 @@ class Collector::Office {
 
   rdma::Connection& connection_;
   Heap& heap_;
+  sched::RightOfWay right_of_way_{connection_.scheduler()};
   Heap::Presence presence_{heap_};
   std::uint64_t own_;
   std::uint64_t taken_at_;

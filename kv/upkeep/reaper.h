@@ -29,6 +29,8 @@ class Reaper {
   Key key_of(RecordView record) const { return {record.key(), site_.hash_seed}; }
 
  private:
+  void remove_victims(Haul& haul);
+
   IndexSite site_;
   Index& index_;
   Finder& finder_;

@@ -11,7 +11,6 @@ void Survey::walk(std::size_t keys, FunctionRef<void(const Step&)> visit) const 
         {connection_, heap_, counters_, store.index_words(), store.hash_seed, {}, kMiB});
     for (Position position; !position.is_over; stretch.slots.clear(), stretch.parts.clear()) {
       if (heap_.is_stopping()) fail(Errc::kCancelled, "the store is closing");
-      connection_.scheduler().renew_head_starts();
       const Heap::Pin pin{heap_};
       index->walk(position, stretch);
       visit({store, *index, stretch});

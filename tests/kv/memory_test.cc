@@ -140,19 +140,52 @@ TEST(Reclamation, ACrowdThatWaitsForMemoryLeavesTheCoreToOthers) {
   });
 }
 
-TEST(Reclamation, KeepsUpWithACrowd) {
+/// How far the heap grows while half of a crowd overwrites 2 MB, and the other half does `work`.
+std::uint64_t heap_under_a_crowd(FunctionRef<void(const Store&, const std::string&)> work) {
+  std::uint64_t heap_bytes = 0;
   test::Stepper stepper{1, 0};
   stepper.run([&] {
-    const Store store = Store::open("shm://", {.memory = 512 * kMiB});
-    FiberGroup writers;
+    const Store store = Store::open("shm://", {.memory = 512 * kMiB, .index = "tree"});
+    const std::string value(1'000, 'v');
+    for (int i = 0; i < 4'000; ++i) store.put(std::to_string(i), "");
+    FiberGroup crowd;
     for (int i = 0; i < 4'000; ++i) {
-      writers.spawn([&, key = std::to_string(i), value = std::string(200, 'v')] {
-        for (int round = 0; round < 50; ++round, stepper.spend(1us)) store.put(key, value);
+      crowd.spawn([&, writes = i % 2 == 0, key = std::to_string(i)] {
+        for (int round = 0; round < 150; ++round, stepper.spend(1us)) {
+          writes ? store.put(key, value) : work(store, key);
+        }
       });
     }
-    writers.join();
-    EXPECT_LT(store.statistics().heap_bytes, 5 * kMiB);
+    crowd.join();
+    heap_bytes = store.statistics().heap_bytes;
   });
+  return heap_bytes;
+}
+
+TEST(Reclamation, KeepsUpWithACrowd) {
+  EXPECT_LT(heap_under_a_crowd([](auto& store, auto& key) { store.get(key); }), 10 * kMiB);
+}
+
+TEST(Reclamation, KeepsUpWithACrowdThatScans) {
+  const auto scan = [](const Store& store, const std::string& key) {
+    store.scan({.from = key, .limit = 1}, [](auto, auto) { return true; });
+  };
+  EXPECT_LT(heap_under_a_crowd(scan), 10 * kMiB);
+}
+
+TEST(Reclamation, KeepsUpWithACrowdThatTransacts) {
+  const auto transact = [](const Store& store, const std::string& key) {
+    store.transact([&](Transaction& transaction) { transaction.put(key, "v"); });
+  };
+  EXPECT_LT(heap_under_a_crowd(transact), 10 * kMiB);
+}
+
+TEST(Reclamation, KeepsUpWithACrowdWhoseKeysAreSwept) {
+  int next = 0;
+  const auto leave_to_expire = [&](const Store& store, const std::string&) {
+    store.put("brief" + std::to_string(next++ % 5'000), "v", 1ms);
+  };
+  EXPECT_LT(heap_under_a_crowd(leave_to_expire), 10 * kMiB);
 }
 
 TEST(Reclamation, ACollectionDoesNotQueueBehindACrowd) {

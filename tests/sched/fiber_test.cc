@@ -87,16 +87,19 @@ TEST(Fibers, EachKeepTheirOwnErrno) {
   });
 }
 
-TEST(Fibers, ThatKeepGettingHeadStartsDoNotStarveTheOthers) {
-  on_one_core([] {
+/// How often two fibers wake each other with a head start, before one in the queue gets its turn.
+int rallies_before_the_queue_moves(bool with_right_of_way) {
+  int rallies = 0;
+  on_one_core([&] {
     sched::Scheduler& scheduler = sched::Scheduler::here();
     std::array<sched::FiberState*, 2> players{};
     bool served = false;
-    int rallies = 0;
     FiberGroup group;
     for (const int side : {0, 1}) {
       group.spawn([&, side] {
-        for (players[side] = &scheduler.current(); !served && rallies < 1000; ++rallies) {
+        std::optional<sched::RightOfWay> right_of_way;
+        if (with_right_of_way) right_of_way.emplace(scheduler);
+        for (players[side] = &scheduler.current(); !served && rallies < 1'000'000; ++rallies) {
           if (players[1 - side] != nullptr) scheduler.unpark_ahead(*players[1 - side]);
           scheduler.park();
         }
@@ -105,7 +108,39 @@ TEST(Fibers, ThatKeepGettingHeadStartsDoNotStarveTheOthers) {
     }
     group.spawn([&] { served = true; });
     group.join();
-    EXPECT_LT(rallies, 300);
+  });
+  return rallies;
+}
+
+TEST(Fibers, ThatKeepGettingHeadStartsDoNotStarveTheOthers) {
+  EXPECT_LT(rallies_before_the_queue_moves(false), 300);
+}
+
+TEST(Fibers, WithTheRightOfWayStayAheadAndYetDoNotStarveTheOthers) {
+  const int rallies = rallies_before_the_queue_moves(true);
+  EXPECT_GT(rallies, 1'000);
+  EXPECT_LT(rallies, 1'000'000);
+}
+
+TEST(Fibers, WithTheRightOfWayPassTheQueueHoweverTheyAreWoken) {
+  on_one_core([] {
+    sched::Scheduler& scheduler = sched::Scheduler::here();
+    const auto others_that_come_first = [&] {
+      int others = 0;
+      FiberGroup group;
+      group.spawn([&, &waiter = scheduler.current()] { scheduler.unpark(waiter); });
+      for (int i = 0; i < 10; ++i) group.spawn([&] { ++others; });
+      scheduler.park();
+      const int first = others;
+      group.join();
+      return first;
+    };
+    {
+      const sched::RightOfWay outer{scheduler};
+      { const sched::RightOfWay inner{scheduler}; }
+      EXPECT_EQ(others_that_come_first(), 0);
+    }
+    EXPECT_EQ(others_that_come_first(), 10);
   });
 }
 
