@@ -2,6 +2,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <optional>
+#include <thread>
 
 #include <pippin/runtime/blocking.h>
 #include <pippin/runtime/runtime.h>
@@ -28,18 +29,38 @@ void refuse_nesting() {
   fail(Errc::kMisuse, "a runtime was started from a fiber; use spawn or on_core there");
 }
 
-/// The first signal aborts the runtime. A second one kills the process, which is the way out if a
+/// The first signal aborts the runtime. A later one kills the process, which is the way out if a
 /// fiber never parks.
-auto stopper_of(runtime::Runtime& runtime) {
-  return [&runtime, first = true](int signal) mutable {
-    if (!std::exchange(first, false)) {
+class StopOnSignal {
+ public:
+  explicit StopOnSignal(runtime::Runtime& runtime) : runtime_{runtime} {}
+  StopOnSignal(const StopOnSignal&) = delete;
+  StopOnSignal& operator=(const StopOnSignal&) = delete;
+  ~StopOnSignal() { std::this_thread::sleep_until(echoes_until_.load()); }
+
+ private:
+  using Moment = std::chrono::steady_clock::time_point;
+
+  /// One that follows so soon is the same request: `timeout` signals a process, and then its group.
+  static constexpr std::chrono::milliseconds kEchoTime{100};
+
+  void heed(int signal) {
+    const Moment now = std::chrono::steady_clock::now();
+    if (echoes_until_.load() == Moment{}) {
+      echoes_until_ = now + kEchoTime;
+      const std::string name = signal == SIGINT ? "SIGINT" : "SIGTERM";
+      runtime_.abort(std::make_exception_ptr(Error{Errc::kInterrupted, "stopped by " + name}));
+    } else if (now > echoes_until_.load()) {
       std::signal(signal, SIG_DFL);
       std::raise(signal);
     }
-    const std::string name = signal == SIGINT ? "SIGINT" : "SIGTERM";
-    runtime.abort(std::make_exception_ptr(Error{Errc::kInterrupted, "stopped by " + name}));
-  };
-}
+  }
+
+  runtime::Runtime& runtime_;
+  std::atomic<Moment> echoes_until_{};
+  runtime::SignalSubscription subscription_{std::array{SIGINT, SIGTERM},
+                                            [this](int signal) { heed(signal); }};
+};
 
 /// Runs `main` on `runtime`, whose cores `drive` steps until it has finished.
 void run_with(runtime::Runtime& runtime, const Options& options, FunctionRef<void()> main,
@@ -48,10 +69,8 @@ void run_with(runtime::Runtime& runtime, const Options& options, FunctionRef<voi
   if (!options.metrics.empty()) metrics.emplace(runtime, runtime::HostPort::parse(options.metrics));
   runtime.launch(main);
   {
-    std::optional<runtime::SignalSubscription> stop_on_signal;
-    if (options.stop_on_signal) {
-      stop_on_signal.emplace(std::array{SIGINT, SIGTERM}, stopper_of(runtime));
-    }
+    std::optional<StopOnSignal> stop_on_signal;
+    if (options.stop_on_signal) stop_on_signal.emplace(runtime);
     drive();
   }
   runtime.rethrow_failure();

@@ -193,6 +193,17 @@ TEST(Stopping, ASignalUnwindsEveryCoreAndIsReported) {
   }
 }
 
+TEST(Stopping, ASignalThatComesTwiceAtOnceDoesNotKill) {
+  const auto program = [] {
+    run({.cores = 1, .stop_on_signal = true}, [] {
+      std::raise(SIGINT);
+      std::raise(SIGTERM);
+      sleep_for(1h);
+    });
+  };
+  EXPECT_THAT(program, FailsWith(Errc::kInterrupted, "SIGINT"));
+}
+
 TEST(Clocks, TheMachinesKeepsPaceWithTheKernels) {
   using std::chrono::steady_clock;
   Clock::now();
