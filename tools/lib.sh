@@ -34,6 +34,14 @@ die() {
 
 has() { command -v "$1" >/dev/null; }
 
+# Usage: help_if_asked ARG...
+# For -h or --help, prints the comment at the top of the script, and exits.
+help_if_asked() {
+  [[ ${1:-} == -h || ${1:-} == --help ]] || return 0
+  sed -n '2,/^set/s/^# \?//p' "$0"
+  exit 0
+}
+
 # Usage: missing_packages PACKAGE...
 # Prints those that dpkg does not have, one a line. Of "a|b", either will do.
 missing_packages() {
