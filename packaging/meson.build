@@ -1,4 +1,5 @@
 install_subdir('../include/pippin', install_dir: get_option('includedir'))
+install_subdir('../workloads', install_dir: get_option('datadir') / 'pippin')
 install_data('../tools/gdb/pippin.py', install_dir: get_option('datadir') / 'pippin' / 'gdb')
 
 cmake_dir = get_option('libdir') / 'cmake' / 'pippin'
