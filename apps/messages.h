@@ -18,6 +18,9 @@ template <class... Args>
 /// Prints a warning on standard error.
 void warn(std::string_view message);
 
+/// If standard error is a terminal, shows a line there in the place of the last such line.
+void show_progress(std::string_view line);
+
 /// As `quote`, without the quotes.
 std::string escape(std::string_view text);
 

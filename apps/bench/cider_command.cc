@@ -1,5 +1,3 @@
-#include <unistd.h>
-
 #include <iostream>
 #include <map>
 #include <memory>
@@ -58,7 +56,6 @@ void measure_rows(const Site& site, std::vector<Row>& rows) {
   std::ranges::stable_sort(groups, std::greater{},
                            [](const auto& group) { return group.first.keys; });
 
-  const bool on_terminal = ::isatty(STDERR_FILENO) == 1;
   std::size_t done = 0;
   for (const auto& [data, points] : groups) {
     std::cerr << fmt::format(
@@ -73,7 +70,7 @@ void measure_rows(const Site& site, std::vector<Row>& rows) {
         warn(fmt::format("{} with {} clients finished only {} operations; raise --window",
                          point.sync, point.clients, figures.operations));
       }
-      if (on_terminal) std::cerr << fmt::format("{} of {} points done\r", done, total);
+      show_progress(fmt::format("{} of {} points done", done, total));
     });
   }
 }

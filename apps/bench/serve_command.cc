@@ -70,21 +70,36 @@ class CacheLoad {
   }
 
  private:
+  /// A datagram that has been sent.
+  struct Question {
+    serve::Buffer expected;
+    std::optional<std::uint64_t> key;  ///< None once it is answered.
+  };
+
   /// As YCSB does, it scatters the popular keys.
   std::uint64_t draw_skewed() {
     constexpr std::uint64_t kPrime = 2'654'435'761;
     return zipf_->draw(zipf_random_) * kPrime % arguments_.keys;
   }
 
-  /// Returns false if there is no more to do.
-  bool write_request(serve::Buffer& requests, serve::Buffer& replies) {
-    if (is_over_ || (loads_ && loaded_ == arguments_.keys)) return false;
-    const std::uint64_t key = loads_  ? loaded_++
-                              : zipf_ ? draw_skewed()
-                                      : random_.below(arguments_.keys);
-    gets_ || (zipf_ && random_.below(20) != 0) ? writer_.get(key, requests, replies)
-                                               : writer_.set(key, requests, replies);
-    return true;
+  /// None if there is no more to do.
+  std::optional<std::uint64_t> next_key() {
+    if (is_over_) return std::nullopt;
+    if (!loads_) return zipf_ ? draw_skewed() : random_.below(arguments_.keys);
+    if (to_load_again_.empty())
+      return loaded_ != arguments_.keys ? std::optional{loaded_++} : std::nullopt;
+    const std::uint64_t key = to_load_again_.back();
+    to_load_again_.pop_back();
+    return key;
+  }
+
+  /// Returns its key, as `next_key` does.
+  std::optional<std::uint64_t> write_request(serve::Buffer& requests, serve::Buffer& replies) {
+    const std::optional<std::uint64_t> key = next_key();
+    if (!key) return key;
+    gets_ || (zipf_ && random_.below(20) != 0) ? writer_.get(*key, requests, replies)
+                                               : writer_.set(*key, requests, replies);
+    return key;
   }
 
   static void check(std::string_view reply, std::string_view expected) {
@@ -123,38 +138,41 @@ class CacheLoad {
     auto socket = net::UdpSocket::bind(server.is_loopback() ? "0" : "0.0.0.0:0");
     socket.connect(server);
     std::vector<net::Packet> packets(arguments_.pipeline);
-    std::vector<serve::Buffer> expected(arguments_.pipeline);
+    std::vector<Question> questions(arguments_.pipeline);
     serve::Buffer request;
     for (std::uint16_t first = 0;; first += static_cast<std::uint16_t>(packets.size())) {
       std::size_t count = 0;
       for (; count < packets.size(); ++count) {
         const std::array<std::uint16_t, 4> frame{static_cast<std::uint16_t>(first + count), 0,
                                                  0x100};
-        for (serve::Buffer* const each : {&request, &expected[count]}) {
+        Question& question = questions[count];
+        for (serve::Buffer* const each : {&request, &question.expected}) {
           each->clear();
           each->append(as_text(bytes_of(frame)));
         }
-        if (!write_request(request, expected[count])) break;
+        question.key = write_request(request, question.expected);
+        if (!question.key) break;
         socket.prepare(packets[count], request.size());
         std::memcpy(packets[count].bytes().data(), request.text().data(), request.size());
       }
       if (count == 0) return;
       socket.send_packets(std::span{packets}.first(count));
-      await_datagrams(socket, packets, std::span{expected}.first(count), first);
+      await_datagrams(socket, packets, std::span{questions}.first(count), first);
     }
   }
 
   void await_datagrams(net::UdpSocket& socket, std::span<net::Packet> packets,
-                       std::span<const serve::Buffer> expected, std::uint16_t first) {
+                       std::span<Question> questions, std::uint16_t first) {
     const Time began = Clock::now();
-    std::size_t due = expected.size();
+    std::size_t due = questions.size();
     try {
       while (due != 0) {
         for (const net::Packet& packet : socket.receive_packets(packets, began + kLossAfter)) {
           if (packet.bytes().size() < sizeof first) continue;
           const std::uint16_t number = load<std::uint16_t>(packet.bytes().data()) - first;
-          if (number >= expected.size() || due == 0) continue;  // It was given up.
-          check(as_text(packet.bytes()), expected[number].text());
+          if (number >= questions.size() || !questions[number].key) continue;  // It was given up.
+          check(as_text(packet.bytes()), questions[number].expected.text());
+          questions[number].key.reset();
           --due;
           last_heard_ = began;
         }
@@ -162,9 +180,11 @@ class CacheLoad {
     } catch (const Error& error) {
       if (error.code() != Errc::kTimedOut || began - last_heard_ > kPatience) throw;
     }
-    if (loads_ && due != 0) fail(Errc::kFailed, "a key was lost in loading; lower --pipeline");
+    for (const Question& question : questions) {
+      if (loads_ && question.key) to_load_again_.push_back(*question.key);
+    }
     lost_ += due;
-    result_->operations += expected.size() - due;
+    result_->operations += questions.size() - due;
     result_->record(Clock::now() - began);
   }
 
@@ -179,6 +199,7 @@ class CacheLoad {
   RequestWriter writer_;
   Random random_{random_word()};
   std::uint64_t loaded_ = 0;
+  std::vector<std::uint64_t> to_load_again_;
   std::uint64_t lost_ = 0;
   bool is_over_ = false;
   Time last_heard_ = Clock::now();

@@ -28,7 +28,12 @@ void Sheet::add(Json settings, const Measurement& measurement, const Json& extra
                    {"p99_us", measurement.microseconds_at(99)},
                    {"p999_us", measurement.microseconds_at(99.9)}});
   settings.update(extras);
-  points_.push_back(std::move(settings));
+  add_row(std::move(settings));
+}
+
+void Sheet::add_row(Json row) {
+  points_.push_back(std::move(row));
+  show_progress(fmt::format("measured so far: {}", points_.size()));
 }
 
 void Sheet::fill_and_print(bool as_json, FunctionRef<void()> measure) {
@@ -39,7 +44,9 @@ void Sheet::fill_and_print(bool as_json, FunctionRef<void()> measure) {
   };
   try {
     measure();
+    show_progress("");
   } catch (const Error&) {
+    show_progress("");
     if (!points_.empty()) print();
     throw;
   }

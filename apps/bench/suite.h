@@ -29,7 +29,7 @@ class Sheet {
   void add(Json settings, const Measurement& measurement, const Json& extras = Json::object());
 
   /// For a point that has no latencies.
-  void add_row(Json row) { points_.push_back(std::move(row)); }
+  void add_row(Json row);
 
   /// Calls `measure`, then prints the sheet. If that fails, prints the rows that it has.
   void fill_and_print(bool as_json, FunctionRef<void()> measure);

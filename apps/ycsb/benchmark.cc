@@ -57,7 +57,9 @@ kv::Store open_store(const Workload& workload, const Records& records, const Set
                    workload.record_count / 2 + kSpareKeys;
   }
 
+  if (options.fabric.prefault) show_progress("touching the memory");
   kv::Store store = kv::Store::open(setup.fabric, options);
+  if (options.fabric.prefault) show_progress("");
   if (workload.share_of(Operation::kScan) > 0 && !store.description().ordered) {
     refuse("scans need the tree index; the {} index keeps no order", store.description().index);
   }

@@ -7,12 +7,13 @@
 
 #include <fmt/core.h>
 
+#include "apps/messages.h"
+
 namespace pippin::ycsb {
 namespace {
 
 using Seconds = std::chrono::duration<double>;
 
-constexpr std::string_view kEraseLine = "\r\033[K";
 constexpr std::chrono::milliseconds kRedrawInterval{200};
 
 }  // namespace
@@ -24,7 +25,7 @@ Progress::Progress(const Driver& driver, Stage stage, std::optional<Duration> st
       redraws_{!status_interval && ::isatty(STDERR_FILENO) == 1} {}
 
 Progress::~Progress() {
-  if (redraws_) std::cerr << kEraseLine;
+  if (redraws_) show_progress("");
 }
 
 void Progress::update() {
@@ -40,7 +41,8 @@ void Progress::update() {
       fmt::format("{} {:.0f} sec: {} operations{}; {:.0f} current ops/sec", stage_,
                   Seconds{now - started_}.count(), done,
                   planned == 0 ? "" : fmt::format(" ({}%)", 100 * done / planned), rate);
-  std::cerr << (redraws_ ? std::string{kEraseLine} + line : line + '\n');
+  if (redraws_) return show_progress(line);
+  std::cerr << line + '\n';
 }
 
 void Progress::finish(const Result& result) const {

@@ -143,6 +143,14 @@ class StockClients(Case):
         time.sleep(1)  # Or the next might share its batch, and its fate.
         self.assertIn(b"multi-packet", ask(3, b"get a\r\n", parts=2))
 
+    def test_the_benchmark_loads_again_what_udp_has_lost(self):
+        server = self.serve("--cores", 1, doors=("resp", "memcached-udp"))
+        outcome = pippin("bench", "serve", "--protocol", "udp", "--connect",
+                         server.memcached_udp[1], "--work", "load", "--keys", 20_000,
+                         "--value-size", 1000, "--connections", 100, "--pipeline", 64)
+        self.assertEqual(outcome.returncode, 0, outcome.stderr)
+        self.assertEqual(self.redis(server.resp).dbsize(), 20_000)
+
     def test_the_benchmark_checks_each_protocol(self):
         server = self.serve("--cores", 2, "--thread-model", "staged",
                             doors=("resp", "memcached", "memcached-udp"))

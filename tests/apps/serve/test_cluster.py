@@ -55,8 +55,8 @@ class ClusterCase(Case):
         self.assertIn(text, done.stderr)
 
     def status(self, *flags):
-        return json.loads(pippin("cluster", "status", "--json", "--cluster", self.url,
-                                 *flags).stdout)
+        return json.loads(pippin("cluster", "status", "--json", *flags,
+                                 env={**os.environ, "PIPPIN_FABRIC": self.url}).stdout)
 
     def until(self, holds):
         limit = time.monotonic() + PATIENCE
