@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <filesystem>
@@ -87,8 +88,14 @@ std::string_view ArchiveReader::next() {
   BlockHeader header{};
   if (!read(mutable_bytes_of(header))) reject("is cut short");
   if (header.size > kLongestArchiveBlock) reject("is damaged");
-  block_.resize(header.size);
-  if (!read(std::as_writable_bytes(std::span{block_}))) reject("is cut short, or damaged,");
+  // The memory grows with what is really there, and not with what a damaged size says.
+  std::size_t done = 0;
+  do {
+    block_.resize(std::min(header.size, std::max({2 * done, block_.size(), 64 * kKiB})));
+    if (!read(std::as_writable_bytes(std::span{block_}).subspan(done)))
+      reject("is cut short, or damaged,");
+    done = block_.size();
+  } while (done != header.size);
   sum_ = hash_of_any(block_, sum_);
   if (sum_ != header.sum) reject("is damaged");
   if (block_.empty() && std::fgetc(file_.get()) != EOF) reject("goes on past its end");
