@@ -198,8 +198,10 @@ TEST(Reclamation, ACollectionDoesNotQueueBehindACrowd) {
     FiberGroup crowd;
     for (int i = 0; i < 4'000; ++i) {
       crowd.spawn([&] {
-        for (int turns = 0; !is_compact; most_turns = std::max(most_turns, ++turns)) {
+        int turns = 0;
+        while (!is_compact) {
           for (int read = 0; read < 20; ++read, stepper.spend(2us)) store.get("1");
+          most_turns = std::max(most_turns, ++turns);
         }
       });
     }
