@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
+#include <cstdlib>
 #include <string>
 #include <vector>
 
@@ -17,15 +18,26 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kBadUsage = 2;
 
-/// Gives `--gid-index` the variable `PIPPIN_GID_INDEX`, and so on.
+/// `PIPPIN_GID_INDEX` for `gid-index`, and so on.
+std::string variable_of(const std::string& flag) {
+  std::string name = "PIPPIN_" + flag;
+  std::ranges::transform(name, name.begin(), [](unsigned char letter) {
+    return static_cast<char>(letter == '-' ? '_' : std::toupper(letter));
+  });
+  return name;
+}
+
+bool has_its_variable_set(const std::string& flag) {
+  return std::getenv(variable_of(flag).c_str()) != nullptr;  // NOLINT(concurrency-mt-unsafe)
+}
+
+/// CLI11 gives an option one variable, so one with several names gets the first that is set.
 void add_environment_variables(CLI::App& command) {
   for (CLI::Option* const option : command.get_options()) {
-    if (option == command.get_help_ptr() || option->get_lnames().empty()) continue;
-    std::string name = "PIPPIN_" + option->get_lnames().front();
-    std::ranges::transform(name, name.begin(), [](unsigned char letter) {
-      return static_cast<char>(letter == '-' ? '_' : std::toupper(letter));
-    });
-    option->envname(name);
+    const std::vector<std::string>& flags = option->get_lnames();
+    if (option == command.get_help_ptr() || flags.empty()) continue;
+    const auto set = std::ranges::find_if(flags, has_its_variable_set);
+    option->envname(variable_of(set == flags.end() ? flags.front() : *set));
   }
 }
 

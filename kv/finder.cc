@@ -87,6 +87,24 @@ bool Finder::remove(Sighting seen) {
   return true;
 }
 
+void Finder::remove_all(std::vector<Sighting>& seen) {
+  std::erase_if(seen, [](Sighting each) { return each.word.is_frozen(); });
+  std::vector<std::uint64_t> found(seen.size());
+  rdma::Batch batch{site_.connection};
+  for (std::size_t i = 0; i < seen.size(); ++i) {
+    const auto [slot, word] = seen[i];
+    batch.compare_and_swap(slot, word.bits(), index_.emptied(word).bits(), found[i]);
+  }
+  batch.wait();
+  std::size_t removed = 0;
+  for (std::size_t i = 0; i < seen.size(); ++i) {
+    if (found[i] != seen[i].word.bits()) continue;
+    heap_.retire(seen[i].word.chunk());
+    seen[removed++] = seen[i];
+  }
+  seen.resize(removed);
+}
+
 void Finder::tidy(const Key& key) noexcept {
   try {
     index_.tidy(key);

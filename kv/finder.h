@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "kv/index/address_cache.h"
 #include "kv/txn/intent.h"
@@ -61,6 +62,10 @@ class Finder {
   /// Empties a slot that is not frozen, and retires its record, unless the slot has changed. Call
   /// under the `Pin` under which it was seen, and then `tidy`. Parks.
   bool remove(Sighting seen);
+
+  /// The same for many slots in one batch, of which it skips the frozen. Leaves in `seen` those
+  /// that it has emptied.
+  void remove_all(std::vector<Sighting>& seen);
 
   /// What the slot of an intent takes for an outcome.
   SlotWord resolved(SlotWord intent, SlotWord outcome) const {

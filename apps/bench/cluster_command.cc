@@ -1,11 +1,8 @@
-#include <atomic>
-#include <csignal>
-
 #include "apps/bench/suite.h"
 #include "apps/sim/cluster.h"
+#include "apps/stop_request.h"
 #include "base/fail.h"
 #include "kv/clients.h"
-#include "runtime/signal_relay.h"
 
 namespace pippin::bench {
 namespace {
@@ -30,10 +27,10 @@ class ScalePoint {
         cores_{static_cast<unsigned>(nodes * arguments.cores_per_node)},
         keys_{nodes * arguments.keys_per_node} {}
 
-  void measure(Sheet& sheet, const std::atomic<bool>& is_interrupted) {
+  void measure(Sheet& sheet, const apps::StopRequest& stop_request) {
     runtime::Runtime& clients = cluster_.launch(cores_, [this] { direct(); });
     for (Time until{}; !clients.finished(); until += 100us) {
-      if (is_interrupted) fail(Errc::kInterrupted, "stopped by a signal");
+      if (stop_request) fail(Errc::kInterrupted, "stopped by a signal");
       simulation_.run(until);
       cluster_.check_runtimes();
     }
@@ -136,12 +133,10 @@ void add_cluster_suite(CLI::App& suites) {
   command.callback([arguments] {
     Sheet sheet{"cluster"};
     sheet.facts().update({{"fabric", "sim"}, {"simulated", true}, {"copies", arguments->copies}});
-    std::atomic<bool> is_interrupted = false;
-    const runtime::SignalSubscription signals{std::array{SIGINT, SIGTERM},
-                                              [&](int /*signal*/) { is_interrupted = true; }};
+    const apps::StopRequest stop_request;
     sheet.fill_and_print(arguments->json, [&] {
       for (const unsigned nodes : arguments->nodes)
-        std::make_unique<ScalePoint>(*arguments, nodes)->measure(sheet, is_interrupted);
+        std::make_unique<ScalePoint>(*arguments, nodes)->measure(sheet, stop_request);
     });
   });
 }

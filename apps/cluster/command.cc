@@ -212,12 +212,9 @@ void add_cluster_command(CLI::App& app) {
   const auto arguments = std::make_shared<ClusterArguments>();
   CLI::App& command = *app.add_subcommand("cluster", "See and change a cluster of memory nodes");
   command.require_subcommand(1);
-  // A flag has only the variable of its first name.
-  const char* const fabric = std::getenv("PIPPIN_FABRIC");  // NOLINT(concurrency-mt-unsafe)
-  if (fabric != nullptr) arguments->cluster = fabric;
   command.add_option("--cluster,--fabric", arguments->cluster, "etcd://HOST:PORT/NAME")
       ->type_name("URL")
-      ->required(fabric == nullptr);
+      ->required();
   add_etcd_flags(command, arguments->fabric);
   const auto add_action = [&](const char* name, const char* help, void (Console::*act)()) {
     CLI::App* const action = command.add_subcommand(name, help)->fallthrough();

@@ -13,6 +13,7 @@
 #include <thread>
 
 #include "apps/sim/trial.h"
+#include "apps/stop_request.h"
 #include "base/fail.h"
 
 namespace pippin::sim {
@@ -22,8 +23,6 @@ using namespace std::chrono_literals;
 
 constexpr std::chrono::seconds kLongestTrial{120};
 constexpr unsigned kMostJobs = 1024;
-
-volatile std::sig_atomic_t is_interrupted = 0;
 
 /// What the processes share.
 struct Board {
@@ -121,7 +120,7 @@ class Child {
 
 Outcome run_campaign(Seeds seeds, const Constraints& constraints, unsigned jobs,
                      FunctionRef<void(std::uint64_t)> watch) {
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { is_interrupted = 1; });
+  const apps::StopRequest stop_request;
   std::cerr << fmt::format("running the seeds from {} to {}\n", seeds.first, seeds.last);
   const auto board = make_board();
   std::list<Child> children;
@@ -131,8 +130,7 @@ Outcome run_campaign(Seeds seeds, const Constraints& constraints, unsigned jobs,
   Outcome outcome;
   for (unsigned round = 1; !children.empty(); ++round) {
     std::this_thread::sleep_for(Child::kBetweenLooks);
-    if (is_interrupted != 0)
-      fail(Errc::kInterrupted, "stopped; {} seeds had passed", board->done.load());
+    if (stop_request) fail(Errc::kInterrupted, "stopped; {} seeds had passed", board->done.load());
     children.remove_if([&](Child& child) { return child.reap(outcome); });
     if (outcome.failed_seed) board->stop = true;
     if (round % 20 == 0) watch(board->done);

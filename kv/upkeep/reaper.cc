@@ -29,21 +29,12 @@ Reaper::Haul Reaper::step(bool only_expiring, Pick pick) {
 }
 
 void Reaper::remove_victims(Haul& haul) {
-  std::vector<std::uint64_t> found(victims_.size());
-  rdma::Batch batch{site_.connection};
-  for (std::size_t i = 0; i < victims_.size(); ++i) {
-    const auto [slot, word] = stretch_.slots[victims_[i]];
-    if (word.is_frozen()) continue;
-    batch.compare_and_swap(slot, word.bits(), index_.emptied(word).bits(), found[i]);
-  }
-  batch.wait();
-  for (std::size_t i = 0; i < victims_.size(); ++i) {
-    const SlotWord word = stretch_.slots[victims_[i]].word;
-    if (found[i] != word.bits()) continue;
-    site_.heap.retire(word.chunk());
-    ++haul.keys;
-    haul.bytes += word.chunk().size();
-  }
+  std::vector<Sighting> seen;
+  seen.reserve(victims_.size());
+  for (const std::size_t victim : victims_) seen.push_back(stretch_.slots[victim]);
+  finder_.remove_all(seen);
+  haul.keys = seen.size();
+  for (const Sighting removed : seen) haul.bytes += removed.word.chunk().size();
 }
 
 }  // namespace pippin::kv
