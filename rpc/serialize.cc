@@ -1,5 +1,6 @@
 #include <pippin/rpc/serialize.h>
 
+#include "base/bytes.h"
 #include "base/fail.h"
 
 namespace pippin::rpc {
@@ -37,6 +38,17 @@ std::string_view without_fields(std::string_view text) {
 }
 
 }  // namespace
+
+// Past `kLongRun`, the C library may use `rep movsb`. On AMD's Zen 3 that is 15 times slower if the
+// target lies just behind the source within a page, as it does for neighbours on the heap whose
+// size is a power of two (glibc's bug 30994).
+void wire::copy_long_run(std::byte* to, const std::byte* from, std::size_t size) {
+  const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);
+  const std::size_t step = lead % (4 * kKiB) < 32 ? kLongRun : size;
+  for (std::size_t at = 0; at < size; at += step) {
+    std::memcpy(to + at, from + at, std::min(step, size - at));
+  }
+}
 
 void wire::refuse_to_encode(Fault fault, std::size_t number) {
   switch (fault) {

@@ -148,6 +148,22 @@ TEST(Serialization, TheWireHoldsValuesAndLengthsInAFixedOrderAndNoPadding) {
   EXPECT_EQ(fingerprint<Sample>(), "{{u8,f64},[u8],[u32],?i16,[[u8]]}");
 }
 
+TEST(Serialization, ALongRunIsCopiedWholeHoweverItLiesToItsTarget) {
+  constexpr std::size_t kSecondHalf = 16 * kKiB;
+  std::vector<std::byte> memory(2 * kSecondHalf);
+  for (std::size_t i = 0; i < kSecondHalf; ++i) memory[i] = static_cast<std::byte>(i % 251);
+  for (const std::size_t size : {2'047, 2'048, 2'049, 4'096, 10'000}) {
+    for (const std::size_t lead : {0, 16, 27, 28, 1'000}) {
+      const std::string_view text = as_text(std::span{memory}.first(size));
+      const std::span<std::byte> room = std::span{memory}.subspan(kSecondHalf + lead);
+      std::ranges::fill(room, std::byte{0xff});
+      const std::span<const std::byte> bytes = encode(text, room);
+      EXPECT_EQ(decode<std::string_view>(bytes), text) << size << " at " << lead;
+      EXPECT_EQ(room[bytes.size()], std::byte{0xff});
+    }
+  }
+}
+
 TEST(Serialization, LargeFieldsArePointedAtAndViewsPointIntoTheMessage) {
   struct Two {
     std::string_view small;

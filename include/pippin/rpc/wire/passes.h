@@ -47,6 +47,10 @@ enum class Fault {
 [[noreturn, gnu::cold]] void refuse_to_encode(Fault fault, std::size_t number = 0);
 [[noreturn, gnu::cold]] void refuse_to_decode(Fault fault, std::size_t at, std::size_t number = 0);
 
+/// `memcpy`, for `kLongRun` bytes or more.
+inline constexpr std::size_t kLongRun = 2048;
+void copy_long_run(std::byte* to, const std::byte* from, std::size_t size);
+
 /// How many zeros lead from `offset` to a multiple of `alignment`.
 constexpr std::size_t fill_at(std::size_t offset, std::size_t alignment) {
   return -offset & (alignment - 1);
@@ -112,8 +116,11 @@ class Writer {
     if (size - kHalf <= kHalf) {
       std::memcpy(out, from, kHalf);
       std::memcpy(out + size - kHalf, from + size - kHalf, kHalf);
-    } else {
+    } else if (size < kLongRun) {
+      asm("" : "+r"(size));  // GCC makes a slow `rep movsq` of a copy that it knows to be short.
       std::memcpy(out, from, size);
+    } else {
+      copy_long_run(out, from, size);
     }
     return out + size;
   }
