@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
@@ -65,6 +66,17 @@ inline char* copy_text(std::string_view from, char* to) {
   std::memcpy(to, from.data(), kHalf);
   std::memcpy(to + rest, from.data() + rest, kHalf);
   return to + from.size();
+}
+
+/// `one < other`, without a call if they differ in their first 16 bytes.
+inline bool comes_before(std::string_view one, std::string_view other) {
+  if (one.size() < kHalf || other.size() < kHalf) return one < other;
+  const auto start_of = [](std::string_view text) {
+    std::array<std::uint64_t, 2> words;
+    std::memcpy(words.data(), text.data(), kHalf);
+    return __uint128_t{__builtin_bswap64(words[0])} << 64 | __builtin_bswap64(words[1]);
+  };
+  return start_of(one) == start_of(other) ? one < other : start_of(one) < start_of(other);
 }
 
 inline bool same_text(std::string_view one, std::string_view other) {

@@ -46,11 +46,11 @@ void PageReader::read(Page& page, std::size_t wanted) const {
     const RecordView record = records[i];
     const std::string_view key = record.key();
     if (is_ordered_) {
-      if (entries.empty() ? key < page.from : key <= entries.back().key) continue;
+      if (entries.empty() ? key < page.from : !comes_before(entries.back().key, key)) continue;
       if (page.position.to && key >= *page.position.to) break;
     }
     const SlotWord word = slots[i].word;
-    Page::Entry& entry = entries.emplace_back(Page::Entry{key, std::nullopt});
+    Page::Entry& entry = entries.emplace_back(key);
     if (!word.has_value() || (word.expires() && finder_.has_expired(record.expiry()))) [[unlikely]]
       continue;
     entry.outline = {.is_present = true,

@@ -13,9 +13,11 @@ struct Page {
   /// One without a value must be read with `get`, and may then be absent: it is long, has expired,
   /// or is held by a transaction.
   struct Entry {
+    explicit Entry(std::string_view its_key) : key{its_key} {}
+
     std::string_view key;
     std::optional<std::string_view> value;
-    std::optional<Holding> outline{};  ///< Unless it may be absent. The value may be cut short.
+    std::optional<Holding> outline;  ///< Unless it may be absent. The value may be cut short.
   };
 
   /// Goes to the start of the keys that `range` bounds.

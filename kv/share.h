@@ -62,8 +62,9 @@ class Share : public runtime::Service {
 
   std::optional<Item> get_item(std::string_view key);
 
-  bool write(Operation operation, std::string_view key, std::string_view value, Ttl ttl = {},
-             std::uint64_t version = kAbsent) {
+  [[gnu::always_inline]] bool write(Operation operation, std::string_view key,
+                                    std::string_view value, Ttl ttl = {},
+                                    std::uint64_t version = kAbsent) {
     check_value_size(value.size());
     const bool is_timed = begin(key);
     Write write{key_of(key), operation, value, nullptr, ttl ? expiry_of(ttl) : 0, version};
@@ -112,7 +113,7 @@ class Share : public runtime::Service {
   /// The client that has all the keys, if there is one now. Keep it by a `Client::Use`.
   virtual Client* sole_client() { return nullptr; }
 
-  Key key_of(std::string_view text) const { return {text, hash_seed_}; }
+  [[gnu::always_inline]] Key key_of(std::string_view text) const { return {text, hash_seed_}; }
 
   /// Throws if it is out of range.
   Expiry expiry_of(Ttl ttl) const;

@@ -39,7 +39,7 @@ Position read_merged_page(const Routes::Pass& pass, Page& page, std::size_t want
       const bool is_alone = partition.copies.size() + partition.learners.size() == 1;
       const bool is_shown = entry.outline && (entry.outline->is_settled || is_alone) &&
                             (bytes += entry.outline->value.size()) <= kMostBytesOfValues;
-      page.add_copy(is_shown ? entry : Page::Entry{entry.key, std::nullopt});
+      page.add_copy(is_shown ? entry : Page::Entry{entry.key});
     };
     Position own = read_node(*pass.clients()[node], start, is_ordered ? wanted : SIZE_MAX, take);
     if (std::tie(own.is_over, own.from, own.number) < std::tie(end.is_over, end.from, end.number))

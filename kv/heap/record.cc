@@ -69,6 +69,9 @@ std::size_t RecordCopies::read(std::span<const Sighting> slots, std::size_t most
   for (std::size_t i = 0; i < slots.size(); ++i) {
     batch.read(slots[i].word.chunk().address(), bytes_of(i));
   }
+  // The copies are then still in the nearest cache when the caller reads them.
+  constexpr std::size_t kRecordsWorthADoorbell = 32;
+  if (slots.size() >= kRecordsWorthADoorbell) batch.hurry();
   batch.wait();
 
   std::size_t whole = 0;

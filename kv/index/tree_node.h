@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <string_view>
 
 #include "kv/heap/reservation.h"
@@ -91,6 +92,28 @@ class TreeNode {
       if (word.fingerprint() == byte || word.thawed() == SlotWord{}) return sighting(index);
     }
     return {{}, slots()[capacity_ - 1].is_frozen() ? SlotWord{}.frozen() : SlotWord{}};
+  }
+
+  /// Calls `visit(byte, index)`, from the highest byte down to the terminal. A set of bits orders
+  /// them, since the branches of a sort cannot be predicted.
+  template <class Visit>
+  void for_each_child_backwards(Visit visit) const {
+    constexpr std::size_t kNoByte = 256;
+    std::array<std::uint64_t, kNoByte / 64 + 1> present{};
+    std::array<std::uint8_t, kNoByte + 1> index_of;
+    for (std::size_t index = 0; index < capacity_; ++index) {
+      const SlotWord word = slots()[index];
+      const std::size_t byte = word.chunk() ? word.fingerprint() : kNoByte;
+      present[byte / 64] |= std::uint64_t{1} << byte % 64;
+      index_of[byte] = static_cast<std::uint8_t>(index);
+    }
+    for (std::size_t part = kNoByte / 64; part-- != 0;) {
+      for (std::uint64_t rest = present[part]; rest != 0; rest ^= std::bit_floor(rest)) {
+        const std::size_t byte = 64 * part + 63 - static_cast<std::size_t>(std::countl_zero(rest));
+        visit(static_cast<int>(byte), std::size_t{index_of[byte]});
+      }
+    }
+    if (slots()[capacity_].chunk()) visit(kTerminal, capacity_);
   }
 
   std::size_t count_children() const {

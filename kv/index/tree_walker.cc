@@ -118,14 +118,15 @@ void TreeWalker::push_children(const TreeNode& node, const Position& position, S
 
   const auto offset = static_cast<std::uint32_t>(prefixes_.size());
   prefixes_ += prefix;
-  const auto others = static_cast<std::ptrdiff_t>(ahead_.size());
-  for (std::size_t index = node.slots().size(); index-- != 0;) {
-    const int byte = node.byte_at(index);
-    if (!node.slots()[index].chunk() || byte < first || byte > last) continue;
-    ahead_.push_back({node.sighting(index), offset, static_cast<std::uint16_t>(prefix.size()),
-                      static_cast<std::int16_t>(byte)});
-  }
-  std::ranges::sort(ahead_.begin() + others, ahead_.end(), std::greater{}, &Branch::byte);
+  node.for_each_child_backwards([&](int byte, std::size_t index) {
+    if (byte < first || byte > last) return;
+    // Member by member: to copy one that was just put together would stall the processor.
+    Branch& branch = ahead_.emplace_back();
+    branch.sighting = node.sighting(index);
+    branch.prefix_offset = offset;
+    branch.prefix_size = static_cast<std::uint16_t>(prefix.size());
+    branch.byte = static_cast<std::int16_t>(byte);
+  });
 }
 
 }  // namespace pippin::kv

@@ -22,6 +22,26 @@ namespace {
 
 using test::FailsWith;
 
+TEST(Hash, IsXxh3AtEverySize) {
+  std::string text;
+  for (char letter = 0; letter < 100; text += letter++) {
+    EXPECT_EQ(hash_of(text), XXH3_64bits(text.data(), text.size())) << text.size();
+    EXPECT_EQ(hash_of(text, 7), XXH3_64bits_withSeed(text.data(), text.size(), 7)) << text.size();
+  }
+}
+
+TEST(Text, ComesBeforeAnotherAsItsUnsignedBytesDo) {
+  std::vector<std::string> texts;
+  for (const std::size_t size : {1, 15, 16, 17, 24}) {
+    for (std::size_t at = 0; at < size; ++at) {
+      for (const char letter : {'\0', 'm', '\xff'}) texts.emplace_back(size, 'm')[at] = letter;
+    }
+  }
+  for (const std::string& one : texts) {
+    for (const std::string& other : texts) ASSERT_EQ(comes_before(one, other), one < other);
+  }
+}
+
 #ifdef __x86_64__
 TEST(Hash, LeavesTheUpperHalvesOfTheVectorRegistersUnused) {
   unsigned features = 0;
