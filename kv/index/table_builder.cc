@@ -93,16 +93,37 @@ void TableBuilder::grow(Reading seen, bool is_frozen) {
   };
   const std::unique_ptr<void, decltype(end)> at_the_end{this, end};
 
-  if (is_frozen && await_other_client(seen)) return;
+  const bool is_helper = is_frozen || seems_to_be_freezing(seen);
+  if (is_helper && await_other_client(seen)) return;
   const std::size_t size = seen.entry.chunk().size();
-  size < largest_ ? enlarge(seen, std::max(2 * size, smallest_)) : split(seen);
+  size < largest_ ? enlarge(seen, std::max(2 * size, smallest_), is_helper)
+                  : split(seen, is_helper);
 }
 
-/// Returns whether the table has been replaced.
+/// Of clients that begin together, only the one that freezes the first slot goes on.
+bool TableBuilder::is_first_to_freeze(Table table) {
+  if (!table) return true;
+  for (;;) {
+    const SlotWord word{rdma::read_word(site_.connection, table.start())};
+    if (word.is_frozen()) return false;
+    if (swing(site_.connection, {table.start(), word}, word.frozen())) return true;
+  }
+}
+
+/// Without a `Pin` this may read what is no table any more.
+bool TableBuilder::seems_to_be_freezing(Reading seen) {
+  return seen.entry.chunk() &&
+         SlotWord{rdma::read_word(site_.connection, seen.entry.table().start())}.is_frozen();
+}
+
+/// Returns whether the table has been replaced. To help a client that is still at work only slows
+/// it down, so the wait outlasts that work, and ends at another time for each who waits.
 bool TableBuilder::await_other_client(Reading seen) {
-  constexpr unsigned kLooks = 32;  // They take about 6 ms.
-  constexpr unsigned kMostDoublings = 8;
-  for (unsigned looks = 1; looks <= kLooks; ++looks) {
+  constexpr unsigned kMostDoublings = 8;  // A look then takes about 0.25 ms.
+  constexpr std::uint64_t kFewestLooks = 32;
+  const std::uint64_t more = seen.entry.chunk().size() / kKiB + 1;
+  const std::uint64_t patience = kFewestLooks + more + site_.connection.core().random().below(more);
+  for (unsigned looks = 1; looks <= patience; ++looks) {
     back_off(site_.connection.core(), looks, kMostDoublings);
     if (!is_current(seen)) return true;
   }
@@ -111,11 +132,12 @@ bool TableBuilder::await_other_client(Reading seen) {
 }
 
 // Memory comes first: a table that is frozen takes no erase until it has been replaced.
-void TableBuilder::enlarge(Reading seen, std::size_t size) {
+void TableBuilder::enlarge(Reading seen, std::size_t size, bool is_helper) {
   Reservation room{site_.heap};
   room.allocate(SizeClass::holding(size));
   const Heap::Pin pin{site_.heap};
   if (!is_current(seen) || !room.is_valid()) return;
+  if (!is_helper && !is_first_to_freeze(seen.entry.table())) return;
 
   const Frozen old{site_, seen.entry.table()};
   rdma::Buffer buffer{site_.connection.buffers()};
@@ -141,7 +163,7 @@ void TableBuilder::add_level(unsigned depth) {
   }
 }
 
-void TableBuilder::split(Reading seen) {
+void TableBuilder::split(Reading seen, bool is_helper) {
   const auto [place, entry] = seen;
   add_level(place.depth + 1);
   std::array<Reservation, 2> rooms{Reservation{site_.heap}, Reservation{site_.heap}};
@@ -160,6 +182,7 @@ void TableBuilder::split(Reading seen) {
   const Entry found{
       rdma::compare_and_swap(site_.connection, address, entry.chunk().bits(), splitting.bits())};
   if (found.chunk() != entry.chunk()) return;
+  if (!is_helper && !is_first_to_freeze(entry.table())) return;
 
   const Frozen old{site_, entry.table()};
   rdma::Buffer lower{site_.connection.buffers()};

@@ -19,8 +19,9 @@ class TableBuilder {
   /// The size of the first table. Small nodes get small tables.
   static std::size_t smallest_size(std::uint64_t region_size);
 
-  /// Grows the table that `seen` names, or makes the first. Returns without having done so if
-  /// another has. With `is_frozen`, that other first gets some time. Call without a `Pin`.
+  /// Grows the table that `seen` names, or makes the first. May return without having done so if
+  /// another has, or has just begun. One that began earlier, as `is_frozen` may tell, first gets
+  /// some time. Call without a `Pin`.
   void grow(TableDirectory::Reading seen, bool is_frozen);
 
   /// As `Index::move`.
@@ -41,10 +42,12 @@ class TableBuilder {
   bool is_current(Reading seen) {
     return directory_.read(seen.place).chunk() == seen.entry.chunk();
   }
+  bool is_first_to_freeze(Table table);
+  bool seems_to_be_freezing(Reading seen);
   bool await_other_client(Reading seen);
   void add_level(unsigned depth);
-  void enlarge(Reading seen, std::size_t size);
-  void split(Reading seen);
+  void enlarge(Reading seen, std::size_t size, bool is_helper);
+  void split(Reading seen, bool is_helper);
   bool publish(TableDirectory::Place place, Entry expected, Reservation& room, Bytes image);
 
   IndexSite site_;

@@ -105,6 +105,20 @@ TEST_P(GrowingIndex, IsFinishedByAnotherClientWhenItsGrowerStandsStill) {
   }
 }
 
+TEST(GrowingHashIndex, IsNotRebuiltByEveryCoreThatWaitsForIt) {
+  constexpr unsigned kCores = 64;
+  constexpr std::uint64_t kKeysPerCore = 600;
+  run({.cores = kCores, .simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://node", {.memory = 256 * kMiB, .cache_bytes = 0});
+    on_each_core([&] {
+      for (std::uint64_t key = 0; key < kKeysPerCore; ++key)
+        store.put(std::to_string(key * kCores + this_core()), "");
+    });
+    EXPECT_EQ(store.statistics().growths_helped, 0U);
+    EXPECT_LT(store.statistics().verbs, 25 * kCores * kKeysPerCore);
+  });
+}
+
 INSTANTIATE_TEST_SUITE_P(Kinds, GrowingIndex, testing::Values("hash", "tree"));
 
 void with_tree(FunctionRef<void(const Store&)> body, std::size_t cache_bytes = kMiB) {
