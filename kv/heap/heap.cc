@@ -221,7 +221,10 @@ bool Heap::make_room(SizeClass size_class) {
     return false;
   }
   ++urgent_collections_;
-  if (relief_->collect(size_class, /*is_urgent=*/true)) return relieved();
+  if (relief_->collect(size_class, /*is_urgent=*/true)) {
+    if (size >= defeat_.size) defeat_ = {};  // With the slack now gone, it would apply again.
+    return relieved();
+  }
   if (may_evict && relief_->evict(region / 16)) return relieved();
   const Time ended = scheduler_.now();
   defeat_ = {ended + 8 * (ended - started), size, settled_slack()};

@@ -87,7 +87,7 @@ class Collector::Office {
 };
 
 bool Collector::collect(SizeClass wanted, bool is_urgent) {
-  constexpr int kMostCompactions = 3;
+  constexpr int kMostCompactions = 4;
   const Office office{*this};
   if (!office.is_ours()) {
     if (is_urgent) office.await_holder();
@@ -109,11 +109,18 @@ bool Collector::collect(SizeClass wanted, bool is_urgent) {
                           /*compacts=*/false, size);
   bool is_splintered = size <= blocks_.size() / 8 && yield.free > census.heap.size / 16 &&
                        yield.fitting < yield.free / 2;
+  Bitmap condemned{blocks_.count()};
   for (int i = 0; i < kMostCompactions && (is_splintered || (is_urgent && !has_room_for(wanted)));
        ++i) {
     census = take_census();
+    // What has just stayed behind found no gap of its size. The gaps around it now serve others.
+    for (std::size_t index = 0; index < census.blocks.size(); ++index) {
+      Census::Block& block = census.blocks[index];
+      block.is_anchored |= condemned.test(index) && block.used != 0;
+    }
     const std::uint64_t moved_before = counters_.bytes_moved;
-    run(census, choose_to_empty(census, size), /*compacts=*/true, size);
+    condemned = choose_to_empty(census, size);
+    run(census, condemned, /*compacts=*/true, size);
     if (counters_.bytes_moved == moved_before) break;
     is_splintered = false;
   }

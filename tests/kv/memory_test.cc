@@ -285,15 +285,19 @@ TEST(AFullNode, RefusesInTheEndWhateverIsLeftAndThenErasesEveryKey) {
 }
 
 TEST(Collection, MakesRoomForSeveralLargeChunksThatAreNeededAtOnce) {
-  test::Stepper{1, 0}.run([] {
-    const Store store = Store::open("shm://", kTiny);
-    const int stored = fill(store, std::string(200, 'v'));
-    for (int key = 0; key < stored; key += 5) store.erase(std::to_string(key));
-    store.transact([](Transaction& transaction) {
-      for (const char* const key : {"a", "b", "c"}) transaction.put(key, std::string(20'000, 'v'));
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    test::Stepper{1, seed}.run([] {
+      const Store store = Store::open("shm://", kTiny);
+      const int stored = fill(store, std::string(200, 'v'));
+      for (int key = 0; key < stored; key += 5) store.erase(std::to_string(key));
+      store.transact([](Transaction& transaction) {
+        for (const char* const key : {"a", "b", "c"})
+          transaction.put(key, std::string(20'000, 'v'));
+      });
+      EXPECT_TRUE(store.get("c"));
     });
-    EXPECT_TRUE(store.get("c"));
-  });
+  }
 }
 
 TEST(Collection, KeepsAQueueFromCreepingOverALargeNode) {
