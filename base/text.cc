@@ -66,6 +66,10 @@ std::string_view take_line(std::string_view& text) {
   return line;
 }
 
+std::string counted(std::uint64_t count, std::string_view noun, std::string_view ending) {
+  return std::to_string(count).append(" ").append(noun).append(count == 1 ? "" : ending);
+}
+
 void add_with_comma(std::string& list, std::string_view item) {
   list.append(list.empty() ? "" : ", ").append(item);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <charconv>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -22,6 +23,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 
 /// Removes the first line from `text` and returns it. A line ends with LF, CR or CR LF.
 std::string_view take_line(std::string_view& text);
+
+/// As "1 key" or "2 keys"; the plural adds `ending`.
+std::string counted(std::uint64_t count, std::string_view noun, std::string_view ending = "s");
 
 /// Adds an item to a list that has commas between them.
 void add_with_comma(std::string& list, std::string_view item);

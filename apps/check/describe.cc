@@ -2,6 +2,7 @@
 
 #include "apps/check/checker.h"
 #include "base/fail.h"
+#include "base/text.h"
 
 namespace pippin::check {
 namespace {
@@ -44,9 +45,8 @@ std::string list_calls(std::span<const Call* const> calls) {
 std::string describe(const Finding& finding, const History& history) {
   if (finding.verdict == Verdict::kLinearizable) {
     const auto unanswered = std::ranges::count(history.calls, kUnanswered, &Call::ended);
-    return fmt::format("linearizable: {} call{} on {} key{}{}\n", history.calls.size(),
-                       history.calls.size() == 1 ? "" : "s", finding.keys,
-                       finding.keys == 1 ? "" : "s",
+    return fmt::format("linearizable: {} on {}{}\n", counted(history.calls.size(), "call"),
+                       counted(finding.keys, "key"),
                        unanswered == 0 ? "" : fmt::format(", {} of unknown outcome", unanswered));
   }
   const std::string where =

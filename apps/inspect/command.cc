@@ -7,6 +7,7 @@
 
 #include "apps/commands.h"
 #include "apps/common_flags.h"
+#include "base/text.h"
 #include "kv/upkeep/inspection.h"
 #include "rdma/seats.h"
 
@@ -85,15 +86,15 @@ std::string as_table(const Inspection& report, bool verified) {
       100 * fragmentation_of(report));
   for (const Inspection::OfStore& store : report.stores) {
     text += fmt::format(
-        "store {}: {} index{}; {} keys, of which {} expire; {} held by transactions\n"
+        "store {}: {} index{}; {}, {} with an expiry; {} held by transactions\n"
         "  keys and values {}, records {}, index {}\n",
-        quote(store.name), store.index, store.evicts ? ", evicts" : "", store.keys,
+        quote(store.name), store.index, store.evicts ? ", evicts" : "", counted(store.keys, "key"),
         store.expiring_keys, store.intents, format_size(store.payload_bytes),
         format_size(store.record_bytes), format_size(store.index_bytes));
   }
   if (report.stores.empty()) text += "no stores\n";
   for (const std::string& fault : report.faults) text += "fault: " + fault + '\n';
-  if (report.fault_count != 0) return text + fmt::format("{} faults\n", report.fault_count);
+  if (report.fault_count != 0) return text + counted(report.fault_count, "fault") + '\n';
   return text + (verified ? "indexes and heap agree\n" : "records not verified\n");
 }
 

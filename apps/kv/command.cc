@@ -120,7 +120,7 @@ void dump_keys(KvArguments& arguments) {
       for (Time next = Clock::now();; sleep_until(next += arguments.period)) {
         try {
           count = dump_store(store, arguments.file, count.value_or(0));
-          fmt::print("dumped {} keys\n", *count);
+          fmt::print("dumped {}\n", counted(*count, "key"));
           std::fflush(stdout);
         } catch (const Error& error) {
           if (!count) throw;
@@ -139,7 +139,7 @@ void restore_keys(KvArguments& arguments) {
   check_is_separate_node(arguments.fabric);
   run({.cores = 1, .pin = false, .stop_on_signal = true}, [&] { check_dump(arguments.file); });
   with_store(arguments, true, [&](const kv::Store& store) {
-    fmt::print("restored {} keys\n", restore_store(store, arguments.file));
+    fmt::print("restored {}\n", counted(restore_store(store, arguments.file), "key"));
   });
 }
 

@@ -5,6 +5,7 @@
 
 #include "apps/messages.h"
 #include "apps/ycsb/chart.h"
+#include "base/text.h"
 
 namespace pippin::ycsb {
 namespace {
@@ -43,10 +44,6 @@ std::string latency_text(std::uint64_t nanoseconds) {
   return fmt::format("{:.{}f}", us, us < 10 ? 2 : us < 100 ? 1 : 0);
 }
 
-std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
-}
-
 std::string summary_of(const Measurement& measurement) {
   const Result& result = *measurement.result;
   const kv::Description& store = measurement.store;
@@ -55,9 +52,9 @@ std::string summary_of(const Measurement& measurement) {
       "<b>{}</b>, with the {} index and the policy {}: {} in {:.3f} s, by {} on {} in {}.</p>\n",
       abbreviate(result.throughput()), store.simulated ? ", simulated" : "",
       name_of(measurement.stage), as_html(store.fabric), as_html(store.index), as_html(store.sync),
-      counted(result.overall().operations(), "operation", "operations"), in_seconds(result.elapsed),
-      counted(result.clients, "client", "clients"), counted(result.cores, "core", "cores"),
-      counted(result.processes, "process", "processes"));
+      counted(result.overall().operations(), "operation"), in_seconds(result.elapsed),
+      counted(result.clients, "client"), counted(result.cores, "core"),
+      counted(result.processes, "process", "es"));
 }
 
 Chart throughput_chart(const Result& result) {

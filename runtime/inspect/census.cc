@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/fail.h"
+#include "base/text.h"
 
 namespace pippin::runtime {
 namespace {
@@ -96,8 +97,7 @@ std::string describe(std::span<const std::optional<Census>> cores) {
       text += fmt::format("core {} does not answer: a fiber holds it\n", index);
       continue;
     }
-    text += fmt::format("core {} has {} fiber{}\n", index, census->fibers,
-                        census->fibers == 1 ? "" : "s");
+    text += fmt::format("core {} has {}\n", index, counted(census->fibers, "fiber"));
     for (const auto& [first, others, state, sample] : census->crowds) {
       const std::string company = others == 0 ? "" : fmt::format(" (and {} like it)", others);
       text += fmt::format("  {}{} {}\n{}", first, company, state, symbolizer.backtrace(sample));
