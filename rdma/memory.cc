@@ -6,12 +6,11 @@
 
 namespace pippin::rdma {
 
-RemoteMemory RemoteMemory::open(std::string_view url, const Options& options,
-                                std::uint64_t embedded_size) {
+RemoteMemory RemoteMemory::open(std::string_view url, const MemoryOptions& options) {
   sched::Scheduler::here().check_may_park();
-  return RemoteMemory{std::make_shared<Seats>("a RemoteMemory",
-                                              open_fabric(Url::parse(url), options, embedded_size),
-                                              options, [](Connection&) { return nullptr; })};
+  return RemoteMemory{std::make_shared<Seats>(
+      "a RemoteMemory", open_fabric(Url::parse(url), options.fabric, options.memory),
+      options.fabric, [](Connection&) { return nullptr; })};
 }
 
 Extent RemoteMemory::area(std::string_view name, std::uint64_t size) const {

@@ -77,8 +77,10 @@ void run_with(runtime::Runtime& runtime, const Options& options, FunctionRef<voi
 }
 
 /// A runtime that does not finish within `limit` fails, and its fibers are unwound.
-void run_to_the_end(runtime::Simulation& simulation, runtime::Runtime& runtime, Duration limit) {
-  if (simulation.run(sched::after({}, limit))) return;
+void run_to_the_end(runtime::Simulation& simulation, runtime::Runtime& runtime,
+                    std::chrono::milliseconds limit) {
+  constexpr std::chrono::milliseconds kEndless = std::chrono::years{100};
+  if (simulation.run(limit < kEndless ? Time{limit} : sched::kNever)) return;
   std::vector<std::optional<Census>> censuses;
   for (unsigned index = 0; index < runtime.core_count(); ++index) {
     censuses.emplace_back(Census::of(runtime.core(index), false));
@@ -118,7 +120,7 @@ void run(const Options& options, FunctionRef<void()> main) {
     runtime::Simulation simulation{*options.simulation_seed};
     runtime::Runtime& runtime = simulation.add_runtime(complete);
     return run_with(runtime, complete, main,
-                    [&] { run_to_the_end(simulation, runtime, Duration::max()); });
+                    [&] { run_to_the_end(simulation, runtime, std::chrono::milliseconds::max()); });
   }
   runtime::Runtime runtime{complete, sched::machine_time(), entropy()};
   run_with(runtime, complete, main, [&] { runtime::run_on_threads(runtime, complete); });

@@ -56,6 +56,10 @@ Runtime::Runtime(const Options& options, const sched::TimeSource& time, std::uin
   if (options.cores == 0 || options.cores > kMaxCores) {
     fail(Errc::kInvalidArgument, "cannot run {} cores; the limit is {}", options.cores, kMaxCores);
   }
+  if (options.stall_threshold.count() < 0 || options.stall_threshold > std::chrono::hours{24}) {
+    fail(Errc::kInvalidArgument, "a stall_threshold of {} ms is out of range; give 0 to 24 hours",
+         options.stall_threshold.count());
+  }
   Random seeds{seed};
   for (unsigned index = 0; index < options.cores; ++index) {
     const sched::Scheduler::Options scheduling{

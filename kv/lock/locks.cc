@@ -34,7 +34,8 @@ Locks Locks::open(std::string_view url, const LockOptions& options) {
     return &connection.core().start<LockClient>(connection, options);
   };
   return Locks{std::make_shared<rdma::Seats>(
-      "Locks", rdma::open_fabric(rdma::Url::parse(url), options.fabric, 0), options.fabric, start)};
+      "Locks", rdma::open_fabric(rdma::Url::parse(url), options.fabric, options.memory),
+      options.fabric, start)};
 }
 
 std::optional<Lease> Locks::acquire(std::string_view name, bool shared,

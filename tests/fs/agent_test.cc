@@ -198,6 +198,19 @@ TEST(FileSystemLeases, LeaveAFileThatAnotherHasRemovedStale) {
   });
 }
 
+TEST(EmbeddedFileSystem, TakesBytesAsWellAsText) {
+  const test::TemporaryFolder folder;
+  run({.cores = 1}, [&] {
+    const File file = FileSystem::open(folder.path(), {.size = 16 * kMiB, .log_size = 4 * kMiB})
+                          .open_file("file", O_RDWR | O_CREAT);
+    file.write(1, std::array{std::byte{0xff}});
+    file.append(std::array{std::byte{7}});
+    std::vector<std::byte> read(8);
+    read.resize(file.read(0, read));
+    EXPECT_EQ(read, (std::vector{std::byte{0}, std::byte{0xff}, std::byte{7}}));
+  });
+}
+
 TEST(EmbeddedFileSystem, KeepsItsFilesHolesAndTimesAndHasItsDirectoryToItself) {
   const test::TemporaryFolder folder;
   const Timestamp time{-5s};

@@ -24,6 +24,16 @@ void pause_core(unsigned index, Duration duration) {
   runtime::Simulation::of_thread()->processor_of(core).suspend_until(Clock::now() + duration);
 }
 
+TEST(LocksOnAnEmbeddedNode, HaveTheMemoryThatIsAskedFor) {
+  run({.cores = 1}, [] {
+    const auto lock_on = [](std::uint64_t memory) {
+      return Locks::open("shm://", {.memory = memory, .names = 100'000}).lock("a").is_valid();
+    };
+    EXPECT_TRUE(lock_on(16 << 20));
+    EXPECT_THAT([&] { lock_on(1 << 20); }, FailsWith(Errc::kFull, "room"));
+  });
+}
+
 TEST(LocksOnFabric, GuardACounterAcrossCoresWithRisingTokens) {
   const test::MemoryNode node;
   const int turns = test::scaled(50);

@@ -46,7 +46,8 @@ TEST(RemoteMemories, AnEmbeddedNodeIsCommittedAtOnceOnlyIfAsked) {
         return test::thread_status("VmRSS:") + test::thread_status("HugetlbPages:");
       };
       const std::uint64_t before = kibibytes();
-      const auto memory = RemoteMemory::open("shm://", {.prefault = prefault}, 128 << 20);
+      const auto memory =
+          RemoteMemory::open("shm://", {.memory = 128 << 20, .fabric = {.prefault = prefault}});
       EXPECT_EQ(kibibytes() > before + (100 << 10), prefault);
     }
   });
@@ -54,7 +55,7 @@ TEST(RemoteMemories, AnEmbeddedNodeIsCommittedAtOnceOnlyIfAsked) {
 
 TEST(RemoteMemories, MistakesAreNamed) {
   run({.cores = 1}, [] {
-    const auto memory = RemoteMemory::open("shm://", {}, 1 << 20);
+    const auto memory = RemoteMemory::open("shm://", {.memory = 1 << 20});
     const RemoteAddress start = memory.area("a", 64).start;
     EXPECT_THAT([&] { memory.area("a", 128); }, FailsWith(Errc::kInvalidArgument, "has 64 bytes"));
     EXPECT_THAT([&] { memory.area("b", 1 << 30); }, FailsWith(Errc::kFull, "no room"));

@@ -297,5 +297,12 @@ TEST(Simulate, ReportsAFailedCheckAnEndlessRunAndSockets) {
   EXPECT_THAT([] { simulate({}, [] { net::Listener::bind("0"); }); }, fails_with("no sockets"));
 }
 
+TEST(TimeOptions, OfTheLongestTimeDoNotOverflow) {
+  constexpr auto kLongest = std::chrono::milliseconds::max();
+  EXPECT_NO_THROW(simulate({.seeds = 1, .time_limit = kLongest}, [] { sleep_for(2h); }));
+  EXPECT_THAT([&] { run({.cores = 1, .stall_threshold = kLongest}, [] {}); },
+              FailsWith(Errc::kInvalidArgument, "stall_threshold"));
+}
+
 }  // namespace
 }  // namespace pippin::runtime

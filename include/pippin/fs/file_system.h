@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -95,10 +96,17 @@ class File {
 
   /// Returns how many bytes it read: all, unless the file ends first.
   std::size_t read(std::uint64_t offset, std::span<char> into) const;
+  std::size_t read(std::uint64_t offset, std::span<std::byte> into) const {
+    return read(offset, std::span{reinterpret_cast<char*>(into.data()), into.size()});
+  }
 
   /// Each returns once the bytes are in the log. Others see up to 1 MiB of them at one moment.
   void write(std::uint64_t offset, std::string_view bytes) const;
   void append(std::string_view bytes) const;
+  void write(std::uint64_t offset, std::span<const std::byte> bytes) const {
+    write(offset, as_text(bytes));
+  }
+  void append(std::span<const std::byte> bytes) const { append(as_text(bytes)); }
 
   Status status() const;
   void change(const Change& change) const;
@@ -110,6 +118,10 @@ class File {
   friend class FileSystem;
 
   File(std::shared_ptr<Client> client, std::uint64_t inode, int flags);
+
+  static std::string_view as_text(std::span<const std::byte> bytes) {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
   Client& client(int forbidden_access = -1) const;
 
   std::shared_ptr<Client> client_;

@@ -19,6 +19,9 @@ namespace pippin::kv {
 struct Claim;
 
 struct LockOptions {
+  /// The size of the embedded memory node of `shm://`, as in a store's `Options`.
+  std::uint64_t memory = 0;
+
   /// How long a holder that has died or stands still keeps its lock: 10 ms to an hour. A live one
   /// renews it by itself. All clients of a table must give the same.
   std::chrono::milliseconds lease = std::chrono::seconds{5};

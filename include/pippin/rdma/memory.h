@@ -15,15 +15,20 @@ namespace pippin::rdma {
 class Connection;
 class Seats;
 
+struct MemoryOptions {
+  /// The size of the embedded memory node of `shm://`, as in `kv::Options`.
+  std::uint64_t memory = 0;
+
+  Options fabric{};
+};
+
 /// A memory node, for structures of one's own. Like a `Store`, it is a handle that every core of
 /// its runtime may use or copy, and each call parks. Verbs are checked against the node's region,
 /// not against areas.
 class RemoteMemory {
  public:
-  /// Takes the URLs of `kv::Store::open`, but not a cluster's. `embedded_size` is that of a node
-  /// that the URL makes; with 0, as `kv::Options::memory`.
-  static RemoteMemory open(std::string_view url, const Options& options = {},
-                           std::uint64_t embedded_size = 0);
+  /// Takes the URLs of `kv::Store::open`, but not a cluster's.
+  static RemoteMemory open(std::string_view url, const MemoryOptions& options = {});
 
   // Moving copies, so that no handle is ever empty.
   RemoteMemory(const RemoteMemory&) = default;

@@ -53,8 +53,9 @@ struct Options {
   /// The most threads that `run_blocking` starts, from 1 to 4,096.
   unsigned blocking_threads = 64;
 
-  /// A fiber that holds its core this long has its backtrace logged. With 0, none has.
-  Duration stall_threshold = std::chrono::milliseconds{500};
+  /// A fiber that holds its core this long, up to 24 hours, has its backtrace logged. With 0, none
+  /// has.
+  std::chrono::milliseconds stall_threshold{500};
 
   /// This signal logs `dump_fibers()`, unless the program has a handler for it. With 0, none does.
   int dump_signal = SIGQUIT;

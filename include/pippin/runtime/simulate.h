@@ -1,10 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 
 #include <pippin/function_ref.h>
-#include <pippin/sched/time.h>
 
 namespace pippin {
 
@@ -15,7 +15,7 @@ struct SimulationOptions {
   std::uint64_t seeds = 100;
 
   /// A run that takes longer in virtual time has failed.
-  Duration time_limit = std::chrono::hours{1};
+  std::chrono::milliseconds time_limit = std::chrono::hours{1};
 
   /// Asked after each run, for checks that do not throw. With GoogleTest, give
   /// `testing::Test::HasFailure`.
