@@ -5,7 +5,6 @@
 
 #include "apps/messages.h"
 #include "apps/ycsb/chart.h"
-#include "base/text.h"
 
 namespace pippin::ycsb {
 namespace {
