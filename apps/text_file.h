@@ -15,4 +15,8 @@ std::string read_text_file(const std::string& path, std::size_t limit = kMaxSett
 /// calling it `name`.
 std::string decode_text(std::string bytes, std::string_view name);
 
+/// Removes the `\uXXXX` escapes with which `text` begins, and returns their characters in UTF-8. As
+/// in Java, each is a unit of UTF-16, so a character may take two. `place` begins any message.
+std::string take_unicode_escapes(std::string_view& text, std::string_view place);
+
 }  // namespace pippin

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "apps/check/formats.h"
+#include "apps/text_file.h"
 #include "base/fail.h"
 #include "base/text.h"
 
@@ -72,18 +73,22 @@ std::string FormReader::read_atom() {
 }
 
 std::string FormReader::read_string() {
-  constexpr std::string_view kEscapes = "ntr";
-  constexpr std::string_view kEscaped = "\n\t\r";
+  constexpr std::string_view kEscapes = "ntrbf";
+  constexpr std::string_view kEscaped = "\n\t\r\b\f";
   std::string text;
   skip();
-  for (char letter = take(); letter != '"'; letter = take()) {
+  for (;;) {
+    if (rest_.starts_with("\\u")) {
+      text += take_unicode_escapes(rest_, fmt::format("{}, line {}", quote(file_), line_));
+    }
+    char letter = take();
+    if (letter == '"') return text;
     if (letter == '\\') {
       letter = take();
       if (is_among(letter, kEscapes)) letter = kEscaped[kEscapes.find(letter)];
     }
     text += letter;
   }
-  return text;
 }
 
 Form FormReader::read_collection(unsigned depth) {

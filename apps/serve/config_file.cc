@@ -35,9 +35,23 @@ Assignment assignment_of(const std::string& path, const toml::key& key, const to
 }  // namespace
 
 std::vector<Assignment> read_config(const std::string& path) {
+  constexpr std::size_t kMostSettings = 1000;
+  // Each dot of a key nests a table, and toml++ follows them by recursion, without a limit.
+  constexpr std::ptrdiff_t kMostDots = 4096;
+
+  const std::string text = read_text_file(path);
+  if (std::ranges::count(text, '.') > kMostDots) {
+    fail(Errc::kInvalidArgument, "{} is past the limit of {} dots; a setting's name has none",
+         quote(path), kMostDots);
+  }
   std::vector<Assignment> assignments;
   try {
-    for (const auto& [key, node] : toml::parse(read_text_file(path))) {
+    const toml::table settings = toml::parse(text);
+    if (settings.size() > kMostSettings) {
+      fail(Errc::kInvalidArgument, "{} is past the limit of {} settings", quote(path),
+           kMostSettings);
+    }
+    for (const auto& [key, node] : settings) {
       Assignment next = assignment_of(path, key, node);
       if (std::ranges::count(assignments, next.flag, &Assignment::flag) != 0)
         fail(Errc::kInvalidArgument, "{}: {} is set twice", next.place, quote(key.str()));

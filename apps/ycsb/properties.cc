@@ -1,8 +1,6 @@
 #include "apps/ycsb/properties.h"
 
 #include <algorithm>
-#include <charconv>
-#include <cstdint>
 
 #include "apps/messages.h"
 #include "apps/text_file.h"
@@ -29,36 +27,23 @@ std::size_t key_size(std::string_view line) {
   return std::min(size, line.size());
 }
 
-/// The character of a `\uXXXX` escape.
-std::string code_unit(std::string_view digits, std::string_view origin) {
-  std::uint16_t unit = 0;
-  const char* const end = digits.data() + digits.size();
-  if (digits.size() != 4 || std::from_chars(digits.data(), end, unit, 16).ptr != end) {
-    refuse(R"({}: \u needs four hexadecimal digits; write a backslash as \\)", origin);
-  }
-  return decode_text({'\xFE', '\xFF', static_cast<char>(unit >> 8), static_cast<char>(unit)},
-                     origin);
-}
-
 std::string unescape(std::string_view text, std::string_view origin) {
+  constexpr std::string_view kEscapes = "tnrf";
+  constexpr std::string_view kEscaped = "\t\n\r\f";
   std::string plain;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] != '\\' || i + 1 == text.size()) {
-      plain += text[i];
-      continue;
-    }
-    switch (const char escaped = text[++i]) {
-      case 't': plain += '\t'; break;
-      case 'n': plain += '\n'; break;
-      case 'r': plain += '\r'; break;
-      case 'f': plain += '\f'; break;
-      case 'u':
-        plain += code_unit(text.substr(i + 1, 4), origin);
-        i += 4;
-        break;
-      default: plain += escaped;
+  while (!text.empty()) {
+    if (text.starts_with("\\u")) {
+      plain += take_unicode_escapes(text, origin);
+    } else if (text.front() == '\\' && text.size() > 1) {
+      const std::size_t known = kEscapes.find(text[1]);
+      plain += known != std::string_view::npos ? kEscaped[known] : text[1];
+      text.remove_prefix(2);
+    } else {
+      plain += text.front();
+      text.remove_prefix(1);
     }
   }
+  if (plain.find('\0') != std::string::npos) refuse(R"({}: text cannot hold \u0000)", origin);
   return plain;
 }
 

@@ -66,6 +66,17 @@ TEST(JepsenFormats, EdnMayHaveTagsCommentsOtherFieldsAndIndependentKeys) {
   EXPECT_FALSE(is_sound(start + "[:b 1]}]"));
 }
 
+TEST(JepsenFormats, AnEscapeInEdnIsTheCharacterThatItNames) {
+  const auto reading = [](const std::string& value) {
+    const std::string write = R"(:process 0, :f :write, :value "\u0041\uD83D\uDE00"})";
+    return "{:type :invoke, " + write + "{:type :ok, " + write +
+           "{:type :invoke, :process 0, :f :read} {:type :ok, :process 0, :f :read, :value \"" +
+           value + "\"}";
+  };
+  EXPECT_TRUE(is_sound(reading("A\U0001F600")));
+  EXPECT_FALSE(is_sound(reading("u0041uD83DuDE00")));
+}
+
 TEST(HistoryFormats, NameTheLineOfWhatIsWrong) {
   const std::string invoke = "{:process 0 :type :invoke :f :read}\n";
   for (const auto& [text, message] : std::vector<std::pair<std::string, std::string>>{

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "apps/text_file.h"
@@ -54,6 +54,14 @@ TEST(Properties, OnlyAnOddNumberOfBackslashesContinuesALine) {
 TEST(Properties, EscapesAreThoseOfJava) {
   EXPECT_EQ(values_of(R"(a\=\ b=x\ty\u00e9\q)"), (Values{{"a= b", "x\ty\xC3\xA9q"}}));
   EXPECT_THAT(refusal_of([] { parsed("\na=C:\\users"); }), HasSubstr(R"(file:2: \u needs)"));
+}
+
+TEST(Properties, ASurrogatePairIsOneCharacterAndHalfOfOneIsRefused) {
+  EXPECT_EQ(values_of("a=\\u00e9\\uD83D\\uDE00\\u0041\nb=\\ud83d\\\n  \\ude00"),
+            (Values{{"a", "\u00e9\U0001F600A"}, {"b", "\U0001F600"}}));
+  for (const char* const half : {R"(a=\uD83D)", R"(a=\uD83Dx\uDE00)", R"(a=\uDE00\uD83D)"}) {
+    EXPECT_THAT(refusal_of([&] { parsed(half); }), HasSubstr(R"(file:1: a \u escape is half)"));
+  }
 }
 
 TEST(Properties, LinesAreCountedAcrossContinuationsAndEveryKindOfEnding) {
