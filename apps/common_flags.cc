@@ -115,6 +115,10 @@ void add_metrics_flag(CLI::App& command, std::string& address) {
       ->type_name("ADDR");
 }
 
+void add_busy_poll_flag(CLI::App& command, bool& busy_poll) {
+  command.add_flag("--busy-poll", busy_poll, "Never sleep: each core takes a whole CPU");
+}
+
 void add_etcd_flags(CLI::App& command, rdma::Options& options) {
   const auto add_file = [&](const char* flag, std::string& path, const char* help) {
     command.add_option(flag, path, help)->type_name("FILE")->group("Fabric");

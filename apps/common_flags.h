@@ -52,6 +52,9 @@ std::chrono::seconds whole_lease(Duration lease);
 /// Adds `--metrics ADDR`.
 void add_metrics_flag(CLI::App& command, std::string& address);
 
+/// Adds `--busy-poll`.
+void add_busy_poll_flag(CLI::App& command, bool& busy_poll);
+
 /// Adds the flags for an etcd that uses TLS.
 void add_etcd_flags(CLI::App& command, rdma::Options& options);
 

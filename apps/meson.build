@@ -1,5 +1,4 @@
-cli11 = dependency('CLI11')
-json = dependency('nlohmann_json')
+cli11 = dependency('CLI11', version: '>=2.1.2')
 version_macro = '-DPIPPIN_VERSION="@0@"'.format(meson.project_version())
 
 # What reads the command line; all else is in a library, for tests and peers to use too.

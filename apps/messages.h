@@ -12,7 +12,7 @@ namespace pippin {
 /// Refuses bad input, with a formatted message.
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
-  throw_error(Errc::kInvalidArgument, format, fmt::make_format_args(args...));
+  throw_error(Errc::kInvalidArgument, text_of_format(format), fmt::make_format_args(args...));
 }
 
 /// Prints a warning on standard error.

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <pippin/error.h>
 
@@ -11,11 +11,21 @@ namespace pippin {
 
 [[noreturn]] void throw_error(Errc code, fmt::string_view format, fmt::format_args args);
 
+/// The text of a format string. fmt 9 has only the conversion, which fmt 12 deprecates.
+template <class Format>
+fmt::string_view text_of_format(const Format& format) {
+#if FMT_VERSION >= 100'000
+  return format.get();
+#else
+  return format;
+#endif
+}
+
 /// Throws an `Error` whose message is formatted.
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Errc code, fmt::format_string<Args...> format,
                                                  Args&&... args) {
-  throw_error(code, format, fmt::make_format_args(args...));
+  throw_error(code, text_of_format(format), fmt::make_format_args(args...));
 }
 
 /// Prints the message and aborts, for a broken invariant. Safe in a signal handler.

@@ -1,7 +1,7 @@
 #include "base/hash.h"
 
 #ifdef PIPPIN_XXH_DISPATCH
-// Its header cannot be included beside the inline definitions.
+// Its header, xxh_x86dispatch.h, cannot be included beside the inline definitions.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" std::uint64_t XXH3_64bits_withSeed_dispatch(const void* data, std::size_t size,
                                                        std::uint64_t seed);
@@ -15,7 +15,8 @@ namespace pippin {
 
 std::uint64_t hash_of_any(std::string_view bytes, std::uint64_t seed) {
 #ifdef PIPPIN_XXH_DISPATCH
-  if (bytes.size() > XXH3_MIDSIZE_MAX) {
+  constexpr std::size_t kLongestWithoutVectors = 240;
+  if (bytes.size() > kLongestWithoutVectors) {
     const std::uint64_t hash = XXH3_64bits_withSeed_dispatch(bytes.data(), bytes.size(), seed);
     if (__builtin_cpu_supports("avx")) clear_upper_halves();
     return hash;

@@ -43,12 +43,24 @@ Mapping Mapping::of_small_pages(std::size_t size) {
   return Mapping{bytes};
 }
 
-Mapping Mapping::of_huge_pages(std::size_t size) {
+Mapping Mapping::of_reserved_pages(std::size_t size, std::size_t page, Place place) {
+  size = round_up(size, page);
+  const int reserved = MAP_HUGETLB | (std::countr_zero(page) << MAP_HUGE_SHIFT);
+  void* const address = ::mmap(nullptr, size, kReadWrite, kPrivate | reserved, -1, 0);
+  if (address == MAP_FAILED) return {};
+  Mapping mapping{{static_cast<std::byte*>(address), size}};
+  if (place != nullptr) place(mapping.bytes());
+  // A cgroup's limit applies only when a page is first touched, and then kills by SIGBUS. This call
+  // reports it as an error instead. It also fails before Linux 5.14, which has no safe way to tell.
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
+  return ::madvise(address, size, kPopulateWrite) == 0 ? std::move(mapping) : Mapping{};
+}
+
+Mapping Mapping::of_huge_pages(std::size_t size, Place place) {
   size = round_up(size, kHugePage);
-  // Without MAP_NORESERVE this succeeds only if every page is set aside, so no SIGBUS can follow.
-  constexpr int kReserved = MAP_HUGETLB | (std::countr_zero(kHugePage) << MAP_HUGE_SHIFT);
-  void* const reserved = ::mmap(nullptr, size, kReadWrite, kPrivate | kReserved, -1, 0);
-  if (reserved != MAP_FAILED) return Mapping{{static_cast<std::byte*>(reserved), size}};
+  if (Mapping reserved = of_reserved_pages(size, kHugePage, place); reserved.size() != 0) {
+    return reserved;
+  }
 
   const MutableBytes padded = map(size + kHugePage, kPrivate | MAP_NORESERVE);
   const auto start = reinterpret_cast<std::uintptr_t>(padded.data());
@@ -56,11 +68,19 @@ Mapping Mapping::of_huge_pages(std::size_t size) {
   unmap(padded.first(lead));
   unmap(padded.subspan(lead + size));
   ::madvise(padded.data() + lead, size, MADV_HUGEPAGE);
+  if (place != nullptr) place(padded.subspan(lead, size));
   return Mapping{padded.subspan(lead, size)};
 }
 
 Mapping Mapping::of_file(int fd, std::size_t size, Access access) {
   return Mapping{map(size, MAP_SHARED, fd, access == Access::kRead ? PROT_READ : kReadWrite)};
+}
+
+void Mapping::begin_with_small_pages(std::size_t offset) const {
+  std::byte* const page = data() + round_down(offset, kHugePage);
+  ::madvise(page, kHugePage, MADV_NOHUGEPAGE);
+  *static_cast<volatile std::byte*>(data() + offset) = {};
+  ::madvise(page, kHugePage, MADV_HUGEPAGE);
 }
 
 Mapping::~Mapping() { unmap(bytes_); }

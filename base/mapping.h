@@ -19,9 +19,17 @@ class Mapping {
   /// Private memory on small pages.
   static Mapping of_small_pages(std::size_t size);
 
-  /// Private memory on reserved huge pages if there are enough, else on transparent ones if the
-  /// kernel offers them. `size` is rounded up to whole huge pages.
-  static Mapping of_huge_pages(std::size_t size);
+  /// Sets the NUMA policy of memory that is still untouched.
+  using Place = void (*)(MutableBytes);
+
+  /// Private memory on reserved huge pages if the process can have enough, else on transparent ones
+  /// if the kernel offers them. `size` is rounded up to whole huge pages.
+  static Mapping of_huge_pages(std::size_t size, Place place = nullptr);
+
+  /// Private memory on reserved huge pages of `page` bytes, which are all taken at once. Empty if
+  /// the machine has too few, or the process's cgroup allows too few.
+  static Mapping of_reserved_pages(std::size_t size, std::size_t page = kHugePage,
+                                   Place place = nullptr);
 
   enum class Access { kRead, kReadAndWrite };
 
@@ -34,6 +42,10 @@ class Mapping {
     return *this;
   }
   ~Mapping();
+
+  /// Lets the untouched huge page around `offset` begin as small pages, which the kernel joins in
+  /// the background. That spares a short-lived program the zeroing of 2 MiB to use a few bytes.
+  void begin_with_small_pages(std::size_t offset) const;
 
   MutableBytes bytes() const { return bytes_; }
   std::byte* data() const { return bytes_.data(); }

@@ -1,9 +1,9 @@
 # Distributions differ in whether their xxHash picks vector instructions at run time.
-if compiler.has_function('XXH3_64bits_dispatch', dependencies: dependency('libxxhash'))
+if compiler.has_function('XXH3_64bits_dispatch', dependencies: xxhash)
   add_project_arguments('-DPIPPIN_XXH_DISPATCH', language: 'cpp')
 endif
 
 library_sources += files(
   'archive.cc', 'data_folder.cc', 'error.cc', 'fail.cc', 'hash.cc', 'histogram.cc', 'mapping.cc',
-  'random.cc', 'size.cc', 'text.cc',
+  'random.cc', 'shared_library.cc', 'size.cc', 'text.cc',
 )

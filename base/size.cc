@@ -2,7 +2,7 @@
 #include <charconv>
 #include <cmath>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <pippin/size.h>
 

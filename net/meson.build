@@ -7,20 +7,25 @@ library_sources += files(
   'udp/kernel.cc', 'udp/kernel_batch.cc', 'udp/packet.cc', 'udp/socket.cc',
 )
 
-# DPDK's flags choose a processor and force a header, so only its own sources get them. Programs link
-# with four of its libraries, which load the drivers when they are needed.
-dpdk = dependency('libdpdk', include_type: 'system', required: get_option('dpdk'))
-if dpdk.found()
-  library_parts += static_library(
-    'dpdk', 'dpdk/device.cc', 'dpdk/environment.cc', 'dpdk/port.cc',
+# DPDK's flags choose a processor and force a header, so only its plug-in gets them: see
+# dpdk/plug_in.h. That has its own copies of the few helpers that it needs.
+if optional['dpdk'].found()
+  plug_in = shared_library(
+    'pippin-dpdk',
+    'dpdk/device.cc', 'dpdk/environment.cc', 'dpdk/nics.cc', 'dpdk/port.cc',
+    '../base/error.cc', '../base/fail.cc', '../base/mapping.cc', '../base/shared_library.cc',
+    '../base/size.cc', '../base/text.cc', '../runtime/log.cc', '../runtime/machine.cc',
     include_directories: includes,
-    dependencies: dpdk.partial_dependency(compile_args: true, includes: true),
+    dependencies: [optional['dpdk'], fmt, loaded, dependency('dl')],
+    gnu_symbol_visibility: 'inlineshidden',
   )
-  foreach name : ['rte_ethdev', 'rte_mbuf', 'rte_mempool', 'rte_eal']
-    library_dependencies += compiler.find_library(
-      name, dirs: dpdk.get_variable(pkgconfig: 'libdir'),
-    )
-  endforeach
+  library_sources += files('dpdk/loader.cc')
+  library_sources += custom_target(
+    input: ['dpdk/plug_in_image.S', plug_in],
+    output: 'plug_in_image.o',
+    command: [compiler.cmd_array(), '-DPLUG_IN="@INPUT1@"', '-c', '@INPUT0@', '-o', '@OUTPUT@'],
+    env: {'CCACHE_DISABLE': '1'},  # It would not see that the plug-in has changed.
+  )
 else
   library_sources += files('dpdk/absent.cc')
 endif

@@ -2,9 +2,7 @@
 
 #include <array>
 
-#include <openssl/err.h>
-#include <openssl/hmac.h>
-#include <openssl/ssl.h>
+#include "net/openssl.h"
 
 namespace pippin::net {
 namespace {
@@ -28,20 +26,17 @@ class ClearPipe final : public Pipe {
   }
 };
 
-/// OpenSSL's own way to a socket would raise SIGPIPE.
-const BIO_METHOD* quiet_socket_method() {
+/// Writes to the `Socket` that is the BIO's data. OpenSSL's own way to do so would raise SIGPIPE.
+const BIO_METHOD* quiet_writer_method() {
   static const BIO_METHOD* const method = [] {
-    BIO_METHOD* const made = ::BIO_meth_new(BIO_TYPE_SOCKET, "socket without signals");
-    const BIO_METHOD* const usual = ::BIO_s_socket();
-    ::BIO_meth_set_create(made, ::BIO_meth_get_create(usual));
-    ::BIO_meth_set_destroy(made, ::BIO_meth_get_destroy(usual));
-    ::BIO_meth_set_ctrl(made, ::BIO_meth_get_ctrl(usual));
-    ::BIO_meth_set_read(made, ::BIO_meth_get_read(usual));
-    ::BIO_meth_set_write(made, [](BIO* bio, const char* data, int size) {
-      const long sent = ::send(static_cast<int>(BIO_get_fd(bio, nullptr)), data,
-                               static_cast<std::size_t>(size), MSG_NOSIGNAL);
-      BIO_clear_retry_flags(bio);
-      if (sent < 0 && errno == EAGAIN) BIO_set_retry_write(bio);
+    BIO_METHOD* const made = openssl().BIO_meth_new(BIO_TYPE_SOURCE_SINK, "socket without signals");
+    openssl().BIO_meth_set_ctrl(
+        made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
+    openssl().BIO_meth_set_write(made, [](BIO* bio, const char* data, int size) {
+      const int fd = static_cast<const Socket*>(openssl().BIO_get_data(bio))->fd();
+      const long sent = ::send(fd, data, static_cast<std::size_t>(size), MSG_NOSIGNAL);
+      openssl().BIO_clear_retry_flags(bio);
+      if (sent < 0 && errno == EAGAIN) openssl().BIO_set_retry_write(bio);
       return static_cast<int>(sent);
     });
     return made;
@@ -53,34 +48,36 @@ class TlsPipe final : public Pipe {
  public:
   TlsPipe(Socket socket, Side side, std::string_view secret) : Pipe{std::move(socket)} {
     constexpr std::string_view kPurpose = "pippin tls 1";
-    ::HMAC(::EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
-           reinterpret_cast<const unsigned char*>(kPurpose.data()), kPurpose.size(), key_.data(),
-           nullptr);
-    const std::unique_ptr<SSL_CTX, decltype(&::SSL_CTX_free)> context{::SSL_CTX_new(::TLS_method()),
-                                                                      ::SSL_CTX_free};
-    if (context) tls_.reset(::SSL_new(context.get()));
-    BIO* const bio = tls_ ? ::BIO_new(quiet_socket_method()) : nullptr;
-    if (bio == nullptr) fail(Errc::kUnavailable, "OpenSSL offers no TLS; check its configuration");
-    BIO_set_fd(bio, socket_.fd(), BIO_NOCLOSE);
-
+    openssl().HMAC(openssl().EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
+                   reinterpret_cast<const unsigned char*>(kPurpose.data()), kPurpose.size(),
+                   key_.data(), nullptr);
+    const std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context{
+        openssl().SSL_CTX_new(openssl().TLS_method()), openssl().SSL_CTX_free};
+    if (context) tls_.reset(openssl().SSL_new(context.get()));
     SSL* const tls = tls_.get();
-    ::SSL_set_bio(tls, bio, bio);
-    SSL_set_app_data(tls, this);
-    SSL_set_min_proto_version(tls, TLS1_3_VERSION);
-    SSL_set_mode(tls, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
-    ::SSL_set_ciphersuites(tls, "TLS_AES_128_GCM_SHA256");
-    ::SSL_set_num_tickets(tls, 0);
-    ::SSL_set_read_ahead(tls, 1);
+    const bool reads = tls != nullptr && openssl().SSL_set_rfd(tls, socket_.fd()) == 1;
+    BIO* const writer = reads ? openssl().BIO_new(quiet_writer_method()) : nullptr;
+    if (writer == nullptr)
+      fail(Errc::kUnavailable, "OpenSSL offers no TLS; check its configuration");
+    openssl().BIO_set_data(writer, &socket_);
+    openssl().SSL_set0_wbio(tls, writer);
+
+    openssl().SSL_set_ex_data(tls, 0, this);
+    openssl().SSL_set_min_proto_version(tls, TLS1_3_VERSION);
+    openssl().SSL_set_mode(tls,
+                           SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER);
+    openssl().SSL_set_ciphersuites(tls, "TLS_AES_128_GCM_SHA256");
+    openssl().SSL_set_num_tickets(tls, 0);
+    openssl().SSL_set_read_ahead(tls, 1);
     if (side == Side::kServer) {
-      ::SSL_set_accept_state(tls);
-      ::SSL_set_psk_server_callback(tls, [](SSL* own, const char*, unsigned char* key, unsigned) {
-        return give_key(own, key);
-      });
+      openssl().SSL_set_accept_state(tls);
+      openssl().SSL_set_psk_server_callback(tls, [](SSL* own, const char*, unsigned char* key,
+                                                    unsigned) { return give_key(own, key); });
     } else {
-      ::SSL_set_connect_state(tls);
+      openssl().SSL_set_connect_state(tls);
       // It trusts no certificate, so a server that shows one in the place of the key is refused.
-      ::SSL_set_verify(tls, SSL_VERIFY_PEER, nullptr);
-      ::SSL_set_psk_client_callback(
+      openssl().SSL_set_verify(tls, SSL_VERIFY_PEER, nullptr);
+      openssl().SSL_set_psk_client_callback(
           tls, [](SSL* own, const char*, char* identity, unsigned, unsigned char* key, unsigned) {
             std::memcpy(identity, "pippin", sizeof "pippin");
             return give_key(own, key);
@@ -90,7 +87,7 @@ class TlsPipe final : public Pipe {
 
   void shake_hands(Time deadline) {
     try {
-      persist(deadline, [this] { return ::SSL_do_handshake(tls_.get()); });
+      persist(deadline, [this] { return openssl().SSL_do_handshake(tls_.get()); });
     } catch (const Error& error) {
       if (error.code() == Errc::kTimedOut) throw;
       fail(Errc::kDenied, "TLS could not be agreed: {}", error.what());
@@ -100,8 +97,9 @@ class TlsPipe final : public Pipe {
   std::size_t offer(Bytes bytes) override {
     std::size_t taken = 0;
     for (std::size_t size = 0; taken != bytes.size(); taken += size) {
-      ::ERR_clear_error();
-      const int result = ::SSL_write_ex(tls_.get(), &bytes[taken], bytes.size() - taken, &size);
+      openssl().ERR_clear_error();
+      const int result =
+          openssl().SSL_write_ex(tls_.get(), &bytes[taken], bytes.size() - taken, &size);
       if (result == 1) continue;
       obstacle(result);
       break;
@@ -114,23 +112,24 @@ class TlsPipe final : public Pipe {
     constexpr unsigned kReadsPerYield = 16;
     if (++reads_ % kReadsPerYield == 0) yield();
     std::size_t size = 0;
-    persist(deadline, [&] { return ::SSL_read_ex(tls_.get(), bytes.data(), bytes.size(), &size); });
+    persist(deadline,
+            [&] { return openssl().SSL_read_ex(tls_.get(), bytes.data(), bytes.size(), &size); });
     return size;
   }
 
  private:
   static unsigned give_key(SSL* tls, unsigned char* out) {
-    const auto& key = static_cast<const TlsPipe*>(SSL_get_app_data(tls))->key_;
+    const auto& key = static_cast<const TlsPipe*>(openssl().SSL_get_ex_data(tls, 0))->key_;
     std::ranges::copy(key, out);
     return static_cast<unsigned>(key.size());
   }
 
   /// What a call that failed waits for. Throws if it is nothing.
   int obstacle(int result) const {
-    const int error = ::SSL_get_error(tls_.get(), result);
+    const int error = openssl().SSL_get_error(tls_.get(), result);
     if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) return error;
-    const unsigned long cause = ::ERR_get_error();
-    const char* const reason = ::ERR_reason_error_string(cause);
+    const unsigned long cause = openssl().ERR_get_error();
+    const char* const reason = openssl().ERR_reason_error_string(cause);
     if (reason == nullptr || ERR_GET_REASON(cause) == SSL_R_UNEXPECTED_EOF_WHILE_READING)
       report_closed_pipe();
     fail(Errc::kConnectionLost, "{}", reason);
@@ -138,7 +137,7 @@ class TlsPipe final : public Pipe {
 
   void persist(Time deadline, FunctionRef<int()> call) {
     for (;;) {
-      ::ERR_clear_error();
+      openssl().ERR_clear_error();
       const int result = call();
       if (result == 1) return;
       obstacle(result) == SSL_ERROR_WANT_READ ? socket_.await_readable(deadline)
@@ -147,7 +146,7 @@ class TlsPipe final : public Pipe {
   }
 
   std::array<unsigned char, 32> key_{};
-  std::unique_ptr<SSL, decltype(&::SSL_free)> tls_{nullptr, ::SSL_free};
+  std::unique_ptr<SSL, void (*)(SSL*)> tls_{nullptr, openssl().SSL_free};
   unsigned reads_ = 0;
 };
 

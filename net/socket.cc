@@ -33,7 +33,7 @@ void log_shortage(int number) {
 Socket::Socket(Socket&& other) noexcept : fd_{std::move(other.fd_)}, history_{other.history_} {}
 
 Socket::~Socket() {
-  require(calls_ == 0,
+  require(calls_ == 0 || home_.is_inherited(),
           "a socket was destroyed while a fiber used it; shut it down or cancel that fiber, and "
           "join it first");
 }

@@ -130,12 +130,13 @@ struct Listener::State {
   State(Socket bound, const Address& address)
       : socket{std::move(bound)}, path{path_of(address)}, file{socket_file_at(path)} {}
   ~State() {
-    if (file != 0 && socket_file_at(path) == file) ::unlink(path.c_str());
+    if (file != 0 && binder == ::getpid() && socket_file_at(path) == file) ::unlink(path.c_str());
   }
 
   Socket socket;
   std::string path;
   ino_t file;
+  pid_t binder = ::getpid();  // A child of a fork must leave the file to it.
 };
 
 Listener::Listener(std::unique_ptr<State> state) : state_{std::move(state)} {}

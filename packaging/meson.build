@@ -22,3 +22,31 @@ configure_file(
   configuration: {'BINDIR': get_option('prefix') / get_option('bindir')},
   install_dir: 'lib/systemd/system',
 )
+
+# A library that pippin.pc named under Requires would pass its compiler flags on to programs. So
+# each is there by its linker flags alone.
+link_flags = ['-L${archive}', '-lpippin']
+pkg_config = find_program('pkg-config', 'pkgconf')
+foreach library : linked
+  if library.type_name() == 'pkgconfig'
+    link_flags += run_command(
+      pkg_config, '--libs', library.name(),
+      env: {'PKG_CONFIG_PATH': ':'.join(get_option('pkg_config_path'))}, check: true,
+    ).stdout().split()
+  elif library.type_name() == 'system' and library.name() == 'threads'
+    link_flags += '-pthread'
+  else
+    link_flags += library.partial_dependency(link_args: true, links: true)
+  endif
+endforeach
+
+import('pkgconfig').generate(
+  name: 'pippin',
+  description: 'Fibers, RDMA, RPC and a key-value store on disaggregated memory',
+  libraries: link_flags,
+  extra_cflags: [stack_probes, '-I${headers}'],
+  variables: ['headers=${includedir}', 'archive=${prefix}' / get_option('libdir')],
+  uninstalled_variables: {
+    'headers': meson.project_source_root() / 'include', 'archive': meson.project_build_root(),
+  },
+)

@@ -26,6 +26,8 @@ class Server::State {
 
   const std::string& url() const { return url_; }
 
+  bool is_inherited() const { return home_.is_inherited(); }
+
   void stop(Time deadline) {
     home_.check("an rpc::Server");
     if (std::exchange(is_stopped_, true)) return;
@@ -48,7 +50,11 @@ class Server::State {
                options.max_connections);
         }
         fibers_.spawn({.name = "rpc connection"}, [this, core, own = std::move(arrival)] {
-          on_core(core, [&] { host(*own); });
+          try {
+            on_core(core, [&] { host(*own); });
+          } catch (const std::exception& error) {  // Such as a core with no room for the fiber.
+            complain(error);
+          }
           --connections_;
         });
         ++connections_;
@@ -75,7 +81,7 @@ class Server::State {
   }
 
   /// At most once a second, since a peer can cause it at will.
-  void complain(const Error& error) {
+  void complain(const std::exception& error) {
     using namespace std::chrono_literals;
     if (Clock::now() < quiet_until_.load()) return;
     quiet_until_ = Clock::now() + 1s;
@@ -89,7 +95,7 @@ class Server::State {
   bool is_stopped_ = false;
   std::atomic<Time> last_moment_{Time::min()};
   std::atomic<Time> quiet_until_{Time::min()};
-  FiberGroup fibers_;
+  FiberGroup fibers_{OnFailure::kStopRuntime};
 };
 
 Server Server::listen(std::string_view url, const Handlers& handlers,
@@ -100,7 +106,10 @@ Server Server::listen(std::string_view url, const Handlers& handlers,
 Server::Server(std::unique_ptr<State> state) : state_{std::move(state)} {}
 Server::Server(Server&&) noexcept = default;
 Server& Server::operator=(Server&&) noexcept = default;
-Server::~Server() = default;
+Server::~Server() {
+  // Its fibers and its doors are the parent's.
+  if (state_ && state_->is_inherited()) std::ignore = state_.release();
+}
 
 Server::State& Server::state() const {
   if (!state_) fail(Errc::kMisuse, "this rpc::Server was moved from");

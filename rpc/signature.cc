@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/fail.h"
+#include "base/process_mutex.h"
 
 namespace pippin::rpc::wire {
 namespace {
@@ -30,11 +31,10 @@ const Signature& Signature::of(std::string_view name, std::string request, std::
   using Key = std::tuple<std::string, std::string, std::string>;
   // Never destroyed, since a method may be used while other globals are.
   static auto& known = *new std::map<Key, Signature>;
-  static std::mutex mutex;
 
   check_method_name(name);
   const Key key{name, request, response};
-  const std::scoped_lock lock{mutex};
+  const std::scoped_lock lock{process_mutex<Signature>()};
   if (known.size() == kMostMethods && !known.contains(key)) {
     fail(Errc::kFull, "a process has at most {} methods; put what varies in the request instead",
          kMostMethods);

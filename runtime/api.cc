@@ -148,7 +148,7 @@ void simulate(const SimulationOptions& options, FunctionRef<void()> main) {
 unsigned available_cores() {
   auto cores = static_cast<double>(runtime::allowed_cpus().size());
   // Rounded down: a core that polls would use up a fractional quota, and stall all the others.
-  cores = std::min(cores, std::floor(runtime::CgroupLimits::read().cpus.value_or(cores)));
+  cores = std::min(cores, std::floor(runtime::cgroup_cpus().value_or(cores)));
   return std::clamp(static_cast<unsigned>(cores), 1U, runtime::Runtime::kMaxCores);
 }
 

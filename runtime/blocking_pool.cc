@@ -76,6 +76,8 @@ std::size_t BlockingPool::idle_threads() const {
   return shared_->unfinished == 0 ? shared_->threads.size() : 0;
 }
 
+bool BlockingPool::is_busy() const { return shared_->unfinished != 0; }
+
 void BlockingPool::add_thread_if_needed() {
   const std::scoped_lock lock{shared_->mutex};
   std::vector<std::thread>& threads = shared_->threads;

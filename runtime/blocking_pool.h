@@ -25,6 +25,9 @@ class BlockingPool {
   /// How many threads it has, if none has work; else 0.
   std::size_t idle_threads() const;
 
+  /// Whether any call is queued or running.
+  bool is_busy() const;
+
  private:
   struct Shared;
 

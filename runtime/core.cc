@@ -1,5 +1,7 @@
 #include "runtime/core.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 
 #include "base/fail.h"
@@ -29,7 +31,10 @@ Core::Core(Runtime& runtime, unsigned index, const sched::TimeSource& time,
       index_{index},
       random_{seed},
       scheduler_{time, std::move(options)},
-      poller_{scheduler_} {}
+      poller_{scheduler_} {
+  [[maybe_unused]] static const int kLeavesCoreInChild =
+      ::pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; });
+}
 
 Core::~Core() {
   while (!services_.empty()) services_.pop_back();

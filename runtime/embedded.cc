@@ -1,5 +1,6 @@
 #include <deque>
 #include <thread>
+#include <tuple>
 
 #include <pippin/runtime/embedded.h>
 #include <pippin/sched/channel.h>
@@ -60,6 +61,7 @@ struct EmbeddedRuntime::State {
   }
 
   std::deque<Tasks> tasks;
+  sched::ForkMark made;
   std::uint64_t id = 0;
   std::exception_ptr failure;
   std::mutex stopping;
@@ -70,6 +72,7 @@ EmbeddedRuntime::EmbeddedRuntime(const Options& options) : state_{std::make_uniq
   if (options.simulation_seed) {
     fail(Errc::kInvalidArgument, "a simulation cannot run beside threads; use pippin::simulate");
   }
+  state_->made.set();
   Promise<> started;
   Future<> running = started.get_future();
   state_->thread =
@@ -82,6 +85,10 @@ EmbeddedRuntime::EmbeddedRuntime(const Options& options) : state_{std::make_uniq
 }
 
 EmbeddedRuntime::~EmbeddedRuntime() {
+  if (state_->made.is_inherited()) {  // Its threads are in the parent.
+    std::ignore = state_.release();
+    return;
+  }
   try {
     stop();
   } catch (const std::exception& error) {
@@ -94,6 +101,7 @@ EmbeddedRuntime::~EmbeddedRuntime() {
 unsigned EmbeddedRuntime::core_count() const { return static_cast<unsigned>(state_->tasks.size()); }
 
 void EmbeddedRuntime::deliver(unsigned core, std::unique_ptr<sched::Task> task) const {
+  state_->made.check("an EmbeddedRuntime");
   if (core >= core_count()) {
     fail(Errc::kInvalidArgument, "there is no core {}; this runtime has {}", core, core_count());
   }
@@ -101,6 +109,7 @@ void EmbeddedRuntime::deliver(unsigned core, std::unique_ptr<sched::Task> task) 
 }
 
 void EmbeddedRuntime::stop() {
+  state_->made.check("an EmbeddedRuntime");
   const runtime::Core* const caller = runtime::Core::of_thread();
   if (caller != nullptr && caller->runtime().id() == state_->id) {
     fail(Errc::kMisuse, "an EmbeddedRuntime was stopped by its own fiber; stop it from a thread");

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <fmt/core.h>
+#include "base/fail.h"
 
 namespace pippin::runtime {
 
@@ -9,7 +9,7 @@ void write_log_line(fmt::string_view format, fmt::format_args args);
 /// Writes one message to standard error, whole even when threads race. For rare events: it blocks.
 template <class... Args>
 void log(fmt::format_string<Args...> format, Args&&... args) {
-  write_log_line(format, fmt::make_format_args(args...));
+  write_log_line(text_of_format(format), fmt::make_format_args(args...));
 }
 
 }  // namespace pippin::runtime

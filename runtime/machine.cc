@@ -11,8 +11,11 @@
 #include <memory>
 #include <string>
 
+#include "base/fail.h"
 #include "base/mapping.h"
+#include "base/shared_library.h"
 #include "base/text.h"
+#include "runtime/log.h"
 
 namespace pippin::runtime {
 namespace {
@@ -31,23 +34,41 @@ std::optional<std::uint64_t> read_limit(const fs::path& file, int index = 0) {
   return in && number > 0U ? number : std::nullopt;
 }
 
-template <class T>
-void tighten(std::optional<T>& limit, std::optional<T> candidate) {
-  if (candidate && (!limit || *candidate < *limit)) limit = candidate;
-}
-
-std::optional<double> ratio(std::optional<std::uint64_t> quota,
-                            std::optional<std::uint64_t> period) {
-  if (!quota || !period) return std::nullopt;
+/// The CPUs that a quota of time in each period amounts to.
+std::optional<double> read_quota(const fs::path& group, bool is_version_1) {
+  const auto quota = read_limit(group / (is_version_1 ? "cpu.cfs_quota_us" : "cpu.max"));
+  if (!quota) return std::nullopt;
+  const auto period =
+      is_version_1 ? read_limit(group / "cpu.cfs_period_us") : read_limit(group / "cpu.max", 1);
+  if (!period) return std::nullopt;
   return static_cast<double>(*quota) / static_cast<double>(*period);
 }
 
-void tighten_by(CgroupLimits& limits, const fs::path& group) {
-  tighten(limits.memory, read_limit(group / "memory.max"));
-  tighten(limits.memory, read_limit(group / "memory.limit_in_bytes"));
-  tighten(limits.cpus, ratio(read_limit(group / "cpu.max"), read_limit(group / "cpu.max", 1)));
-  tighten(limits.cpus,
-          ratio(read_limit(group / "cpu.cfs_quota_us"), read_limit(group / "cpu.cfs_period_us")));
+std::optional<std::uint64_t> read_memory_limit(const fs::path& group, bool is_version_1) {
+  return read_limit(group / (is_version_1 ? "memory.limit_in_bytes" : "memory.max"));
+}
+
+/// The least that `read` finds in the process's group of `controller`, and in its ancestors.
+template <class T>
+std::optional<T> tightest_limit(const fs::path& root, std::string_view controller,
+                                std::optional<T> (*read)(const fs::path&, bool)) {
+  std::optional<T> tightest;
+  std::ifstream in{root / "proc/self/cgroup"};
+  for (std::string line; std::getline(in, line);) {
+    const std::vector<std::string_view> fields = split(line, ':');  // id:controllers:path
+    if (fields.size() < 3) continue;
+    const bool is_version_1 = !fields[1].empty();
+    if (is_version_1 && std::ranges::count(split(fields[1], ','), controller) == 0) continue;
+    const auto tighten = [&](const fs::path& group) {
+      const std::optional<T> limit = read(group, is_version_1);
+      if (limit && (!tightest || *limit < *tightest)) tightest = limit;
+    };
+    // In a container the path may name the host's groups, and the mount's root is the one to read.
+    fs::path group = root / "sys/fs/cgroup" / fields[1];
+    tighten(group);
+    for (const fs::path& step : fs::path{fields[2].data()}.relative_path()) tighten(group /= step);
+  }
+  return tightest;
 }
 
 std::uint64_t available_memory() {
@@ -55,7 +76,35 @@ std::uint64_t available_memory() {
   return static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * page_size();
 }
 
-bool has_numa_nodes() { return ::numa_available() >= 0 && ::numa_max_node() > 0; }
+struct Libnuma {
+  SharedLibrary library{"libnuma.so.1", "libnuma, which places memory near its cores", "libnuma1"};
+  PIPPIN_IMPORT(mbind);
+  PIPPIN_IMPORT(numa_all_cpus_ptr);
+  PIPPIN_IMPORT(numa_allocate_nodemask);
+  PIPPIN_IMPORT(numa_available);
+  PIPPIN_IMPORT(numa_bitmask_free);
+  PIPPIN_IMPORT(numa_bitmask_isbitset);
+  PIPPIN_IMPORT(numa_bitmask_setbit);
+  PIPPIN_IMPORT(numa_node_of_cpu);
+  PIPPIN_IMPORT(numa_set_localalloc);
+};
+
+/// Null on a machine with one NUMA node, and where memory cannot be placed, which is only slower.
+const Libnuma* libnuma() {
+  static const Libnuma* const kLibrary = []() -> const Libnuma* {
+    std::string nodes;  // As "0", "0-3" or "0,8".
+    std::ifstream{"/sys/devices/system/node/online"} >> nodes;
+    if (nodes.find_first_of("-,") == std::string::npos) return nullptr;
+    try {
+      const auto& library = loaded<Libnuma>();
+      return library.numa_available() >= 0 ? &library : nullptr;
+    } catch (const Error& error) {
+      log("{}", error.what());
+      return nullptr;
+    }
+  }();
+  return kLibrary;
+}
 
 }  // namespace
 
@@ -68,25 +117,17 @@ std::optional<std::uint64_t> read_field(const fs::path& file, std::string_view l
   return std::nullopt;
 }
 
-CgroupLimits CgroupLimits::read(const fs::path& root) {
-  CgroupLimits limits;
-  std::ifstream in{root / "proc/self/cgroup"};
-  for (std::string line; std::getline(in, line);) {
-    const std::vector<std::string_view> fields = split(line, ':');  // id:controllers:path
-    if (fields.size() < 3) continue;
-    // In a container the path may name the host's groups, and the mount's root is the one to read.
-    fs::path group = root / "sys/fs/cgroup" / fields[1];
-    tighten_by(limits, group);
-    for (const fs::path& step : fs::path{fields[2].data()}.relative_path()) {
-      tighten_by(limits, group /= step);
-    }
-  }
-  return limits;
+std::optional<double> cgroup_cpus(const fs::path& root) {
+  return tightest_limit(root, "cpu", read_quota);
+}
+
+std::optional<std::uint64_t> cgroup_memory(const fs::path& root) {
+  return tightest_limit(root, "memory", read_memory_limit);
 }
 
 MemoryLimit memory_limit() {
   const std::uint64_t available = available_memory();
-  const std::optional<std::uint64_t> cgroup = CgroupLimits::read().memory;
+  const std::optional<std::uint64_t> cgroup = cgroup_memory();
   if (cgroup && *cgroup < available) return {*cgroup, "the cgroup's memory limit"};
   return {available, "the machine's available memory"};
 }
@@ -111,20 +152,22 @@ std::size_t thread_count() { return read_field("/proc/self/status", "Threads:").
 
 void pin_to_cpu(unsigned cpu) {
   run_on_cpus({&cpu, 1});
-  if (has_numa_nodes()) ::numa_set_localalloc();
+  if (const Libnuma* const numa = libnuma()) numa->numa_set_localalloc();
 }
 
 void interleave_over_numa_nodes(MutableBytes memory) {
-  if (!has_numa_nodes()) return;
-  const std::unique_ptr<bitmask, void (*)(bitmask*)> nodes{::numa_allocate_nodemask(),
-                                                           ::numa_bitmask_free};
+  const Libnuma* const numa = libnuma();
+  if (numa == nullptr) return;
+  const std::unique_ptr<bitmask, void (*)(bitmask*)> nodes{numa->numa_allocate_nodemask(),
+                                                           numa->numa_bitmask_free};
   // The process's mask, as the calling thread may be pinned.
-  for (unsigned cpu = 0; cpu < ::numa_all_cpus_ptr->size; ++cpu) {
-    if (::numa_bitmask_isbitset(::numa_all_cpus_ptr, cpu) == 0) continue;
-    const int node = ::numa_node_of_cpu(static_cast<int>(cpu));
-    if (node >= 0) ::numa_bitmask_setbit(nodes.get(), static_cast<unsigned>(node));
+  const bitmask* const cpus = *numa->numa_all_cpus_ptr;
+  for (unsigned cpu = 0; cpu < cpus->size; ++cpu) {
+    if (numa->numa_bitmask_isbitset(cpus, cpu) == 0) continue;
+    const int node = numa->numa_node_of_cpu(static_cast<int>(cpu));
+    if (node >= 0) numa->numa_bitmask_setbit(nodes.get(), static_cast<unsigned>(node));
   }
-  ::mbind(memory.data(), memory.size(), MPOL_INTERLEAVE, nodes->maskp, nodes->size + 1, 0);
+  numa->mbind(memory.data(), memory.size(), MPOL_INTERLEAVE, nodes->maskp, nodes->size + 1, 0);
 }
 
 }  // namespace pippin::runtime

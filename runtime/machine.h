@@ -14,14 +14,10 @@ namespace pippin::runtime {
 /// The number after the word `label` in a file such as `/proc/meminfo`.
 std::optional<std::uint64_t> read_field(const std::filesystem::path& file, std::string_view label);
 
-/// The tightest limits of the process's cgroups and their ancestors, version 1 or 2.
-struct CgroupLimits {
-  /// Reads `/proc` and `/sys` below `root`.
-  static CgroupLimits read(const std::filesystem::path& root = "/");
-
-  std::optional<double> cpus;
-  std::optional<std::uint64_t> memory;
-};
+// The tightest limits of the process's cgroups and their ancestors, version 1 or 2. Each reads
+// `/proc` and `/sys` below `root`.
+std::optional<double> cgroup_cpus(const std::filesystem::path& root = "/");
+std::optional<std::uint64_t> cgroup_memory(const std::filesystem::path& root = "/");
 
 struct MemoryLimit {
   std::uint64_t bytes;

@@ -12,7 +12,6 @@ library_sources += files(
   'io/epoll.cc',
   'io/file.cc',
   'io/reactor.cc',
-  'io/uring.cc',
   'log.cc',
   'machine.cc',
   'metrics.cc',
@@ -33,3 +32,10 @@ library_sources += files(
   'user_metrics.cc',
   'user_service.cc',
 )
+
+if optional['io_uring'].found()
+  library_sources += files('io/uring.cc')
+  linked += optional['io_uring']
+else
+  library_sources += files('io/uring_absent.cc')
+endif

@@ -1,6 +1,7 @@
 #include "runtime/runtime.h"
 
 #include "base/fail.h"
+#include "runtime/inspect/census.h"
 #include "runtime/log.h"
 
 namespace pippin::runtime {
@@ -14,14 +15,18 @@ std::string udp_of(const Options& options) {
   return options.udp.empty() && variable != nullptr ? variable : options.udp;
 }
 
-void log_dropped_failure(const std::exception_ptr& failure) {
+std::string message_of(const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);
   } catch (const std::exception& error) {
-    log("a fiber failed, and its parent was unwound before joining it: {}", quote(error.what()));
+    return quote(error.what());
   } catch (...) {
-    log("a fiber failed, and its parent was unwound before joining it");
+    return "an exception that is no std::exception";
   }
+}
+
+void log_dropped_failure(const std::exception_ptr& failure) {
+  log("a fiber failed, and its parent was unwound before joining it: {}", message_of(failure));
 }
 
 }  // namespace
@@ -65,6 +70,7 @@ Runtime::Runtime(const Options& options, const sched::TimeSource& time, std::uin
     const sched::Scheduler::Options scheduling{
         .stack_size = options.stack_size,
         .on_stray_failure = [this](std::exception_ptr failure) { abort(std::move(failure)); },
+        .on_service_failure = std::bind_front(&Runtime::abort_for_service, this),
         .on_dropped_failure = log_dropped_failure,
         .wake = [this, index] { core(index).poller().wake(); },
         .core = index};
@@ -125,6 +131,14 @@ void Runtime::abort(std::exception_ptr failure) {
   }
   stop_requested_.store(true, std::memory_order_release);
   core(0).poller().wake();
+}
+
+// It logs at once, because fibers that wait for the service may keep `run` from ever throwing.
+void Runtime::abort_for_service(const sched::FiberState& fiber, std::exception_ptr failure) {
+  log("{} failed, which stops the runtime: {}", label_of(fiber.number, fiber.name.data()),
+      message_of(failure));
+  has_failed_service_ = true;
+  abort(std::move(failure));
 }
 
 void Runtime::rethrow_failure() const {

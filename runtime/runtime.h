@@ -55,6 +55,7 @@ class Runtime {
 
   bool is_stopping() const { return stop_requested_; }
   bool is_stopping_services() const { return stopping_services_; }
+  bool has_failed_service() const { return has_failed_service_; }
   bool finished() const { return finished_.load(std::memory_order_acquire); }
 
   /// Once finished, throws what `main` threw or `abort` was given.
@@ -68,6 +69,7 @@ class Runtime {
   class StopListener;
 
   void supervise(FunctionRef<void()> main);
+  void abort_for_service(const sched::FiberState& fiber, std::exception_ptr failure);
 
   static inline std::atomic<std::uint64_t> last_id_ = 0;
 
@@ -83,6 +85,7 @@ class Runtime {
   sched::Family supervisor_;
   std::atomic<bool> stop_requested_ = false;
   std::atomic<bool> stopping_services_ = false;
+  std::atomic<bool> has_failed_service_ = false;
   std::atomic<bool> finished_ = false;
   mutable std::mutex failure_mutex_;
   std::exception_ptr failure_;

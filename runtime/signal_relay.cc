@@ -1,10 +1,12 @@
 #include "runtime/signal_relay.h"
 
+#include <pthread.h>
 #include <semaphore.h>
 
 #include <array>
 #include <atomic>
 #include <csignal>
+#include <memory>
 #include <mutex>
 #include <thread>
 
@@ -60,6 +62,7 @@ class SignalRelay {
     const std::scoped_lock changing{change_mutex_};
     {
       const std::scoped_lock lock{list_mutex_};
+      if (!subscription.is_linked()) return;  // It was made before a fork.
       subscription.unlink();
       update_handlers();
       if (!subscriptions_.empty()) return;
@@ -73,7 +76,40 @@ class SignalRelay {
   bool is_running() const { return running_; }
 
  private:
-  SignalRelay() { ::sem_init(&news_, 0, 0); }
+  SignalRelay() {
+    ::sem_init(&news_, 0, 0);
+    ::pthread_atfork([] { instance().prepare_fork(); }, [] { instance().finish_fork(); },
+                     [] { instance().reset_in_child(); });
+  }
+
+  /// Blocks the signals, or the child would catch, and lose, one that is sent to it at once.
+  void prepare_fork() {
+    change_mutex_.lock();
+    list_mutex_.lock();
+    sigset_t caught{};
+    ::sigemptyset(&caught);
+    for (int signal = 1; signal <= kLastSignal; ++signal) {
+      if ((caught_ & bit_of(signal)) != 0) ::sigaddset(&caught, signal);
+    }
+    ::pthread_sigmask(SIG_BLOCK, &caught, &mask_before_fork_);
+  }
+
+  void finish_fork() {
+    ::pthread_sigmask(SIG_SETMASK, &mask_before_fork_, nullptr);
+    list_mutex_.unlock();
+    change_mutex_.unlock();
+  }
+
+  /// A child has neither the thread nor the subscribers, so its signals act as they did before.
+  void reset_in_child() {
+    subscriptions_.clear();
+    update_handlers();
+    running_ = false;
+    std::construct_at(&thread_);
+    pending_ = 0;
+    ::sem_init(&news_, 0, 0);
+    finish_fork();
+  }
 
   void update_handlers() {
     std::uint64_t wanted = 0;
@@ -113,6 +149,7 @@ class SignalRelay {
   std::array<struct sigaction, kLastSignal + 1> earlier_{};
   std::atomic<bool> running_ = false;
   std::thread thread_;
+  sigset_t mask_before_fork_{};
 };
 
 SignalSubscription::SignalSubscription(std::span<const int> numbers,

@@ -10,6 +10,7 @@ namespace pippin::runtime {
 
 /// While one exists, its signals are caught and passed to a function. One thread of the process
 /// makes all those calls, so they may do anything but block, or make or destroy a subscription.
+/// The child of a `fork` starts with no subscriptions.
 class SignalSubscription : public ListHook {
  public:
   /// Throws `Errc::kInvalidArgument` for a signal that cannot be handled so.

@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <pippin/runtime/signals.h>
 #include <pippin/sched/channel.h>
 
@@ -12,6 +14,10 @@ struct Signals::State {
                      }} {}
 
   static std::uint64_t bit(int number) { return std::uint64_t{1} << (number - 1); }
+
+  bool is_inherited() const { return subscriber != ::getpid(); }
+
+  pid_t subscriber = ::getpid();
 
   // Each signal is in the channel at most once, so there is always room.
   SharedChannel<int> arrivals{64};
@@ -35,6 +41,9 @@ std::optional<int> Signals::wait_until(Deadline deadline) {
   return std::nullopt;
 }
 
-Awaitable Signals::awaitable() const { return state_->arrivals.awaitable().from_outside(); }
+Awaitable Signals::awaitable() const {
+  if (state_->is_inherited()) sched::reject_inherited("a Signals");
+  return state_->arrivals.awaitable().from_outside();
+}
 
 }  // namespace pippin

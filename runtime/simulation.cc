@@ -1,5 +1,7 @@
 #include "runtime/simulation.h"
 
+#include <pthread.h>
+
 #include <algorithm>
 
 namespace pippin::runtime {
@@ -70,6 +72,8 @@ bool Simulation::run(Time deadline) {
     ~Activation() { active_ = outer; }
     Simulation* outer;
   } const activation{std::exchange(active_, this)};
+  [[maybe_unused]] static const int kLeavesSimulationInChild =
+      ::pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; });
 
   while (!all_finished()) {
     if (woken_from_outside_.load(std::memory_order_relaxed) &&

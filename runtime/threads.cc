@@ -11,24 +11,55 @@
 #include "base/fail.h"
 #include "runtime/inspect/monitor.h"
 #include "runtime/machine.h"
+#include "runtime/polling_backoff.h"
 
 namespace pippin::runtime {
 namespace {
 
-void run_core(Core& core, bool may_spin) {
+/// What a core does when it has run out of work.
+enum class Idling { kSleep, kPollThenSleep, kPoll };
+
+Idling choose_idling(const Runtime& runtime, const Options& options) {
+  if (options.busy_poll) return Idling::kPoll;
+  // What an idle core spends of a quota, a busy one lacks, and the kernel then stops them all.
+  const bool has_quota = cgroup_cpus().value_or(HUGE_VAL) >= runtime.core_count();
+  return has_quota ? Idling::kPollThenSleep : Idling::kSleep;
+}
+
+/// Polls for as long as that is cheaper than sleeping, and returns whether work came.
+bool poll_for_work(Core& core, PollingBackoff& backoff) {
+  const Time end = core.poll_until();
+  Time now = core.now();
+  if (now >= end || !backoff.allows_polling(now)) return false;
+  for (; now < end; now = core.now()) {
+    if (!core.step()) continue;
+    backoff.note_success();
+    return true;
+  }
+  backoff.note_failure(now);
+  return false;
+}
+
+void run_core(Core& core, Idling idling) {
   // The default slack of 50 µs would make every timer of a sleeping core that late.
   ::prctl(PR_SET_TIMERSLACK, 1'000UL);
   const Runtime& runtime = core.runtime();
-  Time sleep_at{};
-  while (!runtime.finished()) {
-    if (core.step()) {
-      sleep_at = sched::kNever;
-      continue;
-    }
-    if (sleep_at == sched::kNever) sleep_at = may_spin ? core.poll_until() : Time{};
-    if (core.now() >= sleep_at) core.sleep();
+  PollingBackoff backoff;
+  for (bool worked = false; !runtime.finished();) {
+    const bool has_just_worked = std::exchange(worked, core.step());
+    if (worked || idling == Idling::kPoll) continue;
+    worked = has_just_worked && idling == Idling::kPollThenSleep && poll_for_work(core, backoff);
+    if (!worked) core.sleep();
   }
 }
+
+/// On a pinned core, the CPUs that its runtime was allowed.
+thread_local const std::vector<unsigned>* cpus_before_pinning = nullptr;
+
+/// Without it, a child that a fiber forks would be confined to that core's CPU.
+[[maybe_unused]] const int kUnpinsChild = ::pthread_atfork(nullptr, nullptr, [] {
+  if (const auto* const cpus = std::exchange(cpus_before_pinning, nullptr)) run_on_cpus(*cpus);
+});
 
 /// Tells the monitor's thread that the cores are done.
 class Finish {
@@ -54,8 +85,7 @@ class Finish {
 
 void run_on_threads(Runtime& runtime, const Options& options) {
   const std::vector<unsigned> cpus = allowed_cpus();
-  // What an idle core spends of a quota, a busy one lacks, and the kernel then stops them all.
-  const bool may_spin = CgroupLimits::read().cpus.value_or(HUGE_VAL) >= runtime.core_count();
+  const Idling idling = choose_idling(runtime, options);
   Monitor monitor{runtime, options};
   Finish finish;
 
@@ -68,10 +98,13 @@ void run_on_threads(Runtime& runtime, const Options& options) {
     for (unsigned index = 0; index < runtime.core_count(); ++index) {
       threads.emplace_back([&, index] {
         ::pthread_setname_np(::pthread_self(), fmt::format("pippin-{}", index).c_str());
-        if (options.pin) pin_to_cpu(cpus[(options.first_cpu + std::size_t{index}) % cpus.size()]);
+        if (options.pin) {
+          pin_to_cpu(cpus[(options.first_cpu + std::size_t{index}) % cpus.size()]);
+          cpus_before_pinning = &cpus;
+        }
         monitor.note_thread(index, ::gettid());
         all_created.wait();
-        if (complete) run_core(runtime.core(index), may_spin);
+        if (complete) run_core(runtime.core(index), idling);
         finish.announce();
       });
     }

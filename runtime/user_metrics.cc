@@ -8,6 +8,7 @@
 #include <pippin/runtime/metrics.h>
 
 #include "base/fail.h"
+#include "base/process_mutex.h"
 #include "base/text.h"
 #include "runtime/core.h"
 #include "runtime/metrics.h"
@@ -75,7 +76,7 @@ class Catalogue {
     constexpr std::size_t kMostSeries = 100'000;
     std::ranges::sort(series.labels);
     check_definition(series);
-    const std::scoped_lock lock{mutex_};
+    const std::scoped_lock lock{process_mutex<Catalogue>()};
     std::map<Metrics::Labels, std::size_t>& family = families_[series.name];
     if (!family.empty()) {
       const SeriesDefinition& first = all_[family.begin()->second];
@@ -95,17 +96,16 @@ class Catalogue {
   }
 
   const SeriesDefinition& at(std::size_t series) const {
-    const std::scoped_lock lock{mutex_};
+    const std::scoped_lock lock{process_mutex<Catalogue>()};
     return all_[series];
   }
 
   std::size_t size() const {
-    const std::scoped_lock lock{mutex_};
+    const std::scoped_lock lock{process_mutex<Catalogue>()};
     return all_.size();
   }
 
  private:
-  mutable std::mutex mutex_;
   std::deque<SeriesDefinition> all_;
   std::map<std::string, std::map<Metrics::Labels, std::size_t>> families_;
 };

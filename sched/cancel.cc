@@ -59,6 +59,9 @@ bool run_until(Time deadline, FunctionRef<void()> fn) {
 
 Shield::Shield() { sched::Scheduler::here().enter(scope_); }
 
-Shield::~Shield() { sched::Scheduler::of_thread()->leave(scope_); }
+Shield::~Shield() {
+  // There is none in the child of a fork.
+  if (sched::Scheduler* const scheduler = sched::Scheduler::of_thread()) scheduler->leave(scope_);
+}
 
 }  // namespace pippin

@@ -70,6 +70,7 @@ Family& Handle::family() const {
   if (state_ == nullptr) {
     fail(Errc::kMisuse, "this handle holds no fiber; it was joined before, or moved from");
   }
+  if (home_ <= fork_generation) reject_inherited("a Fiber");
   Scheduler::here();
   reject_stranger();
 }
@@ -144,6 +145,8 @@ Awaitable FiberGroup::awaitable() const { return sched::end_of(family_); }
 FiberGroup::~FiberGroup() {
   sched::Scheduler* const scheduler = sched::Scheduler::of_thread();
   if (scheduler == nullptr || (family_.has_ended() && !family_.failure)) return;
+  if (!family_.has_ended() && static_cast<const sched::Scheduler*>(family_.home)->is_inherited())
+    return;
   require(family_.home == scheduler, "a FiberGroup was destroyed on another core than its own");
   const bool unwinding = std::uncaught_exceptions() > exceptions_at_birth_;
   if (unwinding) scheduler->cancel(family_);

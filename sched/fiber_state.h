@@ -42,6 +42,7 @@ struct alignas(kCacheLine) FiberState {
   static constexpr std::uint8_t kHasCanary = 4;
   static constexpr std::uint8_t kInBackground = 8;
   static constexpr std::uint8_t kHasRightOfWay = 16;
+  static constexpr std::uint8_t kInForkedChild = 32;
 
   static constexpr std::size_t kInlineBodySize = 64;
 
@@ -70,7 +71,7 @@ struct alignas(kCacheLine) FiberState {
   Family* family = nullptr;  ///< A group's, or `own_family` for a fiber that was given a handle.
   FiberState* previous_sibling = nullptr;
   FiberState* next_sibling = nullptr;
-  Family own_family;
+  Family own_family{.keeps_failure = true};
   unsigned exceptions_at_spawn = 0;  ///< In flight in its parent.
 
   CancelScope whole;

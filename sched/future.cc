@@ -5,6 +5,7 @@
 namespace pippin::sched {
 
 void Outcome::settle(FunctionRef<void()> store) {
+  made_.check("a Promise");
   const std::scoped_lock guard{mutex_};
   if (settled_) pippin::fail(Errc::kMisuse, "a Promise was given a second result");
   store();
@@ -18,6 +19,7 @@ void Outcome::fail(std::exception_ptr failure) {
 }
 
 void Outcome::abandon() noexcept {
+  if (made_.is_inherited()) return;
   const std::scoped_lock guard{mutex_};
   if (std::exchange(settled_, true)) return;
   failure_ = std::make_exception_ptr(
@@ -28,6 +30,7 @@ void Outcome::abandon() noexcept {
 
 bool Outcome::wait(Time deadline) {
   static constexpr WaitKind kFuture{"a Future", Reach::kThreads};
+  made_.check("a Future");
   std::unique_lock guard{mutex_};
   return settled_ || waiters_.wait(guard, kFuture, deadline) || settled_;
 }
@@ -37,6 +40,7 @@ void Outcome::rethrow_failure() {
 }
 
 Awaitable Outcome::awaitable() {
+  made_.check("a Future");
   return Awaitable::of<&Outcome::is_settled>(*this, waiters_, &mutex_);
 }
 

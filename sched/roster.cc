@@ -4,6 +4,8 @@
 #include <mutex>
 
 #include "base/fail.h"
+#include "base/process_mutex.h"
+#include "sched/scheduler.h"
 
 namespace pippin::sched {
 
@@ -31,11 +33,19 @@ extern "C" {
 }
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::uint64_t core_identity = 0;
+constinit std::uint64_t fork_generation = 0;
 
 namespace {
 
-constinit std::mutex roster_mutex;
 std::uint64_t last_identity = 0;
+
+std::mutex& roster_mutex() { return process_mutex<RosterEntry>(); }
+
+/// A child has none of its parent's cores. Their entries stay in memory, but leave the roster.
+[[maybe_unused]] const int kEmptiesRosterInChild = ::pthread_atfork(nullptr, nullptr, [] {
+  if (std::exchange(pippin_debug_layout.first, nullptr) != nullptr) fork_generation = last_identity;
+  Scheduler::leave_in_child();
+});
 
 /// Call with the mutex held.
 const RosterEntry* find_on_roster(std::uint64_t identity) {
@@ -48,24 +58,33 @@ const RosterEntry* find_on_roster(std::uint64_t identity) {
 
 RosterEntry::RosterEntry(unsigned index, FiberState* const& running)
     : core{index}, current{&running} {
-  const std::scoped_lock lock{roster_mutex};
+  const std::scoped_lock lock{roster_mutex()};
   identity = ++last_identity;
   next = std::exchange(pippin_debug_layout.first, this);
   if (next != nullptr) next->previous = this;
 }
 
 RosterEntry::~RosterEntry() {
-  const std::scoped_lock lock{roster_mutex};
+  if (identity <= fork_generation) return;
+  const std::scoped_lock lock{roster_mutex()};
   (previous != nullptr ? previous->next : pippin_debug_layout.first) = next;
   if (next != nullptr) next->previous = previous;
 }
 
 bool is_on_roster(std::uint64_t identity) {
-  const std::scoped_lock lock{roster_mutex};
+  const std::scoped_lock lock{roster_mutex()};
   return find_on_roster(identity) != nullptr;
 }
 
+void reject_inherited(const char* what) {
+  fail(Errc::kMisuse,
+       "{} of the parent process was used after fork; in a child, start a new runtime and make "
+       "another",
+       what);
+}
+
 void Home::move_in(const char* what) const {
+  if (is_inherited()) reject_inherited(what);
   if (core_identity == 0) {
     fail(Errc::kMisuse,
          "{} was used outside a runtime; use it inside pippin::run, or reach a fiber from a thread "
@@ -75,7 +94,7 @@ void Home::move_in(const char* what) const {
   std::uint64_t owner = UINT64_MAX;
   if (identity_.compare_exchange_strong(owner, core_identity)) return;
 
-  const std::scoped_lock lock{roster_mutex};
+  const std::scoped_lock lock{roster_mutex()};
   if (const RosterEntry* const entry = find_on_roster(identity_)) {
     fail(Errc::kMisuse,
          "{} of core {} was used from another core; reach its own with pippin::on_core (only a "

@@ -44,7 +44,18 @@ Scheduler::~Scheduler() {
   }
 }
 
+void Scheduler::leave_in_child() noexcept {
+  if (active_ != nullptr) active_->current_->objections |= FiberState::kInForkedChild;
+  activate(nullptr);
+}
+
 void Scheduler::reject_outsider() {
+  if (fork_generation != 0) {
+    fail(
+        Errc::kMisuse,
+        "this call needs a fiber, and the child of a fork has none of its parent's; make it inside "
+        "a new pippin::run");
+  }
   fail(Errc::kMisuse,
        "this call needs a fiber; make it inside pippin::run, and not on a thread such as "
        "run_blocking's");
@@ -114,6 +125,9 @@ void Scheduler::unpark_from_afar(FiberState& fiber) {
 
 [[gnu::noinline]] void Scheduler::switch_away_with_care() {
   FiberState& from = *current_;
+  require((from.objections & FiberState::kInForkedChild) == 0,
+          "the child of a fork returned from the fiber that forked it, or waited there for the "
+          "parent's runtime; end the child with _exit or exec");
   require((from.objections & FiberState::kMustNotPark) == 0, kParkedWhereForbidden);
   if ((from.objections & FiberState::kHasCanary) != 0 &&
       (from.stack.is_overflow(__builtin_frame_address(0)) || from.stack.canary_is_dead())) {
@@ -188,6 +202,7 @@ void Scheduler::pause(Duration duration) {
 }
 
 void Scheduler::raise_objection() const {
+  if ((current_->objections & FiberState::kInForkedChild) != 0) reject_outsider();
   if (!is_parking_allowed()) fail(Errc::kMisuse, "{}", kParkedWhereForbidden);
   if (should_unwind()) throw Cancelled{};
 }

@@ -42,6 +42,9 @@ class Scheduler {
     /// Told of an exception that escaped a fiber for which nobody will wait. Must not park.
     std::function<void(std::exception_ptr)> on_stray_failure{};
 
+    /// Told of one that escaped a fiber whose family keeps no failure. Must not park.
+    std::function<void(const FiberState&, std::exception_ptr)> on_service_failure{};
+
     /// Told of one that cannot be rethrown, because another is unwinding its parent.
     std::function<void(const std::exception_ptr&)> on_dropped_failure{};
 
@@ -86,6 +89,13 @@ class Scheduler {
       reject_outsider();
     return *active_;
   }
+
+  /// For the child of a `fork`. If a fiber forked, the child goes on as an ordinary thread on that
+  /// fiber's stack, and never switches to the copies of the parent's other fibers.
+  static void leave_in_child() noexcept;
+
+  /// Whether it is the copy of one in the parent process.
+  bool is_inherited() const { return roster_entry_.identity <= fork_generation; }
 
   // For the owner's loop.
 
@@ -289,6 +299,7 @@ class Scheduler {
   FiberPool& pool_for(std::size_t stack_size);
   FiberState& create_fiber(FiberPool& pool, Role role);
   void run_body(FiberState& fiber) noexcept;
+  void note_failure(FiberState& fiber, std::exception_ptr failure) noexcept;
   void finish(FiberState& fiber) noexcept;
   void recycle(FiberState& fiber) noexcept;
   void switch_away();

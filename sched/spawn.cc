@@ -121,10 +121,18 @@ FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Lin
   } catch (const Cancelled&) {
     // It did as it was asked.
   } catch (...) {
-    Family& family = *fiber.family;
-    if (!family.failure) family.failure = std::current_exception();
-    if (family.failure_cancels && !family.cancelled) cancel(family);
+    note_failure(fiber, std::current_exception());
   }
+}
+
+void Scheduler::note_failure(FiberState& fiber, std::exception_ptr failure) noexcept {
+  Family& family = *fiber.family;
+  if (!family.keeps_failure) {
+    require(options_.on_service_failure != nullptr, "an exception escaped a service's fiber");
+    return options_.on_service_failure(fiber, std::move(failure));
+  }
+  if (!family.failure) family.failure = std::move(failure);
+  if (family.failure_cancels && !family.cancelled) cancel(family);
 }
 
 // A pooled fiber keeps its context and runs one body after another, so spawning sets up no stack.

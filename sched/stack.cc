@@ -64,7 +64,7 @@ StackAllocator::StackAllocator(std::size_t stack_size, Guards guards)
     : stride_{stride_for(stack_size)}, guards_{guards} {}
 
 StackAllocator::~StackAllocator() {
-  protectable_gaps() += protected_gaps_;
+  if (protected_gaps_ != 0) protectable_gaps() += protected_gaps_;
 #ifdef PIPPIN_ASAN
   // A pooled fiber's outermost frames never return, so their red zones would outlive the mapping.
   for (std::size_t i = 0; i < allocated_; ++i) {

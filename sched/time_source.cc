@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <fstream>
 #include <string>
+#include <thread>
 
 namespace pippin::sched {
 namespace {
@@ -36,8 +37,8 @@ class CounterTime final : public MachineTime {
 
   CounterTime() : origin_{sample()} {
     constexpr auto kCalibration = std::chrono::milliseconds{2};
-    Sample later = origin_;
-    while (later.time - origin_.time < kCalibration) later = sample();
+    std::this_thread::sleep_for(kCalibration);
+    const Sample later = sample();
     const auto elapsed = static_cast<__int128_t>((later.time - origin_.time).count());
     scale_ = static_cast<std::int64_t>((elapsed << kFractionBits) / (later.ticks - origin_.ticks));
   }

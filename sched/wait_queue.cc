@@ -81,6 +81,7 @@ void WaitQueue::push(Waiter& waiter) {
   waiter.previous = last_;
   (last_ != nullptr ? last_->next : first_) = &waiter;
   last_ = &waiter;
+  last_push_.set();
 }
 
 void WaitQueue::remove(Waiter& waiter) {

@@ -1,6 +1,6 @@
 #include "apps/bench/results.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 namespace pippin::bench {

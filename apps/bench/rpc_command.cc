@@ -19,6 +19,7 @@ struct RpcArguments : CommonArguments {
   std::uint64_t copy_below = 0;
   rdma::Options fabric;
   std::string metrics;
+  bool busy_poll = false;
 };
 
 const rpc::Method<Text, Text> kEchoMethod{"bench.echo"};
@@ -73,7 +74,7 @@ void measure_rpc(Sheet& sheet, const RpcArguments& arguments, const std::string&
 void run_rpc_suite(RpcArguments& arguments) {
   using namespace std::chrono_literals;
   if (arguments.serve) {
-    return run({.cores = 1, .metrics = arguments.metrics}, [&] {
+    return run({.cores = 1, .metrics = arguments.metrics, .busy_poll = arguments.busy_poll}, [&] {
       Signals stop{SIGINT, SIGTERM};
       rpc::Server server = start_rpc_server(arguments);
       std::cout << "listening on " << server.url() << std::endl;
@@ -87,6 +88,7 @@ void run_rpc_suite(RpcArguments& arguments) {
   // The callers take the second CPU, and leave the first to the server.
   Options options{.cores = arguments.connect ? 1U : 2U, .first_cpu = 1, .stop_on_signal = true};
   options.metrics = arguments.metrics;
+  options.busy_poll = arguments.busy_poll;
   if (simulated) options.simulation_seed = 1;
   Sheet sheet{"rpc"};
   sheet.facts().update({{"transport", scheme}, {"simulated", simulated}});
@@ -131,6 +133,7 @@ void add_rpc_suite(CLI::App& suites) {
                                         "Copy shorter strings, and gather the others")
       ->type_name("SIZE");
   apps::add_metrics_flag(command, arguments->metrics);
+  apps::add_busy_poll_flag(command, arguments->busy_poll);
   apps::add_fabric_flags(command, arguments->fabric);
   command.callback([arguments] { run_rpc_suite(*arguments); });
 }

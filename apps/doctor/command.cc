@@ -12,6 +12,7 @@
 #include "base/fail.h"
 #include "net/dpdk/nics.h"
 #include "rdma/verbs/devices.h"
+#include "rdma/verbs/library.h"
 #include "runtime/io/reactor.h"
 #include "runtime/machine.h"
 
@@ -61,7 +62,10 @@ Finding examine_huge_pages() {
   const bool transparent = !modes.empty() && modes.find("[never]") == std::string::npos;
   Finding finding{"huge pages", fmt::format("{} reserved and free; transparent ones are {}",
                                             reserved, transparent ? "on" : "off")};
-  if (reserved == 0 && !transparent) {
+  if (reserved != 0 && !net::dpdk::can_have_huge_memory(1)) {
+    finding.state += "; this process can have none of the reserved ones";
+    finding.fix = "raise the container's limit (hugetlb.2MB.max), and use Linux 5.14 or later";
+  } else if (reserved == 0 && !transparent) {
     finding.fix =
         "a store runs faster with: echo madvise > /sys/kernel/mm/transparent_hugepage/enabled";
   }
@@ -89,6 +93,10 @@ Finding examine_open_files() {
 }
 
 Finding examine_uring() {
+  if (!runtime::kUringIsBuiltIn) {
+    return {"io_uring", "not in this build, so epoll is used",
+            "install liburing-dev 2.3 or later, and build again"};
+  }
   const int refusal = runtime::probe_uring();
   if (refusal == 0) return {"io_uring", "works"};
   Finding finding{"io_uring",
@@ -107,6 +115,11 @@ Finding examine_uring() {
 }
 
 Finding examine_rdma() {
+  try {
+    rdma::verbs::library();
+  } catch (const Error& error) {
+    return {"RDMA devices", "unknown, so verbs:// cannot be used; shm:// needs none", error.what()};
+  }
   try {
     const std::vector<rdma::verbs::Source> sources = rdma::verbs::find_sources();
     if (!sources.empty()) return {"RDMA devices", rdma::verbs::describe(sources)};

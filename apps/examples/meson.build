@@ -7,6 +7,6 @@ endforeach
 if get_option('b_sanitize') == 'none'
   examples += executable(
     'sessions_server', 'sessions/main.cc',
-    dependencies: [pippin, dependency('boost')],
+    dependencies: [pippin, dependency('boost', version: '>=1.74')],
   )
 endif

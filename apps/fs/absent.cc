@@ -5,7 +5,8 @@ namespace pippin::apps {
 
 void check_can_mount(const MountOptions& /*options*/) {
   fail(Errc::kUnavailable,
-       "this build cannot mount; install libfuse3, and build with -Dfuse=enabled");
+       "this Pippin was built without FUSE, so it cannot mount; install it (on Debian: apt install "
+       "libfuse3-dev fuse3), and build again, as tools/run then does");
 }
 
 void serve_mount(const fs::FileSystem& /*file_system*/, const MountOptions& options,

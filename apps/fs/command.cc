@@ -26,6 +26,7 @@ struct FsArguments {
   std::string cluster;
   Duration lease{};
   std::string metrics;
+  bool busy_poll = false;
   std::vector<std::string> folders;
   bool repairs = false;
 };
@@ -70,7 +71,8 @@ void mount_folder(FsArguments& arguments) {
   }
   run({.cores = options.is_alone ? std::min(2U, available_cores()) : 1,
        .pin = false,
-       .metrics = arguments.metrics},
+       .metrics = arguments.metrics,
+       .busy_poll = arguments.busy_poll},
       [&] {
         until_signal([&] {
           const fs::FileSystem files =
@@ -109,14 +111,15 @@ void serve_agent(FsArguments& arguments) {
     }
   }
   tell_if_new(arguments.data_dir);
-  run({.cores = 1, .pin = false, .metrics = arguments.metrics}, [&] {
-    until_signal([&] {
-      fs::run_agent(*fs::Disk::open(arguments.data_dir), options,
-                    [](std::span<const std::string> urls) {
-                      for (const std::string& url : urls) say("serving at " + url);
-                    });
-    });
-  });
+  run({.cores = 1, .pin = false, .metrics = arguments.metrics, .busy_poll = arguments.busy_poll},
+      [&] {
+        until_signal([&] {
+          fs::run_agent(*fs::Disk::open(arguments.data_dir), options,
+                        [](std::span<const std::string> urls) {
+                          for (const std::string& url : urls) say("serving at " + url);
+                        });
+        });
+      });
 }
 
 void check_folders(FsArguments& arguments) {
@@ -174,6 +177,7 @@ void add_fs_command(CLI::App& app) {
   mount.add_flag("--allow-other", arguments->mount.allows_others,
                  "Let other users in, as the modes allow");
   add_metrics_flag(mount, arguments->metrics);
+  add_busy_poll_flag(mount, arguments->busy_poll);
   add_fabric_flags(mount, arguments->client.fabric);
 
   CLI::App& agent =
@@ -207,6 +211,7 @@ void add_fs_command(CLI::App& app) {
                     arguments->agent.chunks_in_flight = static_cast<unsigned>(count);
                   });
   add_metrics_flag(agent, arguments->metrics);
+  add_busy_poll_flag(agent, arguments->busy_poll);
   add_fabric_flags(agent, arguments->agent.fabric);
 
   CLI::App& check = *add_action(

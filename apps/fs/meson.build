@@ -1,6 +1,6 @@
 command_sources += files('command.cc')
 
-fuse = dependency('fuse3', include_type: 'system', required: get_option('fuse'))
+fuse = optional['fuse']
 mount = declare_dependency(
   link_with: static_library(
     'mount', fuse.found() ? ['mount.cc', 'operations.cc'] : 'absent.cc',

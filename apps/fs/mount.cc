@@ -72,7 +72,7 @@ void serve_mount(const fs::FileSystem& file_system, const MountOptions& options,
 
   Mutex listening;
   Event is_unmounted;
-  FiberGroup takers;
+  FiberGroup takers{OnFailure::kStopRuntime};
   for (int i = 0; i < kMostRequests; ++i)
     takers.spawn({.name = "FUSE request"},
                  [&] { take_requests(*session, listening, is_unmounted); });

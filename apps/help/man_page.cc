@@ -1,6 +1,6 @@
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "apps/help/help.h"
 #include "base/text.h"

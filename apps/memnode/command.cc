@@ -16,6 +16,7 @@ namespace {
 struct Flags {
   rdma::NodeOptions node;
   std::string metrics;
+  bool busy_poll = false;
   unsigned cores = 0;
   std::string cluster;
   std::optional<unsigned> copies;
@@ -65,8 +66,12 @@ std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
 void serve(const Flags& flags) {
   std::optional<kv::cluster::AgentOptions> agent_options = agent_options_of(flags);
   const bool executes_verbs = to_lower(flags.node.url).find("tcp://") != std::string::npos;
+  const Options options{.cores = executes_verbs ? flags.cores : 1,
+                        .pin = false,
+                        .metrics = flags.metrics,
+                        .busy_poll = flags.busy_poll};
   // Not by `stop_on_signal`, whose interruption would hide a save that fails.
-  run({.cores = executes_verbs ? flags.cores : 1, .pin = false, .metrics = flags.metrics}, [&] {
+  run(options, [&] {
     Signals stop{SIGINT, SIGTERM};
     Event is_listening;
     const auto on_ready = [&](const std::string& url) {
@@ -128,6 +133,7 @@ void add_memnode_command(CLI::App& app) {
                     "For a new cluster: how long a node or client may be silent (3s)",
                     std::chrono::hours{1});
   add_metrics_flag(command, flags->metrics);
+  add_busy_poll_flag(command, flags->busy_poll);
   add_fabric_flags(command, flags->node.fabric);
   command.callback([flags] { serve(*flags); });
 }

@@ -23,7 +23,9 @@ void list_nics(bool as_json) {
   Json nics = Json::array();
   for (const net::dpdk::Nic& nic : net::dpdk::Nic::all()) {
     const std::string obstacle =
-        net::dpdk::kIsBuiltIn ? nic.obstacle() : "this Pippin was built without it";
+        net::dpdk::kIsBuiltIn
+            ? nic.obstacle()
+            : "this Pippin was built without it; install libdpdk-dev, and build again";
     const std::string url = "dpdk://" + nic.dpdk_name();
     table +=
         fmt::format(kRow, or_dash(nic.pci), nic.interfaces.empty() ? "-" : nic.interfaces.front(),

@@ -156,6 +156,7 @@ void add_serve_command(CLI::App& app) {
                 "The size of the embedded memory node (4GiB)");
   command.add_flag("--evict", settings.store.evict, "Make room by removing keys not used lately");
   add_metrics_flag(command, flags->runtime.metrics);
+  add_busy_poll_flag(command, flags->runtime.busy_poll);
 
   add_thread_flags(command, *flags);
   add_number_flag(command, "--max-connections", "Those beyond are turned away (20000)",

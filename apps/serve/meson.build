@@ -10,6 +10,11 @@ serve = declare_dependency(
     'resp/hashes.cc', 'resp/introspection.cc', 'resp/keys.cc', 'resp/reader.cc', 'resp/session.cc',
     'resp/strings.cc', 'resp/subsequence.cc',
     cpp_args: version_macro,
-    dependencies: [pippin, dependency('liblzf'), dependency('tomlplusplus')],
+    dependencies: [
+      pippin,
+      dependency('libcrypto', version: '>=3.0'),
+      dependency('liblzf', version: '>=3.6'),
+      dependency('tomlplusplus', version: '>=3.3'),
+    ],
   ),
 )

@@ -5,7 +5,7 @@
 #include <set>
 #include <type_traits>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <pippin/error.h>
 

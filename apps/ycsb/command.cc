@@ -129,6 +129,7 @@ void add_own_flags(CLI::App& command, Arguments& arguments) {
   command.add_flag("--prefault", setup.store.fabric.prefault,
                    "Touch all of the embedded memory node before the run");
   apps::add_metrics_flag(command, setup.runtime.metrics);
+  apps::add_busy_poll_flag(command, setup.runtime.busy_poll);
   command.add_option("--seed", arguments.seed, "Fixes the requests; on sim://, the whole run")
       ->type_name("N");
   command.add_option("--report", arguments.page, "Also write the report as a page of HTML")

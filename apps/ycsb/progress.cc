@@ -5,7 +5,7 @@
 #include <iostream>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "apps/messages.h"
 

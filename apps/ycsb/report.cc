@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include "apps/messages.h"

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <pippin/kv/store.h>
 

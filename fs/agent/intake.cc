@@ -154,7 +154,7 @@ void Intake::guard() try {
 
 void Intake::run() {
   {
-    FiberGroup guardian;
+    FiberGroup guardian{OnFailure::kStopRuntime};
     guardian.spawn([this] { guard(); });
     try {
       follow_log();

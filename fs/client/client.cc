@@ -23,7 +23,24 @@ Client::Client(std::string_view url, const Options& options, Credentials credent
       credentials_{std::move(credentials)},
       next_number_{random_word() >> 2 | std::uint64_t{1} << 40},
       session_{url, options, credentials_, [this](const auto& recalls) { heed(recalls); }},
-      log_positions_{Mapping::of_small_pages(session_.block_count() * sizeof(std::uint64_t))} {}
+      log_positions_{Mapping::of_small_pages(session_.block_count() * sizeof(std::uint64_t))} {
+  made_.set();
+}
+
+std::shared_ptr<Client> Client::make(std::string_view url, const Options& options,
+                                     Credentials credentials, std::shared_ptr<void> keep) {
+  return {new Client{url, options, std::move(credentials), std::move(keep)}, [](Client* client) {
+            if (!client->made_.is_inherited()) delete client;
+          }};
+}
+
+void Client::check_core() const {
+  if (sched::Scheduler::of_thread() == &scheduler_) [[likely]]
+    return;
+  made_.check("a file system");
+  fail(Errc::kMisuse,
+       "a file system can be used only on the core that opened it; open one on each");
+}
 
 Client::~Client() {
   require(sched::Scheduler::of_thread() == &scheduler_,
@@ -33,9 +50,7 @@ Client::~Client() {
 
 void Client::repeat(FunctionRef<void()> work) {
   constexpr std::uint64_t kOperationsInARow = 64;
-  if (sched::Scheduler::of_thread() != &scheduler_) [[unlikely]]
-    fail(Errc::kMisuse,
-         "a file system can be used only on the core that opened it; open one on each");
+  check_core();
   scheduler_.check_may_park();
   if (++operations_ % kOperationsInARow == 0) {  // Or no recall would be heard.
     yield();
@@ -116,7 +131,7 @@ Inode& Client::create(InodeNumber number) {
 
 void Client::drop(InodeNumber number, std::uint64_t count) noexcept {
   const auto handle = handles_.find(number);
-  if (handle == handles_.end()) return;
+  if (handle == handles_.end() || made_.is_inherited()) return;
   handle->second -= std::min(count, handle->second);
   if (handle->second != 0) return;
   handles_.erase(handle);

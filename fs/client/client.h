@@ -19,6 +19,10 @@ class Client final : private Site {
          std::shared_ptr<void> keep = {});
   ~Client() override;
 
+  /// A client that the child of a `fork` never destroys, since its session is the parent's.
+  static std::shared_ptr<Client> make(std::string_view url, const Options& options,
+                                      Credentials credentials, std::shared_ptr<void> keep = {});
+
   static Client& of(const FileSystem& file_system) { return *file_system.client_; }
   static FileSystem wrap(std::shared_ptr<Client> client) { return FileSystem{std::move(client)}; }
 
@@ -60,10 +64,14 @@ class Client final : private Site {
   /// With no offset, at the end.
   void write_file(InodeNumber number, std::optional<std::uint64_t> offset, std::string_view bytes);
 
-  void sync() { session_.flush(session_.log().head()); }
+  void sync() {
+    check_core();
+    session_.flush(session_.log().head());
+  }
   Usage usage();
 
  private:
+  void check_core() const;
   /// What one operation has asked for so far.
   struct Needs {
     enum class Lack { kLease, kBlocks, kStock, kRoom };
@@ -109,6 +117,7 @@ class Client final : private Site {
   void release(const Release& lease) override { inodes_.erase(lease.inode); }
 
   sched::Scheduler& scheduler_ = sched::Scheduler::here();
+  sched::ForkMark made_;
   std::shared_ptr<void> keep_;
   Credentials credentials_;
   Inodes inodes_;

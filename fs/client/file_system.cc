@@ -125,11 +125,11 @@ void File::sync() const { client().sync(); }
 
 FileSystem FileSystem::open(const std::string& data_dir, const Options& options) {
   const auto agent = std::make_shared<EmbeddedAgent>(data_dir, options.size);
-  return FileSystem{std::make_shared<Client>(agent->url(), options, own_credentials(), agent)};
+  return FileSystem{Client::make(agent->url(), options, own_credentials(), agent)};
 }
 
 FileSystem FileSystem::connect(std::string_view url, const Options& options) {
-  return FileSystem{std::make_shared<Client>(url, options, own_credentials())};
+  return FileSystem{Client::make(url, options, own_credentials())};
 }
 
 File FileSystem::open_file(std::string_view path, int flags, std::uint32_t mode) const {

@@ -84,7 +84,7 @@ Lease& Lease::operator=(Lease other) noexcept {
 }
 
 Lease::~Lease() {
-  if (!claim_ || claim_->agent == nullptr) return;
+  if (!claim_ || claim_->agent == nullptr || claim_->home.is_inherited()) return;
   require(claim_->home.is_here(),
           "a Lease was destroyed on another core than the one that took it");
   claim_->drop();

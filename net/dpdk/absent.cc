@@ -8,7 +8,8 @@ const bool kIsBuiltIn = false;
 std::unique_ptr<stack::Device> open_device(const stack::Settings& /*settings*/,
                                            std::span<const unsigned> /*nodes*/) {
   fail(Errc::kUnavailable,
-       "this Pippin was built without DPDK; install libdpdk-dev, and build it with -Ddpdk=enabled");
+       "this Pippin was built without DPDK; install it (on Debian: apt install libdpdk-dev), and "
+       "build again, as tools/run then does");
 }
 
 }  // namespace pippin::net::dpdk

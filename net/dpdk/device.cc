@@ -1,12 +1,12 @@
-#include "net/dpdk/device.h"
-
 #include <rte_mbuf.h>
 
 #include <algorithm>
 #include <atomic>
 #include <deque>
+#include <map>
 
 #include "base/fail.h"
+#include "net/dpdk/plug_in.h"
 #include "net/dpdk/port.h"
 
 namespace pippin::net::dpdk {
@@ -142,8 +142,10 @@ class DpdkDevice final : public stack::Device {
                    .get();
       }
       if (pool == nullptr)
-        fail_to("make a pool of packets (pippin nic setup --huge-pages reserves memory)",
-                rte_errno);
+        fail_to(
+            "make a pool of packets (pippin nic setup --huge-pages reserves memory, and "
+            "pippin doctor says whether the cgroup allows it)",
+            rte_errno);
       of_core.push_back(pool);
     }
     return of_core;
@@ -155,12 +157,9 @@ class DpdkDevice final : public stack::Device {
 };
 
 }  // namespace
-
-const bool kIsBuiltIn = true;
-
-std::unique_ptr<stack::Device> open_device(const stack::Settings& settings,
-                                           std::span<const unsigned> nodes) {
-  return std::make_unique<DpdkDevice>(settings, nodes);
-}
-
 }  // namespace pippin::net::dpdk
+
+pippin::net::stack::Device* pippin_open_dpdk_device(const pippin::net::stack::Settings& settings,
+                                                    std::span<const unsigned> nodes) {
+  return new pippin::net::dpdk::DpdkDevice{settings, nodes};
+}

@@ -69,7 +69,8 @@ std::vector<std::string> environment_arguments(std::span<const DeviceName> devic
     needs_huge_pages |= device.is_pci;
   }
   if (!needs_huge_pages) arguments.emplace_back("--no-pci");
-  if (free_huge_memory() >= memory) {
+  // A NIC needs huge pages, so DPDK's own attempt decides.
+  if (needs_huge_pages ? free_huge_memory() >= memory : can_have_huge_memory(memory)) {
     arguments.emplace_back("--in-memory");
   } else if (needs_huge_pages) {
     fail(Errc::kUnavailable,

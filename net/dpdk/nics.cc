@@ -8,6 +8,7 @@
 
 #include "base/fail.h"
 #include "base/file_descriptor.h"
+#include "base/mapping.h"
 #include "base/text.h"
 #include "runtime/machine.h"
 
@@ -42,6 +43,10 @@ Nic on_pci(const std::string& address) {
   nic.iommu_group = name_behind(folder / "iommu_group");
   for (const std::string& device : names_in(folder / "infiniband")) nic.rdma_device = device;
   return nic;
+}
+
+std::uint64_t huge_page_size() {
+  return runtime::read_field("/proc/meminfo", "Hugepagesize:").value_or(0) * kKiB;
 }
 
 bool may_open(const std::string& file) { return ::access(file.c_str(), R_OK | W_OK) == 0; }
@@ -131,8 +136,12 @@ std::vector<std::string> names_in(const fs::path& folder) {
 }
 
 std::uint64_t free_huge_memory() {
-  return runtime::read_field("/proc/meminfo", "HugePages_Free:").value_or(0) *
-         runtime::read_field("/proc/meminfo", "Hugepagesize:").value_or(0) * kKiB;
+  return runtime::read_field("/proc/meminfo", "HugePages_Free:").value_or(0) * huge_page_size();
+}
+
+bool can_have_huge_memory(std::uint64_t bytes) {
+  return free_huge_memory() >= bytes &&
+         Mapping::of_reserved_pages(bytes, huge_page_size()).size() != 0;
 }
 
 }  // namespace pippin::net::dpdk

@@ -48,4 +48,7 @@ std::vector<std::string> names_in(const std::filesystem::path& folder);
 /// The bytes of reserved huge pages that are free.
 std::uint64_t free_huge_memory();
 
+/// Whether this process can have `bytes` of them. Its cgroup may allow fewer than are free.
+bool can_have_huge_memory(std::uint64_t bytes);
+
 }  // namespace pippin::net::dpdk

@@ -54,7 +54,7 @@ Port::Port(const DeviceName& device) : name_{device.name} {
          quote(device.whole));
   }
   id_ = *found;
-  ::rte_eth_dev_info_get(id_, &abilities_);
+  check(::rte_eth_dev_info_get(id_, &abilities_), "query");
 }
 
 Port::~Port() {

@@ -18,7 +18,7 @@ class StackSocket final : public UdpBackend {
   }
 
   ~StackSocket() override {
-    if (!mailbox_.is_served) return;
+    if (!mailbox_.is_served || home.is_inherited()) return;
     require(home.is_here(),
             "a UDP socket was destroyed on another core than the one that bound it");
     lane_.receiver.mailboxes()[own_.port] = nullptr;

@@ -48,6 +48,7 @@ class KernelSocket final : public UdpBackend {
   }
 
   ~KernelSocket() override {
+    if (home.is_inherited()) return;
     if (sched::Scheduler::of_thread() != nullptr) {
       require(home.is_here(),
               "a UDP socket was destroyed on another core than the one that bound it");
@@ -161,7 +162,11 @@ class KernelSocket final : public UdpBackend {
       ::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size);
     }
     scheduler_.spawn(lookout_, {scheduler_.current().lineage.role}, [this] {
-      socket_.await_readable(sched::kNever);
+      try {
+        socket_.await_readable(sched::kNever);
+      } catch (const Error&) {
+        // The readers will meet the same error, and report it.
+      }
       readers_.wake_all();
     });
     return false;

@@ -1,9 +1,9 @@
 #include <nlohmann/json.hpp>
-#include <openssl/evp.h>
 
 #include "base/fail.h"
 #include "base/pool.h"
 #include "base/text.h"
+#include "net/openssl.h"
 #include "rdma/etcd/agreement.h"
 #include "rdma/etcd/http.h"
 
@@ -17,17 +17,17 @@ using Json = nlohmann::json;
 
 std::string to_base64(std::string_view bytes) {
   std::string text((bytes.size() + 2) / 3 * 4, '\0');
-  EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
-                  reinterpret_cast<const unsigned char*>(bytes.data()),
-                  static_cast<int>(bytes.size()));
+  net::openssl().EVP_EncodeBlock(reinterpret_cast<unsigned char*>(text.data()),
+                                 reinterpret_cast<const unsigned char*>(bytes.data()),
+                                 static_cast<int>(bytes.size()));
   return text;
 }
 
 std::string from_base64(const std::string& text) {
   std::string bytes(text.size(), '\0');
-  const int size = EVP_DecodeBlock(reinterpret_cast<unsigned char*>(bytes.data()),
-                                   reinterpret_cast<const unsigned char*>(text.data()),
-                                   static_cast<int>(text.size()));
+  const int size = net::openssl().EVP_DecodeBlock(
+      reinterpret_cast<unsigned char*>(bytes.data()),
+      reinterpret_cast<const unsigned char*>(text.data()), static_cast<int>(text.size()));
   const int padding = text.ends_with("==") ? 2 : text.ends_with('=') ? 1 : 0;
   bytes.resize(static_cast<std::size_t>(std::max(size - padding, 0)));
   return bytes;

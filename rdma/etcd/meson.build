@@ -1,12 +1,16 @@
 library_sources += files('agreement.cc', 'registration.cc', 'simulated.cc')
 
-curl = dependency('libcurl', required: get_option('etcd'))
-etcd_json = dependency('nlohmann_json', required: get_option('etcd'))
-if curl.found() and etcd_json.found()
+# The command always needs it, and the library only for etcd.
+json = dependency(
+  'nlohmann_json', version: '>=3.10.5',
+  required: get_option('etcd').enabled() or not meson.is_subproject(),
+)
+if optional['etcd'].found() and json.found()
   library_parts += static_library(
-    'etcd', 'gateway.cc', 'http.cc', include_directories: includes, dependencies: [curl, etcd_json],
+    'etcd', 'gateway.cc', 'http.cc',
+    include_directories: includes, dependencies: [linked, optional['etcd'], json],
   )
-  library_dependencies += curl
+  linked += optional['etcd']
 else
   library_sources += files('absent.cc')
 endif

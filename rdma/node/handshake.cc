@@ -5,12 +5,10 @@
 #include <array>
 #include <cstdlib>
 
-#include <openssl/crypto.h>
-#include <openssl/hmac.h>
-
 #include "base/fail.h"
 #include "base/random.h"
 #include "base/text.h"
+#include "net/openssl.h"
 
 namespace pippin::rdma {
 namespace {
@@ -44,16 +42,17 @@ Proof prove(Channel& channel, const std::string& secret, Side side, const Nonce&
     Nonce node;
     Nonce client;
   } claim{side, node, client};
-  if (::HMAC(::EVP_sha256(), secret.c_str(), static_cast<int>(secret.size()),
-             reinterpret_cast<const unsigned char*>(&claim), sizeof claim, proof.data(),
-             nullptr) == nullptr) {
+  if (net::openssl().HMAC(net::openssl().EVP_sha256(), secret.c_str(),
+                          static_cast<int>(secret.size()),
+                          reinterpret_cast<const unsigned char*>(&claim), sizeof claim,
+                          proof.data(), nullptr) == nullptr) {
     fail(Errc::kUnavailable, "OpenSSL offers no HMAC-SHA256; check its configuration");
   }
   return proof;
 }
 
 void check_proof(const Proof& given, const Proof& expected) {
-  if (::CRYPTO_memcmp(given.data(), expected.data(), expected.size()) == 0) return;
+  if (net::openssl().CRYPTO_memcmp(given.data(), expected.data(), expected.size()) == 0) return;
   fail(Errc::kDenied,
        "the cluster secrets differ; give both sides the same --secret-file or PIPPIN_SECRET");
 }

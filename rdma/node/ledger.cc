@@ -47,7 +47,8 @@ void check_region_size(std::uint64_t size) {
 }
 
 std::uint64_t default_region_size() {
-  return std::min<std::uint64_t>(4 * kGiB, round_down(runtime::memory_limit().bytes / 2, kMiB));
+  return std::clamp<std::uint64_t>(round_down(runtime::memory_limit().bytes / 2, kMiB),
+                                   kSmallestRegion, 4 * kGiB);
 }
 
 Ledger::Ledger(std::uint64_t instance, std::uint64_t region_size, std::uint32_t max_clients)
@@ -57,12 +58,13 @@ Ledger::Ledger(std::uint64_t instance, std::uint64_t region_size, std::uint32_t 
       max_clients_{max_clients} {}
 
 Membership Ledger::join(const Name& process) {
-  const auto place = std::ranges::find(clients_, false, &Client::present);
+  auto place = std::ranges::find(clients_, false, &Client::present);
   if (place - clients_.begin() >= max_clients_) {
     fail(Errc::kUnavailable,
          "the memory node has its limit of {} clients, one per core and open store; use fewer",
          max_clients_);
   }
+  if (place == clients_.end()) place = clients_.emplace(place);
   const auto generation = static_cast<std::uint16_t>(place->generation % UINT16_MAX + 1);
   *place = {.generation = generation, .present = true, .process = process};
   return {.node_instance = instance_,
@@ -117,6 +119,7 @@ bool Ledger::restore(std::string_view bytes) {
   if (is_member()) instance_ = head.instance;
   heap_end_ = head.heap_end;
   areas_start_ = head.areas_start;
+  clients_.resize(head.generations.size());
   for (std::size_t i = 0; i < clients_.size(); ++i) clients_[i].generation = head.generations.at(i);
   for (std::size_t at = sizeof head; at != all.size(); at += sizeof(SavedArea)) {
     const auto area = load<SavedArea>(&all[at]);

@@ -69,7 +69,7 @@ class Ledger {
   std::uint64_t heap_end_ = kReservedBytes;
   std::uint64_t areas_start_;
   std::uint32_t max_clients_;
-  std::vector<Client> clients_{kMaxClients};  // An earlier run may have had more.
+  std::vector<Client> clients_;  // By index. An earlier run may have had more than `max_clients_`.
   std::map<std::string, Extent, std::less<>> areas_;
   Leases leases_;
 };

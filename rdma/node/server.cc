@@ -44,7 +44,7 @@ class Server final : public runtime::Service {
   const std::vector<std::unique_ptr<Exporter>>& exporters() const { return exporters_; }
 
   [[noreturn]] void accept_clients(Exporter& exporter) {
-    FiberGroup sessions;
+    FiberGroup sessions{OnFailure::kStopRuntime};
     for (;;) {
       Channel channel{exporter.listener().accept(sched::kNever), timeout_};
       if (connections_ >= exporter.max_clients() + kSpareConnections) {
@@ -92,6 +92,8 @@ class Server final : public runtime::Service {
       ++refusals_;
       runtime::log("turned a client away: {}", error.what());
       channel.refuse(error);
+    } catch (const std::bad_alloc&) {
+      runtime::log("dropped a client: this process ran out of memory");
     }
   }
 

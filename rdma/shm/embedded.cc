@@ -46,17 +46,21 @@ class EmbeddedNode final : public Node {
 class EmbeddedFabric final : public Fabric {
  public:
   EmbeddedFabric(std::uint64_t size, std::uint32_t clients)
-      : memory_{Mapping::of_huge_pages(size),
+      : memory_{Mapping::of_huge_pages(size, runtime::interleave_over_numa_nodes),
                 Mapping::of_small_pages(Mailboxes::size_for(clients))},
-        shared_{{}, Ledger{entropy(), size, clients}} {
-    runtime::interleave_over_numa_nodes(memory_.region.bytes());
-  }
+        shared_{{}, Ledger{entropy(), size, clients}} {}
 
   void prefault() const {
     for (std::size_t at = 0; at < memory_.region.size(); at += page_size()) {
       if (at % kHugePage == 0) sched::Scheduler::here().yield();
       memory_.region.data()[at] = {};
     }
+  }
+
+  /// Opening a store touches both ends of the region: the heap's and the areas'.
+  void begin_with_small_pages() const {
+    memory_.region.begin_with_small_pages(0);
+    memory_.region.begin_with_small_pages(memory_.region.size() - 1);
   }
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
@@ -72,9 +76,13 @@ class EmbeddedFabric final : public Fabric {
 
 std::unique_ptr<Fabric> make_embedded_node(std::uint64_t size, std::uint32_t clients,
                                            bool prefault) {
-  check_region_size(size);
+  if (size == 0) {
+    size = default_region_size();
+  } else {
+    check_region_size(size);
+  }
   auto fabric = std::make_unique<EmbeddedFabric>(size, clients);
-  if (prefault) fabric->prefault();
+  prefault ? fabric->prefault() : fabric->begin_with_small_pages();
   return fabric;
 }
 

@@ -4,8 +4,8 @@
 
 namespace pippin::rdma::shm {
 
-/// A memory node inside this process, for `clients` cores. It lasts as long as the fabric. With
-/// `prefault` it parks, cancellably.
+/// A memory node inside this process, for `clients` cores. It lasts as long as the fabric. A
+/// `size` of 0 means the default. With `prefault` it parks, cancellably.
 std::unique_ptr<Fabric> make_embedded_node(std::uint64_t size, std::uint32_t clients,
                                            bool prefault = false);
 

@@ -176,8 +176,7 @@ FileDescriptor make_file(std::uint64_t size) {
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory) {
   if (!url.place.empty()) return std::make_unique<NamedFabric>(url, options, /*lasts=*/false);
-  return make_embedded_node(embedded_memory != 0 ? embedded_memory : default_region_size(),
-                            core_count(), options.prefault);
+  return make_embedded_node(embedded_memory, core_count(), options.prefault);
 }
 
 std::shared_ptr<Fabric> open_lasting_fabric(const Url& url, const Options& options) {

@@ -54,9 +54,8 @@ std::unique_ptr<Exporter> export_memory(const Url& url, const NodeOptions& optio
 std::unique_ptr<Exporter> open_exporter(runtime::Core& /*core*/, const Url& url,
                                         const NodeOptions& options) {
   constexpr std::uint32_t kClients = shm::Mailboxes::kMostClients;
-  shm::Memory memory{Mapping::of_huge_pages(options.memory),
+  shm::Memory memory{Mapping::of_huge_pages(options.memory, runtime::interleave_over_numa_nodes),
                      Mapping::of_small_pages(shm::Mailboxes::size_for(kClients))};
-  runtime::interleave_over_numa_nodes(memory.region.bytes());
   return export_memory(url, options, std::move(memory), kClients);
 }
 

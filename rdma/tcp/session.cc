@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "rdma/shm/execute.h"
+#include "runtime/log.h"
 
 namespace pippin::rdma::tcp {
 
@@ -38,8 +39,16 @@ Session::Session(net::Pipe& pipe, const shm::Memory& memory, const Membership& m
       mailboxes_{memory.mailboxes.data(), membership} {}
 
 void Session::run() {
-  FiberGroup postman;
-  postman.spawn({.name = "tcp postman"}, [this] { forward_mail(); });
+  FiberGroup postman{OnFailure::kStopRuntime};
+  postman.spawn({.name = "tcp postman"}, [this] {
+    try {
+      forward_mail();
+    } catch (const Error& error) {
+      // A lost connection ends the session too. Clients time out on a message that never comes.
+      if (error.code() == Errc::kConnectionLost) return;
+      runtime::log("messages to a client are dropped from now on: {}", error.what());
+    }
+  });
   try {
     serve_orders();
   } catch (const Error& error) {

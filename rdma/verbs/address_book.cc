@@ -20,7 +20,7 @@ AddressBook::AddressBook(runtime::Core& core, const Domain& domain, Node& node, 
   constexpr std::uint8_t kHopLimit = 64;
   path_.grh.hop_limit = kHopLimit;
   path_.static_rate = IBV_RATE_MAX;
-  check(::ibv_query_gid_ex(&domain.device(), path_.port_num, path_.grh.sgid_index, &own_gid_, 0),
+  check(query_gid(&domain.device(), path_.port_num, path_.grh.sgid_index, &own_gid_),
         "read the RDMA port's GID");
   core.scheduler().spawn(family_, {sched::Role::kService}, [this] { serve_lookups(); });
 }

@@ -16,9 +16,10 @@ int vector_of(const runtime::Core& core, const ibv_context& device) {
 
 CompletionQueue::CompletionQueue(runtime::Core& core, ibv_context& device, std::size_t capacity)
     : poller_{core.poller()},
-      channel_{own(::ibv_create_comp_channel(&device), "create an RDMA completion channel")},
-      queue_{own(::ibv_create_cq(&device, static_cast<int>(capacity), nullptr, channel_.get(),
-                                 vector_of(core, device)),
+      channel_{
+          own(library().ibv_create_comp_channel(&device), "create an RDMA completion channel")},
+      queue_{own(library().ibv_create_cq(&device, static_cast<int>(capacity), nullptr,
+                                         channel_.get(), vector_of(core, device)),
                  "create an RDMA completion queue")},
       watch_{poller_, channel_->fd, POLLIN, runtime::Urgency::kOnlyAsleep,
              [this] { acknowledge_event(); }} {
@@ -41,8 +42,8 @@ void CompletionQueue::wait(Time deadline) {
 void CompletionQueue::acknowledge_event() {
   ibv_cq* queue = nullptr;
   void* context = nullptr;
-  if (::ibv_get_cq_event(channel_.get(), &queue, &context) != 0) return;
-  ::ibv_ack_cq_events(queue, 1);
+  if (library().ibv_get_cq_event(channel_.get(), &queue, &context) != 0) return;
+  library().ibv_ack_cq_events(queue, 1);
   armed_ = false;
 }
 

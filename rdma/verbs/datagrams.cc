@@ -30,7 +30,7 @@ void Datagrams::make_ready(const Path& path) {
   attributes.qkey = key_.queue_key;
   const auto advance = [&](ibv_qp_state state, int given) {
     attributes.qp_state = state;
-    check(::ibv_modify_qp(queue_pair_.handle.get(), &attributes, IBV_QP_STATE | given),
+    check(library().ibv_modify_qp(queue_pair_.handle.get(), &attributes, IBV_QP_STATE | given),
           "set up RDMA datagrams");
   };
   advance(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
@@ -83,7 +83,7 @@ bool Datagrams::receive(FunctionRef<void(Bytes)> deliver) {
       fail(Errc::kConnectionLost,
            "a message between clients failed with \"{}\"; check the RDMA network, then open the "
            "store again",
-           ::ibv_wc_status_str(completion.status));
+           library().ibv_wc_status_str(completion.status));
     }
     if (completion.opcode == IBV_WC_SEND) {
       sends_completed_ = completion.wr_id;

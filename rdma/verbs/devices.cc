@@ -13,15 +13,15 @@ namespace {
 
 void add_roce_sources(ibv_context& device, std::uint8_t port, std::vector<Source>& sources) {
   ibv_port_attr state{};
-  if (ibv_query_port(&device, port, &state) != 0 || state.state != IBV_PORT_ACTIVE ||
+  if (query_port(&device, port, &state) != 0 || state.state != IBV_PORT_ACTIVE ||
       state.link_layer != IBV_LINK_LAYER_ETHERNET) {
     return;
   }
   for (unsigned index = 0; index < static_cast<unsigned>(state.gid_tbl_len); ++index) {
     ibv_gid_entry entry{};
-    if (::ibv_query_gid_ex(&device, port, index, &entry, 0) != 0) continue;
+    if (query_gid(&device, port, index, &entry) != 0) continue;
     const bool v2 = entry.gid_type == IBV_GID_TYPE_ROCE_V2;
-    sources.push_back({::ibv_get_device_name(device.device), index,
+    sources.push_back({library().ibv_get_device_name(device.device), index,
                        v2 ? Source::Kind::kRoceV2 : Source::Kind::kRoceV1,
                        std::bit_cast<Ip>(entry.gid), entry.ndev_ifindex});
   }
@@ -39,14 +39,15 @@ void add_infiniband_sources(std::vector<Source>& sources) {
       continue;
     const Owned<rdma_cm_id> id = events.make_id();
     ibv_port_attr port{};
-    if (::rdma_bind_addr(id.get(), each->ifa_addr) != 0 || id->verbs == nullptr ||
-        ibv_query_port(id->verbs, id->port_num, &port) != 0 || port.state != IBV_PORT_ACTIVE ||
+    if (library().rdma_bind_addr(id.get(), each->ifa_addr) != 0 || id->verbs == nullptr ||
+        query_port(id->verbs, id->port_num, &port) != 0 || port.state != IBV_PORT_ACTIVE ||
         port.link_layer != IBV_LINK_LAYER_INFINIBAND) {
       continue;
     }
     const socklen_t size = family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
-    sources.push_back({::ibv_get_device_name(id->verbs->device), 0, Source::Kind::kInfiniBand,
-                       Ip::of({each->ifa_addr, size}), ::if_nametoindex(each->ifa_name)});
+    sources.push_back({library().ibv_get_device_name(id->verbs->device), 0,
+                       Source::Kind::kInfiniBand, Ip::of({each->ifa_addr, size}),
+                       ::if_nametoindex(each->ifa_name)});
   }
 }
 
@@ -55,10 +56,10 @@ void add_infiniband_sources(std::vector<Source>& sources) {
 std::vector<Source> find_sources() {
   // Before Linux 5.12, a fork could leave the device writing to the child's copy of a page. This
   // fails only in a program that has registered memory already, and so has made its own choice.
-  [[maybe_unused]] static const int kForkStatus = ::ibv_fork_init();
+  [[maybe_unused]] static const int kForkStatus = library().ibv_fork_init();
 
   int count = 0;
-  const Owned<ibv_device*> list{::ibv_get_device_list(&count)};
+  const Owned<ibv_device*> list{library().ibv_get_device_list(&count)};
   if (!list || count == 0) {
     fail(
         Errc::kUnavailable,
@@ -68,9 +69,9 @@ std::vector<Source> find_sources() {
   std::vector<Source> sources;
   for (ibv_device* const listed : std::span{list.get(), static_cast<std::size_t>(count)}) {
     if (listed->transport_type != IBV_TRANSPORT_IB) continue;  // iWARP has no datagrams.
-    const Owned<ibv_context> device{::ibv_open_device(listed)};
+    const Owned<ibv_context> device{library().ibv_open_device(listed)};
     ibv_device_attr abilities{};
-    if (!device || ::ibv_query_device(device.get(), &abilities) != 0) continue;
+    if (!device || library().ibv_query_device(device.get(), &abilities) != 0) continue;
     for (unsigned port = 1; port <= abilities.phys_port_cnt; ++port) {
       add_roce_sources(*device, static_cast<std::uint8_t>(port), sources);
     }

@@ -10,7 +10,8 @@
 namespace pippin::rdma::verbs {
 
 Domain::Domain(const rdma_cm_id& id)
-    : port_{id.port_num}, protection_{own(::ibv_alloc_pd(id.verbs), "use the RDMA device")} {
+    : port_{id.port_num},
+      protection_{own(library().ibv_alloc_pd(id.verbs), "use the RDMA device")} {
   ibv_td_init_attr plain{};
   thread_.reset(::ibv_alloc_td(id.verbs, &plain));
   if (!thread_) return;
@@ -22,13 +23,13 @@ Domain::Domain(const rdma_cm_id& id)
 
 ibv_port_attr Domain::port() const {
   ibv_port_attr state{};
-  check(ibv_query_port(&device(), port_, &state), "query the RDMA port");
+  check(query_port(&device(), port_, &state), "query the RDMA port");
   return state;
 }
 
 ibv_device_attr Domain::abilities() const {
   ibv_device_attr known{};
-  check(::ibv_query_device(&device(), &known), "query the RDMA device");
+  check(library().ibv_query_device(&device(), &known), "query the RDMA device");
   return known;
 }
 
@@ -44,7 +45,10 @@ Terms Domain::terms(int ibv_device_attr::*reads) const {
 
 Owned<ibv_mr> Domain::register_memory(MutableBytes memory, unsigned access) const {
   const std::string action = fmt::format("register {} for RDMA", format_size(memory.size()));
-  return own(ibv_reg_mr(protection_.get(), memory.data(), memory.size(), access), action);
+  const auto address = reinterpret_cast<std::uintptr_t>(memory.data());
+  return own(
+      library().ibv_reg_mr_iova2(protection_.get(), memory.data(), memory.size(), address, access),
+      action);
 }
 
 QueuePair Domain::make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::uint32_t sends,
@@ -63,7 +67,7 @@ QueuePair Domain::make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::ui
                 .max_send_sge = segments,
                 .max_recv_sge = 1,
                 .max_inline_data = inline_limit};
-    if (ibv_qp* const made = ::ibv_create_qp(domain, &wish)) {
+    if (ibv_qp* const made = library().ibv_create_qp(domain, &wish)) {
       return {Owned<ibv_qp>{made}, inline_limit};
     }
   }
@@ -73,11 +77,12 @@ QueuePair Domain::make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::ui
 
 Owned<ibv_srq> Domain::make_shared_receive_queue(std::uint32_t receives) const {
   ibv_srq_init_attr wish{nullptr, {.max_wr = receives, .max_sge = 1, .srq_limit = 0}};
-  return own(::ibv_create_srq(protection_.get(), &wish), "create a shared RDMA receive queue");
+  return own(library().ibv_create_srq(protection_.get(), &wish),
+             "create a shared RDMA receive queue");
 }
 
 Owned<ibv_ah> Domain::make_address_handle(ibv_ah_attr path) const {
-  return own(::ibv_create_ah(protection_.get(), &path), "address another client");
+  return own(library().ibv_create_ah(protection_.get(), &path), "address another client");
 }
 
 }  // namespace pippin::rdma::verbs

@@ -7,7 +7,7 @@
 
 namespace pippin::rdma::verbs {
 
-EventChannel::EventChannel() : channel_{::rdma_create_event_channel()} {
+EventChannel::EventChannel() : channel_{library().rdma_create_event_channel()} {
   if (!channel_ && errno == EMFILE) fail_to("open the RDMA connection manager", errno);
   if (!channel_) {
     fail(Errc::kUnavailable,
@@ -19,19 +19,20 @@ EventChannel::EventChannel() : channel_{::rdma_create_event_channel()} {
 
 Owned<rdma_cm_id> EventChannel::make_id() const {
   rdma_cm_id* id = nullptr;
-  check(::rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP), "begin an RDMA connection");
+  check(library().rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP),
+        "begin an RDMA connection");
   return Owned<rdma_cm_id>{id};
 }
 
 std::optional<EventChannel::Event> EventChannel::take() const {
   rdma_cm_event* original = nullptr;
-  if (::rdma_get_cm_event(channel_.get(), &original) != 0) return std::nullopt;
+  if (library().rdma_get_cm_event(channel_.get(), &original) != 0) return std::nullopt;
   Event event{original->event, original->status, original->id, {}};
   const rdma_conn_param& peer = original->param.conn;
   std::copy_n(static_cast<const std::byte*>(peer.private_data),
               std::min<std::size_t>(peer.private_data_len, event.private_data.size()),
               event.private_data.begin());
-  ::rdma_ack_cm_event(original);
+  library().rdma_ack_cm_event(original);
   return event;
 }
 

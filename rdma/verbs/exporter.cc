@@ -48,7 +48,7 @@ class DeviceExporter final : public Exporter {
         domain_{*rdma_listener_},
         memory_{Mapping::of_huge_pages(options.memory)},
         region_{register_region()},
-        unused_completions_{own(::ibv_create_cq(&domain_.device(), 1, nullptr, nullptr, 0),
+        unused_completions_{own(library().ibv_create_cq(&domain_.device(), 1, nullptr, nullptr, 0),
                                 "create an RDMA completion queue")},
         watch_{core.poller(), events_.fd(), POLLIN, runtime::Urgency::kPrompt,
                [this] { handle_events(); }} {
@@ -68,7 +68,7 @@ class DeviceExporter final : public Exporter {
         .region = {reinterpret_cast<std::uintptr_t>(region_->addr), region_->rkey},
         .datagram_key = datagram_key_,
         .ip = source_.ip,
-        .port = ntohs(::rdma_get_src_port(rdma_listener_.get())),
+        .port = ntohs(library().rdma_get_src_port(rdma_listener_.get())),
         .terms = domain_.terms_as_node(),
     });
     answer_requests(channel, answer);
@@ -115,7 +115,7 @@ class DeviceExporter final : public Exporter {
         runtime::log("turned a client away: {}", error.what());
       }
     }
-    ::rdma_reject(link.get(), nullptr, 0);
+    library().rdma_reject(link.get(), nullptr, 0);
   }
 
   runtime::HostPort where_;

@@ -18,9 +18,9 @@ ibv_qp_attr advance(rdma_cm_id& id, ibv_qp& queue_pair, ibv_qp_state state,
   ibv_qp_attr attributes{};
   attributes.qp_state = state;
   int mask = 0;
-  check(::rdma_init_qp_attr(&id, &attributes, &mask), "learn an RDMA connection's path");
+  check(library().rdma_init_qp_attr(&id, &attributes, &mask), "learn an RDMA connection's path");
   amend(attributes);
-  check(::ibv_modify_qp(&queue_pair, &attributes, mask), "connect an RDMA queue pair");
+  check(library().ibv_modify_qp(&queue_pair, &attributes, mask), "connect an RDMA queue pair");
   return attributes;
 }
 
@@ -48,7 +48,8 @@ Path make_ready(rdma_cm_id& id, ibv_qp& queue_pair, const rdma_conn_param& side,
 
 std::string explain(const EventChannel::Event& event) {
   if (event.type == RDMA_CM_EVENT_REJECTED) return "the connection was rejected";
-  return event.status < 0 ? to_lower(describe_errno(-event.status)) : ::rdma_event_str(event.type);
+  return event.status < 0 ? to_lower(describe_errno(-event.status))
+                          : library().rdma_event_str(event.type);
 }
 
 }  // namespace
@@ -58,18 +59,19 @@ Link::Link(runtime::Core& core, const std::optional<Source>& source, const Ip& p
     : core_{core}, peer_{peer}, deadline_{deadline}, id_{events_.make_id()} {
   const net::Address from = source ? source->ip.with_port(0, source->interface) : net::Address{};
   const net::Address to = peer.with_port(port, source ? source->interface : 0);
-  await(::rdma_resolve_addr(id_.get(), source ? const_cast<sockaddr*>(from.get()) : nullptr,
-                            const_cast<sockaddr*>(to.get()), milliseconds_left()),
+  await(library().rdma_resolve_addr(id_.get(), source ? const_cast<sockaddr*>(from.get()) : nullptr,
+                                    const_cast<sockaddr*>(to.get()), milliseconds_left()),
         RDMA_CM_EVENT_ADDR_RESOLVED);
 }
 
 Path Link::connect(ibv_qp& queue_pair, const Admission& admission, const Options& options) {
   if (std::uint8_t bits = options.traffic_class; bits != 0) {
     // Given before the route is found, it also selects the priority that the host maps it to.
-    check(::rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &bits, sizeof bits),
+    check(library().rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &bits,
+                                    sizeof bits),
           "set the traffic class");
   }
-  await(::rdma_resolve_route(id_.get(), milliseconds_left()), RDMA_CM_EVENT_ROUTE_RESOLVED);
+  await(library().rdma_resolve_route(id_.get(), milliseconds_left()), RDMA_CM_EVENT_ROUTE_RESOLVED);
 
   rdma_conn_param request{};
   request.private_data = &admission;
@@ -77,9 +79,9 @@ Path Link::connect(ibv_qp& queue_pair, const Admission& admission, const Options
   request.initiator_depth = admission.agreed.reads;
   request.retry_count = kRetries;
   request.qp_num = queue_pair.qp_num;
-  await(::rdma_connect(id_.get(), &request), RDMA_CM_EVENT_CONNECT_RESPONSE);
+  await(library().rdma_connect(id_.get(), &request), RDMA_CM_EVENT_CONNECT_RESPONSE);
   const Path path = make_ready(*id_, queue_pair, request, admission.agreed.mtu, options);
-  check(::rdma_establish(id_.get()), "complete an RDMA connection");
+  check(library().rdma_establish(id_.get()), "complete an RDMA connection");
   return path;
 }
 
@@ -110,9 +112,9 @@ Owned<rdma_cm_id> listen_on(const EventChannel& events, const Source& source, in
   const std::string action = "listen for RDMA connections on " + source.ip.to_string();
   const net::Address address = source.ip.with_port(0, source.interface);
   Owned<rdma_cm_id> id = events.make_id();
-  check(::rdma_bind_addr(id.get(), const_cast<sockaddr*>(address.get())), action);
+  check(library().rdma_bind_addr(id.get(), const_cast<sockaddr*>(address.get())), action);
   if (id->verbs == nullptr) fail_to(action, ENODEV);
-  check(::rdma_listen(id.get(), backlog), action);
+  check(library().rdma_listen(id.get(), backlog), action);
   return id;
 }
 
@@ -121,7 +123,7 @@ void accept_link(rdma_cm_id& id, ibv_qp& queue_pair, const Terms& agreed, const 
   reply.responder_resources = agreed.reads;
   reply.qp_num = queue_pair.qp_num;
   make_ready(id, queue_pair, reply, agreed.mtu, options);
-  check(::rdma_accept(&id, &reply), "accept an RDMA connection");
+  check(library().rdma_accept(&id, &reply), "accept an RDMA connection");
 }
 
 }  // namespace pippin::rdma::verbs

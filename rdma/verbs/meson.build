@@ -7,6 +7,7 @@ library_sources += files(
   'event_channel.cc',
   'exporter.cc',
   'fabric.cc',
+  'library.cc',
   'link.cc',
   'owned.cc',
   'send_queue.cc',

@@ -4,24 +4,25 @@
 #include <memory>
 #include <string_view>
 
-#include <infiniband/verbs.h>
-#include <rdma/rdma_cma.h>
+#include "rdma/verbs/library.h"
 
 namespace pippin::rdma::verbs {
 
 struct Release {
-  void operator()(ibv_ah* handle) const { ::ibv_destroy_ah(handle); }
-  void operator()(ibv_comp_channel* channel) const { ::ibv_destroy_comp_channel(channel); }
-  void operator()(ibv_context* device) const { ::ibv_close_device(device); }
-  void operator()(ibv_cq* queue) const { ::ibv_destroy_cq(queue); }
-  void operator()(ibv_device** list) const { ::ibv_free_device_list(list); }
-  void operator()(ibv_mr* region) const { ::ibv_dereg_mr(region); }
-  void operator()(ibv_pd* domain) const { ::ibv_dealloc_pd(domain); }
-  void operator()(ibv_qp* pair) const { ::ibv_destroy_qp(pair); }
-  void operator()(ibv_srq* queue) const { ::ibv_destroy_srq(queue); }
+  void operator()(ibv_ah* handle) const { library().ibv_destroy_ah(handle); }
+  void operator()(ibv_comp_channel* channel) const { library().ibv_destroy_comp_channel(channel); }
+  void operator()(ibv_context* device) const { library().ibv_close_device(device); }
+  void operator()(ibv_cq* queue) const { library().ibv_destroy_cq(queue); }
+  void operator()(ibv_device** list) const { library().ibv_free_device_list(list); }
+  void operator()(ibv_mr* region) const { library().ibv_dereg_mr(region); }
+  void operator()(ibv_pd* domain) const { library().ibv_dealloc_pd(domain); }
+  void operator()(ibv_qp* pair) const { library().ibv_destroy_qp(pair); }
+  void operator()(ibv_srq* queue) const { library().ibv_destroy_srq(queue); }
   void operator()(ibv_td* domain) const { ::ibv_dealloc_td(domain); }
-  void operator()(rdma_cm_id* id) const { ::rdma_destroy_id(id); }
-  void operator()(rdma_event_channel* channel) const { ::rdma_destroy_event_channel(channel); }
+  void operator()(rdma_cm_id* id) const { library().rdma_destroy_id(id); }
+  void operator()(rdma_event_channel* channel) const {
+    library().rdma_destroy_event_channel(channel);
+  }
 };
 
 /// An object of libibverbs or librdmacm. It must go before whatever it was made from.

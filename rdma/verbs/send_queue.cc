@@ -167,7 +167,8 @@ std::size_t SendQueue::reap() {
   watchdog_.note_progress();
   for (const ibv_wc& completion : completions) {
     if (completion.status != IBV_WC_SUCCESS) [[unlikely]]
-      lose(fmt::format("a verb failed with \"{}\"", ::ibv_wc_status_str(completion.status)));
+      lose(
+          fmt::format("a verb failed with \"{}\"", library().ibv_wc_status_str(completion.status)));
   }
   const std::uint64_t first = std::exchange(reaped_, completions.back().wr_id);
   for (std::uint64_t verb = first; verb != reaped_; ++verb) deliver_result(slot(verb));

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "base/fail.h"
+#include "base/process_mutex.h"
 #include "rpc/regions.h"
 
 namespace pippin::rpc {
@@ -12,14 +13,14 @@ namespace {
 /// Whether a broken pair will take nothing more from its shared queue. A device has one queue of
 /// such events for the whole process.
 bool has_stopped_receiving(const ibv_qp& pair) {
-  static std::mutex mutex;
   static std::set<const ibv_qp*> stopped;
-  const std::scoped_lock lock{mutex};
+  const std::scoped_lock lock{process_mutex<Port>()};
   pollfd events{pair.context->async_fd, POLLIN, 0};
   ibv_async_event event{};
-  while (::poll(&events, 1, 0) > 0 && ::ibv_get_async_event(pair.context, &event) == 0) {
+  while (::poll(&events, 1, 0) > 0 &&
+         rdma::verbs::library().ibv_get_async_event(pair.context, &event) == 0) {
     if (event.event_type == IBV_EVENT_QP_LAST_WQE_REACHED) stopped.insert(event.element.qp);
-    ::ibv_ack_async_event(&event);
+    rdma::verbs::library().ibv_ack_async_event(&event);
   }
   return stopped.erase(&pair) != 0;
 }
@@ -49,7 +50,8 @@ rdma::verbs::QueuePair Port::open_queue_pair(User& user, std::uint32_t sends,
   ibv_cq& queue = completions_.handle();
   const auto needed = static_cast<int>(kBuffers + (users_.size() / 2 + 1) * kRequestsPerLink);
   if (needed > queue.cqe) {
-    rdma::verbs::check(::ibv_resize_cq(&queue, 2 * needed), "enlarge an RDMA completion queue");
+    rdma::verbs::check(rdma::verbs::library().ibv_resize_cq(&queue, 2 * needed),
+                       "enlarge an RDMA completion queue");
   }
   rdma::verbs::QueuePair pair = domain_.make_queue_pair(
       IBV_QPT_RC, queue, sends, shares_receives ? 0 : 1, static_cast<std::uint32_t>(most_segments_),
@@ -65,7 +67,7 @@ void Port::close(rdma::verbs::QueuePair& pair) noexcept {
   users_.erase(pair.handle->qp_num);
   ibv_qp_attr broken{};
   broken.qp_state = IBV_QPS_ERR;
-  ::ibv_modify_qp(pair.handle.get(), &broken, IBV_QP_STATE);
+  rdma::verbs::library().ibv_modify_qp(pair.handle.get(), &broken, IBV_QP_STATE);
   const Time limit = Deadline{std::chrono::milliseconds{2}}.time();  // Not every device says so.
   while (pair.handle->srq != nullptr && !has_stopped_receiving(*pair.handle) &&
          Clock::now() < limit) {

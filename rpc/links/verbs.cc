@@ -75,7 +75,7 @@ std::unique_ptr<Link> accept_verbs(Hub& hub, rdma::Channel& channel, const rdma:
   auto link = std::make_unique<VerbsLink>(hub, *listener, identifiers);
   const Summons summons{.token = {entropy(), entropy()},
                         .ip = source.ip,
-                        .port = ntohs(::rdma_get_src_port(listener.get())),
+                        .port = ntohs(rdma::verbs::library().rdma_get_src_port(listener.get())),
                         .mtu = link->port().domain().terms_as_node().mtu};
   channel.send(summons);
   for (ibv_qp* const pair : link->queue_pairs()) {

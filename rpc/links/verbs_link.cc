@@ -182,7 +182,7 @@ void VerbsLink::await(Time deadline, FunctionRef<bool()> done) {
 void VerbsLink::complete(const ibv_wc& completion) noexcept {
   const bool is_shared = completion.wr_id >= Port::kFirstBuffer;
   if (completion.status != IBV_WC_SUCCESS) {
-    lose(::ibv_wc_status_str(completion.status));
+    lose(rdma::verbs::library().ibv_wc_status_str(completion.status));
   } else if (is_shared && (completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
     peer_is_ready_ = true;
   } else if (is_shared && completion.byte_len != 0) {

@@ -7,13 +7,36 @@
 #include <array>
 #include <cstdlib>
 #include <memory>
+#include <utility>
 
-#include <fmt/core.h>
+#include "base/fail.h"
+#include "base/shared_library.h"
 
 namespace pippin::runtime {
 namespace {
 
 constexpr std::size_t kMostFrames = 32;
+
+struct Libdw {
+  SharedLibrary library{"libdw.so.1", "libdw, which backtraces need", "libdw1"};
+  PIPPIN_IMPORT(dwfl_addrmodule);
+  PIPPIN_IMPORT(dwfl_attach_state);
+  PIPPIN_IMPORT(dwfl_begin);
+  PIPPIN_IMPORT(dwfl_end);
+  PIPPIN_IMPORT(dwfl_frame_pc);
+  PIPPIN_IMPORT(dwfl_getthread_frames);
+  PIPPIN_IMPORT(dwfl_lineinfo);
+  PIPPIN_IMPORT(dwfl_linux_proc_find_elf);
+  PIPPIN_IMPORT(dwfl_linux_proc_report);
+  PIPPIN_IMPORT(dwfl_module_addrname);
+  PIPPIN_IMPORT(dwfl_module_getsrc);
+  PIPPIN_IMPORT(dwfl_module_info);
+  PIPPIN_IMPORT(dwfl_report_end);
+  PIPPIN_IMPORT(dwfl_thread_state_registers);
+};
+
+/// Throws if the library is absent.
+const Libdw& libdw() { return loaded<Libdw>(); }
 
 /// libdw's own would ask servers on the network.
 int find_no_debug_file(Dwfl_Module* /*module*/, void** /*data*/, const char* /*name*/,
@@ -44,14 +67,14 @@ bool set_sampled_registers(Dwfl_Thread* thread, void* place) {
   constexpr int kInstructionPointer = 16;
   const sched::Registers& registers = sample_at(place).registers;
   const std::array<Dwarf_Word, 3> words{registers.frame, registers.stack, registers.instruction};
-  return ::dwfl_thread_state_registers(thread, kFramePointer, 2, words.data()) &&
-         ::dwfl_thread_state_registers(thread, kInstructionPointer, 1, &words[2]);
+  return libdw().dwfl_thread_state_registers(thread, kFramePointer, 2, words.data()) &&
+         libdw().dwfl_thread_state_registers(thread, kInstructionPointer, 1, &words[2]);
 }
 
 int note_frame(Dwfl_Frame* frame, void* list) {
   auto& addresses = *static_cast<std::vector<std::uintptr_t>*>(list);
   Dwarf_Addr address = 0;
-  if (!::dwfl_frame_pc(frame, &address, nullptr) || address == 0) return DWARF_CB_ABORT;
+  if (!libdw().dwfl_frame_pc(frame, &address, nullptr) || address == 0) return DWARF_CB_ABORT;
   addresses.push_back(addresses.empty() ? address : address - 1);  // Inside the call, not after it.
   return addresses.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
 }
@@ -90,24 +113,33 @@ StackSample StackSample::of_parked(const sched::FiberState& fiber) {
 }
 
 Symbolizer::Symbolizer() {
-  static constexpr Dwfl_Callbacks kFiles{::dwfl_linux_proc_find_elf, find_no_debug_file, nullptr,
-                                         nullptr};
+  try {
+    libdw();
+  } catch (const Error& error) {
+    excuse_ = fmt::format("    ({})\n", error.what());
+    return;
+  }
+  static const Dwfl_Callbacks kFiles{libdw().dwfl_linux_proc_find_elf, find_no_debug_file, nullptr,
+                                     nullptr};
   static constexpr Dwfl_Thread_Callbacks kThread{
       list_no_threads, find_thread, read_sampled_word, set_sampled_registers, nullptr, nullptr};
-  session_ = ::dwfl_begin(&kFiles);
+  session_ = libdw().dwfl_begin(&kFiles);
   if (session_ == nullptr) return;
-  ::dwfl_linux_proc_report(session_, ::getpid());
-  ::dwfl_report_end(session_, nullptr, nullptr);
-  ::dwfl_attach_state(session_, nullptr, ::getpid(), &kThread, &sample_);
+  libdw().dwfl_linux_proc_report(session_, ::getpid());
+  libdw().dwfl_report_end(session_, nullptr, nullptr);
+  libdw().dwfl_attach_state(session_, nullptr, ::getpid(), &kThread, &sample_);
 }
 
-Symbolizer::~Symbolizer() { ::dwfl_end(session_); }
+Symbolizer::~Symbolizer() {
+  if (session_ != nullptr) libdw().dwfl_end(session_);
+}
 
 std::string Symbolizer::backtrace(const StackSample& sample) {
-  if (session_ == nullptr || sample.registers.instruction == 0) return {};
+  if (session_ == nullptr) return std::exchange(excuse_, {});
+  if (sample.registers.instruction == 0) return {};
   sample_ = &sample;
   std::vector<std::uintptr_t> addresses;
-  ::dwfl_getthread_frames(session_, ::getpid(), note_frame, &addresses);
+  libdw().dwfl_getthread_frames(session_, ::getpid(), note_frame, &addresses);
   std::string lines;
   for (const std::uintptr_t address : addresses) {
     const std::string frame = describe(address);
@@ -119,19 +151,19 @@ std::string Symbolizer::backtrace(const StackSample& sample) {
 }
 
 std::string Symbolizer::describe(std::uintptr_t address) const {
-  Dwfl_Module* const module = ::dwfl_addrmodule(session_, address);
+  Dwfl_Module* const module = libdw().dwfl_addrmodule(session_, address);
   if (module == nullptr) return fmt::format("{:#x}", address);
   Dwarf_Addr start = 0;
-  const char* const file =
-      ::dwfl_module_info(module, nullptr, &start, nullptr, nullptr, nullptr, nullptr, nullptr);
-  const char* const symbol = ::dwfl_module_addrname(module, address);
+  const char* const file = libdw().dwfl_module_info(module, nullptr, &start, nullptr, nullptr,
+                                                    nullptr, nullptr, nullptr);
+  const char* const symbol = libdw().dwfl_module_addrname(module, address);
   std::string text =
       symbol != nullptr ? demangle(symbol) : fmt::format("{}+{:#x}", file, address - start);
 
   int number = 0;
-  Dwfl_Line* const line = ::dwfl_module_getsrc(module, address);
+  Dwfl_Line* const line = libdw().dwfl_module_getsrc(module, address);
   if (const char* const source =
-          ::dwfl_lineinfo(line, nullptr, &number, nullptr, nullptr, nullptr)) {
+          libdw().dwfl_lineinfo(line, nullptr, &number, nullptr, nullptr, nullptr)) {
     text += fmt::format(" ({}:{})", source, number);
   }
   return text;

@@ -34,11 +34,13 @@ class Symbolizer {
   ~Symbolizer();
 
   /// An indented line for each frame. Empty where Pippin cannot read this processor's registers.
+  /// Without libdw, the first call returns a line that says so, and the others nothing.
   std::string backtrace(const StackSample& sample);
 
  private:
   std::string describe(std::uintptr_t address) const;
 
+  std::string excuse_;
   Dwfl* session_ = nullptr;
   const StackSample* sample_ = nullptr;
 };

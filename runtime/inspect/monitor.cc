@@ -1,6 +1,7 @@
 #include "runtime/inspect/monitor.h"
 
 #include <algorithm>
+#include <future>
 
 #include "base/fail.h"
 #include "runtime/inspect/stall.h"
@@ -32,6 +33,13 @@ auto ask_each_core(Runtime& runtime, Fn fn) {
   return answers;
 }
 
+/// Returns `describe()`, called on a new thread. Reading symbols takes much stack, and the monitor
+/// runs on whichever called `run`: in the child of a fork, that may be a fiber's.
+template <class Describe>
+std::string on_large_stack(Describe describe) {
+  return std::async(describe).get();
+}
+
 }  // namespace
 
 Monitor::Monitor(Runtime& runtime, const Options& options)
@@ -40,6 +48,7 @@ Monitor::Monitor(Runtime& runtime, const Options& options)
       period_{stall_threshold_ > 0s
                   ? std::clamp<Duration>(stall_threshold_ / 4, 1ms, kLongestPeriod)
                   : kLongestPeriod},
+      cores_never_sleep_{options.busy_poll},
       cores_(runtime.core_count()) {
   if (options.dump_signal == 0 || SignalSubscription::is_handled_by_program(options.dump_signal)) {
     return;
@@ -52,16 +61,32 @@ void Monitor::look() {
     look_for_stall(index);
   }
   if (dump_wanted_.exchange(false)) {
-    const std::vector<std::optional<Census>> censuses = take_censuses(true);
-    std::string text = describe(censuses);
-    for (unsigned index = 0; index < cores_.size(); ++index) {
-      if (censuses[index]) continue;
-      text += fmt::format("core {} is held by {}", index,
-                          describe_holder(runtime_.core(index).scheduler(), cores_[index].thread));
-    }
-    log("a dump of all fibers:\n{}", text);
+    log("a dump of all fibers:\n{}", on_large_stack([this] { return describe_all_fibers(); }));
   }
   look_for_deadlock();
+  look_for_stuck_stop();
+}
+
+std::string Monitor::describe_all_fibers() {
+  const std::vector<std::optional<Census>> censuses = take_censuses(true);
+  std::string text = describe(censuses);
+  for (unsigned index = 0; index < cores_.size(); ++index) {
+    if (censuses[index]) continue;
+    text += fmt::format("core {} is held by {}", index,
+                        describe_holder(runtime_.core(index).scheduler(), cores_[index].thread));
+  }
+  return text;
+}
+
+// A fiber that waits for a service cannot be unwound, so after the service has failed the runtime
+// may never finish. Blocking calls get all the time they need, since one may be saving data.
+void Monitor::look_for_stuck_stop() {
+  constexpr Duration kLongestStop = 10s;
+  if (!runtime_.has_failed_service() || runtime_.blocking_pool().is_busy()) {
+    stopping_looks_ = 0;
+  } else if (++stopping_looks_ * period_ >= kLongestStop && !runtime_.finished()) {
+    die("the runtime did not stop within 10 s of the failure above");
+  }
 }
 
 void Monitor::look_for_stall(unsigned index) {
@@ -73,7 +98,8 @@ void Monitor::look_for_stall(unsigned index) {
   const std::int64_t looks_to_report = std::max<std::int64_t>(stall_threshold_ / period_, 1);
   if (watched.stalled_looks != looks_to_report || Clock::now() < watched.quiet_until) return;
 
-  const std::string holder = describe_holder(core.scheduler(), watched.thread);
+  const std::string holder =
+      on_large_stack([&] { return describe_holder(core.scheduler(), watched.thread); });
   if (holder.empty() || core.progress() != progress || runtime_.finished()) return;
   watched.quiet_until = Clock::now() + kBetweenStallReports;
   log("core {} has been held for {} ms by {}", index, stall_threshold_ / 1ms, holder);
@@ -89,7 +115,7 @@ void Monitor::look_for_deadlock() {
     may_be_deadlock_ = true;
   }
   if (!may_be_deadlock_ || ++quiet_looks_ < kFirstAsk) return;
-  for (unsigned index = 0; index < cores_.size(); ++index) {
+  for (unsigned index = 0; !cores_never_sleep_ && index < cores_.size(); ++index) {
     if (!runtime_.core(index).is_asleep()) return void(quiet_looks_ = 0);
   }
   may_be_deadlock_ = !could_any_fiber_wake() && count_switches() == switches;
@@ -99,7 +125,7 @@ void Monitor::look_for_deadlock() {
   const std::vector<std::optional<Census>> censuses = take_censuses(false);
   const auto has_fibers = [](const auto& census) { return census && census->fibers != 0; };
   if (!std::ranges::any_of(censuses, has_fibers)) return;  // Services are stopping.
-  const std::string report = describe_deadlock(censuses);
+  const std::string report = on_large_stack([&] { return describe_deadlock(censuses); });
   if (runtime_.is_stopping()) log("{}", report);  // They cannot be unwound, so `run` cannot throw.
   runtime_.abort(std::make_exception_ptr(Error{Errc::kMisuse, report}));
 }

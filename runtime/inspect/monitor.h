@@ -35,6 +35,8 @@ class Monitor {
 
   void look_for_stall(unsigned index);
   void look_for_deadlock();
+  void look_for_stuck_stop();
+  std::string describe_all_fibers();
   bool could_any_fiber_wake();
   std::uint64_t count_switches() const;
   std::vector<std::optional<Census>> take_censuses(bool with_services);
@@ -42,6 +44,8 @@ class Monitor {
   Runtime& runtime_;
   Duration stall_threshold_;
   Duration period_;
+  bool cores_never_sleep_;
+  std::int64_t stopping_looks_ = 0;
   std::vector<Watched> cores_;
 
   std::uint64_t switches_ = 0;

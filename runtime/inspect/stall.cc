@@ -9,8 +9,9 @@
 #include <mutex>
 #include <thread>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
+#include "base/process_mutex.h"
 #include "runtime/inspect/census.h"
 
 namespace pippin::runtime {
@@ -74,8 +75,7 @@ bool sight_if_blocked(Sighting& sighting, pid_t thread) {
 }
 
 bool sight_by_signal(Sighting& sighting, pid_t thread) {
-  static std::mutex one_at_a_time;
-  const std::scoped_lock lock{one_at_a_time};
+  const std::scoped_lock one_at_a_time{process_mutex<Sighting>()};
   [[maybe_unused]] static const int kInstalled = [] {
     struct sigaction handler {};
     handler.sa_sigaction = on_sample_signal;

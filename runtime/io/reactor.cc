@@ -5,10 +5,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "runtime/log.h"
 #include "runtime/metrics.h"
 
 namespace pippin::runtime {
@@ -51,6 +53,15 @@ void allow_all_descriptors() {
   ::setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/// Unlike the other refusals, this one comes and goes with what the user's other processes lock,
+/// and may leave the cores of one runtime on different back ends.
+void log_memory_limit_once() {
+  static std::atomic<bool> logged = false;
+  if (logged.exchange(true)) return;
+  log("a core uses epoll, since the locked-memory limit leaves no room for io_uring; raise ulimit "
+      "-l by 128 KiB for each core");
+}
+
 }  // namespace
 
 const sched::WaitKind& IoRequest::wait_kind() const {
@@ -74,7 +85,15 @@ std::unique_ptr<Reactor> Reactor::open(Core& core, Io kind) {
   if (kind == Io::kEpoll) return open_epoll(core);
   int refusal = 0;
   if (std::unique_ptr<Reactor> uring = open_uring(core, refusal)) return uring;
-  if (kind == Io::kAuto) return open_epoll(core);
+  if (kind == Io::kAuto) {
+    if (refusal == ENOMEM) log_memory_limit_once();
+    return open_epoll(core);
+  }
+  if (!kUringIsBuiltIn) {
+    fail(Errc::kUnavailable,
+         "io_uring was asked for, but this Pippin was built without it; install liburing-dev 2.3 "
+         "or later, and build again");
+  }
   fail(Errc::kUnavailable, "io_uring was asked for, but is refused: {}; see pippin doctor",
        io_failure(refusal));
 }

@@ -74,6 +74,9 @@ class Reactor : public Service {
   std::uint64_t calls_ = 0;
 };
 
+/// False in a build without liburing.
+extern const bool kUringIsBuiltIn;
+
 /// Null, with the `errno` in `refusal`, if the kernel has no io_uring that will do.
 std::unique_ptr<Reactor> open_uring(Core& core, int& refusal);
 std::unique_ptr<Reactor> open_epoll(Core& core);

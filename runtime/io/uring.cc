@@ -1,4 +1,6 @@
 #include <liburing.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "base/fail.h"
 #include "runtime/core.h"
@@ -51,30 +53,27 @@ class Uring final : public Reactor {
     return result;
   }
 
+  // The kernel can leave IORING_SQ_TASKRUN set with nothing to do, until the next completion. So a
+  // call that moves nothing is not work, and the flag does not keep the core awake: `sleep` does
+  // whatever the kernel has put off, and returns at once if that completes a request.
+
   bool poll() noexcept override {
-    if (!needs_kernel()) return reap();
-    enter();
-    reap();
-    return true;
+    const bool submitted = needs_kernel() && enter() > 0;
+    return reap() || submitted;
   }
 
-  bool prepare_to_sleep() noexcept override {
-    return !needs_kernel() && ::io_uring_cq_ready(&ring_) == 0;
-  }
+  bool prepare_to_sleep() noexcept override { return ::io_uring_cq_ready(&ring_) == 0; }
 
   /// As `Poller::Sleep`. Work that the kernel has put off does not wake a `poll` on the ring.
   bool sleep(int others, Duration longest) {
-    using namespace std::chrono_literals;
     if (std::exchange(others_.done, false)) {
       io_uring_sqe& entry = next_entry();
       ::io_uring_prep_poll_add(&entry, others, POLLIN);
       ::io_uring_sqe_set_data(&entry, &others_);
     }
-    longest = std::min<Duration>(longest, 24h);
-    __kernel_timespec limit{longest / 1s, (longest % 1s).count()};
-    io_uring_cqe* first = nullptr;
-    ++calls_;
-    ::io_uring_submit_and_wait_timeout(&ring_, &first, 1, &limit, nullptr);
+    if (::io_uring_sq_ready(&ring_) != 0) enter();
+    // If the kernel is short of memory for a submission, the next turn tries again.
+    if (::io_uring_sq_ready(&ring_) == 0) await_completion(longest);
     reap();
     return others_.done;
   }
@@ -156,18 +155,36 @@ class Uring final : public Reactor {
            (flags & (IORING_SQ_TASKRUN | IORING_SQ_CQ_OVERFLOW)) != 0;
   }
 
-  void enter() {
+  /// Returns how many requests it submitted, or a negative number.
+  int enter() {
     ++calls_;
     const int result = ::io_uring_submit_and_get_events(&ring_);
     const bool will_pass =
         result == -EINTR || result == -EAGAIN || result == -EBUSY || result == -ENOMEM;
     require(result >= 0 || will_pass, "the kernel refused a core's requests to io_uring");
+    return result;
+  }
+
+  /// Not through liburing, which before 2.10 cannot ask for IORING_ENTER_NO_IOWAIT. Without that,
+  /// Linux 6.5 and later count an idle core as waiting for a disk.
+  void await_completion(Duration longest) {
+    using namespace std::chrono_literals;
+    constexpr unsigned kHasNoIowait = 1U << 17;  // IORING_FEAT_NO_IOWAIT, from Linux 6.15.
+    constexpr unsigned kNoIowait = 1U << 7;
+    const unsigned flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG |
+                           ((ring_.features & kHasNoIowait) != 0 ? kNoIowait : 0);
+    longest = std::min<Duration>(longest, 24h);
+    const __kernel_timespec limit{longest / 1s, (longest % 1s).count()};
+    io_uring_getevents_arg wait{};
+    wait.ts = reinterpret_cast<std::uintptr_t>(&limit);
+    ++calls_;
+    ::syscall(SYS_io_uring_enter, ring_.ring_fd, 0U, 1U, flags, &wait, sizeof wait);
   }
 
   bool reap() {
     unsigned head = 0;
     unsigned count = 0;
-    const io_uring_cqe* entry = nullptr;
+    io_uring_cqe* entry = nullptr;
     // Each lies on a stack that has long been idle, so their misses had better overlap.
     io_uring_for_each_cqe(&ring_, head, entry) prefetch(::io_uring_cqe_get_data(entry));
     io_uring_for_each_cqe(&ring_, head, entry) {
@@ -188,6 +205,8 @@ class Uring final : public Reactor {
 };
 
 }  // namespace
+
+const bool kUringIsBuiltIn = true;
 
 std::unique_ptr<Reactor> open_uring(Core& core, int& refusal) {
   io_uring ring{};

@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 
 #include "tests/support/memory_node.h"
+#include "tests/support/temporary_folder.h"
 
 namespace pippin {
 namespace {
@@ -41,6 +42,29 @@ TEST(Doctor, NamesEachSubjectAndGivesAFixForWhatIsShort) {
   EXPECT_THAT(outcome.out, testing::ContainsRegex("locked memory +64 KiB\n +fix: .*ulimit -l"));
   EXPECT_EQ(nlohmann::json::parse(test::run_pippin({"doctor", "--json"}).out).at("findings").size(),
             7U);
+}
+
+TEST(Command, RunsWithoutTheLibrariesThatItLoadsAndNamesOneThatItNeeds) {
+  const test::TemporaryFolder folder;
+  folder.write("libibverbs.so.1", "");
+  folder.write("libdw.so.1", "");
+  for (int version = 23; version < 40; ++version) {
+    folder.write("librte_ethdev.so." + std::to_string(version), "");
+  }
+  const auto run_without = [&](const std::vector<std::string>& arguments) {
+    return test::run_pippin(arguments, {"LD_LIBRARY_PATH=" + folder.path().string()});
+  };
+  EXPECT_EQ(run_without({"ycsb", "-p", "recordcount=10", "-p", "operationcount=10"}).status, 0);
+  EXPECT_THAT(run_without({"doctor"}).out, HasSubstr("apt install librdmacm1"));
+
+  const test::Outcome node =
+      run_without({"memnode", "--listen", "verbs://127.0.0.1:0", "--memory", "64MiB"});
+  EXPECT_EQ(node.status, 1);
+  EXPECT_THAT(node.err, testing::ContainsRegex("libibverbs.so.1.*apt install librdmacm1"));
+  const test::Outcome udp = run_without(
+      {"bench", "udp", "--serve", "0.0.0.0:7000", "--udp", "dpdk://net_ring?address=192.0.2.1/24"});
+  EXPECT_EQ(udp.status, 1);
+  EXPECT_THAT(udp.err, testing::ContainsRegex("librte_ethdev.*apt install libdpdk-dev"));
 }
 
 TEST(Bench, SchedLockAndEchoReportEveryPoint) {

@@ -1,5 +1,5 @@
 apps_tests = executable(
-  'apps_tests', 'command_test.cc', 'example_test.cc', 'steady_state_test.cc',
+  'apps_tests', 'command_test.cc', 'example_test.cc', 'fork_test.cc', 'steady_state_test.cc',
   'store_commands_test.cc',
   dependencies: [test_support, apps],
 )

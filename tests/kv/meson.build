@@ -14,5 +14,5 @@ test(
 test(
   'store on tcp', kv_tests,
   args: '--gtest_filter=*OnFabric*', env: 'PIPPIN_TEST_LISTEN=tcp://127.0.0.1:0',
-  depends: pippin_command, suite: 'long', timeout: 600,
+  depends: pippin_command, suite: ['long', 'clusters'], timeout: 600,
 )

@@ -294,10 +294,10 @@ TEST(Uring, SubmitsTheRequestsOfATurnWithOneSystemCall) {
 }
 
 /// As Docker's default profile does.
-void refuse_uring() {
+void refuse_uring(unsigned error) {
   std::array<sock_filter, 4> rules{{BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
                                     BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_io_uring_setup, 0, 1),
-                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                                    BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
                                     BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)}};
   const sock_fprog program{rules.size(), rules.data()};
   ASSERT_EQ(::prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
@@ -306,7 +306,7 @@ void refuse_uring() {
 
 TEST(Uring, GivesWayToEpollWhereItIsRefused) {
   std::thread{[] {
-    refuse_uring();  // For this thread, and those that it starts.
+    refuse_uring(EPERM);  // For this thread, and those that it starts.
     run({.cores = 1}, [] {
       Pair pair;
       EXPECT_EQ(runtime::Core::here().reactor().name(), "epoll");
@@ -314,6 +314,17 @@ TEST(Uring, GivesWayToEpollWhereItIsRefused) {
     EXPECT_THAT([] { run({.cores = 1, .io = Io::kUring}, [] { Pair{}; }); },
                 FailsWith(Errc::kUnavailable, "io_uring was asked for"));
   }}.join();
+}
+
+TEST(Uring, CoresThatLackLockedMemoryForItSaySoOnce) {
+  testing::internal::CaptureStderr();
+  std::thread{[] {
+    refuse_uring(ENOMEM);  // Only some kernels count a ring against the limit.
+    run({.cores = 2}, [] { on_each_core([] { Pair{}; }); });
+  }}.join();
+  EXPECT_EQ(testing::internal::GetCapturedStderr(),
+            "pippin: a core uses epoll, since the locked-memory limit leaves no room for io_uring; "
+            "raise ulimit -l by 128 KiB for each core\n");
 }
 
 TEST(Addresses, ReadBackAsTheyAreWrittenOrAreRefused) {

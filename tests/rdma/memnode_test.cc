@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <pippin/pippin.h>

@@ -43,6 +43,22 @@ TEST(Inspect, ADeadlockSaysWhoWaitsForWhom) {
   EXPECT_THAT(test::Process({patient(), "future"}).wait().err, HasSubstr("waits for a Future"));
 }
 
+TEST(Inspect, WithoutLibdwAReportSaysWhyItHasNoBacktrace) {
+  const test::TemporaryFolder folder;
+  folder.write("libdw.so.1", "");
+  const test::Outcome outcome =
+      test::Process{{patient(), "deadlock"}, {"LD_LIBRARY_PATH=" + folder.path().string()}}.wait();
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("\"left\" waits for a Mutex"));
+  EXPECT_THAT(outcome.err, HasSubstr("apt install libdw1"));
+}
+
+TEST(Inspect, AFailedServiceIsLoggedAndEndsEvenARuntimeThatCannotUnwind) {
+  const test::Outcome outcome = test::Process{{patient(), "service"}}.wait();
+  EXPECT_EQ(outcome.status, 128 + SIGABRT);
+  EXPECT_THAT(outcome.err, HasSubstr("\"keeper\" failed, which stops the runtime: \"lost\""));
+}
+
 TEST(Inspect, AWaitThatAThreadOrADeadlineWillEndIsNoDeadlock) {
   Promise<int> promise;
   const std::jthread late{[&] {

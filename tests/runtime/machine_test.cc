@@ -14,9 +14,8 @@ TEST(Cgroups, Version2GivesTheTightestLimitOfAllAncestors) {
   root.write("sys/fs/cgroup/pods/memory.max", "max\n");
   root.write("sys/fs/cgroup/pods/one/cpu.max", "max 100000\n");
   root.write("sys/fs/cgroup/pods/one/memory.max", "1073741824\n");
-  const CgroupLimits limits = CgroupLimits::read(root.path());
-  EXPECT_EQ(limits.cpus, 2.5);
-  EXPECT_EQ(limits.memory, kGiB);
+  EXPECT_EQ(cgroup_cpus(root.path()), 2.5);
+  EXPECT_EQ(cgroup_memory(root.path()), kGiB);
 }
 
 TEST(Cgroups, Version1IsReadAtTheMountsRootInsideAContainer) {
@@ -25,18 +24,17 @@ TEST(Cgroups, Version1IsReadAtTheMountsRootInsideAContainer) {
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "50000\n");
   root.write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "536870912\n");
-  const CgroupLimits limits = CgroupLimits::read(root.path());
-  EXPECT_EQ(limits.cpus, 0.5);
-  EXPECT_EQ(limits.memory, 512 * kMiB);
+  EXPECT_EQ(cgroup_cpus(root.path()), 0.5);
+  EXPECT_EQ(cgroup_memory(root.path()), 512 * kMiB);
 }
 
 TEST(Cgroups, NoQuotaAndNoFilesMeanNoLimit) {
   const test::TemporaryFolder root;
-  EXPECT_FALSE(CgroupLimits::read(root.path()).memory);
+  EXPECT_FALSE(cgroup_memory(root.path()));
   root.write("proc/self/cgroup", "1:cpu:/\n");
   root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");
   root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
-  EXPECT_FALSE(CgroupLimits::read(root.path()).cpus);
+  EXPECT_FALSE(cgroup_cpus(root.path()));
 }
 
 }  // namespace

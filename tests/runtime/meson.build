@@ -1,8 +1,8 @@
 patient = executable('patient', 'patient.cc', dependencies: pippin)
 runtime_tests = executable(
   'runtime_tests',
-  'inspect_test.cc', 'library_test.cc', 'machine_test.cc', 'metrics_test.cc', 'pipeline_test.cc', 'runtime_test.cc',
-  'staging_test.cc',
+  'idle_test.cc', 'inspect_test.cc', 'library_test.cc', 'machine_test.cc', 'metrics_test.cc',
+  'pipeline_test.cc', 'runtime_test.cc', 'staging_test.cc',
   dependencies: test_support,
 )
 # These run other programs, which TSan's build lacks.

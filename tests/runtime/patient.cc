@@ -1,4 +1,4 @@
-// Usage: patient hog|block|deadlock|future|idle|crash
+// Usage: patient hog|block|deadlock|future|idle|crash|service
 //
 // A program that has one of the troubles which Pippin should help to find.
 
@@ -7,6 +7,8 @@
 #include <iostream>
 
 #include <pippin/pippin.h>
+
+#include "sched/scheduler.h"
 
 using namespace std::chrono_literals;
 
@@ -37,6 +39,15 @@ volatile int steps = 0;
 
 [[gnu::noinline]] void crash() { std::abort(); }
 
+/// A service's fiber fails, while one of the program waits for it in a way that nothing can end.
+void lose_a_service() {
+  pippin::sched::Scheduler& scheduler = pippin::sched::Scheduler::here();
+  pippin::sched::Family family;
+  scheduler.spawn(family, {pippin::sched::Role::kService}, [] { throw std::runtime_error{"lost"}; })
+      .set_name("keeper");
+  for (;;) scheduler.park();
+}
+
 void suffer(std::string_view trouble) {
   std::array<pippin::Mutex, 2> mutexes;
   const pippin::Event news;
@@ -46,6 +57,7 @@ void suffer(std::string_view trouble) {
   if (trouble == "block") group.spawn({.name = "sleeper"}, sleep_in_the_kernel);
   pippin::run_blocking([] {});  // An idle thread of the pool ends no wait.
   if (trouble == "future") pippin::on_core(1, [&] { promise.get_future().get(); });
+  if (trouble == "service") lose_a_service();
   if (trouble == "deadlock") {
     group.spawn({.name = "left"}, [&] { take_both(mutexes[0], mutexes[1]); });
     group.spawn({.name = "right"}, [&] { take_both(mutexes[1], mutexes[0]); });

@@ -49,6 +49,29 @@ TEST(Cores, TooManyAndNestedRuntimesAreRefused) {
   });
 }
 
+TEST(Failures, OneInAServicesFiberStopsTheRuntime) {
+  sched::Family family;
+  const auto program = [&] {
+    on_core(1, [&] {
+      Core::here().scheduler().spawn(family, {sched::Role::kService},
+                                     [] { throw std::runtime_error{"lost"}; });
+    });
+    sleep_for(1h);
+  };
+  EXPECT_THAT([&] { run({.cores = 2}, program); },
+              ThrowsMessage<std::runtime_error>(StrEq("lost")));
+}
+
+TEST(Failures, AGroupCanStopTheRuntimeWithoutBeingJoined) {
+  const auto program = [] {
+    FiberGroup connections{OnFailure::kStopRuntime};
+    connections.spawn([] { throw std::runtime_error{"lost"}; });
+    sleep_for(1h);
+  };
+  EXPECT_THAT([&] { run({.cores = 1}, program); },
+              ThrowsMessage<std::runtime_error>(StrEq("lost")));
+}
+
 TEST(Cores, TwoStepInOneThreadOnAFakeClockAndTheSeedFixesTheRun) {
   const auto trace_of = [](std::uint64_t seed) {
     std::vector<std::pair<unsigned, Duration>> trace;

@@ -1,7 +1,7 @@
 #include <array>
 #include <csignal>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <pippin/pippin.h>

@@ -217,7 +217,11 @@ int background_slices_beside(int normal) {
   sched::Family family;
   int slices = 0;
   const auto background = [&] {
-    for (; normal > 0; yield(), ++slices) clock.time += 100us;  // NOLINT(*-for-loop-analysis)
+    while (normal > 0) {
+      clock.time += 100us;
+      yield();
+      ++slices;
+    }
   };
   for (int i = 0; i < 50; ++i) {
     scheduler.spawn(family, {.priority = Priority::kBackground}, background);

@@ -1,11 +1,12 @@
-"""The targets of the runtime as a library: fibers, sockets, timers and overload."""
+"""The targets of the runtime as a library: fibers, sockets, timers, overload and its start."""
 
+import resource
 import statistics
 from contextlib import ExitStack
 from typing import Callable, Iterator
 
 from comparison.measure import BUILD, PEERS, bench, best_rate, interleave, report_of
-from comparison.programs import Command, MeasurementError, Server
+from comparison.programs import Command, MeasurementError, Server, on_first_cpu, run
 from comparison.target import Target
 
 EXAMPLES = BUILD / "apps/examples"
@@ -87,9 +88,37 @@ def overload(repeats: int) -> Iterator[Target]:
     yield Target("MiB more than at 1,000 requests a second", max(growths), "under", 32)
 
 
+def shared_cpu(repeats: int) -> Iterator[Target]:
+    with Server(bench("rpc", "--serve")) as server:
+        calls = bench("rpc", "--connect", "--url", server.address, "--in-flight", 1)
+        ours, blocking = interleave({
+            "Pippin's calls": on_first_cpu(calls),
+            "two blocking threads": on_first_cpu([str(PEERS / "blocking_echo")]),
+        }, repeats).values()
+    print(f"    a blocking round trip takes {1e6 / blocking.rate:.1f} us", flush=True)
+    yield Target("us a call, which must not include a poll", 1e6 / ours.rate, "under", 50)
+
+
+def milliseconds_of_cpu(program: str) -> float:
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    run([str(PEERS / program)])
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return 1e3 * (after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime)
+
+
+def start(repeats: int) -> Iterator[Target]:
+    programs = ("hello", "hello_without_curl")
+    rounds = [[milliseconds_of_cpu(program) for program in programs] for _ in range(100 * repeats)]
+    with_curl, without = (statistics.median(times) for times in zip(*rounds))
+    print(f"    with libcurl it takes {with_curl:.2f} ms", flush=True)
+    yield Target("ms of CPU from exec to exit, without libcurl", without, "under", 3)
+
+
 GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
     "Fibers on one core": fibers,
     "64-byte echo, 1,000 connections": echo,
     "1,000,000 parked fibers, each with its timer": timers,
     "The session service, offered twice its peak": overload,
+    "A client and a server on one CPU": shared_cpu,
+    "A program that puts and gets one key": start,
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include <boost/context/detail/fcontext.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "apps/bench/measurement.h"
 #include "runtime/machine.h"

@@ -10,7 +10,7 @@
 #include <boost/fiber/operations.hpp>
 #include <boost/fiber/pooled_fixedsize_stack.hpp>
 #include <boost/fiber/unbuffered_channel.hpp>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "apps/bench/fiber_work.h"
 #include "runtime/machine.h"

@@ -3,7 +3,7 @@
 #include <iostream>
 #include <string>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "apps/bench/measurement.h"
 

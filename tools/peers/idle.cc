@@ -2,7 +2,7 @@
 
 #include <ctime>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <pippin/pippin.h>
 

@@ -7,17 +7,25 @@ executable(
   'boost_fibers', 'boost_fibers.cc',
   dependencies: [pippin, dependency('boost', modules: ['fiber', 'context'], static: true)],
 )
-foreach name : ['bare_switch', 'idle', 'session_load']
+foreach name : ['bare_switch', 'blocking_echo', 'hello', 'idle', 'session_load']
   executable(name, name + '.cc', dependencies: pippin)
 endforeach
+# With this in place of the gateway to etcd, the linker leaves libcurl out.
+executable('hello_without_curl', 'hello.cc', '../../rdma/etcd/absent.cc', dependencies: pippin)
 
-asio = [dependency('boost'), dependency('threads')]
-executable('asio_echo', 'asio_echo.cc', dependencies: asio)
-executable(
-  'asio_echo_uring', 'asio_echo.cc',
-  cpp_args: ['-DBOOST_ASIO_HAS_IO_URING', '-DBOOST_ASIO_DISABLE_EPOLL'],
-  dependencies: [asio, dependency('liburing')],
+# Asio has io_uring from Boost 1.78. Where the system's is older, tools/compare unpacks a newer one.
+asio = declare_dependency(
+  compile_args: get_option('asio') == '' ? [] : ['-isystem', get_option('asio')],
+  dependencies: [dependency('boost'), dependency('threads')],
 )
+executable('asio_echo', 'asio_echo.cc', dependencies: asio)
+if get_option('asio') != '' or boost.version().version_compare('>=1.78')
+  executable(
+    'asio_echo_uring', 'asio_echo.cc',
+    cpp_args: ['-DBOOST_ASIO_HAS_IO_URING', '-DBOOST_ASIO_DISABLE_EPOLL'],
+    dependencies: [asio, dependency('liburing')],
+  )
+endif
 
 here = meson.current_source_dir()
 protobuf_code = custom_target(

@@ -2,7 +2,7 @@
 
 #include <iostream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "apps/bench/measurement.h"
 #include "apps/bench/shapes.h"

@@ -6,7 +6,7 @@
 
 #include <iostream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <pippin/pippin.h>
 

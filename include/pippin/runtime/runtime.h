@@ -59,6 +59,10 @@ struct Options {
 
   /// This signal logs `dump_fibers()`, unless the program has a handler for it. With 0, none does.
   int dump_signal = SIGQUIT;
+
+  /// Whether an idle core polls without ever sleeping, which saves each wake-up. Every core then
+  /// takes a whole CPU, so each needs one to itself.
+  bool busy_poll = false;
 };
 
 /// Starts the cores, runs `main` as a fiber on core 0, and stops when it returns: fibers that are

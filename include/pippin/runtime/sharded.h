@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <tuple>
 #include <type_traits>
 #include <vector>
 
@@ -30,6 +31,10 @@ class Sharded {
 
   /// Parks.
   ~Sharded() {
+    if (shards_.front().home.is_inherited()) {  // After a fork, no core is left to destroy them.
+      for (Shard& shard : shards_) std::ignore = shard.value.release();
+      return;
+    }
     sched::require_core(
         "a Sharded was destroyed outside its runtime; let it go before run returns");
     const Shield here;

@@ -64,6 +64,9 @@ class BodyOf {
 };
 
 /// The fibers that somebody will wait for, and the first failure among them.
+///
+/// Only a handle or a `FiberGroup` reads that failure. In any other family, which is a service's,
+/// an exception that escapes a fiber stops the runtime.
 struct Family {
   bool has_ended() const { return first == nullptr; }
 
@@ -73,6 +76,7 @@ struct Family {
   std::exception_ptr failure{};
   mutable WaitQueue watchers{};  ///< Those who wait for its end without joining.
   bool cancelled = false;        ///< So is any fiber that enters, until it is joined.
+  bool keeps_failure = false;
   bool failure_cancels = false;
 };
 

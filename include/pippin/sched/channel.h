@@ -44,13 +44,17 @@ class Anywhere {
 
   using Guard = std::unique_lock<std::mutex>;
 
-  Guard enter() const { return Guard{mutex_}; }
+  Guard enter() const {
+    used_.check("a SharedChannel");
+    return Guard{mutex_};
+  }
   std::mutex* mutex() const { return &mutex_; }
   static bool wait(Guard& guard, WaitQueue& queue, const WaitKind& kind, Time deadline) {
     return queue.wait(guard, kind, deadline);
   }
 
  private:
+  ForkMark used_;
   mutable std::mutex mutex_;
 };
 
@@ -66,7 +70,8 @@ class BasicChannel {
       : capacity_{sched::checked_capacity(capacity)}, slots_(capacity) {}
 
   ~BasicChannel() {
-    if (waiters_ != 0) sched::WaitQueue::die_with_waiters();
+    if (waiters_ == 0 || senders_.is_inherited() || receivers_.is_inherited()) return;
+    sched::WaitQueue::die_with_waiters();
   }
 
   /// Waits for room. Returns false if the channel is closed.

@@ -143,14 +143,22 @@ Fiber<Result> spawn(const FiberOptions& options, Fn&& fn) {
 }
 
 /// What becomes of a group's other fibers when one throws.
-enum class OnFailure { kLetOthersFinish, kCancelOthers };
+enum class OnFailure {
+  kLetOthersFinish,
+  kCancelOthers,
+
+  /// The failure is logged, and stops the runtime at once. For a group that is joined only at the
+  /// end, such as that of a server's connections, where a failure would go unnoticed until then.
+  kStopRuntime,
+};
 
 /// Fibers of one core that may use their parent's variables, because the group outlives them.
 class FiberGroup {
  public:
-  FiberGroup() = default;
+  FiberGroup() : FiberGroup{OnFailure::kLetOthersFinish} {}
   explicit FiberGroup(OnFailure on_failure)
-      : family_{.failure_cancels = on_failure == OnFailure::kCancelOthers} {}
+      : family_{.keeps_failure = on_failure != OnFailure::kStopRuntime,
+                .failure_cancels = on_failure == OnFailure::kCancelOthers} {}
   FiberGroup(const FiberGroup&) = delete;
   FiberGroup& operator=(const FiberGroup&) = delete;
 

@@ -18,6 +18,8 @@ namespace sched {
 /// All that a promise and its future share, but the value.
 class Outcome {
  public:
+  Outcome() { made_.set(); }
+
   /// Calls `store` and wakes the waiters. Throws `Errc::kMisuse` the second time.
   void settle(FunctionRef<void()> store);
   void fail(std::exception_ptr failure);
@@ -34,6 +36,7 @@ class Outcome {
  private:
   bool is_settled() const { return settled_; }
 
+  ForkMark made_;
   std::mutex mutex_;
   bool settled_ = false;
   std::exception_ptr failure_;

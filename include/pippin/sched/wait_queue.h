@@ -15,6 +15,35 @@ struct Waiter;
 /// Tells the calling core from every other that the process has had. 0 outside a runtime.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local std::uint64_t core_identity;
 
+/// The highest identity of a core in the parent, if this process was forked from one that had a
+/// runtime running. Otherwise the parent's own value, which is 0 at first.
+extern constinit std::uint64_t fork_generation;
+
+/// Throws `Errc::kMisuse`, because `what` is a copy of something in the parent process.
+[[noreturn]] void reject_inherited(const char* what);
+
+/// Tells whether an object was in use before a `fork`. The threads and fibers that shared it then
+/// do not exist in the child, so its lock may stay held, and its waits may never end.
+class ForkMark {
+ public:
+  void set() const { generation_.store(fork_generation, std::memory_order_relaxed); }
+
+  bool is_inherited() const {
+    return generation_.load(std::memory_order_relaxed) < fork_generation;
+  }
+
+  /// Sets it, or throws if it is inherited.
+  void check(const char* what) const {
+    if (generation_.load(std::memory_order_relaxed) == fork_generation) [[likely]]
+      return;
+    if (is_inherited()) reject_inherited(what);
+    set();
+  }
+
+ private:
+  mutable std::atomic<std::uint64_t> generation_ = UINT64_MAX;
+};
+
 /// The core that an object belongs to: the first to use it, for as long as that core runs.
 class Home {
  public:
@@ -25,6 +54,9 @@ class Home {
   }
 
   bool is_here() const { return identity_.load(std::memory_order_relaxed) == core_identity; }
+
+  /// Whether its core is one of the parent process. A destructor then leaves that core alone.
+  bool is_inherited() const { return identity_.load(std::memory_order_relaxed) <= fork_generation; }
 
  private:
   void move_in(const char* what) const;
@@ -49,10 +81,13 @@ class WaitQueue {
   WaitQueue(const WaitQueue&) = delete;
   WaitQueue& operator=(const WaitQueue&) = delete;
   ~WaitQueue() {
-    if (!empty()) die_with_waiters();
+    if (!empty() && !is_inherited()) die_with_waiters();
   }
 
   bool empty() const { return first_ == nullptr; }
+
+  /// Whether its last waiter was one of the parent process.
+  bool is_inherited() const { return last_push_.is_inherited(); }
 
   /// Parks until woken, or returns false at the deadline. A fiber that was woken is not unwound
   /// here, so no wake-up is lost.
@@ -78,6 +113,7 @@ class WaitQueue {
 
   Waiter* first_ = nullptr;
   Waiter* last_ = nullptr;
+  ForkMark last_push_;
 };
 
 }  // namespace pippin::sched

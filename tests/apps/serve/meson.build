@@ -23,13 +23,13 @@ test(
 test(
   'a cluster in operation', find_program('run'),
   args: [meson.project_build_root(), 'test_cluster.Operation'],
-  depends: pippin_command, suite: 'long', timeout: 600,
+  depends: pippin_command, suite: ['long', 'clusters'], timeout: 600,
 )
 foreach seed : ['0', '1']
   test(
     'rounds of faults ' + seed, find_program('python3'),
     args: ['-B', '-m', 'comparison.fault_rounds', pippin_command, '--seed', seed],
-    env: {'PYTHONPATH': meson.project_source_root() / 'tools'}, suite: 'long', timeout: 900,
+    env: {'PYTHONPATH': meson.project_source_root() / 'tools'}, suite: ['long', 'clusters'], timeout: 900,
   )
 endforeach
 test(
@@ -41,7 +41,7 @@ test(
   args: [
     meson.project_build_root(), 'test_files.Namespaces', 'test_files.Chain', 'test_files.Programs',
   ],
-  depends: pippin_command, suite: 'long', timeout: 1800,
+  depends: pippin_command, suite: ['long', 'files'], timeout: 1800,
 )
 foreach name, module : {
   'alerts and the dashboard': 'test_monitoring',

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "apps/ycsb/key_names.h"

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <openssl/err.h>
+#include <openssl/hmac.h>
+#include <openssl/ssl.h>
+
+#include "base/shared_library.h"
+
+namespace pippin::net {
+
+/// The functions of OpenSSL, which would otherwise be a quarter of the start of a small program.
+/// Its macros that expand to one of them work too, as in `openssl().SSL_set_mode(...)`.
+struct OpenSsl {
+  /// It depends on libcrypto, so one handle finds the functions of both.
+  SharedLibrary library{"libssl.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION),
+                        "OpenSSL, which connections to other processes need", "openssl"};
+  PIPPIN_IMPORT(BIO_clear_flags);
+  PIPPIN_IMPORT(BIO_get_data);
+  PIPPIN_IMPORT(BIO_meth_new);
+  PIPPIN_IMPORT(BIO_meth_set_ctrl);
+  PIPPIN_IMPORT(BIO_meth_set_write);
+  PIPPIN_IMPORT(BIO_new);
+  PIPPIN_IMPORT(BIO_set_data);
+  PIPPIN_IMPORT(BIO_set_flags);
+  PIPPIN_IMPORT(CRYPTO_memcmp);
+  PIPPIN_IMPORT(ERR_clear_error);
+  PIPPIN_IMPORT(ERR_get_error);
+  PIPPIN_IMPORT(ERR_reason_error_string);
+  PIPPIN_IMPORT(EVP_DecodeBlock);
+  PIPPIN_IMPORT(EVP_EncodeBlock);
+  PIPPIN_IMPORT(EVP_sha256);
+  PIPPIN_IMPORT(HMAC);
+  PIPPIN_IMPORT(SSL_CTX_free);
+  PIPPIN_IMPORT(SSL_CTX_new);
+  PIPPIN_IMPORT(SSL_ctrl);
+  PIPPIN_IMPORT(SSL_do_handshake);
+  PIPPIN_IMPORT(SSL_free);
+  PIPPIN_IMPORT(SSL_get_error);
+  PIPPIN_IMPORT(SSL_get_ex_data);
+  PIPPIN_IMPORT(SSL_new);
+  PIPPIN_IMPORT(SSL_read_ex);
+  PIPPIN_IMPORT(SSL_set0_wbio);
+  PIPPIN_IMPORT(SSL_set_accept_state);
+  PIPPIN_IMPORT(SSL_set_ciphersuites);
+  PIPPIN_IMPORT(SSL_set_connect_state);
+  PIPPIN_IMPORT(SSL_set_ex_data);
+  PIPPIN_IMPORT(SSL_set_num_tickets);
+  PIPPIN_IMPORT(SSL_set_psk_client_callback);
+  PIPPIN_IMPORT(SSL_set_psk_server_callback);
+  PIPPIN_IMPORT(SSL_set_read_ahead);
+  PIPPIN_IMPORT(SSL_set_rfd);
+  PIPPIN_IMPORT(SSL_set_verify);
+  PIPPIN_IMPORT(SSL_write_ex);
+  PIPPIN_IMPORT(TLS_method);
+};
+
+/// Loads them on the first call. Throws `Errc::kUnavailable` if they are not installed.
+inline const OpenSsl& openssl() { return loaded<OpenSsl>(); }
+
+}  // namespace pippin::net

@@ -1,0 +1,35 @@
+#include "rdma/verbs/library.h"
+
+#include <pthread.h>
+
+#include <atomic>
+
+#include "base/process_mutex.h"
+
+namespace pippin::rdma::verbs {
+namespace {
+
+constinit std::atomic<const Library*> library_of_process = nullptr;
+
+// librdmacm keeps each device open for good, and the kernel lets only the process that opened a
+// device use it. So the child of a fork loads a copy of the library, which has opened nothing.
+const Library& load_library() {
+  static const Library* first = nullptr;
+  [[maybe_unused]] static const int kForgottenInChild =
+      ::pthread_atfork(nullptr, nullptr, [] { library_of_process = nullptr; });
+  const std::scoped_lock lock{process_mutex<Library>()};
+  if (library_of_process == nullptr) {
+    library_of_process =
+        first == nullptr ? first = new Library : new Library{first->library.load_copy()};
+  }
+  return *library_of_process;
+}
+
+}  // namespace
+
+const Library& library() {
+  const Library* const known = library_of_process;
+  return known != nullptr ? *known : load_library();
+}
+
+}  // namespace pippin::rdma::verbs

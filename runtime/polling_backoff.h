@@ -1,0 +1,35 @@
+#pragma once
+
+#include <algorithm>
+
+#include <pippin/sched/time.h>
+
+namespace pippin::runtime {
+
+/// Decides whether a core that has run out of work polls for more before it sleeps.
+///
+/// Polling saves the cost of a wake-up, but only if work comes meanwhile. None can come from a peer
+/// that shares the CPU, which the polling merely delays. So each poll that finds nothing doubles a
+/// pause in which the core sleeps at once, and one that finds work ends the pauses.
+class PollingBackoff {
+ public:
+  static constexpr Duration kShortestPause = std::chrono::microseconds{50};
+
+  /// A poll is about as long as the shortest pause, so futile ones take 1% of the time at most.
+  static constexpr Duration kLongestPause = 100 * kShortestPause;
+
+  bool allows_polling(Time now) const { return now >= resume_at_; }
+
+  void note_success() { next_pause_ = Duration::zero(); }
+
+  void note_failure(Time now) {
+    resume_at_ = now + next_pause_;
+    next_pause_ = std::clamp(2 * next_pause_, kShortestPause, kLongestPause);
+  }
+
+ private:
+  Time resume_at_{};
+  Duration next_pause_{};
+};
+
+}  // namespace pippin::runtime
