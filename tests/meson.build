@@ -1,4 +1,4 @@
-gtest = [dependency('gtest', main: true), dependency('gmock')]
+gtest = [dependency('gtest', main: true, version: '>=1.12'), dependency('gmock', version: '>=1.12')]
 
 test_support = declare_dependency(
   link_with: static_library(
@@ -23,6 +23,7 @@ endif
 # Each is a program named NAME_tests in its folder of the build.
 foreach folder : [
   'base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv', 'fs', 'apps', 'models', 'packaging',
+  'tools',
 ]
   subdir(folder)
 endforeach
