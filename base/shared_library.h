@@ -34,9 +34,10 @@ class SharedLibrary {
 
 /// Declares a member that points to the C function or variable `name`, in a struct whose first
 /// member is a `SharedLibrary` called `library`.
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define PIPPIN_IMPORT(name) \
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.find(#name))
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// The process's one such struct, made by the first call that does not throw. It is never
 /// destroyed, since a runtime may outlast `exit`'s destructors.

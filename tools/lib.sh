@@ -203,7 +203,7 @@ build_peers() {
   local newer=libboost1.81-dev options=()
   if [[ $(boost_package context) == libboost-context1.74-dev ]]; then
     [[ -d $cache_folder/$newer ]] || (
-      scratch=$(mktemp -d) && trap 'rm -rf "$scratch"' EXIT && cd "$scratch" &&
+      download=$(mktemp -d) && trap 'rm -rf "$download"' EXIT && cd "$download" &&
         apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$newer" &&
         dpkg-deb --extract ./*.deb "$newer" && mkdir -p "$cache_folder" && mv "$newer" "$cache_folder"
     ) || return
