@@ -6,6 +6,7 @@ project(
   # Parsing the same headers for every source would take twice as long as all else.
   default_options: [
     'cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'unity=on', 'unity_size=20',
+    'b_ndebug=if-release',  # Else meson 1.4 and later turn on the standard library's checks.
   ],
 )
 

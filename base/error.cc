@@ -28,12 +28,11 @@ class Category final : public std::error_category {
   }
 };
 
+constinit const Category kCategory;
+
 }  // namespace
 
-std::error_code make_error_code(Errc code) noexcept {
-  static const Category kCategory;
-  return {static_cast<int>(code), kCategory};
-}
+std::error_code make_error_code(Errc code) noexcept { return {static_cast<int>(code), kCategory}; }
 
 Error::Error(Errc code, const std::string& message)
     : std::system_error{make_error_code(code)}, message_{message} {}

@@ -32,10 +32,7 @@ void unmap(MutableBytes bytes) {
 
 }  // namespace
 
-std::size_t page_size() {
-  static const auto kSize = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  return kSize;
-}
+std::size_t page_size() { return static_cast<std::size_t>(::getpagesize()); }
 
 Mapping Mapping::of_small_pages(std::size_t size) {
   const MutableBytes bytes = map(size, kPrivate | MAP_NORESERVE);

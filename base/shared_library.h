@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "base/bytes.h"
+#include "base/fork_guard.h"
 
 namespace pippin {
 
@@ -39,12 +40,10 @@ class SharedLibrary {
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.find(#name))
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// The process's one such struct, made by the first call that does not throw. It is never
-/// destroyed, since a runtime may outlast `exit`'s destructors.
+/// The process's one such struct, made by the first call that does not throw.
 template <class Functions>
 const Functions& loaded() {
-  static const Functions& functions = *new Functions;
-  return functions;
+  return once([] { return Functions{}; });
 }
 
 }  // namespace pippin

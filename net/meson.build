@@ -13,8 +13,9 @@ if optional['dpdk'].found()
   plug_in = shared_library(
     'pippin-dpdk',
     'dpdk/device.cc', 'dpdk/environment.cc', 'dpdk/nics.cc', 'dpdk/port.cc',
-    '../base/error.cc', '../base/fail.cc', '../base/mapping.cc', '../base/shared_library.cc',
-    '../base/size.cc', '../base/text.cc', '../runtime/log.cc', '../runtime/machine.cc',
+    '../base/error.cc', '../base/fail.cc', '../base/fork_guard.cc', '../base/mapping.cc',
+    '../base/shared_library.cc', '../base/size.cc', '../base/text.cc', '../runtime/log.cc',
+    '../runtime/machine.cc',
     include_directories: includes,
     dependencies: [optional['dpdk'], fmt, loaded, dependency('dl')],
     gnu_symbol_visibility: 'inlineshidden',

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/fork_guard.h"
 #include "net/openssl.h"
 
 namespace pippin::net {
@@ -28,7 +29,7 @@ class ClearPipe final : public Pipe {
 
 /// Writes to the `Socket` that is the BIO's data. OpenSSL's own way to do so would raise SIGPIPE.
 const BIO_METHOD* quiet_writer_method() {
-  static const BIO_METHOD* const method = [] {
+  return once([] {
     BIO_METHOD* const made = openssl().BIO_meth_new(BIO_TYPE_SOURCE_SINK, "socket without signals");
     openssl().BIO_meth_set_ctrl(
         made, [](BIO*, int command, long, void*) { return command == BIO_CTRL_FLUSH ? 1L : 0L; });
@@ -40,13 +41,13 @@ const BIO_METHOD* quiet_writer_method() {
       return static_cast<int>(sent);
     });
     return made;
-  }();
-  return method;
+  });
 }
 
 class TlsPipe final : public Pipe {
  public:
   TlsPipe(Socket socket, Side side, std::string_view secret) : Pipe{std::move(socket)} {
+    const ForkGuard guard;  // OpenSSL looks up its algorithms under locks of its own.
     constexpr std::string_view kPurpose = "pippin tls 1";
     openssl().HMAC(openssl().EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
                    reinterpret_cast<const unsigned char*>(kPurpose.data()), kPurpose.size(),
@@ -87,7 +88,10 @@ class TlsPipe final : public Pipe {
 
   void shake_hands(Time deadline) {
     try {
-      persist(deadline, [this] { return openssl().SSL_do_handshake(tls_.get()); });
+      persist(deadline, [this] {
+        const ForkGuard guard;
+        return openssl().SSL_do_handshake(tls_.get());
+      });
     } catch (const Error& error) {
       if (error.code() == Errc::kTimedOut) throw;
       fail(Errc::kDenied, "TLS could not be agreed: {}", error.what());

@@ -2,7 +2,11 @@ install_subdir('../include/pippin', install_dir: get_option('includedir'))
 install_subdir('../workloads', install_dir: get_option('datadir') / 'pippin')
 install_data('../tools/gdb/pippin.py', install_dir: get_option('datadir') / 'pippin' / 'gdb')
 
-cmake_dir = get_option('libdir') / 'cmake' / 'pippin'
+# On a Debian without dpkg-dev, meson chooses lib64, where neither CMake nor pkg-config looks.
+is_on_debian = import('fs').exists('/etc/debian_version')
+searched_dir = is_on_debian and get_option('libdir') == 'lib64' ? 'lib' : get_option('libdir')
+
+cmake_dir = searched_dir / 'cmake' / 'pippin'
 install_data('pippinConfig.cmake', install_dir: cmake_dir)
 configure_file(
   input: 'pippinConfigVersion.cmake.in',
@@ -43,6 +47,7 @@ endforeach
 import('pkgconfig').generate(
   name: 'pippin',
   description: 'Fibers, RDMA, RPC and a key-value store on disaggregated memory',
+  install_dir: searched_dir / 'pkgconfig',
   libraries: link_flags,
   extra_cflags: [stack_probes, '-I${headers}'],
   variables: ['headers=${includedir}', 'archive=${prefix}' / get_option('libdir')],

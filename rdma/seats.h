@@ -39,7 +39,10 @@ class Seats {
   const Seat& seat() const {
     const runtime::Core* const core = runtime::Runtime::calling_core(runtime_id_);
     if (core == nullptr) [[unlikely]] {
-      fail(Errc::kMisuse, "{} can be used only on a fiber of the runtime that opened it", what_);
+      fail(Errc::kMisuse,
+           "{} can be used only on a fiber of the runtime that opened it; the child of a fork must "
+           "open its own",
+           what_);
     }
     return seats_[core->index()];
   }

@@ -29,7 +29,9 @@ class Client::Handle {
   Session& session() {
     const runtime::Core* const core = runtime::Runtime::calling_core(runtime_id_);
     if (core == nullptr) [[unlikely]] {
-      fail(Errc::kMisuse, "an rpc::Client can be used only on a fiber of the runtime that made it");
+      fail(Errc::kMisuse,
+           "an rpc::Client can be used only on a fiber of the runtime that made it; the child of a "
+           "fork must make its own");
     }
     std::shared_ptr<Session>& session = sessions_[core->index()];
     if (!session) [[unlikely]]

@@ -6,14 +6,14 @@
 
 #include <pippin/rpc/buffer.h>
 
+#include "base/fork_guard.h"
+
 namespace pippin::rpc {
 namespace {
 
 struct RegionList {
-  /// Never destroyed, since a global may hold a region.
   static RegionList& of_process() {
-    static auto& list = *new RegionList;
-    return list;
+    return once([] { return RegionList{}; });
   }
 
   std::mutex mutex;
@@ -27,7 +27,7 @@ MutableBytes make_region(std::size_t size) {
   auto region = std::make_shared<const Mapping>(Mapping::of_small_pages(size));
   const MutableBytes bytes = region->bytes();
   RegionList& list = RegionList::of_process();
-  const std::scoped_lock lock{list.mutex};
+  const ProcessLock lock{list.mutex};
   list.regions.emplace(bytes.data(), std::move(region));
   ++list.version;
   return bytes;
@@ -46,7 +46,7 @@ std::uint64_t regions_version() { return RegionList::of_process().version; }
 std::vector<std::shared_ptr<const Mapping>> all_regions() {
   RegionList& list = RegionList::of_process();
   std::vector<std::shared_ptr<const Mapping>> regions;
-  const std::scoped_lock lock{list.mutex};
+  const ProcessLock lock{list.mutex};
   regions.reserve(list.regions.size());
   for (const auto& [start, region] : list.regions) regions.push_back(region);
   return regions;

@@ -7,7 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/fail.h"
-#include "base/process_mutex.h"
+#include "base/fork_guard.h"
 
 namespace pippin::rpc::wire {
 namespace {
@@ -29,12 +29,12 @@ void check_method_name(std::string_view name) {
 const Signature& Signature::of(std::string_view name, std::string request, std::string response) {
   constexpr std::size_t kMostMethods = 100'000;
   using Key = std::tuple<std::string, std::string, std::string>;
-  // Never destroyed, since a method may be used while other globals are.
-  static auto& known = *new std::map<Key, Signature>;
+  auto& known = once([] { return std::map<Key, Signature>{}; });
+  static std::mutex mutex;
 
   check_method_name(name);
   const Key key{name, request, response};
-  const std::scoped_lock lock{process_mutex<Signature>()};
+  const ProcessLock lock{mutex};
   if (known.size() == kMostMethods && !known.contains(key)) {
     fail(Errc::kFull, "a process has at most {} methods; put what varies in the request instead",
          kMostMethods);

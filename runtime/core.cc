@@ -31,10 +31,9 @@ Core::Core(Runtime& runtime, unsigned index, const sched::TimeSource& time,
       index_{index},
       random_{seed},
       scheduler_{time, std::move(options)},
-      poller_{scheduler_} {
-  [[maybe_unused]] static const int kLeavesCoreInChild =
-      ::pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; });
-}
+      poller_{scheduler_} {}
+
+const int Core::kLeftInChild = ::pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; });
 
 Core::~Core() {
   while (!services_.empty()) services_.pop_back();

@@ -106,6 +106,7 @@ class Core {
   Reactor& open_reactor();
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Core* active_ = nullptr;
+  static const int kLeftInChild;  // Its initializer makes `fork` reset `active_` in the child.
 
   Runtime& runtime_;
   unsigned index_;

@@ -12,6 +12,7 @@
 #include <string>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 #include "base/mapping.h"
 #include "base/shared_library.h"
 #include "base/text.h"
@@ -91,7 +92,7 @@ struct Libnuma {
 
 /// Null on a machine with one NUMA node, and where memory cannot be placed, which is only slower.
 const Libnuma* libnuma() {
-  static const Libnuma* const kLibrary = []() -> const Libnuma* {
+  return once([]() -> const Libnuma* {
     std::string nodes;  // As "0", "0-3" or "0,8".
     std::ifstream{"/sys/devices/system/node/online"} >> nodes;
     if (nodes.find_first_of("-,") == std::string::npos) return nullptr;
@@ -102,8 +103,7 @@ const Libnuma* libnuma() {
       log("{}", error.what());
       return nullptr;
     }
-  }();
-  return kLibrary;
+  });
 }
 
 }  // namespace

@@ -117,10 +117,14 @@ class Pipeline {
            station.next < failed_) {
       Slot& slot = slots_[station.next - done_ - 1];
       if (slot.stage != stage) return;
-      scheduler_
-          .spawn(workers_, {sched::Role::kService},
-                 [this, &slot, ticket = station.next] { work_on(slot, ticket); })
-          .set_name(station.stage.name);
+      try {
+        scheduler_
+            .spawn(workers_, {sched::Role::kService},
+                   [this, &slot, ticket = station.next] { work_on(slot, ticket); })
+            .set_name(station.stage.name);
+      } catch (const Error&) {
+        return fail_from(station.next, std::current_exception());
+      }
       slot.is_waiting = false;
       --station.figures.waiting;
       ++station.next;

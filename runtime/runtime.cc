@@ -137,7 +137,8 @@ void Runtime::abort(std::exception_ptr failure) {
 void Runtime::abort_for_service(const sched::FiberState& fiber, std::exception_ptr failure) {
   log("{} failed, which stops the runtime: {}", label_of(fiber.number, fiber.name.data()),
       message_of(failure));
-  has_failed_service_ = true;
+  // A group cancels its fibers, and whoever waits for it can be unwound.
+  if (!fiber.family->is_group) has_failed_service_ = true;
   abort(std::move(failure));
 }
 

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 
 namespace pippin::runtime {
 namespace {
@@ -34,10 +35,8 @@ void check_signal(int number) {
 /// The handler, and the thread that carries its news to the subscriptions.
 class SignalRelay {
  public:
-  /// Never destroyed, since a runtime may outlast `exit`'s destructors.
   static SignalRelay& instance() {
-    static SignalRelay& relay = *new SignalRelay;
-    return relay;
+    return once([] { return SignalRelay{}; });
   }
 
   static void note(int signal) {
@@ -76,11 +75,9 @@ class SignalRelay {
   bool is_running() const { return running_; }
 
  private:
-  SignalRelay() {
-    ::sem_init(&news_, 0, 0);
-    ::pthread_atfork([] { instance().prepare_fork(); }, [] { instance().finish_fork(); },
-                     [] { instance().reset_in_child(); });
-  }
+  SignalRelay() { ::sem_init(&news_, 0, 0); }
+
+  static const int kHandlesFork;
 
   /// Blocks the signals, or the child would catch, and lose, one that is sent to it at once.
   void prepare_fork() {
@@ -151,6 +148,12 @@ class SignalRelay {
   std::thread thread_;
   sigset_t mask_before_fork_{};
 };
+
+// The relay is made first, since a handler of `fork` cannot take a `ForkGuard`.
+const int SignalRelay::kHandlesFork =
+    (instance(),
+     ::pthread_atfork([] { instance().prepare_fork(); }, [] { instance().finish_fork(); },
+                      [] { instance().reset_in_child(); }));
 
 SignalSubscription::SignalSubscription(std::span<const int> numbers,
                                        std::function<void(int)> on_signal)

@@ -67,13 +67,13 @@ bool Simulation::all_finished() {
   return finished_ == runtimes_.size();
 }
 
+const int Simulation::kLeftInChild = ::pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; });
+
 bool Simulation::run(Time deadline) {
   struct Activation {
     ~Activation() { active_ = outer; }
     Simulation* outer;
   } const activation{std::exchange(active_, this)};
-  [[maybe_unused]] static const int kLeavesSimulationInChild =
-      ::pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; });
 
   while (!all_finished()) {
     if (woken_from_outside_.load(std::memory_order_relaxed) &&

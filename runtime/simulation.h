@@ -100,6 +100,7 @@ class Simulation final : public sched::TimeSource {
   bool all_finished();
 
   [[gnu::tls_model("initial-exec")]] static inline thread_local Simulation* active_ = nullptr;
+  static const int kLeftInChild;  // Its initializer makes `fork` reset `active_` in the child.
 
   Order order_;
   Time now_{};

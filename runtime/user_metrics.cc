@@ -8,7 +8,7 @@
 #include <pippin/runtime/metrics.h>
 
 #include "base/fail.h"
-#include "base/process_mutex.h"
+#include "base/fork_guard.h"
 #include "base/text.h"
 #include "runtime/core.h"
 #include "runtime/metrics.h"
@@ -66,17 +66,15 @@ void check_definition(const SeriesDefinition& series) {
 /// Every series that the process has defined. None is ever removed or changed.
 class Catalogue {
  public:
-  /// Never destroyed, since a runtime may outlast `exit`'s destructors.
   static Catalogue& instance() {
-    static Catalogue& catalogue = *new Catalogue;
-    return catalogue;
+    return once([] { return Catalogue{}; });
   }
 
   std::size_t define(SeriesDefinition series) {
     constexpr std::size_t kMostSeries = 100'000;
     std::ranges::sort(series.labels);
     check_definition(series);
-    const std::scoped_lock lock{process_mutex<Catalogue>()};
+    const ProcessLock lock{mutex_};
     std::map<Metrics::Labels, std::size_t>& family = families_[series.name];
     if (!family.empty()) {
       const SeriesDefinition& first = all_[family.begin()->second];
@@ -96,16 +94,17 @@ class Catalogue {
   }
 
   const SeriesDefinition& at(std::size_t series) const {
-    const std::scoped_lock lock{process_mutex<Catalogue>()};
+    const ProcessLock lock{mutex_};
     return all_[series];
   }
 
   std::size_t size() const {
-    const std::scoped_lock lock{process_mutex<Catalogue>()};
+    const ProcessLock lock{mutex_};
     return all_.size();
   }
 
  private:
+  mutable std::mutex mutex_;
   std::deque<SeriesDefinition> all_;
   std::map<std::string, std::map<Metrics::Labels, std::size_t>> families_;
 };

@@ -145,8 +145,7 @@ Awaitable FiberGroup::awaitable() const { return sched::end_of(family_); }
 FiberGroup::~FiberGroup() {
   sched::Scheduler* const scheduler = sched::Scheduler::of_thread();
   if (scheduler == nullptr || (family_.has_ended() && !family_.failure)) return;
-  if (!family_.has_ended() && static_cast<const sched::Scheduler*>(family_.home)->is_inherited())
-    return;
+  if (family_.home != scheduler && last_spawn_.is_inherited()) return;
   require(family_.home == scheduler, "a FiberGroup was destroyed on another core than its own");
   const bool unwinding = std::uncaught_exceptions() > exceptions_at_birth_;
   if (unwinding) scheduler->cancel(family_);

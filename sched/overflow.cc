@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 #include "sched/scheduler.h"
 
 namespace pippin::sched {
@@ -78,13 +79,13 @@ class SignalStack {
 
 void watch_for_overflows() {
   static thread_local const SignalStack kSignalStack;
-  [[maybe_unused]] static const int kInstalled = [] {
+  once([] {
     earlier_terminate = std::set_terminate(on_terminate);
     struct sigaction handler {};
     handler.sa_sigaction = on_fault;
     handler.sa_flags = SA_SIGINFO | SA_ONSTACK;
     return ::sigaction(SIGSEGV, &handler, &earlier_handler);
-  }();
+  });
 }
 
 void die_of_overflow(const FiberState& fiber) noexcept {

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "base/fail.h"
-#include "base/process_mutex.h"
+#include "base/fork_guard.h"
 #include "sched/scheduler.h"
 
 namespace pippin::sched {
@@ -38,8 +38,7 @@ constinit std::uint64_t fork_generation = 0;
 namespace {
 
 std::uint64_t last_identity = 0;
-
-std::mutex& roster_mutex() { return process_mutex<RosterEntry>(); }
+constinit std::mutex roster_mutex;
 
 /// A child has none of its parent's cores. Their entries stay in memory, but leave the roster.
 [[maybe_unused]] const int kEmptiesRosterInChild = ::pthread_atfork(nullptr, nullptr, [] {
@@ -58,7 +57,7 @@ const RosterEntry* find_on_roster(std::uint64_t identity) {
 
 RosterEntry::RosterEntry(unsigned index, FiberState* const& running)
     : core{index}, current{&running} {
-  const std::scoped_lock lock{roster_mutex()};
+  const ProcessLock lock{roster_mutex};
   identity = ++last_identity;
   next = std::exchange(pippin_debug_layout.first, this);
   if (next != nullptr) next->previous = this;
@@ -66,13 +65,13 @@ RosterEntry::RosterEntry(unsigned index, FiberState* const& running)
 
 RosterEntry::~RosterEntry() {
   if (identity <= fork_generation) return;
-  const std::scoped_lock lock{roster_mutex()};
+  const ProcessLock lock{roster_mutex};
   (previous != nullptr ? previous->next : pippin_debug_layout.first) = next;
   if (next != nullptr) next->previous = previous;
 }
 
 bool is_on_roster(std::uint64_t identity) {
-  const std::scoped_lock lock{roster_mutex()};
+  const ProcessLock lock{roster_mutex};
   return find_on_roster(identity) != nullptr;
 }
 
@@ -94,7 +93,7 @@ void Home::move_in(const char* what) const {
   std::uint64_t owner = UINT64_MAX;
   if (identity_.compare_exchange_strong(owner, core_identity)) return;
 
-  const std::scoped_lock lock{roster_mutex()};
+  const ProcessLock lock{roster_mutex};
   if (const RosterEntry* const entry = find_on_roster(identity_)) {
     fail(Errc::kMisuse,
          "{} of core {} was used from another core; reach its own with pippin::on_core (only a "

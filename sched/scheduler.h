@@ -94,9 +94,6 @@ class Scheduler {
   /// fiber's stack, and never switches to the copies of the parent's other fibers.
   static void leave_in_child() noexcept;
 
-  /// Whether it is the copy of one in the parent process.
-  bool is_inherited() const { return roster_entry_.identity <= fork_generation; }
-
   // For the owner's loop.
 
   /// Wakes the fibers whose deadlines have passed, then runs those that are ready for a bounded

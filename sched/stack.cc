@@ -8,6 +8,7 @@
 #include <pippin/size.h>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 #include "base/sanitizers.h"
 
 #ifdef PIPPIN_ASAN
@@ -31,12 +32,11 @@ constexpr int kInstallGuard = 102;
 /// How many more gaps the process may protect. Each costs two mappings, and half of all that the
 /// kernel allows are left to the rest of the program.
 std::atomic<long>& protectable_gaps() {
-  static std::atomic<long> left = [] {
+  return once([] {
     long mappings = 65'530;
     std::ifstream{"/proc/sys/vm/max_map_count"} >> mappings;
-    return mappings / 4;
-  }();
-  return left;
+    return std::atomic<long>{mappings / 4};
+  });
 }
 
 std::size_t stride_for(std::size_t stack_size) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <thread>
 
+#include "base/fork_guard.h"
+
 namespace pippin::sched {
 namespace {
 
@@ -93,8 +95,7 @@ const TimeSource& choose_machine_time() {
 }  // namespace
 
 const TimeSource& machine_time() {
-  static const TimeSource& chosen = choose_machine_time();
-  return chosen;
+  return *once([] { return &choose_machine_time(); });
 }
 
 }  // namespace pippin::sched

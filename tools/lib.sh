@@ -47,7 +47,7 @@ peer_packages=(
 
 # What tools/softroce-vm runs on.
 # shellcheck disable=SC2034
-guest_packages=(qemu-system-x86 busybox-static kmod iproute2 xz-utils ibverbs-providers)
+guest_packages=(qemu-system-x86 busybox-static kmod iproute2 xz-utils zstd ibverbs-providers)
 
 # shellcheck disable=SC2034
 cache_folder=${XDG_CACHE_HOME:-$HOME/.cache}/pippin

@@ -14,6 +14,8 @@ use_newest() {
     "${install[@]}" --prefix "$libraries" --no-deps fmt liburing libboost libboost-devel \
       libboost-headers xxhash || return
 
+  rm -r "${tools:?}/include" # The compilers would prefer those of their dependencies' headers.
+
   multiarch=$(g++ -print-multiarch)
   local system=(--sysroot=/ -idirafter "/usr/include/$multiarch" -B "/usr/lib/$multiarch")
   if [[ $1 == clang++ ]]; then # It would take the system's old libstdc++.
@@ -24,5 +26,16 @@ use_newest() {
   export CXX="$tools/bin/$1 ${system[*]}"
   export LDFLAGS="-Wl,-rpath,$libraries/lib:$tools/lib -Wl,-rpath-link,/usr/lib/$multiarch"
   "$tools/bin/$1" --version | head -n 1
-  pkg-config --modversion fmt liburing libxxhash | paste -s
+}
+
+# Usage: check_built_with_newest BUILD_FOLDER
+# Prints the libraries' versions, and fails if meson has fallen back to one of the system's.
+check_built_with_newest() {
+  meson introspect --dependencies "$1" | python3 -c '
+import json, sys
+found = {each["name"]: each for each in json.load(sys.stdin) if each["link_args"]}
+for name in "boost", "fmt", "liburing", "libxxhash":
+    print(name, found[name]["version"])
+    if "newest-libraries" not in str(found[name]["link_args"]):
+        sys.exit(name + " is not that of conda-forge")'
 }

@@ -24,7 +24,7 @@ struct ServeFlags {
 
 /// Flags and variables go before the file.
 void apply_config(CLI::App& command, const std::string& path) {
-  for (const auto& [flag, value, place] : serve::read_config(path)) {
+  for (const auto& [flag, value, as_written, place] : serve::read_config(path)) {
     CLI::Option* const option = command.get_option_no_throw(flag);
     if (option == nullptr || flag == "--config" || option == command.get_help_ptr()) {
       fail(Errc::kInvalidArgument, "{}: there is no setting {}; pippin serve --help lists them",
@@ -36,7 +36,8 @@ void apply_config(CLI::App& command, const std::string& path) {
       continue;
     }
     try {
-      option->add_result(value);
+      const std::string kind = option->get_type_name();
+      option->add_result(kind == "TEXT" || kind == "NAME" || kind == "FILE" ? as_written : value);
       option->run_callback();
     } catch (const std::runtime_error& error) {
       fail(Errc::kInvalidArgument, "{}: {}", place, error.what());

@@ -11,8 +11,16 @@
 namespace pippin::serve {
 namespace {
 
-Assignment assignment_of(const std::string& path, const toml::key& key, const toml::node& node) {
+/// The value on a `line` that sets a name to something other than a string.
+std::string bare_value_in(std::string_view line) {
+  line.remove_prefix(line.find('=') + 1);
+  return std::string{trim(line.substr(0, line.find('#')))};
+}
+
+Assignment assignment_of(const std::string& path, std::string_view line, const toml::key& key,
+                         const toml::node& node) {
   Assignment assignment{"--" + to_lower(key.str()),
+                        {},
                         {},
                         fmt::format("{}, line {}", quote(path), key.source().begin.line)};
   std::ranges::replace(assignment.flag, '_', '-');
@@ -29,6 +37,7 @@ Assignment assignment_of(const std::string& path, const toml::key& key, const to
          "{}: {} must be text, a number, true or false; the file has no tables or lists",
          assignment.place, quote(key.str()));
   }
+  assignment.as_written = node.is_string() ? assignment.value : bare_value_in(line);
   return assignment;
 }
 
@@ -37,10 +46,15 @@ Assignment assignment_of(const std::string& path, const toml::key& key, const to
 std::vector<Assignment> read_config(const std::string& path) {
   constexpr std::size_t kMostSettings = 1000;
   // Each dot of a key nests a table, and toml++ follows them by recursion, without a limit.
-  constexpr std::ptrdiff_t kMostDots = 4096;
+  constexpr std::ptrdiff_t kMostDots = 1000;
 
   const std::string text = read_text_file(path);
-  if (std::ranges::count(text, '.') > kMostDots) {
+  const std::vector<std::string_view> lines = split(text, '\n');
+  std::ptrdiff_t dots = 0;
+  for (const std::string_view line : lines) {
+    if (!trim(line).starts_with('#')) dots += std::ranges::count(line, '.');
+  }
+  if (dots > kMostDots) {
     fail(Errc::kInvalidArgument, "{} is past the limit of {} dots; a setting's name has none",
          quote(path), kMostDots);
   }
@@ -52,7 +66,7 @@ std::vector<Assignment> read_config(const std::string& path) {
            kMostSettings);
     }
     for (const auto& [key, node] : settings) {
-      Assignment next = assignment_of(path, key, node);
+      Assignment next = assignment_of(path, lines.at(key.source().begin.line - 1), key, node);
       if (std::ranges::count(assignments, next.flag, &Assignment::flag) != 0)
         fail(Errc::kInvalidArgument, "{}: {} is set twice", next.place, quote(key.str()));
       assignments.push_back(std::move(next));

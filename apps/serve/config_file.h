@@ -10,7 +10,8 @@ namespace pippin::serve {
 struct Assignment {
   std::string flag;  ///< Such as `--max-unread`.
   std::string value;
-  std::string place;  ///< The file and the line, for a message.
+  std::string as_written;  ///< For a setting that is text: 1.10 is then not 1.1, nor 0x10 16.
+  std::string place;       ///< The file and the line, for a message.
 };
 
 /// Reads TOML that has no tables or arrays. Throws `Errc::kInvalidArgument`.

@@ -155,8 +155,8 @@ void Intake::guard() try {
 void Intake::run() {
   {
     FiberGroup guardian{OnFailure::kStopRuntime};
-    guardian.spawn([this] { guard(); });
     try {
+      guardian.spawn([this] { guard(); });
       follow_log();
     } catch (const Error& error) {
       failure_ = std::current_exception();

@@ -37,17 +37,16 @@ std::optional<Journal::Kind> Journal::read_frame(std::uint64_t offset, std::stri
 }
 
 void Journal::write_frame(Kind kind, std::string_view body) {
-  static const std::string kZeros(kFrameUnit, '\0');
+  static constexpr std::array<char, kFrameUnit> kZeros{};
   const std::uint64_t seed =
       (end_ == 0 ? 0 : start_.salt) + end_ + static_cast<std::uint32_t>(kind);
   const Frame frame{hash_of(body, seed), kind, static_cast<std::uint32_t>(body.size())};
   const std::uint64_t end = end_ + sizeof frame + body.size();
   const std::uint64_t next = round_up(end, kFrameUnit);
   if (next > file_size_) fail(Errc::kFull, "{} is full", quote(disk_.path_of(file())));
-  disk_.write(file(),
-              std::array<Disk::Piece, 3>{{{end_, as_text(bytes_of(frame))},
-                                          {end_ + sizeof frame, body},
-                                          {end, std::string_view{kZeros}.substr(0, next - end)}}});
+  disk_.write(file(), std::array<Disk::Piece, 3>{{{end_, as_text(bytes_of(frame))},
+                                                  {end_ + sizeof frame, body},
+                                                  {end, {kZeros.data(), next - end}}}});
   disk_.flush(file());
   end_ = next;
 }

@@ -75,13 +75,13 @@ void Payload::unpack() {
 
 // Whole blocks spare the kernel a read, and let neighbours go in one call.
 void Payload::write_to(Disk& disk) const {
-  static const std::string kPadding(kBlockSize, '\0');
+  static constexpr std::array<char, kBlockSize> kPadding{};
   std::vector<Disk::Piece> pieces;
   std::string_view rest = plain_;
   for (const auto [block, size] : placements_) {
     pieces.push_back({block * kBlockSize, rest.substr(0, size)});
     if (size != kBlockSize)
-      pieces.push_back({block * kBlockSize + size, std::string_view{kPadding}.substr(size)});
+      pieces.push_back({block * kBlockSize + size, {kPadding.data(), kBlockSize - size}});
     rest.remove_prefix(size);
   }
   if (!pieces.empty()) disk.write(Disk::File::kBlocks, pieces);

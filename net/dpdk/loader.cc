@@ -28,7 +28,7 @@ std::unique_ptr<stack::Device> open_device(const stack::Settings& settings,
   const auto& plug_in = loaded<PlugIn>();
   if (plug_in.process != ::getpid()) {
     fail(Errc::kMisuse,
-         "the parent of this process has started DPDK, which does not survive fork; fork before "
+         "the parent of this process has loaded DPDK, which does not survive fork; fork before "
          "the first UDP socket, or exec");
   }
   try {

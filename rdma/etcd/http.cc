@@ -3,12 +3,13 @@
 #include <sys/epoll.h>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 #include "runtime/core.h"
 
 namespace pippin::etcd {
 
 Http::Http(const rdma::Options& options) : sockets_{::epoll_create1(EPOLL_CLOEXEC)} {
-  static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
+  const CURLcode started = once([] { return curl_global_init(CURL_GLOBAL_DEFAULT); });
   multi_.reset(curl_multi_init());
   easy_.reset(curl_easy_init());
   // A member that has lost its quorum then says so, where it would keep a watch waiting.
@@ -63,6 +64,7 @@ bool Http::act(Time deadline) {
   epoll_event event{};
   const bool is_ready = ::epoll_wait(sockets_.get(), &event, 1, 0) == 1;
   int running = 0;
+  const ForkGuard guard;  // It may call OpenSSL, which has locks of its own.
   curl_multi_socket_action(multi_.get(), is_ready ? event.data.fd : CURL_SOCKET_TIMEOUT, 0,
                            &running);
   return running != 0;

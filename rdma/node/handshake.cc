@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 #include "base/random.h"
 #include "base/text.h"
 #include "net/openssl.h"
@@ -42,6 +43,7 @@ Proof prove(Channel& channel, const std::string& secret, Side side, const Nonce&
     Nonce node;
     Nonce client;
   } claim{side, node, client};
+  const ForkGuard guard;  // OpenSSL looks up its algorithms under locks of its own.
   if (net::openssl().HMAC(net::openssl().EVP_sha256(), secret.c_str(),
                           static_cast<int>(secret.size()),
                           reinterpret_cast<const unsigned char*>(&claim), sizeof claim,

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 #include "rdma/verbs/event_channel.h"
 
 namespace pippin::rdma::verbs {
@@ -56,7 +57,9 @@ void add_infiniband_sources(std::vector<Source>& sources) {
 std::vector<Source> find_sources() {
   // Before Linux 5.12, a fork could leave the device writing to the child's copy of a page. This
   // fails only in a program that has registered memory already, and so has made its own choice.
-  [[maybe_unused]] static const int kForkStatus = library().ibv_fork_init();
+  once([] { return library().ibv_fork_init(); });
+
+  const ForkGuard guard;  // Both libraries find the devices under locks of their own.
 
   int count = 0;
   const Owned<ibv_device*> list{library().ibv_get_device_list(&count)};

@@ -4,20 +4,22 @@
 
 #include <atomic>
 
-#include "base/process_mutex.h"
+#include "base/fork_guard.h"
 
 namespace pippin::rdma::verbs {
 namespace {
 
 constinit std::atomic<const Library*> library_of_process = nullptr;
 
+[[maybe_unused]] const int kForgetsLibraryInChild =
+    ::pthread_atfork(nullptr, nullptr, [] { library_of_process = nullptr; });
+
 // librdmacm keeps each device open for good, and the kernel lets only the process that opened a
 // device use it. So the child of a fork loads a copy of the library, which has opened nothing.
 const Library& load_library() {
   static const Library* first = nullptr;
-  [[maybe_unused]] static const int kForgottenInChild =
-      ::pthread_atfork(nullptr, nullptr, [] { library_of_process = nullptr; });
-  const std::scoped_lock lock{process_mutex<Library>()};
+  static std::mutex mutex;
+  const ProcessLock lock{mutex};
   if (library_of_process == nullptr) {
     library_of_process =
         first == nullptr ? first = new Library : new Library{first->library.load_copy()};

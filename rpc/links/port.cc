@@ -4,7 +4,7 @@
 #include <set>
 
 #include "base/fail.h"
-#include "base/process_mutex.h"
+#include "base/fork_guard.h"
 #include "rpc/regions.h"
 
 namespace pippin::rpc {
@@ -13,8 +13,9 @@ namespace {
 /// Whether a broken pair will take nothing more from its shared queue. A device has one queue of
 /// such events for the whole process.
 bool has_stopped_receiving(const ibv_qp& pair) {
+  static std::mutex mutex;
+  const ProcessLock lock{mutex};
   static std::set<const ibv_qp*> stopped;
-  const std::scoped_lock lock{process_mutex<Port>()};
   pollfd events{pair.context->async_fd, POLLIN, 0};
   ibv_async_event event{};
   while (::poll(&events, 1, 0) > 0 &&

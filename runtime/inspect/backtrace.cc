@@ -119,11 +119,12 @@ Symbolizer::Symbolizer() {
     excuse_ = fmt::format("    ({})\n", error.what());
     return;
   }
-  static const Dwfl_Callbacks kFiles{libdw().dwfl_linux_proc_find_elf, find_no_debug_file, nullptr,
-                                     nullptr};
+  const Dwfl_Callbacks& files = once([] {
+    return Dwfl_Callbacks{libdw().dwfl_linux_proc_find_elf, find_no_debug_file, nullptr, nullptr};
+  });
   static constexpr Dwfl_Thread_Callbacks kThread{
       list_no_threads, find_thread, read_sampled_word, set_sampled_registers, nullptr, nullptr};
-  session_ = libdw().dwfl_begin(&kFiles);
+  session_ = libdw().dwfl_begin(&files);
   if (session_ == nullptr) return;
   libdw().dwfl_linux_proc_report(session_, ::getpid());
   libdw().dwfl_report_end(session_, nullptr, nullptr);

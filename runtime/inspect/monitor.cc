@@ -57,9 +57,7 @@ Monitor::Monitor(Runtime& runtime, const Options& options)
 }
 
 void Monitor::look() {
-  for (unsigned index = 0; stall_threshold_ > 0s && index < cores_.size(); ++index) {
-    look_for_stall(index);
-  }
+  for (unsigned index = 0; index < cores_.size(); ++index) look_for_stall(index);
   if (dump_wanted_.exchange(false)) {
     log("a dump of all fibers:\n{}", on_large_stack([this] { return describe_all_fibers(); }));
   }
@@ -95,6 +93,7 @@ void Monitor::look_for_stall(unsigned index) {
   const std::uint64_t progress = core.progress();
   const bool stands = std::exchange(watched.progress, progress) == progress && !core.is_asleep();
   watched.stalled_looks = stands ? watched.stalled_looks + 1 : 0;
+  if (stall_threshold_ == 0s) return;
   const std::int64_t looks_to_report = std::max<std::int64_t>(stall_threshold_ / period_, 1);
   if (watched.stalled_looks != looks_to_report || Clock::now() < watched.quiet_until) return;
 
@@ -115,8 +114,8 @@ void Monitor::look_for_deadlock() {
     may_be_deadlock_ = true;
   }
   if (!may_be_deadlock_ || ++quiet_looks_ < kFirstAsk) return;
-  for (unsigned index = 0; !cores_never_sleep_ && index < cores_.size(); ++index) {
-    if (!runtime_.core(index).is_asleep()) return void(quiet_looks_ = 0);
+  for (unsigned index = 0; index < cores_.size(); ++index) {
+    if (!is_idle(index)) return void(quiet_looks_ = 0);
   }
   may_be_deadlock_ = !could_any_fiber_wake() && count_switches() == switches;
   if (!may_be_deadlock_ || quiet_looks_ == kFirstAsk) return;
@@ -128,6 +127,14 @@ void Monitor::look_for_deadlock() {
   const std::string report = on_large_stack([&] { return describe_deadlock(censuses); });
   if (runtime_.is_stopping()) log("{}", report);  // They cannot be unwound, so `run` cannot throw.
   runtime_.abort(std::make_exception_ptr(Error{Errc::kMisuse, report}));
+}
+
+/// Call only if the core has not switched fibers lately. One that never sleeps is then idle if its
+/// loop still turns, and otherwise a fiber holds it.
+bool Monitor::is_idle(unsigned index) const {
+  const Core& core = runtime_.core(index);
+  if (!cores_never_sleep_) return core.is_asleep();
+  return cores_[index].stalled_looks == 0;
 }
 
 bool Monitor::could_any_fiber_wake() {

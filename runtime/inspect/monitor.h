@@ -37,6 +37,7 @@ class Monitor {
   void look_for_deadlock();
   void look_for_stuck_stop();
   std::string describe_all_fibers();
+  bool is_idle(unsigned index) const;
   bool could_any_fiber_wake();
   std::uint64_t count_switches() const;
   std::vector<std::optional<Census>> take_censuses(bool with_services);

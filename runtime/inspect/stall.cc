@@ -11,7 +11,7 @@
 
 #include <fmt/format.h>
 
-#include "base/process_mutex.h"
+#include "base/fork_guard.h"
 #include "runtime/inspect/census.h"
 
 namespace pippin::runtime {
@@ -75,7 +75,8 @@ bool sight_if_blocked(Sighting& sighting, pid_t thread) {
 }
 
 bool sight_by_signal(Sighting& sighting, pid_t thread) {
-  const std::scoped_lock one_at_a_time{process_mutex<Sighting>()};
+  static std::mutex one_at_a_time;
+  const ProcessLock lock{one_at_a_time};
   [[maybe_unused]] static const int kInstalled = [] {
     struct sigaction handler {};
     handler.sa_sigaction = on_sample_signal;

@@ -9,6 +9,7 @@
 #include <cstdlib>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 #include "base/text.h"
 #include "runtime/log.h"
 #include "runtime/metrics.h"
@@ -46,11 +47,11 @@ Io kind_from_environment() {
 }
 
 /// The usual soft limit of 1,024 exists only for the sake of `select`.
-void allow_all_descriptors() {
+bool allow_all_descriptors() {
   rlimit limit{};
-  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  if (::getrlimit(RLIMIT_NOFILE, &limit) != 0) return false;
   limit.rlim_cur = limit.rlim_max;
-  ::setrlimit(RLIMIT_NOFILE, &limit);
+  return ::setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
 /// Unlike the other refusals, this one comes and goes with what the user's other processes lock,
@@ -80,7 +81,7 @@ long IoRequest::attempt() const {
 }
 
 std::unique_ptr<Reactor> Reactor::open(Core& core, Io kind) {
-  [[maybe_unused]] static const bool kRaised = (allow_all_descriptors(), true);
+  once([] { return allow_all_descriptors(); });
   if (kind == Io::kAuto) kind = kind_from_environment();
   if (kind == Io::kEpoll) return open_epoll(core);
   int refusal = 0;

@@ -7,6 +7,7 @@
 #include <pippin/runtime/blocking.h>
 
 #include "base/fail.h"
+#include "runtime/log.h"
 #include "runtime/simulation.h"
 #include "runtime/staging/tuner.h"
 
@@ -34,7 +35,11 @@ Stages::Stages(const Options& options) : Stages{} {
   arrange(first);
   first_core_.scheduler().spawn(tuner_, {}, [this, searches = !options.fixed] {
     set_fiber_name("stage tuner");
-    Tuner{*this}.run(searches);
+    try {
+      Tuner{*this}.run(searches);
+    } catch (const Error& error) {
+      log("the stages stay as they are, since their tuner has failed: {}", error.what());
+    }
   });
 }
 

@@ -13,6 +13,7 @@
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/temporary_folder.h"
+#include "tests/support/usage.h"
 
 namespace pippin {
 namespace {
@@ -105,12 +106,15 @@ struct Handles {
         files{fs::FileSystem::open(folder / "files", {.size = std::uint64_t{64} << 20})} {
     waiters.spawn([this] { listener.accept(); });
     waiters.spawn([this] { event.wait(); });
+    failed.spawn([] { throw std::runtime_error{"not yet joined"}; });
     use();
   }
   Handles(const Handles&) = delete;
   Handles& operator=(const Handles&) = delete;
   ~Handles() {
-    if (process == ::getpid()) waiters.cancel();
+    if (process != ::getpid()) return;
+    waiters.cancel();
+    EXPECT_THROW(failed.join(), std::runtime_error);
   }
 
   void use() {
@@ -123,7 +127,7 @@ struct Handles {
   }
 
   void expect_refusals() {
-    EXPECT_THAT([&] { store.get("key"); }, is_misuse());
+    EXPECT_THAT([&] { store.get("key"); }, is_refused_after_fork());
     EXPECT_THAT([&] { std::ignore = locks.try_lock("other"); }, is_misuse());
     EXPECT_THAT([&] { lease.unlock(); }, is_refused_after_fork());
     EXPECT_THAT([&] { client.call(kEcho, 1); }, is_misuse());
@@ -155,6 +159,7 @@ struct Handles {
   Event event;
   Fiber<> fiber = spawn([] { sleep_for(1h); });
   FiberGroup waiters;
+  FiberGroup failed;
 };
 
 TEST(ForkOnFabric, TheParentsHandlesThrowInTheChildAndDestroyingThemHarmsNothing) {
@@ -215,6 +220,21 @@ TEST(Fork, ASignalThatTheParentCatchesKillsAChildFromItsFirstMoment) {
     const pid_t child = start_child([] { ::pause(); });
     ::kill(child, SIGTERM);
     ASSERT_EQ(outcome_of(child), 128 + SIGTERM);
+  }
+}
+
+// Each run is a new process, whose first runtime, store and connection the fork falls among.
+TEST(Fork, AChildWorksAtWhateverMomentOfItsParentsStartItIsForked) {
+  if (test::kSanitized) GTEST_SKIP() << "a sanitizer may deadlock in the child of a busy process";
+  const test::TemporaryFolder folder;
+  const test::MemoryNode node{
+      "64MiB",
+      {"--listen", "tcp://127.0.0.1:0", "--tls", "--secret-file", folder.write("secret", "fork")}};
+  for (int microseconds = 0; microseconds < 10'000; microseconds += 125) {
+    test::Process program{
+        {test::build_path("tests/apps/early_fork"), node.url(), std::to_string(microseconds)},
+        {"PIPPIN_SECRET=fork"}};
+    ASSERT_EQ(program.wait().status, 0) << microseconds;
   }
 }
 

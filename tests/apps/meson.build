@@ -3,7 +3,8 @@ apps_tests = executable(
   'store_commands_test.cc',
   dependencies: [test_support, apps],
 )
-test('apps', apps_tests, depends: [examples, pippin_command], timeout: 300)
+early_fork = executable('early_fork', 'early_fork.cc', dependencies: pippin)
+test('apps', apps_tests, depends: [early_fork, examples, pippin_command], timeout: 300)
 
 subdir('check')
 subdir('serve')

@@ -41,7 +41,7 @@ class SimulatedDisk final : public Disk {
            each->first < Place{file, divide_up(offset + into.size(), kSector)};
            ++each) {
         const std::uint64_t start = std::max(offset, each->first.second * kSector);
-        each->second.copy(reinterpret_cast<char*>(&into[start - offset]),
+        each->second.copy(reinterpret_cast<char*>(into.data()) + (start - offset),
                           offset + into.size() - start, start % kSector);
       }
     }

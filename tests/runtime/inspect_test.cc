@@ -27,6 +27,10 @@ TEST(Inspect, AFiberThatHogsItsCoreIsNamedOnceWithItsBacktrace) {
   EXPECT_EQ(outcome.err.find("has been held"), outcome.err.rfind("has been held"));
 }
 
+TEST(Inspect, AHogIsNamedAlsoIfTheCoresNeverSleep) {
+  EXPECT_THAT(test::Process({patient(), "hog", "busy"}).wait().err, HasSubstr("has been held"));
+}
+
 TEST(Inspect, AFiberThatBlocksInTheKernelIsNamedAndNotDisturbed) {
   const test::Outcome outcome = test::Process{{patient(), "block"}}.wait();
   EXPECT_THAT(outcome.err, HasSubstr("\"sleeper\", which is blocked in the kernel"));

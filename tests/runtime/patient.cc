@@ -1,4 +1,4 @@
-// Usage: patient hog|block|deadlock|future|idle|crash|service
+// Usage: patient hog|block|deadlock|future|idle|crash|service [busy]
 //
 // A program that has one of the troubles which Pippin should help to find.
 
@@ -75,7 +75,7 @@ void suffer(std::string_view trouble) {
 }  // namespace patient
 
 int main(int argc, char** argv) try {
-  pippin::run({.cores = 2, .stop_on_signal = true, .stall_threshold = 200ms},
+  pippin::run({.cores = 2, .stop_on_signal = true, .stall_threshold = 200ms, .busy_poll = argc > 2},
               [&] { patient::suffer(argc > 1 ? argv[1] : ""); });
 } catch (const pippin::Error& error) {
   std::cerr << error.what() << '\n';

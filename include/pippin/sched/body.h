@@ -76,6 +76,7 @@ struct Family {
   std::exception_ptr failure{};
   mutable WaitQueue watchers{};  ///< Those who wait for its end without joining.
   bool cancelled = false;        ///< So is any fiber that enters, until it is joined.
+  bool is_group = false;
   bool keeps_failure = false;
   bool failure_cancels = false;
 };

@@ -157,7 +157,8 @@ class FiberGroup {
  public:
   FiberGroup() : FiberGroup{OnFailure::kLetOthersFinish} {}
   explicit FiberGroup(OnFailure on_failure)
-      : family_{.keeps_failure = on_failure != OnFailure::kStopRuntime,
+      : family_{.is_group = true,
+                .keeps_failure = on_failure != OnFailure::kStopRuntime,
                 .failure_cancels = on_failure == OnFailure::kCancelOthers} {}
   FiberGroup(const FiberGroup&) = delete;
   FiberGroup& operator=(const FiberGroup&) = delete;
@@ -170,11 +171,13 @@ class FiberGroup {
   template <FiberFunction Fn>
   void spawn(Fn&& fn) {
     sched::spawn<void>(std::forward<Fn>(fn), &family_, nullptr);
+    last_spawn_.set();
   }
 
   template <FiberFunction Fn>
   void spawn(const FiberOptions& options, Fn&& fn) {
     sched::spawn<void>(std::forward<Fn>(fn), &family_, &options);
+    last_spawn_.set();
   }
 
   /// Parks until every fiber has ended, then rethrows the first failure. The group is reusable.
@@ -193,6 +196,7 @@ class FiberGroup {
 
  private:
   sched::Family family_;
+  sched::ForkMark last_spawn_;
   int exceptions_at_birth_ = std::uncaught_exceptions();
 };
 

@@ -54,8 +54,10 @@ class Help(Case):
                              BUILD / "apps/help/pippin.bash", *line.split(" "))
 
         def fish(line):
-            return output_of("fish", "--no-config", "-c", "source $argv[1]; complete -C $argv[2]",
-                             BUILD / "apps/help/pippin.fish", line, cwd=self.folder())
+            offers = output_of("fish", "--no-config", "-c", "source $argv[1]; complete -C $argv[2]",
+                               BUILD / "apps/help/pippin.fish", line, cwd=self.folder())
+            # fish 4 also offers a flag that has the typed letters in its middle.
+            return re.sub(r"(?m)^--server-pid\s.*", "", offers)
 
         for line, words in {"pippin mem": ["memnode"],
                             "pippin bench se": ["serialize", "serve"],

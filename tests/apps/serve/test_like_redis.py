@@ -72,7 +72,7 @@ def random_command(draw):
         lambda: pick(["DBSIZE"], ["PING"], ["PING", value()], ["ECHO", value()], ["FLUSHDB", "x"],
                      ["SELECT", pick(0, 0, 1, 16, "x", 2**40)], ["CLIENT", "GETNAME"], ["ROLE", 1],
                      ["CLIENT", "SETNAME", pick("x", "a b", "")], ["CLIENT", "NO"], ["CLIENT"],
-                     ["CLIENT", "ID", 1], ["AUTH", "x"], ["AUTH", "x", "y"], ["WAIT", 0, 0],
+                     ["CLIENT", "ID", 1], ["AUTH", "x"], ["WAIT", 0, 0],
                      ["HELLO", 4], ["HELLO", "x"], ["HELLO", 2, "no"], ["CLUSTER", "INFO"],
                      ["CONFIG", "GET", "databases"], ["NOSUCH", value(), "x" * 200, "y"]),
         lambda: [pick("GET", "SET", "HSET", "MGET", "EXPIRE", "EXEC", "LCS"), *options("a", "")],
@@ -96,6 +96,8 @@ class LikeRedis(Case):
 
     def agree(self, clients, *words):
         ours, theirs = (client.call(*words) for client in clients)
+        if isinstance(theirs, bytes):  # The server answers as Redis 7.0, and 7.2 has reworded this.
+            theirs = theirs.replace(b"the HELLO <proto> AUTH", b"the HELLO AUTH")
         self.assertEqual(ours, theirs, words)
         return ours
 
@@ -131,7 +133,7 @@ class LikeRedis(Case):
         clients = self.both("--cores", 2, "--thread-model", "staged")
         greetings = [client.call("HELLO", 3)[1] for client in clients]
         for greeting in greetings:
-            del greeting[7], greeting[3]  # The client's number, and the release.
+            del greeting[13], greeting[7], greeting[3]  # Modules, the client's number, the release.
         self.assertEqual(*greetings)
         self.check_random_pipelines(clients, seed=2)
 
@@ -166,6 +168,7 @@ class LikeRedis(Case):
             self.agree(clients, *command)
         for frame in b"*11\r\n", b"*1\r\n$20000\r\n":
             self.agree_until_closed(frame)
+        self.agree(self.both(), "AUTH", "x", "y")  # Redis 8.0 leaves it unanswered in a pipeline.
 
     def agree_until_closed(self, frame):
         answers = []

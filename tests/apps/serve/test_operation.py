@@ -43,16 +43,23 @@ class Settings(Case):
 
     def test_a_file_past_its_limits_is_refused_and_one_at_them_is_read(self):
         file = self.folder() / "serve.toml"
-        nested = "a=" + ("{" + "a." * 16 + "a=") * 250 + "1" + "}" * 250
-        for text, message in (("a." * 100_000 + "a=1", "limit of 4096 dots"),
+        nested = "a=" + ("{" + "a." * 4 + "a=") * 250 + "1" + "}" * 250
+        for text, message in (("a." * 100_000 + "a=1", "limit of 1000 dots"),
                               ("".join(f"k{i}=1\n" for i in range(100_000)), "of 1000 settings"),
-                              ("a." * 4097 + "a=1", "limit of 4096 dots"),
-                              ("a." * 4096 + "a=1", "no tables"), (nested, "no tables"),
-                              ("[" + "a." * 4096 + "a]", "no tables"),
+                              ("a." * 1001 + "a=1", "limit of 1000 dots"),
+                              ("a." * 1000 + "a=1", "no tables"), (nested, "no tables"),
+                              ("[" + "a." * 1000 + "a]", "no tables"),
                               ("a=" + "[" * 1_000_000, "is not TOML"),
                               ("".join(f"k{i}=1\n" for i in range(1000)), "there is no setting")):
             file.write_text(text)
             self.assertIn(message, self.refusal("--config", file))
+
+    def test_a_password_without_quotes_is_as_it_is_written(self):
+        file = self.folder() / "serve.toml"
+        for password in "1.10", "0x10", "1_000":
+            file.write_text(f"# {'.' * 5000}\r\npassword = {password} # Ours\r\n")
+            client = self.connect(self.serve("--config", file).resp)
+            self.assertEqual(client.call("AUTH", password), b"+OK")
 
     def test_flags_that_cannot_work_are_refused(self):
         self.assertIn("needs a password", self.refusal("--resp", "0.0.0.0:0"))

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+// The child of a `fork` has only the thread that called it. A lock that another thread held at that
+// moment stays locked in the child for ever, and so does a static variable that it was
+// initializing.
+namespace pippin {
+
+/// While any thread has one, `fork` waits. It is for a short stretch that takes a lock of the whole
+/// process, such as a call of OpenSSL. Guards may nest. Their holder must neither park nor fork.
+class ForkGuard {
+ public:
+  ForkGuard();
+  ForkGuard(const ForkGuard&) = delete;
+  ForkGuard& operator=(const ForkGuard&) = delete;
+  ~ForkGuard();
+};
+
+/// Holds a mutex that the whole process shares, inside a `ForkGuard`.
+class ProcessLock {
+ public:
+  explicit ProcessLock(std::mutex& mutex) : lock_{mutex} {}
+
+ private:
+  ForkGuard guard_;
+  std::scoped_lock<std::mutex> lock_;
+};
+
+/// The result of the first call of the lambda `make` that does not throw: a static variable that is
+/// safe with `fork`. It is never destroyed, since a runtime may outlast `exit`'s destructors.
+template <class Make>
+auto& once(Make make) {
+  using Result = decltype(make());
+  static constinit std::atomic<Result*> made = nullptr;
+  if (Result* const known = made.load(std::memory_order_acquire)) [[likely]]
+    return *known;
+  const ForkGuard guard;
+  static auto* const kResult = new Result(make());
+  made.store(kResult, std::memory_order_release);
+  return *kResult;
+}
+
+}  // namespace pippin
