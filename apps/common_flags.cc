@@ -1,6 +1,7 @@
 #include "apps/common_flags.h"
 
 #include <cerrno>
+#include <csignal>
 #include <fstream>
 #include <map>
 
@@ -113,6 +114,11 @@ std::chrono::seconds whole_lease(Duration lease) {
 void add_metrics_flag(CLI::App& command, std::string& address) {
   command.add_option("--metrics", address, "Serve Prometheus metrics on PORT or HOST:PORT")
       ->type_name("ADDR");
+}
+
+void outlive_the_terminal() {
+  std::signal(SIGHUP, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);
 }
 
 void add_busy_poll_flag(CLI::App& command, bool& busy_poll) {

@@ -52,6 +52,9 @@ std::chrono::seconds whole_lease(Duration lease);
 /// Adds `--metrics ADDR`.
 void add_metrics_flag(CLI::App& command, std::string& address);
 
+/// For a server: neither SIGHUP nor a log that nobody reads any more kills the process.
+void outlive_the_terminal();
+
 /// Adds `--busy-poll`.
 void add_busy_poll_flag(CLI::App& command, bool& busy_poll);
 

@@ -16,11 +16,13 @@ namespace pippin::apps {
 namespace {
 
 using kv::cluster::Agreement;
+using kv::cluster::Health;
 using kv::cluster::Load;
 using kv::cluster::Locator;
 using kv::cluster::Map;
 using kv::cluster::Member;
 using kv::cluster::Partition;
+using kv::cluster::View;
 
 struct ClusterArguments {
   std::string cluster;
@@ -29,30 +31,6 @@ struct ClusterArguments {
   Duration wait{};
   bool undoes = false;
   bool json = false;
-};
-
-/// How many partitions are not as they should be.
-struct Health {
-  static Health of(const Map& map) {
-    Health health;
-    for (const Partition& partition : map.partitions) {
-      health.unavailable += map.is_served(partition) ? 0 : 1;
-      health.short_of_copies += partition.copies.size() < map.copies ? 1 : 0;
-      health.moving += partition.learners.empty() ? 0 : 1;
-    }
-    return health;
-  }
-
-  std::string_view state() const {
-    return unavailable != 0       ? "unavailable"
-           : moving != 0          ? "copying"
-           : short_of_copies != 0 ? "degraded"
-                                  : "healthy";
-  }
-
-  std::size_t unavailable = 0;
-  std::size_t short_of_copies = 0;
-  std::size_t moving = 0;
 };
 
 std::string_view state_of(const Member& member, const Load& load) {
@@ -176,14 +154,18 @@ class Console {
  private:
   Map edit(FunctionRef<void(Map&)> change) { return edit_map(*agreement_, cluster_, change); }
 
+  /// The stored map lags behind a member that has stopped or restarted, and for good if none is
+  /// left to change it. This one has those changes, but makes no learner a copy ahead of time.
+  Map map_of_the_present() {
+    View view = View::of_cluster(*agreement_, cluster_, "");
+    for (kv::cluster::Presence& each : view.present) each.mended = 0;
+    return plan(view.map.value(), view.present);
+  }
+
   /// Returns the map once it is as wanted, or as it is after `longest`.
   Map await(FunctionRef<bool(const Map&)> is_wanted, Duration longest) {
     for (const Time deadline = Clock::now() + longest;; sleep_for(std::chrono::milliseconds{100})) {
-      Map map = edit([](Map&) {});
-      if (!is_wanted(map) && Clock::now() < deadline) continue;
-      // With no node left to change it, the map does not show that they have gone.
-      const auto view = kv::cluster::View::read(*agreement_);
-      if (view.present.empty()) map = plan(map, {});
+      Map map = map_of_the_present();
       if (is_wanted(map) || Clock::now() >= deadline) return map;
     }
   }

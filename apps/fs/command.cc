@@ -69,6 +69,7 @@ void mount_folder(FsArguments& arguments) {
       fail(Errc::kInvalidArgument, "--data-dir cannot be inside the directory that is mounted");
     tell_if_new(arguments.data_dir);
   }
+  outlive_the_terminal();
   run({.cores = options.is_alone ? std::min(2U, available_cores()) : 1,
        .pin = false,
        .metrics = arguments.metrics,
@@ -111,6 +112,7 @@ void serve_agent(FsArguments& arguments) {
     }
   }
   tell_if_new(arguments.data_dir);
+  outlive_the_terminal();
   run({.cores = 1, .pin = false, .metrics = arguments.metrics, .busy_poll = arguments.busy_poll},
       [&] {
         until_signal([&] {

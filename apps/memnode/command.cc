@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "kv/cluster/agent.h"
 #include "rdma/node/server.h"
+#include "runtime/log.h"
 
 namespace pippin::apps {
 namespace {
@@ -59,11 +60,37 @@ std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
   }
   kv::cluster::AgentOptions options{
       kv::cluster::Locator::parse(flags.cluster), {}, flags.node.fabric, flags.copies};
+  options.saves_memory = !flags.node.data_folder.empty();
   if (flags.lease != Duration{}) options.lease = whole_lease(flags.lease);
   return options;
 }
 
+/// SIGINT and SIGTERM, as a first request to stop, and a second that overrides whatever delays it.
+struct StopSignals {
+  StopSignals() {
+    listener.spawn({.name = "stop signals"}, [this] {
+      signals.wait();
+      first.set();
+      // `timeout` signals a process and then its group, which is one request.
+      const Deadline echoes{std::chrono::milliseconds{100}};
+      while (signals.wait_until(echoes)) {
+      }
+      signals.wait();
+      second.set();
+    });
+  }
+  StopSignals(const StopSignals&) = delete;
+  StopSignals& operator=(const StopSignals&) = delete;
+  ~StopSignals() { listener.cancel(); }
+
+  Signals signals{SIGINT, SIGTERM};
+  Event first;
+  Event second;
+  FiberGroup listener;
+};
+
 void serve(const Flags& flags) {
+  outlive_the_terminal();
   std::optional<kv::cluster::AgentOptions> agent_options = agent_options_of(flags);
   const bool executes_verbs = to_lower(flags.node.url).find("tcp://") != std::string::npos;
   const Options options{.cores = executes_verbs ? flags.cores : 1,
@@ -72,7 +99,7 @@ void serve(const Flags& flags) {
                         .busy_poll = flags.busy_poll};
   // Not by `stop_on_signal`, whose interruption would hide a save that fails.
   run(options, [&] {
-    Signals stop{SIGINT, SIGTERM};
+    StopSignals stop;
     Event is_listening;
     const auto on_ready = [&](const std::string& url) {
       if (agent_options && !url.starts_with("shm:")) {
@@ -81,14 +108,28 @@ void serve(const Flags& flags) {
       }
       announce(fmt::format("serving {} at {}", format_size(flags.node.memory), url));
     };
-    auto node = spawn([&] { rdma::serve_memory_node(flags.node, on_ready); });
+    rdma::NodeOptions node_options = flags.node;
+    node_options.should_save_again = [&](const Error& error) {
+      runtime::log(
+          "this node stays up, because it cannot save its memory, and will try again: {}. "
+          "A second signal stops it regardless.",
+          error.what());
+      return !stop.second.wait_for(std::chrono::seconds{5});
+    };
+    auto node = spawn([&] { rdma::serve_memory_node(node_options, on_ready); });
+    Event is_to_leave;
+    bool has_joined = false;
     auto agent = spawn([&] {
       is_listening.wait();
-      run_agent(*agent_options, [&] {
+      run_agent(*agent_options, is_to_leave, [&] {
+        has_joined = true;
         announce(fmt::format("joined {} as {}", agent_options->cluster.name, agent_options->url));
       });
     });
-    wait_any(node, agent, stop);
+    if (wait_any(node, agent, stop.first) == 2 && has_joined) {
+      is_to_leave.set();
+      wait_any(node, agent, stop.second);
+    }
     agent.cancel();
     wait_any(agent);
     node.cancel();

@@ -85,6 +85,7 @@ void run_server(ServeFlags& flags) {
     runtime::log("--memory has no effect, since the memory node has a size of its own");
   if (flags.runtime.cores == 0) flags.runtime.cores = available_cores();
   settings.stages.fixed = staging_of(flags, flags.runtime.cores);
+  outlive_the_terminal();
   try {
     run(flags.runtime, [&] {
       serve::Server server{settings, kv::Store::open(settings.fabric, settings.store)};

@@ -30,10 +30,13 @@ Cluster::Node& Cluster::add_node() {
                                             .lease = plan_.lease,
                                             .partitions = plan_.partitions,
                                             .logs = false};
+    Event is_to_leave;
     FiberGroup agent;
-    agent.spawn([&] { run_agent(options, [] {}); });
+    agent.spawn([&] { run_agent(options, is_to_leave, [] {}); });
     while (!node.is_leaving && !agent.wait_for(plan_.lease / 16)) {
+      if (node.is_told_to_stop) is_to_leave.set();
     }
+    node.is_leaving = true;
     agent.cancel();
     agent.join();
   });

@@ -26,7 +26,8 @@ class Cluster {
     std::string url;
     std::shared_ptr<rdma::sim::MemoryNode> memory;
     runtime::Runtime* agent = nullptr;
-    bool is_leaving = false;
+    bool is_leaving = false;       ///< At once, whatever it holds, as after a second signal.
+    bool is_told_to_stop = false;  ///< As by a first signal.
   };
 
   Cluster(runtime::Simulation& simulation, const Plan& plan)

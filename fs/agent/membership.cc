@@ -6,7 +6,7 @@ namespace pippin::fs {
 namespace {
 
 constexpr std::string_view kChainKey = "chain";
-constexpr std::string_view kAgentsPrefix = "runs/";  // It sorts after the chain.
+constexpr std::string_view kAgentsPrefix = "runs/";
 
 /// A store's cluster may have the same name.
 etcd::Locator apart(etcd::Locator cluster) {
@@ -23,12 +23,11 @@ Membership::Membership(etcd::Locator cluster, const rdma::Options& options)
 Membership::View Membership::read() {
   etcd::Agreement::Snapshot snapshot;
   etcd::persist(patience_, [&] { snapshot = agreement_->read(""); });
-  View view{{}, {}, snapshot.revision};
-  for (const auto& [value, changed] : snapshot.entries) {
-    if (view.chain) {
+  View view{{}, {}, snapshot.mark()};
+  for (const auto& [key, value, changed] : snapshot.entries) {
+    if (key.starts_with(kAgentsPrefix))
       view.present.push_back(kCandidateSeal.open<Candidate>(value));
-      continue;
-    }
+    if (key != kChainKey) continue;
     view.chain = kChainSeal.open<Chain>(value);
     view.chain_changed = changed;
     if (view.chain->links.empty() || !view.chain->links.front().is_complete ||
@@ -46,7 +45,7 @@ Chain Membership::found(const Label& label, Duration lease, const Candidate& sel
                     {{self.replica, self.run, self.url, true}}};
   for (;;) {
     if (const View view = read(); view.chain) return *view.chain;
-    etcd::persist(patience_, [&] { agreement_->swap(kChainKey, 0, kChainSeal.close(first)); });
+    etcd::persist(patience_, [&] { agreement_->swap(kChainKey, 0, kChainSeal.close(first), {}); });
   }
 }
 
@@ -83,11 +82,10 @@ void Membership::steward(Duration lease, const Candidate& self, FunctionRef<void
   const Chain next = plan(*view.chain, view.present);
   // One that is absent would give up its own replica, perhaps for that of an agent that has died.
   if (next != *view.chain && is_present) {
-    agreement_->swap(kChainKey, view.chain_changed, kChainSeal.close(next));
+    agreement_->swap(kChainKey, view.chain_changed, kChainSeal.close(next), {});
     return;
   }
-  while (!agreement_->await_change("", view.revision, lease / 3)) {
-  }
+  agreement_->await_change("", view.mark, lease / 3);
 }
 
 }  // namespace pippin::fs

@@ -11,7 +11,7 @@ class Membership {
   struct View {
     std::optional<Chain> chain;
     std::vector<Candidate> present;
-    etcd::Agreement::Revision revision = 0;
+    etcd::Agreement::Mark mark;
     etcd::Agreement::Revision chain_changed = 0;
   };
 

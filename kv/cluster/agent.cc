@@ -2,6 +2,7 @@
 
 #include <pippin/sched/sync.h>
 
+#include "kv/cluster/departure.h"
 #include "kv/cluster/mender.h"
 #include "kv/cluster/plan.h"
 #include "rdma/etcd/registration.h"
@@ -76,7 +77,7 @@ class Agent final : public runtime::Service {
         lease_time_{feed_->latest()->lease()},
         self_{enrol(options, *feed_->latest()), options.url} {}
 
-  [[noreturn]] void run(FunctionRef<void()> on_joined) {
+  void run(const Event& is_to_leave, FunctionRef<void()> on_joined) {
     FiberGroup fibers{OnFailure::kCancelOthers};
     fibers.spawn({.name = "cluster lease"}, [this] { keep_at([this] { stay_present(); }); });
     fibers.spawn({.name = "cluster steward"}, [this] { keep_at([this] { steward(); }); });
@@ -85,8 +86,13 @@ class Agent final : public runtime::Service {
       while (!is_member()) sleep_for(lease_time_ / 256);
       on_joined();
     });
+    fibers.spawn({.name = "cluster departure"}, [&] {
+      is_to_leave.wait();
+      is_leaving_ = true;
+      depart(*agreement_, options_, self_.instance, registration_.granted());
+      fibers.cancel();
+    });
     fibers.join();
-    throw Cancelled{};
   }
 
   /// The others hear at once, and the node answers until their clients have turned away.
@@ -94,7 +100,8 @@ class Agent final : public runtime::Service {
     const Shield shield;
     for (const auto& [name, store] : stores_) runtime::Core::here().stop(store.router);
     stores_.clear();
-    if (registration_.withdraw() && feed_->latest()->members.size() > 1) sleep_for(lease_time_ / 8);
+    const bool had_company = feed_->latest()->members.size() > (is_member() ? 1 : 0);
+    if (registration_.withdraw() && had_company) sleep_for(lease_time_ / 8);
   }
 
   void report(runtime::Metrics& metrics) const override {
@@ -113,7 +120,12 @@ class Agent final : public runtime::Service {
     for (const auto& [name, store] : stores_) tended += store.mender.keys_tended();
     metrics.counter({"pippin_cluster_mended_keys_total", "Keys copied, checked or removed."},
                     tended);
+    // An operator, or Kubernetes, takes readiness as leave to stop the next member.
+    if (is_leaving_) metrics.hinder("it is leaving the cluster");
     if (!is_member()) metrics.hinder("the cluster does not count this node as up");
+    if (!is_map_current_) metrics.hinder("the map is changing, or etcd does not answer");
+    if (Health::of(*map).state() != "healthy")
+      metrics.hinder("some partitions lack a copy, or are being copied");
   }
 
  private:
@@ -140,6 +152,7 @@ class Agent final : public runtime::Service {
   /// Every node comes to the same plan, so they wait in line, and mostly the first one acts.
   void steward() {
     const bool was_published = registration_.is_published();
+    is_map_current_ = false;
     const View view = View::read(*agreement_);
     if (!view.map || view.map->id != feed_->latest()->id)
       fail(Errc::kUnavailable,
@@ -155,15 +168,15 @@ class Agent final : public runtime::Service {
     const Map next = plan(*view.map, view.present);
     // One that is absent would give up its own copies, perhaps for those of a node that has died.
     if (next == *view.map || !is_present) {
-      while (!agreement_->await_change("", view.revision, lease_time_ / 3)) {
-      }
-      return;
+      is_map_current_ = is_present && own->instance == self_.instance;
+      return agreement_->await_change("", view.mark, lease_time_ / 3);
     }
     // After a restart of all nodes, the first to be back gives the others a lease's time.
     const bool drops_any = std::ranges::any_of(view.map->members, [&](const Member& member) {
       return member.is_up && std::ranges::count(view.present, member.url, &Presence::url) == 0;
     });
-    if (drops_any && Clock::now() < started_ + lease_time_) return sleep_for(lease_time_ / 32);
+    if (drops_any && Clock::now() < started_ + registration_.granted())
+      return sleep_for(lease_time_ / 32);
     const auto place = std::min<std::ptrdiff_t>(own - view.present.begin(), 8);
     sleep_for(lease_time_ / 32 * place);
     view.propose(*agreement_, next);
@@ -206,18 +219,22 @@ class Agent final : public runtime::Service {
   std::shared_ptr<Feed> feed_;
   Duration lease_time_;
   Presence self_;
+  bool is_leaving_ = false;
+  bool is_map_current_ =
+      false;  // It is as those who are present, this node among them, would plan it.
   Time started_ = Clock::now();
-  etcd::Registration registration_{*agreement_, std::string{kNodesPrefix} + self_.url, lease_time_};
+  etcd::Registration registration_{*agreement_, presence_key(self_.url), lease_time_};
   std::map<std::string, OfStore> stores_;
 };
 
 }  // namespace
 
-void run_agent(const AgentOptions& options, FunctionRef<void()> on_joined) {
+void run_agent(const AgentOptions& options, const Event& is_to_leave,
+               FunctionRef<void()> on_joined) {
   runtime::Core& core = runtime::Core::here();
   const auto stop = [&core](Agent* own) { core.stop(*own); };
   const std::unique_ptr<Agent, decltype(stop)> agent{&core.start<Agent>(options), stop};
-  agent->run(on_joined);
+  agent->run(is_to_leave, on_joined);
 }
 
 }  // namespace pippin::kv::cluster

@@ -3,6 +3,8 @@
 #include <optional>
 #include <string>
 
+#include <pippin/sched/sync.h>
+
 #include "kv/cluster/view.h"
 
 namespace pippin::kv::cluster {
@@ -16,14 +18,19 @@ struct AgentOptions {
   std::optional<unsigned> copies{};
   std::optional<std::chrono::milliseconds> lease{};
 
+  bool saves_memory = false;  ///< When it stops, to a data folder.
+
   std::size_t partitions = 1024;
   bool logs = true;
 };
 
-/// Makes a running memory node a member of a cluster, until the fiber is cancelled; it then takes
-/// leave in good order. It keeps the node's lease in etcd, takes its turn at changing the map, and
-/// runs the node's menders. It reaches the node as any client does. `on_joined` is called once the
-/// map has the node.
-[[noreturn]] void run_agent(const AgentOptions& options, FunctionRef<void()> on_joined);
+/// Makes a running memory node a member of a cluster. It keeps the node's lease in etcd, takes its
+/// turn at changing the map, and runs the node's menders. It reaches the node as any client does.
+/// `on_joined` is called once the map has the node.
+///
+/// After `is_to_leave` is set, it returns as soon as the node can stop without losing a key. If the
+/// fiber is cancelled, the node leaves at once, whatever it holds.
+void run_agent(const AgentOptions& options, const Event& is_to_leave,
+               FunctionRef<void()> on_joined);
 
 }  // namespace pippin::kv::cluster

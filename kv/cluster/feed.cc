@@ -25,9 +25,7 @@ void Feed::follow(Agreement& agreement) {
       for (;;) {
         const View view = View::read(agreement, kMapKey);
         if (view.map) publish(*view.map);
-        // A watch at an endpoint that has stopped says nothing, so it is made anew now and then.
-        while (!agreement.await_change(kMapKey, view.revision, lease / 3)) {
-        }
+        agreement.await_change(kMapKey, view.mark, lease / 3);
       }
     } catch (const Error&) {
       // The map that is known stays good for as long as the memory nodes say so.

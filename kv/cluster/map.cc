@@ -49,6 +49,23 @@ Presence Presence::parse(std::string_view bytes) { return kPresenceSeal.open<Pre
 
 std::string Presence::to_bytes() const { return kPresenceSeal.close(*this); }
 
+Health Health::of(const Map& map) {
+  Health health;
+  for (const Partition& partition : map.partitions) {
+    health.unavailable += map.is_served(partition) ? 0 : 1;
+    health.short_of_copies += partition.copies.size() < map.copies ? 1 : 0;
+    health.moving += partition.learners.empty() ? 0 : 1;
+  }
+  return health;
+}
+
+std::string_view Health::state() const {
+  return unavailable != 0       ? "unavailable"
+         : moving != 0          ? "copying"
+         : short_of_copies != 0 ? "degraded"
+                                : "healthy";
+}
+
 Load Load::of(const Map& map, Instance node) {
   Load load;
   for (const Partition& partition : map.partitions) {

@@ -99,6 +99,18 @@ struct Presence {
   std::uint64_t mended = 0;  ///< The latest epoch in which it has done all that a `Mender` does.
 };
 
+/// How many partitions are not as they should be.
+struct Health {
+  static Health of(const Map& map);
+
+  /// As `pippin cluster status` shows it.
+  std::string_view state() const;
+
+  std::size_t unavailable = 0;
+  std::size_t short_of_copies = 0;
+  std::size_t moving = 0;
+};
+
 /// What a member holds, in partitions.
 struct Load {
   static Load of(const Map& map, Instance node);

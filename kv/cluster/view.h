@@ -11,17 +11,26 @@ using etcd::Locator;
 inline constexpr std::string_view kMapKey = "map";
 inline constexpr std::string_view kNodesPrefix = "nodes/";  ///< The node's URL follows.
 
+inline std::string presence_key(std::string_view url) {
+  return std::string{kNodesPrefix}.append(url);
+}
+
 /// All that is agreed at one moment.
 struct View {
   /// With `kMapKey` as the prefix, nobody is present.
   static View read(Agreement& agreement, std::string_view prefix = "");
 
-  /// Stores `next` as the next epoch, unless the map has changed. Returns whether it did.
-  bool propose(Agreement& agreement, Map next) const;
+  /// The same, with a map. It waits out an election in etcd, and throws `Errc::kNotFound` if there
+  /// is no such cluster.
+  static View of_cluster(Agreement& agreement, const Locator& locator, std::string_view prefix);
+
+  /// Stores `next` as the next epoch, unless the map has changed. Returns whether it did. The key
+  /// `erased`, if there is one, goes at the same moment.
+  bool propose(Agreement& agreement, Map next, std::string_view erased = {}) const;
 
   std::optional<Map> map;
   std::vector<Presence> present;
-  Agreement::Revision revision = 0;
+  Agreement::Mark mark;
   Agreement::Revision map_changed = 0;
 };
 

@@ -1,3 +1,6 @@
+#include <optional>
+#include <utility>
+
 #include <nlohmann/json.hpp>
 
 #include "base/fail.h"
@@ -50,48 +53,49 @@ class Etcd final : public Agreement {
     call("kv/range", range_of(prefix), [&](const Json& answer) {
       snapshot = {number_in(answer.at("header"), "revision")};
       for (const Json& entry : answer.value("kvs", Json::array())) {
-        snapshot.entries.push_back(
-            {from_base64(entry.value("value", "")), number_in(entry, "mod_revision")});
+        snapshot.entries.push_back({from_base64(entry.at("key")).substr(root_.size()),
+                                    from_base64(entry.value("value", "")),
+                                    number_in(entry, "mod_revision")});
       }
     });
     return snapshot;
   }
 
-  // The first line of the stream says that the watch is made, and any other that there is news.
-  bool await_change(std::string_view prefix, Revision revision, Duration longest) override {
-    Json request = range_of(prefix);
-    request["start_revision"] = std::to_string(revision + 1);
-    const auto has_news = [](std::string_view text) {
-      const std::size_t end = text.find('\n');
-      return end != std::string_view::npos && end + 1 != text.size();
-    };
-    bool has_changed = false;
-    at_any_endpoint([&](const std::string& base) {
-      const std::string text = post(base + "watch", {{"create_request", request}},
-                                    std::max(longest, patience_), has_news);
-      parse(text.substr(0, text.find('\n'))).at("result");
-      has_changed = has_news(text);
-    });
-    return has_changed;
+  // etcd serves a watch by reading all its history from the watch's revision on, other programs'
+  // keys included. So after each quiet watch the revision moves up, if a read shows no change.
+  void await_change(std::string_view prefix, Mark seen, Duration period) override {
+    for (;;) {
+      const std::optional<Revision> revision_at_start = watch(prefix, seen.revision, period);
+      if (!revision_at_start) return;
+      if (*revision_at_start == seen.revision) continue;
+      const std::optional<Revision> quiet_until = unchanged_until(prefix, seen);
+      if (!quiet_until) return;
+      seen.revision = *quiet_until;
+    }
   }
 
-  bool swap(std::string_view key, Revision changed, std::string_view value) override {
+  bool swap(std::string_view key, Revision changed, std::string_view value,
+            std::string_view erased) override {
     const Json condition{{"key", key_of(key)},
                          {"target", "MOD"},
                          {"result", "EQUAL"},
                          {"mod_revision", std::to_string(changed)}};
-    const Json change{{"request_put", {{"key", key_of(key)}, {"value", to_base64(value)}}}};
+    Json changes = Json::array();
+    changes.push_back({{"request_put", {{"key", key_of(key)}, {"value", to_base64(value)}}}});
+    if (!erased.empty()) changes.push_back({{"request_delete_range", {{"key", key_of(erased)}}}});
     bool is_done = false;
-    call("kv/txn", {{"compare", Json::array({condition})}, {"success", Json::array({change})}},
+    call("kv/txn", {{"compare", Json::array({condition})}, {"success", changes}},
          [&](const Json& answer) { is_done = answer.value("succeeded", false); });
     return is_done;
   }
 
-  Lease grant(Duration length) override {
-    Lease lease = 0;
+  Grant grant(Duration length) override {
+    Grant grant;
     call("lease/grant", {{"TTL", std::chrono::ceil<std::chrono::seconds>(length).count()}},
-         [&](const Json& answer) { lease = number_in(answer, "ID"); });
-    return lease;
+         [&](const Json& answer) {
+           grant = {number_in(answer, "ID"), std::chrono::seconds{number_in(answer, "TTL")}};
+         });
+    return grant;
   }
 
   bool renew(Lease lease) override {
@@ -123,25 +127,75 @@ class Etcd final : public Agreement {
     return {{"key", key_of(prefix)}, {"range_end", to_base64(end)}};
   }
 
-  /// Throws what the answer complains of.
-  static Json parse(const std::string& text) {
+  /// Watches for changes after `revision`. Returns nothing if there may be one; or after `longest`,
+  /// the revision that etcd had when the watch began.
+  std::optional<Revision> watch(std::string_view prefix, Revision revision, Duration longest) {
+    Json request = range_of(prefix);
+    request["start_revision"] = std::to_string(revision + 1);
+    // The first line of the stream says that the watch is made, and any other that there is news.
+    const auto has_news = [](std::string_view text) {
+      const std::size_t end = text.find('\n');
+      return end != std::string_view::npos &&
+             (end + 1 != text.size() || text.find("\"canceled\"") != std::string_view::npos);
+    };
+    std::optional<Revision> at_start;
+    at_any_endpoint([&](const std::string& base) {
+      const Http::Answer answer = post(base + "watch", {{"create_request", request}},
+                                       std::max(longest, patience_), has_news);
+      const Json made =
+          parse({answer.status, answer.body.substr(0, answer.body.find('\n'))}).at("result");
+      // One that is cancelled because its history is compacted away counts as news.
+      if (made.value("canceled", false) && number_in(made, "compact_revision") == 0)
+        fail(Errc::kUnavailable, "it refused a watch: {}", quote(made.value("cancel_reason", "")));
+      if (!has_news(answer.body)) at_start = number_in(made.at("header"), "revision");
+    });
+    return at_start;
+  }
+
+  /// etcd's present revision, if the keys are still as they were `seen`.
+  std::optional<Revision> unchanged_until(std::string_view prefix, Mark seen) {
+    Json request = range_of(prefix);
+    request["keys_only"] = true;
+    request["min_mod_revision"] = std::to_string(seen.revision + 1);
+    std::optional<Revision> until;
+    call("kv/range", request, [&](const Json& answer) {
+      // The count is that of the whole range, so it shows a key that was removed.
+      const Revision now = number_in(answer.at("header"), "revision");
+      if (!answer.contains("kvs") && std::cmp_equal(number_in(answer, "count"), seen.keys) &&
+          now >= seen.revision)
+        until = now;
+    });
+    return until;
+  }
+
+  /// Throws what the answer complains of. Only its status marks an error in every version of etcd,
+  /// except inside a stream, whose status has been sent before.
+  static Json parse(const Http::Answer& answer) {
+    constexpr long kOk = 200;
     // gRPC's codes.
     constexpr int kNotFound = 5;
     constexpr int kPermissionDenied = 7;
-    if (text.empty()) fail(Errc::kUnavailable, "it did not answer in time");
-    Json answer = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-    if (!answer.is_object()) fail(Errc::kUnavailable, "it answered {}", quote(text));
-    if (!answer.contains("error")) return answer;
-    const Json& error = answer.at("error").is_object() ? answer.at("error") : answer;
+    if (answer.body.empty()) fail(Errc::kUnavailable, "it did not answer in time");
+    Json whole = Json::parse(answer.body, nullptr, /*allow_exceptions=*/false);
+    if (!whole.is_object()) fail(Errc::kUnavailable, "it answered {}", quote(answer.body));
+    if (answer.status == kOk && !whole.contains("error")) return whole;
+
+    const Json& error = whole.value("error", Json{}).is_object() ? whole.at("error") : whole;
     const int code = error.value("code", 0);
+    const std::string message = error.value("message", answer.body);
+    if (message.ends_with("database space exceeded")) {
+      fail(Errc::kFull,
+           "etcd is full, and takes no changes; compact and defragment it, run etcdctl alarm "
+           "disarm, and give it --auto-compaction-retention");
+    }
     fail(code == kNotFound           ? Errc::kNotFound
          : code == kPermissionDenied ? Errc::kDenied
                                      : Errc::kUnavailable,
-         "it answered {}", quote(error.value("message", text)));
+         "it answered {}", quote(message));
   }
 
-  std::string post(const std::string& url, const Json& request, Duration longest,
-                   Http::IsEnough is_enough) {
+  Http::Answer post(const std::string& url, const Json& request, Duration longest,
+                    Http::IsEnough is_enough) {
     const auto http = lines_.take(options_);
     return spawn({.name = "etcd request", .stack_size = 256 * kKiB},
                  [&] { return http->post(url, request.dump(), Clock::now() + longest, is_enough); })
@@ -164,7 +218,7 @@ class Etcd final : public Agreement {
       } catch (const Json::exception&) {
         complaints += fmt::format("{}: it is no etcd of version 3.4 or later; ", place);
       } catch (const Error& error) {
-        if (error.code() == Errc::kNotFound) throw;
+        if (error.code() == Errc::kNotFound || error.code() == Errc::kFull) throw;
         if (error.code() == Errc::kDenied) {
           fail(Errc::kDenied,
                "cannot use etcd at {}: {}; check --etcd-ca, --etcd-cert and --etcd-key", place,

@@ -70,8 +70,14 @@ bool Http::act(Time deadline) {
   return running != 0;
 }
 
-std::string Http::post(const std::string& url, const std::string& body, Time deadline,
-                       IsEnough is_enough) {
+Http::Answer Http::take_answer() {
+  Answer answer{.body = std::move(answer_)};
+  curl_easy_getinfo(easy_.get(), CURLINFO_RESPONSE_CODE, &answer.status);
+  return answer;
+}
+
+Http::Answer Http::post(const std::string& url, const std::string& body, Time deadline,
+                        IsEnough is_enough) {
   answer_.clear();
   complaint_[0] = '\0';
   curl_easy_setopt(easy_.get(), CURLOPT_URL, url.c_str());
@@ -81,12 +87,12 @@ std::string Http::post(const std::string& url, const std::string& body, Time dea
   const std::unique_ptr<CURL, decltype(end_request)> at_the_end{easy_.get(), end_request};
 
   while (act(deadline)) {
-    if (is_enough(answer_) || Clock::now() >= deadline) return std::move(answer_);
+    if (is_enough(answer_) || Clock::now() >= deadline) return take_answer();
   }
   int left = 0;
   const CURLMsg* const end = curl_multi_info_read(multi_.get(), &left);
   const CURLcode result = end != nullptr ? end->data.result : CURLE_FAILED_INIT;
-  if (result == CURLE_OK) return std::move(answer_);
+  if (result == CURLE_OK) return take_answer();
   const bool is_refusal = result == CURLE_PEER_FAILED_VERIFICATION ||
                           result == CURLE_SSL_CERTPROBLEM || result == CURLE_SSL_CACERT_BADFILE;
   fail(is_refusal ? Errc::kDenied : Errc::kUnavailable, "{}",

@@ -23,15 +23,21 @@ class Http {
   /// Takes the files for TLS from `options`.
   explicit Http(const rdma::Options& options);
 
-  /// Returns the body of the answer, whatever its status; if the deadline comes first, what has
+  struct Answer {
+    long status = 0;  ///< 0 if none has come.
+    std::string body;
+  };
+
+  /// Returns the answer, whatever its status; if the deadline comes first, what has
   /// come of it. Parks, cancellably, and needs a large stack. Throws `Errc::kUnavailable`, or
   /// `Errc::kDenied` for a certificate that will not do.
-  std::string post(const std::string& url, const std::string& body, Time deadline,
-                   IsEnough is_enough);
+  Answer post(const std::string& url, const std::string& body, Time deadline, IsEnough is_enough);
 
  private:
   static int on_socket(CURL* easy, curl_socket_t socket, int what, void* self, void* own);
   static std::size_t on_data(char* data, std::size_t size, std::size_t count, void* self);
+
+  Answer take_answer();
 
   /// Returns whether the request is still running.
   bool act(Time deadline);

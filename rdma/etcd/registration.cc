@@ -4,8 +4,19 @@
 
 namespace pippin::etcd {
 
+void Registration::take_lease() {
+  const Agreement::Grant grant = agreement_.grant(length_);
+  lease_ = grant.lease;
+  if (std::exchange(granted_, grant.length) == grant.length || grant.length <= length_) return;
+  using namespace std::chrono_literals;
+  runtime::log(
+      "etcd grants a lease of {} s in place of {} s, so a fail-over takes that long; for a shorter "
+      "one, lower etcd's --election-timeout",
+      grant.length / 1s, length_ / 1s);
+}
+
 bool Registration::keep(FunctionRef<std::string()> value) {
-  if (lease_ == 0) lease_ = agreement_.grant(length_);
+  if (lease_ == 0) take_lease();
   const std::string now = value();
   if (!agreement_.renew(lease_) || (published_ != now && !agreement_.put(key_, now, lease_))) {
     lease_ = 0;
@@ -13,7 +24,7 @@ bool Registration::keep(FunctionRef<std::string()> value) {
     return false;
   }
   published_ = now;
-  const Time due = Clock::now() + length_ / 4;
+  const Time due = Clock::now() + granted_ / 4;
   do {
     sleep_for(length_ / 64);
   } while (published_ == value() && Clock::now() < due);

@@ -17,6 +17,9 @@ class Registration {
   /// Whether etcd has taken the value since the lease was granted.
   bool is_published() const { return published_.has_value(); }
 
+  /// How long etcd keeps the key of a process that has died, which may be more than was asked for.
+  Duration granted() const { return granted_; }
+
   /// Call with what etcd has. A put that had timed out may have landed after a later one.
   void note(std::string value) {
     if (published_) published_ = std::move(value);
@@ -26,9 +29,12 @@ class Registration {
   bool withdraw() noexcept;
 
  private:
+  void take_lease();
+
   Agreement& agreement_;
   std::string key_;
   Duration length_;
+  Duration granted_ = length_;
   Agreement::Lease lease_ = 0;
   std::optional<std::string> published_;
 };

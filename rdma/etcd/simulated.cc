@@ -21,30 +21,30 @@ class SimulatedEtcd::Line final : public Agreement {
     });
   }
 
-  bool await_change(std::string_view prefix, Revision revision, Duration longest) override {
+  void await_change(std::string_view prefix, Mark seen, Duration /*period*/) override {
     const auto has_changed = [&] {
       return std::ranges::any_of(etcd_.keys_, [&](const auto& each) {
-        return each.first.starts_with(prefix) && each.second.entry.changed > revision;
+        return each.first.starts_with(prefix) && each.second.entry.changed > seen.revision;
       });
     };
-    for (const Time deadline = Clock::now() + longest; Clock::now() < deadline;) {
-      if (ask(has_changed)) return true;
+    while (!ask(has_changed)) {
     }
-    return false;
   }
 
-  bool swap(std::string_view key, Revision changed, std::string_view value) override {
+  bool swap(std::string_view key, Revision changed, std::string_view value,
+            std::string_view erased) override {
     return ask([&] {
-      const bool is_same = etcd_.keys_[std::string{key}].entry.changed == changed;
-      if (is_same) etcd_.set(key, value, 0);
-      return is_same;
+      if (etcd_.keys_[std::string{key}].entry.changed != changed) return false;
+      etcd_.set(key, value, 0);
+      if (!erased.empty()) etcd_.set(erased, {}, 0);
+      return true;
     });
   }
 
-  Lease grant(Duration length) override {
+  Grant grant(Duration length) override {
     return ask([&] {
       etcd_.leases_[++etcd_.last_lease_] = {length, Clock::now() + length};
-      return etcd_.last_lease_;
+      return Grant{etcd_.last_lease_, length};
     });
   }
 
@@ -97,7 +97,7 @@ SimulatedEtcd& SimulatedEtcd::of(runtime::Simulation& simulation, const std::str
 std::unique_ptr<Agreement> SimulatedEtcd::connect() { return std::make_unique<Line>(*this); }
 
 void SimulatedEtcd::set(std::string_view key, std::string_view value, Agreement::Lease lease) {
-  keys_[std::string{key}] = {{std::string{value}, ++revision_}, lease};
+  keys_[std::string{key}] = {{std::string{key}, std::string{value}, ++revision_}, lease};
 }
 
 void SimulatedEtcd::end_lapsed_leases() {
@@ -105,7 +105,7 @@ void SimulatedEtcd::end_lapsed_leases() {
   if (std::erase_if(leases_, [now](const auto& each) { return each.second.end <= now; }) == 0)
     return;
   for (auto& [key, held] : keys_) {
-    if (held.lease != 0 && !leases_.contains(held.lease)) held = {{{}, ++revision_}};
+    if (held.lease != 0 && !leases_.contains(held.lease)) held = {{key, {}, ++revision_}};
   }
 }
 

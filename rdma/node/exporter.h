@@ -24,6 +24,9 @@ struct NodeOptions {
 
   /// For a node that works on its own memory: is given that before any client can connect.
   std::function<void(MutableBytes)> on_region{};
+
+  /// Is told why a save has failed, and may park. Without it, the failure is thrown.
+  std::function<bool(const Error&)> should_save_again{};
 };
 
 /// A fabric's side of a memory node: owns the region, and lets clients' verbs reach it. Its

@@ -34,11 +34,16 @@ class Server final : public runtime::Service {
   }
 
   /// Call once every client has gone.
-  void save() {
+  void save(const NodeOptions& options) {
     const Shield shield;
-    if (!data_) return;
-    run_blocking([&] { data_->save(exporters_.front()->region(), ledger_); });
-    runtime::log("saved the memory");
+    while (data_) {
+      try {
+        run_blocking([&] { data_->save(exporters_.front()->region(), ledger_); });
+        return runtime::log("saved the memory");
+      } catch (const Error& error) {
+        if (!options.should_save_again || !options.should_save_again(error)) throw;
+      }
+    }
   }
 
   const std::vector<std::unique_ptr<Exporter>>& exporters() const { return exporters_; }
@@ -147,7 +152,7 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
   } catch (const Error&) {
     failure = std::current_exception();
   }
-  running.server.save();
+  running.server.save(options);
   if (failure) std::rethrow_exception(failure);
 }
 

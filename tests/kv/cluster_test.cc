@@ -135,8 +135,9 @@ TEST(NodeLeases, OpenAnEpochOnlyWhenNoEarlierOneCanBeInUse) {
   EXPECT_EQ(leases.renew(kNew, 4, 2s, Time{14s}), kOpen);
 }
 
-void on_cluster(unsigned nodes, unsigned copies, FunctionRef<void(sim::Cluster&)> work) {
-  runtime::Simulation simulation{1};
+void on_cluster(unsigned nodes, unsigned copies, FunctionRef<void(sim::Cluster&)> work,
+                std::uint64_t seed = 1) {
+  runtime::Simulation simulation{seed};
   sim::Cluster cluster{simulation, {copies, 100ms, 64, 8 * kMiB, {.max_clients = 64}}};
   cluster.launch(1, [&] {
     const auto dismiss = [](sim::Cluster* all) {
@@ -249,6 +250,48 @@ TEST(SimulatedCluster, KeepsANodeWhoseLeaseLapsesJustAsTheOtherDies) {
     other.is_leaving = true;
     cluster.etcd().connect()->revoke(kOfFirstNode);
     cluster.await_calm(10s);
+    EXPECT_EQ(store.get("key"), "kept");
+  });
+}
+
+TEST(SimulatedCluster, KeepsEveryKeyOnOneNodeIfAllAreToldToStopInAnyOrderAtAnySpeed) {
+  for (std::uint64_t seed = 1; seed <= 36; ++seed) {
+    SCOPED_TRACE(seed);
+    const auto stop_all = [](sim::Cluster& cluster) {
+      const Store store = Store::open(sim::Cluster::kUrl);
+      for (int key = 0; key < 200; ++key) store.put(std::to_string(key), "v");
+      const Duration longest_pause = std::array{1us, 5'000us, 100'000us}.at(random_word() % 3);
+      FiberGroup signals;
+      for (sim::Cluster::Node& node : cluster.nodes()) {
+        signals.spawn([&] {
+          sleep_for(longest_pause * static_cast<int>(random_word() % 100) / 100);
+          node.is_told_to_stop = true;
+        });
+      }
+      sleep_for(3s);
+      EXPECT_EQ(std::ranges::count(cluster.nodes(), false, &sim::Cluster::Node::is_leaving), 1);
+      EXPECT_EQ(store.size(), 200U);
+    };
+    on_cluster(2 + seed / 3 % 3, 1 + seed % 3, stop_all, seed);
+  }
+}
+
+TEST(SimulatedCluster, LetsItsLastNodeStopIfItHasNoStoreOrOnceAnotherHasJoined) {
+  on_cluster(1, 2, [](sim::Cluster& cluster) {
+    cluster.nodes()[0].is_told_to_stop = true;
+    sleep_for(1s);
+    EXPECT_TRUE(cluster.nodes()[0].is_leaving);
+
+    sim::Cluster::Node& last = cluster.add_node();
+    cluster.await_calm(10s);
+    const Store store = Store::open(sim::Cluster::kUrl);
+    store.put("key", "kept");
+    last.is_told_to_stop = true;
+    sleep_for(1s);
+    EXPECT_FALSE(last.is_leaving);
+    cluster.add_node();
+    sleep_for(1s);
+    EXPECT_TRUE(last.is_leaving);
     EXPECT_EQ(store.get("key"), "kept");
   });
 }

@@ -21,6 +21,11 @@ test(
   depends: pippin_command, timeout: 600,
 )
 test(
+  'stopping, and etcd', find_program('run'),
+  args: [meson.project_build_root(), 'test_stopping.Stopping', 'test_etcd.Etcd'],
+  depends: pippin_command, timeout: 600,
+)
+test(
   'a cluster in operation', find_program('run'),
   args: [meson.project_build_root(), 'test_cluster.Operation'],
   depends: pippin_command, suite: ['long', 'clusters'], timeout: 600,

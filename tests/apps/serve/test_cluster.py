@@ -37,10 +37,12 @@ class ClusterCase(Case):
         return address
 
     def node(self, *flags, listen=LISTEN):
+        log = self.folder() / "log"
         joins = ["--cluster", self.url, "--lease", LEASE] if hasattr(self, "url") else []
         node = self.start([BUILD / "pippin", "memnode", "--listen", listen, "--memory", "64MiB",
                            "--cores", 1, "--timeout", PATIENCE, *joins, *flags],
-                          stderr=subprocess.DEVNULL)
+                          stderr=self.enterContext(log.open("w")))
+        node.log = log.read_text
         node.url = self.await_lines(node, 2 if joins else 1).split()[-1]
         return node
 
