@@ -25,9 +25,13 @@ add_project_arguments(
   language: 'cpp',
 )
 
-# Some distributions have Boost only as shared libraries.
+# Some distributions have Boost only as shared libraries. meson may then still find a static one,
+# which it takes for headers alone.
 boost = dependency('boost', modules: ['context'], version: '>=1.74', static: true, required: false)
-if not boost.found()
+uses_boost = '''
+  #include <boost/context/detail/fcontext.hpp>
+  int main() { return boost::context::detail::make_fcontext(nullptr, 0, nullptr) == nullptr; }'''
+if not boost.found() or not compiler.links(uses_boost, dependencies: boost, name: 'static Boost')
   boost = dependency('boost', modules: ['context'], version: '>=1.74')
 endif
 fmt = dependency('fmt', version: '>=9.1')

@@ -33,9 +33,9 @@ use_newest() {
 check_built_with_newest() {
   meson introspect --dependencies "$1" | python3 -c '
 import json, sys
-found = {each["name"]: each for each in json.load(sys.stdin) if each["link_args"]}
+found = {each["name"]: each for each in json.load(sys.stdin)}
 for name in "boost", "fmt", "liburing", "libxxhash":
     print(name, found[name]["version"])
-    if "newest-libraries" not in str(found[name]["link_args"]):
+    if "newest-libraries" not in str(found[name]["compile_args"]):
         sys.exit(name + " is not that of conda-forge")'
 }
