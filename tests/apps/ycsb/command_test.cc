@@ -202,7 +202,7 @@ TEST(YcsbCommand, ASignalEndsTheRun) {
 }
 
 TEST(YcsbOnANode, ThePhasesMayBeSeparateCommands) {
-  const MemoryNode node;
+  const MemoryNode node{"16MiB"};  // The last run fills it, which is slow on Soft-RoCE.
   const Json load = report_of(finish(ycsb(on(node) + "-load -threads 8 --json")));
   EXPECT_EQ(load["by_type"]["INSERT"]["operations"], 500);
   EXPECT_EQ(report_of(finish(ycsb(on(node) + "--phase run -threads 8 --json")))["misses"], 0);
