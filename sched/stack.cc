@@ -21,7 +21,9 @@ namespace {
 constexpr std::size_t kSmallestStack = 32 * kKiB;
 constexpr std::size_t kLargestStack = 64 * kMiB;
 constexpr std::size_t kStacksPerSlab = 256;
-constexpr std::size_t kCanarySize = 256;
+
+/// A frame leaves its unused buffers unwritten, such as the 500 bytes that fmt formats a number in.
+constexpr std::size_t kCanarySize = kKiB;
 
 // Tops at one offset in their pages would all compete for the same few sets of the L1 cache.
 constexpr std::size_t kColours = 32;
