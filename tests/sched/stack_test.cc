@@ -45,6 +45,7 @@ template <std::size_t kSize>
 [[gnu::noinline]] void use_large_frame() {
   std::array<volatile char, kSize> frame;
   frame[0] = 1;
+  asm volatile("" : : "r"(&frame) : "memory");  // Or Clang keeps only the bytes that are used.
   yield();
   frame[1] = frame[0];
 }
