@@ -27,10 +27,14 @@ struct Fields<T, Types<Field...>> {
   static constexpr bool kPlain = (Codec<Field>::kPlain && ...);
   static constexpr bool kHasAdded = (kIsAdded<Field> || ...);
 
-  static_assert(std::ranges::is_sorted(std::array<bool, sizeof...(Field)>{kIsAdded<Field>...}),
-                "rpc::Added fields must be the last of their struct");
+  // In a function, since Clang would follow a failure in the class with errors about its members.
+  static void require_added_fields_last() {
+    static_assert(std::ranges::is_sorted(std::array<bool, sizeof...(Field)>{kIsAdded<Field>...}),
+                  "rpc::Added fields must be the last of their struct");
+  }
 
   static void measure(const T& record, Extent& extent) {
+    require_added_fields_last();
     with_fields(record,
                 [&](const Field&... field) { (Codec<Field>::measure(field, extent), ...); });
   }
@@ -43,6 +47,7 @@ struct Fields<T, Types<Field...>> {
   }
 
   static const std::byte* check(const std::byte* in, Checker& checker) {
+    require_added_fields_last();
     if (kPlain) return checker.skip(in, kLeast);
     ((in = kIsAdded<Field> && in == checker.end ? in : Codec<Field>::check(in, checker)), ...);
     return in;
