@@ -4,6 +4,8 @@
 #include <functional>
 #include <map>
 
+#include <pippin/error.h>
+
 #include "runtime/metrics.h"
 #include "sched/wait_list.h"
 
