@@ -220,8 +220,7 @@ class Agent final : public runtime::Service {
   Duration lease_time_;
   Presence self_;
   bool is_leaving_ = false;
-  bool is_map_current_ =
-      false;  // It is as those who are present, this node among them, would plan it.
+  bool is_map_current_ = false;  // This node is present, and planning would change nothing.
   Time started_ = Clock::now();
   etcd::Registration registration_{*agreement_, presence_key(self_.url), lease_time_};
   std::map<std::string, OfStore> stores_;
