@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/fail.h"
+#include "base/fork_guard.h"
 #include "base/text.h"
 
 namespace pippin::kv {
@@ -39,8 +40,7 @@ class Registry {
 
  private:
   static std::vector<Kind>& kinds() {
-    static std::vector<Kind> kinds = Kind::built_in();
-    return kinds;
+    return once([] { return Kind::built_in(); });
   }
 };
 

@@ -4,6 +4,8 @@
 #include <pippin/rpc/method.h>
 
 // What `Remote` and `pippin serve --rpc` agree on. A method's name has its version.
+#include "base/fork_guard.h"
+
 namespace pippin::kv::remote {
 
 using Milliseconds = std::optional<std::int64_t>;
@@ -39,8 +41,7 @@ struct Addition {
 /// A server's answer owns its value, and a client's views it.
 template <class Text>
 const rpc::Method<Question, Answer<Text>>& get_method() {
-  static const rpc::Method<Question, Answer<Text>> method{"pippin.kv.1/get"};
-  return method;
+  return once([] { return rpc::Method<Question, Answer<Text>>{"pippin.kv.1/get"}; });
 }
 
 inline const rpc::Method<Change, bool> kPut{"pippin.kv.1/put"};

@@ -81,21 +81,17 @@ class CounterTime final : public MachineTime {
 
 #endif
 
-const TimeSource& choose_machine_time() {
+const TimeSource* choose_machine_time() {
 #ifdef __x86_64__
-  if (CounterTime::is_trusted()) {
-    static const CounterTime kCounter;
-    return kCounter;
-  }
+  if (CounterTime::is_trusted()) return new CounterTime;
 #endif
-  static const KernelTime kKernel;
-  return kKernel;
+  return new KernelTime;
 }
 
 }  // namespace
 
 const TimeSource& machine_time() {
-  return *once([] { return &choose_machine_time(); });
+  return *once([] { return choose_machine_time(); });
 }
 
 }  // namespace pippin::sched

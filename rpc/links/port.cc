@@ -15,7 +15,7 @@ namespace {
 bool has_stopped_receiving(const ibv_qp& pair) {
   static std::mutex mutex;
   const ProcessLock lock{mutex};
-  static std::set<const ibv_qp*> stopped;
+  auto& stopped = once([] { return std::set<const ibv_qp*>{}; });
   pollfd events{pair.context->async_fd, POLLIN, 0};
   ibv_async_event event{};
   while (::poll(&events, 1, 0) > 0 &&

@@ -77,12 +77,12 @@ bool sight_if_blocked(Sighting& sighting, pid_t thread) {
 bool sight_by_signal(Sighting& sighting, pid_t thread) {
   static std::mutex one_at_a_time;
   const ProcessLock lock{one_at_a_time};
-  [[maybe_unused]] static const int kInstalled = [] {
+  once([] {
     struct sigaction handler {};
     handler.sa_sigaction = on_sample_signal;
     handler.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
     return ::sigaction(kSampleSignal, &handler, &earlier_urgent_handler);
-  }();
+  });
   sampled_thread = thread;
   wanted_sighting = &sighting;
   ::tgkill(::getpid(), thread, kSampleSignal);

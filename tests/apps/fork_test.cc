@@ -10,6 +10,7 @@
 
 #include <pippin/pippin.h>
 
+#include "base/text.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/temporary_folder.h"
@@ -235,6 +236,18 @@ TEST(Fork, AChildWorksAtWhateverMomentOfItsParentsStartItIsForked) {
         {test::build_path("tests/apps/early_fork"), node.url(), std::to_string(microseconds)},
         {"PIPPIN_SECRET=fork"}};
     ASSERT_EQ(program.wait().status, 0) << microseconds;
+  }
+}
+
+// The compiler initializes one under a lock, and the race with a fork is too rare to provoke.
+TEST(Fork, FindsNoStaticVariableOfAFunctionThatIsNotMadeByOnce) {
+  const auto symbols =
+      test::Process{{"nm", "--demangle", "--format=sysv", test::build_path("libpippin.a")}}.wait();
+  ASSERT_THAT(symbols.out, testing::HasSubstr("guard variable for pippin::once<"));
+  for (const std::string_view line : split(symbols.out, '\n')) {
+    const auto has = [line](std::string_view text) { return line.find(text) != line.npos; };
+    if (!line.starts_with("guard variable for pippin::") || !has(")::") || has("TLS|")) continue;
+    EXPECT_TRUE(has("for pippin::once<")) << line;
   }
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -88,8 +90,12 @@ class Typed {
 
  private:
   static const TypeStamp& stamp() {
-    static const TypeStamp kStamp{rpc::fingerprint<T>()};
-    return kStamp;
+    // The initialization of a static variable takes a lock, which a `fork` could leave held.
+    static constinit std::atomic<const TypeStamp*> made = nullptr;
+    if (const TypeStamp* const known = made) return *known;
+    auto own = std::make_unique<const TypeStamp>(rpc::fingerprint<T>());
+    const TypeStamp* earlier = nullptr;
+    return made.compare_exchange_strong(earlier, own.get()) ? *own.release() : *earlier;
   }
 
   static std::optional<T> decode_any(std::optional<std::string_view> stored) {
