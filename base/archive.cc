@@ -77,10 +77,11 @@ ArchiveReader::ArchiveReader(std::string path, const ArchiveKind& kind)
   std::array<std::uint64_t, 2> header{};
   if (!read(mutable_bytes_of(header)) || as_text(bytes_of(header[0])) != kind.magic)
     fail(Errc::kInvalidArgument, "{} is not {}", quote(path_), kind.name);
-  if (header[1] != kind.version) {
-    fail(Errc::kIncompatible, "{} has version {} of the format, and this release reads {}",
+  if (header[1] == 0 || header[1] > kind.version) {
+    fail(Errc::kIncompatible, "{} has version {} of the format, and this release reads up to {}",
          quote(path_), header[1], kind.version);
   }
+  version_ = header[1];
 }
 
 std::string_view ArchiveReader::next() {

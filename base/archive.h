@@ -55,6 +55,8 @@ class ArchiveReader {
   /// version.
   ArchiveReader(std::string path, const ArchiveKind& kind);
 
+  std::uint64_t version() const { return version_; }
+
   /// The next block, which lasts until the next call; empty at the end. Throws `Errc::kCorrupt`.
   std::string_view next();
 
@@ -67,6 +69,7 @@ class ArchiveReader {
   std::string path_;
   std::unique_ptr<std::FILE, CloseFile> file_;
   std::uint64_t sum_ = 0;
+  std::uint64_t version_ = 0;
   std::uint64_t block_start_ = 0;
   std::string block_;
 };

@@ -46,6 +46,7 @@ Mapping Mapping::of_reserved_pages(std::size_t size, std::size_t page, Place pla
   void* const address = ::mmap(nullptr, size, kReadWrite, kPrivate | reserved, -1, 0);
   if (address == MAP_FAILED) return {};
   Mapping mapping{{static_cast<std::byte*>(address), size}};
+  mapping.is_reserved_ = true;
   if (place != nullptr) place(mapping.bytes());
   // A cgroup's limit applies only when a page is first touched, and then kills by SIGBUS. This call
   // reports it as an error instead. It also fails before Linux 5.14, which has no safe way to tell.
@@ -78,6 +79,15 @@ void Mapping::begin_with_small_pages(std::size_t offset) const {
   ::madvise(page, kHugePage, MADV_NOHUGEPAGE);
   *static_cast<volatile std::byte*>(data() + offset) = {};
   ::madvise(page, kHugePage, MADV_HUGEPAGE);
+}
+
+void Mapping::release(std::size_t offset, std::size_t size) const {
+  if (!is_reserved_) ::madvise(data() + offset, size, MADV_DONTNEED);
+}
+
+void Mapping::detach() const noexcept {
+  if (::mmap(data(), size(), kReadWrite, kPrivate | MAP_NORESERVE | MAP_FIXED, -1, 0) == MAP_FAILED)
+    std::abort();  // The process would go on writing to memory that is no longer its own.
 }
 
 Mapping::~Mapping() { unmap(bytes_); }

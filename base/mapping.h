@@ -36,9 +36,11 @@ class Mapping {
   /// The first `size` bytes of a file, shared with others who map it.
   static Mapping of_file(int fd, std::size_t size, Access access = Access::kReadAndWrite);
 
-  Mapping(Mapping&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
+  Mapping(Mapping&& other) noexcept
+      : bytes_{std::exchange(other.bytes_, {})}, is_reserved_{other.is_reserved_} {}
   Mapping& operator=(Mapping other) noexcept {
     std::swap(bytes_, other.bytes_);
+    std::swap(is_reserved_, other.is_reserved_);
     return *this;
   }
   ~Mapping();
@@ -46,6 +48,13 @@ class Mapping {
   /// Lets the untouched huge page around `offset` begin as small pages, which the kernel joins in
   /// the background. That spares a short-lived program the zeroing of 2 MiB to use a few bytes.
   void begin_with_small_pages(std::size_t offset) const;
+
+  /// For private memory: frees these whole pages, which then read as zeros. Reserved huge pages are
+  /// kept, since to touch one again might be a SIGBUS.
+  void release(std::size_t offset, std::size_t size) const;
+
+  /// Puts private zeros in the place of all of it. Safe in a signal handler.
+  void detach() const noexcept;
 
   MutableBytes bytes() const { return bytes_; }
   std::byte* data() const { return bytes_.data(); }
@@ -55,6 +64,7 @@ class Mapping {
   explicit Mapping(MutableBytes bytes) : bytes_{bytes} {}
 
   MutableBytes bytes_;
+  bool is_reserved_ = false;
 };
 
 }  // namespace pippin

@@ -13,19 +13,26 @@ struct Listing {
   struct Layout {
     std::uint64_t name_hash;
     std::uint64_t kind;  ///< A hash of the index's name, above a bit that says whether it evicts.
-    std::uint64_t has_expiries;
+    std::uint64_t expiry_news;    ///< Grows after records that expire have been written.
     std::uint64_t next_sweep;     ///< The calendar time before which no other sweep begins.
     std::uint64_t bytes_written;  ///< The clock of a store that evicts.
     std::uint64_t cluster;        ///< The one of which it is a replica, if any.
-    std::array<std::uint64_t, 18> reserved;
+    std::uint64_t swept_news;     ///< The `expiry_news` before a sweep that left no such record.
+    std::array<std::uint64_t, 17> reserved;
     rdma::Name name;
     std::array<std::uint64_t, IndexSite::kWords> index;
   };
 
-  rdma::RemoteAddress has_expiries() const { return entry + offsetof(Layout, has_expiries); }
+  rdma::RemoteAddress expiry_news() const { return entry + offsetof(Layout, expiry_news); }
+  rdma::RemoteAddress swept_news() const { return entry + offsetof(Layout, swept_news); }
   rdma::RemoteAddress next_sweep() const { return entry + offsetof(Layout, next_sweep); }
   rdma::RemoteAddress bytes_written() const { return entry + offsetof(Layout, bytes_written); }
   rdma::RemoteAddress index_words() const { return entry + offsetof(Layout, index); }
+
+  /// For a client that only walks the store, and must not create anything.
+  IndexSite site_for(rdma::Connection& connection, Heap& heap, Statistics& counters) const {
+    return {connection, heap, counters, index_words(), hash_seed, {}, kMiB, is_replica, number};
+  }
 
   std::string name;
   const IndexKind* index = nullptr;

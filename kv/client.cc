@@ -34,31 +34,30 @@ class Client::Stopwatch {
   Time started_;
 };
 
-Client::Client(rdma::Connection& connection, const Options& options, std::uint64_t cluster,
+Client::Client(rdma::Connection& connection, const Options& options, const Home& home,
                const PolicyChoice& policy)
     : Share{connection.core(), options},
       connection_{connection},
-      root_{connection},
-      listing_{Catalogue{connection, root_}.open(options, cluster)},
+      root_{connection, home.clock},
+      listing_{Catalogue{connection, root_}.open(options, home.cluster)},
       heap_{connection, root_, options.reclaim_timeout},
       site_{connection,         heap_,        counters_,           listing_.index_words(),
-            listing_.hash_seed, options.keys, options.cache_bytes, listing_.is_replica},
+            listing_.hash_seed, options.keys, options.cache_bytes, listing_.is_replica,
+            listing_.number,    home.replicas},
       index_{listing_.index->open(site_)},
       finder_{site_, *index_},
       evictor_{listing_.evicts ? std::make_unique<Evictor>(site_, listing_, *index_, finder_)
                                : nullptr},
       workplace_{connection, heap_, *index_, finder_, counters_, listing_.number, policy.absorb},
-      workshop_{scheduler_, counters_},
+      workshop_{scheduler_, root_.clock(), counters_},
       policy_{policy.open(workplace_, policy, options)},
       combiner_{policy.combine},
       sweeper_{site_, listing_, *index_, finder_},
       page_reader_{site_, *index_, listing_.index->is_ordered, finder_},
       lookaheads_{std::make_unique<Pool<Lookahead>>()} {
   hash_seed_ = listing_.hash_seed;
-  const bool sweeps =
-      connection.core().index() == 0 && rdma::read_word(connection, listing_.has_expiries()) != 0;
+  clock_ = &root_.clock();
   heap_.start(*this);
-  if (sweeps) sweeper_.rouse();
 }
 
 Client::~Client() = default;

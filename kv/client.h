@@ -34,9 +34,16 @@ class Client final : public Share, private Heap::Relief {
     std::unique_ptr<Client, End> client_;
   };
 
-  /// With a `cluster`, it opens the node's replica of that one's store. Parks.
-  Client(rdma::Connection& connection, const Options& options, std::uint64_t cluster = 0)
-      : Client{connection, options, cluster, PolicyChoice::parse(options.sync)} {}
+  /// What a client that is one of several has from its owner.
+  struct Home {
+    const StoreClock* clock = nullptr;
+    std::uint64_t cluster = 0;  ///< With one, it opens the node's replica of that one's store.
+    Replicas* replicas = nullptr;
+  };
+
+  /// Make it inside `open_with_areas`. Parks.
+  Client(rdma::Connection& connection, const Options& options, const Home& home)
+      : Client{connection, options, home, PolicyChoice::parse(options.sync)} {}
   ~Client() override;
 
   Description describe() const override;
@@ -47,7 +54,10 @@ class Client final : public Share, private Heap::Relief {
   void fill(Page& page, std::size_t wanted) override { page_reader_.read(page, wanted); }
   std::size_t count(Page& page) override { return page_reader_.count(page); }
   void collect_all() override { Collector{connection_, heap_, counters_}.compact(); }
-  std::uint64_t used_memory() override { return heap_.blocks().ask_for_heap().size; }
+  std::uint64_t used_memory() override { return heap_.ask_for_used_bytes(); }
+  std::uint64_t erasure_stamp(std::string_view key) override {
+    return ErasureStamp::read(connection_, root_, key_of(key));
+  }
   std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) override;
   Client* sole_client() override { return this; }
 
@@ -71,6 +81,9 @@ class Client final : public Share, private Heap::Relief {
       sweeper_.rouse();
   }
 
+  /// Call now and then on one core, for the keys of clients that are gone. Parks.
+  void look_for_expiries() { sweeper_.look_for_work(); }
+
   rdma::Connection& connection() const { return connection_; }
   Heap& heap() { return heap_; }
   const Listing& listing() const { return listing_; }
@@ -86,12 +99,16 @@ class Client final : public Share, private Heap::Relief {
  private:
   class Stopwatch;
 
-  Client(rdma::Connection& connection, const Options& options, std::uint64_t cluster,
+  Client(rdma::Connection& connection, const Options& options, const Home& home,
          const PolicyChoice& policy);
 
+  bool evicts() const override { return listing_.evicts; }
+  bool remove_expired(std::uint64_t& next_expiry) override {
+    return remove_all_expired(site_, next_expiry);
+  }
   bool evict(std::uint64_t bytes) override { return evictor_ && evictor_->evict(bytes); }
-  bool collect(SizeClass wanted, bool is_urgent) override {
-    return Collector{connection_, heap_, counters_}.collect(wanted, is_urgent);
+  bool collect(SizeClass wanted, bool is_urgent, Reserve reserve) override {
+    return Collector{connection_, heap_, counters_}.collect(wanted, is_urgent, reserve);
   }
 
   template <class Take>

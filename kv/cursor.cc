@@ -63,7 +63,7 @@ std::string_view Cursor::key() const { return state().current.key; }
 Ttl Cursor::ttl() const {
   const Expiry expiry = state().current.expiry;
   if (expiry == 0) return {};
-  const Expiry now = calendar_ms(sched::Scheduler::here());
+  const Expiry now = Share::of(state().store).clock().now_ms();
   return std::chrono::milliseconds{expiry - std::min(now, expiry)};
 }
 

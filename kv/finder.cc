@@ -1,6 +1,7 @@
 #include "kv/finder.h"
 
 #include "kv/backoff.h"
+#include "kv/erasures.h"
 
 namespace pippin::kv {
 namespace {
@@ -56,7 +57,7 @@ Finder::Found Finder::look_closer(const Key& key, Part part, Probe& probe,
       throw Obstacle{};
     } else if (!probe.word.is_frozen()) {
       // It must be gone before it is reported absent, or a slower writer could bring it back.
-      has_emptied = remove(probe.sighting());
+      has_emptied = remove(key, probe.sighting());
       site_.counters.expired += has_emptied ? 1 : 0;
     }
 
@@ -81,28 +82,33 @@ bool Finder::resolve(Sighting seen, const Intent& intent, std::uint64_t status) 
   return !outcome.chunk();
 }
 
-bool Finder::remove(Sighting seen) {
-  if (!swing(site_.connection, seen, index_.emptied(seen.word))) return false;
-  heap_.retire(seen.word.chunk());
-  return true;
+bool Finder::remove(const Key& key, Sighting seen) {
+  std::vector victims{Victim{seen, key.hash}};
+  remove_all(victims);
+  return !victims.empty();
 }
 
-void Finder::remove_all(std::vector<Sighting>& seen) {
-  std::erase_if(seen, [](Sighting each) { return each.word.is_frozen(); });
-  std::vector<std::uint64_t> found(seen.size());
+void Finder::remove_all(std::vector<Victim>& victims) {
+  std::erase_if(victims, [](const Victim& each) { return each.seen.word.is_frozen(); });
+  std::vector<std::uint64_t> found(victims.size());
+  std::vector<ErasureStamp> stamps(victims.size());
   rdma::Batch batch{site_.connection};
-  for (std::size_t i = 0; i < seen.size(); ++i) {
-    const auto [slot, word] = seen[i];
+  for (std::size_t i = 0; i < victims.size(); ++i) {
+    const auto [slot, word] = victims[i].seen;
+    if (word.has_value())
+      stamps[i].write(batch, site_.connection, heap_.root(), victims[i].key_hash);
     batch.compare_and_swap(slot, word.bits(), index_.emptied(word).bits(), found[i]);
   }
   batch.wait();
   std::size_t removed = 0;
-  for (std::size_t i = 0; i < seen.size(); ++i) {
-    if (found[i] != seen[i].word.bits()) continue;
-    heap_.retire(seen[i].word.chunk());
-    seen[removed++] = seen[i];
+  for (std::size_t i = 0; i < victims.size(); ++i) {
+    const SlotWord word = victims[i].seen.word;
+    if (found[i] != word.bits()) continue;
+    heap_.note_commit(site_.store, word, {});
+    heap_.retire(word.chunk());
+    victims[removed++] = victims[i];
   }
-  seen.resize(removed);
+  victims.resize(removed);
 }
 
 void Finder::tidy(const Key& key) noexcept {

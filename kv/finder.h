@@ -26,6 +26,11 @@ class Finder {
     kAbort,
   };
 
+  struct Victim {
+    Sighting seen;
+    std::uint64_t key_hash = 0;
+  };
+
   Finder(const IndexSite& site, Index& index)
       : index_{index},
         heap_{site.heap},
@@ -57,15 +62,15 @@ class Finder {
     addresses_.follow(key, seen, pin);
   }
 
-  bool has_expired(Expiry expiry) const { return has_passed(expiry, site_.connection.scheduler()); }
+  bool has_expired(Expiry expiry) const { return heap_.root().clock().has_passed(expiry); }
 
   /// Empties a slot that is not frozen, and retires its record, unless the slot has changed. Call
   /// under the `Pin` under which it was seen, and then `tidy`. Parks.
-  bool remove(Sighting seen);
+  bool remove(const Key& key, Sighting seen);
 
-  /// The same for many slots in one batch, of which it skips the frozen. Leaves in `seen` those
+  /// The same for many slots in one batch, of which it skips the frozen. Leaves in `victims` those
   /// that it has emptied.
-  void remove_all(std::vector<Sighting>& seen);
+  void remove_all(std::vector<Victim>& victims);
 
   /// What the slot of an intent takes for an outcome.
   SlotWord resolved(SlotWord intent, SlotWord outcome) const {

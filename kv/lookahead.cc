@@ -128,6 +128,7 @@ bool Lookahead::overwrite(std::size_t step, std::string_view value, Expiry expir
     ++place.counters.cas_failures;
     return false;
   }
+  place.heap.note_commit(place.store, plan.seen.word, next);
   place.heap.retire(plan.seen.word.chunk());
   place.finder.follow(key, {plan.seen.slot, next}, pin);
   client_.note_expiry(expiry);

@@ -11,7 +11,7 @@ Expiry Share::expiry_of(Ttl ttl) const {
     fail(Errc::kInvalidArgument,
          "a time to live is past the limit of 100 years; give none, for ever");
   }
-  return calendar_ms(scheduler_) + static_cast<Expiry>(std::max<std::int64_t>(ttl->count(), 0));
+  return clock_->now_ms() + static_cast<Expiry>(std::max<std::int64_t>(ttl->count(), 0));
 }
 
 bool Share::read(std::string_view key, std::string& value) {
@@ -34,7 +34,7 @@ std::optional<Item> Share::get_item(std::string_view key) {
     if (!found.is_present) return;
     item = {std::string{found.value}, found.version};
     if (found.expiry == 0) return;
-    item->ttl.emplace(found.expiry - std::min(calendar_ms(scheduler_), found.expiry));
+    item->ttl.emplace(found.expiry - std::min(clock_->now_ms(), found.expiry));
   });
   return item;
 }

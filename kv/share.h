@@ -96,13 +96,16 @@ class Share : public runtime::Service {
   /// Makes a write whose arguments have been checked.
   virtual bool perform(Write& write) = 0;
 
+  /// As `ErasureStamp::read`.
+  virtual std::uint64_t erasure_stamp(std::string_view key) = 0;
+
   /// As `PageReader`, for a page that `take_page` gave.
   virtual void fill(Page& page, std::size_t wanted) = 0;
   virtual std::size_t count(Page& page) = 0;
 
   virtual void collect_all() = 0;
 
-  /// The bytes that the heaps of the memory nodes have grown into.
+  /// About how many bytes the records and indexes of the memory nodes take.
   virtual std::uint64_t used_memory() = 0;
 
   /// For one run of a transaction, which others abort if it holds a key beyond `patience`.
@@ -119,6 +122,7 @@ class Share : public runtime::Service {
   Expiry expiry_of(Ttl ttl) const;
 
   PageLoan take_page() { return pages_.take(); }
+  const StoreClock& clock() const { return *clock_; }
   runtime::Core& core() const { return core_; }
   sched::Scheduler& scheduler() const { return scheduler_; }
   Errands& errands() { return errands_; }
@@ -139,6 +143,7 @@ class Share : public runtime::Service {
 
   runtime::Core& core_;
   sched::Scheduler& scheduler_;
+  const StoreClock* clock_ = nullptr;  // What derives from it sets this and the seed.
   std::uint64_t hash_seed_ = 0;
   Statistics counters_;
 

@@ -1,11 +1,13 @@
 #include "kv/tether.h"
 
+#include "kv/upkeep/bare_client.h"
+
 namespace pippin::kv {
 
 using namespace std::chrono_literals;
 
-Tether::Tether(runtime::Core& core, std::string url, Options options, std::uint64_t cluster)
-    : core_{core}, url_{std::move(url)}, options_{std::move(options)}, cluster_{cluster} {}
+Tether::Tether(runtime::Core& core, std::string url, Options options, const Client::Home& home)
+    : core_{core}, options_{std::move(options)}, url_{std::move(url)}, home_{home} {}
 
 void Tether::start(std::shared_ptr<rdma::Fabric> fabric) {
   core_.scheduler()
@@ -47,7 +49,9 @@ void Tether::dial(std::shared_ptr<rdma::Fabric> fabric) {
   auto connection = std::make_unique<rdma::Connection>(core_, std::move(fabric), options_.fabric);
   Session& session = sessions_.emplace_back(Session{std::move(connection)});
   vet(*session.connection);
-  session.client = std::make_unique<Client>(*session.connection, options_, cluster_);
+  open_with_areas(*session.connection, [&] {
+    session.client = std::make_unique<Client>(*session.connection, options_, home_);
+  });
   client_ = session.client.get();
 }
 

@@ -10,8 +10,7 @@ namespace pippin::kv {
 /// makes another. Its owner is a service, which passes on the calls of `Service`.
 class Tether : public runtime::Service {
  public:
-  /// `cluster` is as for `Client`.
-  Tether(runtime::Core& core, std::string url, Options options, std::uint64_t cluster = 0);
+  Tether(runtime::Core& core, std::string url, Options options, const Client::Home& home);
 
   /// Begins to dial; the first time through `fabric`, if there is one.
   void start(std::shared_ptr<rdma::Fabric> fabric = {});
@@ -46,10 +45,10 @@ class Tether : public runtime::Service {
 
  protected:
   /// Is shown each new connection before the store is opened, and throws to refuse it.
-  virtual void vet(rdma::Connection& /*connection*/) {}
+  virtual void vet(rdma::Connection& connection) = 0;
 
   /// Does what the connection needs now and then, and returns how long it can wait for the next.
-  virtual Duration tend(Client& /*client*/) { return std::chrono::seconds{1}; }
+  virtual Duration tend(Client& client) = 0;
 
   /// The last use of a connection that has not failed.
   virtual void take_leave(Client& /*client*/) {}
@@ -61,6 +60,7 @@ class Tether : public runtime::Service {
   }
 
   runtime::Core& core_;
+  Options options_;  // For the next connection.
 
  private:
   struct Session {
@@ -77,8 +77,7 @@ class Tether : public runtime::Service {
   void tidy();
 
   std::string url_;
-  Options options_;
-  std::uint64_t cluster_;
+  Client::Home home_;
   std::list<Session> sessions_;
   Client* client_ = nullptr;
   std::exception_ptr failure_;

@@ -51,13 +51,15 @@ bool Connection::poll() noexcept {
   }
 }
 
-/// For a local fabric, whose verbs cannot fail.
-void Connection::complete_at_once() {
+/// For a local fabric.
+void Connection::complete_at_once() try {
   if (has_failed() || count_unsent() == 0) return;
   ring_doorbell();
   while (completed_ != submitted_) completed_ += transport_->reap();
   find_room();
   wake_completed();
+} catch (const Error& error) {
+  break_down(error);
 }
 
 void Connection::ring_doorbell() {

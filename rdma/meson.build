@@ -17,6 +17,7 @@ library_sources += files(
   'shm/execute.cc',
   'shm/fabric.cc',
   'shm/mailboxes.cc',
+  'shm/permit.cc',
   'shm/transport.cc',
   'sim/instant_link.cc',
   'sim/link.cc',

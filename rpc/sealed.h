@@ -27,6 +27,12 @@ struct Seal {
     return decode<Value>(std::as_bytes(std::span{bytes.substr(magic.size() + 1)}));
   }
 
+  /// For a migration: the seal of an earlier version, and whether `bytes` have a seal.
+  constexpr Seal of_version(char earlier) const { return {magic, earlier, place}; }
+  bool marks(std::string_view bytes) const {
+    return bytes.starts_with(std::string{magic} + version);
+  }
+
   std::string_view magic;
   char version;
   std::string_view place;  ///< For messages.

@@ -29,6 +29,7 @@ library_sources += files(
   'staging/stages.cc',
   'staging/tuner.cc',
   'threads.cc',
+  'urgent_signal.cc',
   'user_metrics.cc',
   'user_service.cc',
 )

@@ -47,8 +47,9 @@ void Simulation::Processor::take_turn() {
   wake_by(core_.scheduler().next_deadline());
 }
 
-Runtime& Simulation::add_runtime(const Options& options) {
-  Runtime& runtime = runtimes_.emplace_back(options, *this, random_.next());
+Runtime& Simulation::add_runtime(const Options& options, Duration clock_error) {
+  Runtime& runtime =
+      runtimes_.emplace_back(options, clocks_.emplace_back(*this, clock_error), random_.next());
   for (unsigned index = 0; index < runtime.core_count(); ++index) {
     Core& core = runtime.core(index);
     if (order_ == Order::kShuffled) core.scheduler().shuffle(random_);

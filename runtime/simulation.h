@@ -81,7 +81,8 @@ class Simulation final : public sched::TimeSource {
   Random& random() { return random_; }
 
   /// Adds a compute node, which the caller then launches. It lives as long as the simulation.
-  Runtime& add_runtime(const Options& options);
+  /// Its time of day is wrong by `clock_error`.
+  Runtime& add_runtime(const Options& options, Duration clock_error = {});
 
   Processor& processor_of(const Core& core) { return *processor_of_.at(&core); }
 
@@ -96,6 +97,19 @@ class Simulation final : public sched::TimeSource {
   bool is_at_rest() const { return alarms_.next_due() == sched::kNever; }
 
  private:
+  struct HostClock final : sched::TimeSource {
+    HostClock(const Simulation& its_simulation, Duration its_error)
+        : simulation{its_simulation}, error{its_error} {}
+
+    Time now() const noexcept override { return simulation.now(); }
+    std::chrono::system_clock::time_point calendar_time() const noexcept override {
+      return simulation.calendar_time() + error;
+    }
+
+    const Simulation& simulation;
+    Duration error;
+  };
+
   void wake(Processor& processor);
   bool all_finished();
 
@@ -110,6 +124,7 @@ class Simulation final : public sched::TimeSource {
   std::deque<Processor> processors_;
   std::map<const Core*, Processor*> processor_of_;
   std::map<std::string, std::shared_ptr<void>> equipment_;
+  std::deque<HostClock> clocks_;
   std::deque<Runtime> runtimes_;
   std::size_t finished_ = 0;  // So many of the first runtimes are known to have.
 };

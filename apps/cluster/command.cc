@@ -10,6 +10,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "kv/cluster/plan.h"
+#include "kv/cluster/reachability.h"
 #include "kv/cluster/view.h"
 
 namespace pippin::apps {
@@ -99,9 +100,14 @@ class Console {
 
   void status() {
     const auto is_healthy = [](const Map& map) { return Health::of(map).state() == "healthy"; };
-    const Map map = await(is_healthy, arguments_.wait);
+    const auto is_safe = [&](const Map& map) {
+      return is_healthy(map) && (arguments_.wait == Duration{} || are_all_alive(map));
+    };
+    bool is_confirmed = false;
+    const Map map =
+        await([&](const Map& each) { return is_confirmed = is_safe(each); }, arguments_.wait);
     arguments_.json ? print_json(map, cluster_) : print_table(map, cluster_);
-    if (Health::of(map).unavailable != 0 || (arguments_.wait != Duration{} && !is_healthy(map)))
+    if (Health::of(map).unavailable != 0 || (arguments_.wait != Duration{} && !is_confirmed))
       throw Exit{1};
   }
 
@@ -119,15 +125,20 @@ class Console {
     });
     if (arguments_.undoes) return fmt::print("{} takes keys again\n", arguments_.node);
 
-    const auto is_over = [node](const Map& map) {
+    const auto is_over = [&](const Map& map) {
       const Member* const member = map.member(node);
-      return member == nullptr || state_of(*member, Load::of(map, node)) != "draining";
+      const std::string_view state =
+          member != nullptr ? state_of(*member, Load::of(map, node)) : "";
+      return state != "draining" &&
+             (state != "drained" ||
+              !View::of_cluster(*agreement_, cluster_, "").needs_checkpoints_of(node));
     };
     const Map map =
         await(is_over, arguments_.wait != Duration{} ? arguments_.wait : std::chrono::hours{1});
     if (!is_over(map)) {
       fail(Errc::kTimedOut,
-           "{} still has {} partitions, and goes on draining; see the logs of the memory nodes",
+           "{} still has {} partitions, or the only checkpoint of some, and goes on draining; see "
+           "the logs of the memory nodes",
            arguments_.node, Load::of(map, node).copies);
     }
     if (!map.is_up(node) || !map.member(node)->is_draining) {
@@ -148,7 +159,8 @@ class Console {
       lost = std::ranges::count_if(map.partitions,
                                    [](const Partition& each) { return each.copies.empty(); });
     });
-    fmt::print("forgot {}; {} partitions start again empty\n", arguments_.node, lost.value_or(0));
+    fmt::print("forgot {}; {} partitions start again from a checkpoint, or empty\n",
+               arguments_.node, lost.value_or(0));
   }
 
  private:
@@ -159,14 +171,27 @@ class Console {
   Map map_of_the_present() {
     View view = View::of_cluster(*agreement_, cluster_, "");
     for (kv::cluster::Presence& each : view.present) each.mended = 0;
-    return plan(view.map.value(), view.present);
+    return view.plan();
+  }
+
+  /// One that has crashed stays up in the map for a lease. This host may have no way to the
+  /// members, and then waits that long.
+  bool are_all_alive(const Map& map) {
+    const auto answers = [&](const Member& member) {
+      return !member.is_up ||
+             kv::cluster::answers(member.url, member.instance, arguments_.fabric, map.lease() / 3);
+    };
+    if (std::ranges::all_of(map.members, answers)) return true;
+    sleep_for(map.lease() + std::chrono::seconds{1});
+    return map_of_the_present().members == map.members;
   }
 
   /// Returns the map once it is as wanted, or as it is after `longest`.
   Map await(FunctionRef<bool(const Map&)> is_wanted, Duration longest) {
     for (const Time deadline = Clock::now() + longest;; sleep_for(std::chrono::milliseconds{100})) {
       Map map = map_of_the_present();
-      if (is_wanted(map) || Clock::now() >= deadline) return map;
+      if (is_wanted(map)) return map;
+      if (Clock::now() >= deadline) return map_of_the_present();
     }
   }
 

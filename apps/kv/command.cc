@@ -114,12 +114,15 @@ void scan_keys(KvArguments& arguments) {
 }
 
 void dump_keys(KvArguments& arguments) {
+  check_is_separate_node(arguments.fabric);
+  outlive_the_terminal();
   try {
-    with_store(arguments, false, [&](const kv::Store& store) {
+    run({.cores = 1, .pin = false, .stop_on_signal = true}, [&] {
       std::optional<std::uint64_t> count;
       for (Time next = Clock::now();; sleep_until(next += arguments.period)) {
         try {
-          count = dump_store(store, arguments.file, count.value_or(0));
+          count =
+              replace_dump(arguments.fabric, arguments.options, arguments.file, count.value_or(0));
           fmt::print("dumped {}\n", counted(*count, "key"));
           std::fflush(stdout);
         } catch (const Error& error) {
@@ -137,9 +140,13 @@ void dump_keys(KvArguments& arguments) {
 
 void restore_keys(KvArguments& arguments) {
   check_is_separate_node(arguments.fabric);
-  run({.cores = 1, .pin = false, .stop_on_signal = true}, [&] { check_dump(arguments.file); });
+  const auto anywhere = kv::SnapshotFolder::of_directory("");
+  const std::string& name = arguments.options.name;
+  run({.cores = 1, .pin = false, .stop_on_signal = true},
+      [&] { kv::check_dump(*anywhere, arguments.file, name); });
   with_store(arguments, true, [&](const kv::Store& store) {
-    fmt::print("restored {}\n", counted(restore_store(store, arguments.file), "key"));
+    fmt::print("restored {}\n",
+               counted(kv::restore_store(store, *anywhere, arguments.file, name), "key"));
   });
 }
 
@@ -190,7 +197,8 @@ void add_kv_command(CLI::App& app) {
                   [arguments](std::uint64_t limit) { arguments->limit = limit; });
   scan.add_flag("--keys-only", arguments->keys_only, "Leave out the values");
 
-  CLI::App& dump = add_action("dump", "Write every key to a file, while others work on", dump_keys);
+  CLI::App& dump =
+      add_action("dump", "Write the store as it is at one moment, while others work on", dump_keys);
   dump.add_option("FILE", arguments->file)->required();
   add_duration_flag(dump, "--every", arguments->period, "Do so again and again, until stopped");
 

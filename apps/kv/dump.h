@@ -1,22 +1,13 @@
 #pragma once
 
-#include <string>
+#include "kv/snapshot/dump.h"
 
-#include <pippin/kv/store.h>
-
-// A store's keys in a file that depends on no index, memory node or cluster. Each returns how many
-// keys it has moved, and parks.
 namespace pippin::apps {
 
-/// While other clients work on, as a cursor would. The file is replaced in one step.
-/// It keeps a copy of the last dump if that had over twice as many, as `former_count` says.
-std::uint64_t dump_store(const kv::Store& store, const std::string& path,
-                         std::uint64_t former_count);
-
-/// Reads the whole file, and throws unless it is sound.
-std::uint64_t check_dump(const std::string& path);
-
-/// Puts the keys that have not expired.
-std::uint64_t restore_store(const kv::Store& store, const std::string& path);
+/// Replaces the dump at `path` in one step, and returns how many keys the new one has. It keeps the
+/// old one beside it if the store has gone back in time since, or has lost half of the
+/// `former_count` keys. Parks.
+std::uint64_t replace_dump(const std::string& url, const kv::Options& options,
+                           const std::string& path, std::uint64_t former_count);
 
 }  // namespace pippin::apps

@@ -8,6 +8,7 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "kv/cluster/agent.h"
+#include "kv/cluster/checkpoints.h"
 #include "rdma/node/server.h"
 #include "runtime/log.h"
 
@@ -22,6 +23,7 @@ struct Flags {
   std::string cluster;
   std::optional<unsigned> copies;
   Duration lease{};
+  Duration checkpoint_period{};
 };
 
 void announce(const std::string& line) {
@@ -60,7 +62,6 @@ std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
   }
   kv::cluster::AgentOptions options{
       kv::cluster::Locator::parse(flags.cluster), {}, flags.node.fabric, flags.copies};
-  options.saves_memory = !flags.node.data_folder.empty();
   if (flags.lease != Duration{}) options.lease = whole_lease(flags.lease);
   return options;
 }
@@ -92,6 +93,8 @@ struct StopSignals {
 void serve(const Flags& flags) {
   outlive_the_terminal();
   std::optional<kv::cluster::AgentOptions> agent_options = agent_options_of(flags);
+  if (flags.checkpoint_period != Duration{} && flags.node.data_folder.empty())
+    fail(Errc::kInvalidArgument, "--checkpoint-every needs --data-dir");
   const bool executes_verbs = to_lower(flags.node.url).find("tcp://") != std::string::npos;
   const Options options{.cores = executes_verbs ? flags.cores : 1,
                         .pin = false,
@@ -100,12 +103,14 @@ void serve(const Flags& flags) {
   // Not by `stop_on_signal`, whose interruption would hide a save that fails.
   run(options, [&] {
     StopSignals stop;
+    Event is_serving;
     Event is_listening;
     const auto on_ready = [&](const std::string& url) {
       if (agent_options && !url.starts_with("shm:")) {
         agent_options->url = advertised_url(url, flags.node.advertise);
         is_listening.set();
       }
+      is_serving.set();
       announce(fmt::format("serving {} at {}", format_size(flags.node.memory), url));
     };
     rdma::NodeOptions node_options = flags.node;
@@ -116,7 +121,26 @@ void serve(const Flags& flags) {
           error.what());
       return !stop.second.wait_for(std::chrono::seconds{5});
     };
+    const auto folder = kv::SnapshotFolder::of_directory(flags.node.data_folder);
+    kv::CheckpointOptions checkpoint_options{folder.get()};
+    if (flags.checkpoint_period != Duration{}) checkpoint_options.period = flags.checkpoint_period;
+    kv::NodeCheckpoints* checkpoints = nullptr;
+    node_options.recover = [&](const std::string& url, const rdma::NodeStart& start) {
+      checkpoints = &runtime::Core::here().start<kv::NodeCheckpoints>(url, flags.node.fabric,
+                                                                      checkpoint_options);
+      checkpoints->recover(start);
+      if (!agent_options)
+        return kv::cluster::Checkpoints::check_may_run_alone(url, flags.node.fabric, *folder);
+      agent_options->url = url;
+      agent_options->checkpoints = checkpoint_options;
+      agent_options->folder = start.folder;
+      kv::cluster::Checkpoints::prepare_to_join(*agent_options, start);
+    };
     auto node = spawn([&] { rdma::serve_memory_node(node_options, on_ready); });
+    auto checkpointer = spawn([&] {
+      is_serving.wait();
+      if (checkpoints != nullptr) checkpoints->run();
+    });
     Event is_to_leave;
     bool has_joined = false;
     auto agent = spawn([&] {
@@ -130,7 +154,9 @@ void serve(const Flags& flags) {
       is_to_leave.set();
       wait_any(node, agent, stop.second);
     }
+    checkpointer.cancel();
     agent.cancel();
+    wait_any(checkpointer);
     wait_any(agent);
     node.cancel();
     node.join();
@@ -163,8 +189,11 @@ void add_memnode_command(CLI::App& app) {
                   [flags](std::uint64_t count) { flags->cores = static_cast<unsigned>(count); });
   command
       .add_option("--data-dir", flags->node.data_folder,
-                  "Where to keep the memory over a clean stop")
+                  "Where to keep the memory over a stop or a crash")
       ->type_name("DIR");
+  add_duration_flag(command, "--checkpoint-every", flags->checkpoint_period,
+                    "How often to write what has changed to --data-dir (1min)",
+                    std::chrono::hours{24 * 365});
   command.add_option("--cluster", flags->cluster, "Join, or found, etcd://HOST:PORT/NAME")
       ->type_name("URL");
   add_number_flag(command, "--copies", "For a new cluster: how many nodes have each key (2)",

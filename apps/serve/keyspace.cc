@@ -118,6 +118,41 @@ void Keyspace::atomically(std::span<const std::string_view> keys, FunctionRef<vo
   });
 }
 
+Keyspace::Mark Keyspace::mark(std::string_view key) {
+  Mark mark;
+  const auto note_version = [&](const Entry& entry) { mark.version = entry.version; };
+  read(key, note_version);
+  if (mark.version != kv::kAbsent) return mark;
+  mark.erasure_stamp = share_.erasure_stamp(key);
+  read(key, note_version);  // Only an absence after the stamp is guarded by it.
+  return mark;
+}
+
+bool Keyspace::is_unchanged(std::string_view key, const Mark& mark) {
+  return run_->look(key).version == mark.version &&
+         (mark.version != kv::kAbsent || run_->erasure_stamp(key) == mark.erasure_stamp);
+}
+
+std::size_t Keyspace::erase_all(std::span<const std::string_view> keys) {
+  if (keys.size() == 1) return erase(keys[0]) ? 1 : 0;
+  std::size_t count = 0;
+  try {
+    atomically(keys, [&] {
+      count = static_cast<std::size_t>(
+          std::ranges::count_if(keys, [this](auto key) { return erase(key); }));
+    });
+    return count;
+  } catch (const Error& error) {
+    if (error.code() != Errc::kFull || run_ != nullptr) throw;
+  }
+  count = 0;
+  kv::do_together(share_.scheduler(), keys.size(), [&](std::size_t i) {
+    const bool was_present = erase(keys[i]);
+    count += was_present ? 1 : 0;
+  });
+  return count;
+}
+
 void Keyspace::give_way() {
   if (share_.scheduler().is_stopping()) fail(Errc::kCancelled, "the server stops");
   yield();

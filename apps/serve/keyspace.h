@@ -53,6 +53,20 @@ class Keyspace {
   /// are those that it is expected to write.
   void atomically(std::span<const std::string_view> keys, FunctionRef<void()> work);
 
+  /// What `WATCH` remembers of a key.
+  struct Mark {
+    std::uint64_t version = kv::kAbsent;
+    std::uint64_t erasure_stamp = 0;  ///< If it is absent.
+  };
+
+  Mark mark(std::string_view key);
+
+  /// Inside `atomically`: whether nobody has written the key since.
+  bool is_unchanged(std::string_view key, const Mark& mark);
+
+  /// Returns how many were present. They go at one moment, unless the node is too full for that.
+  std::size_t erase_all(std::span<const std::string_view> keys);
+
   /// Visits about `count` keys from `cursor` on, and returns the next cursor. Both ends are 0.
   std::uint64_t scan(std::uint64_t cursor, std::size_t count, Visit visit);
 
@@ -65,7 +79,7 @@ class Keyspace {
   /// For long work: lets other fibers run, and throws if the server is stopping.
   void give_way();
 
-  Expiry now() const { return kv::calendar_ms(share_.scheduler()); }
+  Expiry now() const { return share_.clock().now_ms(); }
 
  private:
   /// The present command's step, once, if it was announced as this use of this key.

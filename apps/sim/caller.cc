@@ -2,6 +2,10 @@
 
 #include <map>
 
+#include "apps/sim/disk.h"
+#include "kv/snapshot/dump.h"
+#include "runtime/simulation.h"
+
 namespace pippin::sim {
 namespace {
 
@@ -24,7 +28,13 @@ check::Value name_in(std::optional<std::string_view> value) {
   return std::string{value->substr(0, colon)};
 }
 
-std::uint64_t calendar_now() { return kv::calendar_ms(sched::Scheduler::here()); }
+/// The true time, whatever the error of this compute node's clock.
+std::uint64_t calendar_now() {
+  const runtime::Simulation* const simulation = runtime::Simulation::of_thread();
+  const auto now = simulation != nullptr ? simulation->calendar_time()
+                                         : sched::Scheduler::here().calendar_time();
+  return static_cast<std::uint64_t>(now.time_since_epoch() / std::chrono::milliseconds{1});
+}
 
 std::uint64_t expiry_after(kv::Ttl ttl) {
   return ttl ? calendar_now() + static_cast<std::uint64_t>(ttl->count()) : 0;
@@ -57,19 +67,28 @@ void perform(kv::Share& client, Operation operation, const std::string& key,
 
 }  // namespace
 
+check::Moment Caller::next_event() {
+  events_.push_back(Clock::now());
+  return static_cast<check::Moment>(events_.size());
+}
+
 Caller::Reply Caller::record(FunctionRef<void(Deed&)> perform) {
-  Deed deed{.accesses = {}, .began = ++events_, .began_ms = calendar_now()};
+  Deed deed{.accesses = {}, .began = next_event(), .began_ms = calendar_now()};
   try {
     perform(deed);
   } catch (const Error& error) {
+    last_error_ = error.what();
+    if (last_error_.find("has not moved on") != std::string::npos) throw;  // It must be cut off.
     if (error.code() == Errc::kFull || error.code() == Errc::kTimedOut) return Reply::kRefused;
     if (error.code() == Errc::kConnectionLost || error.code() == Errc::kUnavailable)
       return Reply::kDisconnected;
     if (error.code() != Errc::kOutcomeUnknown) throw;
+    // A write must be refused before its commit if a copy cannot take it.
+    if (last_error_.find("has no room") != std::string::npos) throw;
     deeds_.push_back(std::move(deed));
     return Reply::kDisconnected;
   }
-  deed.ended = ++events_;
+  deed.ended = next_event();
   deed.ended_ms = calendar_now();
   deeds_.push_back(std::move(deed));
   return Reply::kAnswered;
@@ -118,6 +137,10 @@ Caller::Reply Caller::compare_and_set(const Who& who, const std::string& key,
   const Reply reply = record([&](Deed& deed) {
     item = who.client.get_item(key);
     if (item) seen = name_in(item->value);
+    if (item &&
+        value_of_version_.emplace(std::pair{who.store + key, item->version}, seen).first->second !=
+            seen)
+      fail(Errc::kCorrupt, "two values of the key {} have had the same version", quote(key));
     deed.accesses.push_back({who.store + key, Test::kEquals, seen});
   });
   if (reply != Reply::kAnswered) return reply;
@@ -202,6 +225,61 @@ Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
     add_to_history(who, Operation::kGet, read, read.accesses[0]);
   }
   return reply;
+}
+
+void Caller::add_reads(const Deed& whole, std::vector<Access> reads, std::size_t together) {
+  for (std::size_t i = 0; i < reads.size(); ++i) {
+    if (i == 0 || i >= together) deeds_.push_back(whole);
+    deeds_.back().accesses.push_back(std::move(reads[i]));
+  }
+}
+
+Caller::Reply Caller::dump(const std::string& url, const kv::Options& options,
+                           const std::string& store, std::span<const std::string> keys,
+                           std::size_t together) {
+  Disk disk{1};
+  const auto folder = disk.open();
+  const Reply reply =
+      record([&](Deed&) { kv::dump_store(url, options, *folder, "dump", [](const auto&) {}); });
+  if (reply != Reply::kAnswered) return reply;
+  const Deed whole = deeds_.back();
+  std::map<std::string, check::Value, std::less<>> found;
+  kv::SnapshotReader{*folder, "dump"}.load_all([&](const kv::SnapshotPair& pair) {
+    if (!found.emplace(pair.key, name_in(pair.value)).second)
+      fail(Errc::kCorrupt, "a dump has the key {} twice", quote(pair.key));
+  });
+  std::vector<Access> reads;
+  for (const std::string& key : keys) reads.push_back({store + key, Test::kEquals, found[key]});
+  add_reads(whole, std::move(reads), together);
+  return reply;
+}
+
+void Caller::note_recovery(const Who& who, std::span<const std::string> keys, std::size_t together,
+                           std::optional<Time> earliest, Time crash) {
+  const auto event_at = [this](Time time) {
+    return static_cast<check::Moment>(std::ranges::lower_bound(events_, time) - events_.begin());
+  };
+  std::vector<Access> reads;
+  std::vector<Access> writes;
+  for (const std::string& key : keys) {
+    who.client.look(key, [&](const kv::Holding& found) {
+      const check::Value name = found.is_present ? name_in(found.value) : std::nullopt;
+      if (name && !earliest)
+        fail(Errc::kCorrupt, "the key {} has outlived a node without a disk", quote(key));
+      reads.push_back({who.store + key, Test::kEquals, name});
+      writes.push_back({who.store + key, Test::kNone, {}, Effect::kSet, name, found.expiry});
+    });
+  }
+  if (earliest)
+    add_reads({{},
+               event_at(std::min(*earliest, crash)) + 1,
+               event_at(crash + Duration{1}) + 1,
+               0,
+               calendar_now()},
+              std::move(reads), together);
+  next_event();  // Or the first write would touch the reads, and explain whatever they have found.
+  for (Access& write : writes)
+    deeds_.push_back({{std::move(write)}, next_event(), next_event(), 0, 0});
 }
 
 }  // namespace pippin::sim

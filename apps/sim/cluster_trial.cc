@@ -1,7 +1,11 @@
 #include "apps/sim/cluster_trial.h"
 
 #include "apps/sim/cluster.h"
+#include "apps/sim/operator.h"
 #include "apps/sim/worker.h"
+#include "kv/clients.h"
+#include "kv/cluster/open.h"
+#include "kv/redialer.h"
 #include "kv/share.h"
 
 namespace pippin::sim {
@@ -16,11 +20,19 @@ class ClusterTrial {
       : constraints_{constraints},
         scenario_{scenario_of(seed, constraints)},
         simulation_{seed},
-        copies_{std::array{1U, 2U, 2U, 3U, 3U}[below(5)]},
-        cluster_{simulation_, {copies_, kLease, 1 + below(8), 4 * kMiB, scenario_.network}} {}
+        copies_{scenario_.has_operator ? 0 : std::array{1U, 2U, 2U, 3U, 3U}[below(5)]},
+        cluster_{simulation_,
+                 {copies_, kLease, scenario_.has_unequal_nodes ? 32 : 1 + below(8),
+                  Scenario::kRegionSize, scenario_.network,
+                  scenario_.has_data_folders ? std::optional{kCheckpointPeriod} : std::nullopt,
+                  scenario_.free_memory}},
+        operator_{cluster_, report_, kLease} {}
 
   Report run() {
-    report_.story = fmt::format("a cluster with {} copies; ", copies_) + scenario_.describe();
+    report_.story = fmt::format(
+        "{}{}; {}",
+        is_cluster() ? fmt::format("a cluster with {} copies", copies_) : "a node that restarts",
+        scenario_.has_data_folders ? "; data directories" : "", scenario_.describe());
     try {
       cluster_.launch(1, [this] { direct(); });
       simulation_.run(Time{10 * kPatience});
@@ -36,25 +48,26 @@ class ClusterTrial {
  private:
   static constexpr std::chrono::milliseconds kLease = 100ms;
   static constexpr Duration kPatience = 20s;
+  static constexpr Duration kCheckpointPeriod = 150ms;
 
   /// Calls and faults both start at these, so that they meet.
   static constexpr Duration kBeat = 40ms;
 
   static Scenario scenario_of(std::uint64_t seed, const Constraints& constraints) {
     Scenario scenario = Scenario::of(seed, constraints);
-    scenario.evicts = false;
-    scenario.free_memory.reset();
     scenario.kinship = Scenario::Kinship::kNone;
     scenario.other_keys = std::min(scenario.other_keys, 60U);
     scenario.network.max_clients = 128;
     for (Scenario::ComputeNode& node : scenario.compute_nodes) {
       node.memory_node = 0;
       node.options.name = "default";
-      node.options.evict = false;
       node.options.fabric.timeout = 2 * kLease;
     }
     return scenario;
   }
+
+  bool is_cluster() const { return copies_ != 0; }
+  std::string url() const { return is_cluster() ? std::string{Cluster::kUrl} : "sim://node0"; }
 
   std::uint64_t below(std::uint64_t bound) { return simulation_.random().below(bound); }
   Duration up_to(Duration most) {
@@ -62,26 +75,42 @@ class ClusterTrial {
   }
   static void await_beat() { sleep_for(kBeat - Clock::now().time_since_epoch() % kBeat); }
 
-  void tell(Tally::Event event, const std::string& what) {
-    ++report_.tally.counts[event];
-    report_.story += fmt::format("at {} us: {}\n", Clock::now().time_since_epoch() / 1us, what);
+  std::unique_ptr<kv::Shares> open(const kv::Options& options) const {
+    if (is_cluster())
+      return std::make_unique<kv::Shares>(
+          kv::cluster::prepare_seats(rdma::Url::split(url()), options));
+    return std::make_unique<kv::Shares>([&](rdma::Seats::Seat& seat) {
+      runtime::Core& core = runtime::Core::here();
+      auto& share = core.start<kv::Redialer>(core, url(), options);
+      seat.service = &share;
+      share.connect(nullptr);
+    });
   }
 
-  kv::Store open_patiently() const {
+  kv::Options patient_options() const {
     kv::Options options = scenario_.compute_nodes.front().options;
     options.fabric.timeout = options.reclaim_timeout = 5s;
-    return kv::Store::open(Cluster::kUrl, options);
+    return options;
+  }
+
+  Cluster::Node& add_node() {
+    return cluster_.add_node(Scenario::kRegionSize << (scenario_.has_unequal_nodes ? below(3) : 0));
   }
 
   void direct() {
     std::exception_ptr failure;
     try {
-      for (std::uint64_t count = 1 + below(4); count != 0; --count) cluster_.add_node();
+      for (std::uint64_t count = is_cluster() ? 1 + below(4) : 1; count != 0; --count) add_node();
       cluster_.await_calm(kPatience);
+      check_shares();
       storm();
+      if (scenario_.loses_power) recover();
+      if (scenario_.loses_power && scenario_.has_data_folders) lose_power_at_rest();
+      if (!is_cluster() && !scenario_.has_data_folders) lose_the_store();
       examine();
     } catch (const Error&) {
       failure = std::current_exception();
+      if (is_cluster()) report_.story += describe(cluster_.map());
     }
     is_over_ = true;
     for (Cluster::Node& node : cluster_.nodes()) node.is_leaving = true;
@@ -89,25 +118,59 @@ class ClusterTrial {
     if (failure) std::rethrow_exception(failure);
   }
 
+  static std::string describe(const kv::cluster::Map& map) {
+    std::string text;
+    for (const kv::cluster::Member& member : map.members) {
+      const auto load = kv::cluster::Load::of(map, member.instance);
+      text += fmt::format("in the end {} is {}, has {} partitions, and learns {}\n", member.url,
+                          member.is_up ? "up" : "down", load.copies, load.learning);
+    }
+    return text;
+  }
+
+  void check_shares() {
+    if (!is_cluster()) return;
+    const kv::cluster::Map map = cluster_.map();
+    const auto [smallest, largest] =
+        std::ranges::minmax(map.members, {}, &kv::cluster::Member::memory);
+    const std::size_t least = kv::cluster::Load::of(map, smallest.instance).copies;
+    const std::size_t most = kv::cluster::Load::of(map, largest.instance).copies;
+    if (map.members.size() <= copies_ || largest.memory < 4 * smallest.memory ||
+        8 * least <= 7 * most)
+      return;
+    fail(Errc::kFull, "a node has {} partitions, and one of four times its size {}", least, most);
+  }
+
   void storm() {
     {
-      const kv::Store store = open_patiently();
-      keys_ = KeySet::of(scenario_, kv::Share::of(store), kv::Share::of(store));
+      const auto store = open(patient_options());
+      keys_ = KeySet::of(scenario_, store->here(), store->here());
+      if (scenario_.has_data_folders) await_checkpoint();
     }
-    for (const Scenario::ComputeNode& node : scenario_.compute_nodes)
-      clients_.push_back(&cluster_.launch(node.cores, [this, &node] { work(node); }));
+    for (const Scenario::ComputeNode& node : scenario_.compute_nodes) {
+      clients_.push_back(&cluster_.launch(
+          node.cores, [this, &node] { work(node); }, node.clock_error));
+      report_.tally.counts[Tally::kWrongClocks] += node.clock_error != Duration{} ? 1 : 0;
+    }
+    if (scenario_.dumps) clients_.push_back(&cluster_.launch(1, [this] { dump(); }));
     const auto is_busy = [this](Runtime* each) {
       return !each->finished() && !crashed_.contains(each);
     };
     FiberGroup faults;
-    for (int left = 40; left != 0 && std::ranges::any_of(clients_, is_busy); --left) {
+    const std::uint64_t beats = scenario_.loses_power ? 1 + below(16) : 40;
+    for (std::uint64_t left = beats; left != 0 && std::ranges::any_of(clients_, is_busy); --left) {
       await_beat();
       sleep_for(up_to(8 * scenario_.network.disorder.jitter + 20us) * (1 + below(4)));
       if (!scenario_.is_calm && below(2) == 0) faults.spawn([this] { strike(); });
     }
     faults.join();
-    for (Cluster::Node& node : cluster_.nodes())
-      node.memory->settings().disorder.stalls = node.memory->settings().disorder.lost_messages = 0;
+    if (scenario_.loses_power) {
+      await_beat();
+      sleep_for(up_to(kBeat) / (1 << below(8)));
+      cut_power();
+      is_over_ = true;
+    }
+    for (Cluster::Node& node : cluster_.nodes()) calm_down(node);
     for (const Time limit = Clock::now() + kPatience; std::ranges::any_of(clients_, is_busy);
          sleep_for(kBeat)) {
       if (Clock::now() > limit)
@@ -115,30 +178,111 @@ class ClusterTrial {
     }
   }
 
+  static void calm_down(Cluster::Node& node) {
+    rdma::sim::Disorder& disorder = node.memory->settings().disorder;
+    disorder.stalls = disorder.slow_writes = disorder.lost_messages = 0;
+  }
+
+  /// Waits until what has been written so far must be in a checkpoint.
+  void await_checkpoint() {
+    for (Cluster::Node& node : cluster_.nodes()) calm_down(node);
+    sleep_for(3 * kCheckpointPeriod + 2 * kLease);
+    for (Cluster::Node& node : cluster_.nodes())
+      node.memory->settings().disorder = scenario_.network.disorder;
+  }
+
+  void cut_power() {
+    operator_.cut_power();
+    power_lost_at_ = Clock::now();
+    oldest_on_disk_.reset();
+    for (const Cluster::Node* const node : cluster_.latest_runs()) {
+      if (node->disk)
+        oldest_on_disk_ =
+            std::min(oldest_on_disk_.value_or(sched::kNever), node->disk->oldest_state());
+    }
+    if (oldest_on_disk_ == sched::kNever) oldest_on_disk_ = Time{};
+  }
+
+  void recover() {
+    operator_.start_all();
+    for (Cluster::Node& node : cluster_.nodes()) calm_down(node);
+    cluster_.await_calm(kPatience);
+    caller_.note_recovery({open(patient_options())->here()}, keys_.all, keys_.hot, oldest_on_disk_,
+                          power_lost_at_);
+  }
+
+  /// What has had time for a checkpoint, or has been through a clean stop, is not lost.
+  void lose_power_at_rest() {
+    await_checkpoint();  // That which follows a recovery would hide a loss.
+    caller_.call({open(patient_options())->here()}, kv::Operation::kPut, keys_.all.front());
+    const Time written = Clock::now();
+    if (below(4) == 0 || !allows(Fault::kStop) || copies_ > 1) {
+      await_checkpoint();
+    } else {
+      operator_.restart(living_nodes(), /*together=*/true);
+    }
+    cut_power();
+    oldest_on_disk_ = written + 1ns;
+    recover();
+  }
+
+  /// A client that has followed the store, and named no index, makes the same one again.
+  void lose_the_store() {
+    const auto store = open({.sync = "optimistic"});
+    const kv::Description before = store->here().describe();
+    cut_power();
+    operator_.start_all();
+    while (store->here().sole_client() == nullptr) sleep_for(1ms);
+    const kv::Description after = store->here().sole_client()->describe();
+    if (after.index != before.index || after.evicts != before.evicts || after.keys != before.keys)
+      fail(Errc::kIncompatible, "the store has come back as another");
+    recover();
+  }
+
+  std::vector<Cluster::Node*> living_nodes() {
+    std::vector<Cluster::Node*> nodes = cluster_.latest_runs();
+    std::erase_if(nodes, [](const Cluster::Node* node) { return node->is_leaving; });
+    return nodes;
+  }
+
   void work(const Scenario::ComputeNode& node) {
-    std::optional<kv::Store> store;
+    std::unique_ptr<kv::Shares> store;
     while (!store && !is_over_) {
       try {
-        store = kv::Store::open(Cluster::kUrl, node.options);
+        store = open(node.options);
       } catch (const Error& error) {
-        if (error.code() != Errc::kUnavailable) throw;
+        if (error.code() != Errc::kUnavailable && error.code() != Errc::kConnectionLost) throw;
       }
+      if (!store) sleep_for(1ms);
     }
     if (!store) return;
     on_each_core([&] {
       FiberGroup fibers;
       for (unsigned i = 0; i < node.fibers_per_core; ++i) {
         fibers.spawn([&] {
-          Worker worker{scenario_, caller_, {kv::Share::of(*store), ++fibers_}, keys_};
+          Worker worker{scenario_, caller_, {store->here(), ++fibers_}, keys_};
           for (unsigned left = scenario_.calls_per_fiber; left != 0 && !is_over_; --left) {
             if (below(2) == 0) await_beat();
-            worker.step();
+            if (worker.step() == Caller::Reply::kRefused)
+              ++report_.tally.counts[Tally::kRefusedWrites];
           }
         });
       }
       fibers.join();
     });
-    report_.tally.counts[Tally::kVerbs] += store->statistics().verbs;
+    const kv::Statistics statistics = store->statistics();
+    report_.tally.counts[Tally::kVerbs] += statistics.verbs;
+    report_.tally.counts[Tally::kEvicted] += statistics.evicted;
+  }
+
+  void dump() {
+    for (int left = 6; left != 0 && !is_over_; --left) {
+      await_beat();
+      sleep_for(kBeat - up_to(8ms));  // So that its moment falls among the calls.
+      if (caller_.dump(url(), scenario_.compute_nodes.front().options, "", keys_.all, keys_.hot) ==
+          Caller::Reply::kAnswered)
+        ++report_.tally.counts[Tally::kDumps];
+    }
   }
 
   void suspend(Runtime& runtime, Time until) {
@@ -146,60 +290,60 @@ class ClusterTrial {
       simulation_.processor_of(runtime.core(index)).suspend_until(until);
   }
 
-  /// Those of one runtime, or with none, of all.
-  static std::vector<rdma::sim::Link*> links_to(Cluster::Node& node, const Runtime* of) {
-    std::vector<rdma::sim::Link*> links;
-    for (std::size_t index = 0; node.memory->link_at(index) != nullptr; ++index) {
-      rdma::sim::Link* const link = node.memory->link_at(index);
-      if (of == nullptr || &link->core().runtime() == of) links.push_back(link);
-    }
-    return links;
-  }
-
   void cut_links(Cluster::Node& node, const Runtime* of) {
-    for (rdma::sim::Link* const link : links_to(node, of)) link->cut(up_to(1ms) * below(2));
-  }
-
-  void isolate(const Runtime& runtime) {
-    cluster_.etcd().cut_off.insert(&runtime);
-    for (Cluster::Node& node : cluster_.nodes()) {
-      node.memory->cut_off.insert(&runtime);
-      cut_links(node, &runtime);
-    }
+    for (rdma::sim::Link* const link : Cluster::links_to(node, of))
+      link->cut(up_to(1ms) * below(2));
   }
 
   void crash(Cluster::Node& node) {
-    tell(Tally::kLostNodes, node.url + " crashes");
-    node.is_leaving = node.memory->is_down = true;
-    cut_links(node, nullptr);
-    isolate(*node.agent);
+    operator_.tell(Tally::kLostNodes, node.url + " crashes");
+    cluster_.crash(node);
   }
 
   bool allows(Fault fault) const { return constraints_.faults[static_cast<std::size_t>(fault)]; }
 
   void strike() {
     const std::size_t number = below(clients_.size());
-    Cluster::Node& node = cluster_.nodes()[below(cluster_.nodes().size())];
+    Cluster::Node& node = *cluster_.latest_runs()[below(cluster_.latest_runs().size())];
     if (node.is_leaving || crashed_.contains(clients_[number])) return;
-    below(2) == 0 ? strike_client(*clients_[number], fmt::format("compute node {}", number), node)
-                  : strike_node(node, number);
+    if (below(2) == 0)
+      return strike_client(*clients_[number], fmt::format("compute node {}", number), node);
+    !is_cluster() || below(4) == 0 ? stop_nodes(node) : strike_node(node, number);
+  }
+
+  void stop_nodes(Cluster::Node& one) {
+    const std::vector<Cluster::Node*> nodes = living_nodes();
+    const bool is_steady = Clock::now() > std::max(mourning_until_, unsteady_until_) &&
+                           std::ranges::all_of(nodes, &Cluster::Node::has_started);
+    if (!allows(Fault::kStop) || !is_steady || is_operator_busy_ || !(is_cluster() || one.disk))
+      return;
+    is_operator_busy_ = true;
+    const std::uint64_t kind = below(4);
+    if (kind == 0) operator_.restart(std::array{&one}, /*together=*/false);
+    if (kind == 1) operator_.restart_all_in_turn();
+    if (kind >= 2) operator_.restart(nodes, /*together=*/kind == 3);
+    is_operator_busy_ = false;
   }
 
   void strike_client(Runtime& client, const std::string& name, Cluster::Node& node) {
-    const Duration length = up_to(3 * kLease);
+    const Duration length = up_to(below(8) == 0 ? 12 * kLease : 3 * kLease);
     const std::uint64_t kind = below(8);
     if (kind < 3 && allows(Fault::kPause)) {
-      tell(Tally::kPauses, fmt::format("{} pauses for {} us", name, length / 1us));
+      operator_.tell(Tally::kPauses, fmt::format("{} pauses for {} us", name, length / 1us));
       suspend(client, Clock::now() + length);
     } else if (kind < 5 && allows(Fault::kBreak)) {
-      tell(Tally::kBrokenConnections, fmt::format("{} loses {}", name, node.url));
+      operator_.tell(Tally::kBrokenConnections, fmt::format("{} loses {}", name, node.url));
       cut_links(node, &client);
-      if (kind == 4) cut_off_for(length, node.memory->cut_off, client);
-    } else if (kind < 7 && allows(Fault::kBreak)) {
-      tell(Tally::kCutsFromEtcd, fmt::format("{} loses etcd for {} us", name, 2 * length / 1us));
+      if (kind != 4) return;
+      unsteady_until_ =
+          std::max(unsteady_until_, Clock::now() + length + 3 * kLease);  // It may be replaced.
+      if (Clock::now() > mourning_until_) cut_off_for(length, node.memory->cut_off, client);
+    } else if (kind < 7 && allows(Fault::kBreak) && is_cluster()) {
+      operator_.tell(Tally::kCutsFromEtcd,
+                     fmt::format("{} loses etcd for {} us", name, 2 * length / 1us));
       cut_off_for(2 * length, cluster_.etcd().cut_off, client);
     } else if (kind == 7 && allows(Fault::kCrash)) {
-      tell(Tally::kCrashes, name + " crashes");
+      operator_.tell(Tally::kCrashes, name + " crashes");
       crashed_.insert(&client);
       suspend(client, sched::kNever);
       for (Cluster::Node& each : cluster_.nodes()) cut_links(each, &client);
@@ -217,10 +361,11 @@ class ClusterTrial {
     const Duration length = up_to(3 * kLease);
     const std::uint64_t kind = below(6);
     const bool is_steady = Clock::now() > unsteady_until_;
-    if (kind == 0 && cluster_.nodes().size() < 7) {
-      tell(Tally::kAddedNodes, cluster_.add_node().url + " joins");
+    if (is_operator_busy_) return;
+    if (kind == 0 && cluster_.latest_runs().size() < 7) {
+      operator_.tell(Tally::kAddedNodes, add_node().url + " joins");
     } else if (kind == 1) {
-      tell(Tally::kDrains, node.url + " drains");
+      operator_.tell(Tally::kDrains, node.url + " drains");
       cluster_.edit([&](kv::cluster::Map& map) {
         for (kv::cluster::Member& member : map.members) member.is_draining = member.url == node.url;
       });
@@ -229,9 +374,10 @@ class ClusterTrial {
       mourning_until_ = Clock::now() + 4 * kLease;
       crash(node);
     } else if (kind >= 4 && allows(Fault::kPause) && Clock::now() > mourning_until_ &&
-               is_old(node)) {
-      unsteady_until_ = Clock::now() + 6 * kLease;
-      tell(Tally::kCutsFromEtcd, fmt::format("{} loses etcd for {} us", node.url, length / 1us));
+               node.has_started) {
+      unsteady_until_ = std::max(unsteady_until_, Clock::now() + 6 * kLease);
+      operator_.tell(Tally::kCutsFromEtcd,
+                     fmt::format("{} loses etcd for {} us", node.url, length / 1us));
       if (kind == 4) suspend(*node.agent, Clock::now() + length);
       FiberGroup cuts;
       if (allows(Fault::kBreak) && below(2) == 0) strand(client, node, length, cuts);
@@ -243,28 +389,25 @@ class ClusterTrial {
   /// Only its leases keep such a client from reading a node that the others have left behind.
   void strand(std::size_t number, const Cluster::Node& with, Duration length, FiberGroup& cuts) {
     const Runtime& client = *clients_[number];
-    tell(Tally::kBrokenConnections,
-         fmt::format("compute node {} hears only {} meanwhile", number, with.url));
+    operator_.tell(Tally::kBrokenConnections,
+                   fmt::format("compute node {} hears only {} meanwhile", number, with.url));
     cuts.spawn([this, length, &client] { cut_off_for(length, cluster_.etcd().cut_off, client); });
     for (Cluster::Node& node : cluster_.nodes()) {
       if (&node == &with) continue;
-      for (rdma::sim::Link* const link : links_to(node, &client)) link->fall_silent(length);
+      for (rdma::sim::Link* const link : Cluster::links_to(node, &client))
+        link->fall_silent(length);
       cuts.spawn([length, &node, &client] { cut_off_for(length, node.memory->cut_off, client); });
     }
-  }
-
-  /// Whether its agent is past the start, at which it gives up on any failure.
-  bool is_old(const Cluster::Node& node) {
-    return std::ranges::count(cluster_.map().members, node.url, &kv::cluster::Member::url) != 0;
   }
 
   bool can_spare(const Cluster::Node& node) {
     const kv::cluster::Map map = cluster_.map();
     const auto is_alive = [&](const kv::cluster::Member& member) {
-      return member.is_up &&
-             !std::ranges::find(cluster_.nodes(), member.url, &Cluster::Node::url)->is_leaving;
+      const std::vector<Cluster::Node*> runs = cluster_.latest_runs();
+      const Cluster::Node& run = **std::ranges::find(runs, member.url, &Cluster::Node::url);
+      return member.is_up && !run.is_leaving && !run.is_told_to_stop;
     };
-    return is_old(node) && std::ranges::all_of(map.members, is_alive) &&
+    return node.has_started && std::ranges::all_of(map.members, is_alive) &&
            std::ranges::all_of(map.partitions,
                                [](const auto& each) { return each.copies.size() > 1; });
   }
@@ -273,25 +416,29 @@ class ClusterTrial {
     // A lease may yet lapse just after its node has regained etcd, which would be a second failure.
     if (Clock::now() < unsteady_until_) sleep_for(kLease / 2);
     cluster_.await_calm(kPatience);
-    const kv::Store store = open_patiently();
-    const Caller::Who who{kv::Share::of(store)};
+    const auto store = open(patient_options());
+    const Caller::Who who{store->here()};
     const auto call = [&](kv::Operation operation, const std::string& key) {
       if (caller_.call(who, operation, key) == Caller::Reply::kAnswered) return;
-      fail(Errc::kTimedOut, "no progress: a call on key {} fails although the faults have stopped",
-           quote(key));
+      if (scenario_.free_memory && operation == kv::Operation::kInsert) return;
+      fail(Errc::kTimedOut,
+           "no progress: a call on key {} fails although the faults have stopped: {}", quote(key),
+           caller_.last_error());
     };
     const auto kill_all_but_one_copy = [&] {
-      std::size_t left = cluster_.map().partitions.front().copies.size() - 1;
-      for (Cluster::Node& node : cluster_.nodes()) {
-        if (left != 0 && !node.is_leaving) {
-          crash(node);
-          --left;
-        }
+      std::size_t left = copies_;
+      const kv::cluster::Map map = cluster_.map();
+      for (const kv::cluster::Partition& each : map.partitions)
+        left = std::min(left, each.copies.size());
+      for (Cluster::Node* const node : living_nodes()) {
+        if (left <= 1) break;
+        crash(*node);
+        --left;
       }
     };
     // A read would repair what the menders have missed, so sometimes there is none first.
     if (below(2) == 0) caller_.scan(who, keys_.all, {});
-    kill_all_but_one_copy();
+    if (is_cluster()) kill_all_but_one_copy();
     for (const std::string& key : keys_.all) call(kv::Operation::kGet, key);
     caller_.scan(who, keys_.all, {});
     for (std::size_t i = 0; i < keys_.hot; ++i) {
@@ -299,7 +446,7 @@ class ClusterTrial {
            {kv::Operation::kErase, kv::Operation::kInsert, kv::Operation::kGet})
         call(operation, keys_.all[i]);
     }
-    report_.tally.counts[Tally::kEpochs] += cluster_.map().epoch;
+    if (is_cluster()) report_.tally.counts[Tally::kEpochs] += cluster_.map().epoch;
   }
 
   Constraints constraints_;
@@ -310,11 +457,15 @@ class ClusterTrial {
   runtime::Simulation simulation_;
   unsigned copies_;
   Cluster cluster_;
+  Operator operator_;
   std::vector<Runtime*> clients_;
   std::set<const Runtime*> crashed_;
   Time unsteady_until_{};
   Time mourning_until_{};
+  Time power_lost_at_{};
+  std::optional<Time> oldest_on_disk_;
   std::uint64_t fibers_ = 0;
+  bool is_operator_busy_ = false;
   bool is_over_ = false;
 };
 

@@ -109,7 +109,8 @@ void run_one(std::uint64_t seed, const Arguments& arguments) {
   const Report report = run_trial(seed, arguments.constraints);
   if (file && report.history.calls.empty()) {
     fail(Errc::kInvalidArgument,
-         "--history: this seed uses transactions, versions, expiry or eviction, which a history "
+         "--history: this seed uses transactions, versions, expiry, eviction, dumps or restarts, "
+         "which a history "
          "cannot hold");
   }
   if (file) file->write([&](std::ostream& out) { check::write_history(report.history, out); });
@@ -154,7 +155,8 @@ void add_flags(CLI::App& command, Arguments& arguments) {
       [&](const std::string& text) { constraints.index = kv::IndexKind::named(text).name; });
   add("--sync", "POLICY", "Only this policy (default: any, and mixes)",
       [&](const std::string& text) { constraints.sync = kv::PolicyChoice::parse(text).name; });
-  add("--faults", "LIST", "all, none, or some of delay,loss,pause,break,crash,full (all)",
+  add("--faults", "LIST",
+      "all, none, or some of delay,loss,pause,break,crash,full,clock,stop,power (all)",
       [&](const std::string& text) { constraints.faults = parse_faults(text); });
   apps::add_number_flag(command, "--jobs", "Processes to run seeds in (default: one a core)",
                         {1, 1024},

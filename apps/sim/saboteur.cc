@@ -42,7 +42,11 @@ void Saboteur::on_effect(Link& sender, const rdma::Verb& verb) {
   };
   const bool took_a_free_lock = verb.is_atomic() && load<std::uint64_t>(verb.local) == 0 &&
                                 std::ranges::any_of(lock_tables_, covers);
-  step(sender, took_a_free_lock ? Cue::kHolder : Cue::kAnyTime);
+  constexpr Duration kIdleness =
+      std::chrono::microseconds{1500};  // Longer than between two rounds.
+  const Time now = nodes_.front()->simulation().now();
+  const bool has_woken = now - std::exchange(last_verbs_[&sender.core()], now) > kIdleness;
+  step(sender, took_a_free_lock ? Cue::kHolder : has_woken ? Cue::kWaking : Cue::kAnyTime);
 }
 
 void Saboteur::on_sent(Link& sender, Bytes message) {
@@ -59,7 +63,9 @@ void Saboteur::step(Link& link, Cue cue) {
   for (Plan& plan : plans_) {
     if (plan.done || link.is_cut()) continue;
     Mishap& mishap = plan.mishap;
-    if (plan.target == nullptr && mishap.cue == cue && mishap.occasion-- == 0)
+    if (plan.target == nullptr &&
+        (mishap.cue == cue || (mishap.cue == Cue::kAnyTime && cue == Cue::kWaking)) &&
+        mishap.occasion-- == 0)
       plan.target = &link.core();
     plan.done = plan.target == &link.core() && mishap.steps-- == 0;
     if (plan.done) strike(link, mishap);

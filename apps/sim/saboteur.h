@@ -46,6 +46,7 @@ class Saboteur final : public rdma::sim::Observer {
   std::vector<Plan> plans_;
   Tally& tally_;
   std::map<rdma::RemoteAddress, std::uint64_t> lock_tables_;  // Their sizes.
+  std::map<const runtime::Core*, Time> last_verbs_;
   std::set<std::uint64_t> crashed_;
   std::string log_;
 };

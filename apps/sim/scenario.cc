@@ -88,6 +88,21 @@ void draw_workload(Scenario& scenario, Dice& dice) {
   if (!scenario.expires) scenario.weights[static_cast<std::size_t>(kv::Operation::kExpire)] = 0;
 }
 
+void draw_operation(Scenario& scenario, Dice& dice, const Constraints& constraints) {
+  const auto allows = [&](Fault fault) {
+    return !scenario.is_calm && constraints.faults[static_cast<std::size_t>(fault)];
+  };
+  const bool is_cluster = constraints.subject == Subject::kCluster;
+  if (constraints.subject == Subject::kLocks) return;
+  scenario.dumps = dice.one_in(is_cluster ? 4 : 6);
+  scenario.has_operator =
+      dice.one_in(24) && !is_cluster && (allows(Fault::kStop) || allows(Fault::kPower));
+  scenario.has_data_folders = !dice.one_in(is_cluster ? 2 : 4);
+  scenario.loses_power = !dice.one_in(3) && allows(Fault::kPower) &&
+                         (scenario.has_operator || (is_cluster && scenario.has_data_folders));
+  scenario.has_unequal_nodes = dice.one_in(3);
+}
+
 // Every draw is made whatever is allowed, so that leaving out a fault changes little else.
 void draw_faults(Scenario& scenario, Dice& dice, const Constraints& constraints) {
   const auto allows = [&](Fault fault) {
@@ -117,6 +132,21 @@ void draw_faults(Scenario& scenario, Dice& dice, const Constraints& constraints)
                         .length = unit * dice.from(0, 100)};
     if (allows(mishap.fault)) scenario.mishaps.push_back(mishap);
   }
+  if (constraints.subject == Subject::kLocks) return;
+
+  disorder.slow_writes = dice.among({0U, 0U, 0U, 900U}) * (allows(Fault::kDelay) ? 1 : 0);
+  for (unsigned count = dice.among({0U, 0U, 1U, 6U}); count != 0; --count) {
+    const bool outlasts_every_timeout = dice.one_in(4);
+    const Mishap pause{.fault = Fault::kPause,
+                       .cue = dice.one_in(4) ? Mishap::Cue::kAnyTime : Mishap::Cue::kWaking,
+                       .occasion = dice.from(0, 20),
+                       .steps = dice.from(0, 7),
+                       .length = outlasts_every_timeout ? 700ms : 6ms};
+    if (allows(Fault::kPause)) scenario.mishaps.push_back(pause);
+  }
+  for (Scenario::ComputeNode& node : scenario.compute_nodes)
+    node.clock_error =
+        dice.among<Duration>({0h, 0h, 0h, 2h, -2h}) * (allows(Fault::kClock) ? 1 : 0);
 }
 
 }  // namespace
@@ -131,6 +161,8 @@ Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
   scenario.network.max_clients = 64;
   scenario.is_calm = dice.one_in(12);
   draw_workload(scenario, dice);
+  Dice other_dice{~seed};
+  draw_operation(scenario, other_dice, constraints);
   draw_compute_nodes(scenario, dice, constraints);
   draw_faults(scenario, dice, constraints);
   return scenario;
@@ -139,16 +171,17 @@ Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
 std::string Scenario::describe() const {
   const bool modelled = network.network == rdma::sim::Settings::Network::kModelled;
   std::string text = fmt::format(
-      "{} index; keys: {} and {} others; {} network; masked CAS {}{}{}{}{}{}\n",
+      "{} index; keys: {} and {} others; {} network; masked CAS {}{}{}{}{}{}{}\n",
       compute_nodes[0].options.index, keys, other_keys, modelled ? "modelled" : "unruly",
       network.native_masked_swap ? "native" : "lowered", free_memory ? "; memory nearly full" : "",
       transacts ? "; transactions" : "", expires ? "; expiry" : "", evicts ? "; eviction" : "",
-      compacts ? "; compaction" : "");
+      compacts ? "; compaction" : "", dumps ? "; dumps" : "");
   for (std::size_t i = 0; i < compute_nodes.size(); ++i) {
     const ComputeNode& node = compute_nodes[i];
     text += fmt::format(
-        "compute node {}: {}; cores: {}; fibers on each: {}; store {} of memory node {}\n", i,
-        node.options.sync, node.cores, node.fibers_per_core, node.options.name, node.memory_node);
+        "compute node {}: {}; cores: {}; fibers on each: {}; store {} of memory node {}{}\n", i,
+        node.options.sync, node.cores, node.fibers_per_core, node.options.name, node.memory_node,
+        node.clock_error != Duration{} ? "; a wrong clock" : "");
   }
   return text;
 }

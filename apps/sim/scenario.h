@@ -13,9 +13,19 @@
 
 namespace pippin::sim {
 
-enum class Fault : std::uint8_t { kDelay, kLoss, kPause, kBreak, kCrash, kFull };
-inline constexpr std::array<std::string_view, 6> kFaultNames{"delay", "loss",  "pause",
-                                                             "break", "crash", "full"};
+enum class Fault : std::uint8_t {
+  kDelay,
+  kLoss,
+  kPause,
+  kBreak,
+  kCrash,
+  kFull,
+  kClock,
+  kStop,
+  kPower
+};
+inline constexpr std::array<std::string_view, 9> kFaultNames{
+    "delay", "loss", "pause", "break", "crash", "full", "clock", "stop", "power"};
 
 /// What the user has fixed. The seed chooses the rest.
 struct Constraints {
@@ -28,7 +38,7 @@ struct Constraints {
 /// Something that befalls a client.
 struct Mishap {
   /// When it starts counting the client's verbs and messages.
-  enum class Cue : std::uint8_t { kAnyTime, kWaiter, kHolder, kCoordinator, kExecutor };
+  enum class Cue : std::uint8_t { kAnyTime, kWaiter, kHolder, kCoordinator, kExecutor, kWaking };
 
   Fault fault{};  ///< `kPause`, `kBreak` or `kCrash`.
   Cue cue{};
@@ -44,6 +54,7 @@ struct Scenario {
     unsigned fibers_per_core = 0;
     std::size_t memory_node = 0;
     kv::Options options;
+    Duration clock_error{};
   };
 
   /// What the keys have in common, where the index lets them be chosen.
@@ -69,14 +80,21 @@ struct Scenario {
   bool scans = false;
   bool compacts = false;
   bool poisons = false;
+  bool dumps = false;
 
-  /// With any of these three, or with versions, the calls are checked by a search for a serial
-  /// order.
+  // For the trials in which memory nodes fail too.
+  bool has_operator = false;  ///< Without a cluster, whether it is such a trial.
+  bool has_data_folders = false;
+  bool loses_power = false;
+  bool has_unequal_nodes = false;
+
+  /// With any of these three, or with versions, dumps or restarts, the calls are checked by a
+  /// search for a serial order.
   bool transacts = false;
   bool expires = false;
   bool evicts = false;
   bool needs_serial_order() const {
-    return transacts || expires || evicts ||
+    return transacts || expires || evicts || dumps || loses_power || has_operator ||
            weights[static_cast<std::size_t>(kv::Operation::kCompareAndSet)] != 0;
   }
 

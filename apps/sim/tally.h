@@ -34,6 +34,10 @@ struct Tally {
     kIntentsResolved,
     kRefusedWrites,
     kUnknownOutcomes,
+    kDumps,
+    kWrongClocks,
+    kStops,
+    kPowerLosses,
     kPauses,
     kBrokenConnections,
     kCrashes,  // Followed by one for each further `Mishap::Cue`.
@@ -74,6 +78,10 @@ struct Tally {
                                                                 "intents_resolved",
                                                                 "refused_writes",
                                                                 "unknown_outcomes",
+                                                                "dumps",
+                                                                "wrong_clocks",
+                                                                "stops",
+                                                                "power_losses",
                                                                 "pauses",
                                                                 "broken_connections",
                                                                 "crashes",
@@ -93,7 +101,8 @@ struct Tally {
   /// Whether trials of that subject count it.
   static constexpr bool applies(std::size_t event, Subject subject) {
     if (event <= kCalls || (event >= kPauses && event <= kCrashes)) return true;
-    if (event == kVerbs || event == kUnknownOutcomes) return subject != Subject::kLocks;
+    if (event == kVerbs || event == kEvicted || (event >= kRefusedWrites && event <= kPowerLosses))
+      return subject != Subject::kLocks;
     return subject == (event >= kLostNodes       ? Subject::kCluster
                        : event >= kLockTakeovers ? Subject::kLocks
                                                  : Subject::kStore);

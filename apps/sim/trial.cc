@@ -27,6 +27,8 @@ std::string label_of(const Scenario::ComputeNode& user) {
                      user.memory_node);
 }
 
+std::string url_of(std::size_t node) { return fmt::format("sim://node{}", node); }
+
 class Trial {
  public:
   Trial(std::uint64_t seed, const Constraints& constraints)
@@ -51,13 +53,17 @@ class Trial {
  private:
   std::vector<std::shared_ptr<MemoryNode>> make_nodes() {
     std::vector<std::shared_ptr<MemoryNode>> nodes(scenario_.memory_nodes);
-    for (auto& node : nodes)
-      node = std::make_shared<MemoryNode>(simulation_, Scenario::kRegionSize, scenario_.network);
+    for (std::size_t i = 0; i < nodes.size(); ++i) {
+      nodes[i] =
+          std::make_shared<MemoryNode>(simulation_, Scenario::kRegionSize, scenario_.network);
+      simulation_.equipment(url_of(i)) = nodes[i];
+    }
     return nodes;
   }
 
-  runtime::Runtime& launch(unsigned cores, std::function<void()> main) {
-    runtime::Runtime& runtime = simulation_.add_runtime({.cores = cores, .stack_size = 64 * kKiB});
+  runtime::Runtime& launch(unsigned cores, std::function<void()> main, Duration clock_error = {}) {
+    runtime::Runtime& runtime =
+        simulation_.add_runtime({.cores = cores, .stack_size = 64 * kKiB}, clock_error);
     runtime.launch(mains_.emplace_back(std::move(main)));
     return *runtimes_.emplace_back(&runtime);
   }
@@ -78,8 +84,12 @@ class Trial {
     std::vector<runtime::Runtime*> workers;
     workers.reserve(scenario_.compute_nodes.size());
     for (const Scenario::ComputeNode& node : scenario_.compute_nodes) {
-      workers.push_back(&launch(node.cores, [this, &node] { work(node); }));
+      workers.push_back(&launch(
+          node.cores, [this, &node] { work(node); }, node.clock_error));
+      report_.tally.counts[Tally::kWrongClocks] += node.clock_error != Duration{} ? 1 : 0;
     }
+    if (scenario_.dumps)
+      workers.push_back(&launch(1, [this] { dump(scenario_.compute_nodes.front()); }));
     const auto await_workers = [&](Duration limit) {
       const auto busy = [this](const runtime::Runtime* each) {
         return !each->finished() && !saboteur_.has_crashed(*each);
@@ -118,7 +128,10 @@ class Trial {
     const rdma::Seats seats{
         "a ballast", nodes_[node], {}, [](rdma::Connection&) { return nullptr; }};
     const std::uint64_t left = Scenario::kRegionSize - nodes_[node]->ledger().bytes_handed_out();
-    kv::open_area(*seats.seat().connection, "ballast", left - scenario_.free_memory.value_or(0));
+    seats.seat().connection->ask({.kind = rdma::NodeRequest::Kind::kOpenArea,
+                                  .size = left - scenario_.free_memory.value_or(0) -
+                                          kv::reserve_of(*seats.seat().connection),
+                                  .name = rdma::Name{"ballast"}});
   }
 
   /// A compute node's main fiber. It opens the store again whenever a connection breaks.
@@ -144,6 +157,16 @@ class Trial {
     }
   }
 
+  void dump(const Scenario::ComputeNode& like) {
+    const KeySet& keys = keys_.at(label_of(like));
+    for (int left = 3; left != 0 && !over_; --left) {
+      sleep_for(Duration{random_word() % 3'000'000});
+      if (caller_.dump(url_of(like.memory_node), like.options, label_of(like), keys.all,
+                       keys.hot) == Caller::Reply::kAnswered)
+        ++report_.tally.counts[Tally::kDumps];
+    }
+  }
+
   void make_calls(kv::Client& client, const std::string& store, unsigned& left) {
     Worker worker{scenario_, caller_, {client, ++fibers_, store}, keys_.at(store)};
     for (; left != 0 && !over_; --left) {
@@ -156,7 +179,8 @@ class Trial {
   void calm_down() {
     saboteur_.plan({});
     for (const auto& node : nodes_) {
-      node->settings().disorder.stalls = node->settings().disorder.lost_messages = 0;
+      rdma::sim::Disorder& disorder = node->settings().disorder;
+      disorder.stalls = disorder.slow_writes = disorder.lost_messages = 0;
     }
   }
 
@@ -174,7 +198,7 @@ class Trial {
       audits_[node].follow(clients.here());
       try_and_erase_all({clients.here(), 0, label});
     }
-    if (is_erased_) audits_[node].check_recovery(first);
+    audits_[node].check_recovery(first);
   }
 
   void try_and_erase_all(const Caller::Who& who) {
@@ -182,19 +206,19 @@ class Trial {
     const KeySet& keys = keys_.at(who.store);
     const auto call = [&](kv::Operation operation, const std::string& key) {
       if (caller_.call(who, operation, key) == Caller::Reply::kAnswered) return;
-      // In a full node, a table that a crashed client has frozen may find no room for its
-      // successor.
-      is_erased_ &= operation != kErase;
-      if (scenario_.free_memory && (operation != kGet || scenario_.transacts || scenario_.expires))
-        return;
-      fail(Errc::kTimedOut, "no progress: a call on key {} fails although the faults have stopped",
-           quote(key));
+      if (scenario_.free_memory && operation != kGet && operation != kErase) return;
+      fail(Errc::kTimedOut,
+           "no progress: a call on key {} fails although the faults have stopped: {}", quote(key),
+           caller_.last_error());
     };
     caller_.scan(who, keys.all, {});
     for (std::size_t i = 0; i < keys.hot; ++i) {
       for (const kv::Operation operation : {kGet, kErase, kGet, kInsert, kPut, kGet})
         call(operation, keys.all[i]);
     }
+    const auto& counts = report_.tally.counts;
+    if (counts[Tally::kCrashes] + counts[Tally::kBrokenConnections] != 0)
+      sleep_for(100ms);  // For late verbs.
     for (const std::string& key : keys.all) call(kErase, key);
   }
 
@@ -249,7 +273,6 @@ class Trial {
   Saboteur saboteur_;
   std::vector<runtime::Runtime*> runtimes_;
   std::uint64_t fibers_ = 0;
-  bool is_erased_ = true;
   bool over_ = false;
 };
 
@@ -275,7 +298,8 @@ void judge_calls(Caller& caller, const Scenario& scenario, Report& report) {
 
 Report run_trial(std::uint64_t seed, const Constraints& constraints) {
   if (constraints.subject == Subject::kLocks) return run_lock_trial(seed, constraints);
-  if (constraints.subject == Subject::kCluster) return run_cluster_trial(seed, constraints);
+  if (constraints.subject == Subject::kCluster || Scenario::of(seed, constraints).has_operator)
+    return run_cluster_trial(seed, constraints);
   return std::make_unique<Trial>(seed, constraints)->run();
 }
 

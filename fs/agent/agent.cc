@@ -82,7 +82,10 @@ class Agent final : public runtime::Service {
         fibers.spawn([this] {
           membership_->run(
               neighbours_.lease(), [this] { return candidate(); },
-              [this](Chain chain) { adopt(std::move(chain)); });
+              [this](Chain chain, bool is_formed) {
+                if (is_formed) check_is_covered(chain);
+                adopt(std::move(chain));
+              });
         });
       }
       fibers.spawn({.name = "chain keeper"}, [this] { keep_chain(); });
@@ -165,7 +168,22 @@ class Agent final : public runtime::Service {
   Candidate candidate() const {
     Candidate now = self_;
     now.formed = relay_.formed();
+    now.epoch = replica_->label().epoch;
+    now.is_partial = replica_->label().is_partial != 0;
+    now.has_diverged = replica_->label().has_diverged != 0;
     return now;
+  }
+
+  void check_is_covered(const Chain& chain) {
+    if (chain.covers(candidate()) ||
+        std::ranges::count(chain.links, self_.replica, &ChainLink::replica) != 0)
+      return;
+    replica_->mark_diverged();
+    fail(Errc::kMisuse,
+         "this data directory may have writes that the chain at {} lacks, because etcd has lost or "
+         "been restored past them; it is left as it is. To go on from it, stop all agents, and "
+         "start it first under a new --cluster name. To give those writes up, empty it",
+         chain.links.front().url);
   }
 
   void adopt(Chain chain) {
@@ -200,7 +218,8 @@ class Agent final : public runtime::Service {
         // A head that has formed before has the sessions; one that has restarted has lost them.
         const bool may_lead = relay_.formed() != 0 || Clock::now() >= former_leases_end_;
         if (place == 0U && !relay_.is_leading() && may_lead) relay_.open_round();
-        if (!place && !self_.is_near && neighbours_.chain().links.size() < kLongestChain) {
+        if (!place && !self_.is_near && neighbours_.chain().links.size() < kLongestChain &&
+            neighbours_.chain().covers(candidate())) {
           relay_.come_near();
           self_.is_near = !neighbours_.place();
         }

@@ -2,32 +2,87 @@
 
 namespace pippin::fs {
 
-Chain plan(const Chain& chain, std::span<const Candidate> present) {
+namespace {
+
+struct ChainOfVersion1 {
+  std::uint64_t file_system;
+  std::uint32_t blocks;
+  std::uint32_t lease_ms;
+  std::uint64_t epoch;
+  std::vector<ChainLink> links;
+};
+
+/// Of the complete links that are present in any run, the one that has served last.
+const Candidate* choose_head(const Chain& chain, std::span<const Candidate> present,
+                             bool awaits_all) {
+  const Candidate* head = nullptr;
+  for (const ChainLink& link : chain.links) {
+    const auto agent = std::ranges::find(present, link.replica, &Candidate::replica);
+    if (link.is_complete && agent == present.end() && awaits_all) return nullptr;
+    if (agent == present.end() || agent->is_partial ||
+        (!link.is_complete && agent->epoch <= chain.epoch))
+      continue;
+    if (head == nullptr || agent->epoch > head->epoch) head = &*agent;
+  }
+  return head;
+}
+
+void note_former_links(const Chain& chain, Chain& next) {
+  constexpr std::size_t kMostFormerLinks = 64;
+  for (const ChainLink& link : chain.links) {
+    std::erase_if(next.former_links,
+                  [&](const FormerLink& each) { return each.replica == link.replica; });
+    next.former_links.push_back({link.replica, chain.epoch});
+  }
+  while (next.former_links.size() > kMostFormerLinks)
+    next.former_links.erase(next.former_links.begin());
+}
+
+}  // namespace
+
+Chain Chain::parse(std::string_view bytes) {
+  const rpc::Seal first = kChainSeal.of_version(1);
+  if (!first.marks(bytes)) return kChainSeal.open<Chain>(bytes);
+  auto [file_system, blocks, lease_ms, epoch, links] = first.open<ChainOfVersion1>(bytes);
+  return {file_system, blocks, lease_ms, epoch, std::move(links)};
+}
+
+bool Chain::covers(const Candidate& agent) const {
+  const auto former = std::ranges::find(former_links, agent.replica, &FormerLink::replica);
+  const std::uint64_t last_epoch =
+      std::ranges::count(links, agent.replica, &ChainLink::replica) != 0 ? epoch
+      : former != former_links.end()                                     ? former->last_epoch
+                                                                         : 0;
+  return !agent.has_diverged && agent.epoch <= std::max(last_epoch, inherited);
+}
+
+Chain plan(const Chain& chain, std::span<const Candidate> present, bool awaits_all) {
   Chain next = chain;
   next.links.clear();
+  bool has_gone_back = false;
   for (ChainLink link : chain.links) {
     const auto agent = std::ranges::find(present, link.run, &Candidate::run);
     if (agent == present.end()) continue;
+    has_gone_back |= agent->epoch > chain.epoch;
     link.is_complete |= agent->formed == chain.epoch;
     next.links.push_back(std::move(link));
   }
-  if (std::ranges::none_of(next.links, &ChainLink::is_complete)) {
-    next.links.clear();
-    for (const ChainLink& link : chain.links) {
-      const auto agent = std::ranges::find(present, link.replica, &Candidate::replica);
-      if (link.is_complete && agent != present.end() && next.links.empty())
-        next.links.push_back({agent->replica, agent->run, agent->url, true});
-    }
-    if (next.links.empty()) return chain;
+  if (has_gone_back || std::ranges::none_of(next.links, &ChainLink::is_complete)) {
+    const Candidate* const head = choose_head(chain, present, awaits_all);
+    if (head == nullptr) return chain;
+    next.links = {{head->replica, head->run, head->url, true}};
+    if (head->epoch > chain.epoch) next.epoch = next.inherited = head->epoch;
   }
   for (const Candidate& agent : present) {
-    if (agent.is_near && next.links.size() < kLongestChain &&
+    if (agent.is_near && chain.covers(agent) && next.links.size() < kLongestChain &&
         std::ranges::count(next.links, agent.replica, &ChainLink::replica) == 0)
       next.links.push_back({agent.replica, agent.run, agent.url});
   }
-  if (std::ranges::equal(next.links, chain.links, {}, &ChainLink::run, &ChainLink::run))
+  if (next.epoch == chain.epoch &&
+      std::ranges::equal(next.links, chain.links, {}, &ChainLink::run, &ChainLink::run))
     return next;
   std::ranges::stable_partition(next.links, &ChainLink::is_complete);
+  note_former_links(chain, next);
   ++next.epoch;
   return next;
 }

@@ -19,14 +19,33 @@ struct ChainLink {
   bool is_complete = false;  ///< Whether it has all that was acknowledged. The head always is.
 };
 
+struct FormerLink {
+  bool operator==(const FormerLink&) const = default;
+
+  std::uint64_t replica = 0;
+  std::uint64_t last_epoch = 0;
+};
+
+struct Candidate;
+
 struct Chain {
   bool operator==(const Chain&) const = default;
+
+  /// Reads any version. Throws `Errc::kCorrupt` or `Errc::kIncompatible`.
+  static Chain parse(std::string_view bytes);
+
+  /// Whether the chain has every write that the agent's replica has acknowledged, so that it may be
+  /// made a copy of the chain. If not, etcd has lost some epochs. `tests/models/chain.pml` checks
+  /// that.
+  bool covers(const Candidate& agent) const;
 
   std::uint64_t file_system = 0;
   std::uint32_t blocks = 0;
   std::uint32_t lease_ms = 0;
   std::uint64_t epoch = 0;  ///< Grows when the links, or their order, change.
   std::vector<ChainLink> links{};
+  std::vector<FormerLink> former_links{};  ///< The latest to have left.
+  std::uint64_t inherited = 0;  ///< A head has come from this epoch, which etcd did not know.
 };
 
 /// What an agent says of itself, for as long as its lease lasts.
@@ -36,14 +55,20 @@ struct Candidate {
   std::string url;
   bool is_near = false;      ///< It is outside, and has copied nearly all.
   std::uint64_t formed = 0;  ///< The latest epoch in which it has caught up as a link.
+
+  // As its `Label` has them.
+  std::uint64_t epoch = 0;
+  bool is_partial = false;
+  bool has_diverged = false;
 };
 
-inline constexpr rpc::Seal kChainSeal{"PIPNCHN", 1, "the file system's chain in etcd"};
-inline constexpr rpc::Seal kCandidateSeal{"PIPNAGT", 1, "an agent's key in etcd"};
+inline constexpr rpc::Seal kChainSeal{"PIPNCHN", 2, "the file system's chain in etcd"};
+inline constexpr rpc::Seal kCandidateSeal{"PIPNAGT", 2, "an agent's key in etcd"};
 
 /// What the chain should become, given who is present. If no complete link is, it stays as it is
-/// until one comes back.
-Chain plan(const Chain& chain, std::span<const Candidate> present);
+/// until one comes back; or if it `awaits_all`, until all have, so that the latest becomes the
+/// head.
+Chain plan(const Chain& chain, std::span<const Candidate> present, bool awaits_all = false);
 
 /// An agent's view of its chain, and its calls to the other agents.
 class Neighbours {

@@ -1,6 +1,7 @@
 #include "fs/agent/label.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <pippin/size.h>
 
@@ -15,7 +16,8 @@ constexpr std::uint64_t kBytesOfAPlacedBlock = 20;
 
 std::uint64_t sum_of(Label label) {
   label.sum = 0;
-  return hash_of(as_text(bytes_of(label)));
+  return hash_of(as_text(bytes_of(label))
+                     .substr(0, label.version == 1 ? offsetof(Label, epoch) : sizeof label));
 }
 
 }  // namespace
@@ -29,14 +31,16 @@ std::optional<Label> Label::read(Disk& disk) {
   if (label.magic != kMagic)
     fail(Errc::kInvalidArgument, "{} is not of a Pippin file system; give another data directory",
          path);
-  if (label.version != kVersion) {
-    fail(Errc::kIncompatible, "{} has format {}, and this program reads format {}; upgrade it",
-         path, label.version, kVersion);
+  if (label.version == 0 || label.version > kVersion) {
+    fail(Errc::kIncompatible,
+         "{} has format {}, and this program reads up to format {}; upgrade it", path,
+         label.version, kVersion);
   }
   if (label.sum != sum_of(label))
     fail(Errc::kCorrupt,
          "{} is damaged at byte 0; if it is a replica, start it with an empty data directory",
          path);
+  if (std::exchange(label.version, kVersion) == 1) label.epoch = label.has_diverged = 0;
   return label;
 }
 

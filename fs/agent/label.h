@@ -8,7 +8,7 @@ namespace pippin::fs {
 /// Block 0 of a data directory's `blocks`. It lies within one sector, so it never tears.
 struct Label {
   static constexpr std::array<char, 8> kMagic{'P', 'I', 'P', 'N', 'F', 'I', 'L', 'E'};
-  static constexpr std::uint32_t kVersion = 1;
+  static constexpr std::uint32_t kVersion = 2;
 
   /// None if the directory is new. Throws if it is of another kind or version, or damaged. Parks.
   static std::optional<Label> read(Disk& disk);
@@ -33,6 +33,10 @@ struct Label {
   std::uint16_t is_partial = 0;  ///< It is catching up, and of no use by itself.
   std::uint16_t was_closed = 0;
   std::uint64_t sum = 0;
+
+  // Version 1 ends here.
+  std::uint64_t epoch = 0;  ///< The last in which it has been a link, with all that its chain had.
+  std::uint64_t has_diverged = 0;  ///< A chain has gone on from an earlier state than it has.
 };
 
 }  // namespace pippin::fs

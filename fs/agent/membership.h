@@ -15,6 +15,9 @@ class Membership {
     etcd::Agreement::Revision chain_changed = 0;
   };
 
+  /// Is shown a chain, and told whether its head has begun to serve in it.
+  using Adopt = FunctionRef<void(Chain, bool is_formed)>;
+
   Membership(etcd::Locator cluster, const rdma::Options& options);
 
   /// Waits out an election.
@@ -24,8 +27,7 @@ class Membership {
   Chain found(const Label& label, Duration lease, const Candidate& self);
 
   /// Keeps `self()` in etcd, repairs the chain, and shows `adopt` each, until it is cancelled.
-  [[noreturn]] void run(Duration lease, FunctionRef<Candidate()> self,
-                        FunctionRef<void(Chain)> adopt);
+  [[noreturn]] void run(Duration lease, FunctionRef<Candidate()> self, Adopt adopt);
 
   /// Tells the others at once.
   void withdraw() noexcept {
@@ -33,9 +35,10 @@ class Membership {
   }
 
  private:
-  void steward(Duration lease, const Candidate& self, FunctionRef<void(Chain)> adopt);
+  void steward(Duration lease, const Candidate& self, Adopt adopt);
 
   Duration patience_;
+  Time started_{};
   std::unique_ptr<etcd::Agreement> agreement_;
   std::optional<etcd::Registration> registration_;
 };

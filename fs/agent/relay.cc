@@ -50,6 +50,8 @@ void Relay::form(const Form& form) {
   place != 0 ? catch_up(replica_, neighbours_, links[place - 1].url, form.round, caught_up_)
              : replica_.drain();
   check_epoch();
+  replica_.mark_epoch(form.epoch);
+  check_epoch();
   formed_ = form.epoch;
   round_ = std::make_shared<Round>();
   round_->id = form.round;

@@ -141,21 +141,34 @@ bool Replica::repair(const FileBlock& block, std::string_view bytes) {
   return true;
 }
 
-void Replica::mark_shared(bool is_shared) {
-  if ((label_.is_shared != 0) == is_shared) return;
+void Replica::change_label(FunctionRef<void(Label&)> change) {
   Label changed = label_;
-  changed.is_shared = is_shared ? 1 : 0;
-  if (!is_shared) changed.file_system = random_word() | 1;
+  change(changed);
+  if (as_text(bytes_of(changed)) == as_text(bytes_of(label_))) return;
   changed.write(disk_);
   label_ = changed;
 }
 
+void Replica::mark_shared(bool is_shared) {
+  change_label([is_shared](Label& label) {
+    if (label.is_shared != 0 && !is_shared) label.file_system = random_word() | 1;
+    label.is_shared = is_shared ? 1 : 0;
+  });
+}
+
+void Replica::mark_epoch(std::uint64_t epoch) {
+  change_label([epoch](Label& label) {
+    if (label.is_shared != 0) label.epoch = epoch;
+    label.has_diverged = 0;
+  });
+}
+
+void Replica::mark_diverged() {
+  change_label([](Label& label) { label.has_diverged = 1; });
+}
+
 void Replica::mark_partial(bool is_partial) {
-  if ((label_.is_partial != 0) == is_partial) return;
-  Label changed = label_;
-  changed.is_partial = is_partial ? 1 : 0;
-  changed.write(disk_);
-  label_ = changed;
+  change_label([is_partial](Label& label) { label.is_partial = is_partial ? 1 : 0; });
 }
 
 void Replica::write(Payload blocks) {

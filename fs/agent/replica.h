@@ -54,6 +54,10 @@ class Replica {
   /// One that ceases to be becomes another file system, which its chain will refuse.
   void mark_shared(bool is_shared);
 
+  /// As `Label` has them. Call the first before it takes any record of that epoch.
+  void mark_epoch(std::uint64_t epoch);
+  void mark_diverged();
+
   // For catching up, during which it takes no record.
   void mark_partial(bool is_partial);
   void write(Payload blocks);
@@ -76,6 +80,7 @@ class Replica {
   };
 
   void format_disk();
+  void change_label(FunctionRef<void(Label&)> change);
   std::string checkpoint();
   void gather(Item& item);
   void commit();

@@ -2,10 +2,15 @@
 
 #include <pippin/sched/sync.h>
 
+#include "base/text.h"
+#include "kv/cluster/checkpoints.h"
 #include "kv/cluster/departure.h"
 #include "kv/cluster/mender.h"
 #include "kv/cluster/plan.h"
+#include "kv/cluster/reachability.h"
+#include "kv/cluster/room.h"
 #include "rdma/etcd/registration.h"
+#include "rdma/scoped_connection.h"
 #include "runtime/log.h"
 
 namespace pippin::kv::cluster {
@@ -19,7 +24,7 @@ constexpr std::chrono::milliseconds kUsualLease = 3s;
 Map find_or_found(Agreement& agreement, const AgentOptions& options) {
   std::optional<Map> map;
   const auto try_once = [&] {
-    const View view = View::read(agreement, kMapKey);
+    const View view = View::read(agreement);  // It refuses the members of another release.
     map = view.map;
     if (map) return;
     view.propose(agreement,
@@ -38,25 +43,13 @@ Map find_or_found(Agreement& agreement, const AgentOptions& options) {
   return std::move(*map);
 }
 
-/// Binds the node's memory to the cluster, and returns the node's instance.
-Instance enrol(const AgentOptions& options, const Map& map) {
-  runtime::Core& core = runtime::Core::here();
-  const auto stop = [&core](rdma::Connection* own) { core.stop(*own); };
-  const std::unique_ptr<rdma::Connection, decltype(stop)> connection{
-      &core.start<rdma::Connection>(
-          core, rdma::open_fabric(rdma::Url::parse(options.url), options.fabric, 0),
-          options.fabric),
-      stop};
+/// Binds the node's memory to the cluster, and returns what the node is to say of itself.
+Presence enrol(const AgentOptions& options, const Map& map) {
+  const rdma::ScopedConnection connection{options.url, options.fabric};
   const Root root{*connection};
   const std::uint64_t former = rdma::compare_and_swap(*connection, root.cluster(), 0, map.id);
-  // Versions travel with their records, so each node must count from a place of its own.
-  if (former == 0) rdma::fetch_and_add(*connection, root.next_version(), random_word() >> 13);
-  if (former != 0 && former != map.id) {
-    fail(Errc::kInvalidArgument,
-         "the node's --data-dir is from another cluster than {}, or etcd has lost its data; give "
-         "the right --cluster, or an empty --data-dir",
-         options.cluster.to_string());
-  }
+  if (former != 0 && former != map.id) report_other_cluster(options);
+
   // After a restart the node waits out its former leases, and nobody should wait with it.
   const rdma::NodeRequest probe{.kind = rdma::NodeRequest::Kind::kLease,
                                 .size = static_cast<std::uint64_t>(Duration{map.lease()}.count()),
@@ -65,7 +58,10 @@ Instance enrol(const AgentOptions& options, const Map& map) {
          connection->ask(probe).found == static_cast<std::uint64_t>(rdma::LeaseVerdict::kWaiting))
     sleep_for(map.lease() / 32);
   connection->ask({.kind = rdma::NodeRequest::Kind::kLease});
-  return connection->membership().node_instance;
+  return {.instance = connection->membership().node_instance,
+          .url = options.url,
+          .memory = connection->membership().region_size,
+          .folder = options.folder};
 }
 
 class Agent final : public runtime::Service {
@@ -75,13 +71,23 @@ class Agent final : public runtime::Service {
         agreement_{Agreement::open(options.cluster, options.fabric)},
         feed_{std::make_shared<Feed>(find_or_found(*agreement_, options))},
         lease_time_{feed_->latest()->lease()},
-        self_{enrol(options, *feed_->latest()), options.url} {}
+        self_{enrol(options, *feed_->latest())} {
+    if (!options.saves_memory()) return;
+    checkpoints_.emplace(options, *agreement_, self_, [this](const std::string& name) {
+      const auto store = stores_.find(name);
+      return store != stores_.end() ? &store->second.router : nullptr;
+    });
+  }
 
   void run(const Event& is_to_leave, FunctionRef<void()> on_joined) {
     FiberGroup fibers{OnFailure::kCancelOthers};
     fibers.spawn({.name = "cluster lease"}, [this] { keep_at([this] { stay_present(); }); });
     fibers.spawn({.name = "cluster steward"}, [this] { keep_at([this] { steward(); }); });
     fibers.spawn({.name = "cluster mender"}, [this] { keep_at([this] { mend(); }); });
+    fibers.spawn({.name = "cluster prober"}, [this] { keep_at([this] { probe(); }); });
+    fibers.spawn({.name = "cluster room"}, [this] { keep_at([this] { watch_room(); }); });
+    if (checkpoints_)
+      fibers.spawn({.name = "cluster checkpoint"}, [this] { keep_at([this] { checkpoint(); }); });
     fibers.spawn([&] {
       while (!is_member()) sleep_for(lease_time_ / 256);
       on_joined();
@@ -120,6 +126,7 @@ class Agent final : public runtime::Service {
     for (const auto& [name, store] : stores_) tended += store.mender.keys_tended();
     metrics.counter({"pippin_cluster_mended_keys_total", "Keys copied, checked or removed."},
                     tended);
+    if (checkpoints_) checkpoints_->report(metrics);
     // An operator, or Kubernetes, takes readiness as leave to stop the next member.
     if (is_leaving_) metrics.hinder("it is leaving the cluster");
     if (!is_member()) metrics.hinder("the cluster does not count this node as up");
@@ -131,7 +138,8 @@ class Agent final : public runtime::Service {
  private:
   struct OfStore {
     OfStore(Router& own, Instance node) : router{own}, mender{own, node} {
-      own.routes().decides_readiness = false;  // A member is of use whatever the others do.
+      own.routes().decides_readiness = false;       // A member is of use whatever the others do.
+      own.routes().awaits_lost_partitions = false;  // Its mender may be the one to load them.
     }
 
     Router& router;
@@ -158,6 +166,7 @@ class Agent final : public runtime::Service {
       fail(Errc::kUnavailable,
            "etcd has lost the cluster's map; dump the stores while clients run");
     note(*view.map);
+    view_ = std::make_shared<const View>(view);
     const auto own = std::ranges::find(view.present, self_.url, &Presence::url);
     if (was_published && own != view.present.end() && own->instance != self_.instance) {
       fail(Errc::kMisuse, "another memory node has joined as {}; give each its own --advertise",
@@ -165,10 +174,11 @@ class Agent final : public runtime::Service {
     }
     const bool is_present = own != view.present.end();
     if (is_present) registration_.note(own->to_bytes());
-    const Map next = plan(*view.map, view.present);
+    const Map next = view.plan();
     // One that is absent would give up its own copies, perhaps for those of a node that has died.
     if (next == *view.map || !is_present) {
       is_map_current_ = is_present && own->instance == self_.instance;
+      note_exclusion(is_map_current_ && !view.map->is_up(self_.instance));
       return agreement_->await_change("", view.mark, lease_time_ / 3);
     }
     // After a restart of all nodes, the first to be back gives the others a lease's time.
@@ -180,6 +190,56 @@ class Agent final : public runtime::Service {
     const auto place = std::min<std::ptrdiff_t>(own - view.present.begin(), 8);
     sleep_for(lease_time_ / 32 * place);
     view.propose(*agreement_, next);
+  }
+
+  void note_exclusion(bool is_excluded) {
+    if (std::exchange(is_excluded_, is_excluded) == is_excluded || !is_excluded || !options_.logs)
+      return;
+    runtime::log(
+        "the cluster goes on without this node, because its peers or its clients cannot reach it "
+        "at {}",
+        self_.url);
+  }
+
+  void probe() {
+    sleep_for(lease_time_ / 3);
+    if (stores_.empty() || !view_) return;
+    const Routes& routes = stores_.begin()->second.router.routes();
+    prober_.probe(routes, *agreement_);
+    self_.unreachable = prober_.unreachable();
+    std::erase(self_.unreachable, self_.instance);
+
+    const std::shared_ptr<const View> view = view_;
+    const auto complains = [&](const auto& voter) {
+      return std::ranges::count(voter.unreachable, self_.instance) != 0;
+    };
+    if (std::ranges::none_of(view->complaints, complains)) return self_.clients.reset();
+    const rdma::ScopedConnection connection{options_.url, options_.fabric};
+    const std::uint64_t processes =
+        connection->ask({.kind = rdma::NodeRequest::Kind::kCountLeases}).found;
+    const auto members =
+        static_cast<std::uint64_t>(std::ranges::count_if(view->present, std::not_fn(complains)));
+    self_.clients = static_cast<std::uint32_t>(processes - std::min(members, processes));
+  }
+
+  void watch_room() {
+    sleep_for(lease_time_ / 64);
+    if (stores_.empty()) return;
+    const Routes::Peers peers = stores_.begin()->second.router.routes().peers();
+    const auto own = std::ranges::find(peers, self_.instance, &Peer::instance);
+    const Client::Use client{own != peers.end() ? (*own)->client() : nullptr};
+    if (!client) return;
+    const std::uint32_t most = room_.look(*feed_->latest(), self_, *client);
+    if (std::exchange(self_.most_partitions, most) > most && options_.logs)
+      runtime::log(
+          "this node is nearly full, and takes no more than {} partitions; add memory to the "
+          "cluster",
+          most);
+  }
+
+  void checkpoint() {
+    sleep_for(lease_time_ / 32);
+    if (const std::shared_ptr<const View> view = view_) checkpoints_.value().step(*view);
   }
 
   void note(const Map& map) {
@@ -194,7 +254,8 @@ class Agent final : public runtime::Service {
 
   void mend() {
     const std::shared_ptr<const Map> map = feed_->latest();
-    if (!map->is_up(self_.instance)) return sleep_for(lease_time_ / 64);
+    if (!map->is_up(self_.instance) || !registration_.is_published())
+      return sleep_for(lease_time_ / 64);
     runtime::Core& core = runtime::Core::here();
     for (const StoreEntry& entry : map->stores) {
       if (stores_.contains(entry.name)) continue;
@@ -202,16 +263,32 @@ class Agent final : public runtime::Service {
           .name = entry.name, .sync = "optimistic", .cache_bytes = kMiB, .fabric = options_.fabric};
       stores_.try_emplace(entry.name, core.start<Router>(core, feed_, options), self_.instance);
     }
-    for (auto& [name, store] : stores_) {
-      if (self_.mended == map->epoch) {
-        store.mender.patrol(map->epoch);
-      } else if (!store.mender.mend(map->epoch)) {
-        return;
-      }
+    if (self_.mended != map->epoch || !self_.unmended.empty()) {
+      mend_all_stores(*map);
+    } else {
+      for (auto& [name, store] : stores_) store.mender.patrol(map->epoch);
     }
-    self_.mended = map->epoch;
     const Time next_patrol = Clock::now() + lease_time_ / 3;
     while (feed_->epoch() == map->epoch && Clock::now() < next_patrol) sleep_for(lease_time_ / 64);
+  }
+
+  void mend_all_stores(const Map& map) {
+    Mender::Job job{map.epoch};
+    for (std::size_t number = 0; number < map.partitions.size(); ++number) {
+      const Partition& partition = map.partitions[number];
+      // Once it has reported a partition as loaded, that may be served at any time.
+      const bool is_loaded =
+          self_.mended >= partition.emptied && std::ranges::count(self_.unmended, number) == 0;
+      if (partition.checkpoint != 0 && partition.is_led_by(self_.instance) && !is_loaded)
+        job.to_empty.insert(number);
+    }
+    for (auto& [name, store] : stores_) store.mender.mend(job);
+    if (!job.to_empty.empty()) checkpoints_.value().load(map, job.to_empty);
+    self_.mended = map.epoch;
+    self_.unmended.assign(job.failed.begin(), job.failed.end());
+    if (job.failed.empty() || feed_->epoch() != map.epoch) return;
+    fail(Errc::kUnavailable, "{} could not be copied, and will be tried again: {}",
+         counted(job.failed.size(), "partition"), job.why_failed);
   }
 
   const AgentOptions& options_;
@@ -224,9 +301,22 @@ class Agent final : public runtime::Service {
   Time started_ = Clock::now();
   etcd::Registration registration_{*agreement_, presence_key(self_.url), lease_time_};
   std::map<std::string, OfStore> stores_;
+  std::shared_ptr<const View> view_;  // The steward's latest.
+  bool is_excluded_ = false;
+  Prober prober_{options_.fabric};
+  RoomWatcher room_;
+  std::optional<Checkpoints> checkpoints_;
 };
 
 }  // namespace
+
+void report_other_cluster(const AgentOptions& options) {
+  fail(Errc::kInvalidArgument,
+       "the node's --data-dir is from another cluster than {}, or etcd has lost its data; give "
+       "the right --cluster, or another --data-dir; pippin kv restore can read this one's "
+       "checkpoints",
+       options.cluster.to_string());
+}
 
 void run_agent(const AgentOptions& options, const Event& is_to_leave,
                FunctionRef<void()> on_joined) {

@@ -6,10 +6,13 @@
 #include <pippin/sched/sync.h>
 
 #include "kv/cluster/view.h"
+#include "kv/snapshot/node_checkpoints.h"
 
 namespace pippin::kv::cluster {
 
 struct AgentOptions {
+  bool saves_memory() const { return checkpoints.folder != nullptr; }
+
   Locator cluster;
   std::string url;  ///< At which everybody reaches the memory node.
   rdma::Options fabric{};
@@ -18,11 +21,14 @@ struct AgentOptions {
   std::optional<unsigned> copies{};
   std::optional<std::chrono::milliseconds> lease{};
 
-  bool saves_memory = false;  ///< When it stops, to a data folder.
+  CheckpointOptions checkpoints{};  ///< Without a folder, the node has no data directory.
+  std::uint64_t folder = 0;         ///< As `rdma::NodeStart` has it.
 
   std::size_t partitions = 1024;
   bool logs = true;
 };
+
+[[noreturn]] void report_other_cluster(const AgentOptions& options);
 
 /// Makes a running memory node a member of a cluster. It keeps the node's lease in etcd, takes its
 /// turn at changing the map, and runs the node's menders. It reaches the node as any client does.

@@ -43,10 +43,10 @@ struct Claim {
 
 /// Takes a claim of that version off its key, with the change or without.
 bool release(Router& router, const Key& key, std::uint64_t version, const Claim& claim,
-             const Claim::Change* change) {
+             const Claim::Change* change, bool replaces_void = true) {
   const bool is_present =
       change != nullptr ? change->value.has_value() : claim.old_version != kAbsent;
-  if (!is_present) return router.swap(key, version, nullptr);
+  if (!is_present) return router.swap(key, version, {nullptr, Reserve::kUse, replaces_void});
   const RecordContents contents =
       change != nullptr
           ? RecordContents{.key = key, .value = *change->value, .expiry = change->expiry}
@@ -54,7 +54,7 @@ bool release(Router& router, const Key& key, std::uint64_t version, const Claim&
                            .value = claim.old_value,
                            .expiry = claim.old_expiry,
                            .version = claim.old_version};
-  return router.swap(key, version, &contents);
+  return router.swap(key, version, {&contents, Reserve::kUse, replaces_void});
 }
 
 void finish_committed(Router& router, std::uint64_t version, const Claim& anchor) {
@@ -69,26 +69,61 @@ void finish_committed(Router& router, std::uint64_t version, const Claim& anchor
   release(router, router.key_of(anchor.anchor), version, anchor, anchor.change_of(anchor.anchor));
 }
 
-std::optional<Locker::Seen> resolve_claims(Router& router, const Key& key, Manner manner) {
+/// What a key holds once no run does.
+struct Outcome {
+  Locker::Seen seen;
+
+  /// If its claim is still in place for lack of memory: that error, and the claim's version.
+  std::exception_ptr no_room{};
+  std::uint64_t claim_version = kAbsent;
+  bool is_committed_anchor = false;  ///< Then it has other keys' changes, and must stay.
+};
+
+/// Returns the error, if it is `Errc::kFull`.
+std::exception_ptr unless_full(FunctionRef<void()> work) {
+  try {
+    work();
+    return nullptr;
+  } catch (const Error& error) {
+    if (error.code() != Errc::kFull) throw;
+    return std::current_exception();
+  }
+}
+
+/// What `release` would leave.
+Locker::Seen outcome_of(const Claim& claim, const Claim::Change* change, std::uint64_t version) {
+  if (change == nullptr) return {claim.old_version, std::string{claim.old_value}, claim.old_expiry};
+  return change->value ? Locker::Seen{version, std::string{*change->value}, change->expiry}
+                       : Locker::Seen{};
+}
+
+std::optional<Outcome> try_to_resolve(Router& router, const Key& key, Manner manner) {
   constexpr unsigned kFewestDoublings = 4;
   constexpr unsigned kMostDoublings = 11;
   std::uint64_t awaited = 0;
   Time since{};
   for (unsigned tries = kFewestDoublings;; ++tries) {
-    Router::Stored met = router.peek(key);
-    if (!met.is_claim) return met;
+    const Router::Stored met = router.peek(key);
+    if (!met.is_claim) return Outcome{{met.version, met.value, met.expiry}};
     const Claim claim = Claim::in(met.value);
     const Key anchor_key = router.key_of(claim.anchor);
     const bool is_anchor = claim.anchor == key.text;
     const Router::Stored there = is_anchor ? met : router.peek(anchor_key);
     const Claim anchor = there.is_claim ? Claim::in(there.value) : Claim{};
-
-    if (!there.is_claim || anchor.run != claim.run) {
-      release(router, key, met.version, claim, nullptr);
-    } else if (!anchor.changes.empty() && is_anchor) {
-      finish_committed(router, there.version, anchor);
-    } else if (!anchor.changes.empty()) {
-      release(router, key, met.version, claim, anchor.change_of(key.text));
+    const bool is_aborted = !there.is_claim || anchor.run != claim.run || there.is_void;
+    const bool has_committed = !is_aborted && !anchor.changes.empty();
+    if (is_aborted || has_committed) {
+      const Claim::Change* const change = has_committed ? anchor.change_of(key.text) : nullptr;
+      const std::exception_ptr no_room = unless_full([&] {
+        if (has_committed && is_anchor) return finish_committed(router, there.version, anchor);
+        release(router, key, met.version, claim, change);
+      });
+      // An anchor that is gone may have committed, unless the claim has outlasted it.
+      if (no_room && router.peek(key).version == met.version) {
+        const Locker::Seen seen = outcome_of(claim, change, met.version);
+        return Outcome{router.clock().has_passed(seen.expiry) ? Locker::Seen{} : seen, no_room,
+                       met.version, has_committed && is_anchor};
+      }
     } else if (manner == Manner::kGiveWay) {
       return std::nullopt;
     } else {
@@ -99,9 +134,21 @@ std::optional<Locker::Seen> resolve_claims(Router& router, const Key& key, Manne
         back_off(router.core(), tries, kMostDoublings);
         continue;
       }
-      release(router, anchor_key, there.version, anchor, nullptr);
+      if (unless_full([&] { release(router, anchor_key, there.version, anchor, nullptr); }))
+        router.void_claim(anchor_key, there.version);
     }
     ++router.counters().intents_resolved;
+  }
+}
+
+std::optional<Outcome> resolve_claims(Router& router, const Key& key, Manner manner) {
+  for (;;) {
+    try {
+      return try_to_resolve(router, key, manner);
+    } catch (const Error& error) {
+      // That was another's claim, and the next look shows what has become of it.
+      if (error.code() != Errc::kOutcomeUnknown) throw;
+    }
   }
 }
 
@@ -179,12 +226,12 @@ class ClaimLocker final : public Locker {
   bool swap_in(const Key& key, std::uint64_t old, std::string_view claim, std::uint64_t version) {
     const RecordContents contents{
         .key = key, .value = claim, .kind = SlotWord::kClaim, .version = version};
-    return router_.swap(key, old, &contents);
+    return router_.swap(key, old, {&contents, reserve});
   }
 
   bool place_claim(Held& held, Manner manner, std::optional<std::uint64_t> expected, Seen* seen) {
     for (;; held.version = kAbsent) {
-      std::optional<Seen> old = find_past_claims(router_, held.key, manner);
+      std::optional<Seen> old = clear_claims(router_, held.key, manner);
       if (!old || old->version != expected.value_or(old->version)) return false;
       held.claim = encode(
           {run_, patience_ms_, held_.front().key.text, old->version, old->expiry, old->value});
@@ -202,8 +249,8 @@ class ClaimLocker final : public Locker {
 
   bool release_unchanged(Held& held) {
     try {
-      const bool was_held =
-          release(router_, held.key, held.version, Claim::in(held.claim), nullptr);
+      const bool was_held = release(router_, held.key, held.version, Claim::in(held.claim), nullptr,
+                                    /*replaces_void=*/false);
       held.version = kAbsent;
       return was_held;
     } catch (const Error& error) {
@@ -241,13 +288,34 @@ class ClaimLocker final : public Locker {
 }  // namespace
 
 std::optional<Locker::Seen> find_past_claims(Router& router, const Key& key, Manner manner) {
-  for (;;) {
-    try {
-      return resolve_claims(router, key, manner);
-    } catch (const Error& error) {
-      // That was another's claim, and the next look shows what has become of it.
-      if (error.code() != Errc::kOutcomeUnknown) throw;
-    }
+  std::optional<Outcome> outcome = resolve_claims(router, key, manner);
+  return outcome ? std::optional{std::move(outcome->seen)} : std::nullopt;
+}
+
+std::optional<Locker::Seen> clear_claims(Router& router, const Key& key, Manner manner) {
+  std::optional<Outcome> outcome = resolve_claims(router, key, manner);
+  if (outcome && outcome->no_room) std::rethrow_exception(outcome->no_room);
+  return outcome ? std::optional{std::move(outcome->seen)} : std::nullopt;
+}
+
+std::optional<bool> clear_claims_or_erase(Router& router, const Key& key) {
+  const Outcome outcome = resolve_claims(router, key, Manner::kWait).value();
+  if (outcome.is_committed_anchor) std::rethrow_exception(outcome.no_room);
+  if (!outcome.no_room || !router.swap(key, outcome.claim_version, {.replaces_void = true}))
+    return std::nullopt;
+  return outcome.seen.version != kAbsent;
+}
+
+void ClaimsOfSnapshot::resolve(
+    FunctionRef<void(std::string_view, std::string_view, Expiry)> take) const {
+  std::map<std::string_view, Claim> all;
+  for (const auto& [key, bytes] : claims_) all.emplace(key, Claim::in(bytes));
+  for (const auto& [key, claim] : all) {
+    const auto anchor = all.find(claim.anchor);
+    const bool has_anchor = anchor != all.end() && anchor->second.run == claim.run;
+    const Locker::Seen seen =
+        outcome_of(claim, has_anchor ? anchor->second.change_of(key) : nullptr, 1);
+    if (seen.version != kAbsent) take(key, seen.value, seen.expiry);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "kv/cluster/plan.h"
+#include "kv/cluster/reachability.h"
 #include "rdma/connection.h"
 #include "runtime/log.h"
 
@@ -12,36 +13,28 @@ namespace {
 using namespace std::chrono_literals;
 
 /// The members that are up in `next`, and have a copy of a partition that `self` has in `map`.
-std::set<const Member*> heirs_of(Instance self, const Map& map, const Map& next) {
-  std::set<const Member*> heirs;
+std::set<const Member*> other_copies_of(Instance self, const Map& map, const Map& next) {
+  std::set<const Member*> others;
   for (std::size_t number = 0; number < map.partitions.size(); ++number) {
     if (!map.partitions[number].has_copy(self)) continue;
     for (const Instance node : next.partitions[number].copies) {
-      if (next.is_up(node)) heirs.insert(next.member(node));
+      if (next.is_up(node)) others.insert(next.member(node));
     }
   }
-  return heirs;
+  return others;
 }
 
 /// Throws unless the member answers. One that has crashed stays up in the map until its lease
 /// lapses, and the copies that were left to it would be lost.
 void probe(const Member& member, const AgentOptions& options, Duration longest) {
-  runtime::Core& core = runtime::Core::here();
-  const std::optional<Instance> found = with_timeout(longest, [&] {
-    auto& connection = core.start<rdma::Connection>(
-        core, rdma::open_fabric(rdma::Url::parse(member.url), options.fabric, 0), options.fabric);
-    const Instance instance = connection.membership().node_instance;
-    core.stop(connection);
-    return instance;
-  });
-  if (found == member.instance) return;
+  if (answers(member.url, member.instance, options.fabric, longest)) return;
   fail(Errc::kUnavailable, "the member at {}, which has the other copy, does not answer",
        member.url);
 }
 
 enum class Step { kLeft, kRaced, kHasLastCopies };
 
-/// Throws if etcd or an heir does not answer.
+/// Throws if etcd or a member with another copy does not answer.
 Step try_to_leave(Agreement& agreement, const AgentOptions& options, Instance self) {
   View view = View::read(agreement);
   if (!view.map) fail(Errc::kUnavailable, "etcd has lost the cluster's map");
@@ -49,14 +42,15 @@ Step try_to_leave(Agreement& agreement, const AgentOptions& options, Instance se
   if (map.member(self) == nullptr) return Step::kLeft;
 
   std::erase_if(view.present, [self](const Presence& each) { return each.instance == self; });
-  Map next = plan(map, view.present);
+  Map next = view.plan();
   if (map.stores.empty()) forget(next, options.url);  // There are no keys to lose.
-  for (const Member* const heir : heirs_of(self, map, next)) probe(*heir, options, map.lease() / 3);
+  for (const Member* const other : other_copies_of(self, map, next))
+    probe(*other, options, map.lease() / 3);
   if (next.member(self) == nullptr) {
     return view.propose(agreement, std::move(next), presence_key(options.url)) ? Step::kLeft
                                                                                : Step::kRaced;
   }
-  if (!options.saves_memory && !map.member(self)->is_draining) {
+  if (!options.saves_memory() && !map.member(self)->is_draining) {
     next = map;
     std::ranges::find(next.members, self, &Member::instance)->is_draining = true;
     view.propose(agreement, std::move(next));
@@ -76,9 +70,9 @@ void depart(Agreement& agreement, const AgentOptions& options, Instance self, Du
     try {
       Step step = Step::kRaced;
       while (step == Step::kRaced) step = try_to_leave(agreement, options, self);
-      if (step == Step::kLeft || options.saves_memory) return;
+      if (step == Step::kLeft || options.saves_memory()) return;
     } catch (const Error& error) {
-      if (options.saves_memory && Clock::now() >= may_save_anyway) return;
+      if (options.saves_memory() && Clock::now() >= may_save_anyway) return;
       reason = fmt::format("it cannot tell that its keys are safe: {}", error.what());
     }
     if (!options.logs || Clock::now() < next_notice) continue;

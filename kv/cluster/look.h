@@ -24,7 +24,9 @@ class Look {
   bool is_live() const { return has_slot_ && !probe_.word.is_buried(); }
   RecordView record() const { return probe_.record.view(); }
   std::uint64_t version() const { return has_slot_ ? record().header().version() : kAbsent; }
-  bool is_settled() const { return has_slot_ && record().header().is_settled(); }
+  bool is_settled() const {
+    return has_slot_ && record().header().is_settled() && !word().is_void_claim();
+  }
   bool has_expired() const {
     return word().expires() && client_.workplace().finder.has_expired(record().expiry());
   }
@@ -34,6 +36,7 @@ class Look {
 
   bool put(const RecordContents& contents);
   bool bury();
+  bool void_claim();
   bool remove();
 
   /// Unless its slot is frozen. Never changes what the key holds.
@@ -43,10 +46,17 @@ class Look {
 
   /// Gets the memory, or makes the way, that a change has lacked. Call while holding no pin on any
   /// node. Throws as `Heap::allocate`.
-  void do_chores();
+  void do_chores(Reserve reserve = Reserve::kKeep);
+
+  /// Whether `do_chores` would need memory.
+  bool needs_memory() const { return is_blocked_ || lacks_bytes_ != 0; }
+
+  /// For the next `put`.
+  void take_room_from(Reservation& room) { draft_.take_from(room); }
 
  private:
   bool can_change();
+  void note_commit(SlotWord old, SlotWord next);
 
   Client& client_;
   const Key& key_;
@@ -56,6 +66,7 @@ class Look {
   WayMaker way_maker_;
   bool has_slot_ = false;
   bool is_blocked_ = false;
+  bool is_gated_ = false;
   bool has_emptied_ = false;
   std::size_t lacks_bytes_ = 0;
   unsigned failures_ = 0;

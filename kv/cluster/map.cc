@@ -2,21 +2,60 @@
 
 #include <set>
 
+#include "base/text.h"
 #include "rpc/sealed.h"
 
 namespace pippin::kv::cluster {
 namespace {
 
-constexpr rpc::Seal kMapSeal{"PIPNMAP", 1, "the cluster's map in etcd"};
-constexpr rpc::Seal kPresenceSeal{"PIPNMEM", 1, "a node's key in etcd"};
+constexpr rpc::Seal kMapSeal{"PIPNMAP", 2, "the cluster's map in etcd"};
+constexpr rpc::Seal kPresenceSeal{"PIPNMEM", 2, "a node's key in etcd"};
+constexpr rpc::Seal kComplaintSeal{"PIPNCPL", 1, "a client's key in etcd"};
+constexpr rpc::Seal kCheckpointSeal{"PIPNCKP", 1, "the cluster's checkpoint in etcd"};
+
+struct MapOfVersion1 {
+  struct OfMember {
+    Instance instance;
+    std::string url;
+    bool is_up;
+    bool is_draining;
+  };
+
+  struct OfPartition {
+    std::uint32_t term;
+    std::vector<Instance> copies;
+    std::vector<Instance> learners;
+  };
+
+  std::uint64_t id;
+  std::uint64_t epoch;
+  std::uint32_t copies;
+  std::uint32_t lease_ms;
+  std::vector<OfMember> members;
+  std::vector<OfPartition> partitions;
+  std::vector<StoreEntry> stores;
+};
+
+Map migrate(const MapOfVersion1& old) {
+  Map map{old.id, old.epoch, old.copies, old.lease_ms, {}, {}, old.stores};
+  for (const auto& [instance, url, is_up, is_draining] : old.members)
+    map.members.push_back({instance, url, is_up, is_draining});
+  for (const auto& [term, copies, learners] : old.partitions) {
+    Partition& partition = map.partitions.emplace_back(
+        Partition{.term = term, .copies = copies, .emptied = old.epoch});
+    for (const Instance node : learners) partition.learners.push_back({node, old.epoch});
+  }
+  return map;
+}
 
 bool is_sound(const Map& map) {
   std::set<Instance> known;
   for (const Member& member : map.members) known.insert(member.instance);
   const auto is_sound_partition = [&](const Partition& partition) {
     std::set<Instance> all{partition.copies.begin(), partition.copies.end()};
-    all.insert(partition.learners.begin(), partition.learners.end());
-    return partition.copies.size() <= kMostCopies && partition.learners.size() <= kMostCopies &&
+    for (const Learner& learner : partition.learners) all.insert(learner.node);
+    return (partition.learners.empty() || !partition.copies.empty()) &&
+           partition.copies.size() <= kMostCopies && partition.learners.size() <= kMostCopies &&
            all.size() == partition.copies.size() + partition.learners.size() &&
            std::ranges::all_of(all, [&](Instance node) { return known.contains(node); });
   };
@@ -28,7 +67,9 @@ bool is_sound(const Map& map) {
 }  // namespace
 
 Map Map::parse(std::string_view bytes) {
-  Map map = kMapSeal.open<Map>(bytes);
+  const rpc::Seal first = kMapSeal.of_version(1);
+  Map map =
+      first.marks(bytes) ? migrate(first.open<MapOfVersion1>(bytes)) : kMapSeal.open<Map>(bytes);
   if (!is_sound(map)) fail(Errc::kCorrupt, "the cluster's map in etcd is damaged");
   return map;
 }
@@ -44,6 +85,24 @@ const StoreEntry* Map::store(std::string_view name) const {
   const auto found = std::ranges::find(stores, name, &StoreEntry::name);
   return found != stores.end() ? &*found : nullptr;
 }
+
+const StoreEntry& Map::store_called(std::string_view name) const {
+  if (const StoreEntry* const found = store(name)) return *found;
+  std::string names;
+  for (const StoreEntry& each : stores) add_with_comma(names, quote(each.name));
+  fail(Errc::kNotFound, "the cluster has no store {}; it has {}", quote(name),
+       names.empty() ? "none" : names);
+}
+
+Complaint Complaint::parse(std::string_view bytes) { return kComplaintSeal.open<Complaint>(bytes); }
+
+std::string Complaint::to_bytes() const { return kComplaintSeal.close(*this); }
+
+CheckpointRecord CheckpointRecord::parse(std::string_view bytes) {
+  return kCheckpointSeal.open<CheckpointRecord>(bytes);
+}
+
+std::string CheckpointRecord::to_bytes() const { return kCheckpointSeal.close(*this); }
 
 Presence Presence::parse(std::string_view bytes) { return kPresenceSeal.open<Presence>(bytes); }
 

@@ -8,13 +8,9 @@ namespace {
 
 void find_or_add_store(Map& map, const Options& options) {
   constexpr std::uint64_t kUsualArraySize = 10'000'000;
-  if (const StoreEntry* const store = map.store(options.name))
-    return check_store_suits(options, store->index, store->evicts);
-  if (!options.create) {
-    std::string names;
-    for (const StoreEntry& each : map.stores) add_with_comma(names, quote(each.name));
-    fail(Errc::kNotFound, "the cluster has no store {}; it has {}", quote(options.name),
-         names.empty() ? "none" : names);
+  if (map.store(options.name) != nullptr || !options.create) {
+    const StoreEntry& store = map.store_called(options.name);
+    return check_store_suits(options, store.index, store.evicts);
   }
   if (map.stores.size() == kMaxStores)
     fail(Errc::kFull, "the cluster has its limit of {} stores; use fewer", kMaxStores);

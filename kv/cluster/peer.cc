@@ -4,25 +4,28 @@ namespace pippin::kv::cluster {
 
 void Peer::vet(rdma::Connection& connection) {
   open_until_ = {};
-  if (connection.membership().node_instance == instance_) return;
-  fail(Errc::kUnavailable, "the memory node at {} is another than the cluster knows", url());
+  if (connection.membership().node_instance != instance_)
+    fail(Errc::kUnavailable, "the memory node at {} is another than the cluster knows", url());
+  node_clock_.follow(connection);
+  common_.on_time();
 }
 
 Duration Peer::tend(Client& client) {
   const std::uint64_t epoch = epoch_;
   const Time asked = core_.now();
-  const auto verdict =
-      static_cast<rdma::LeaseVerdict>(client.connection()
-                                          .ask({.kind = rdma::NodeRequest::Kind::kLease,
-                                                .size = static_cast<std::uint64_t>(lease_.count()),
-                                                .epoch = epoch})
-                                          .found);
+  const auto verdict = static_cast<rdma::LeaseVerdict>(
+      node_clock_
+          .ask(client.connection(), {.kind = rdma::NodeRequest::Kind::kLease,
+                                     .size = static_cast<std::uint64_t>(lease_.count()),
+                                     .epoch = epoch})
+          .found);
+  common_.on_time();
   is_behind_ = verdict == rdma::LeaseVerdict::kBehind;
   if (verdict != rdma::LeaseVerdict::kOpen || epoch != epoch_) {
     constexpr unsigned kMostDoublings = 5;
     return lease_ / 2048 * (1U << std::min(waits_++, kMostDoublings));
   }
-  if (!is_open(core_.now())) waiting_.wake_all();
+  if (!is_open(core_.now())) common_.waiting.wake_all();
   open_until_ = asked + lease_ - lease_ / 16;  // The node's clock may run faster.
   last_open_ = asked;
   waits_ = 0;

@@ -8,13 +8,19 @@ namespace pippin::kv::cluster {
 /// One core's connection to a member of a cluster, and its lease there: see `rdma::Leases`.
 class Peer final : public Tether {
  public:
-  /// It wakes `waiting` whenever it opens.
+  /// What a core's peers have in common.
+  struct Common {
+    Client::Home home;
+    sched::WaitList& waiting;       ///< Is woken whenever one opens.
+    std::function<void()> on_time;  ///< Is called when one has read its node's clock.
+  };
+
   Peer(runtime::Core& core, const Map& map, const Member& member, const Options& options,
-       sched::WaitList& waiting)
-      : Tether{core, member.url, options, map.id},
+       const Common& common)
+      : Tether{core, member.url, options, common.home},
         instance_{member.instance},
         lease_{map.lease()},
-        waiting_{waiting} {}
+        common_{common} {}
 
   Instance instance() const { return instance_; }
 
@@ -31,6 +37,11 @@ class Peer final : public Tether {
   /// Whether it has been closed for longer than a fail-over takes.
   bool is_out_of_reach() const { return core_.now() > last_open_ + 2 * lease_; }
 
+  /// The same for longer than a change of the map takes.
+  bool is_suspect() const { return !is_open(core_.now()) && core_.now() > last_open_ + lease_ / 2; }
+
+  const StoreClock& node_clock() const { return node_clock_; }
+
   std::string why_closed() const;
 
  private:
@@ -40,7 +51,8 @@ class Peer final : public Tether {
 
   Instance instance_;
   Duration lease_;
-  sched::WaitList& waiting_;
+  const Common& common_;
+  StoreClock node_clock_{core_.scheduler()};
   std::uint64_t epoch_ = 0;
   Time open_until_{};
   Time last_open_ = core_.now();

@@ -1,118 +1,234 @@
 #include "kv/cluster/plan.h"
 
-#include <functional>
+#include <map>
 #include <set>
-#include <tuple>
+#include <utility>
+
+#include "kv/cluster/placement.h"
 
 namespace pippin::kv::cluster {
 namespace {
 
-using Wanted = std::vector<Instance>;
-
-void note_who_is_up(Map& map, std::span<const Presence> present) {
-  for (Member& member : map.members) member.is_up = false;
-  for (const Presence& each : present) {
-    const auto member = std::ranges::find(map.members, each.instance, &Member::instance);
-    if (member != map.members.end()) {
-      member->is_up = true;
-      member->url = each.url;
-    } else if (map.members.size() < kMostMembers) {
-      map.members.push_back({each.instance, each.url});
-    }
+class Planner {
+ public:
+  Planner(const Map& map, std::span<const Presence> present, std::uint64_t complete)
+      : map_{map}, next_{map}, epoch_{map.epoch + 1}, complete_{complete} {
+    for (Member& member : next_.members) member.is_up = false;
+    for (const Presence& each : present) note_presence(each);
+    wanted_ = place_partitions(next_);
   }
-}
 
-/// One that drains stays in use while the others are too few.
-std::vector<const Member*> candidates_of(const Map& map) {
-  std::vector<const Member*> candidates;
-  for (const bool is_draining : {false, true}) {
-    for (const Member& member : map.members) {
-      if (member.is_up && member.is_draining == is_draining &&
-          (!is_draining || candidates.size() < map.copies))
-        candidates.push_back(&member);
+  Map plan() && {
+    restore_lost_partitions();
+    for (std::size_t number = 0; number < wanted_.size(); ++number) change_copies(number);
+    for (const Partition& partition : next_.partitions) {
+      for (const Instance node : partition.copies) ++loads_[node];
     }
+    for (std::size_t number = 0; number < wanted_.size(); ++number) keep_learners(number);
+    for (std::size_t number = 0; number < wanted_.size(); ++number) add_learners(number);
+    std::erase_if(next_.members, [&](const Member& member) {
+      return !member.is_up && loads_[member.instance] == 0;
+    });
+    return std::move(next_);
   }
-  return candidates;
-}
 
-/// Rendezvous hashing with bounded loads: each partition prefers the nodes in an order of its own,
-/// and passes over those that have their share. So a change of members moves few partitions.
-std::vector<Wanted> place_partitions(const Map& map) {
-  const std::vector<const Member*> candidates = candidates_of(map);
-  std::vector<std::uint64_t> names;
-  names.reserve(candidates.size());
-  for (const Member* const member : candidates) names.push_back(hash_of(member->url));
+ private:
+  /// A member that is up, and one of its checkpoints.
+  struct Source {
+    const Presence* member = nullptr;
+    const CheckpointFile* file = nullptr;
+  };
 
-  std::vector<Wanted> wanted(map.partitions.size());
-  for (std::size_t rank = 0; rank < std::min<std::size_t>(map.copies, names.size()); ++rank) {
-    const std::size_t share = wanted.size() * 33 / 32 / names.size() + 1;
-    std::vector<std::size_t> loads(names.size());
-    for (std::size_t number = 0; number < wanted.size(); ++number) {
-      std::size_t best = 0;
-      std::tuple<bool, bool, std::uint64_t> best_merit{};
-      for (std::size_t i = 0; i < names.size(); ++i) {
-        const std::tuple merit{std::ranges::count(wanted[number], candidates[i]->instance) == 0,
-                               loads[i] < share, Random{names[i] + number}.next()};
-        if (merit > best_merit) std::tie(best, best_merit) = std::tie(i, merit);
+  void note_presence(const Presence& presence) {
+    auto member = std::ranges::find(next_.members, presence.instance, &Member::instance);
+    if (member == next_.members.end()) {
+      if (next_.members.size() == kMostMembers) return;
+      member = next_.members.emplace(member);
+    }
+    *member = {presence.instance,   presence.url,    true,
+               member->is_draining, presence.memory, presence.folder};
+    present_[presence.instance] = &presence;
+  }
+
+  bool is_up(Instance node) const { return present_.contains(node); }
+  bool is_wanted(std::size_t number, Instance node) const {
+    return std::ranges::count(wanted_[number], node) != 0;
+  }
+
+  /// Whether the node has been through the partition's keys in a walk that began no earlier.
+  bool has_mended(Instance node, std::size_t number, std::uint64_t since) const {
+    const auto found = present_.find(node);
+    return found != present_.end() && found->second->mended >= since &&
+           std::ranges::count(found->second->unmended, number) == 0;
+  }
+
+  /// Whether the two have the same data directory, so that the first one's memory is gone for good.
+  bool is_successor(Instance former, const Presence& later) const {
+    return later.folder != 0 && later.instance != former &&
+           next_.member(former)->folder == later.folder;
+  }
+
+  bool has_successor(Instance former) const {
+    return std::ranges::any_of(
+        present_, [&](const auto& each) { return is_successor(former, *each.second); });
+  }
+
+  /// The best checkpoint of the partition: of a stop or of all members, as asked for.
+  Source source_for(std::size_t number, bool is_of_a_stop) const {
+    const Partition& partition = next_.partitions[number];
+    Source best;
+    std::tuple<bool, std::uint64_t, bool> best_merit{};
+    for (const auto& [node, member] : present_) {
+      // An earlier one may only seem the best because the member with a later one is yet to come.
+      const bool takes_any =
+          partition.copies.empty() ||
+          std::ranges::any_of(partition.copies, [&, &later = *member](Instance former) {
+            return is_successor(former, later);
+          });
+      for (const CheckpointFile& file : member->checkpoints) {
+        const std::tuple merit{file.id == complete_, file.id, is_wanted(number, node)};
+        if (file.is_of_a_stop() == is_of_a_stop && file.has(number) &&
+            (file.id >= complete_ || takes_any) && merit > best_merit) {
+          best = {member, &file};
+          best_merit = merit;
+        }
       }
-      ++loads[best];
-      wanted[number].push_back(candidates[best]->instance);
+    }
+    return best;
+  }
+
+  /// Whether the members that had these partitions were all stopped at one moment, since the last
+  /// common checkpoint.
+  bool were_stopped_together(std::span<const std::size_t> numbers) const {
+    std::uint64_t from = 0;
+    std::uint64_t until = UINT64_MAX;
+    for (const std::size_t number : numbers) {
+      const CheckpointFile* const file = source_for(number, /*is_of_a_stop=*/true).file;
+      if (file == nullptr || file->id < complete_) return false;
+      from = std::max(from, file->from);
+      until = std::min(until, file->until);
+    }
+    return from <= until;
+  }
+
+  // It decides for all at once, so that they go back to the same moment. A member that is only cut
+  // off may yet return with its memory, and so each must have restarted, or been forgotten.
+  void restore_lost_partitions() {
+    std::vector<std::size_t> lost;
+    std::set<Instance> down;
+    for (std::size_t number = 0; number < wanted_.size(); ++number) {
+      const auto& [term, copies, learners, checkpoint, emptied] = next_.partitions[number];
+      if (term == 0 || std::ranges::any_of(copies, [this](Instance node) { return is_up(node); }))
+        continue;
+      lost.push_back(number);
+      down.insert(copies.begin(), copies.end());
+    }
+    if (!std::ranges::all_of(down, [this](Instance node) { return has_successor(node); }))
+      std::erase_if(
+          lost, [this](std::size_t number) { return !next_.partitions[number].copies.empty(); });
+    const bool prefers_stops = were_stopped_together(lost);
+    for (const std::size_t number : lost) {
+      Partition& partition = next_.partitions[number];
+      Source source = source_for(number, prefers_stops);
+      const Source of_stop = source_for(number, /*is_of_a_stop=*/true);
+      if (source.file == nullptr || (source.file->id < complete_ && of_stop.file != nullptr &&
+                                     of_stop.file->id > source.file->id))
+        source = of_stop;
+      if (source.file != nullptr) {
+        partition = {partition.term + 1, {source.member->instance}, {}, source.file->id, epoch_};
+        next_.losses = map_.losses + 1;
+      } else if (map_.stores.empty() && !partition.copies.empty()) {
+        partition = {.term = partition.term + 1, .emptied = epoch_};  // There were no keys to lose.
+      }
     }
   }
-  return wanted;
-}
 
-void advance(Partition& partition, const Wanted& wanted, const Map& map, bool is_mended) {
-  const auto is_up = [&](Instance node) { return map.is_up(node); };
-  const auto is_wanted = [&](Instance node) { return std::ranges::count(wanted, node) != 0; };
-  const auto is_copy = [&](Instance node) { return partition.has_copy(node); };
-  auto& [term, copies, learners] = partition;
-  const Instance primary = copies.empty() ? 0 : copies.front();
+  void change_copies(std::size_t number) {
+    auto& [term, copies, learners, checkpoint, emptied] = next_.partitions[number];
+    const Wanted& wanted = wanted_[number];
+    const Instance primary = copies.empty() ? 0 : copies.front();
+    if (checkpoint != 0) {
+      if (has_mended(primary, number, emptied)) checkpoint = 0;
+      return;
+    }
+    if (copies.empty()) {
+      // One that was forgotten starts again only on a node that has rid itself of stale keys.
+      if (wanted.empty() || (term != 0 && !has_mended(wanted.front(), number, emptied))) return;
+      copies = {wanted.front()};
+    }
+    if (std::ranges::none_of(copies, [this](Instance node) { return is_up(node); })) return;
+    std::erase_if(copies, [this](Instance node) { return !is_up(node); });
+    for (const auto [node, since] : learners) {
+      if (has_mended(primary, number, since) && has_mended(node, number, since))
+        copies.push_back(node);
+    }
+    const Partition& partition = next_.partitions[number];
+    if (!wanted.empty() &&
+        std::ranges::all_of(wanted, [&](Instance node) { return partition.has_copy(node); }))
+      copies = wanted;
+    while (copies.size() > map_.copies) {
+      const auto is_kept = [&](Instance node) { return is_wanted(number, node); };
+      copies.erase(std::find_if_not(copies.rbegin(), copies.rend(), is_kept).base() - 1);
+    }
+    if (copies.front() != primary) ++term;
+  }
 
-  if (is_mended) std::ranges::copy_if(learners, std::back_inserter(copies), is_wanted);
-  learners.clear();
-  if (wanted.empty() || (!copies.empty() && std::ranges::none_of(copies, is_up))) return;
-  std::erase_if(copies, std::not_fn(is_up));
-  if (copies.empty()) copies = {wanted.front()};
-  if (std::ranges::all_of(wanted, is_copy)) copies = wanted;
-  while (copies.size() > map.copies)
-    copies.erase(std::find_if_not(copies.rbegin(), copies.rend(), is_wanted).base() - 1);
-  std::ranges::remove_copy_if(wanted, std::back_inserter(learners), is_copy);
-  if (copies.front() != primary) ++term;
-}
+  /// Takes one of the places that the node has room for.
+  bool take_place(Instance node) {
+    const bool has_room = loads_[node] < present_.at(node)->most_partitions;
+    loads_[node] += has_room ? 1 : 0;
+    return has_room;
+  }
+
+  // A partition that lacks a copy keeps a learner even if another is wanted by now. Otherwise a
+  // node that comes and goes would have its repair begin again and again.
+  void keep_learners(std::size_t number) {
+    Partition& partition = next_.partitions[number];
+    std::size_t lacking = map_.copies - std::min<std::size_t>(partition.copies.size(), map_.copies);
+    for (auto [node, since] : std::exchange(partition.learners, {})) {
+      const bool was_promoted = has_mended(node, number, since) &&
+                                has_mended(map_.partitions[number].copies.front(), number, since);
+      if (!next_.is_served(partition) || !is_up(node) || was_promoted ||
+          (lacking == 0 && !is_wanted(number, node)) || !take_place(node))
+        continue;
+      lacking -= lacking != 0 ? 1 : 0;
+      partition.learners.push_back(
+          {node, partition.term == map_.partitions[number].term ? since : epoch_});
+    }
+  }
+
+  void add_learners(std::size_t number) {
+    Partition& partition = next_.partitions[number];
+    for (const Instance node : wanted_[number]) {
+      if (next_.is_served(partition) && !partition.has(node) &&
+          partition.learners.size() < kMostCopies && take_place(node))
+        partition.learners.push_back({node, epoch_});
+    }
+  }
+
+  const Map& map_;
+  Map next_;
+  std::uint64_t epoch_;  // The one that `next_` will have.
+  std::uint64_t complete_;
+  std::map<Instance, const Presence*> present_;
+  std::vector<Wanted> wanted_;
+  std::map<Instance, std::uint32_t> loads_;
+};
 
 }  // namespace
 
-Map plan(const Map& map, std::span<const Presence> present) {
-  const bool is_mended = std::ranges::all_of(map.members, [&](const Member& member) {
-    const auto word = std::ranges::find(present, member.instance, &Presence::instance);
-    return !member.is_up || (word != present.end() && word->mended == map.epoch);
-  });
-  Map next = map;
-  note_who_is_up(next, present);
-  const std::vector<Wanted> wanted = place_partitions(next);
-  std::set<Instance> needed;
-  for (std::size_t number = 0; number < wanted.size(); ++number) {
-    Partition& partition = next.partitions[number];
-    // One that was forgotten starts again only on a node that has rid itself of stale keys.
-    const bool is_clean = is_mended && !wanted[number].empty() && map.is_up(wanted[number].front());
-    if (partition.copies.empty() && partition.term != 0 && !is_clean) continue;
-    advance(partition, wanted[number], next, is_mended);
-    needed.insert(partition.copies.begin(), partition.copies.end());
-  }
-  std::erase_if(next.members, [&](const Member& member) {
-    return !member.is_up && !needed.contains(member.instance);
-  });
-  return next;
+Map plan(const Map& map, std::span<const Presence> present, std::uint64_t complete) {
+  return Planner{map, present, complete}.plan();
 }
 
 void forget(Map& map, std::string_view url) {
-  std::erase_if(map.members,
-                [url](const Member& member) { return !member.is_up && member.url == url; });
+  const auto is_meant = [url](const Member& member) { return !member.is_up && member.url == url; };
+  if (std::erase_if(map.members, is_meant) != 0) ++map.losses;
   const auto is_forgotten = [&](Instance node) { return map.member(node) == nullptr; };
   for (Partition& partition : map.partitions) {
     if (!partition.copies.empty() && is_forgotten(partition.copies.front())) ++partition.term;
-    std::erase_if(partition.copies, is_forgotten);
+    if (std::erase_if(partition.copies, is_forgotten) != 0 && partition.copies.empty())
+      partition = {.term = partition.term, .emptied = map.epoch + 1};
   }
 }
 

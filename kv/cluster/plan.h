@@ -11,9 +11,13 @@ namespace pippin::kv::cluster {
 ///
 /// A node becomes a copy only through being a learner that was mended. So the members of a
 /// partition in one epoch always overlap with those in the next, which fencing relies on.
-Map plan(const Map& map, std::span<const Presence> present);
+///
+/// A partition whose copies have all crashed is loaded from a checkpoint: from the `complete` one,
+/// as far as that goes.
+Map plan(const Map& map, std::span<const Presence> present, std::uint64_t complete = 0);
 
-/// Gives up the keys of which only members that are down at `url` have a copy.
+/// Gives up the keys of which only members that are down at `url` have a copy. They start again
+/// from a checkpoint, or empty.
 void forget(Map& map, std::string_view url);
 
 }  // namespace pippin::kv::cluster

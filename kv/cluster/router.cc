@@ -1,8 +1,11 @@
 #include "kv/cluster/router.h"
 
+#include <ranges>
+
 #include "kv/cluster/claims.h"
 #include "kv/cluster/look.h"
 #include "kv/cluster/merged_walk.h"
+#include "kv/cluster/reachability.h"
 
 namespace pippin::kv::cluster {
 namespace {
@@ -35,13 +38,17 @@ Router::Router(runtime::Core& core, const std::shared_ptr<Feed>& feed, const Opt
                std::unique_ptr<Agreement> agreement)
     : Share{core, options},
       store_{*feed->latest()->store(options.name)},
-      routes_{core, feed, options_for_replicas(options, store_)} {
+      routes_{core, feed, options_for_replicas(options, store_), *this} {
+  clock_ = &routes_.clock();
   hash_seed_ = replica_seed(store_.name, routes_.map().id);
   if (!agreement) return;
+  const std::shared_ptr<Agreement> own = std::move(agreement);
+  scheduler_.spawn(watcher_, {sched::Role::kService}, [feed, own] { feed->follow(*own); })
+      .set_name("cluster watcher");
   scheduler_
       .spawn(watcher_, {sched::Role::kService},
-             [feed, own = std::move(agreement)] { feed->follow(*own); })
-      .set_name("cluster watcher");
+             [this, own, fabric = options.fabric] { Prober{fabric}.complain(routes_, *own); })
+      .set_name("cluster prober");
 }
 
 void Router::await_first_tries() {
@@ -78,7 +85,25 @@ void Router::repeat(Enter enter, Work work) {
 template <class Work>
 void Router::on_partition(const Key& key, Work work) {
   const std::size_t number = routes_.map().partition_of(key);
-  repeat([&](Routes::Patience& patience) { return routes_.to_partition(number, patience); }, work);
+  std::optional<Time> refusal_due;
+  const auto bear_with_full_nodes = [&](const Pass& pass) {
+    try {
+      return work(pass);
+    } catch (const Error& error) {
+      // A learner that is full soon gives up its place, and eviction works once the others answer.
+      const bool may_pass =
+          !pass.map().partitions[number].learners.empty() ||
+          (store_.evicts && !std::ranges::all_of(routes_.peers(), [&](const Peer* peer) {
+             return peer->is_open(core_.now());
+           }));
+      if (error.code() != Errc::kFull || !may_pass) throw;
+      if (!refusal_due) refusal_due = core_.now() + pass.map().lease();
+      if (core_.now() >= *refusal_due) throw;
+      return false;
+    }
+  };
+  repeat([&](Routes::Patience& patience) { return routes_.to_partition(number, patience); },
+         bear_with_full_nodes);
 }
 
 template <class Work>
@@ -94,26 +119,63 @@ void Router::inspect(const Key& key, FunctionRef<void(const Look&)> take) {
   scheduler_.yield_if_due();
   std::exception_ptr failure;
   on_partition(key, [&](const Pass& pass) {
+    bool is_shown = false;
+    const auto show = [&](const Look& look) {
+      is_shown = pass.is_still_good();
+      try {
+        if (is_shown) take(look);
+      } catch (const Error&) {
+        failure = std::current_exception();  // It is no failure of the cluster, whatever its code.
+      }
+    };
     Client& primary = *pass.clients().front();
     primary.count_calls(Operation::kGet, 1);
-    primary.note_use(key, 0);
+    for (const Client::Use& replica : pass.clients())
+      replica->note_use(key, 0);  // Any may evict it.
     Look look{primary, key};
-    for (bool is_answer = false; !is_answer;) {
-      look.take(Part::kWhole);
-      look.let_go();
-      is_answer = !look.has_slot() || (look.is_live() && !look.has_expired());
-      const bool is_unsettled = look.has_slot() && !look.is_settled() && is_owed(pass, key, look);
-      if (!is_answer || is_unsettled) settler_.settle(key, pass.clients());
-    }
-    if (!pass.is_still_good()) return false;
+    std::exception_ptr no_room;
     try {
-      take(look);
-    } catch (const Error&) {
-      failure = std::current_exception();  // It is no failure of the cluster, whatever its code.
+      for (bool is_answer = false; !is_answer;) {
+        look.take(Part::kWhole);
+        look.let_go();
+        is_answer = !look.has_slot() || (look.is_live() && !look.has_expired());
+        const bool is_unsettled = look.has_slot() && !look.is_settled() && is_owed(pass, key, look);
+        if (!is_answer || is_unsettled) settler_.settle(key, pass.clients());
+      }
+      show(look);
+    } catch (const Error& error) {
+      if (error.code() != Errc::kFull) throw;
+      no_room = std::current_exception();
     }
-    return true;
+    if (no_room && !inspect_followers(pass, key, show)) std::rethrow_exception(no_room);
+    return is_shown;
   });
   if (failure) std::rethrow_exception(failure);
+}
+
+// The primary is read last, so a follower that differs is behind. A write that some follower lacks
+// has been neither acknowledged nor shown.
+bool Router::inspect_followers(const Pass& pass, const Key& key,
+                               FunctionRef<void(const Look&)> take) {
+  if (!pass.map().partitions[pass.map().partition_of(key)].learners.empty()) return false;
+  std::deque<Look> looks;
+  for (const Client::Use& replica : pass.clients() | std::views::reverse) {
+    looks.emplace_back(*replica, key).take(Part::kWhole);
+    looks.back().let_go();
+  }
+  const auto state_of = [](const Look& look) {
+    return look.is_live() ? std::pair{look.version(), look.word().is_void_claim()}
+                          : std::pair{kAbsent, false};
+  };
+  const Look* oldest = &looks.back();
+  for (const Look& look : looks) {
+    if (state_of(look) == state_of(looks.back()) || state_of(look) == state_of(*oldest)) continue;
+    if (oldest != &looks.back()) return false;
+    oldest = &look;
+  }
+  oldest->is_live() && !oldest->has_expired() ? take(*oldest)
+                                              : take(Look{*pass.clients().front(), key});
+  return true;
 }
 
 void Router::look(std::string_view text, FunctionRef<void(const Holding&)> take) {
@@ -134,20 +196,20 @@ Router::Stored Router::peek(const Key& key) {
   inspect(key, [&](const Look& look) {
     if (!look.has_slot()) return;
     stored = {{look.version(), std::string{look.record().value()}, look.record().expiry()},
-              look.word().is_claim()};
+              look.word().is_claim(),
+              look.word().is_void_claim()};
   });
   return stored;
 }
 
 void Router::settle(const Key& key) {
   on_partition(key, [&](const Pass& pass) {
-    settler_.settle(key, pass.clients());
+    settler_.settle(key, pass.clients(), Reserve::kKeep);
     return pass.is_still_good();
   });
 }
 
-void Router::change(const Key& key, std::size_t bytes, bool may_bury,
-                    FunctionRef<bool(Client&)> act) {
+void Router::change(const Key& key, bool may_bury, FunctionRef<bool(Client&, FollowerRooms&)> act) {
   std::optional<std::uint32_t> committed_in;
   std::string doubt;
   const auto try_once = [&](const Pass& pass) {
@@ -157,19 +219,19 @@ void Router::change(const Key& key, std::size_t bytes, bool may_bury,
       doubt = "its memory node was lost before the other copies had it";
       return true;
     }
-    if (!committed_in) {
-      // What the primary has taken and a follower cannot, nobody could read.
-      for (const Client::Use& follower : replicas.subspan(bytes != 0 ? 1 : replicas.size()))
-        Reservation{follower->heap()}.allocate(SizeClass::holding(bytes));
+    FollowerRooms rooms{replicas};
+    for (bool is_tried = false; !committed_in && !is_tried;) {
+      rooms.allocate();
       try {
-        if (act(*replicas.front())) committed_in = term;
+        if (act(*replicas.front(), rooms)) committed_in = term;
       } catch (const Error& error) {
         if (error.code() != Errc::kOutcomeUnknown) throw;
         doubt = error.what();
         return true;
       }
+      is_tried = !rooms.is_lacking();
     }
-    if (replicas.size() > 1 || may_bury) settler_.settle(key, replicas);
+    if (replicas.size() > 1 || may_bury) settler_.settle(key, replicas, Reserve::kUse, &rooms);
     return pass.is_still_good();
   };
   try {
@@ -187,7 +249,17 @@ void Router::change(const Key& key, std::size_t bytes, bool may_bury,
 }
 
 bool Router::perform(Write& write) {
-  const auto act = [&](Client& primary) {
+  const bool erases = write.operation == Operation::kErase;
+  const bool computes =
+      write.operation == Operation::kModify || write.operation == Operation::kExpire;
+  const RecordContents given{.key = write.key, .value = write.value, .expiry = write.expiry};
+  const auto act = [&](Client& primary, FollowerRooms& rooms) {
+    if (!erases && !computes && !rooms.try_allocate(given.size(), Reserve::kKeep)) return false;
+    const auto try_allocate = [&rooms](std::size_t size, Reserve reserve) {
+      return rooms.try_allocate(size, reserve);
+    };
+    const FunctionRef<bool(std::size_t, Reserve)> reserve_copies{try_allocate};
+    write.reserve_copies = &reserve_copies;
     write.answered = write.result = false;
     write.failure = nullptr;
     primary.answer(write);
@@ -195,35 +267,86 @@ bool Router::perform(Write& write) {
       fail(Errc::kOutcomeUnknown, "its memory node was lost in mid-commit");
     return write.result;
   };
-  const bool erases = write.operation == Operation::kErase;
-  const std::size_t bytes = erases ? 0 : record_size(write.key.text.size(), write.value.size());
   for (bool is_done = false; !is_done;) {
     try {
-      change(write.key, bytes, erases || write.revise != nullptr, act);
+      change(write.key, erases || write.revise != nullptr, act);
       is_done = true;
     } catch (const Obstacle&) {
       // It is cleared away below, with no exception in flight.
     }
-    if (!is_done) find_past_claims(*this, write.key, Locker::Manner::kWait);
+    if (is_done) continue;
+    if (!erases) {
+      clear_claims(*this, write.key, Locker::Manner::kWait);
+    } else if (const std::optional<bool> was_present = clear_claims_or_erase(*this, write.key)) {
+      return *was_present;
+    }
   }
   if (write.failure) std::rethrow_exception(write.failure);
   return write.result;
 }
 
-bool Router::swap(const Key& key, std::uint64_t version, const RecordContents* contents) {
+bool Router::swap(const Key& key, std::uint64_t version, const Replacement& replacement) {
   bool is_swapped = false;
-  const std::size_t bytes = contents != nullptr ? contents->size() : 0;
-  change(key, bytes, contents == nullptr, [&](Client& primary) {
+  change(key, replacement.contents == nullptr, [&](Client& primary, FollowerRooms& rooms) {
+    const std::size_t bytes = replacement.contents != nullptr ? replacement.contents->size() : 0;
+    if (bytes != 0 && !rooms.try_allocate(bytes, replacement.reserve)) return false;
     primary.note_use(key, bytes);
-    for (Look look{primary, key}; !is_swapped; look.do_chores()) {
+    for (Look look{primary, key}; !is_swapped; look.do_chores(replacement.reserve)) {
       look.take(Part::kHeader);
-      if (look.version() != version || look.word().is_buried() || look.has_expired()) break;
-      is_swapped = contents != nullptr ? look.put(*contents) : look.bury();
+      if (look.version() != version || look.word().is_buried() || look.has_expired() ||
+          (look.word().is_void_claim() && !replacement.replaces_void))
+        break;
+      is_swapped = replacement.contents != nullptr ? look.put(*replacement.contents) : look.bury();
       look.let_go();
     }
     return is_swapped;
   });
   return is_swapped;
+}
+
+void Router::void_claim(const Key& key, std::uint64_t version) {
+  change(key, /*may_bury=*/false, [&](Client& primary, FollowerRooms& /*rooms*/) {
+    for (Look look{primary, key};; look.do_chores()) {
+      look.take(Part::kHeader);
+      if (look.version() != version || look.word().marks() != SlotWord::kClaim) return false;
+      if (look.void_claim()) return true;
+      look.let_go();
+    }
+  });
+}
+
+// A key that one copy alone had dropped would come back, or go, with a fail-over.
+bool Router::remove_everywhere(const Key& key, std::uint64_t version) {
+  const std::size_t number = routes_.map().partition_of(key);
+  if (!routes_.is_open(number)) return false;
+  const Pass pass = routes_.also_to_partition(number);
+  try {
+    Look look{*pass.clients().front(), key};
+    for (bool is_buried = false; !is_buried; look.do_chores()) {
+      look.take(Part::kHeader);
+      if (look.version() != version || !look.word().has_value() || look.word().is_frozen())
+        return false;
+      is_buried = look.bury();
+      look.let_go();
+    }
+    Settler::clear_away(key, pass.clients());
+    return true;
+  } catch (const Error& error) {
+    if (!is_lost_connection(error)) throw;
+    return false;  // The write that needs the room may be for other nodes.
+  }
+}
+
+// After a change of primary, the stamps are those of another node.
+std::uint64_t Router::erasure_stamp(std::string_view text) {
+  const Key key = key_of(text);
+  std::uint64_t stamp = 0;
+  on_partition(key, [&](const Pass& pass) {
+    stamp = pass.clients().front()->erasure_stamp(text) +
+            pass.map().partitions[pass.map().partition_of(key)].term;
+    return pass.is_still_good();
+  });
+  return stamp;
 }
 
 void Router::fill(Page& page, std::size_t wanted) {
@@ -257,6 +380,8 @@ std::uint64_t Router::used_memory() {
   on_all([&](const Pass& pass) {
     sum = 0;
     for (const Client::Use& client : pass.clients()) sum += client->used_memory();
+    sum /=
+        std::clamp<std::size_t>(pass.clients().size(), 1, pass.map().copies);  // As in `describe`.
   });
   return sum;
 }

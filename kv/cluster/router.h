@@ -10,14 +10,23 @@ class Look;
 
 /// A core's share of a store in a cluster. An operation goes to the primary of its key's partition,
 /// and then settles the key. One that has had no effect is tried again, on a new map if need be.
-class Router final : public Share {
+class Router final : public Share, private Replicas {
  public:
   /// What a key holds, which is a value or a claim.
   struct Stored : Locker::Seen {
     bool is_claim = false;
+    bool is_void = false;
   };
 
-  /// `options` name a store that the feed's map has. With an `agreement`, it keeps the feed fed.
+  /// What `swap` puts in the place of a record.
+  struct Replacement {
+    const RecordContents* contents = nullptr;  ///< Without any, the key is erased.
+    Reserve reserve = Reserve::kKeep;
+    bool replaces_void = false;  ///< Whether a void claim will do.
+  };
+
+  /// `options` name a store that the feed's map has. With an `agreement`, it keeps the feed fed,
+  /// and complains of members that it cannot reach.
   Router(runtime::Core& core, const std::shared_ptr<Feed>& feed, const Options& options,
          std::unique_ptr<Agreement> agreement = {});
 
@@ -28,6 +37,7 @@ class Router final : public Share {
   Statistics statistics() const override;
   void look(std::string_view text, FunctionRef<void(const Holding&)> take) override;
   bool perform(Write& write) override;
+  std::uint64_t erasure_stamp(std::string_view text) override;
   void fill(Page& page, std::size_t wanted) override;
   std::size_t count(Page& page) override;
   void collect_all() override;
@@ -38,10 +48,14 @@ class Router final : public Share {
 
   Stored peek(const Key& key);
 
-  /// Replaces the record of that version, or with no contents erases it. Returns whether it was
-  /// there. Either way the key is then settled.
-  bool swap(const Key& key, std::uint64_t version, const RecordContents* contents);
+  /// Replaces the record of that version, and returns whether it was there. Either way the key is
+  /// then settled.
+  bool swap(const Key& key, std::uint64_t version, const Replacement& replacement);
 
+  /// Aborts the run whose anchor has that version, if it still has. It takes no memory.
+  void void_claim(const Key& key, std::uint64_t version);
+
+  /// It leaves the nodes' reserves alone.
   void settle(const Key& key);
 
   Routes& routes() { return routes_; }
@@ -63,9 +77,16 @@ class Router final : public Share {
   /// Shows `take` a record that is settled, and neither buried nor expired; or none.
   void inspect(const Key& key, FunctionRef<void(const Look&)> take);
 
-  /// Calls `act` on the primary, and settles. `act` returns whether it has changed the key; unless
-  /// it has, it may be called again.
-  void change(const Key& key, std::size_t bytes, bool may_bury, FunctionRef<bool(Client&)> act);
+  /// For a key that a full follower keeps from being settled: shows `take` what all copies have
+  /// had, if it can tell. Returns whether it could.
+  static bool inspect_followers(const Routes::Pass& pass, const Key& key,
+                                FunctionRef<void(const Look&)> take);
+
+  /// Calls `act` on the primary, and settles. `act` must have room on the followers for what it
+  /// writes. It returns whether it has changed the key; unless it has, it may be called again.
+  void change(const Key& key, bool may_bury, FunctionRef<bool(Client&, FollowerRooms&)> act);
+
+  bool remove_everywhere(const Key& key, std::uint64_t version) override;
 
   StoreEntry store_;
   Routes routes_;

@@ -15,8 +15,11 @@ Routes::Pass::~Pass() {
   if (--routes_.passes_ == 0 && routes_.is_changing_) routes_.follower_.wake_one();
 }
 
-Routes::Routes(runtime::Core& core, std::shared_ptr<Feed> feed, Options options)
-    : core_{core}, feed_{std::move(feed)}, options_{std::move(options)} {
+Routes::Routes(runtime::Core& core, std::shared_ptr<Feed> feed, Options options, Replicas& replicas)
+    : core_{core},
+      feed_{std::move(feed)},
+      options_{std::move(options)},
+      common_{{&clock_, feed_->latest()->id, &replicas}, waiting_, [this] { set_clock(); }} {
   std::shared_ptr<const Map> first = feed_->latest();
   longest_wait_ = options_.fabric.timeout + first->lease();
   options_.fabric.timeout = std::min(options_.fabric.timeout, first->lease());
@@ -24,6 +27,21 @@ Routes::Routes(runtime::Core& core, std::shared_ptr<Feed> feed, Options options)
   core.scheduler()
       .spawn(fiber_, {sched::Role::kService}, [this] { follow_maps(); })
       .set_name("cluster maps");
+}
+
+// Where the members leave a choice, as two do or some that have not answered, this host decides.
+void Routes::set_clock() {
+  std::vector<Duration> times;
+  for (const Peer* const peer : up_) {
+    if (peer->node_clock().is_set()) times.push_back(peer->node_clock().now());
+  }
+  if (times.empty()) return;
+  std::ranges::sort(times);
+  const std::size_t unknown = up_.size() - times.size();
+  const std::size_t lower = (up_.size() - 1) / 2;
+  clock_.set(std::clamp(StoreClock{core_.scheduler()}.now(),
+                        times[lower - std::min(unknown, lower)],
+                        times[std::min(up_.size() / 2, times.size() - 1)]));
 }
 
 const Peer* Routes::closed_among(Peers peers) const {
@@ -35,8 +53,9 @@ const Peer* Routes::closed_among(Peers peers) const {
 
 std::string Routes::why_closed(Peers peers) const {
   if (const Peer* const peer = closed_among(peers)) return peer->why_closed();
-  return peers.empty() ? "some keys have their only copies on a memory node that is down"
-                       : "this core cannot finish its operations of an earlier map";
+  return peers.empty()
+             ? "some keys have their only copies on a memory node that is down, or is loading them"
+             : "this core cannot finish its operations of an earlier map";
 }
 
 template <class Choose>
@@ -50,7 +69,11 @@ Routes::Pass Routes::enter(Patience& patience, Choose choose) {
 }
 
 Routes::Pass Routes::to_partition(std::size_t number, Patience& patience) {
-  return enter(patience, [&]() -> Peers { return of_partition_[number]; });
+  return enter(patience, [&]() -> Peers {
+    if (!awaits_lost_partitions && !map_->is_served(map_->partitions[number]))
+      fail(Errc::kUnavailable, "a partition has no copy that is up");
+    return of_partition_[number];
+  });
 }
 
 Routes::Pass Routes::to_node(Instance node, Patience& patience) {
@@ -129,7 +152,7 @@ void Routes::adopt(std::shared_ptr<const Map> map) {
     if (!member.is_up) continue;
     Peer*& peer = peer_of[member.instance];
     if (peer == nullptr) {
-      peer = &all_.emplace_back(core_, *map_, member, options_, waiting_);
+      peer = &all_.emplace_back(core_, *map_, member, options_, common_);
       peer->start();
     }
     peer->move_to(map_->epoch);
@@ -141,8 +164,8 @@ void Routes::adopt(std::shared_ptr<const Map> map) {
     const Partition& partition = map_->partitions[number];
     std::vector<Peer*>& peers = of_partition_[number];
     for (const Instance node : partition.copies) peers.push_back(peer_of[node]);
-    for (const Instance node : partition.learners) peers.push_back(peer_of[node]);
-    if (partition.copies.empty() || std::ranges::count(peers, nullptr) != 0) peers.clear();
+    for (const Learner& learner : partition.learners) peers.push_back(peer_of[learner.node]);
+    if (!map_->is_served(partition) || std::ranges::count(peers, nullptr) != 0) peers.clear();
   }
   is_whole_ = std::ranges::none_of(of_partition_, &std::vector<Peer*>::empty);
 }

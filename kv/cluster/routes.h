@@ -47,7 +47,10 @@ class Routes : public runtime::Service {
     std::optional<Time> until;
   };
 
-  Routes(runtime::Core& core, std::shared_ptr<Feed> feed, Options options);
+  Routes(runtime::Core& core, std::shared_ptr<Feed> feed, Options options, Replicas& replicas);
+
+  /// That of the middle member, so that a few with wrong clocks do not matter.
+  const StoreClock& clock() const { return clock_; }
 
   /// The map may change whenever a fiber without a pass parks.
   const Map& map() const { return *map_; }
@@ -64,6 +67,14 @@ class Routes : public runtime::Service {
   Pass to_node(Instance node, Patience& patience);
   Pass to_all(Patience& patience);
 
+  /// Whether all members of the partition are open.
+  bool is_open(std::size_t number) const {
+    return !of_partition_[number].empty() && closed_among(of_partition_[number]) == nullptr;
+  }
+
+  /// For a fiber whose work is covered by another pass, and so must not wait. It must be open.
+  Pass also_to_partition(std::size_t number) { return Pass{*this, of_partition_[number]}; }
+
   /// Call after a try has failed. Parks, and throws, in the same way.
   void wait_a_moment(Patience& patience, FunctionRef<std::string()> why);
 
@@ -79,12 +90,16 @@ class Routes : public runtime::Service {
 
   bool decides_readiness = true;
 
+  /// Whether `to_partition` waits for one that the map does not serve, or throws at once.
+  bool awaits_lost_partitions = true;
+
  private:
   /// `choose` gives no peers if one that is needed is down.
   template <class Choose>
   Pass enter(Patience& patience, Choose choose);
   const Peer* closed_among(Peers peers) const;
   std::string why_closed(Peers peers) const;
+  void set_clock();
   bool rouse_follower();
   void follow_maps();
   void await_passes();
@@ -95,6 +110,9 @@ class Routes : public runtime::Service {
   Options options_;
   Duration longest_wait_;
   std::shared_ptr<const Map> map_;
+  StoreClock clock_{core_.scheduler()};
+  sched::WaitList waiting_{core_.scheduler()};
+  Peer::Common common_;
   std::list<Peer> all_;  // Also those that are ending.
   std::vector<Peer*> up_;
   std::vector<std::vector<Peer*>> of_partition_;
@@ -105,7 +123,6 @@ class Routes : public runtime::Service {
   std::uint64_t waits_ = 0;
   Statistics past_statistics_;
   runtime::Metrics past_metrics_;
-  sched::WaitList waiting_{core_.scheduler()};
   sched::WaitList follower_{core_.scheduler()};
   sched::Family fiber_;
 };

@@ -15,19 +15,28 @@ class Settling {
       followers_[i].emplace(*replicas[i + 1], key);
   }
 
-  void run() {
+  void run(Reserve reserve, FollowerRooms* rooms) {
+    for (std::size_t i = 0; rooms != nullptr && i < followers_.size(); ++i)
+      followers_[i]->room = &rooms->on(i);
     for (bool is_done = false; !is_done;) {
-      for (auto& follower : followers_) follower->look_again();
-      primary_.take(Part::kWhole);
+      look_at_all();
       if (primary_.has_expired()) {
         primary_.bury();
       } else {
         is_done = primary_.is_live() ? spread() : clear_away();
       }
-      primary_.let_go();
-      for (auto& follower : followers_) follower->let_go();
-      primary_.do_chores();
-      for (auto& follower : followers_) follower->do_chores();
+      let_go();
+      do_chores(reserve);
+    }
+  }
+
+  void run_while_buried() {
+    const auto needs_memory = [](const auto& follower) { return follower->needs_memory(); };
+    for (bool is_done = false; !is_done; do_chores(Reserve::kKeep)) {
+      look_at_all();
+      is_done = primary_.is_live() || clear_away();
+      let_go();
+      if (primary_.needs_memory() || std::ranges::any_of(followers_, needs_memory)) return;
     }
   }
 
@@ -42,10 +51,26 @@ class Settling {
     }
 
     Client& client;
+    Reservation* room = nullptr;
     std::optional<std::pair<std::uint64_t, bool>> last;
     unsigned changes = 0;
     bool is_done = false;
   };
+
+  void look_at_all() {
+    for (auto& follower : followers_) follower->look_again();
+    primary_.take(Part::kWhole);
+  }
+
+  void let_go() {
+    primary_.let_go();
+    for (auto& follower : followers_) follower->let_go();
+  }
+
+  void do_chores(Reserve reserve) {
+    primary_.do_chores(reserve);
+    for (auto& follower : followers_) follower->do_chores(reserve);
+  }
 
   bool spread() {
     const RecordView record = primary_.record();
@@ -53,7 +78,7 @@ class Settling {
         .key = key_,
         .value = record.value(),
         .expiry = record.expiry(),
-        .kind = primary_.word().is_claim() ? SlotWord::kClaim : SlotWord::kPlain,
+        .kind = primary_.word().is_claim() ? primary_.word().marks() : SlotWord::kPlain,
         .version = primary_.version(),
         .is_copy = true};
     bool all_are_done = true;
@@ -77,12 +102,16 @@ class Settling {
     }
     const bool is_same = follower.is_live() && follower.version() == copy.version;
     if (is_same && primary_.is_settled()) return true;
+    if (is_same && primary_.word().is_void_claim())
+      return follower.word().is_void_claim() || follower.void_claim();
 
     // An equal version alone proves nothing, since an abort brings one back. But whoever replaces a
     // word that came after our first look has read the primary after that, too.
     follower.is_done |= follower.is_live() && follower.changes >= (is_same ? 1 : 2);
     if (follower.is_done) return false;
     follower.client.note_use(key_, copy.size());
+    if (follower.room != nullptr && follower.room->holds(SizeClass::holding(copy.size())))
+      follower.take_room_from(*follower.room);
     return follower.put(copy);
   }
 
@@ -114,15 +143,35 @@ class Settling {
 
 }  // namespace
 
+bool FollowerRooms::try_allocate(std::size_t size, Reserve reserve) {
+  const auto has_room = [size](std::optional<Reservation>& room) {
+    return !room || room->try_allocate(SizeClass::holding(size));
+  };
+  lacks_bytes_ = std::ranges::all_of(rooms_, has_room) ? 0 : size;
+  reserve_ = reserve;
+  return !is_lacking();
+}
+
+void FollowerRooms::allocate() {
+  for (std::size_t i = 0; i < followers_.size() && is_lacking(); ++i)
+    on(i).allocate(SizeClass::holding(lacks_bytes_), reserve_);
+  lacks_bytes_ = 0;
+}
+
+void Settler::clear_away(const Key& key, std::span<const Client::Use> replicas) {
+  Settling{key, replicas}.run_while_buried();
+}
+
 Settler::Settler(sched::Scheduler& scheduler) {
   constexpr std::size_t kDesks = 256;
   for (std::size_t i = 0; i < kDesks; ++i) desks_.emplace_back(scheduler);
 }
 
-void Settler::settle(const Key& key, std::span<const Client::Use> replicas) {
+void Settler::settle(const Key& key, std::span<const Client::Use> replicas, Reserve reserve,
+                     FollowerRooms* rooms) {
   const auto run = [&] {
     ++made_;
-    Settling{key, replicas}.run();
+    Settling{key, replicas}.run(reserve, rooms);
   };
   ++asked_;
   Desk& desk = desks_[(key.hash >> 16) % desks_.size()];

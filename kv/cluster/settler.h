@@ -3,8 +3,34 @@
 #include <deque>
 
 #include "kv/client.h"
+#include "kv/cluster/map.h"
 
 namespace pippin::kv::cluster {
+
+/// A chunk on each follower, for the copy of a record that is about to be committed. What the
+/// primary has taken and a follower cannot would never be settled.
+class FollowerRooms {
+ public:
+  /// `replicas` starts with the primary.
+  explicit FollowerRooms(std::span<const Client::Use> replicas) : followers_{replicas.subspan(1)} {
+    for (std::size_t i = 0; i < followers_.size(); ++i) rooms_[i].emplace(followers_[i]->heap());
+  }
+
+  /// Never parks. If it fails, `allocate` must come first.
+  bool try_allocate(std::size_t size, Reserve reserve);
+  bool is_lacking() const { return lacks_bytes_ != 0; }
+
+  /// Gets what the last try has lacked. Throws as `Heap::allocate` does.
+  void allocate();
+
+  Reservation& on(std::size_t follower) { return rooms_.at(follower).value(); }
+
+ private:
+  std::span<const Client::Use> followers_;
+  std::array<std::optional<Reservation>, 2 * kMostCopies - 1> rooms_;
+  std::size_t lacks_bytes_ = 0;
+  Reserve reserve_ = Reserve::kKeep;
+};
 
 /// Replication. Writes race at the primary alone, as on a single node. To *settle* a key is to make
 /// every follower hold what the primary holds; a write is acknowledged, and a record is shown, only
@@ -21,7 +47,12 @@ class Settler {
   ///
   /// The fibers of a core that wait for the same key share one settling, so writes that were
   /// combined at the primary are combined at the followers too.
-  void settle(const Key& key, std::span<const Client::Use> replicas);
+  void settle(const Key& key, std::span<const Client::Use> replicas,
+              Reserve reserve = Reserve::kUse, FollowerRooms* rooms = nullptr);
+
+  /// Removes a key that is buried from every copy, as far as that takes no memory and no other
+  /// fiber.
+  static void clear_away(const Key& key, std::span<const Client::Use> replicas);
 
   void report(runtime::Metrics& metrics) const;
 

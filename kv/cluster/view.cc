@@ -1,6 +1,8 @@
 #include "kv/cluster/view.h"
 
 #include "base/fail.h"
+#include "kv/cluster/plan.h"
+#include "kv/cluster/reachability.h"
 
 namespace pippin::kv::cluster {
 
@@ -15,6 +17,11 @@ View View::read(Agreement& agreement, std::string_view prefix) {
       view.map_changed = changed;
     } else if (key.starts_with(kNodesPrefix)) {
       view.present.push_back(Presence::parse(value));
+    } else if (key.starts_with(kComplaintsPrefix)) {
+      view.complaints.push_back(Complaint::parse(value));
+    } else if (key == kCheckpointKey) {
+      view.checkpoint = CheckpointRecord::parse(value);
+      view.checkpoint_changed = changed;
     }
   }
   return view;
@@ -28,6 +35,36 @@ View View::of_cluster(Agreement& agreement, const Locator& locator, std::string_
        "there is no cluster at {0}; start its first node with: pippin memnode --cluster {0} "
        "--listen URL --memory SIZE",
        locator.to_string());
+}
+
+Map View::plan() const {
+  return cluster::plan(map.value(), reachable_among(map.value(), present, complaints),
+                       checkpoint.complete);
+}
+
+const Presence* View::presence_of(Instance node) const {
+  const auto found = std::ranges::find(present, node, &Presence::instance);
+  return found != present.end() ? &*found : nullptr;
+}
+
+bool View::needs_checkpoints_of(Instance node) const {
+  const Presence* const own = presence_of(node);
+  if (own == nullptr || own->checkpoints.empty()) return false;
+  const Map& now = map.value();
+  for (std::size_t number = 0; number < now.partitions.size(); ++number) {
+    const auto has_it = [&](const CheckpointFile& file) {
+      return file.id == checkpoint.complete && file.has(number);
+    };
+    bool is_due = false;
+    bool is_written = false;
+    for (const Presence& other : present) {
+      if (other.instance == node) continue;
+      is_due |= other.folder != 0 && now.partitions[number].has_copy(other.instance);
+      is_written |= std::ranges::any_of(other.checkpoints, has_it);
+    }
+    if (is_due && !is_written) return true;
+  }
+  return false;
 }
 
 bool View::propose(Agreement& agreement, Map next, std::string_view erased) const {

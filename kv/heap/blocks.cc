@@ -1,5 +1,6 @@
 #include "kv/heap/blocks.h"
 
+#include "base/mapping.h"
 #include "rdma/batch.h"
 
 namespace pippin::kv {
@@ -131,25 +132,85 @@ Blocks::Run Blocks::find_run(std::span<const Summary> summaries, SizeClass size_
   return {};
 }
 
-bool Blocks::claim(std::size_t block) {
-  const auto expected = std::bit_cast<std::uint64_t>(std::exchange(known_[block], {}));
+std::vector<rdma::Extent> Blocks::ask_for_inner_areas() const {
+  const rdma::Extent heap = ask_for_heap();
+  std::vector<rdma::Extent> inner;
+  for (const Area& area : list_areas(connection_, heap.start + heap.size))
+    inner.push_back(area.extent);
+  return inner;
+}
+
+std::uint64_t Blocks::listed_bytes(std::span<const Summary> summaries) const {
+  std::uint64_t bytes = 0;
+  for (const Summary summary : summaries) bytes += free_in(summary);
+  return bytes;
+}
+
+std::uint64_t Blocks::ask_for_shortfall() const {
+  const std::uint64_t untouched =
+      connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent.size;
+  return reserve_of(connection_) - std::min(untouched, reserve_of(connection_));
+}
+
+// A client takes all the gaps of the blocks at both ends of its run.
+bool Blocks::leaves(std::uint64_t shortfall, std::span<const Summary> summaries,
+                    SizeClass size_class) const {
+  return shortfall == 0 || listed_bytes(summaries) >= shortfall + size_class.bytes() + size();
+}
+
+bool Blocks::has_room_for(SizeClass size_class, Reserve reserve) const {
+  const std::vector<Summary> summaries = read_summaries();
+  const Run run = find_run(summaries, size_class, {}, 0);
+  return run.first != run.end &&
+         (reserve == Reserve::kUse || leaves(ask_for_shortfall(), summaries, size_class));
+}
+
+bool Blocks::claim(std::size_t block, Summary seen) {
+  const auto expected = std::bit_cast<std::uint64_t>(seen);
   return rdma::compare_and_swap(connection_, summary_of(block), expected, 0) == expected;
 }
 
+void Blocks::release_empty() {
+  const std::vector<Summary> summaries = read_summaries();
+  const std::size_t per_step = std::max<std::size_t>(kHugePage / size(), 1);
+  for (std::size_t first = 0; first + per_step <= count_; first += per_step) {
+    const auto step = std::span{summaries}.subspan(first, per_step);
+    if (!std::ranges::all_of(step, [this](Summary each) { return each.head == units(); })) continue;
+    std::size_t claimed = 0;
+    while (claimed != per_step && claim(first + claimed, step[claimed])) ++claimed;
+    connection_.ask({.kind = rdma::NodeRequest::Kind::kRelease,
+                     .size = claimed * size(),
+                     .offset = start_of(first).offset});
+    std::vector<std::uint64_t> found(claimed);
+    rdma::Batch batch{connection_};
+    for (std::size_t i = 0; i < claimed; ++i)
+      batch.compare_and_swap(summary_of(first + i), 0, std::bit_cast<std::uint64_t>(step[i]),
+                             found[i]);
+    batch.wait();
+  }
+}
+
 bool Blocks::take(SizeClass size_class, const Bitmap& barred, std::uint64_t collection,
-                  FunctionRef<void(rdma::Extent)> keep) {
-  if (known_as_of_ != collection) {
+                  Reserve reserve, FunctionRef<void(rdma::Extent)> keep) {
+  const bool is_fresh = known_as_of_ != collection;
+  if (is_fresh) {
     known_ = read_summaries();
+    shortfall_ = ask_for_shortfall();
     known_as_of_ = collection;
     next_ = connection_.core().random().below(count_);  // Where other cores are not.
   }
-  const Run run = find_run(known_, size_class, barred, next_);
+  Run run = find_run(known_, size_class, barred, next_);
+  if (run.first != run.end && reserve == Reserve::kKeep && shortfall_ != 0) {
+    if (!is_fresh && leaves(shortfall_, known_, size_class)) known_ = read_summaries();
+    run = leaves(shortfall_, known_, size_class) ? find_run(known_, size_class, barred, next_)
+                                                 : Run{};
+  }
   if (run.first == run.end) return false;
   next_ = run.first;
 
   rdma::Extent gap;
   for (std::size_t block = run.first; block != run.end; ++block) {
-    if (!claim(block)) {
+    if (!claim(block, std::exchange(known_[block], {}))) {
       known_as_of_ = 0;
       break;
     }

@@ -8,6 +8,10 @@
 
 namespace pippin::kv {
 
+/// Whether an allocation may take the memory that `reserve_of` sets aside. That is for what frees
+/// memory or soon ends, and for what must follow a commit.
+enum class Reserve : std::uint8_t { kKeep, kUse };
+
 /// The grid that the heap is collected by, and the free memory that no client has taken yet.
 ///
 /// A collection leaves each block that it has swept *open*, with a map of the 16-byte units that
@@ -59,6 +63,15 @@ class Blocks {
   /// All that the node has handed out for records so far.
   rdma::Extent ask_for_heap() const;
 
+  /// The areas that were made of parts of the heap.
+  std::vector<rdma::Extent> ask_for_inner_areas() const;
+
+  /// About how many bytes the open blocks have free.
+  std::uint64_t listed_bytes(std::span<const Summary> summaries) const;
+
+  /// Whether `take` would find a gap of this class.
+  bool has_room_for(SizeClass size_class, Reserve reserve) const;
+
   std::vector<Summary> read_summaries() const;
   Bitmap read_map(std::size_t block) const;
 
@@ -69,6 +82,9 @@ class Blocks {
   void condemn(const Bitmap& blocks) const;
   void open(std::size_t block, const Bitmap& used) const;
 
+  /// Lets the node give back to the kernel the open blocks that are wholly free.
+  void release_empty();
+
   /// Open blocks, none of them `barred`, that have a gap of this class between them. The search
   /// starts at `from`, and wraps round. Empty if there are none.
   Run find_run(std::span<const Summary> summaries, SizeClass size_class, const Bitmap& barred,
@@ -77,15 +93,23 @@ class Blocks {
   /// Takes some blocks that promise a gap of this class, and gives their gaps to `keep`. False if
   /// there are none. `collection` tells when new ones may have opened. For one fiber at a time,
   /// under a `Pin`.
-  bool take(SizeClass size_class, const Bitmap& barred, std::uint64_t collection,
+  bool take(SizeClass size_class, const Bitmap& barred, std::uint64_t collection, Reserve reserve,
             FunctionRef<void(rdma::Extent)> keep);
+
+  /// Makes the next `take` read the summaries again.
+  void forget() { known_as_of_ = 0; }
 
  private:
   rdma::RemoteAddress summary_of(std::size_t block) const {
     return summaries_ + block * sizeof(Summary);
   }
   rdma::RemoteAddress map_of(std::size_t block) const { return maps_ + block * (units() / 8); }
-  bool claim(std::size_t block);
+  bool claim(std::size_t block, Summary seen);
+
+  /// How much of the reserve the untouched memory lacks, so that open blocks must have it.
+  std::uint64_t ask_for_shortfall() const;
+  bool leaves(std::uint64_t shortfall, std::span<const Summary> summaries,
+              SizeClass size_class) const;
 
   rdma::Connection& connection_;
   unsigned shift_;
@@ -97,6 +121,7 @@ class Blocks {
 
   std::vector<Summary> known_;
   std::uint64_t known_as_of_ = 0;
+  std::uint64_t shortfall_ = 0;
   std::size_t next_ = 0;
 };
 

@@ -19,7 +19,12 @@ class Draft {
   }
 
   /// Gets a chunk for a record of `size` bytes, as `Heap::allocate` does.
-  void reserve(std::size_t size) { room_.allocate(SizeClass::holding(size)); }
+  void reserve(std::size_t size, Reserve reserve = Reserve::kKeep) {
+    room_.allocate(SizeClass::holding(size), reserve);
+  }
+
+  /// Uses a chunk that was reserved for its next record.
+  void take_from(Reservation& room) { room_.take_from(room); }
 
   /// As `Reservation::is_valid`.
   bool is_valid() const { return room_.is_valid(); }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kv/heap/change_log.h"
+
 namespace pippin::kv {
 
 Epochs::Epochs(rdma::Connection& connection, const Root& root)
@@ -21,6 +23,8 @@ Epochs::Epochs(rdma::Connection& connection, const Root& root)
         rdma::compare_and_swap(connection, root.clients_seen(), seen, needed);
     seen = found == seen ? needed : found;
   }
+  // The last holder of this index may have died with an announcement, which ours would hide.
+  if (rdma::read_word(connection, place_of(needed - 1)) != 0) report_lost_changes(connection, root);
 }
 
 Epochs::Announcement Epochs::announcement_of(Epoch epoch) const {
@@ -49,7 +53,7 @@ void Epochs::read_notices(rdma::Batch& batch) {
 }
 
 void Epochs::withdraw() {
-  newest_ = nullptr;
+  open_ = newest_ = nullptr;
   const Announcement none = 0;
   rdma::Batch batch{connection_};
   batch.write(place_of(connection_.membership().client.index), bytes_of(none));
@@ -67,12 +71,13 @@ bool Epochs::was_used() {
   return std::exchange(starts_noticed_, started) != started || ended != started;
 }
 
-void Epochs::admit() {
+void Epochs::admit(bool is_gated) {
   // With every cohort in use, newcomers join an older one, which only delays reuse.
-  if (newest_ != nullptr && (latest_ == newest_->epoch || end_ - oldest_ == cohorts_.size()))
-    return;
-  newest_ = &cohorts_[end_++ % cohorts_.size()];
-  newest_->epoch = latest_;
+  if (newest_ == nullptr || (latest_ != newest_->epoch && end_ - oldest_ != cohorts_.size())) {
+    newest_ = &cohorts_[end_++ % cohorts_.size()];
+    newest_->epoch = latest_;
+  }
+  open_ = is_gated ? nullptr : newest_;
 }
 
 Epochs::Epoch Epochs::catch_up(bool advance) {
@@ -86,9 +91,13 @@ Epochs::Epoch Epochs::catch_up(bool advance) {
   return advance ? ++latest_ : latest_;
 }
 
-Epochs::Epoch Epochs::exchange_announcements() {
+Epochs::Epoch Epochs::oldest_pinned() {
   while (&oldest() != newest_ && oldest().started == oldest().ended) ++oldest_;
-  const Announcement own = announcement_of(oldest().epoch);
+  return oldest().epoch;
+}
+
+Epochs::Oldest Epochs::exchange_announcements(Epoch own_epoch) {
+  const Announcement own = announcement_of(own_epoch);
   announcements_.resize(
       std::min<std::uint64_t>(notices_.clients_seen, connection_.membership().max_clients));
   const MutableBytes table = std::as_writable_bytes(std::span{announcements_});
@@ -99,23 +108,25 @@ Epochs::Epoch Epochs::exchange_announcements() {
   batch.wait();
   std::memcpy(table.data(), buffer_.data(), table.size());
 
-  Epoch least = oldest().epoch;
+  announcements_.at(connection_.membership().client.index) = 0;
+  Epoch least = UINT64_MAX;
   for (const Announcement each : announcements_) {
     if (each != 0) least = std::min(least, each >> kGenerationBits);
   }
-  return least;
+  return {std::min(least, own_epoch), least};
 }
 
-std::string Epochs::look_into_laggards(Epoch needed) {
-  std::string living;
+std::vector<Epochs::Laggard> Epochs::look_into_laggards(Epoch needed) {
+  std::vector<Laggard> living;
   for (std::size_t index = 0; index < announcements_.size(); ++index) {
     const Announcement each = announcements_[index];
     if (each == 0 || each >> kGenerationBits >= needed) continue;
     const rdma::ClientId client{static_cast<std::uint16_t>(index),
                                 static_cast<std::uint16_t>(each)};
     if (std::optional<std::string> process = find_client(connection_, client)) {
-      living = std::move(*process);
+      living.push_back({client, std::move(*process)});
     } else {
+      report_lost_changes(connection_, root_);
       rdma::compare_and_swap(connection_, place_of(index), each, 0);
     }
   }

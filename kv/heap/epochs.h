@@ -32,15 +32,32 @@ class Epochs {
   /// Parks.
   Epochs(rdma::Connection& connection, const Root& root);
 
-  /// What new operations join; null while the core has no announcement.
+  /// The oldest announcements.
+  struct Oldest {
+    Epoch of_all = 0;
+    Epoch of_others = 0;
+  };
+
+  /// A client that lives, and holds reclamation up.
+  struct Laggard {
+    bool operator==(const Laggard&) const = default;
+
+    rdma::ClientId client;
+    std::string process;
+  };
+
+  /// Null while the core has no announcement.
   Cohort* newest() const { return newest_; }
+
+  /// What new operations join: the newest, or null while a snapshot has closed the gate.
+  Cohort* open() const { return open_; }
 
   /// Returns once the announcement is visible to all, with the epoch and the notices read.
   void announce();
 
   /// Makes the epoch that was read last the one that new operations pin. Call once its notices
   /// are heeded: others take this core's announcement of the epoch for proof of that.
-  void admit();
+  void admit(bool is_gated);
 
   /// They were read after the epoch.
   const Notices& notices() const { return notices_; }
@@ -54,12 +71,15 @@ class Epochs {
   /// Moves the store's epoch on if `advance`, returns it, and reads the notices.
   Epoch catch_up(bool advance);
 
-  /// Renews this core's announcement, and returns the oldest of all.
-  Epoch exchange_announcements();
+  /// The oldest epoch that an operation of this core may have.
+  Epoch oldest_pinned();
 
-  /// Of the clients whose last announcement was below `needed`, removes those of the dead. Returns
-  /// the name of one that lives, if any.
-  std::string look_into_laggards(Epoch needed);
+  /// Announces what `oldest_pinned` has given.
+  Oldest exchange_announcements(Epoch own_epoch);
+
+  /// Of the other clients whose last announcement was below `needed`, removes those of the dead,
+  /// and returns the rest.
+  std::vector<Laggard> look_into_laggards(Epoch needed);
 
  private:
   /// An epoch above its client's generation; 0 for none.
@@ -71,6 +91,7 @@ class Epochs {
   Cohort& oldest() { return cohorts_[oldest_ % cohorts_.size()]; }
   void read_notices(rdma::Batch& batch);
 
+  Cohort* open_ = nullptr;
   Cohort* newest_ = nullptr;
   std::array<Cohort, 16> cohorts_{};  // Those from `oldest_` up to `end_` are in use.
   std::size_t oldest_ = 0;

@@ -7,6 +7,7 @@
 
 #include "kv/heap/allocator.h"
 #include "kv/heap/blocks.h"
+#include "kv/heap/change_log.h"
 #include "kv/heap/epochs.h"
 #include "sched/wait_list.h"
 
@@ -36,20 +37,36 @@ class Heap {
    public:
     virtual ~Relief() = default;
 
+    /// Whether the store allows `evict`.
+    virtual bool evicts() const { return false; }
+
     /// Removes about so many bytes of keys, if the store allows that. Returns whether it did.
-    virtual bool evict(std::uint64_t bytes) = 0;
+    virtual bool evict(std::uint64_t /*bytes*/) { return false; }
+
+    /// Removes all keys that have expired. Returns whether there were any, and lowers `next_expiry`
+    /// to that of the first that is left.
+    virtual bool remove_expired(std::uint64_t& next_expiry) = 0;
 
     /// Returns whether there may now be room for a chunk of the class.
-    virtual bool collect(SizeClass wanted, bool is_urgent) = 0;
+    virtual bool collect(SizeClass wanted, bool is_urgent, Reserve reserve) = 0;
   };
 
   /// While one exists, no chunk that its fiber finds in the index is reused.
   class Pin {
    public:
-    /// Parks if the core has been idle.
+    /// For a fiber that may hold another. Under it, change no slot while `is_gated()`.
+    struct PastTheGate {};
+
+    /// Parks if the core has been idle, or while a snapshot begins.
     explicit Pin(Heap& heap) {
-      if (heap.epochs_.newest() == nullptr) [[unlikely]]
-        heap.wait_for_announcement();
+      if (heap.epochs_.open() == nullptr) [[unlikely]]
+        heap.wait_at_gate();
+      cohort_ = heap.epochs_.open();
+      ++cohort_->started;
+    }
+
+    Pin(Heap& heap, PastTheGate /*tag*/) {
+      heap.wait_for_announcement();
       cohort_ = heap.epochs_.newest();
       ++cohort_->started;
     }
@@ -61,7 +78,7 @@ class Heap {
     Epochs::Epoch epoch() const { return cohort_->epoch; }
 
     /// Whether it holds back an epoch that the core could otherwise leave.
-    bool is_stale(const Heap& heap) const { return cohort_ != heap.epochs_.newest(); }
+    bool is_stale(const Heap& heap) const { return cohort_ != heap.epochs_.open(); }
 
    private:
     Epochs::Cohort* cohort_;
@@ -83,6 +100,19 @@ class Heap {
     Heap& heap_;
   };
 
+  /// While one exists, every allocation may use the reserve. It is for loading a checkpoint, whose
+  /// keys may not pack quite as they did.
+  class ReserveWaiver {
+   public:
+    explicit ReserveWaiver(Heap& heap) : heap_{heap} { ++heap.waivers_; }
+    ReserveWaiver(const ReserveWaiver&) = delete;
+    ReserveWaiver& operator=(const ReserveWaiver&) = delete;
+    ~ReserveWaiver() { --heap_.waivers_; }
+
+   private:
+    Heap& heap_;
+  };
+
   /// Parks.
   Heap(rdma::Connection& connection, const Root& root, Duration reclaim_timeout);
 
@@ -91,6 +121,17 @@ class Heap {
   /// No operation may be running. Parks.
   void stop() noexcept;
   bool is_stopping() const { return stopping_; }
+
+  /// Whether a snapshot waits for all commits to end.
+  bool is_gated() const { return epochs_.open() != epochs_.newest(); }
+
+  /// Parks until it does not. The caller must hold no `Pin`.
+  void wait_at_gate();
+
+  /// As `ChangeLog::note`.
+  [[gnu::always_inline]] void note_commit(std::uint16_t store, SlotWord old, SlotWord next) {
+    log_.note(store, old, next);
+  }
 
   /// Never parks. Its chunk is none if `obtain` or `allocate` is needed.
   Allocation try_allocate(SizeClass size_class) {
@@ -105,11 +146,11 @@ class Heap {
   }
 
   /// Parks, but waits for no other client, so the caller may hold a `Pin`. Its chunk may be none.
-  Allocation obtain(SizeClass size_class);
+  Allocation obtain(SizeClass size_class, Reserve reserve = Reserve::kKeep);
 
   /// May wait for reclamation, so the caller must hold no `Pin`. Throws `Errc::kFull`, or
   /// `Errc::kTimedOut` naming the client that holds reclamation up.
-  Allocation allocate(SizeClass size_class);
+  Allocation allocate(SizeClass size_class, Reserve reserve = Reserve::kKeep);
 
   /// Throws `Errc::kFull`.
   [[noreturn]] void refuse(std::uint64_t bytes) const;
@@ -119,9 +160,7 @@ class Heap {
   std::uint64_t purges() const { return purges_; }
 
   /// For a chunk that was never in the index, and was allocated when `purges()` was `as_of`.
-  void free(Chunk chunk, std::uint64_t as_of) {
-    as_of == purges_ ? allocator_.put(chunk) : abandon(chunk);
-  }
+  void free(Chunk chunk, std::uint64_t as_of) { as_of == purges_ ? shelve(chunk) : abandon(chunk); }
 
   /// For a chunk that this fiber has unlinked, while it still holds its `Pin`.
   [[gnu::always_inline]] void retire(Chunk chunk) {
@@ -146,6 +185,16 @@ class Heap {
   /// Parks until every operation that is running now, on any client, has ended, and every client
   /// has heeded the notices. Throws as `allocate` does.
   void await_grace();
+
+  /// The two halves of that, for a caller that holds a `Pin`. They leave out this core.
+  std::uint64_t begin_grace();
+  void await_grace_of_others(std::uint64_t grace);
+
+  /// Whether another client had operations when this core last looked.
+  bool are_others_busy() const { return are_others_busy_; }
+
+  /// About how many bytes of the heap are in use. Parks.
+  std::uint64_t ask_for_used_bytes() const;
 
   /// For a simulation: `watcher` is told of memory as soon as anybody may write to it.
   void watch_frees(std::function<void(rdma::Extent)> watcher) { watcher_ = std::move(watcher); }
@@ -173,6 +222,13 @@ class Heap {
     Time since{};
   };
 
+  /// How long a client has held up the same seal, and how often the node was asked to cut it off.
+  struct Stall {
+    Epochs::Laggard laggard;
+    Duration length{};
+    unsigned expulsions = 0;
+  };
+
   /// The latest time that chunks were reclaimed, and the size of the largest.
   struct Harvest {
     Time when{};
@@ -183,6 +239,7 @@ class Heap {
   struct Defeat {
     Time until{};
     std::size_t size = 0;
+    Reserve reserve = Reserve::kKeep;
     std::int64_t slack = 0;
   };
 
@@ -191,11 +248,16 @@ class Heap {
   void check_for_laggard() const;
   void wait_for_announcement();
   void await_room();
-  bool restock(SizeClass size_class);
-  bool take_grant(SizeClass size_class);
-  void keep_gap(rdma::Extent gap);
-  void consider_collecting(SizeClass wanted, std::uint64_t heap_size);
-  bool make_room(SizeClass size_class);
+  void await_keeper(const std::uint64_t& passed, std::uint64_t grace);
+  Reserve allowed(Reserve asked) const { return waivers_ != 0 ? Reserve::kUse : asked; }
+  Allocator& allocator_for(Reserve reserve);
+  bool restock(SizeClass size_class, Reserve reserve);
+  bool take_grant(SizeClass size_class, Reserve reserve);
+  void keep_gap(Allocator& allocator, rdma::Extent gap) const;
+  void shelve(Chunk chunk);
+  std::uint64_t bearable_slack() const;
+  void collect_in_background(SizeClass wanted);
+  bool make_room(SizeClass size_class, Reserve reserve);
   std::int64_t settled_slack();
   std::uint64_t retired_count() const { return passed_.count + retired_.size(); }
 
@@ -203,6 +265,8 @@ class Heap {
   void keep();
   void work_until_idle();
   void do_round();
+  void deal_with_laggards(Epochs::Epoch oldest_of_others);
+  void watch_slack();
   void retire_dead_parts();
   void heed_notices(bool was_idle);
   void drop_condemned_retirees();
@@ -216,8 +280,11 @@ class Heap {
   std::uint64_t purges_ = 0;
   std::uint64_t generation_ = 0;
   std::vector<Chunk> retired_;  // None in the place of each that was dropped.
+  ChangeLog log_;
   Epochs epochs_;
   Allocator allocator_;
+  std::unique_ptr<Allocator> reserve_;  // What it has taken of the node's reserve.
+  std::uint64_t owed_to_reserve_ = 0;
 
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;
@@ -245,9 +312,18 @@ class Heap {
   std::vector<Seal> seals_;
   Seal passed_;
   std::uint64_t graces_ = 0;
+  std::uint64_t graces_of_others_ = 0;  // Those that are over, but for this core's own pins.
+  bool are_others_busy_ = false;
+  SnapshotWord::Phase snapshot_{};
+  std::uint64_t heap_size_ = 0;  // As this core has last heard.
+  Time next_look_at_slack_ = sched::kNever;
+  std::uint64_t harvested_bytes_ = 0;  // Since the last look.
   unsigned presences_ = 0;
+  unsigned waivers_ = 0;
   Harvest last_harvest_;
-  std::string laggard_;
+  Epochs::Epoch stalled_at_ = 0;
+  std::vector<Stall> stalls_;
+  bool is_awaited_ = false;  // Since the last inquiry, a fiber has waited for the keeper.
   Time next_inquiry_{};
   bool stopping_ = false;
   std::function<void(rdma::Extent)> watcher_;

@@ -17,6 +17,9 @@ constexpr Duration kSlowRound = 25ms;
 
 /// How long retired chunks wait before the memory node is asked whether the laggards live.
 constexpr Duration kPatience = 20ms;
+constexpr Duration kBetweenInquiries = 100ms;
+
+constexpr int kLastRounds = 100;
 
 }  // namespace
 
@@ -46,15 +49,21 @@ void Heap::stop() noexcept {
 void Heap::keep() {
   const sched::RightOfWay right_of_way{scheduler_};
   while (relief_ != nullptr) {
-    if (awaiting_keeper_.empty()) {
-      keeper_.wait();
+    if (awaiting_keeper_.empty() && scheduler_.now() < next_look_at_slack_) {
+      keeper_.wait(next_look_at_slack_);
       continue;
     }
     epochs_.announce();
     heed_notices(/*was_idle=*/true);
-    epochs_.admit();
+    epochs_.admit(snapshot_ == SnapshotWord::Phase::kGated);
     awaiting_keeper_.wake_all();
     work_until_idle();
+    // Only a core that closes comes here with changes that it has not reported.
+    for (int i = 0; i < kLastRounds && !log_.is_done(); ++i) {
+      if (i != 0) keeper_.wait(scheduler_.now() + kRound);
+      do_round();
+    }
+    if (!log_.is_done()) report_lost_changes(connection_, root_);
     epochs_.withdraw();
   }
   report_slack();
@@ -64,8 +73,10 @@ void Heap::work_until_idle() {
   for (unsigned quiet = 0; relief_ != nullptr;) {
     keeper_.wait(scheduler_.now() + (quiet < kQuietRoundsToSlow ? kRound : kSlowRound));
     do_round();
-    quiet = epochs_.was_used() || presences_ != 0 ? 0 : quiet + 1;
+    const bool is_busy = epochs_.was_used() || presences_ != 0 || !log_.is_done() || is_gated();
+    quiet = is_busy ? 0 : quiet + 1;
     if (quiet >= kQuietRoundsToIdle && retired_.empty() && passed_.graces == graces_) return;
+    if (snapshot_ != SnapshotWord::Phase::kNone) quiet = std::min(quiet, kQuietRoundsToIdle);
   }
 }
 
@@ -76,27 +87,76 @@ void Heap::do_round() {
   const std::uint64_t count = retired_count();
   const Seal& last = seals_.empty() ? passed_ : seals_.back();
   const bool any_new = count != last.count || graces != last.graces;
+  const bool has_changes = log_.take_changes();
   const Epochs::Epoch epoch = epochs_.catch_up(any_new);
   if (any_new) seals_.push_back({epoch, count, graces, scheduler_.now()});
+  if (has_changes) log_.report_changes(epochs_.notices());
+  const bool was_gated = is_gated();
   heed_notices(/*was_idle=*/false);
-  epochs_.admit();
+  epochs_.admit(snapshot_ == SnapshotWord::Phase::kGated);
+  if (was_gated && !is_gated()) awaiting_keeper_.wake_all();
   report_slack();
+  watch_slack();
 
-  const Epochs::Epoch oldest = epochs_.exchange_announcements();
-  const auto held = std::ranges::upper_bound(seals_, oldest, {}, &Seal::epoch);
+  // A snapshot takes the announcement for proof that earlier commits have their place in its log.
+  const Epochs::Epoch own = epochs_.oldest_pinned();
+  log_.flush(epochs_.notices());
+  const Epochs::Oldest oldest = epochs_.exchange_announcements(own);
+  deal_with_laggards(oldest.of_others);
+  const auto held = std::ranges::upper_bound(seals_, oldest.of_all, {}, &Seal::epoch);
   if (held != seals_.begin()) {
     harvest(held[-1]);
     seals_.erase(seals_.begin(), held);
-    laggard_.clear();
-    next_inquiry_ = {};  // Another may hold up the next seal.
     awaiting_keeper_.wake_all();
   }
+  // Then the snapshot's client may be dead, which only a grace finds out.
+  if (log_.has_backlog() && seals_.empty()) ++graces_;
+}
 
-  const Time now = scheduler_.now();
-  if (!seals_.empty() && now >= std::max(seals_.front().since + kPatience, next_inquiry_)) {
-    laggard_ = epochs_.look_into_laggards(seals_.front().epoch);
-    next_inquiry_ = now + 5 * kPatience;
+/// A stall is measured in inquiries, so that a core which has stood still itself blames no other.
+void Heap::deal_with_laggards(Epochs::Epoch oldest_of_others) {
+  are_others_busy_ = oldest_of_others != UINT64_MAX;
+  const auto held = std::ranges::upper_bound(seals_, oldest_of_others, {}, &Seal::epoch);
+  if (held != seals_.begin() &&
+      std::exchange(graces_of_others_, held[-1].graces) != held[-1].graces)
+    awaiting_keeper_.wake_all();
+  const Epochs::Epoch needed = held != seals_.end() ? held->epoch : 0;
+  if (std::exchange(stalled_at_, needed) != needed) {
+    stalls_.clear();
+    next_inquiry_ = needed != 0 ? held->since + kPatience : Time{};
   }
+  if (needed == 0 || scheduler_.now() < next_inquiry_) return;
+  next_inquiry_ = scheduler_.now() + kBetweenInquiries;
+  std::vector<Stall> stalls;
+  for (Epochs::Laggard& laggard : epochs_.look_into_laggards(needed)) {
+    const auto known = std::ranges::find(stalls_, laggard, &Stall::laggard);
+    stalls.push_back(
+        known != stalls_.end()
+            ? Stall{std::move(laggard), known->length + kBetweenInquiries, known->expulsions}
+            : Stall{std::move(laggard)});
+  }
+  stalls_ = std::move(stalls);
+  if (!std::exchange(is_awaited_, false)) return;
+  for (Stall& stall : stalls_) {
+    if (stall.length < reclaim_timeout_ / 5) continue;
+    connection_.ask({.kind = rdma::NodeRequest::Kind::kExpel, .client = stall.laggard.client});
+    ++stall.expulsions;
+  }
+}
+
+/// Has memory collected, and so given back to the kernel, that lies unused for a second.
+void Heap::watch_slack() {
+  const Time now = scheduler_.now();
+  const auto is_much = [this] {
+    return std::cmp_greater_equal(epochs_.notices().slack, bearable_slack());
+  };
+  if (next_look_at_slack_ != sched::kNever && now < next_look_at_slack_ && is_much()) return;
+  if (now >= next_look_at_slack_) {
+    heap_size_ = blocks_.ask_for_heap().size;
+    if (is_much() && harvested_bytes_ < bearable_slack() / 4) collect_in_background(SizeClass{1});
+  }
+  next_look_at_slack_ = is_much() ? now + 1s : sched::kNever;
+  harvested_bytes_ = 0;
 }
 
 /// It costs every client its caches, and so waits until there are many.
@@ -111,6 +171,7 @@ void Heap::retire_dead_parts() {
 void Heap::heed_notices(bool was_idle) {
   const Notices notices = epochs_.notices();
   generation_ = notices.generation;
+  snapshot_ = log_.heed(notices);
   if (notices.collection == collection_) return drop_condemned_retirees();
 
   const bool has_begun = notices.collection % 2 != 0;
@@ -123,8 +184,12 @@ void Heap::heed_notices(bool was_idle) {
 
   // A core that was idle cannot know which blocks were collected meanwhile.
   ++purges_;
-  allocator_.drop_if(
-      [&](rdma::Extent free) { return was_idle || blocks_.touches(condemned_, free); });
+  const auto is_lost = [&](rdma::Extent free) {
+    return was_idle || blocks_.touches(condemned_, free);
+  };
+  allocator_.drop_if(is_lost);
+  if (reserve_) reserve_->drop_if(is_lost);
+  owed_to_reserve_ = 0;  // From now on the open blocks must have it.
   if (was_idle) {
     dead_parts_.clear();
     dead_part_bytes_ = 0;
@@ -150,7 +215,8 @@ void Heap::harvest(const Seal& seal) {
   for (const Chunk chunk : std::span{retired_.begin(), retired_.begin() + safe}) {
     if (!chunk) continue;
     tell_watcher(chunk.extent());
-    allocator_.put(chunk);
+    shelve(chunk);
+    harvested_bytes_ += chunk.size();
     retired_bytes_ -= chunk.size();
     largest = std::max(largest, chunk.size());
   }
@@ -160,8 +226,8 @@ void Heap::harvest(const Seal& seal) {
 }
 
 void Heap::report_slack() {
-  const std::uint64_t slack =
-      allocator_.free_bytes() + retired_bytes_ + dead_part_bytes_ + abandoned_bytes_;
+  const std::uint64_t slack = allocator_.free_bytes() + (reserve_ ? reserve_->free_bytes() : 0) +
+                              retired_bytes_ + dead_part_bytes_ + abandoned_bytes_;
   if (slack == reported_slack_ || collection_ % 2 != 0) return;
   rdma::fetch_and_add(connection_, root_.slack(), slack - std::exchange(reported_slack_, slack));
 }

@@ -30,12 +30,19 @@ class Reservation {
     return keep(heap_.try_allocate(size_class));
   }
 
-  bool obtain(SizeClass size_class) {
-    return try_allocate(size_class) || keep(heap_.obtain(size_class));
+  bool obtain(SizeClass size_class, Reserve reserve = Reserve::kKeep) {
+    return try_allocate(size_class) || keep(heap_.obtain(size_class, reserve));
   }
 
-  void allocate(SizeClass size_class) {
-    if (!try_allocate(size_class)) keep(heap_.allocate(size_class));
+  void allocate(SizeClass size_class, Reserve reserve = Reserve::kKeep) {
+    if (!try_allocate(size_class)) keep(heap_.allocate(size_class, reserve));
+  }
+
+  /// Takes what `other` holds, in the place of what this does.
+  void take_from(Reservation& other) {
+    discard();
+    allocation_ = std::exchange(other.allocation_, {});
+    purges_ = other.purges_;
   }
 
   /// Gives half of a chunk whose size is a power of two to `other`, in the place of what that

@@ -86,12 +86,16 @@ std::uint64_t array_size_for(std::uint64_t keys, std::uint64_t region_size) {
 
 }  // namespace
 
+std::string array_area_of(rdma::RemoteAddress words) {
+  return fmt::format("kv/array/{}", words.offset);
+}
+
 // The index's first word says that its area has been made.
 std::unique_ptr<Index> open_array_index(const IndexSite& site) {
   rdma::Connection& connection = site.connection;
   rdma::Extent slots;
   if (site.keys || rdma::read_word(connection, site.words) != 0) {
-    slots = open_area(connection, fmt::format("kv/array/{}", site.words.offset),
+    slots = open_area(connection, array_area_of(site.words),
                       array_size_for(site.keys.value_or(0), connection.membership().region_size),
                       "fewer keys (Options::keys)");
     set_once(connection, site.words, 1);

@@ -142,6 +142,16 @@ class Index {
   Traits traits_;
 };
 
+/// The other copies of a store in a cluster.
+class Replicas {
+ public:
+  virtual ~Replicas() = default;
+
+  /// Removes the record of that version from every copy, without allocating. Returns whether it
+  /// did. Call without a `Pin`, in the course of an operation of the cluster. Parks.
+  virtual bool remove_everywhere(const Key& key, std::uint64_t version) = 0;
+};
+
 /// Where an index is, and what it works with.
 struct IndexSite {
   /// How many words of the node each index has to itself. They start as zeros.
@@ -158,6 +168,8 @@ struct IndexSite {
 
   std::size_t cache_bytes = 0;
   bool is_replica = false;  ///< Of a store in a cluster.
+  std::uint16_t store = 0;  ///< As `Listing::number`.
+  Replicas* replicas = nullptr;
 };
 
 struct IndexKind {

@@ -29,6 +29,8 @@ class SlotWord {
   static constexpr Marks kBuried = 8;  ///< The key is absent, but other copies may still have it.
   static constexpr Marks kClaim = 16;  ///< A record that locks its key for a transaction.
 
+  static constexpr Marks kVoidClaim = 24;  ///< One whose transaction was aborted on a full node.
+
   constexpr SlotWord() = default;
   constexpr explicit SlotWord(std::uint64_t bits) : bits_{bits} {}
   SlotWord(std::uint8_t fingerprint, Chunk chunk, Marks marks = kPlain)
@@ -51,7 +53,8 @@ class SlotWord {
   bool expires() const { return marks() == kExpires; }
   bool is_intent() const { return marks() == kIntent; }
   bool is_buried() const { return marks() == kBuried; }
-  bool is_claim() const { return marks() == kClaim; }
+  bool is_claim() const { return marks() == kClaim || is_void_claim(); }
+  bool is_void_claim() const { return marks() == kVoidClaim; }
   bool is_inner() const { return (marks() & kInner) == kInner; }
 
   /// A frozen slot never changes again. Its part of the index is being replaced, or has been.
@@ -60,6 +63,7 @@ class SlotWord {
   SlotWord thawed() const { return SlotWord{bits_ & ~kFrozen}; }
 
   SlotWord buried() const { return {fingerprint(), chunk(), kBuried}; }
+  SlotWord voided() const { return {fingerprint(), chunk(), kVoidClaim}; }
 
   /// The same pointer, for another slot.
   SlotWord with_fingerprint(std::uint8_t fingerprint) const {

@@ -134,7 +134,7 @@ bool TableBuilder::await_other_client(Reading seen) {
 // Memory comes first: a table that is frozen takes no erase until it has been replaced.
 void TableBuilder::enlarge(Reading seen, std::size_t size, bool is_helper) {
   Reservation room{site_.heap};
-  room.allocate(SizeClass::holding(size));
+  room.allocate(SizeClass::holding(size), is_helper ? Reserve::kUse : Reserve::kKeep);
   const Heap::Pin pin{site_.heap};
   if (!is_current(seen) || !room.is_valid()) return;
   if (!is_helper && !is_first_to_freeze(seen.entry.table())) return;
@@ -170,7 +170,8 @@ void TableBuilder::split(Reading seen, bool is_helper) {
   const SizeClass size_class = entry.chunk().size_class();
   if (!rooms[0].obtain(size_class) || !rooms[1].obtain(size_class)) {
     // A collection for the second would take the first away.
-    rooms[0].allocate(SizeClass::holding(2 * size_class.bytes()));
+    rooms[0].allocate(SizeClass::holding(2 * size_class.bytes()),
+                      is_helper ? Reserve::kUse : Reserve::kKeep);
     rooms[0].share_with(rooms[1]);
   }
   const Heap::Pin pin{site_.heap};

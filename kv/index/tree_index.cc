@@ -39,9 +39,15 @@ class TreeIndex final : public Index {
 
   void make_way(const Key& key, unsigned /*failures*/) override {
     Reservation room{site_.heap};
-    for (SizeClass needed = TreeNode::class_of(0, key.text.size());; room.allocate(needed)) {
+    Reserve reserve = Reserve::kKeep;
+    for (SizeClass needed = TreeNode::class_of(0, key.text.size());;
+         room.allocate(needed, reserve)) {
       const Heap::Pin pin{site_.heap};
-      const std::optional<Sighting> obstacle = first_obstacle(key.text);
+      const std::optional<Sighting> obstacle = search(key.text, [&](Sighting, Sighting next) {
+        // A node that is frozen takes no erase until it has been replaced.
+        if (next.word.is_frozen()) reserve = Reserve::kUse;
+        return !next.slot || next.word.is_frozen();
+      });
       // Without one, it was perhaps the memory for a fork that was missing.
       if (obstacle ? replace(*obstacle, 1, room, needed) != Replaced::kNoRoom : room.obtain(needed))
         return;
@@ -198,10 +204,6 @@ class TreeIndex final : public Index {
   }
 
   /// The highest node on the way to `key` that is frozen there, or full.
-  std::optional<Sighting> first_obstacle(std::string_view key) {
-    return search(key, [](Sighting, Sighting next) { return !next.slot || next.word.is_frozen(); });
-  }
-
   Replaced shrink(Sighting link) {
     Reservation room{site_.heap};
     SizeClass needed{0};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kv/erasures.h"
 #include "kv/index/index.h"
 
 // The steps that every writer of a slot takes, alone, in a transaction or in a cluster.
@@ -20,6 +21,16 @@ class WayMaker {
  private:
   std::uint64_t first_collection_ = UINT64_MAX;
 };
+
+/// Commits `word`, which has no value, in the place of the key's record. Returns what the slot
+/// held.
+inline SlotWord commit_erasure(rdma::Connection& connection, const Root& root, const Key& key,
+                               Sighting expected, SlotWord word) {
+  ErasureStamp stamp;
+  rdma::Batch batch{connection};
+  stamp.write(batch, connection, root, key.hash);
+  return commit(batch, expected.slot, expected.word, word);
+}
 
 /// Writes `draft`, and commits `word` in the place of `expected`. Returns what the slot held. The
 /// draft is released if that is `expected`, or if the outcome is unknown.

@@ -59,7 +59,7 @@ class LockClient::Agent {
     client_.counters_.takeovers += takes_over ? 1 : 0;
     client_.sightings_.erase(entry_.start.offset);
     extend_lease(sent);
-    claim_.token = word_.stamp();
+    claim_.token = client_.connection_.membership().first_token + word_.stamp();
     claim_.news.wake_all();
     return true;
   }
@@ -130,7 +130,11 @@ LockClient::LockClient(rdma::Connection& connection, const LockOptions& options)
       scheduler_{connection.scheduler()},
       lease_{options.lease},
       directory_{connection, options},
-      lines_{connection, lease_} {}
+      lines_{connection, lease_} {
+  // A holder from before the crash may not have heard of it, and its lock's word is lost.
+  if (const Duration since = connection.membership().since_crash; since < lease_)
+    sleep_for(lease_ - since);
+}
 
 std::shared_ptr<Claim> LockClient::acquire(std::string_view name, bool shared,
                                            std::optional<Time> deadline) {

@@ -7,7 +7,8 @@ namespace pippin::kv {
 /// Who holds a lock: 48 bits of stamp above 16 that count the readers, or are all set for a writer.
 ///
 /// Every change raises the stamp, so no word recurs. A CAS that wins therefore proves that nothing
-/// has happened since its word was seen, and the stamp of an entry serves as its fencing token.
+/// has happened since its word was seen, and the stamp of an entry, added to the node's first
+/// token, is its fencing token.
 class LockWord {
  public:
   constexpr LockWord() = default;

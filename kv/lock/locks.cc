@@ -1,6 +1,7 @@
 #include <pippin/kv/locks.h>
 
 #include "kv/lock/lock_client.h"
+#include "kv/upkeep/bare_client.h"
 #include "rdma/seats.h"
 
 namespace pippin::kv {
@@ -31,7 +32,10 @@ Locks Locks::open(std::string_view url, const LockOptions& options) {
   check_lock_options(options);
   sched::Scheduler::here().check_may_park();
   const auto start = [&](rdma::Connection& connection) {
-    return &connection.core().start<LockClient>(connection, options);
+    LockClient* client = nullptr;
+    open_with_areas(connection,
+                    [&] { client = &connection.core().start<LockClient>(connection, options); });
+    return client;
   };
   return Locks{std::make_shared<rdma::Seats>(
       "Locks", rdma::open_fabric(rdma::Url::parse(url), options.fabric, options.memory),

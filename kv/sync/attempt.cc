@@ -18,7 +18,8 @@ Attempt::Outcome Attempt::run() {
     if (knowledge_ == Knowledge::kNothing) look_up();
     const bool present = knowledge_ == Knowledge::kPresent;
     const WriteBatch::Plan plan = batch_.apply(present, [this] { return state_found(); });
-    if (plan.action == Action::kNothing) {
+    if (plan.action == Action::kUndone) stamp_erasure();
+    if (plan.action == Action::kNothing || plan.action == Action::kUndone) {
       batch_.answer_sealed();
       return Outcome::kAnswered;
     }
@@ -28,6 +29,16 @@ Attempt::Outcome Attempt::run() {
     if (plan.action == Action::kSet && !prepare_draft(plan)) continue;
     return present ? replace(plan.action == Action::kErase) : link();
   }
+}
+
+/// The key has come and gone without a commit, and whoever watches it must notice that.
+void Attempt::stamp_erasure() const {
+  ErasureStamp stamp;
+  std::uint64_t proof = 0;
+  rdma::Batch verbs{place_.connection};
+  stamp.write(verbs, place_.connection, place_.heap.root(), batch_.key().hash);
+  verbs.read(place_.heap.root().epoch(), mutable_bytes_of(proof));
+  verbs.wait();
 }
 
 inline Part Attempt::part_needed() const {
@@ -111,7 +122,7 @@ bool Attempt::watch(SlotHint hint) {
 
   draft_author_ = nullptr;
   let_go();
-  draft_.reserve(contents.size());
+  draft_.reserve(contents.size(), plan.reserve);
   return false;
 }
 
@@ -122,6 +133,7 @@ Attempt::Outcome Attempt::link() {
     let_go();
     return lose();
   }
+  place_.heap.note_commit(place_.store, {}, probe_.word);
   place_.finder.remember(batch_.key(), probe_.sighting(), *pin_, generation_);
   batch_.answer_applied();
   return Outcome::kAnswered;
@@ -134,12 +146,12 @@ Attempt::Outcome Attempt::link() {
                         : buries ? old.word.buried()
                                  : place_.index.emptied(old.word);
   if (erase) {
-    rdma::Batch verbs{place_.connection};
-    probe_.word = commit(verbs, old.slot, old.word, next);
+    probe_.word = commit_erasure(place_.connection, place_.heap.root(), batch_.key(), old, next);
   } else {
     probe_.word = commit_draft(place_.connection, old, draft_, next);
   }
   if (probe_.word == old.word) [[likely]] {
+    place_.heap.note_commit(place_.store, old.word, next);
     if (!buries) place_.heap.retire(old.word.chunk());
     place_.finder.follow(batch_.key(), {old.slot, next}, *pin_);
     batch_.answer_applied();

@@ -86,6 +86,7 @@ class Attempt {
   Part part_needed() const;
   Holding state_found() const;
   void look_up();
+  void stamp_erasure() const;
   void read_winner();
   bool is_absorbed_by_winner();
   bool prepare_draft(const WriteBatch::Plan& plan);

@@ -5,6 +5,7 @@
 
 #include <pippin/kv/store.h>
 
+#include "kv/heap/blocks.h"
 #include "kv/heap/record.h"
 #include "sched/fiber_state.h"
 
@@ -54,6 +55,10 @@ struct Write {
   Expiry expiry = 0;
   std::uint64_t version = 0;       ///< What `kCompareAndSet` expects.
   const Revise* revise = nullptr;  ///< For a `kModify`, in the place of `edit`.
+
+  /// In a cluster: reserves room on the followers for a record of this size, which the call has
+  /// computed. It must not park. If it fails, the call changes nothing.
+  const FunctionRef<bool(std::size_t, Reserve)>* reserve_copies = nullptr;
 
   bool answered = false;
   bool result = false;

@@ -28,7 +28,7 @@ bool WriteBatch::sealed_are_blind() const {
 }
 
 WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
-  if (has_passed(state.expiry, workshop_.scheduler))
+  if (workshop_.clock.has_passed(state.expiry))
     return {Action::kLookAgain};  // Perhaps before a member began.
   const bool was_present = state.is_present;
   Plan plan;
@@ -37,11 +37,11 @@ WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
     write->result = apply_one(*write, plan, state);
     if (write->result) {
       // A record that has expired already is written all the same, for its CAS to prove the rest.
-      const bool lasts =
-          plan.action == Action::kSet && !has_passed(plan.expiry, workshop_.scheduler);
+      const bool lasts = plan.action == Action::kSet && !workshop_.clock.has_passed(plan.expiry);
       state = lasts ? Holding{true, plan.value, plan.expiry} : Holding{};
     }
-    if (write == sealed_ && (plan.action == Action::kNothing || is_undone())) return {};
+    if (write == sealed_ && plan.action == Action::kNothing) return {};
+    if (write == sealed_ && is_undone()) return {Action::kUndone};
   }
   return is_undone() ? Plan{Action::kLookAgain} : plan;
 }
@@ -63,7 +63,8 @@ WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
       return plan_if(
           write.version == state.version && state.is_present == (write.version != kAbsent), set);
     case Operation::kExpire:
-      return plan_if(state.is_present, {Action::kSet, state.value, nullptr, write.expiry});
+      return state.is_present &&
+             adopt(write, plan, {Action::kSet, state.value, nullptr, write.expiry, Reserve::kUse});
     default: return plan_if(true, set);
   }
 }
@@ -89,10 +90,21 @@ bool WriteBatch::run_edit(Write& write, Plan& plan, const Holding& state) {
   }
   if (revision == Revision::kKeep || (revision != Revision::kSet && !state.is_present))
     return false;
-  plan = revision == Revision::kErase
-             ? Plan{Action::kErase}
-             : Plan{Action::kSet, revision == Revision::kSet ? next : state.value, nullptr,
-                    write.expiry};
+  if (revision == Revision::kErase) return adopt(write, plan, {Action::kErase});
+  if (revision == Revision::kSet)
+    return adopt(write, plan, {Action::kSet, next, nullptr, write.expiry});
+  return adopt(write, plan, {Action::kSet, state.value, nullptr, write.expiry, Reserve::kUse});
+}
+
+bool WriteBatch::adopt(Write& write, Plan& plan, const Plan& computed) {
+  const RecordContents contents{
+      .key = write.key, .value = computed.value, .expiry = computed.expiry};
+  if (write.reserve_copies != nullptr && computed.action == Action::kSet &&
+      !(*write.reserve_copies)(contents.size(), computed.reserve))
+    return false;
+  const bool has_new_value = plan.action == Action::kSet && plan.reserve == Reserve::kKeep;
+  plan = computed;
+  if (has_new_value) plan.reserve = Reserve::kKeep;
   return true;
 }
 

@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "kv/clock.h"
 #include "kv/limits.h"
 #include "kv/root.h"
 #include "kv/sync/write.h"
@@ -24,6 +25,7 @@ class WriteBatch {
   struct Plan {
     enum class Action {
       kNothing,    ///< The sealed members change nothing.
+      kUndone,     ///< The sealed members set a key that is absent, and erase it again.
       kLookAgain,  ///< The record has expired, or late joiners undo the others, which no CAS can
                    ///< prove.
       kSet,
@@ -34,11 +36,13 @@ class WriteBatch {
     std::string_view value{};       ///< Valid until the fiber parks.
     const Write* author = nullptr;  ///< The member whose own value that is, unless it was computed.
     Expiry expiry = 0;
+    Reserve reserve = Reserve::kKeep;  ///< A new expiry for the same value may use it.
   };
 
   /// What the batches of a core share.
   struct Workshop {
     sched::Scheduler& scheduler;
+    const StoreClock& clock;
     Statistics& counters;
     std::array<std::string, 2> values{};  ///< Each `modify` reads one and writes the other.
   };
@@ -104,6 +108,7 @@ class WriteBatch {
   void admit_waiting();
   Plan apply_in_order(Holding state);
   bool apply_one(Write& write, Plan& plan, const Holding& state);
+  static bool adopt(Write& write, Plan& plan, const Plan& computed);
   bool run_edit(Write& write, Plan& plan, const Holding& state);
   void answer_through(const Write& final) {
     leader_.answered = true;

@@ -55,7 +55,7 @@ std::optional<Locker::Seen> IntentLocker::look(std::string_view text, Part part,
 void IntentLocker::make_descriptor() {
   const std::scoped_lock turn{making_descriptor_};
   for (Reservation room{heap_}; !descriptor_;) {
-    room.allocate(SizeClass::holding(sizeof status_));
+    room.allocate(SizeClass::holding(sizeof status_), reserve);
     const Heap::Pin pin{heap_};
     if (!room.is_valid()) continue;
     const std::uint64_t purges = heap_.purges();
@@ -101,7 +101,7 @@ std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, Manner ma
         .key = key, .value = intent.as_value(), .kind = SlotWord::kIntent};
     if (!draft.try_fill(contents)) {
       pin.reset();
-      draft.reserve(contents.size());
+      draft.reserve(contents.size(), reserve);
       continue;
     }
     Index::Link link = Index::Link::kBlocked;
@@ -139,12 +139,17 @@ bool IntentLocker::commit(std::span<const Change> changes) {
   const MutableBytes words = buffer.prepare(held_.size() * sizeof(SlotWord));
   std::ranges::transform(held_, words_in(words).begin(), &Held::next);
   // A run that changes nothing ends as if aborted, which proves that nobody else has aborted it.
-  if (!changes.empty()) list.allocate(SizeClass::holding(words.size()));
+  if (!changes.empty()) list.allocate(SizeClass::holding(words.size()), reserve);
   const SlotWord decision{changes.empty() ? Intent::kAborted : list.chunk().bits()};
 
   const Heap::Pin pin{heap_};
   if (is_dispossessed()) return false;
+  std::deque<ErasureStamp> stamps;
   rdma::Batch batch{place_.connection};
+  for (const Held& held : held_) {
+    if (held.old.chunk() && !held.next.chunk())
+      stamps.emplace_back().write(batch, place_.connection, heap_.root(), held.key.hash);
+  }
   for (Draft& draft : drafts) draft.write(batch);
   if (list.chunk()) batch.write(list.chunk().address(), words);
   const SlotWord found =
@@ -152,6 +157,8 @@ bool IntentLocker::commit(std::span<const Change> changes) {
   const bool won = found.bits() == Intent::kPending;
   status_ = won ? decision.bits() : found.bits();
   if (!won) return false;
+  for (const Change& change : changes)
+    heap_.note_commit(place_.store, held_[change.number].old, held_[change.number].next);
   for (Draft& draft : drafts) draft.release();
   list_ = list.release();
   return true;

@@ -52,6 +52,9 @@ class Locker {
 
   /// Whether the run was lost to a collection that its own need of memory has caused.
   virtual bool ran_short() const { return false; }
+
+  /// For the memory by which it holds keys. A run that writes no value may use the reserve.
+  Reserve reserve = Reserve::kKeep;
 };
 
 }  // namespace pippin::kv

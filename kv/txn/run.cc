@@ -20,13 +20,14 @@ void check_key_count(std::size_t count) {
 }
 
 /// A collection for one of a run's chunks takes the others away, so it asks for all at once.
-void make_room(Share& share, std::size_t bytes, unsigned shortages) {
+void make_room(Share& share, std::size_t bytes, unsigned shortages, Reserve reserve) {
   constexpr unsigned kMostShortages = 8;
-  share.see_through([&share, bytes, shortages] {
+  share.see_through([&share, bytes, shortages, reserve] {
     const Client::Use client{share.sole_client()};
     if (!client) return;
     if (shortages == kMostShortages) client->heap().refuse(bytes);
-    Reservation{client->heap()}.allocate(SizeClass::holding(std::min(bytes, kMaxValueSize)));
+    Reservation{client->heap()}.allocate(SizeClass::holding(std::min(bytes, kMaxValueSize)),
+                                         reserve);
   });
 }
 
@@ -44,9 +45,10 @@ void TransactionRun::repeat(Share& share, const Keys& keys, FunctionRef<void(Tra
     forecasts.emplace(key, Forecast::kWritten);
   }
 
+  Reserve reserve = Reserve::kKeep;
   for (unsigned failures = 0, shortages = 0;;) {
     core.scheduler().yield_if_due();
-    auto run = std::make_shared<TransactionRun>(share, failures);
+    auto run = std::make_shared<TransactionRun>(share, failures, reserve);
     // A caller with a deadline does not wait for the keys to be let go of.
     const auto let_go = [&](void*) {
       if (core.scheduler().current().lineage.timed) share.errands().drop(std::move(run));
@@ -62,9 +64,10 @@ void TransactionRun::repeat(Share& share, const Keys& keys, FunctionRef<void(Tra
     }
     const bool ran_short = run->locker_->ran_short();
     const std::size_t size = run->size_in_heap();
+    reserve = run->reserve_;
     at_the_end.reset();
     ++share.counters().transaction_retries;
-    if (ran_short) make_room(share, size, ++shortages);
+    if (ran_short) make_room(share, size, ++shortages, reserve);
     if (++failures == kMostRuns ||
         (failures > 4 * kFailuresBeforeHolding && core.now() > patience_ends)) {
       fail(
@@ -77,8 +80,8 @@ void TransactionRun::repeat(Share& share, const Keys& keys, FunctionRef<void(Tra
   }
 }
 
-TransactionRun::TransactionRun(Share& share, unsigned failures)
-    : share_{share}, holds_early_{failures >= kFailuresBeforeHolding} {
+TransactionRun::TransactionRun(Share& share, unsigned failures, Reserve reserve)
+    : share_{share}, holds_early_{failures >= kFailuresBeforeHolding}, reserve_{reserve} {
   // One that is aborted for being slow asks for more time.
   const unsigned doublings = std::min(failures - std::min(failures, kFailuresBeforeHolding), 5U);
   patience_ = std::min<std::chrono::milliseconds>(share.queue_timeout(), 1h) * (1 << doublings);
@@ -98,12 +101,14 @@ void TransactionRun::step(bool commits, Work work) {
     }
     try {
       if (!locker_) locker_ = share_.open_locker(patience_);
+      locker_->reserve = reserve_;
       work();
     } catch (const Error& error) {
       is_busy_ = false;
       // An intent that may or may not have been placed changes no value.
       if (error.code() == Errc::kOutcomeUnknown && !(commits && is_committing_))
-        fail(Errc::kConnectionLost, "a transaction had no effect: {}", error.what());
+        fail(Errc::kConnectionLost,
+             "a transaction had no effect, since it lost its connection to a memory node");
       throw;
     }
     is_busy_ = false;
@@ -134,6 +139,10 @@ bool TransactionRun::play(const Forecasts& forecasts, FunctionRef<void(Transacti
   const bool writes = !failure && std::ranges::any_of(accesses_, [](const Entry& entry) {
     return entry.second.is_written;
   });
+  const bool puts = writes && std::ranges::any_of(accesses_, [](const Entry& entry) {
+                      return entry.second.is_written && entry.second.value;
+                    });
+  reserve_ = puts ? Reserve::kKeep : Reserve::kUse;
   step(writes, [this, writes] { is_lost_ = !conclude(writes); });
   if (is_lost_) return false;
   if (failure) std::rethrow_exception(failure);
@@ -217,32 +226,52 @@ bool TransactionRun::all_together(std::span<Entry* const> entries,
   return all;
 }
 
+// A key that is absent twice may have been present in between. One such key can be checked at the
+// very moment at which the run takes effect, and several need their erasure stamps.
+bool TransactionRun::check_reads(std::span<Entry* const> absent, std::span<Entry* const> present) {
+  const auto check = [this](const Entry& entry) { return is_unchanged(entry); };
+  const bool needs_stamps = absent.size() > 1;
+  const auto stamp_and_check = [&](Entry& entry) {
+    std::optional<std::uint64_t>& stamp = entry.second.erasure_stamp;
+    if (!stamp && needs_stamps) stamp = share_.erasure_stamp(entry.first);
+    return is_unchanged(entry);
+  };
+  if (!all_together(absent, stamp_and_check) || !all_together(present, check) ||
+      (needs_stamps && !all_together(absent, check))) {
+    return false;
+  }
+  std::vector<Entry*> stamped;
+  for (Entry& entry : accesses_) {
+    if (entry.second.erasure_stamp) stamped.push_back(&entry);
+  }
+  return all_together(stamped, [this](const Entry& entry) {
+    return entry.second.erasure_stamp == share_.erasure_stamp(entry.first);
+  });
+}
+
 bool TransactionRun::conclude(bool writes) {
   std::vector<Entry*> to_hold;
   std::vector<Entry*> to_check;
-  Entry* absent = nullptr;
+  std::vector<Entry*> absent;
   bool holds_any = false;
   for (Entry& entry : accesses_) {
     const Access& access = entry.second;
     holds_any |= access.hold.has_value();
     if (access.hold || !(access.is_read || (writes && access.is_written))) continue;
-    // A key that is absent twice may have been present in between. One such key can be checked at
-    // the very moment at which the run takes effect.
-    if ((writes && access.is_written) || (access.version == kAbsent && absent != nullptr)) {
+    if (writes && access.is_written) {
       to_hold.push_back(&entry);
     } else if (access.version == kAbsent) {
-      absent = &entry;
+      absent.push_back(&entry);
     } else {
       to_check.push_back(&entry);
     }
   }
   holds_any |= !to_hold.empty();
-  if (!holds_any && to_check.size() + (absent != nullptr ? 1 : 0) <= 1) return true;
+  if (!holds_any && to_check.size() + absent.size() <= 1) return true;
 
   const Manner manner = holds_early_ ? Manner::kAbort : Manner::kGiveWay;
-  const auto check = [this](const Entry& entry) { return is_unchanged(entry); };
   if (!all_together(to_hold, [&](Entry& entry) { return hold(entry, manner, false); }) ||
-      (absent != nullptr && !all_together({&absent, 1}, check)) || !all_together(to_check, check)) {
+      !check_reads(absent, to_check)) {
     return false;
   }
   if (!holds_any) return true;
@@ -263,8 +292,7 @@ Holding TransactionRun::look(std::string_view key) {
     if (!access.version) step(false, [this, &entry] { read(entry); });
     access.is_read = true;
   }
-  const bool has_expired =
-      access.is_written && access.expiry != 0 && access.expiry <= calendar_ms(share_.scheduler());
+  const bool has_expired = access.is_written && share_.clock().has_passed(access.expiry);
   if (!access.value || has_expired) return {};
   return {true, *access.value, access.expiry, access.version.value_or(kAbsent)};
 }
@@ -272,6 +300,12 @@ Holding TransactionRun::look(std::string_view key) {
 std::optional<std::string> TransactionRun::get(std::string_view key) {
   const Holding holding = look(key);
   return holding.is_present ? std::optional<std::string>{holding.value} : std::nullopt;
+}
+
+std::uint64_t TransactionRun::erasure_stamp(std::string_view key) {
+  Entry& entry = entry_of(key);
+  step(false, [this, &entry] { entry.second.erasure_stamp = share_.erasure_stamp(entry.first); });
+  return entry.second.erasure_stamp.value();
 }
 
 std::vector<std::string> TransactionRun::keys() const {

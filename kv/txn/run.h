@@ -20,7 +20,8 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   /// Calls `fn` in one run after another, until one counts.
   static void repeat(Share& share, const Keys& keys, FunctionRef<void(Transaction&)> fn);
 
-  TransactionRun(Share& share, unsigned failures);
+  /// `reserve` is what the last run could use.
+  TransactionRun(Share& share, unsigned failures, Reserve reserve);
 
   static TransactionRun& of(Transaction& transaction) { return transaction.run_; }
 
@@ -32,6 +33,9 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   /// Its value lasts until the key is written. The version is that from before the run.
   Holding look(std::string_view key);
   void write_until(std::string_view key, std::optional<std::string_view> value, Expiry expiry);
+
+  /// As `Share::erasure_stamp`. The run counts only if that is still the same when it takes effect.
+  std::uint64_t erasure_stamp(std::string_view key);
 
   /// The size of the values that it would commit.
   std::size_t written_bytes() const { return written_bytes_; }
@@ -52,6 +56,7 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
     bool is_read = false;     ///< By the function, and not only in case it would.
     bool is_written = false;
     std::optional<std::uint32_t> hold;
+    std::optional<std::uint64_t> erasure_stamp;
   };
   using Accesses = std::map<std::string, Access, std::less<>>;
   using Entry = Accesses::value_type;
@@ -72,11 +77,13 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   bool hold(Entry& entry, Finder::Manner manner, bool reads);
   bool is_unchanged(const Entry& entry);
   bool all_together(std::span<Entry* const> entries, FunctionRef<bool(Entry&)> holds);
+  bool check_reads(std::span<Entry* const> absent, std::span<Entry* const> present);
   bool conclude(bool writes);
 
   Share& share_;
   std::chrono::milliseconds patience_;
   bool holds_early_;
+  Reserve reserve_;
   bool is_busy_ = false;
   bool is_committing_ = false;
   bool is_lost_ = false;

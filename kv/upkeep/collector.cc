@@ -19,7 +19,7 @@ class Collector::Office {
       : connection_{collector.connection_},
         heap_{collector.heap_},
         own_{std::bit_cast<std::uint32_t>(connection_.membership().client)},
-        taken_at_{calendar_ms(connection_.scheduler())} {
+        taken_at_{heap_.root().clock().now_ms()} {
     for (std::uint64_t expected = 0;;) {
       const std::uint64_t found = rdma::compare_and_swap(connection_, word(), expected, own_);
       if (found == expected) return;
@@ -36,7 +36,7 @@ class Collector::Office {
     try {
       end_collection();
       // Collections that nobody waits for get at most an eighth of the time.
-      const std::uint64_t now = calendar_ms(connection_.scheduler());
+      const std::uint64_t now = heap_.root().clock().now_ms();
       const std::uint64_t next = now + 7 * (now - std::min(taken_at_, now));
       std::uint64_t found = 0;
       rdma::Batch batch{connection_};
@@ -86,7 +86,8 @@ class Collector::Office {
   std::optional<std::string> holder_;
 };
 
-bool Collector::collect(SizeClass wanted, bool is_urgent) {
+bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
+  reserve_ = reserve;
   constexpr int kMostCompactions = 4;
   const Office office{*this};
   if (!office.is_ours()) {
@@ -94,7 +95,7 @@ bool Collector::collect(SizeClass wanted, bool is_urgent) {
     return true;
   }
   office.end_collection();
-  if (is_urgent && has_room_for(wanted)) {  // Another client has just made it.
+  if (is_urgent && blocks_.has_room_for(wanted, reserve)) {  // Another client has just made it.
     heap_.await_grace();
     return true;
   }
@@ -110,7 +111,8 @@ bool Collector::collect(SizeClass wanted, bool is_urgent) {
   bool is_splintered = size <= blocks_.size() / 8 && yield.free > census.heap.size / 16 &&
                        yield.fitting < yield.free / 2;
   Bitmap condemned{blocks_.count()};
-  for (int i = 0; i < kMostCompactions && (is_splintered || (is_urgent && !has_room_for(wanted)));
+  for (int i = 0; i < kMostCompactions &&
+                  (is_splintered || (is_urgent && !blocks_.has_room_for(wanted, reserve)));
        ++i) {
     census = take_census();
     // What has just stayed behind found no gap of its size. The gaps around it now serve others.
@@ -124,7 +126,11 @@ bool Collector::collect(SizeClass wanted, bool is_urgent) {
     if (counters_.bytes_moved == moved_before) break;
     is_splintered = false;
   }
-  return has_room_for(wanted);
+  if (is_urgent) return blocks_.has_room_for(wanted, reserve);
+  // The little that is left in use would keep nearly every huge page.
+  if (census.free > census.heap.size / 4 * 3) pack();
+  blocks_.release_empty();
+  return true;
 }
 
 void Collector::compact() {
@@ -135,17 +141,17 @@ void Collector::compact() {
       continue;
     }
     office.end_collection();
-    Census census = take_census();
+    const Census census = take_census();
     run(census, choose_to_sweep(census, 1), /*compacts=*/false, 0);
-    census = take_census();
-    run(census, choose_to_empty(census, 0), /*compacts=*/true, 0);
+    pack();
+    blocks_.release_empty();
     return;
   }
 }
 
-bool Collector::has_room_for(SizeClass wanted) const {
-  const Blocks::Run run = blocks_.find_run(blocks_.read_summaries(), wanted, {}, 0);
-  return run.first != run.end;
+void Collector::pack() {
+  const Census census = take_census();
+  run(census, choose_to_empty(census, 0), /*compacts=*/true, 0);
 }
 
 Collector::Census Collector::take_census() const {
@@ -153,14 +159,18 @@ Collector::Census Collector::take_census() const {
   blocks_.for_each_piece(census.heap, [&](std::size_t block, rdma::Extent piece) {
     census.blocks[block].size = piece.size;
   });
-  const auto count = [&](Chunk chunk, bool is_movable) {
-    blocks_.for_each_piece(chunk.extent(), [&](std::size_t block, rdma::Extent piece) {
+  const auto count_extent = [&](rdma::Extent extent, bool is_movable) {
+    blocks_.for_each_piece(extent, [&](std::size_t block, rdma::Extent piece) {
       Census::Block& counted = census.blocks.at(block);
       counted.used += piece.size;
-      counted.largest = std::max<std::uint64_t>(counted.largest, chunk.size());
+      counted.largest = std::max<std::uint64_t>(counted.largest, extent.size);
       counted.is_anchored |= !is_movable;
     });
   };
+  const auto count = [&](Chunk chunk, bool is_movable) {
+    count_extent(chunk.extent(), is_movable);
+  };
+  for (const rdma::Extent area : blocks_.ask_for_inner_areas()) count_extent(area, false);
   survey_.walk(kKeysPerStep, [&](const Survey::Step& step) {
     for (const auto& [slot, word] : step.stretch.slots) {
       count(word.chunk(), !word.is_intent());
@@ -244,6 +254,8 @@ Collector::Yield Collector::run(const Census& census, const Bitmap& condemned, b
   const rdma::RemoteAddress heap_end = census.heap.start + census.heap.size;
   mark({{}, census.heap.start.offset});
   mark({heap_end, blocks_.start_of(blocks_.count()).offset - heap_end.offset});
+  for (const rdma::Extent area : blocks_.ask_for_inner_areas())
+    mark({area.start, round_up(area.size, SizeClass::kUnit)});
   unmovable_size_ = SIZE_MAX;
   survey_.walk(kKeysPerStep,
                [&](const Survey::Step& step) { mark_or_move(step, condemned, compacts); });
@@ -294,7 +306,7 @@ void Collector::mark_or_move(const Survey::Step& step, const Bitmap& condemned, 
       survey_.follow_intent(seen.word, [this](Chunk kept) { mark(kept.extent()); });
     } else if (compacts && !seen.word.is_frozen() && blocks_.touches(condemned, chunk.extent())) {
       if (bytes + chunk.size() > kMostAtOnce) {
-        move_records(std::exchange(movers, {}));
+        move_records(step.store, std::exchange(movers, {}));
         bytes = 0;
       }
       movers.push_back(seen);
@@ -303,7 +315,7 @@ void Collector::mark_or_move(const Survey::Step& step, const Bitmap& condemned, 
     }
     mark(chunk.extent());
   }
-  move_records(movers);
+  move_records(step.store, movers);
 
   for (const IndexPart& part : step.stretch.parts) {
     if (compacts && part.is_movable && blocks_.touches(condemned, part.chunk.extent()) &&
@@ -315,13 +327,14 @@ void Collector::mark_or_move(const Survey::Step& step, const Bitmap& condemned, 
   }
 }
 
-void Collector::move_records(std::span<const Sighting> slots) {
+void Collector::move_records(const Listing& store, std::span<const Sighting> slots) {
   std::vector<Sighting> movers;
   std::deque<Reservation> rooms;
   for (const Sighting seen : slots) {
     const Chunk chunk = seen.word.chunk();
     if (chunk.size() < unmovable_size_) {
-      if (rooms.emplace_back(heap_).obtain(chunk.size_class())) {
+      Reservation& room = rooms.emplace_back(heap_);
+      if (room.obtain(chunk.size_class()) || room.obtain(chunk.size_class(), reserve_)) {
         movers.push_back(seen);
         continue;
       }
@@ -352,7 +365,8 @@ void Collector::move_records(std::span<const Sighting> slots) {
       mark(old.extent());  // It may only have gone to another slot.
       continue;
     }
-    rooms[i].release();
+    heap_.note_commit(store.number, movers[i].word,
+                      {0, rooms[i].release(), movers[i].word.marks()});
     counters_.bytes_moved += old.size();
   }
 }

@@ -12,7 +12,8 @@ namespace pippin::kv {
 /// A collection condemns some blocks, and waits for a grace. After it nothing in them can be newly
 /// linked, since every client has dropped what it held there. A walk of every index then marks what
 /// is in use, or if it *compacts*, moves that elsewhere. After a second grace nobody can be reading
-/// the rest, and the blocks are opened.
+/// the rest, and the blocks are opened. Unless a writer waits for them, those that are wholly free
+/// go back to the kernel.
 class Collector {
  public:
   Collector(rdma::Connection& connection, Heap& heap, Statistics& counters)
@@ -23,7 +24,7 @@ class Collector {
         survey_{connection, heap, counters} {}
 
   /// As `Heap::Relief::collect`. Call without a `Pin`.
-  bool collect(SizeClass wanted, bool is_urgent);
+  bool collect(SizeClass wanted, bool is_urgent, Reserve reserve);
 
   /// Frees all that it can, and packs the rest. Call without a `Pin`.
   void compact();
@@ -57,20 +58,21 @@ class Collector {
   Census take_census() const;
   Bitmap choose_to_sweep(const Census& census, std::uint64_t least) const;
   Bitmap choose_to_empty(const Census& census, std::uint64_t wanted) const;
-  bool has_room_for(SizeClass wanted) const;
+  void pack();
 
   Yield run(const Census& census, const Bitmap& condemned, bool compacts, std::uint64_t wanted);
   void mark(rdma::Extent extent);
   void mark_or_move(const Survey::Step& step, const Bitmap& condemned, bool compacts);
-  void move_records(std::span<const Sighting> slots);
+  void move_records(const Listing& store, std::span<const Sighting> slots);
 
   rdma::Connection& connection_;
   Heap& heap_;
   Blocks& blocks_;
   Statistics& counters_;
   Survey survey_;
-  std::vector<Bitmap> used_;        // By block. Empty for those that are not condemned.
-  std::size_t unmovable_size_ = 0;  // The least for which there was no room elsewhere.
+  Reserve reserve_ = Reserve::kKeep;  // For what it moves too.
+  std::vector<Bitmap> used_;          // By block. Empty for those that are not condemned.
+  std::size_t unmovable_size_ = 0;    // The least for which there was no room elsewhere.
 };
 
 }  // namespace pippin::kv

@@ -9,7 +9,8 @@ Evictor::Evictor(const IndexSite& site, const Listing& store, Index& index, Find
       store_{store},
       counters_{site.counters},
       reaper_{site, index, finder},
-      stamps_{open_area(connection_, "kv/recency", connection_.membership().region_size / 64,
+      stamps_{open_area(connection_, "kv/recency",
+                        std::min(connection_.membership().region_size / 64, 64 * kMiB),
                         "no eviction")},
       bytes_per_tick_{connection_.membership().region_size / 32} {
   set_clock();

@@ -1,6 +1,7 @@
 #include "kv/upkeep/inspection.h"
 
 #include "kv/together.h"
+#include "kv/upkeep/bare_client.h"
 #include "kv/upkeep/collector.h"
 
 namespace pippin::kv {
@@ -26,6 +27,7 @@ class Inspector {
 
     const rdma::Extent rest = connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent;
     report_.heap_bytes = rest.start.offset - extent_.start.offset;
+    for (const rdma::Extent area : blocks_.ask_for_inner_areas()) report_.heap_bytes -= area.size;
     report_.untouched_bytes = rest.size;
     return std::move(report_);
   }
@@ -158,32 +160,12 @@ class Inspector {
   std::vector<Bitmap> maps_;
 };
 
-/// The heap of a client that stores nothing.
-class Visitor final : private Heap::Relief {
- public:
-  explicit Visitor(rdma::Connection& connection)
-      : root_{connection}, heap_{connection, root_, Options{}.reclaim_timeout} {
-    heap_.start(*this);
-  }
-  ~Visitor() override { heap_.stop(); }
-
-  Heap& heap() { return heap_; }
-
- private:
-  bool evict(std::uint64_t /*bytes*/) override { return false; }
-  bool collect(SizeClass /*wanted*/, bool /*is_urgent*/) override { return false; }
-
-  Root root_;
-  Heap heap_;
-};
-
 }  // namespace
 
 Inspection Inspection::of(rdma::Connection& connection, Wishes wishes) {
-  const auto visitor = std::make_unique<Visitor>(connection);
-  Statistics counters;
-  if (wishes.compacts) Collector{connection, visitor->heap(), counters}.compact();
-  return of(connection, visitor->heap(), wishes.verifies);
+  const auto client = std::make_unique<BareClient>(connection);
+  if (wishes.compacts) Collector{connection, client->heap(), client->counters()}.compact();
+  return of(connection, client->heap(), wishes.verifies);
 }
 
 Inspection Inspection::of(rdma::Connection& connection, Heap& heap, bool verifies) {

@@ -26,10 +26,14 @@ class Reaper {
   /// Parks.
   Haul step(bool only_expiring, Pick pick);
 
+  /// A step that picks those that have expired, and lowers `next_expiry` to that of any other.
+  Haul remove_expired(Expiry& next_expiry);
+
   Key key_of(RecordView record) const { return {record.key(), site_.hash_seed}; }
 
  private:
-  void remove_victims(Haul& haul);
+  void remove_victims(const RecordCopies& records, Haul& haul);
+  void remove_from_replicas(const RecordCopies& records, Haul& haul);
 
   IndexSite site_;
   Index& index_;

@@ -7,8 +7,8 @@ namespace pippin::kv {
 void Survey::walk(std::size_t keys, FunctionRef<void(const Step&)> visit) const {
   Stretch stretch{.wanted = keys, .wants_parts = true};
   for (const Listing& store : Catalogue{connection_, heap_.root()}.list()) {
-    const std::unique_ptr<Index> index = store.index->open(
-        {connection_, heap_, counters_, store.index_words(), store.hash_seed, {}, kMiB});
+    const std::unique_ptr<Index> index =
+        store.index->open(store.site_for(connection_, heap_, counters_));
     for (Position position; !position.is_over; stretch.slots.clear(), stretch.parts.clear()) {
       if (heap_.is_stopping()) fail(Errc::kCancelled, "the store is closing");
       const Heap::Pin pin{heap_};

@@ -33,19 +33,33 @@ void Sweeper::rest(Duration duration) {
   if (!stopping_) resting_.wait(scheduler_.now() + duration);
 }
 
+void Sweeper::look_for_work() {
+  if (!fiber_.has_ended() || stopping_ || store_.is_replica) return;
+  if (rdma::read_word(connection_, store_.expiry_news()) !=
+          rdma::read_word(connection_, store_.swept_news()) &&
+      fiber_.has_ended() && !stopping_)
+    start();
+}
+
+// The news is on the node, so that another client sweeps what this one leaves behind.
 void Sweeper::run() {
-  set_once(connection_, store_.has_expiries(), 1);
   for (bool any_left = true; any_left || has_news_;) {
-    rest(kInterval);
+    if (std::exchange(has_news_, false)) rdma::fetch_and_add(connection_, store_.expiry_news(), 1);
     if (stopping_) return;
-    if (!take_turn()) continue;
-    has_news_ = false;
-    any_left = sweep();
+    rest(kInterval);
+    if (stopping_) continue;
+    const std::uint64_t news = rdma::read_word(connection_, store_.expiry_news());
+    any_left = news != rdma::read_word(connection_, store_.swept_news());
+    if (!any_left || !take_turn() || sweep() || stopping_) continue;
+    rdma::Batch batch{connection_};
+    batch.write(store_.swept_news(), bytes_of(news));
+    batch.wait();
+    any_left = false;
   }
 }
 
 bool Sweeper::take_turn() {
-  const std::uint64_t now = calendar_ms(scheduler_);
+  const std::uint64_t now = clock_.now_ms();
   const std::uint64_t due = rdma::read_word(connection_, store_.next_sweep());
   const std::uint64_t next = now + kInterval.count();
   // A time far ahead was set by a clock that has since been put back.
@@ -54,30 +68,47 @@ bool Sweeper::take_turn() {
 }
 
 bool Sweeper::sweep() {
-  const auto pick = [this](std::span<const Sighting> slots, const RecordCopies& records,
-                           std::vector<std::size_t>& victims) {
-    for (std::size_t i = 0; i < slots.size(); ++i) {
-      if (finder_.has_expired(records[i].expiry())) victims.push_back(i);
-    }
-  };
+  Expiry next_expiry = 0;
   bool any_left = false;
   Duration owed{};
   for (Reaper::Haul haul; !haul.ended_a_lap && !stopping_;) {
     const Time started = scheduler_.now();
-    haul = reaper_.step(/*only_expiring=*/true, pick);
+    haul = reaper_.remove_expired(next_expiry);
     counters_.expired += haul.keys;
     any_left |= haul.seen > haul.keys;
 
     // It takes up to half of the time where it finds much, and a two-hundredth where little.
     owed += (scheduler_.now() - started) * (haul.keys * 16 > haul.seen ? 1 : 200);
     if (owed < kInterval / 4) continue;
-    const std::uint64_t next = calendar_ms(scheduler_) + 2 * kInterval.count();
+    const std::uint64_t next = clock_.now_ms() + 2 * kInterval.count();
     rdma::Batch batch{connection_};
     batch.write(store_.next_sweep(), bytes_of(next));
     batch.wait();
     rest(std::min<Duration>(std::exchange(owed, {}), kInterval));
   }
   return any_left;
+}
+
+bool remove_all_expired(const IndexSite& own, Expiry& next_expiry) {
+  bool found = false;
+  for (const Listing& store : Catalogue{own.connection, own.heap.root()}.list()) {
+    // The keys of a cluster's other stores can only be removed by their own clients.
+    const bool is_own_replica = store.number == own.store && own.replicas != nullptr;
+    if (store.is_replica ? !is_own_replica
+                         : rdma::read_word(own.connection, store.expiry_news()) == 0)
+      continue;
+    const IndexSite site =
+        store.number == own.store ? own : store.site_for(own.connection, own.heap, own.counters);
+    const std::unique_ptr<Index> index = store.index->open(site);
+    Finder finder{site, *index};
+    Reaper reaper{site, *index, finder};
+    for (Reaper::Haul haul; !haul.ended_a_lap;) {
+      haul = reaper.remove_expired(next_expiry);
+      own.counters.expired += haul.keys;
+      found |= haul.keys != 0;
+    }
+  }
+  return found;
 }
 
 }  // namespace pippin::kv

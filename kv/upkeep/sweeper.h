@@ -13,7 +13,7 @@ class Sweeper {
       : connection_{site.connection},
         scheduler_{site.connection.scheduler()},
         store_{store},
-        finder_{finder},
+        clock_{site.heap.root().clock()},
         counters_{site.counters},
         reaper_{site, index, finder},
         resting_{scheduler_} {}
@@ -23,6 +23,9 @@ class Sweeper {
     has_news_ = true;
     if (fiber_.has_ended() && !stopping_) start();
   }
+
+  /// Begins to sweep if any client has left keys that expire. Parks.
+  void look_for_work();
 
   /// Parks.
   void stop() noexcept;
@@ -39,7 +42,7 @@ class Sweeper {
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;
   const Listing& store_;
-  Finder& finder_;
+  const StoreClock& clock_;
   Statistics& counters_;
   Reaper reaper_;
   bool has_news_ = false;
@@ -47,5 +50,9 @@ class Sweeper {
   sched::WaitList resting_;
   sched::Family fiber_;
 };
+
+/// As `Heap::Relief::remove_expired`, for every store of the node. `own` is the caller's, if its
+/// `store` is not 0.
+bool remove_all_expired(const IndexSite& own, Expiry& next_expiry);
 
 }  // namespace pippin::kv

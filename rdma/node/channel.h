@@ -8,7 +8,7 @@
 namespace pippin::rdma {
 
 /// The version of everything that a memory node and its clients send each other.
-inline constexpr std::uint16_t kProtocolVersion = 1;
+inline constexpr std::uint16_t kProtocolVersion = 2;
 
 /// The control connection between a memory node and a client. Each message is one plain struct
 /// behind a header with a magic number and the version. Errors are worded like `net::Socket`'s.

@@ -10,6 +10,20 @@
 
 namespace pippin::rdma {
 
+/// What a node has found in its data directory.
+struct NodeStart {
+  enum class Image {
+    kNone,
+    kCurrent,  ///< The last run saved it when it stopped.
+    kStale,    ///< The last run started from it, and crashed before its first checkpoint.
+  };
+
+  Image image = Image::kNone;
+  Duration saved_at{};  ///< The image's time of day, since 1970.
+  bool has_crashed = false;
+  std::uint64_t folder = 0;  ///< Random, and the same in every run with this directory.
+};
+
 struct NodeOptions {
   std::string url;  ///< Or one of `shm` and one of `tcp`, with a comma between.
   std::uint64_t memory = 0;
@@ -24,6 +38,9 @@ struct NodeOptions {
 
   /// For a node that works on its own memory: is given that before any client can connect.
   std::function<void(MutableBytes)> on_region{};
+
+  /// With a data directory: is called with the node's URL while only this process may connect.
+  std::function<void(const std::string&, const NodeStart&)> recover{};
 
   /// Is told why a save has failed, and may park. Without it, the failure is thrown.
   std::function<bool(const Error&)> should_save_again{};
@@ -47,6 +64,9 @@ class Exporter {
 
   /// For the node to load and save.
   virtual MutableBytes region() = 0;
+
+  /// As `Ledger::Host::release`, for whole huge pages.
+  virtual void release(Extent /*extent*/) {}
 
   /// Serves an authenticated client until it goes, and ends by throwing. The client is then fenced.
   /// `answer` is for the calling core. Parks, cancellably.

@@ -24,7 +24,7 @@ struct Challenge {
 struct Hello {
   Nonce nonce;
   Proof proof;
-  Name process;
+  Process process;
 };
 
 /// Part of what is signed, so that neither side's proof can be played back as the other's.
@@ -72,22 +72,22 @@ std::string cluster_secret(const Options& options) {
   return std::string{trim(variable != nullptr ? variable : "")};
 }
 
-Name name_of_this_process() {
+Process this_process() {
   std::array<char, 256> host{};
   ::gethostname(host.data(), host.size() - 1);
-  return Name{fmt::format("process {} on {}", ::getpid(), host.data())};
+  return {Name{fmt::format("process {} on {}", ::getpid(), host.data())},
+          once([] { return entropy(); }) + static_cast<std::uint64_t>(::getpid())};
 }
 
 void greet_node(Channel& channel, const std::string& secret) {
   check_user(channel);
   const Nonce theirs = channel.receive<Challenge>().nonce;
   const Nonce ours = make_nonce();
-  channel.send(
-      Hello{ours, prove(channel, secret, Side::kClient, theirs, ours), name_of_this_process()});
+  channel.send(Hello{ours, prove(channel, secret, Side::kClient, theirs, ours), this_process()});
   check_proof(channel.receive<Proof>(), prove(channel, secret, Side::kNode, theirs, ours));
 }
 
-Name greet_client(Channel& channel, const std::string& secret) {
+Process greet_client(Channel& channel, const std::string& secret) {
   check_user(channel);
   const Nonce ours = make_nonce();
   channel.send(Challenge{ours});

@@ -14,13 +14,12 @@ namespace pippin::rdma {
 /// `options.secret`, else `PIPPIN_SECRET`, else empty.
 std::string cluster_secret(const Options& options);
 
-/// How a memory node names the calling process in messages.
-Name name_of_this_process();
+Process this_process();
 
 /// The client's side. Throws `Errc::kDenied`.
 void greet_node(Channel& channel, const std::string& secret);
 
-/// The node's side. Returns the client's name, or throws `Errc::kDenied`.
-Name greet_client(Channel& channel, const std::string& secret);
+/// The node's side. Returns the client's process, or throws `Errc::kDenied`.
+Process greet_client(Channel& channel, const std::string& secret);
 
 }  // namespace pippin::rdma

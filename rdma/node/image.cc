@@ -6,29 +6,86 @@
 #include "base/archive.h"
 #include "base/data_folder.h"
 #include "base/fail.h"
+#include "base/random.h"
 
 namespace pippin::rdma {
 namespace {
 
-/// The first block is the ledger. Each other is an offset, and the region's bytes from there.
-constexpr ArchiveKind kImage{"PIPNNODE", 1, "the image of a memory node"};
+/// The first block is the ledger. Each other is an offset, and the region's bytes from there. In
+/// version 1, no area lies inside the heap.
+constexpr ArchiveKind kImage{"PIPNNODE", 2, "the image of a memory node"};
+constexpr std::string_view kImageFile = "image";
+
+/// Its one block is a `FolderLabel`. Every run writes it when it starts.
+constexpr ArchiveKind kFolderLabel{"PIPNLABL", 1, "the label of a memory node"};
+constexpr std::string_view kLabelFile = "label";
+
+struct FolderLabel {
+  std::uint64_t folder = 0;
+  std::uint64_t first_token = 0;
+};
 
 }  // namespace
 
-DataFolder::DataFolder(const std::string& path) : image_{path + "/image"} {
-  lock_ = lock_data_folder(path, "give each memory node its own");
+DataFolder::DataFolder(std::string path)
+    : path_{std::move(path)}, lock_{lock_data_folder(path_, "give each memory node its own")} {
   std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator{path}) {  // Saves that were killed.
-    if (entry.path().filename().string().starts_with("image.unfinished-"))
+  for (const auto& entry : std::filesystem::directory_iterator{path_}) {  // Saves that were killed.
+    const std::string name = entry.path().filename().string();
+    const auto is_of = [&](std::string_view file) { return name.starts_with(file); };
+    if (name.find(".unfinished-") != std::string::npos &&
+        std::ranges::any_of(std::array{kImageFile, kLabelFile, kCheckpointFile}, is_of)) {
       std::filesystem::remove(entry, ignored);
+    }
   }
-  const ArchiveWriter trial{image_, kImage};
 }
 
-bool DataFolder::load(MutableBytes region, Ledger& ledger) const {
-  if (!std::filesystem::exists(image_)) return false;
-  ArchiveReader file{image_, kImage};
-  if (!ledger.restore(file.next())) file.reject("has no ledger");
+bool DataFolder::has(std::string_view file) const {
+  std::error_code error;
+  const bool exists = std::filesystem::exists(path_of(file), error);
+  if (error) fail(Errc::kUnavailable, "cannot read {}: {}", quote(path_of(file)), error.message());
+  return exists;
+}
+
+NodeStart DataFolder::load(MutableBytes region, Ledger& ledger) const {
+  FolderLabel label{entropy() | 1};
+  if (has(kLabelFile)) {
+    ArchiveReader file{path_of(kLabelFile), kFolderLabel};
+    const std::string_view block = file.next();
+    if (block.size() != sizeof label) file.reject("has no label");
+    std::memcpy(&label, block.data(), sizeof label);
+  }
+  NodeStart start{.has_crashed = label.first_token != 0 && !has(kImageFile),
+                  .folder = label.folder};
+  if (has(kImageFile)) {
+    start.image = NodeStart::Image::kCurrent;
+    load_image(kImageFile, region, ledger, start);
+  } else if (has(kOldImageFile) && !has(kCheckpointFile)) {
+    start.image = NodeStart::Image::kStale;
+    load_image(kOldImageFile, region, ledger, start);
+  }
+  ledger.follow_run(label.first_token, start.has_crashed);
+  label.first_token = ledger.first_token();
+  ArchiveWriter file{path_of(kLabelFile), kFolderLabel};
+  file.add(as_text(bytes_of(label)));
+  file.commit();
+  return start;
+}
+
+void DataFolder::load_image(std::string_view name, MutableBytes region, Ledger& ledger,
+                            NodeStart& start) const {
+  ArchiveReader file{path_of(name), kImage};
+  // Only the checkpoint of the run that saved the image may be removed in its favor.
+  if (has(kCheckpointFile) &&
+      (file.version() == 1 || std::filesystem::last_write_time(path_of(kCheckpointFile)) >
+                                  std::filesystem::last_write_time(path_of(name)))) {
+    fail(Errc::kInvalidArgument,
+         "{} and {} are of different runs, as after a start of an earlier release; move away the "
+         "one that you do not want",
+         quote(path_of(name)), quote(path_of(kCheckpointFile)));
+  }
+  if (!ledger.restore(file.next(), start.image == NodeStart::Image::kCurrent))
+    file.reject("has no ledger");
   for (std::string_view block; !(block = file.next()).empty();) {
     std::uint64_t offset = UINT64_MAX;
     block.remove_prefix(block.copy(reinterpret_cast<char*>(&offset), sizeof offset));
@@ -36,14 +93,24 @@ bool DataFolder::load(MutableBytes region, Ledger& ledger) const {
       file.reject("reaches past the region");
     std::memcpy(region.data() + offset, block.data(), block.size());
   }
-  // After a crash, the cluster would take it for a copy that has every acknowledged write.
-  if (ledger.is_member() && (::unlink(image_.c_str()) != 0 || ::fsync(lock_.get()) != 0))
-    fail(Errc::kUnavailable, "cannot remove {}: {}", quote(image_), describe_errno(errno));
-  return true;
+  start.saved_at = std::chrono::file_clock::to_sys(std::filesystem::last_write_time(path_of(name)))
+                       .time_since_epoch();
+}
+
+// In this order, a checkpoint beside the old image is always the later of the two.
+void DataFolder::begin_run() const {
+  if (!has(kImageFile)) return;
+  const bool is_done =
+      (::unlink(path_of(kCheckpointFile).c_str()) == 0 || errno == ENOENT) &&
+      ::fsync(lock_.get()) == 0 &&
+      std::rename(path_of(kImageFile).c_str(), path_of(kOldImageFile).c_str()) == 0 &&
+      ::fsync(lock_.get()) == 0;
+  if (!is_done)
+    fail(Errc::kUnavailable, "cannot change {}: {}", quote(path_), describe_errno(errno));
 }
 
 void DataFolder::save(Bytes region, const Ledger& ledger) const {
-  ArchiveWriter file{image_, kImage};
+  ArchiveWriter file{path_of(kImageFile), kImage};
   file.add(ledger.saved());
   std::string block;
   for (const Extent extent : ledger.handed_out()) {
@@ -55,6 +122,9 @@ void DataFolder::save(Bytes region, const Ledger& ledger) const {
     }
   }
   file.commit();
+  std::error_code ignored;
+  for (const std::string_view outdated : {kOldImageFile, kCheckpointFile})
+    std::filesystem::remove(path_of(outdated), ignored);
 }
 
 }  // namespace pippin::rdma

@@ -3,27 +3,41 @@
 #include <string>
 
 #include "base/file_descriptor.h"
+#include "rdma/node/exporter.h"
 #include "rdma/node/ledger.h"
 
 namespace pippin::rdma {
+
+/// The file in a data directory that has its latest checkpoint. A client of the node writes it.
+inline constexpr std::string_view kCheckpointFile = "checkpoint";
+
+/// The image that the present run has started from. It is removed once there is a checkpoint.
+inline constexpr std::string_view kOldImageFile = "image.old";
 
 /// The folder in which a memory node keeps its region while it is stopped. One node has it at a
 /// time. To its clients' stores, a restart is as if every client had died. The calls block the
 /// thread.
 class DataFolder {
  public:
-  /// Makes it if it is missing, and finds out now whether a save could be written.
-  explicit DataFolder(const std::string& path);
+  /// Makes it if it is missing.
+  explicit DataFolder(std::string path);
 
-  /// Into an empty region and ledger. Returns false if nothing is saved. The image of a member of a
-  /// cluster is then removed.
-  bool load(MutableBytes region, Ledger& ledger) const;
+  /// Loads the latest image into an empty region and ledger, unless a checkpoint is later.
+  NodeStart load(MutableBytes region, Ledger& ledger) const;
+
+  /// Call before any other process can change the region, after which the image is not current.
+  void begin_run() const;
 
   /// No client may be writing.
   void save(Bytes region, const Ledger& ledger) const;
 
  private:
-  std::string image_;
+  std::string path_of(std::string_view file) const { return (path_ + '/').append(file); }
+  bool has(std::string_view file) const;
+  void load_image(std::string_view name, MutableBytes region, Ledger& ledger,
+                  NodeStart& start) const;
+
+  std::string path_;
   FileDescriptor lock_;
 };
 

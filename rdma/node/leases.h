@@ -30,6 +30,11 @@ class Leases {
   /// Call once a client is fenced. It may not know that, and go on reading other nodes.
   void outlive(ClientId client);
 
+  bool is_held_by(std::uint16_t index, Time now) const {
+    const auto lease = leases_.find(index);
+    return lease != leases_.end() && lease->second.end > now;
+  }
+
   Saved saved() const { return {epoch_, longest_}; }
   void restore(const Saved& saved, Time now);
 

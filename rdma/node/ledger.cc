@@ -1,11 +1,13 @@
 #include "rdma/node/ledger.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include <pippin/size.h>
 
 #include "base/fail.h"
+#include "base/mapping.h"
 #include "runtime/machine.h"
 
 namespace pippin::rdma {
@@ -51,13 +53,31 @@ std::uint64_t default_region_size() {
                                    kSmallestRegion, 4 * kGiB);
 }
 
-Ledger::Ledger(std::uint64_t instance, std::uint64_t region_size, std::uint32_t max_clients)
-    : instance_{instance},
+Extent huge_pages_in(Extent extent) {
+  const std::uint64_t start = round_up(extent.start.offset, kHugePage);
+  return {{start},
+          std::max(start, round_down(extent.start.offset + extent.size, kHugePage)) - start};
+}
+
+Ledger::Ledger(Host& host, std::uint64_t instance, std::uint64_t region_size,
+               std::uint32_t max_clients)
+    : host_{host},
+      first_token_{static_cast<std::uint64_t>(host.time_of_day().count())},
+      instance_{instance},
       region_size_{round_down(region_size, kAlignment)},
       areas_start_{region_size_},
-      max_clients_{max_clients} {}
+      max_clients_{max_clients} {
+  leases_.expel = [&host](ClientId client) { host.expel(client); };
+}
 
-Membership Ledger::join(const Name& process) {
+// A lock changes less often than once a nanosecond, so its tokens stay behind the clock. If that
+// has been put back, the step is the most changes that one lock can have.
+void Ledger::follow_run(std::uint64_t earlier, bool has_crashed) {
+  if (first_token_ <= earlier) first_token_ = earlier + (std::uint64_t{1} << 48);
+  if (has_crashed) crash_ = Clock::now();
+}
+
+Membership Ledger::join(const Process& process) {
   auto place = std::ranges::find(clients_, false, &Client::present);
   if (place - clients_.begin() >= max_clients_) {
     fail(Errc::kUnavailable,
@@ -70,7 +90,9 @@ Membership Ledger::join(const Name& process) {
   return {.node_instance = instance_,
           .region_size = region_size_,
           .max_clients = max_clients_,
-          .client = {static_cast<std::uint16_t>(place - clients_.begin()), generation}};
+          .client = {static_cast<std::uint16_t>(place - clients_.begin()), generation},
+          .first_token = first_token_,
+          .since_crash = crash_ ? Clock::now() - *crash_ : Duration::max()};
 }
 
 void Ledger::leave(ClientId client) {
@@ -79,9 +101,15 @@ void Ledger::leave(ClientId client) {
 }
 
 NodeReply Ledger::answer(ClientId asker, const NodeRequest& request) {
+  NodeReply reply = dispatch(asker, request);
+  reply.time = host_.time_of_day();
+  return reply;
+}
+
+NodeReply Ledger::dispatch(ClientId asker, const NodeRequest& request) {
   switch (request.kind) {
-    case NodeRequest::Kind::kAllocate: return allocate(request.size, request.least);
-    case NodeRequest::Kind::kOpenArea: return open_area(request.name.view(), request.size);
+    case NodeRequest::Kind::kAllocate: return allocate(request);
+    case NodeRequest::Kind::kOpenArea: return open_area(request);
     case NodeRequest::Kind::kFindClient: return find(request.client);
     case NodeRequest::Kind::kPublishContact:
       clients_.at(asker.index).contact = request.contact;
@@ -90,6 +118,16 @@ NodeReply Ledger::answer(ClientId asker, const NodeRequest& request) {
       return {.found = static_cast<std::uint64_t>(
                   leases_.renew(asker, request.epoch,
                                 Duration{static_cast<Duration::rep>(request.size)}, Clock::now()))};
+    case NodeRequest::Kind::kTime: return {};
+    case NodeRequest::Kind::kExpel:
+      if (find(request.client).found != 0) host_.expel(request.client);
+      return {};
+    case NodeRequest::Kind::kRelease:
+      if (const Extent unused{{request.offset}, request.size}; is_in_heap(unused))
+        host_.release(unused);
+      return {};
+    case NodeRequest::Kind::kNextArea: return next_area({request.offset});
+    case NodeRequest::Kind::kCountLeases: return {.found = count_leases()};
   }
   fail(Errc::kIncompatible, "the memory node knows no request of kind {}; upgrade it",
        static_cast<std::uint32_t>(request.kind));
@@ -104,7 +142,7 @@ std::string Ledger::saved() const {
   return bytes;
 }
 
-bool Ledger::restore(std::string_view bytes) {
+bool Ledger::restore(std::string_view bytes, bool is_current) {
   if (bytes.size() < sizeof(SavedLedger) ||
       (bytes.size() - sizeof(SavedLedger)) % sizeof(SavedArea) != 0)
     return false;
@@ -112,11 +150,12 @@ bool Ledger::restore(std::string_view bytes) {
   const auto head = load<SavedLedger>(all.data());
   if (head.region_size != region_size_) {
     fail(Errc::kInvalidArgument,
-         "the node was saved with --memory {}; give that, or move its keys with pippin kv dump",
+         "the node was saved with --memory {}; give that. For another size, move its keys with "
+         "pippin kv dump, or let a member whose keys have other copies start on an empty directory",
          format_size(head.region_size));
   }
   leases_.restore(head.leases, Clock::now());
-  if (is_member()) instance_ = head.instance;
+  if (is_member() && is_current) instance_ = head.instance;
   heap_end_ = head.heap_end;
   areas_start_ = head.areas_start;
   clients_.resize(head.generations.size());
@@ -132,27 +171,64 @@ std::size_t Ledger::client_count() const {
   return static_cast<std::size_t>(std::ranges::count(clients_, true, &Client::present));
 }
 
-NodeReply Ledger::allocate(std::uint64_t size, std::uint64_t least) {
+std::uint64_t Ledger::free_beyond(std::uint64_t spare) const {
   const std::uint64_t left = areas_start_ - heap_end_;
-  const std::uint64_t granted = round_up(std::min(size, left), kAlignment);
-  if (granted == 0 || granted < least) return {.extent = {{heap_end_}, left}};
+  return round_down(left - std::min(spare, left), kAlignment);
+}
+
+bool Ledger::is_in_heap(Extent extent) const {
+  return extent.start.offset >= kReservedBytes && extent.start.offset <= heap_end_ &&
+         extent.size <= heap_end_ - extent.start.offset;
+}
+
+NodeReply Ledger::allocate(const NodeRequest& request) {
+  const std::uint64_t granted =
+      round_up(std::min(request.size, free_beyond(request.spare)), kAlignment);
+  if (granted == 0 || granted < request.least) return {.extent = {{heap_end_}, free_beyond(0)}};
   return {.found = 1, .extent = {{std::exchange(heap_end_, heap_end_ + granted)}, granted}};
 }
 
-NodeReply Ledger::open_area(std::string_view name, std::uint64_t size) {
+NodeReply Ledger::open_area(const NodeRequest& request) {
+  const std::string_view name = request.name.view();
   if (const auto area = areas_.find(name); area != areas_.end()) {
     return {.found = 1, .extent = area->second};
   }
-  if (areas_.size() == kMaxAreas || size == 0 || size > areas_start_ - heap_end_) return {};
-  areas_start_ -= round_up(size, kAlignment);
-  return {.found = 1, .extent = areas_.emplace(name, Extent{{areas_start_}, size}).first->second};
+  Extent area{{request.offset}, request.size};
+  if (areas_.size() == kMaxAreas || area.size == 0 ||
+      (area.start ? !is_in_heap(area) : area.size > free_beyond(request.spare))) {
+    return {};
+  }
+  if (area.start) {
+    host_.zero(area);
+  } else {
+    area.start = {areas_start_ -= round_up(area.size, kAlignment)};
+  }
+  return {.found = 1, .extent = areas_.emplace(name, area).first->second};
+}
+
+NodeReply Ledger::next_area(RemoteAddress from) const {
+  NodeReply next;
+  for (const auto& [name, area] : areas_) {
+    if (area.start >= from && (next.found == 0 || area.start < next.extent.start))
+      next = {.found = 1, .extent = area, .process = Name{name}};
+  }
+  return next;
+}
+
+std::uint64_t Ledger::count_leases() const {
+  std::set<std::uint64_t> processes;
+  for (std::size_t index = 0; index < clients_.size(); ++index) {
+    if (leases_.is_held_by(static_cast<std::uint16_t>(index), Clock::now()))
+      processes.insert(clients_[index].process.id);
+  }
+  return processes.size();
 }
 
 NodeReply Ledger::find(ClientId id) const {
   if (id.index >= clients_.size()) return {};
   const Client& client = clients_[id.index];
   if (!client.present || client.generation != id.generation) return {};
-  return {.found = 1, .process = client.process, .contact = client.contact};
+  return {.found = 1, .process = client.process.name, .contact = client.contact};
 }
 
 }  // namespace pippin::rdma

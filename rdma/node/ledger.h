@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,14 +16,37 @@ void check_region_size(std::uint64_t size);
 /// The size of a region for which the user named none.
 std::uint64_t default_region_size();
 
+/// The whole huge pages of an extent. To free less would split one.
+Extent huge_pages_in(Extent extent);
+
 /// All that a memory node's CPU knows: who its clients are, and what it has handed out. It does no
 /// I/O, never touches the region, and is not thread-safe.
 class Ledger {
  public:
-  Ledger(std::uint64_t instance, std::uint64_t region_size, std::uint32_t max_clients);
+  /// What the ledger needs of the node around it. No call may park.
+  class Host {
+   public:
+    virtual ~Host() = default;
+
+    virtual Duration time_of_day() const {
+      return std::chrono::system_clock::now().time_since_epoch();
+    }
+
+    /// Begins to end the connection of a client that is present, if the fabric can.
+    virtual void expel(ClientId /*client*/) {}
+
+    virtual void zero(Extent extent) = 0;
+
+    /// Gives the pages back to the kernel, if they are not pinned.
+    virtual void release(Extent /*extent*/) {}
+  };
+
+  Ledger(Host& host, std::uint64_t instance, std::uint64_t region_size, std::uint32_t max_clients);
+  Ledger(const Ledger&) = delete;
+  Ledger& operator=(const Ledger&) = delete;
 
   /// Throws `Errc::kUnavailable` if the node has all the clients that it can take.
-  Membership join(const Name& process);
+  Membership join(const Process& process);
 
   /// Call only once the client is fenced.
   void leave(ClientId client);
@@ -33,15 +57,18 @@ class Ledger {
   std::string saved() const;
 
   /// Returns false for bytes that `saved` did not make. Throws if the region has another size.
-  bool restore(std::string_view bytes);
+  /// Unless the region `is_current`, a member of a cluster becomes another instance.
+  bool restore(std::string_view bytes, bool is_current);
+
+  /// Call before any client joins, with the first token of the last run.
+  void follow_run(std::uint64_t earlier, bool has_crashed);
+  std::uint64_t first_token() const { return first_token_; }
 
   /// The heap, and the areas.
   std::array<Extent, 2> handed_out() const {
     return {{{{kReservedBytes}, heap_end_ - kReservedBytes},
              {{areas_start_}, region_size_ - areas_start_}}};
   }
-
-  Leases& leases() { return leases_; }
 
   /// Whether clients have used it as a member of a cluster. It is then the same after a restart.
   bool is_member() const { return leases_.saved().epoch != 0; }
@@ -54,16 +81,24 @@ class Ledger {
   struct Client {
     std::uint16_t generation = 0;
     bool present = false;
-    Name process;
+    Process process;
     Contact contact{};
   };
 
   static constexpr std::size_t kMaxAreas = 1024;
 
-  NodeReply allocate(std::uint64_t size, std::uint64_t least);
-  NodeReply open_area(std::string_view name, std::uint64_t size);
+  NodeReply dispatch(ClientId asker, const NodeRequest& request);
+  std::uint64_t free_beyond(std::uint64_t spare) const;
+  bool is_in_heap(Extent extent) const;
+  NodeReply allocate(const NodeRequest& request);
+  NodeReply open_area(const NodeRequest& request);
+  NodeReply next_area(RemoteAddress from) const;
   NodeReply find(ClientId id) const;
+  std::uint64_t count_leases() const;
 
+  Host& host_;
+  std::uint64_t first_token_;
+  std::optional<Time> crash_;
   std::uint64_t instance_;
   std::uint64_t region_size_;
   std::uint64_t heap_end_ = kReservedBytes;

@@ -15,28 +15,36 @@ namespace {
 /// Connections beyond the clients' own, for peers that have yet to prove themselves.
 constexpr std::size_t kSpareConnections = 256;
 
-class Server final : public runtime::Service {
+class Server final : public runtime::Service, private Ledger::Host {
  public:
   Server(runtime::Core& core, const NodeOptions& options)
       : secret_{cluster_secret(options.fabric)},
         timeout_{options.fabric.timeout},
         exporters_{open_exporters(core, options)},
-        ledger_{entropy(), options.memory, exporters_.front()->max_clients()} {
-    ledger_.leases().expel = [this, &core](ClientId client) {
-      core.scheduler().cancel(*sessions_.at(client.index));
-    };
+        ledger_{*this, entropy(), options.memory, exporters_.front()->max_clients()} {
     if (options.on_region) options.on_region(exporters_.front()->region());
     if (options.data_folder.empty()) return;
+    is_recovering_ = true;
     run_blocking([&] {
-      if (data_.emplace(options.data_folder).load(exporters_.front()->region(), ledger_))
-        runtime::log("loaded what was saved in {}", quote(options.data_folder));
+      start_ = data_.emplace(options.data_folder).load(exporters_.front()->region(), ledger_);
     });
+    if (start_.image == NodeStart::Image::kCurrent)
+      runtime::log("loaded what was saved in {}", quote(options.data_folder));
+  }
+
+  /// Ends by letting other processes in.
+  void recover(const NodeOptions& options) {
+    if (!data_) return;
+    if (options.recover) options.recover(exporters_.front()->url(), start_);
+    const Shield shield;
+    run_blocking([&] { data_->begin_run(); });
+    is_recovering_ = false;
   }
 
   /// Call once every client has gone.
   void save(const NodeOptions& options) {
     const Shield shield;
-    while (data_) {
+    while (data_ && !is_recovering_) {  // Half a checkpoint must not replace the whole.
       try {
         run_blocking([&] { data_->save(exporters_.front()->region(), ledger_); });
         return runtime::log("saved the memory");
@@ -73,6 +81,8 @@ class Server final : public runtime::Service {
                   ledger_.bytes_handed_out());
     metrics.counter({"pippin_memnode_refusals_total", "Connections that were turned away."},
                     refusals_);
+    metrics.counter({"pippin_memnode_expulsions_total", "Clients cut off for standing still."},
+                    expulsions_);
   }
 
  private:
@@ -84,12 +94,35 @@ class Server final : public runtime::Service {
     Membership membership;
   };
 
+  void expel(ClientId client) override {
+    sched::Scheduler::here().cancel(*sessions_.at(client.index));
+  }
+
+  void zero(Extent extent) override {
+    std::memset(&exporters_.front()->region()[extent.start.offset], 0, extent.size);
+  }
+
+  void release(Extent extent) override { exporters_.front()->release(huge_pages_in(extent)); }
+
+  void log_expulsion(ClientId client) {
+    const NodeReply found =
+        ledger_.answer(client, {.kind = NodeRequest::Kind::kFindClient, .client = client});
+    if (found.found == 0) return;
+    ++expulsions_;
+    runtime::log("cut off a core of {}, which stood still while others waited for it",
+                 found.process.view());
+  }
+
   void serve(Exporter& exporter, Channel& channel) {
     try {
-      const Member member{ledger_, ledger_.join(greet_client(channel, secret_))};
+      const Process process = greet_client(channel, secret_);
+      if (is_recovering_ && process.id != this_process().id)
+        return channel.refuse({Errc::kUnavailable, "it is still loading its data directory"});
+      const Member member{ledger_, ledger_.join(process)};
       sessions_[member.membership.client.index] = &sched::Scheduler::here().current();
       channel.send(member.membership);
       exporter.serve(channel, member.membership, [&](const NodeRequest& request) {
+        if (request.kind == NodeRequest::Kind::kExpel) log_expulsion(request.client);
         return ledger_.answer(member.membership.client, request);
       });
     } catch (const Error& error) {
@@ -107,9 +140,12 @@ class Server final : public runtime::Service {
   std::vector<std::unique_ptr<Exporter>> exporters_;
   Ledger ledger_;
   std::optional<DataFolder> data_;
-  std::map<std::size_t, sched::FiberState*> sessions_;  // Good while the client has a lease.
+  NodeStart start_;
+  bool is_recovering_ = false;
+  std::map<std::size_t, sched::FiberState*> sessions_;  // Good while the client is present.
   std::size_t connections_ = 0;
   std::uint64_t refusals_ = 0;
+  std::uint64_t expulsions_ = 0;
 };
 
 }  // namespace
@@ -142,10 +178,11 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
   std::exception_ptr failure;
   try {
     FiberGroup doors{OnFailure::kCancelOthers};
-    for (const std::unique_ptr<Exporter>& exporter : running.server.exporters()) {
+    for (const std::unique_ptr<Exporter>& exporter : running.server.exporters())
       doors.spawn([&] { running.server.accept_clients(*exporter); });
+    running.server.recover(options);
+    for (const std::unique_ptr<Exporter>& exporter : running.server.exporters())
       on_ready(exporter->url());
-    }
     doors.join();
   } catch (const Cancelled&) {
     // It is the way to stop.

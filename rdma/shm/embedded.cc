@@ -21,7 +21,7 @@ class EmbeddedNode final : public Node {
  public:
   explicit EmbeddedNode(SharedLedger& shared) : shared_{shared} {
     const std::scoped_lock lock{shared_.mutex};
-    membership_ = shared_.ledger.join(name_of_this_process());
+    membership_ = shared_.ledger.join(this_process());
   }
 
   const Membership& membership() const override { return membership_; }
@@ -43,14 +43,15 @@ class EmbeddedNode final : public Node {
   Membership membership_;
 };
 
-class EmbeddedFabric final : public Fabric {
+class EmbeddedFabric final : public Fabric, private Ledger::Host {
  public:
   EmbeddedFabric(std::uint64_t size, std::uint32_t clients)
       : memory_{Mapping::of_huge_pages(size, runtime::interleave_over_numa_nodes),
                 Mapping::of_small_pages(Mailboxes::size_for(clients))},
-        shared_{{}, Ledger{entropy(), size, clients}} {}
+        shared_{{}, Ledger{*this, entropy(), size, clients}} {}
 
-  void prefault() const {
+  void prefault() {
+    is_prefaulted_ = true;
     for (std::size_t at = 0; at < memory_.region.size(); at += page_size()) {
       if (at % kHugePage == 0) sched::Scheduler::here().yield();
       memory_.region.data()[at] = {};
@@ -64,10 +65,21 @@ class EmbeddedFabric final : public Fabric {
   }
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
-    return make_transport(core, memory_, std::make_unique<EmbeddedNode>(shared_));
+    return make_transport(core, memory_, std::make_unique<EmbeddedNode>(shared_),
+                          {.is_embedded = true});
   }
 
  private:
+  void zero(Extent extent) override {
+    std::memset(memory_.region.data() + extent.start.offset, 0, extent.size);
+  }
+
+  void release(Extent extent) override {
+    const Extent pages = huge_pages_in(extent);
+    if (!is_prefaulted_) memory_.region.release(pages.start.offset, pages.size);
+  }
+
+  bool is_prefaulted_ = false;
   Memory memory_;
   SharedLedger shared_;
 };

@@ -38,12 +38,13 @@ FileDescriptor try_make_file(std::uint64_t size, unsigned flags) {
   return made ? std::move(file) : FileDescriptor{};
 }
 
-FileDescriptor make_region_file(std::uint64_t size) {
+/// Empty if there are too few. They are taken at once, because a missing one would be a SIGBUS
+/// later.
+FileDescriptor try_make_file_of_reserved_pages(std::uint64_t size) {
   constexpr unsigned kOnHugePages = MFD_HUGETLB | (std::countr_zero(kHugePage) << MAP_HUGE_SHIFT);
-  // Reserved huge pages are taken at once, because a missing one would be a SIGBUS later.
   FileDescriptor file = try_make_file(size, kOnHugePages);
-  if (file && ::fallocate(file.get(), 0, 0, static_cast<off_t>(size)) == 0) return file;
-  return make_file(size);
+  const bool is_whole = file && ::fallocate(file.get(), 0, 0, static_cast<off_t>(size)) == 0;
+  return is_whole ? std::move(file) : FileDescriptor{};
 }
 
 Memory map_node(const FileDescriptor& region, std::uint64_t size, const FileDescriptor& mailboxes,
@@ -55,16 +56,14 @@ Memory map_node(const FileDescriptor& region, std::uint64_t size, const FileDesc
   return memory;
 }
 
-/// A client cannot be fenced. So a node that stops hangs up, and waits for it to do the same.
-void see_off(Channel& channel) {
-  const Shield shield;
+/// Returns whether the client has hung up too, which it does after its last verb.
+bool hang_up(Channel& channel) {
   ::shutdown(channel.stream().fd(), SHUT_WR);
   try {
-    const Time limit = Clock::now() + std::chrono::seconds{2};
+    const Time limit = Clock::now() + std::chrono::milliseconds{100};
     for (std::byte ignored{};;) channel.stream().receive({&ignored, 1}, limit);
   } catch (const Error& error) {
-    if (error.code() == Errc::kTimedOut)
-      runtime::log("a client stands still; if it writes during a save, that may be torn");
+    return error.code() != Errc::kTimedOut;
   }
 }
 
@@ -74,8 +73,12 @@ class NamedExporter final : public Exporter {
       : url_{url},
         size_{options.memory},
         listener_{listen_for_clients(node_address(url), options)},
-        region_{make_region_file(round_up(options.memory, kHugePage))},
-        mailboxes_{make_file(Mailboxes::size_for(kNamedNodeClients))} {}
+        region_{try_make_file_of_reserved_pages(round_up(size_, kHugePage))},
+        is_reserved_{region_},
+        mailboxes_{make_file(Mailboxes::size_for(kNamedNodeClients))},
+        permits_{Mapping::of_file(mailboxes_.get(), Mailboxes::size_for(kNamedNodeClients))} {
+    if (!region_) region_ = make_file(round_up(size_, kHugePage));
+  }
 
   net::Socket& listener() override { return listener_; }
   std::string url() const override { return url_.to_string(); }
@@ -86,16 +89,29 @@ class NamedExporter final : public Exporter {
     return own_view_->region.bytes();
   }
 
-  // A client closes its channel only by dying, or after its last verb.
-  void serve(Channel& channel, const Membership& /*membership*/, Answer answer) override {
+  void release(Extent extent) override {
+    if (is_reserved_) return;
+    ::fallocate(region_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                static_cast<off_t>(extent.start.offset), static_cast<off_t>(extent.size));
+  }
+
+  void serve(Channel& channel, const Membership& membership, Answer answer) override {
+    std::atomic<std::uint16_t>& permit = Mailboxes::permit_of(permits_.data(), membership.client);
+    permit = membership.client.generation;
     channel.stream().send_file(region_, channel.deadline());
     channel.stream().send_file(mailboxes_, channel.deadline());
+    FileDescriptor alarm;
+    std::exception_ptr end;
     try {
+      alarm = channel.stream().receive_file(channel.deadline());
       answer_requests(channel, answer);
-    } catch (const Cancelled&) {
-      see_off(channel);
-      throw;
+    } catch (...) {
+      end = std::current_exception();
     }
+    const Shield shield;
+    permit = 0;
+    if (!hang_up(channel)) interrupt_client(alarm);
+    std::rethrow_exception(end);
   }
 
   Memory map(std::uint64_t size) const {
@@ -108,7 +124,9 @@ class NamedExporter final : public Exporter {
   std::optional<Memory> own_view_;
   net::Socket listener_;
   FileDescriptor region_;
+  bool is_reserved_;
   FileDescriptor mailboxes_;
+  Mapping permits_;
 };
 
 class NamedFabric final : public Fabric {
@@ -118,14 +136,19 @@ class NamedFabric final : public Fabric {
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
     const Memory* memory = nullptr;
+    std::unique_ptr<Permit> permit;
     auto node = std::make_unique<RemoteNode>(
         core, url_.to_string(), std::vector{address_}, options_,
         [&](Channel& channel, const Membership& membership) {
           const FileDescriptor region = channel.stream().receive_file(channel.deadline());
           const FileDescriptor mailboxes = channel.stream().receive_file(channel.deadline());
           memory = &map_once(membership, region, mailboxes);
+          permit = std::make_unique<Permit>(*memory, membership.client, url_.to_string());
+          channel.stream().send_file(permit->alarm(), channel.deadline());
         });
-    return make_transport(core, *memory, std::move(node), lasts_);
+    if (lasts_) permit.reset();  // Such a client keeps its mapping, and so is never fenced.
+    return make_transport(core, *memory, std::move(node), {.outlasts_node = lasts_},
+                          std::move(permit));
   }
 
  private:

@@ -20,6 +20,11 @@ class Mailboxes {
   /// The bytes of zeroed memory that `clients` clients need.
   static std::size_t size_for(std::uint32_t clients);
 
+  /// See permit.h.
+  static std::atomic<std::uint16_t>& permit_of(std::byte* memory, ClientId client) {
+    return reinterpret_cast<Door*>(memory)[client.index].permit;
+  }
+
   Mailboxes(std::byte* memory, const Membership& membership);
 
   /// Readable once a message has come after `prepare_to_sleep`, until it is silenced.
@@ -43,6 +48,7 @@ class Mailboxes {
   struct Door {
     /// A bit for each client that has ever written here.
     alignas(kCacheLine) std::array<std::atomic<std::uint64_t>, kMostClients / 64> senders;
+    alignas(kCacheLine) std::atomic<std::uint16_t> permit;
 
     /// The generation of the client if it may be asleep, else 0.
     alignas(kCacheLine) std::atomic<std::uint16_t> sleeper;

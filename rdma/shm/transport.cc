@@ -9,18 +9,21 @@ namespace {
 class SharedMemoryTransport final : public Transport {
  public:
   SharedMemoryTransport(runtime::Core& core, const Memory& memory, std::unique_ptr<Node> node,
-                        bool outlasts_node)
-      : outlasts_node_{outlasts_node},
+                        Traits traits, std::unique_ptr<Permit> permit)
+      : traits_{traits},
+        permit_{std::move(permit)},
+        generation_{node->membership().client.generation},
+        permit_word_{permit_ ? permit_->word() : generation_},
         scheduler_{core.scheduler()},
         doorbell_{memory.region.data()},
         node_{std::move(node)},
         mailboxes_{memory.mailboxes.data(), node_->membership()},
         bell_watch_{core.poller(), mailboxes_.bell(), POLLIN, runtime::Urgency::kOnlyAsleep,
-                    [this] { mailboxes_.silence_bell(); }} {}
-
-  Traits traits() const override {
-    return {.native_masked_swap = true, .is_local = true, .outlasts_node = outlasts_node_};
+                    [this] { mailboxes_.silence_bell(); }} {
+    traits_.native_masked_swap = traits_.is_local = true;
   }
+
+  Traits traits() const override { return traits_; }
   Node& node() override { return *node_; }
 
   void submit(Doorbell verbs) override {
@@ -52,11 +55,22 @@ class SharedMemoryTransport final : public Transport {
   enum class Progress { kDone, kJustBegun, kDue };
 
   void finish() {
-    completed_ += doorbell_.finish();
+    check_permit();
+    const std::size_t count = doorbell_.finish();
+    check_permit();
+    completed_ += count;
     progress_ = Progress::kDone;
   }
 
-  bool outlasts_node_;
+  void check_permit() const {
+    if (permit_word_.load() != generation_.load(std::memory_order_relaxed)) [[unlikely]]
+      permit_->report_revoked();
+  }
+
+  Traits traits_;
+  std::unique_ptr<Permit> permit_;
+  std::atomic<std::uint16_t> generation_;
+  const std::atomic<std::uint16_t>& permit_word_;
   const sched::Scheduler& scheduler_;
   Progress progress_ = Progress::kDone;
   std::size_t completed_ = 0;
@@ -69,8 +83,10 @@ class SharedMemoryTransport final : public Transport {
 }  // namespace
 
 std::unique_ptr<Transport> make_transport(runtime::Core& core, const Memory& memory,
-                                          std::unique_ptr<Node> node, bool outlasts_node) {
-  return std::make_unique<SharedMemoryTransport>(core, memory, std::move(node), outlasts_node);
+                                          std::unique_ptr<Node> node, Transport::Traits traits,
+                                          std::unique_ptr<Permit> permit) {
+  return std::make_unique<SharedMemoryTransport>(core, memory, std::move(node), traits,
+                                                 std::move(permit));
 }
 
 }  // namespace pippin::rdma::shm

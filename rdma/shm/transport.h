@@ -2,20 +2,15 @@
 
 #include <memory>
 
-#include "base/mapping.h"
+#include "rdma/shm/permit.h"
 #include "rdma/transport.h"
 #include "runtime/core.h"
 
 namespace pippin::rdma::shm {
 
-/// A memory node as one process has it mapped.
-struct Memory {
-  Mapping region;
-  Mapping mailboxes;
-};
-
-/// `memory` must outlive the transport.
+/// `memory` must outlive the transport. Without a `permit`, the client cannot be fenced.
 std::unique_ptr<Transport> make_transport(runtime::Core& core, const Memory& memory,
-                                          std::unique_ptr<Node> node, bool outlasts_node = false);
+                                          std::unique_ptr<Node> node, Transport::Traits traits,
+                                          std::unique_ptr<Permit> permit = {});
 
 }  // namespace pippin::rdma::shm

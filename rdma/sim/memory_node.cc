@@ -70,20 +70,20 @@ MemoryNode::MemoryNode(runtime::Simulation& simulation, std::uint64_t size,
     : simulation_{simulation},
       settings_{settings},
       region_{map_region(size)},
-      ledger_{simulation.random().next(), size, settings.max_clients} {
-  ledger_.leases().expel = [this](ClientId client) { links_[client.index]->expel(); };
-}
+      ledger_{*this, simulation.random().next(), size, settings.max_clients} {}
 
 Nic& MemoryNode::nic() { return nic_ ? *nic_ : nic_.emplace(settings_.nic); }
 
 std::unique_ptr<Transport> MemoryNode::connect(runtime::Core& core) {
   using enum Settings::Network;
-  if (is_down || cut_off.contains(&core.runtime()))
+  if (is_down || cut_off.contains(&core.runtime()) ||
+      (only_for != nullptr && only_for != &core.runtime()))
     fail(Errc::kUnavailable, "the simulation has cut the way to the memory node");
   const auto make_link = settings_.network == kModelled ? make_modelled_link
                          : settings_.network == kUnruly ? make_unruly_link
                                                         : make_instant_link;
-  const Membership membership = ledger_.join(Name{fmt::format("simulated core {}", core.index())});
+  const Membership membership =
+      ledger_.join({Name{fmt::format("simulated core {}", core.index())}, core.runtime().id()});
   const std::size_t index = membership.client.index;
   links_.resize(std::max(links_.size(), index + 1));
   links_[index] = make_link(*this, core, membership);

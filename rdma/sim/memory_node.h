@@ -31,7 +31,7 @@ class Observer {
 };
 
 /// A memory node of a simulation, with its network. Any of the simulation's cores may connect.
-class MemoryNode final : public Fabric {
+class MemoryNode final : public Fabric, private Ledger::Host {
  public:
   MemoryNode(runtime::Simulation& simulation, std::uint64_t size, const Settings& settings);
 
@@ -55,8 +55,18 @@ class MemoryNode final : public Fabric {
   // Who cannot connect: everybody, or these.
   bool is_down = false;
   std::set<const runtime::Runtime*> cut_off;
+  const runtime::Runtime* only_for = nullptr;  ///< While it recovers: the one that may connect.
+
+  Duration clock_error{};
 
  private:
+  Duration time_of_day() const override {
+    return simulation_.calendar_time().time_since_epoch() + clock_error;
+  }
+  void expel(ClientId client) override { links_[client.index]->expel(); }
+  void zero(Extent extent) override { std::memset(&region()[extent.start.offset], 0, extent.size); }
+  void release(Extent extent) override { zero(extent); }
+
   runtime::Simulation& simulation_;
   Settings settings_;
   Mapping region_;

@@ -13,6 +13,7 @@ struct Disorder {
   Duration jitter{5'000};  ///< Each step of each piece takes up to this long,
   unsigned stalls = 1;     ///< or by this chance,
   Duration longest_stall = std::chrono::milliseconds{5};
+  unsigned slow_writes = 0;  ///< A WRITE that ends its batch stalls by this chance too.
   unsigned torn_transfers = 200;
   unsigned lost_messages = 1;
   unsigned refused_messages = 10;  ///< The sender must try again.

@@ -18,7 +18,8 @@ class UnrulyLink final : public Link {
         alarm_{node.simulation(), [this] { land_due_pieces(); }} {}
 
   void submit(Doorbell verbs) override {
-    for (const Verb& verb : verbs) post(verb);
+    for (std::size_t i = 0; i < verbs.size(); ++i)
+      post(verbs[i], /*is_last=*/i + 1 == verbs.size() || verbs[i + 1].opens_batch);
     alarm_.ring_by(pieces_.begin()->first);
   }
 
@@ -44,13 +45,15 @@ class UnrulyLink final : public Link {
     std::vector<std::byte> bytes;
   };
 
-  void post(const Verb& verb) {
+  void post(const Verb& verb, bool is_last) {
     Order& order = orders_[verb.issuer];
     if (verb.opens_batch) order = {};
     const bool is_write = verb.opcode == Opcode::kWrite;
     Time earliest = std::max(now(), order.writes);
     if (verb.opcode == Opcode::kRead || verb.fenced) earliest = std::max(earliest, order.atomics);
     if (verb.fenced) earliest = std::max(earliest, order.reads);
+    if (is_write && is_last && disorder_.slow_writes != 0 && happens(disorder_.slow_writes))
+      earliest += disorder_.longest_stall;
 
     const Time done = happens(disorder_.torn_transfers) ? tear(verb, earliest)
                                                         : add_piece(verb, 0, verb.length, earliest);

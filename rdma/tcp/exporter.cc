@@ -21,6 +21,7 @@ class StreamExporter final : public Exporter {
   std::string url() const override { return "tcp://" + where_.to_string(); }
   std::uint32_t max_clients() const override { return max_clients_; }
   MutableBytes region() override { return memory_.region.bytes(); }
+  void release(Extent extent) override { memory_.region.release(extent.start.offset, extent.size); }
 
   void serve(Channel& channel, const Membership& membership, Answer answer) override {
     const unsigned home = this_core();

@@ -13,12 +13,10 @@
 
 #include "base/fork_guard.h"
 #include "runtime/inspect/census.h"
+#include "runtime/urgent_signal.h"
 
 namespace pippin::runtime {
 namespace {
-
-/// Ignored by default, and debuggers pass it on without stopping.
-constexpr int kSampleSignal = SIGURG;
 
 struct Sighting {
   /// Safe in a signal handler, and from another thread while the core's is blocked.
@@ -39,7 +37,6 @@ struct Sighting {
 
 std::atomic<pid_t> sampled_thread = 0;
 std::atomic<Sighting*> wanted_sighting = nullptr;
-struct sigaction earlier_urgent_handler;
 
 sched::Registers registers_in([[maybe_unused]] const ucontext_t& context) {
 #ifdef __x86_64__
@@ -52,13 +49,11 @@ sched::Registers registers_in([[maybe_unused]] const ucontext_t& context) {
 #endif
 }
 
-void on_sample_signal(int signal, siginfo_t* info, void* context) {
+bool take_wanted_sighting(const ucontext_t& interrupted) noexcept {
   Sighting* const sighting =
       sampled_thread == ::gettid() ? wanted_sighting.exchange(nullptr) : nullptr;
-  if (sighting != nullptr) return sighting->take(registers_in(*static_cast<ucontext_t*>(context)));
-  const struct sigaction& earlier = earlier_urgent_handler;
-  if ((earlier.sa_flags & SA_SIGINFO) != 0) return earlier.sa_sigaction(signal, info, context);
-  if (earlier.sa_handler != SIG_DFL && earlier.sa_handler != SIG_IGN) earlier.sa_handler(signal);
+  if (sighting != nullptr) sighting->take(registers_in(interrupted));
+  return sighting != nullptr;
 }
 
 /// A signal would cut calls such as `sleep` short, so a blocked thread is read from outside.
@@ -77,15 +72,10 @@ bool sight_if_blocked(Sighting& sighting, pid_t thread) {
 bool sight_by_signal(Sighting& sighting, pid_t thread) {
   static std::mutex one_at_a_time;
   const ProcessLock lock{one_at_a_time};
-  once([] {
-    struct sigaction handler {};
-    handler.sa_sigaction = on_sample_signal;
-    handler.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
-    return ::sigaction(kSampleSignal, &handler, &earlier_urgent_handler);
-  });
+  handle_urgent_signal(take_wanted_sighting);
   sampled_thread = thread;
   wanted_sighting = &sighting;
-  ::tgkill(::getpid(), thread, kSampleSignal);
+  ::tgkill(::getpid(), thread, kUrgentSignal);
   for (int waits = 0; !sighting.done.load(std::memory_order_acquire); ++waits) {
     // Once the handler has taken the request, it is about to finish.
     if (waits >= 100 && wanted_sighting.exchange(nullptr) != nullptr) return false;

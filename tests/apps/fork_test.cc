@@ -245,7 +245,7 @@ TEST(Fork, FindsNoStaticVariableOfAFunctionThatIsNotMadeByOnce) {
       test::Process{{"nm", "--demangle", "--format=sysv", test::build_path("libpippin.a")}}.wait();
   ASSERT_THAT(symbols.out, testing::HasSubstr("guard variable for pippin::once<"));
   for (const std::string_view line : split(symbols.out, '\n')) {
-    const auto has = [line](std::string_view text) { return line.find(text) != line.npos; };
+    const auto has = [line](std::string_view text) { return line.find(text) != std::string::npos; };
     if (!line.starts_with("guard variable for pippin::") || !has(")::") || has("TLS|")) continue;
     EXPECT_TRUE(has("for pippin::once<")) << line;
   }

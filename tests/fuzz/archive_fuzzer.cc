@@ -8,8 +8,7 @@
 
 #include <pippin/pippin.h>
 
-#include "apps/kv/dump.h"
-#include "base/archive.h"
+#include "kv/snapshot/dump.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const std::string path = "/dev/shm/pippin-fuzz-" + std::to_string(::getpid());
@@ -17,15 +16,20 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
     std::ofstream{path, std::ios::binary} << std::string{"PIPNDUMP\1\0\0\0\0\0\0\0", 16}
                                           << std::string_view{data, size};
   } else {
-    pippin::ArchiveWriter file{path, {"PIPNDUMP", 1, "a dump"}};
+    pippin::ArchiveWriter file{path, {"PIPNDUMP", 1 + size / 2 % 2, "a dump"}};
     file.add({data + 1, size - 1});
     file.commit();
   }
   try {
     static const pippin::EmbeddedRuntime kRuntime{{.cores = 1, .pin = false}};
-    kRuntime.submit(0, [&] { pippin::apps::check_dump(path); }).get();
+    kRuntime
+        .submit(0,
+                [&] {
+                  pippin::kv::check_dump(*pippin::kv::SnapshotFolder::of_directory(""), path, "");
+                })
+        .get();
   } catch (const pippin::Error& error) {
-    if (error.code() != pippin::Errc::kCorrupt) throw;
+    if (error.code() != pippin::Errc::kCorrupt && error.code() != pippin::Errc::kNotFound) throw;
   }
   std::filesystem::remove(path);
   return 0;

@@ -30,11 +30,16 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const std::string text{data, size};
   try_as([&] { return Locator::parse("etcd://" + text); },
          [](const Locator& url) { return Locator::parse(url.to_string()).name == url.name; });
-  try_as([&] { return Map::parse("PIPNMAP\1" + text); },
+  try_as([&] { return Map::parse((size % 2 == 0 ? "PIPNMAP\1" : "PIPNMAP\2") + text); },
          [](const Map& map) {
            const std::array<kv::cluster::Presence, 2> present{
                {{1, "a", map.epoch}, {2, "b", map.epoch}}};
            return Map::parse(plan(map, present).to_bytes()).id == map.id;
+         });
+  try_as([&] { return kv::cluster::Presence::parse("PIPNMEM\2" + text); },
+         [](const kv::cluster::Presence& presence) {
+           Map map{7, 1, 2, 1000, {{1, "a", false, false, 0, presence.folder}}, {{1, {1}}, {1}}};
+           return Map::parse(plan(map, {&presence, 1}).to_bytes()).id == map.id;
          });
   if (size < sizeof(rdma::tcp::Order) + 32) return 0;
   const auto* const bytes = reinterpret_cast<const std::byte*>(data);

@@ -14,7 +14,13 @@ namespace {
 using namespace pippin;  // NOLINT(google-build-using-namespace)
 
 void serve(rdma::Channel& channel) {
-  rdma::Ledger ledger{1, kMiB, 4};
+  struct Host : rdma::Ledger::Host {
+    void zero(rdma::Extent extent) override {
+      if (extent.size > kMiB || extent.start.offset > kMiB - extent.size) std::abort();
+    }
+    void release(rdma::Extent extent) override { zero(extent); }
+  } host;
+  rdma::Ledger ledger{host, 1, kMiB, 4};
   const rdma::ClientId client = ledger.join(rdma::greet_client(channel, "")).client;
   for (;;) {
     const rdma::Extent extent = ledger.answer(client, channel.receive<rdma::NodeRequest>()).extent;

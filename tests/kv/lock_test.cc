@@ -4,10 +4,12 @@
 
 #include <pippin/pippin.h>
 
+#include "rdma/scoped_connection.h"
 #include "runtime/simulation.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/stepper.h"
+#include "tests/support/temporary_folder.h"
 
 namespace pippin::kv {
 namespace {
@@ -72,6 +74,23 @@ TEST(LocksOnFabric, AKilledHolderFreesItsLock) {
     holder.signal(SIGKILL);
     EXPECT_TRUE(locks.try_lock("0", 100s));
   });
+}
+
+TEST(LocksOnFabric, HaveRisingTokensAcrossACrashAndWaitOutItsLeases) {
+  const test::TemporaryFolder folder;
+  std::uint64_t token = 0;
+  for (int life = 0; life < 4; ++life) {
+    const std::vector<std::string> flags{"--data-dir", folder.path()};
+    test::MemoryNode node{"64MiB", std::vector(flags.begin(), flags.begin() + (life < 2 ? 0 : 2))};
+    run({.cores = 1}, [&] {
+      const Locks locks = Locks::open(node.url(), {.lease = 200ms});
+      const auto connection = rdma::ScopedConnection{node.url(), {}};
+      EXPECT_GE(connection->membership().since_crash, 200ms);
+      EXPECT_EQ(connection->membership().since_crash != Duration::max(), life == 3);
+      const std::uint64_t next = locks.lock("name").token();
+      EXPECT_GT(next, std::exchange(token, next));
+    });
+  }
 }
 
 TEST(Locking, ReadersShareAndNamesAreApart) {

@@ -323,6 +323,40 @@ TEST(Collection, RecoversWhatClientsHeldWhenTheyClosed) {
   });
 }
 
+TEST(AFullNode, RemovesTheExpiredKeysOfAnyStoreBeforeItRefusesAWrite) {
+  run({.cores = 1, .simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://node", kTiny);
+    {
+      const Store other = Store::open("sim://node", {.name = "other"});
+      for (int key = 0; key < 150; ++key)
+        other.put(std::to_string(key), std::string(10'000, 'v'), 1min);
+    }
+    const int count = fill(store, std::string(10'000, 'v'));
+    sleep_for(1min);
+    EXPECT_GT(fill(store, std::string(10'000, 'v')), count + 140);
+  });
+}
+
+TEST(AFullNode, ThatIsEmptiedTakesALockTableAndAnArray) {
+  run({.cores = 2, .simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://node", kTiny);
+    const int count = fill(store, std::string(1'000, 'v'));
+    EXPECT_THAT([] { Locks::open("sim://node"); }, FailsWith(Errc::kFull, "LockOptions::names"));
+    for (int key = 0; key < count; ++key) {
+      if (key % 10 != 0) store.erase(std::to_string(key));
+    }
+    const Locks locks = Locks::open("sim://node");
+    const Store array =
+        Store::open("sim://node", {.name = "array", .index = "array", .keys = 1'000});
+    const Lease lease = locks.lock("name");
+    array.put("7", "kept");
+    store.compact();
+    fill(store, std::string(1'000, 'v'));
+    EXPECT_FALSE(locks.try_lock("name"));
+    EXPECT_EQ(array.size(), 1U);
+  });
+}
+
 TEST(AFullNode, KeepsItsDataAndTakesWritesAgainAfterErases) {
   test::Stepper{1, 0}.run([] {
     const Store store = Store::open("shm://", kTiny);

@@ -1,5 +1,6 @@
 kv_tests = executable(
   'kv_tests',
+  'checkpoint_test.cc',
   'cluster_test.cc', 'conformance_test.cc', 'fabric_test.cc', 'index_test.cc', 'key_queue_test.cc',
   'linearizability_test.cc',
   'lock_test.cc', 'memory_test.cc', 'operations_test.cc', 'store_test.cc',

@@ -57,7 +57,7 @@ TEST(Stores, WithoutTheirCacheReadWithThreeVerbsAndOverwriteWithFive) {
     store.put("key", "value");
     EXPECT_EQ(verbs_of([&] { store.get("key"); }), 3U);
     EXPECT_EQ(verbs_of([&] { store.put("key", "other"); }), 5U);
-    EXPECT_EQ(verbs_of([&] { store.erase("key"); }), 4U);
+    EXPECT_EQ(verbs_of([&] { store.erase("key"); }), 5U);
     EXPECT_EQ(verbs_of([&] { store.get("key"); }), 2U);
   });
 }

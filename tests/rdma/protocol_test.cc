@@ -17,9 +17,37 @@ using runtime::HostPort;
 using test::FailsWith;
 using enum NodeRequest::Kind;
 
+struct NoRegion : Ledger::Host {
+  void zero(Extent extent) override { zeroed += extent.size; }
+  std::uint64_t zeroed = 0;
+};
+
+TEST(Ledgers, MakeAnAreaOfAPartOfTheHeapOnlyAndZeroIt) {
+  NoRegion host;
+  Ledger ledger{host, 1, kMiB, 4};
+  const Extent heap = ledger.answer({}, {.kind = kAllocate, .size = kMiB, .spare = 64}).extent;
+  EXPECT_EQ(heap.size, kMiB - kReservedBytes - 64);
+  const auto open = [&](std::uint64_t offset) {
+    return ledger.answer({}, {.kind = kOpenArea, .size = 128, .offset = offset, .name = Name{"a"}});
+  };
+  EXPECT_EQ(open(0).found + open(64).found + open(kMiB - 128).found, 0U);
+  EXPECT_EQ(open(kMiB / 2).extent.start.offset, kMiB / 2);
+  EXPECT_EQ(host.zeroed, 128U);
+  EXPECT_EQ(ledger.answer({}, {.kind = kNextArea}).process.view(), "a");
+}
+
+TEST(Ledgers, BeginTheirTokensAboveThoseOfARunWhoseClockWasAhead) {
+  NoRegion host;
+  Ledger ledger{host, 1, kMiB, 4};
+  const std::uint64_t ahead = ledger.first_token() + 7'200'000'000'000;
+  ledger.follow_run(ahead, /*has_crashed=*/false);
+  EXPECT_EQ(ledger.join({}).first_token, ahead + (std::uint64_t{1} << 48));
+}
+
 TEST(Ledgers, HandOutEachByteOnceAndThenWhatIsLeft) {
-  Ledger ledger{1, kMiB, 4};
-  const ClientId client = ledger.join(Name{"a"}).client;
+  NoRegion host;
+  Ledger ledger{host, 1, kMiB, 4};
+  const ClientId client = ledger.join({Name{"a"}}).client;
   Random random{1};
   std::uint64_t end = kReservedBytes;
   for (;;) {
@@ -33,7 +61,8 @@ TEST(Ledgers, HandOutEachByteOnceAndThenWhatIsLeft) {
 }
 
 TEST(Ledgers, GiveEveryoneTheAreaThatWasFirstAskedFor) {
-  Ledger ledger{1, kMiB, 4};
+  NoRegion host;
+  Ledger ledger{host, 1, kMiB, 4};
   const auto open = [&](std::string_view name, std::uint64_t size) {
     return ledger.answer({}, {.kind = kOpenArea, .size = size, .name = Name{name}});
   };
@@ -45,11 +74,12 @@ TEST(Ledgers, GiveEveryoneTheAreaThatWasFirstAskedFor) {
 }
 
 TEST(Ledgers, TellTheHoldersOfAnIndexApartAndNameTheirLimit) {
-  Ledger ledger{1, kMiB, 1};
-  const ClientId former = ledger.join(Name{"former"}).client;
-  EXPECT_THAT([&] { ledger.join(Name{}); }, FailsWith(Errc::kUnavailable, "limit of 1 clients"));
+  NoRegion host;
+  Ledger ledger{host, 1, kMiB, 1};
+  const ClientId former = ledger.join({Name{"former"}}).client;
+  EXPECT_THAT([&] { ledger.join({}); }, FailsWith(Errc::kUnavailable, "limit of 1 clients"));
   ledger.leave(former);
-  const ClientId next = ledger.join(Name{"next"}).client;
+  const ClientId next = ledger.join({Name{"next"}}).client;
   EXPECT_EQ(next.index, former.index);
   EXPECT_EQ(ledger.answer(next, {.kind = kFindClient, .client = former}).found, 0U);
   EXPECT_EQ(ledger.answer(next, {.kind = kFindClient, .client = next}).process.view(), "next");
@@ -76,8 +106,9 @@ void converse(FunctionRef<void(Channel&)> node, FunctionRef<void(Channel&)> clie
 TEST(Handshake, AdmitsOnlyAClientWithTheSameSecret) {
   const auto admitted_with = [](const std::string& secret) {
     bool admitted = false;
-    converse([&](Channel& channel) { admitted = !greet_client(channel, "right").view().empty(); },
-             [&](Channel& channel) { greet_node(channel, secret); });
+    converse(
+        [&](Channel& channel) { admitted = !greet_client(channel, "right").name.view().empty(); },
+        [&](Channel& channel) { greet_node(channel, secret); });
     return admitted;
   };
   EXPECT_TRUE(admitted_with("right"));
@@ -90,7 +121,8 @@ TEST(Handshake, ANodeCannotPassByEchoingTheClientsProof) {
   using Words = std::array<std::uint64_t, 4>;
   const auto impostor = [](Channel& channel) {
     channel.send(Words{});
-    channel.send(channel.receive<std::array<Words, 4>>()[1]);
+    const auto hello = channel.receive<std::array<std::uint64_t, 17>>();
+    channel.send(Words{hello[4], hello[5], hello[6], hello[7]});
   };
   EXPECT_THAT([&] { converse(impostor, [](Channel& channel) { greet_node(channel, "right"); }); },
               FailsWith(Errc::kDenied, "secrets differ"));
@@ -105,7 +137,7 @@ TEST(Handshake, AnotherVersionOrProtocolIsNamed) {
   using namespace std::string_view_literals;
   EXPECT_THAT([&] { meet("PIPN\x07\0\0\0\x20\0\0\0"sv); },
               FailsWith(Errc::kIncompatible, "version 7"));
-  EXPECT_THAT([&] { meet("PIPN\x01\0\0\0\0\0\0\x7f"sv); },
+  EXPECT_THAT([&] { meet("PIPN\x02\0\0\0\0\0\0\x7f"sv); },
               FailsWith(Errc::kIncompatible, "were due"));
   EXPECT_THAT([&] { meet("SSH-2.0-OpenSSH\r\n"); }, FailsWith(Errc::kIncompatible, "protocol"));
 }

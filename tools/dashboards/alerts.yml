@@ -23,6 +23,15 @@ groups:
         annotations:
           summary: "{{ $value }} partitions lack a copy. Run pippin cluster status, and add a node."
 
+      - alert: PippinCheckpointsFail
+        expr: >
+          max by (instance) (pippin_checkpoint_age_seconds) > 900
+          and sum by (instance) (increase(pippin_checkpoint_failures_total[15m])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "A crash of {{ $labels.instance }} would lose {{ $value }} s of writes. See its log."
+
       - alert: PippinClientsWaitForNodes
         expr: sum by (instance) (rate(pippin_cluster_waits_total[1m])) > 0
         for: 5m

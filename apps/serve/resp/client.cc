@@ -152,8 +152,7 @@ void watch(Call& call) {
   if (call.session.queue) refuse("WATCH inside MULTI is not allowed");
   if (watched.size() + call.args.size() - 1 > kv::kMaxTransactionKeys)
     refuse(fmt::format("a client may watch up to {} keys", kv::kMaxTransactionKeys));
-  for (const std::string_view key : call.all_keys())
-    call.keys.read(key, [&](const Entry& entry) { watched.emplace(key, entry.version); });
+  for (const std::string_view key : call.all_keys()) watched.emplace(key, call.keys.mark(key));
   call.reply.ok();
 }
 
@@ -187,12 +186,9 @@ void run_transaction(Call& call) {
     call.keys.atomically(expected, [&] {
       undo();
       call.rewind();
-      bool has_changed = false;
-      for (const auto& watch : watched) {
-        call.keys.read(watch.first,
-                       [&](const Entry& entry) { has_changed |= entry.version != watch.second; });
+      for (const auto& [key, mark] : watched) {
+        if (!call.keys.is_unchanged(key, mark)) return call.reply.null_array();
       }
-      if (has_changed) return call.reply.null_array();
       call.reply.array(commands.size());
       for (std::size_t i = 0; i < commands.size(); ++i) {
         if (i % 16 == 15) call.keys.give_way();

@@ -10,10 +10,7 @@ std::string_view type_of(const Entry& entry) {
 
 void erase_keys(Call& call) {
   if (call.args.size() == 2) return call.reply.integer(call.keys.erase(call.key(1)) ? 1 : 0);
-  const std::vector<std::string_view> keys = call.all_keys();
-  call.atomically([&] {
-    call.reply.integer(std::ranges::count_if(keys, [&](auto key) { return call.keys.erase(key); }));
-  });
+  call.reply.integer(call.keys.erase_all(call.all_keys()));
 }
 
 void count_present(Call& call) {

@@ -45,7 +45,7 @@ class Session final : public Dialogue {
   Writer reply{replies};
   unsigned database = 0;
   std::optional<Queue> queue;
-  std::map<std::string, std::uint64_t, std::less<>> watched;  ///< The version of each stored key.
+  std::map<std::string, Keyspace::Mark, std::less<>> watched;  ///< By their stored keys.
 
   const std::uint64_t id;
   std::string name;

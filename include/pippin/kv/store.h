@@ -53,7 +53,8 @@ struct Options {
   /// How long a writer waits in a key's queue before it goes on without.
   std::chrono::milliseconds queue_timeout{100};
 
-  /// How long a writer waits for a stalled client to let memory be reused, before it fails.
+  /// How long a writer waits for a stalled client to let memory be reused, before it fails. After
+  /// a fifth of this, it has the node cut that client off.
   std::chrono::milliseconds reclaim_timeout = std::chrono::seconds{10};
 
   /// The most that each core takes to remember where keys and nodes are, up to 1 GiB.

@@ -26,11 +26,20 @@ test(
   depends: pippin_command, timeout: 600,
 )
 test(
+  'crashes, dumps, paused clients and full nodes', find_program('run'),
+  args: [meson.project_build_root(), 'test_durability'], depends: pippin_command, timeout: 900,
+)
+test(
   'a cluster in operation', find_program('run'),
   args: [meson.project_build_root(), 'test_cluster.Operation'],
   depends: pippin_command, suite: ['long', 'clusters'], timeout: 600,
 )
 foreach seed : ['0', '1']
+  test(
+    'procedures of an operator ' + seed, find_program('python3'),
+    args: ['-B', '-m', 'comparison.fault_rounds', pippin_command, '--seed', seed, '--procedures'],
+    env: {'PYTHONPATH': meson.project_source_root() / 'tools'}, suite: ['long', 'clusters'], timeout: 900,
+  )
   test(
     'rounds of faults ' + seed, find_program('python3'),
     args: ['-B', '-m', 'comparison.fault_rounds', pippin_command, '--seed', seed],
@@ -39,7 +48,7 @@ foreach seed : ['0', '1']
 endforeach
 test(
   'mounted file system', find_program('run'),
-  args: [meson.project_build_root(), 'test_files.Mount'], depends: pippin_command, timeout: 600,
+  args: [meson.project_build_root(), 'test_files.Mount', 'test_files.RestoredEtcd'], depends: pippin_command, timeout: 600,
 )
 test(
   'programs on a mount, and chains', find_program('isolated'),

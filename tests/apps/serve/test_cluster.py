@@ -39,7 +39,8 @@ class ClusterCase(Case):
     def node(self, *flags, listen=LISTEN):
         log = self.folder() / "log"
         joins = ["--cluster", self.url, "--lease", LEASE] if hasattr(self, "url") else []
-        node = self.start([BUILD / "pippin", "memnode", "--listen", listen, "--memory", "64MiB",
+        memory = ["--memory", "64MiB"] * ("--memory" not in flags)
+        node = self.start([BUILD / "pippin", "memnode", "--listen", listen, *memory,
                            "--cores", 1, "--timeout", PATIENCE, *joins, *flags],
                           stderr=self.enterContext(log.open("w")))
         node.log = log.read_text
@@ -243,6 +244,7 @@ class Persistence(ClusterCase):
         dump.write_bytes(whole)
         self.succeed(*restore)
         self.assertEqual(self.scan(self.url), self.scan(single.url))
+        dump.unlink()
         periodic = self.start([BUILD / "pippin", "kv", "dump", dump, "--every", "50ms",
                                "--fabric", self.url])
         self.await_lines(periodic, 3)

@@ -25,6 +25,19 @@ def put(address, key, value):
         return answer.status == 200
 
 
+def all_keys(address):
+    """As etcd's gateway has them, in Base64. Those on a lease are left out."""
+    with post(address, "/v3/kv/range", json.dumps({"key": "AA==", "range_end": "AA=="})) as answer:
+        return {each["key"]: each["value"] for each in json.load(answer)["kvs"]
+                if "lease" not in each}
+
+
+def put_all(address, keys):
+    """Returns whether etcd is up."""
+    with contextlib.suppress(OSError):
+        return all(put(address, *map(base64.b64decode, pair)) for pair in keys.items())
+
+
 class Relay(http.server.BaseHTTPRequestHandler):
     """Passes requests on to etcd, but for the first on each path of `server.answers`."""
 

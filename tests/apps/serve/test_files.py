@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness import BUILD, PATIENCE, free_port
 from test_cluster import LEASE, LISTEN, ClusterCase, page
+from test_etcd import all_keys, put_all
 
 SOURCE = Path(__file__).parents[3]
 
@@ -158,6 +159,37 @@ class Chain(FilesCase):
         self.await_lines(alone, 1)
         self.stop(alone)
         self.refused("another file system", *agent, "--cluster", self.url)
+
+
+class RestoredEtcd(FilesCase):
+    def setUp(self):
+        """The first replica and the backup of etcd lack a file that the second has."""
+        address = self.etcd()
+        agents = [self.agent(self.folder()) for _ in range(2)]
+        self.stale, self.newer = (each.data for each in agents)
+        backup = all_keys(address)
+        self.stop(agents[0])
+        mount = self.mount("--agent", agents[1].url)
+        shell("echo precious > file; sync file", mount.folder)
+        self.stop(mount)
+        self.stop(agents[1])
+        self.assertTrue(put_all(address, backup))
+
+    def has_the_file(self, agent):
+        return (self.mount("--agent", agent.url).folder / "file").exists()
+
+    def test_lets_a_stale_replica_follow_a_newer_one(self):
+        self.agent(self.newer)
+        self.assertTrue(self.has_the_file(self.agent(self.stale)))
+
+    def test_lets_a_stale_head_erase_nothing(self):
+        stale = self.agent(self.stale)
+        for _ in range(2):
+            self.refused("may have writes that the chain", "fs", "agent", "--data-dir", self.newer,
+                         "--listen", LISTEN, "--cluster", self.url)
+        self.stop(stale)
+        self.url += "-again"
+        self.assertTrue(self.has_the_file(self.agent(self.newer)))
 
 
 class Namespaces(FilesCase):

@@ -2,18 +2,21 @@
 
 tests/formats holds an archive for each set of formats that was released. Never change or remove
 one. When a format changes, add another, with this module's `MakeSamples` and PIPPIN_NEW_SAMPLES set
-to its path.
+to its path. tests/formats/cluster has those of `MakeClusterSamples`.
 """
 
+import json
 import os
 import subprocess
 import unittest
 from pathlib import Path
 
 from harness import PATIENCE
+from test_durability import fill_up
+from test_etcd import all_keys, put_all
 from test_files import FilesCase, shell
 
-ARCHIVES = sorted((Path(__file__).parents[2] / "formats").glob("*.tar.xz"))
+FORMATS = Path(__file__).parents[2] / "formats"
 MEMORY = ("--memory", "16MiB")
 FAR_FUTURE_MS = 4_102_444_800_000
 KEYS = {f"key{number}": f"value {number}" for number in range(3000)}  # More than one table holds.
@@ -29,6 +32,20 @@ CHECK_FILES = """seq 20000 | cmp - folder/inner/long; ls; cat soft; tail -c 4 sp
 class FormatsCase(FilesCase):
     def node_in(self, folder):
         return self.node(*MEMORY, "--data-dir", folder / "node", listen="tcp://127.0.0.1:0")
+
+    def pack(self, folder):
+        self.assertFalse(os.path.exists(os.environ["PIPPIN_NEW_SAMPLES"]))
+        subprocess.run(["tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner",
+                        "-C", folder, "-cJf", os.environ["PIPPIN_NEW_SAMPLES"],
+                        *os.listdir(folder)], check=True)
+
+    def each(self, place=FORMATS):
+        archives = sorted(place.glob("*.tar.xz"))
+        self.assertTrue(archives)
+        for archive in archives:
+            folder = self.folder()
+            subprocess.run(["tar", "-C", folder, "-xf", archive], check=True, timeout=PATIENCE)
+            yield folder
 
 
 @unittest.skipUnless("PIPPIN_NEW_SAMPLES" in os.environ, "it only makes new samples")
@@ -53,21 +70,64 @@ class MakeSamples(FormatsCase):
         mount = self.mount("--data-dir", folder / "files", "--size", "16MiB")
         shell(MAKE_FILES, mount.folder)
         self.stop(mount)
-        self.succeed("sim", "--seed", 3, "--history", folder / "history")
-        self.assertFalse(os.path.exists(os.environ["PIPPIN_NEW_SAMPLES"]))
-        subprocess.run(["tar", "--sparse", "--owner=0", "--group=0", "--numeric-owner",
-                        "-C", folder, "-cJf", os.environ["PIPPIN_NEW_SAMPLES"],
-                        *os.listdir(folder)], check=True)
+        self.succeed("sim", "--seed", 4, "--history", folder / "history")
+        self.pack(folder)
+
+
+@unittest.skipUnless("PIPPIN_NEW_SAMPLES" in os.environ, "it only makes new samples")
+class MakeClusterSamples(FormatsCase):
+    def test_they_are_made(self):
+        folder = self.folder()
+        for name, flags in ("full", []), ("cache", ["--evict"]):
+            node = self.node("--memory", "2MiB", "--data-dir", folder / name)
+            server = self.serve("--fabric", node.url, "--cores", 1, *flags)
+            client = self.connect(server.resp)
+            for number in range(4000):
+                client.call("SET", f"first{number}", "x" * 1000)
+            count = int(client.call("DBSIZE")[1:]) if flags else fill_up(client)
+            (folder / f"{name}.count").write_text(str(count))
+            self.stop(server)
+            self.stop(node)
+
+        address = self.etcd()
+        members = [self.node(*MEMORY, "--copies", 1, "--data-dir", folder / f"member{n}")
+                   for n in range(2)]
+        self.await_health(2)
+        self.fill(self.url, 300)
+        agents = [self.agent(folder / f"replica{n}") for n in range(2)]
+        mount = self.mount("--agent", agents[0].url)
+        shell("echo shared > file; sync file", mount.folder)
+        for process in [mount, *members, *agents]:
+            self.stop(process)
+        (folder / "etcd.json").write_text(json.dumps(all_keys(address)))
+        self.pack(folder)
+
+
+class ClusterSamples(FormatsCase):
+    def test_nodes_that_were_full_open(self):
+        for folder in self.each(FORMATS / "cluster"):
+            for name, least_kept in ("full", 1), ("cache", 0.7):
+                node = self.node("--memory", "2MiB", "--data-dir", folder / name)
+                said = self.succeed("kv", "dump", folder / f"{name}.dump", "--fabric", node.url)
+                count = int((folder / f"{name}.count").read_text())
+                self.assertGreaterEqual(int(said.split()[1]), count * least_kept)
+                self.succeed("inspect", node.url)
+            self.assertNotIn("too full", node.log())
+
+    def test_a_cluster_and_a_chain_open(self):
+        for folder in self.each(FORMATS / "cluster"):
+            address = self.etcd()
+            self.until(lambda: put_all(address, json.loads((folder / "etcd.json").read_text())))
+            for number in range(2):
+                self.node(*MEMORY, "--data-dir", folder / f"member{number}")
+            self.await_health(2)
+            self.assertEqual(self.scan(self.url), self.expected(300))
+            agents = [self.agent(folder / f"replica{number}") for number in (1, 0)]
+            mount = self.mount("--agent", agents[1].url)
+            self.assertEqual((mount.folder / "file").read_text(), "shared\n")
 
 
 class Samples(FormatsCase):
-    def each(self):
-        self.assertTrue(ARCHIVES)
-        for archive in ARCHIVES:
-            folder = self.folder()
-            subprocess.run(["tar", "-C", folder, "-xf", archive], check=True, timeout=PATIENCE)
-            yield folder
-
     def expect_the_servers_keys(self, node):
         self.succeed("inspect", node.url)
         server = self.serve("--fabric", node.url, "--cores", 1)

@@ -19,6 +19,8 @@ CASES = {
     "IsDown": {"up": ("1x90", "0x90")},
     "CoreIsSaturated": {"pippin_core_busy_seconds_total": ("0+50x90", "0+59x90")},
     "ClusterLacksCopies": {"pippin_cluster_short_partitions": ("0x87 9x2", "9x90")},
+    "CheckpointsFail": {"pippin_checkpoint_age_seconds": ("60x90", "0+60x90"),
+                        "pippin_checkpoint_failures_total": ("0+1x90", "0+1x90")},
     "ClientsWaitForNodes": {"pippin_cluster_waits_total": ("0x87 50x2", "0+1x90")},
     "NodeIsNearlyFull": {"pippin_memnode_used_bytes": ("95x90", "95x90"),
                          "pippin_memnode_size_bytes": ("100x90", "100x90"),
@@ -88,7 +90,7 @@ class Dashboard(FilesCase):
         self.targets = []
         agent = self.agent(self.folder(), *self.watched())
         self.etcd()
-        self.node("--copies", 1, *self.watched())
+        self.node("--copies", 1, "--data-dir", self.folder(), *self.watched())
         server = self.serve("--fabric", self.url, "--cores", 1, *self.watched(),
                             doors=("resp", "memcached-udp"))
         client = self.connect(server.resp)
