@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Callable, Iterator
 
+from comparison import snapshots
 from comparison.measure import PIPPIN, bench, medians, report_of
 from comparison.programs import (Command, MeasurementError, free_port, on_first_cpu, on_last_cpu,
                                  read_until, run, running)
@@ -107,6 +108,8 @@ def faults(_repeats: int) -> Iterator[Target]:
 GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
     "Bare verbs over tcp on loopback, a core each side": bare_reads,
     "YCSB B over tcp, 32-byte values, a core each side": workload_b,
+    "Snapshots of 10 million keys under half updates, on shm": snapshots.on_shm,
+    "Snapshots of 10 million keys under half updates, on tcp": snapshots.on_tcp,
     "Scaling on the simulated network": scaling,
     "200 rounds of faults on real processes": faults,
 }

@@ -1,6 +1,7 @@
 """Kills, pauses and cuts off each kind of process in a cluster under load, and checks the history.
 
 Usage: PYTHONPATH=tools python3 -m comparison.fault_rounds PIPPIN [--rounds N] [--seed N]
+       PYTHONPATH=tools python3 -m comparison.fault_rounds PIPPIN --procedures [--seed N]
 
 It prints one JSON object, and exits with 1 if any history was wrong.
 """
@@ -18,14 +19,14 @@ import time
 from pathlib import Path
 from typing import BinaryIO, Iterator
 
+from comparison.procedures import ACCOUNTS, PROCEDURES, cut_the_power
 from comparison.programs import MeasurementError, exit_with
-from comparison.testbed import LEASE_SECONDS, Host, Testbed, isolated, shell
+from comparison.testbed import CHECKPOINT_SECONDS, LEASE_SECONDS, Host, Testbed, isolated, shell
 
 FAULTS = [("kill", "node"), ("pause", "client"), ("cut", "etcd"), ("pause", "node"),
           ("cut", "client"), ("kill", "etcd"), ("cut", "node"), ("kill", "client"),
           ("pause", "etcd"), ("restart", "node"), ("drain", "node")]
 HOT_KEYS = 24
-ACCOUNTS = [f"account{n}" for n in range(6)]
 WORKERS_PER_CLIENT = 3
 
 Reply = str | None | list["Reply"]
@@ -176,6 +177,28 @@ def play(testbed: Testbed, workers: list[Worker], rounds: int, seed: int) -> Ite
         yield gap
 
 
+def operate(testbed: Testbed, workers: list[Worker]) -> Iterator[float]:
+    """As `play`, for the procedures of an operator."""
+    for procedure in PROCEDURES:
+        for each in workers:
+            each.longest_gap = 0
+        procedure(testbed)
+        await_health(testbed, workers)
+        gap = max(each.longest_gap for each in workers)
+        print(f"{procedure.__name__}: served again in {gap:.2f} s", file=sys.stderr, flush=True)
+        yield gap
+
+
+def count_lost_in_a_power_cut(testbed: Testbed, line: Line, written: list[str]) -> int:
+    """Of keys that have had time for a checkpoint, with new transfers under way."""
+    busy = Worker(len(written), testbed.clients[0], Line(line.path))
+    busy.start()
+    time.sleep(3 * CHECKPOINT_SECONDS)
+    cut_the_power(testbed)
+    busy.is_over = True
+    return sum(line.call(["GET", name]) != name for name in written)
+
+
 def is_linearizable(testbed: Testbed, calls: list[Call]) -> bool:
     history = testbed.folder / "history.jsonl"
     header: Call = {"format": "pippin-history", "version": 1, "start": "absent"}
@@ -185,13 +208,13 @@ def is_linearizable(testbed: Testbed, calls: list[Call]) -> bool:
     return verdict.returncode == 0
 
 
-def examine(testbed: Testbed, rounds: int, seed: int) -> dict[str, float]:
+def examine(testbed: Testbed, rounds: int, seed: int, has_operator: bool) -> dict[str, float]:
     workers = [Worker(number, client, Line(testbed.socket_of(client)))
                for number, client in enumerate(testbed.clients * WORKERS_PER_CLIENT)]
     for each in workers:
         each.start()
     await_health(testbed, workers)
-    gaps = list(play(testbed, workers, rounds, seed))
+    gaps = list(operate(testbed, workers) if has_operator else play(testbed, workers, rounds, seed))
     for each in workers:
         each.is_over = True
         each.join(60)
@@ -200,9 +223,12 @@ def examine(testbed: Testbed, rounds: int, seed: int) -> dict[str, float]:
         last.record("get", f"hot{key}", "")
     written = [name for each in workers for name in each.acknowledged]
     calls = [call for each in workers for call in each.calls]
-    return {"rounds": rounds, "calls": len(calls), "acknowledged": len(written),
+    lost = sum(last.line.call(["GET", name]) != name for name in written)
+    if has_operator:
+        lost += count_lost_in_a_power_cut(testbed, last.line, written)
+    return {"rounds": len(gaps), "calls": len(calls), "acknowledged": len(written),
             "unknown": sum(call["ended"] is None for call in calls),
-            "lost": sum(last.line.call(["GET", name]) != name for name in written),
+            "lost": lost,
             "wrong": sum(each.wrong_sums for each in workers) + (
                 not is_linearizable(testbed, calls)),
             "longest_gap": max(gaps),
@@ -214,6 +240,8 @@ def main() -> int:
     parser.add_argument("pippin", type=Path)
     parser.add_argument("--rounds", type=int, default=len(FAULTS))
     parser.add_argument("--seed", type=int, default=0, help="an odd one has three copies")
+    parser.add_argument("--procedures", action="store_true",
+                        help="those of an operator, in place of the rounds")
     parser.add_argument("--is-isolated", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if not arguments.is_isolated:
@@ -222,7 +250,7 @@ def main() -> int:
     # Its namespace of mounts is its own too, so the files go with it.
     shell("mount -t tmpfs testbed /dev/shm")
     testbed = Testbed(arguments.pippin.resolve(), Path("/dev/shm"), 2 + arguments.seed % 2)
-    report = examine(testbed, arguments.rounds, arguments.seed)
+    report = examine(testbed, arguments.rounds, arguments.seed, arguments.procedures)
     print(json.dumps(report))
     return 1 if report["lost"] or report["wrong"] else 0
 

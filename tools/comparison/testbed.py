@@ -13,6 +13,7 @@ from pathlib import Path
 from comparison.programs import Command, MeasurementError
 
 LEASE_SECONDS = 2
+CHECKPOINT_SECONDS = 2
 SECRET = {"PIPPIN_SECRET": "testbed"}
 
 
@@ -97,7 +98,8 @@ class Testbed:
         for each in self.nodes:
             each.command = [self.pippin, "memnode", "--cluster", self.url, "--memory", "64MiB",
                             "--listen", self.url_of(each), "--cores", "1", "--copies", str(copies),
-                            "--lease", str(LEASE_SECONDS), "--data-dir", str(folder / each.name)]
+                            "--lease", str(LEASE_SECONDS), "--data-dir", str(folder / each.name),
+                            "--checkpoint-every", str(CHECKPOINT_SECONDS)]
             each.ready_word = b"joined"
         for each in self.clients:
             each.command = [self.pippin, "serve", "--fabric", self.url, "--cores", "1",
@@ -118,10 +120,16 @@ class Testbed:
 
     def run(self, *arguments: str) -> "subprocess.CompletedProcess[str]":
         return subprocess.run([self.pippin, *arguments], text=True, capture_output=True,
-                              timeout=600)
+                              timeout=600, env=os.environ | SECRET)
+
+    def succeed(self, *arguments: str) -> str:
+        done = self.run(*arguments, "--fabric", self.url)
+        if done.returncode != 0:
+            raise MeasurementError(f"pippin {' '.join(arguments[:2])}: {done.stdout}{done.stderr}")
+        return done.stdout
 
     def cluster(self, *arguments: str) -> str:
-        done = self.run("cluster", *arguments, "--cluster", self.url)
-        if done.returncode != 0:
-            raise MeasurementError(f"pippin cluster {arguments[0]}: {done.stdout}{done.stderr}")
-        return done.stdout
+        return self.succeed("cluster", *arguments)
+
+    def kv(self, *arguments: str) -> str:
+        return self.succeed("kv", *arguments)
