@@ -53,6 +53,13 @@ std::uint64_t set_once(rdma::Connection& connection, rdma::RemoteAddress word,
   return found != 0 ? found : value;
 }
 
+void raise_word(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value) {
+  for (std::uint64_t seen = 0; seen < value;) {
+    const std::uint64_t found = rdma::compare_and_swap(connection, word, seen, value);
+    seen = found == seen ? value : found;
+  }
+}
+
 void check_format(rdma::Connection& connection, rdma::RemoteAddress word, const Format& format) {
   constexpr unsigned kMagicBits = 48;
   const std::uint64_t own = format.version << kMagicBits | format.magic;

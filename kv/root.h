@@ -43,6 +43,9 @@ std::vector<Area> list_areas(rdma::Connection& connection, rdma::RemoteAddress e
 /// Gives a zero word its first value, and returns the value that it has.
 std::uint64_t set_once(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value);
 
+/// Makes a word at least `value`. Parks, unless that is 0.
+void raise_word(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value);
+
 /// A word that says what an area holds: a magic number of six bytes, then a version of two.
 struct Format {
   std::string_view what;
@@ -112,6 +115,7 @@ class Root {
   rdma::RemoteAddress collector() const { return start_ + offsetof(Layout, collector); }
   rdma::RemoteAddress log_tail() const { return start_ + offsetof(Layout, log_tail); }
   rdma::RemoteAddress refusals() const { return start_ + offsetof(Layout, refusals); }
+  rdma::RemoteAddress largest_record() const { return start_ + offsetof(Layout, largest_record); }
   rdma::RemoteAddress checkpoint_step() const { return start_ + offsetof(Layout, checkpoint_step); }
   rdma::RemoteAddress notices() const { return start_ + offsetof(Layout, notices); }
   rdma::RemoteAddress clients_seen() const { return notices() + offsetof(Notices, clients_seen); }
@@ -138,7 +142,8 @@ class Root {
     std::uint64_t history;
     std::uint64_t checkpoint_step;  ///< How far a member has come in its cluster's checkpoint.
     std::uint64_t refusals;         ///< How often a writer has found no room.
-    std::array<std::uint64_t, 14> reserved;
+    std::uint64_t largest_record;   ///< What `Blocks` adds to the reserve.
+    std::array<std::uint64_t, 13> reserved;
     /// They stand in for the tables of a node that was full before it had any.
     std::array<std::array<std::uint64_t, 16>, 2> small_tables;
   };

@@ -84,6 +84,11 @@ void print_table(const Map& map, const Locator& cluster) {
     std::cout << fmt::format(kRow, member.url, state_of(member, load), load.copies, load.primaries,
                              load.learning);
   }
+  for (const Member& member : map.members) {
+    if (member.is_up || std::ranges::count(map.members, member.url, &Member::url) == 1) continue;
+    std::cout << fmt::format("{} has restarted; its row that is down has what it held before\n",
+                             member.url);
+  }
   if (!map.stores.empty()) std::cout << '\n';
   for (const auto& store : map.stores) {
     std::cout << fmt::format("store {}: {} index{}\n", quote(store.name), store.index,
@@ -100,14 +105,13 @@ class Console {
 
   void status() {
     const auto is_healthy = [](const Map& map) { return Health::of(map).state() == "healthy"; };
-    const auto is_safe = [&](const Map& map) {
+    const bool is_safe = await(arguments_.wait, [&](const View& view) {
+      const Map& map = view.map.value();
       return is_healthy(map) && (arguments_.wait == Duration{} || are_all_alive(map));
-    };
-    bool is_confirmed = false;
-    const Map map =
-        await([&](const Map& each) { return is_confirmed = is_safe(each); }, arguments_.wait);
+    });
+    const Map& map = view_.map.value();
     arguments_.json ? print_json(map, cluster_) : print_table(map, cluster_);
-    if (Health::of(map).unavailable != 0 || (arguments_.wait != Duration{} && !is_confirmed))
+    if (Health::of(map).unavailable != 0 || (arguments_.wait != Duration{} && !is_safe))
       throw Exit{1};
   }
 
@@ -125,17 +129,17 @@ class Console {
     });
     if (arguments_.undoes) return fmt::print("{} takes keys again\n", arguments_.node);
 
-    const auto is_over = [&](const Map& map) {
+    const auto is_over = [&](const View& view) {
+      const Map& map = view.map.value();
       const Member* const member = map.member(node);
       const std::string_view state =
           member != nullptr ? state_of(*member, Load::of(map, node)) : "";
-      return state != "draining" &&
-             (state != "drained" ||
-              !View::of_cluster(*agreement_, cluster_, "").needs_checkpoints_of(node));
+      return state != "draining" && (state != "drained" || !view.needs_checkpoints_of(node));
     };
-    const Map map =
-        await(is_over, arguments_.wait != Duration{} ? arguments_.wait : std::chrono::hours{1});
-    if (!is_over(map)) {
+    const bool has_ended =
+        await(arguments_.wait != Duration{} ? arguments_.wait : std::chrono::hours{1}, is_over);
+    const Map& map = view_.map.value();
+    if (!has_ended) {
       fail(Errc::kTimedOut,
            "{} still has {} partitions, or the only checkpoint of some, and goes on draining; see "
            "the logs of the memory nodes",
@@ -168,10 +172,11 @@ class Console {
 
   /// The stored map lags behind a member that has stopped or restarted, and for good if none is
   /// left to change it. This one has those changes, but makes no learner a copy ahead of time.
-  Map map_of_the_present() {
+  View view_of_the_present() {
     View view = View::of_cluster(*agreement_, cluster_, "");
     for (kv::cluster::Presence& each : view.present) each.mended = 0;
-    return view.plan();
+    view.map = view.plan();
+    return view;
   }
 
   /// One that has crashed stays up in the map for a lease. This host may have no way to the
@@ -183,16 +188,18 @@ class Console {
     };
     if (std::ranges::all_of(map.members, answers)) return true;
     sleep_for(map.lease() + std::chrono::seconds{1});
-    return map_of_the_present().members == map.members;
+    return view_of_the_present().map.value().members == map.members;
   }
 
-  /// Returns the map once it is as wanted, or as it is after `longest`.
-  Map await(FunctionRef<bool(const Map&)> is_wanted, Duration longest) {
+  /// Reads `view_` until it is as wanted, for at most `longest`. Returns whether it is.
+  bool await(Duration longest, FunctionRef<bool(const View&)> is_wanted) {
     for (const Time deadline = Clock::now() + longest;; sleep_for(std::chrono::milliseconds{100})) {
-      Map map = map_of_the_present();
-      if (is_wanted(map)) return map;
-      if (Clock::now() >= deadline) return map_of_the_present();
+      view_ = view_of_the_present();
+      if (is_wanted(view_)) return true;
+      if (Clock::now() >= deadline) break;
     }
+    view_ = view_of_the_present();  // The last test may have taken a lease's time.
+    return false;
   }
 
   Member& find(Map& map, bool is_up) const {
@@ -211,6 +218,7 @@ class Console {
   const ClusterArguments& arguments_;
   Locator cluster_;
   std::unique_ptr<Agreement> agreement_;
+  View view_;
 };
 
 }  // namespace

@@ -58,6 +58,7 @@ class ClusterTrial {
     scenario.kinship = Scenario::Kinship::kNone;
     scenario.other_keys = std::min(scenario.other_keys, 60U);
     scenario.network.max_clients = 128;
+    if (scenario.free_memory) scenario.longest_padding *= 4;  // Past the least reserve.
     for (Scenario::ComputeNode& node : scenario.compute_nodes) {
       node.memory_node = 0;
       node.options.name = "default";

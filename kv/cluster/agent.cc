@@ -232,8 +232,8 @@ class Agent final : public runtime::Service {
     const std::uint32_t most = room_.look(*feed_->latest(), self_, *client);
     if (std::exchange(self_.most_partitions, most) > most && options_.logs)
       runtime::log(
-          "this node is nearly full, and takes no more than {} partitions; add memory to the "
-          "cluster",
+          "this node is nearly full, and stops learning once it has {} partitions; add memory to "
+          "the cluster",
           most);
   }
 

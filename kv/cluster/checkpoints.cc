@@ -347,12 +347,14 @@ void Checkpoints::load_pair(Router& router, const SnapshotPair& pair) const {
   const Routes::Pass pass = router.routes().to_node(self_.instance, patience);
   const Partition& partition = pass.map().partitions[pass.map().partition_of(key)];
   if (partition.checkpoint == 0 || !partition.is_led_by(self_.instance)) return;
-  const RecordContents contents{
-      .key = key,
-      .value = pair.value,
-      .expiry = pair.expiry,
-      .kind = pair.kind == SnapshotPair::Kind::kClaim ? SlotWord::kClaim : SlotWord::kPlain,
-      .is_copy = true};
+  const RecordContents contents{.key = key,
+                                .value = pair.value,
+                                .expiry = pair.expiry,
+                                .kind = pair.kind == SnapshotPair::Kind::kVoidClaim
+                                            ? SlotWord::kVoidClaim
+                                        : pair.is_claim() ? SlotWord::kClaim
+                                                          : SlotWord::kPlain,
+                                .is_copy = true};
   pass.clients().front()->note_use(key, contents.size());
   const Heap::ReserveWaiver waiver{pass.clients().front()->heap()};
   Look look{*pass.clients().front(), key};

@@ -26,6 +26,16 @@ struct Claim {
     return rpc::decode<Claim>(std::as_bytes(std::span{stored}));
   }
 
+  /// The same, with the erasure that a void mark adds to a run that has committed.
+  static Claim in(const std::string& stored, bool is_void) {
+    Claim claim = in(stored);
+    if (!is_void || claim.changes.empty()) return claim;
+    const auto place = std::ranges::lower_bound(claim.changes, claim.anchor, {}, &Change::key);
+    *(claim.change_of(claim.anchor) != nullptr ? place : claim.changes.emplace(place)) = {
+        claim.anchor, std::nullopt};
+    return claim;
+  }
+
   /// Null if the run leaves the key as it was.
   const Change* change_of(std::string_view key) const {
     const auto found = std::ranges::lower_bound(changes, key, {}, &Change::key);
@@ -57,7 +67,7 @@ bool release(Router& router, const Key& key, std::uint64_t version, const Claim&
   return router.swap(key, version, {&contents, Reserve::kUse, replaces_void});
 }
 
-void finish_committed(Router& router, std::uint64_t version, const Claim& anchor) {
+void finish_committed(Router& router, const Router::Stored& stored, const Claim& anchor) {
   do_together(router.scheduler(), anchor.changes.size(), [&](std::size_t i) {
     const Claim::Change& change = anchor.changes[i];
     if (change.key == anchor.anchor) return;
@@ -66,7 +76,8 @@ void finish_committed(Router& router, std::uint64_t version, const Claim& anchor
     if (met.is_claim && Claim::in(met.value).run == anchor.run)
       release(router, key, met.version, {}, &change);
   });
-  release(router, router.key_of(anchor.anchor), version, anchor, anchor.change_of(anchor.anchor));
+  release(router, router.key_of(anchor.anchor), stored.version, anchor,
+          anchor.change_of(anchor.anchor), /*replaces_void=*/stored.is_void);
 }
 
 /// What a key holds once no run does.
@@ -109,17 +120,22 @@ std::optional<Outcome> try_to_resolve(Router& router, const Key& key, Manner man
     const Key anchor_key = router.key_of(claim.anchor);
     const bool is_anchor = claim.anchor == key.text;
     const Router::Stored there = is_anchor ? met : router.peek(anchor_key);
-    const Claim anchor = there.is_claim ? Claim::in(there.value) : Claim{};
-    const bool is_aborted = !there.is_claim || anchor.run != claim.run || there.is_void;
+    const Claim anchor = there.is_claim ? Claim::in(there.value, there.is_void) : Claim{};
+    const bool is_aborted =
+        !there.is_claim || anchor.run != claim.run || (there.is_void && anchor.changes.empty());
     const bool has_committed = !is_aborted && !anchor.changes.empty();
     if (is_aborted || has_committed) {
       const Claim::Change* const change = has_committed ? anchor.change_of(key.text) : nullptr;
       const std::exception_ptr no_room = unless_full([&] {
-        if (has_committed && is_anchor) return finish_committed(router, there.version, anchor);
+        if (has_committed && is_anchor) return finish_committed(router, there, anchor);
         release(router, key, met.version, claim, change);
       });
       // An anchor that is gone may have committed, unless the claim has outlasted it.
-      if (no_room && router.peek(key).version == met.version) {
+      const auto is_unchanged = [&] {
+        const Router::Stored now = router.peek(key);
+        return now.version == met.version && now.is_void == met.is_void;
+      };
+      if (no_room && is_unchanged()) {
         const Locker::Seen seen = outcome_of(claim, change, met.version);
         return Outcome{router.clock().has_passed(seen.expiry) ? Locker::Seen{} : seen, no_room,
                        met.version, has_committed && is_anchor};
@@ -268,8 +284,9 @@ class ClaimLocker final : public Locker {
     const Claim anchor = Claim::in(held_.front().claim);
     const auto release_one = [&](const Held& held) {
       if (held.version == kAbsent) return;
+      // An anchor that was made void after the commit is left to whoever meets it.
       release(router_, held.key, held.version, Claim::in(held.claim),
-              anchor.change_of(held.key.text));
+              anchor.change_of(held.key.text), /*replaces_void=*/anchor.changes.empty());
     };
     do_together(router_.scheduler(), held_.size() - 1,
                 [&](std::size_t i) { release_one(held_[i + 1]); });
@@ -300,7 +317,10 @@ std::optional<Locker::Seen> clear_claims(Router& router, const Key& key, Manner 
 
 std::optional<bool> clear_claims_or_erase(Router& router, const Key& key) {
   const Outcome outcome = resolve_claims(router, key, Manner::kWait).value();
-  if (outcome.is_committed_anchor) std::rethrow_exception(outcome.no_room);
+  if (outcome.is_committed_anchor) {
+    if (outcome.seen.version == kAbsent) return false;
+    return router.void_claim(key, outcome.claim_version) ? std::optional{true} : std::nullopt;
+  }
   if (!outcome.no_room || !router.swap(key, outcome.claim_version, {.replaces_void = true}))
     return std::nullopt;
   return outcome.seen.version != kAbsent;
@@ -309,7 +329,8 @@ std::optional<bool> clear_claims_or_erase(Router& router, const Key& key) {
 void ClaimsOfSnapshot::resolve(
     FunctionRef<void(std::string_view, std::string_view, Expiry)> take) const {
   std::map<std::string_view, Claim> all;
-  for (const auto& [key, bytes] : claims_) all.emplace(key, Claim::in(bytes));
+  for (const auto& [key, stored] : claims_)
+    all.emplace(key, Claim::in(stored.first, stored.second));
   for (const auto& [key, claim] : all) {
     const auto anchor = all.find(claim.anchor);
     const bool has_anchor = anchor != all.end() && anchor->second.run == claim.run;

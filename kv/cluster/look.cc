@@ -50,10 +50,16 @@ bool Look::bury() {
   return true;
 }
 
+// The change log cannot say that a record has got another mark, so a snapshot must start again.
 bool Look::void_claim() {
   if (!can_change()) return false;
-  rdma::Batch batch{client_.connection()};
-  return commit(batch, probe_.slot, probe_.word, probe_.word.voided()) == probe_.word;
+  const Root& root = client_.heap().root();
+  const Sighting old = probe_.sighting();
+  report_lost_changes(client_.connection(), root);
+  if (commit_erasure(client_.connection(), root, key_, old, old.word.voided()) != old.word)
+    return false;
+  note_commit({}, {});
+  return true;
 }
 
 bool Look::remove() {

@@ -80,7 +80,7 @@ void Mender::carry_out(Job& job, const Item& item) {
 void Mender::check_room_on_learners(std::size_t number, std::size_t size) {
   const Map& latest = router_.routes().map();
   if (latest.partitions[number].learners.empty() || !latest.partitions[number].is_led_by(node_) ||
-      RoomWatcher::is_off(latest))
+      RoomWatcher::has_cache(latest))
     return;
   const std::scoped_lock turn{asking_};
   Routes::Patience patience;
@@ -89,7 +89,10 @@ void Mender::check_room_on_learners(std::size_t number, std::size_t size) {
     std::uint64_t& allowance = allowances_[pass.peers()[i]->instance()];
     if (allowance < size) {
       Client& learner = *pass.clients()[i];
-      const std::uint64_t room = RoomWatcher::room_on(learner);
+      const std::uint64_t room =
+          RoomWatcher::takes_usual_share(pass.map(), pass.peers()[i]->instance())
+              ? std::max<std::uint64_t>(size, learner.connection().membership().region_size / 8)
+              : RoomWatcher::room_on(learner);
       if (room < size) {
         rdma::fetch_and_add(learner.connection(), learner.heap().root().refusals(), 1);
         fail(Errc::kFull, "the memory node at {} is too full to learn more",

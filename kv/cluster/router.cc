@@ -89,14 +89,17 @@ void Router::on_partition(const Key& key, Work work) {
   const auto bear_with_full_nodes = [&](const Pass& pass) {
     try {
       return work(pass);
-    } catch (const Error& error) {
-      // A learner that is full soon gives up its place, and eviction works once the others answer.
-      const bool may_pass =
-          !pass.map().partitions[number].learners.empty() ||
-          (store_.evicts && !std::ranges::all_of(routes_.peers(), [&](const Peer* peer) {
-             return peer->is_open(core_.now());
-           }));
-      if (error.code() != Errc::kFull || !may_pass) throw;
+    } catch (const Heap::NoRoom& error) {
+      // A learner that is full soon gives up its place, so the caller waits as for a lost node.
+      for (std::size_t i = pass.map().partitions[number].copies.size(); i < pass.peers().size();
+           ++i) {
+        if (&pass.clients()[i]->heap() != error.heap) continue;
+        fail(Errc::kConnectionLost, "the memory node at {} is too full to learn the key",
+             pass.peers()[i]->url());
+      }
+      // Eviction works again once the other members answer.
+      const auto is_open = [&](const Peer* peer) { return peer->is_open(core_.now()); };
+      if (!store_.evicts || std::ranges::all_of(routes_.peers(), is_open)) throw;
       if (!refusal_due) refusal_due = core_.now() + pass.map().lease();
       if (core_.now() >= *refusal_due) throw;
       return false;
@@ -153,25 +156,27 @@ void Router::inspect(const Key& key, FunctionRef<void(const Look&)> take) {
   if (failure) std::rethrow_exception(failure);
 }
 
-// The primary is read last, so a follower that differs is behind. A write that some follower lacks
-// has been neither acknowledged nor shown.
+// The primary is read last, so a follower that differs is behind. A write that some copy lacks has
+// been neither acknowledged nor shown. A learner may lack any write, and so proves nothing; but it
+// may become a copy at any time, and must not be behind what is shown.
 bool Router::inspect_followers(const Pass& pass, const Key& key,
                                FunctionRef<void(const Look&)> take) {
-  if (!pass.map().partitions[pass.map().partition_of(key)].learners.empty()) return false;
   std::deque<Look> looks;
   for (const Client::Use& replica : pass.clients() | std::views::reverse) {
-    looks.emplace_back(*replica, key).take(Part::kWhole);
-    looks.back().let_go();
+    looks.emplace_front(*replica, key).take(Part::kWhole);
+    looks.front().let_go();
   }
   const auto state_of = [](const Look& look) {
     return look.is_live() ? std::pair{look.version(), look.word().is_void_claim()}
                           : std::pair{kAbsent, false};
   };
-  const Look* oldest = &looks.back();
-  for (const Look& look : looks) {
-    if (state_of(look) == state_of(looks.back()) || state_of(look) == state_of(*oldest)) continue;
-    if (oldest != &looks.back()) return false;
-    oldest = &look;
+  const std::size_t copies = pass.map().partitions[pass.map().partition_of(key)].copies.size();
+  const Look* oldest = &looks.front();
+  for (std::size_t i = 1; i < looks.size(); ++i) {
+    if (state_of(looks[i]) == state_of(looks.front()) || state_of(looks[i]) == state_of(*oldest))
+      continue;
+    if (oldest != &looks.front() || i >= copies) return false;
+    oldest = &looks[i];
   }
   oldest->is_live() && !oldest->has_expired() ? take(*oldest)
                                               : take(Look{*pass.clients().front(), key});
@@ -304,15 +309,18 @@ bool Router::swap(const Key& key, std::uint64_t version, const Replacement& repl
   return is_swapped;
 }
 
-void Router::void_claim(const Key& key, std::uint64_t version) {
+bool Router::void_claim(const Key& key, std::uint64_t version) {
+  bool is_voided = false;
   change(key, /*may_bury=*/false, [&](Client& primary, FollowerRooms& /*rooms*/) {
-    for (Look look{primary, key};; look.do_chores()) {
+    for (Look look{primary, key}; !is_voided; look.do_chores()) {
       look.take(Part::kHeader);
-      if (look.version() != version || look.word().marks() != SlotWord::kClaim) return false;
-      if (look.void_claim()) return true;
+      if (look.version() != version || look.word().marks() != SlotWord::kClaim) break;
+      is_voided = look.void_claim();
       look.let_go();
     }
+    return is_voided;
   });
+  return is_voided;
 }
 
 // A key that one copy alone had dropped would come back, or go, with a fail-over.

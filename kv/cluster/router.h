@@ -52,8 +52,8 @@ class Router final : public Share, private Replicas {
   /// then settled.
   bool swap(const Key& key, std::uint64_t version, const Replacement& replacement);
 
-  /// Aborts the run whose anchor has that version, if it still has. It takes no memory.
-  void void_claim(const Key& key, std::uint64_t version);
+  /// Makes the anchor of that version void, and returns whether this call did. It takes no memory.
+  bool void_claim(const Key& key, std::uint64_t version);
 
   /// It leaves the nodes' reserves alone.
   void settle(const Key& key);

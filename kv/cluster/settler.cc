@@ -20,6 +20,7 @@ class Settling {
       followers_[i]->room = &rooms->on(i);
     for (bool is_done = false; !is_done;) {
       look_at_all();
+      if (no_room_ && !primary_.is_live()) break;
       if (primary_.has_expired()) {
         primary_.bury();
       } else {
@@ -28,6 +29,7 @@ class Settling {
       let_go();
       do_chores(reserve);
     }
+    if (no_room_) std::rethrow_exception(no_room_);
   }
 
   void run_while_buried() {
@@ -36,7 +38,8 @@ class Settling {
       look_at_all();
       is_done = primary_.is_live() || clear_away();
       let_go();
-      if (primary_.needs_memory() || std::ranges::any_of(followers_, needs_memory)) return;
+      if (no_room_ || primary_.needs_memory() || std::ranges::any_of(followers_, needs_memory))
+        return;
     }
   }
 
@@ -69,7 +72,15 @@ class Settling {
 
   void do_chores(Reserve reserve) {
     primary_.do_chores(reserve);
-    for (auto& follower : followers_) follower->do_chores(reserve);
+    // One that is full must not keep the record from the others.
+    for (auto& follower : followers_) {
+      try {
+        follower->do_chores(reserve);
+      } catch (const Heap::NoRoom&) {
+        follower->is_done = true;
+        no_room_ = std::current_exception();
+      }
+    }
   }
 
   bool spread() {
@@ -139,6 +150,7 @@ class Settling {
   std::array<std::optional<Follower>, 2 * kMostCopies - 1> room_;
   std::span<std::optional<Follower>> followers_;
   std::uint64_t grave_ = kAbsent;
+  std::exception_ptr no_room_;
 };
 
 }  // namespace

@@ -6,6 +6,11 @@ namespace pippin::kv {
 
 void Allocator::add_gap(rdma::Extent gap) {
   if (gap.size == 0) return;
+  // Grants that follow each other are joined, so that no remnant is left at the end of each.
+  if (carved_.start + carved_.size == gap.start) {
+    carved_.size += gap.size;
+    return;
+  }
   gaps_[SizeClass::within(gap.size).index()].push_back(gap);
   gap_bytes_ += gap.size;
 }

@@ -29,8 +29,9 @@ Bytes staged_in(rdma::Buffer& buffer, Bytes bytes) {
 
 }  // namespace
 
-Blocks::Blocks(rdma::Connection& connection)
+Blocks::Blocks(rdma::Connection& connection, const Root& root)
     : connection_{connection},
+      root_{root},
       shift_{block_shift_for(connection.membership().region_size)},
       count_{divide_up(connection.membership().region_size, size())},
       keepers_buffer_{connection.buffers()} {
@@ -146,23 +147,56 @@ std::uint64_t Blocks::listed_bytes(std::span<const Summary> summaries) const {
   return bytes;
 }
 
-std::uint64_t Blocks::ask_for_shortfall() const {
-  const std::uint64_t untouched =
-      connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent.size;
-  return reserve_of(connection_) - std::min(untouched, reserve_of(connection_));
+std::uint64_t Blocks::reserve_added_by(SizeClass size_class) const {
+  const std::uint64_t size = size_class.bytes();
+  return size > reserve_of(connection_) / 2 && size <= connection_.membership().region_size / 8
+             ? size
+             : 0;
 }
 
-// A client takes all the gaps of the blocks at both ends of its run.
-bool Blocks::leaves(std::uint64_t shortfall, std::span<const Summary> summaries,
-                    SizeClass size_class) const {
-  return shortfall == 0 || listed_bytes(summaries) >= shortfall + size_class.bytes() + size();
+std::uint64_t Blocks::ask_for_reserve(SizeClass size_class) const {
+  return reserve_of(connection_) + std::max(rdma::read_word(connection_, root_.largest_record()),
+                                            evicts_ ? 0 : reserve_added_by(size_class));
+}
+
+void Blocks::raise_reserve_for(SizeClass size_class) const {
+  if (!evicts_) raise_word(connection_, root_.largest_record(), reserve_added_by(size_class));
+}
+
+Blocks::Shortfall Blocks::ask_for_shortfall(SizeClass size_class) const {
+  const std::uint64_t untouched =
+      connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent.size;
+  const std::uint64_t reserve = ask_for_reserve(size_class);
+  const std::uint64_t largest = rdma::read_word(connection_, root_.largest_record());
+  return {reserve - std::min(untouched, reserve), untouched < largest ? largest : 0};
+}
+
+// Every client searches from the start, so that they all spare the same run.
+Blocks::Run Blocks::spared_run(std::span<const Summary> summaries, Shortfall shortfall) const {
+  if (shortfall.in_one_piece == 0) return {};
+  return find_run(summaries, SizeClass::holding(shortfall.in_one_piece), {}, 0);
+}
+
+Blocks::Run Blocks::find_run_beyond_reserve(std::span<const Summary> summaries,
+                                            SizeClass size_class, const Bitmap& barred,
+                                            std::size_t from, Shortfall shortfall,
+                                            Reserve reserve) const {
+  // A client takes all the gaps of the blocks at both ends of its run.
+  if (reserve == Reserve::kKeep && shortfall.bytes != 0 &&
+      listed_bytes(summaries) < shortfall.bytes + size_class.bytes() + size())
+    return {};
+  const Run spared = spared_run(summaries, shortfall);
+  if (!spared) return find_run(summaries, size_class, barred, from);
+
+  Bitmap others = barred.size() != 0 ? barred : Bitmap{count_};
+  others.set(spared.first, spared.end);
+  const Run run = find_run(summaries, size_class, others, from);
+  return run || reserve == Reserve::kKeep ? run : find_run(summaries, size_class, barred, from);
 }
 
 bool Blocks::has_room_for(SizeClass size_class, Reserve reserve) const {
-  const std::vector<Summary> summaries = read_summaries();
-  const Run run = find_run(summaries, size_class, {}, 0);
-  return run.first != run.end &&
-         (reserve == Reserve::kUse || leaves(ask_for_shortfall(), summaries, size_class));
+  return static_cast<bool>(find_run_beyond_reserve(read_summaries(), size_class, {}, 0,
+                                                   ask_for_shortfall(size_class), reserve));
 }
 
 bool Blocks::claim(std::size_t block, Summary seen) {
@@ -192,20 +226,23 @@ void Blocks::release_empty() {
 
 bool Blocks::take(SizeClass size_class, const Bitmap& barred, std::uint64_t collection,
                   Reserve reserve, FunctionRef<void(rdma::Extent)> keep) {
-  const bool is_fresh = known_as_of_ != collection;
+  const bool is_fresh = known_as_of_ != collection || reserve_added_by(size_class) != 0;
   if (is_fresh) {
     known_ = read_summaries();
-    shortfall_ = ask_for_shortfall();
+    shortfall_ = ask_for_shortfall(size_class);
     known_as_of_ = collection;
     next_ = connection_.core().random().below(count_);  // Where other cores are not.
   }
-  Run run = find_run(known_, size_class, barred, next_);
-  if (run.first != run.end && reserve == Reserve::kKeep && shortfall_ != 0) {
-    if (!is_fresh && leaves(shortfall_, known_, size_class)) known_ = read_summaries();
-    run = leaves(shortfall_, known_, size_class) ? find_run(known_, size_class, barred, next_)
-                                                 : Run{};
+  const auto search = [&] {
+    return find_run_beyond_reserve(known_, size_class, barred, next_, shortfall_, reserve);
+  };
+  Run run = search();
+  if (run && !is_fresh && reserve == Reserve::kKeep && shortfall_.bytes != 0) {
+    known_ = read_summaries();  // Others may have taken all that could be spared.
+    run = search();
   }
-  if (run.first == run.end) return false;
+  if (!run) return false;
+
   next_ = run.first;
 
   rdma::Extent gap;

@@ -33,11 +33,13 @@ class Blocks {
 
   /// Blocks that follow each other.
   struct Run {
+    explicit operator bool() const { return first != end; }
+
     std::size_t first = 0;
     std::size_t end = 0;
   };
 
-  explicit Blocks(rdma::Connection& connection);
+  Blocks(rdma::Connection& connection, const Root& root);
 
   std::uint64_t size() const { return std::uint64_t{1} << shift_; }
   std::size_t units() const { return size() / SizeClass::kUnit; }
@@ -68,6 +70,24 @@ class Blocks {
 
   /// About how many bytes the open blocks have free.
   std::uint64_t listed_bytes(std::span<const Summary> summaries) const;
+
+  // The reserve is `reserve_of`, and room for one more of the node's largest record, so that a full
+  // node can still rewrite any record. Stores that evict make that room when they need it, and
+  // records of over an eighth of the node do not count.
+
+  void set_evicting(bool evicts) { evicts_ = evicts; }
+
+  /// The bytes that must stay free once a chunk of this class is in use.
+  std::uint64_t ask_for_reserve(SizeClass size_class) const;
+  void raise_reserve_for(SizeClass size_class) const;
+
+  /// What a record in a chunk of this class adds to the reserve, if it is the largest.
+  std::uint64_t reserve_added_by(SizeClass size_class) const;
+
+  /// The open blocks that keep the room for the largest record in one piece, if any must.
+  Run ask_for_spared_run(std::span<const Summary> summaries) const {
+    return spared_run(summaries, ask_for_shortfall(SizeClass{1}));
+  }
 
   /// Whether `take` would find a gap of this class.
   bool has_room_for(SizeClass size_class, Reserve reserve) const;
@@ -100,18 +120,30 @@ class Blocks {
   void forget() { known_as_of_ = 0; }
 
  private:
+  /// What the untouched memory lacks of the reserve, so that open blocks must have it.
+  struct Shortfall {
+    std::uint64_t bytes = 0;
+    std::uint64_t in_one_piece = 0;
+  };
+
   rdma::RemoteAddress summary_of(std::size_t block) const {
     return summaries_ + block * sizeof(Summary);
   }
   rdma::RemoteAddress map_of(std::size_t block) const { return maps_ + block * (units() / 8); }
   bool claim(std::size_t block, Summary seen);
 
-  /// How much of the reserve the untouched memory lacks, so that open blocks must have it.
-  std::uint64_t ask_for_shortfall() const;
-  bool leaves(std::uint64_t shortfall, std::span<const Summary> summaries,
-              SizeClass size_class) const;
+  Shortfall ask_for_shortfall(SizeClass size_class) const;
+
+  Run spared_run(std::span<const Summary> summaries, Shortfall shortfall) const;
+
+  /// As `find_run`, but the open blocks that are left must make up the shortfall.
+  Run find_run_beyond_reserve(std::span<const Summary> summaries, SizeClass size_class,
+                              const Bitmap& barred, std::size_t from, Shortfall shortfall,
+                              Reserve reserve) const;
 
   rdma::Connection& connection_;
+  const Root& root_;
+  bool evicts_ = false;
   unsigned shift_;
   std::size_t count_;
   rdma::RemoteAddress summaries_;
@@ -121,7 +153,7 @@ class Blocks {
 
   std::vector<Summary> known_;
   std::uint64_t known_as_of_ = 0;
-  std::uint64_t shortfall_ = 0;
+  Shortfall shortfall_;
   std::size_t next_ = 0;
 };
 

@@ -18,11 +18,7 @@ Epochs::Epochs(rdma::Connection& connection, const Root& root)
 
   // Others read the table only as far as this count says.
   const std::uint64_t needed = connection.membership().client.index + 1U;
-  for (std::uint64_t seen = 0; seen < needed;) {
-    const std::uint64_t found =
-        rdma::compare_and_swap(connection, root.clients_seen(), seen, needed);
-    seen = found == seen ? needed : found;
-  }
+  raise_word(connection, root.clients_seen(), needed);
   // The last holder of this index may have died with an announcement, which ours would hide.
   if (rdma::read_word(connection, place_of(needed - 1)) != 0) report_lost_changes(connection, root);
 }

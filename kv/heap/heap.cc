@@ -36,7 +36,7 @@ Heap::Heap(rdma::Connection& connection, const Root& root, Duration reclaim_time
       connection_{connection},
       scheduler_{connection.scheduler()},
       root_{root},
-      blocks_{connection},
+      blocks_{connection, root},
       reclaim_timeout_{reclaim_timeout},
       grant_size_{std::clamp(std::bit_floor(connection.membership().region_size / 128),
                              kSmallestGrant, kLargestGrant)},
@@ -125,7 +125,6 @@ Heap::Allocation Heap::allocate(SizeClass size_class, Reserve reserve) {
   }
   const Allocation made = obtain(size_class, reserve);
   if (made.chunk) return made;
-  rdma::fetch_and_add(connection_, root_.refusals(), 1);
   refuse(size_class.bytes());
 }
 
@@ -143,10 +142,13 @@ void Heap::await_room() {
 }
 
 void Heap::refuse(std::uint64_t bytes) const {
-  fail(Errc::kFull,
-       "the memory node of {} has no room for {} more; raise --memory (Options::memory), or erase "
-       "keys. A store with Options::evict does that itself, for values up to an eighth of the node",
-       format_size(connection_.membership().region_size), format_size(bytes));
+  rdma::fetch_and_add(connection_, root_.refusals(), 1);
+  throw NoRoom{fmt::format("the memory node of {} has no room for {} more; raise --memory "
+                           "(Options::memory), or erase "
+                           "keys. A store with Options::evict does that itself, for values up to "
+                           "an eighth of the node",
+                           format_size(connection_.membership().region_size), format_size(bytes)),
+               *this};
 }
 
 // It is for a laggard that the node cannot cut off. The time counts from the stall, so that writers
@@ -180,7 +182,7 @@ Heap::Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
   // Without it, a collection could pass between a grant and its use.
   const Pin pin{*this, Pin::PastTheGate{}};
   const std::scoped_lock turn{restocking_};
-  for (;;) {
+  for (bool raises_reserve = blocks_.reserve_added_by(size_class) != 0;;) {
     if (next_version_ == version_limit_) {
       // No version is 0, which stands for an absent key.
       const std::uint64_t first =
@@ -189,6 +191,12 @@ Heap::Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
       version_limit_ = first + kVersionsAtOnce;
     }
     if (const Chunk chunk = allocator_for(reserve).take(size_class)) {
+      if (std::exchange(raises_reserve, false)) {
+        // A collection may begin while this parks, and must be able to take the chunk away.
+        allocator_for(reserve).put(chunk);
+        blocks_.raise_reserve_for(size_class);
+        continue;
+      }
       if (reserve == Reserve::kUse) owed_to_reserve_ += chunk.size();
       return {chunk, next_version_++};
     }
@@ -210,11 +218,11 @@ bool Heap::take_grant(SizeClass size_class, Reserve reserve) {
                                   : std::clamp(std::max(granted_bytes_, 8 * size_class.bytes()),
                                                kSmallestGrant, grant_size_);
   // A large chunk gets a grant of its own, lest most of a shared one be left over.
-  const rdma::NodeReply reply =
-      connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate,
-                       .size = size_class.bytes() > grant_size_ / 8 ? size_class.bytes() : usual,
-                       .least = size_class.bytes(),
-                       .spare = allowed(reserve) == Reserve::kUse ? 0 : reserve_of(connection_)});
+  const rdma::NodeReply reply = connection_.ask(
+      {.kind = rdma::NodeRequest::Kind::kAllocate,
+       .size = size_class.bytes() > grant_size_ / 8 ? size_class.bytes() : usual,
+       .least = size_class.bytes(),
+       .spare = allowed(reserve) == Reserve::kUse ? 0 : blocks_.ask_for_reserve(size_class)});
   if (reply.found == 0) return false;
   granted_bytes_ += reply.extent.size;
   keep_gap(allocator_for(reserve), reply.extent);

@@ -51,6 +51,14 @@ class Heap {
     virtual bool collect(SizeClass wanted, bool is_urgent, Reserve reserve) = 0;
   };
 
+  /// The `Errc::kFull` of a heap.
+  struct NoRoom : Error {
+    NoRoom(const std::string& message, const Heap& full)
+        : Error{Errc::kFull, message}, heap{&full} {}
+
+    const Heap* heap;
+  };
+
   /// While one exists, no chunk that its fiber finds in the index is reused.
   class Pin {
    public:
@@ -121,6 +129,7 @@ class Heap {
   /// No operation may be running. Parks.
   void stop() noexcept;
   bool is_stopping() const { return stopping_; }
+  bool is_reserve_waived() const { return waivers_ != 0; }
 
   /// Whether a snapshot waits for all commits to end.
   bool is_gated() const { return epochs_.open() != epochs_.newest(); }
@@ -152,7 +161,7 @@ class Heap {
   /// `Errc::kTimedOut` naming the client that holds reclamation up.
   Allocation allocate(SizeClass size_class, Reserve reserve = Reserve::kKeep);
 
-  /// Throws `Errc::kFull`.
+  /// Throws `NoRoom`, and counts that on the node. Parks.
   [[noreturn]] void refuse(std::uint64_t bytes) const;
 
   /// Grows whenever a collection may take what this core had allocated. An allocation may be
@@ -249,7 +258,7 @@ class Heap {
   void wait_for_announcement();
   void await_room();
   void await_keeper(const std::uint64_t& passed, std::uint64_t grace);
-  Reserve allowed(Reserve asked) const { return waivers_ != 0 ? Reserve::kUse : asked; }
+  Reserve allowed(Reserve asked) const { return is_reserve_waived() ? Reserve::kUse : asked; }
   Allocator& allocator_for(Reserve reserve);
   bool restock(SizeClass size_class, Reserve reserve);
   bool take_grant(SizeClass size_class, Reserve reserve);

@@ -25,6 +25,7 @@ constexpr int kLastRounds = 100;
 
 void Heap::start(Relief& relief) {
   relief_ = &relief;
+  blocks_.set_evicting(relief.evicts());
   scheduler_.spawn(keeper_family_, {sched::Role::kService}, [this] {
     set_fiber_name("heap keeper");
     try {

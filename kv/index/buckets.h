@@ -8,6 +8,7 @@
 #include <bit>
 
 #include "base/random.h"
+#include "kv/heap/heap.h"
 #include "kv/index/slot.h"
 #include "kv/key.h"
 
@@ -98,15 +99,23 @@ class Buckets {
     return SlotWord{all}.is_frozen();
   }
 
-  bool all_have_keys() const {
-    return std::ranges::all_of(words_, [](std::uint64_t word) { return SlotWord{word}.has_key(); });
+  bool any_tentative() const {
+    return std::ranges::any_of(
+        words_, [](std::uint64_t word) { return word != 0 && !SlotWord{word}.has_key(); });
   }
 
-  /// An empty slot of the emptier window, in its main bucket if possible; none if both are full.
-  rdma::RemoteAddress vacancy(const Key& key) const {
+  /// An empty slot of the emptier window, in its main bucket if possible; none if the table must
+  /// grow first.
+  ///
+  /// A table grows a little before it has to, unless a checkpoint is being loaded. Otherwise the
+  /// same keys in another order could need more tables, for which a full node has no room.
+  rdma::RemoteAddress vacancy(const Key& key, const Heap& heap) const {
+    constexpr int kSpareSlots = 2;
     const Positions empty = matching(0);
-    if (empty == 0) return {};
-    const bool second = std::popcount(empty & 0xffff'0000) > std::popcount(empty & 0xffff);
+    const int in_first = std::popcount(empty & 0xffff);
+    const int in_second = std::popcount(empty & 0xffff'0000);
+    if (in_first + in_second <= kSpareSlots && (empty == 0 || !heap.is_reserve_waived())) return {};
+    const bool second = in_second > in_first;
     const Positions chosen = empty & (second ? 0xffff'0000 : 0xffff);
     const bool main_comes_first = (key.hash >> (second ? 9 : 8) & 1) == 0;
     return slot_at(main_comes_first ? std::countr_zero(chosen) : 31 - std::countl_zero(chosen));

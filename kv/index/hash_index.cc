@@ -119,9 +119,9 @@ class HashIndex final : public Index {
 
     if (!seen.entry.chunk()) return builder_.grow(seen, /*is_frozen=*/false);
     if (buckets.any_frozen()) return builder_.grow(seen, /*is_frozen=*/true);
-    if (buckets.vacancy(key)) return;
+    if (buckets.vacancy(key, heap_)) return;
     // A claim may be of this very key, and is soon gone unless its client has died.
-    if (buckets.all_have_keys() || failures >= 2 * kPoliteTries) {
+    if (!buckets.any_tentative() || failures >= 2 * kPoliteTries) {
       return builder_.grow(seen, seen.entry.is_splitting());
     }
     pause();
@@ -188,8 +188,8 @@ class HashIndex final : public Index {
     return false;
   }
 
-  static bool report_absent(Table table, const Buckets& buckets, const Key& key, Probe& probe) {
-    probe.slot = buckets.any_frozen() ? rdma::RemoteAddress{} : buckets.vacancy(key);
+  bool report_absent(Table table, const Buckets& buckets, const Key& key, Probe& probe) const {
+    probe.slot = buckets.any_frozen() ? rdma::RemoteAddress{} : buckets.vacancy(key, heap_);
     probe.hint = table.bits();
     return false;
   }

@@ -29,7 +29,7 @@ class SlotWord {
   static constexpr Marks kBuried = 8;  ///< The key is absent, but other copies may still have it.
   static constexpr Marks kClaim = 16;  ///< A record that locks its key for a transaction.
 
-  static constexpr Marks kVoidClaim = 24;  ///< One whose transaction was aborted on a full node.
+  static constexpr Marks kVoidClaim = 24;  ///< See `cluster/claims.h`.
 
   constexpr SlotWord() = default;
   constexpr explicit SlotWord(std::uint64_t bits) : bits_{bits} {}

@@ -39,7 +39,7 @@ class PrimarySink final : public Snapshot::Sink {
 
   void add(const Snapshot::Record& record) override {
     if (!map_.partitions[map_.partition_of({record.key, seed_})].is_led_by(node_)) return;
-    record.is_claim ? claims_.add(record.key, record.value) : file_.add(record);
+    record.is_claim ? claims_.add(record.key, record.value, record.is_void) : file_.add(record);
   }
 
  private:
@@ -183,7 +183,8 @@ std::uint64_t restore_store(const Store& target, SnapshotFolder& folder, const s
     file.load_all([&](const SnapshotPair& pair) {
       if (pair.store != meant) return;
       if (pair.kind == SnapshotPair::Kind::kValue) put(pair.key, pair.value, pair.expiry);
-      if (pair.kind == SnapshotPair::Kind::kClaim) claims.add(pair.key, pair.value);
+      if (pair.is_claim())
+        claims.add(pair.key, pair.value, pair.kind == SnapshotPair::Kind::kVoidClaim);
     });
     claims.resolve(put);
   } catch (const Error& error) {

@@ -46,8 +46,11 @@ void SnapshotWriter::begin(const SnapshotHeader& header) {
 
 void SnapshotWriter::add(const Snapshot::Record& record) {
   if (filter && !filter(record)) return;
-  add({record.is_claim ? SnapshotPair::Kind::kClaim : SnapshotPair::Kind::kValue, record.store,
-       record.key, record.value, record.expiry});
+  using Kind = SnapshotPair::Kind;
+  add({record.is_void    ? Kind::kVoidClaim
+       : record.is_claim ? Kind::kClaim
+                         : Kind::kValue,
+       record.store, record.key, record.value, record.expiry});
 }
 
 void SnapshotWriter::add(const SnapshotPair& pair) {
@@ -115,7 +118,7 @@ std::vector<SnapshotPair> SnapshotReader::next() {
     rest.remove_prefix(sizeof(PairHeader));
     if (key_size > kMaxKeySize || value_size > kMaxValueSize ||
         key_size + value_size > rest.size() || expiry > INT64_MAX ||
-        kind > SnapshotPair::Kind::kArea ||
+        kind > SnapshotPair::Kind::kVoidClaim ||
         (kind != SnapshotPair::Kind::kArea && store >= header_.stores.size())) {
       file_->reject("has a pair that cannot be");
     }

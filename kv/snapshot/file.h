@@ -48,12 +48,14 @@ struct SnapshotPair {
     kValue,
     kClaim,  ///< The value is a claim of a transaction in a cluster.
     kArea,   ///< The value is the node's bytes at `address()`.
+    kVoidClaim,
   };
 
   static SnapshotPair of_area(rdma::RemoteAddress start, std::string_view bytes) {
     return {Kind::kArea, 0, {}, bytes, start.offset};
   }
   rdma::RemoteAddress address() const { return {expiry}; }
+  bool is_claim() const { return kind == Kind::kClaim || kind == Kind::kVoidClaim; }
 
   Kind kind = Kind::kValue;
   std::uint8_t store = 0;

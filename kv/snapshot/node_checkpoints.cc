@@ -192,9 +192,7 @@ void NodeCheckpoints::load() const {
       client.perform(write);
     } catch (const Error& error) {
       if (error.code() != Errc::kFull) throw;
-      fail(Errc::kFull,
-           "the checkpoint does not fit; give --memory {} as before, or a little more if the node "
-           "was full",
+      fail(Errc::kFull, "the checkpoint does not fit; give --memory {} as before",
            format_size(file.header().memory));
     }
   });

@@ -163,7 +163,7 @@ void Snapshot::read(std::span<const Listing> stores, Sink& sink) {
       position = {};
     }
     const std::uint64_t grace = heap_.begin_grace();
-    if (sink.is_ready()) give(to_give, kBytesPerRound, sink);
+    if (sink.is_ready()) give(to_give, kKeysPerRound, kBytesPerRound, sink);
     if (heap_.are_others_busy())
       sleep_for(std::min(kRestPerWork * (Clock::now() - began), kLongestRest));
     await_grace(grace);
@@ -171,7 +171,7 @@ void Snapshot::read(std::span<const Listing> stores, Sink& sink) {
     std::deque<Entry> due{removed.begin(), removed.end()};
     removed.clear();
     take_log(removed);
-    give(due, UINT64_MAX, sink);
+    give(due, SIZE_MAX, UINT64_MAX, sink);
     to_give.insert(to_give.end(), found.begin(), found.end());
   }
   end();
@@ -179,9 +179,13 @@ void Snapshot::read(std::span<const Listing> stores, Sink& sink) {
 
 void Snapshot::walk(Index& index, const Listing& store, Position& position,
                     std::vector<Entry>& found) {
-  stretch_.wanted = kKeysPerRound / 2;
+  constexpr std::size_t kSlotsOfLargestTable = 17 * 1024;
+  stretch_.wanted = store.index->is_ordered ? kKeysPerRound / 2 : kSlotsOfLargestTable;
   stretch_.slots.clear();
   index.walk(position, stretch_);
+  // Loaded in the order of their buckets, the keys of a hash table would overflow it early.
+  for (std::size_t i = stretch_.slots.size(); i > 1 && !store.index->is_ordered; --i)
+    std::swap(stretch_.slots[i - 1], stretch_.slots[connection_.core().random().below(i)]);
   for (auto [slot, word] : stretch_.slots) {
     word = word.thawed();
     if (word.is_intent()) {
@@ -240,10 +244,12 @@ bool Snapshot::mark(Entry entry) {
   return bits != before;
 }
 
-void Snapshot::give(std::deque<Entry>& entries, std::uint64_t most_bytes, Sink& sink) {
+void Snapshot::give(std::deque<Entry>& entries, std::size_t most_entries, std::uint64_t most_bytes,
+                    Sink& sink) {
   constexpr std::uint64_t kBytesAtOnce = 32 * kKiB;
   std::vector<Sighting> some;
-  for (std::uint64_t given = 0; !entries.empty() && given < most_bytes; some.clear()) {
+  const std::size_t to_leave = entries.size() - std::min(most_entries, entries.size());
+  for (std::uint64_t given = 0; entries.size() > to_leave && given < most_bytes; some.clear()) {
     for (const std::uint64_t end = given + kBytesAtOnce; !entries.empty() && given < end;
          entries.pop_front()) {
       if (!mark(entries.front())) continue;
@@ -257,7 +263,8 @@ void Snapshot::give(std::deque<Entry>& entries, std::uint64_t most_bytes, Sink& 
       const RecordView record = records[i];
       const std::uint8_t store = place_of_store_[entry.fingerprint()].value();
       record.verify(entry.chunk(), {record.key(), stores_[store].hash_seed});
-      sink.add({store, record.key(), record.value(), record.expiry(), entry.is_claim()});
+      sink.add({store, record.key(), record.value(), record.expiry(), entry.is_claim(),
+                entry.is_void_claim()});
     }
   }
 }

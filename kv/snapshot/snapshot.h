@@ -30,6 +30,7 @@ class Snapshot {
     std::string_view value;
     Expiry expiry = 0;
     bool is_claim = false;
+    bool is_void = false;  ///< Of a claim.
   };
 
   class Sink {
@@ -78,7 +79,8 @@ class Snapshot {
   void walk(Index& index, const Listing& store, Position& position, std::vector<Entry>& found);
   void take_log(std::vector<Entry>& removed);
   bool mark(Entry entry);
-  void give(std::deque<Entry>& entries, std::uint64_t most_bytes, Sink& sink);
+  void give(std::deque<Entry>& entries, std::size_t most_entries, std::uint64_t most_bytes,
+            Sink& sink);
 
   BareClient& client_;
   rdma::Connection& connection_;

@@ -30,7 +30,9 @@ void make_inner_area(rdma::Connection& connection, Heap& heap, const rdma::Name&
                            .name = name});
   };
   for (Reservation room{heap}; ask(0, {}).found == 0;) {
-    room.allocate(SizeClass::holding(size));
+    // The tables that every client opens fit in the reserve, so a full node can still be read.
+    room.allocate(SizeClass::holding(size),
+                  size <= reserve_of(connection) / 2 ? Reserve::kUse : Reserve::kKeep);
     const Heap::Pin pin{heap};
     if (!room.is_valid()) continue;
     const rdma::NodeReply reply = ask(size, room.chunk().address());

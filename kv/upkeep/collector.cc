@@ -171,17 +171,31 @@ Collector::Census Collector::take_census() const {
     count_extent(chunk.extent(), is_movable);
   };
   for (const rdma::Extent area : blocks_.ask_for_inner_areas()) count_extent(area, false);
+  const rdma::RemoteAddress largest_at = heap_.root().largest_record();
+  const std::uint64_t largest_before = rdma::read_word(connection_, largest_at);
+  std::uint64_t largest = 0;
   survey_.walk(kKeysPerStep, [&](const Survey::Step& step) {
     for (const auto& [slot, word] : step.stretch.slots) {
+      if (!step.store.evicts)
+        largest = std::max(largest, blocks_.reserve_added_by(word.chunk().size_class()));
       count(word.chunk(), !word.is_intent());
       if (word.is_intent()) survey_.follow_intent(word, [&](Chunk chunk) { count(chunk, false); });
     }
     for (const IndexPart& part : step.stretch.parts) count(part.chunk, part.is_movable);
   });
+  if (largest != largest_before)
+    rdma::compare_and_swap(connection_, largest_at, largest_before, largest);
   const std::vector<Blocks::Summary> summaries = blocks_.read_summaries();
   for (std::size_t block = 0; block < summaries.size(); ++block) {
     census.blocks[block].listed = blocks_.free_in(summaries[block]);
     census.free += census.blocks[block].free();
+  }
+  // While these were closed, nobody would know to spare what is left of their run.
+  const Blocks::Run spared = blocks_.ask_for_spared_run(summaries);
+  for (std::size_t index = spared.first; index != spared.end; ++index) {
+    Census::Block& block = census.blocks[index];
+    block.listed = block.free();
+    block.is_anchored = true;
   }
   return census;
 }

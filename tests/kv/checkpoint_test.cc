@@ -5,6 +5,7 @@
 #include <pippin/pippin.h>
 
 #include "apps/sim/cluster.h"
+#include "tests/support/expect_error.h"
 
 namespace pippin::kv {
 namespace {
@@ -44,6 +45,51 @@ TEST(Checkpoints, BringBackRawAreasAtTheirAddressesAndEveryKindOfStore) {
   });
   simulation.run(Time{1min});
   EXPECT_TRUE(site.check_runtimes());
+}
+
+/// Fills a node, or with `copies` a cluster, with ever smaller values, and makes it crash.
+void expect_a_full_node_to_come_back(std::uint64_t seed, unsigned copies) {
+  runtime::Simulation simulation{seed};
+  sim::Cluster site{simulation,
+                    {copies,
+                     100ms,
+                     8,
+                     3 * kMiB,
+                     {.network = rdma::sim::Settings::Network::kInstant, .max_clients = 64},
+                     1s}};
+  site.launch(1, [&] {
+    const std::string node = site.add_node().url;
+    const std::string url = copies != 0 ? std::string{sim::Cluster::kUrl} : node;
+    site.await_calm(1s);
+    std::uint64_t stored = 0;
+    {
+      const Store store = Store::open(url, {.index = seed % 8 == 0 ? "tree" : "hash"});
+      // With some of these sizes, the tables of the hash index are about to split.
+      for (const std::size_t size :
+           {seed % 5 == 0 ? 9'000 * (seed % 41 + 1) : 100 + 16 * (seed % 47), std::size_t{1}}) {
+        const auto put_all = [&] {
+          for (;; ++stored) store.put(std::to_string(stored), std::string(size, 'v'));
+        };
+        EXPECT_THAT(put_all, test::FailsWith(Errc::kFull, "no room"));
+      }
+      sleep_for(3s);
+    }
+    site.crash(site.nodes()[0]);
+    site.restart(site.nodes()[0]);
+    site.await_calm(10s);
+    EXPECT_EQ(Store::open(url).size(), stored) << "seed " << seed;
+    site.nodes()[1].is_leaving = true;
+  });
+  simulation.run(Time{1min});
+  EXPECT_TRUE(site.check_runtimes());
+}
+
+TEST(Checkpoints, OfAFullNodeFitInTheSameMemory) {
+  for (std::uint64_t seed = 1; seed <= 60; ++seed) expect_a_full_node_to_come_back(seed, 0);
+}
+
+TEST(Checkpoints, OfAFullMemberFitInTheSameMemory) {
+  for (std::uint64_t seed = 1; seed <= 40; ++seed) expect_a_full_node_to_come_back(seed, 1);
 }
 
 }  // namespace

@@ -1,16 +1,11 @@
-// The parts of a cluster, and whole ones in the simulator. Real ones are in tests/apps/serve.
-
-#include "apps/sim/cluster.h"
+// Whole clusters in the simulator. Real ones are in tests/apps/serve.
 
 #include <gmock/gmock.h>
 
 #include "kv/cluster/plan.h"
-#include "kv/cluster/reachability.h"
-#include "kv/share.h"
-#include "kv/txn/locker.h"
-#include "rdma/node/leases.h"
 #include "runtime/metrics.h"
 #include "tests/kv/against_a_map.h"
+#include "tests/kv/on_cluster.h"
 #include "tests/support/expect_error.h"
 
 namespace pippin::kv::cluster {
@@ -18,218 +13,6 @@ namespace {
 
 using namespace std::chrono_literals;
 using test::FailsWith;
-
-Map new_map(unsigned copies, std::size_t partitions) {
-  return {7, 1, copies, 2'000, {}, std::vector<Partition>(partitions)};
-}
-
-/// Plans, with every node mending at once, until nothing changes.
-Map settled(Map map, std::span<const Instance> up) {
-  for (;;) {
-    std::vector<Presence> present;
-    for (const Instance node : up)
-      present.push_back({node, fmt::format("tcp://n{}:1", node), map.epoch});
-    Map next = plan(map, present);
-    if (next == map) return map;
-    ++next.epoch;
-    map = std::move(next);
-  }
-}
-
-TEST(ClusterPlan, SpreadsEvenlyAndMovesLittleForANewNode) {
-  std::vector<Instance> up;
-  for (Instance node = 1; node <= 16; ++node) up.push_back(node);
-  const Map before = settled(new_map(2, 1024), up);
-  for (const Instance node : up) {
-    EXPECT_LE(Load::of(before, node).primaries, 67U);
-    EXPECT_LE(Load::of(before, node).copies, 135U);
-  }
-  up.push_back(17);
-  const Map after = settled(before, up);
-  std::size_t moved = 0;
-  for (std::size_t i = 0; i < 1024; ++i) {
-    for (const Instance node : after.partitions[i].copies)
-      moved += before.partitions[i].has_copy(node) ? 0 : 1;
-  }
-  EXPECT_LT(moved, 2 * Load::of(after, 17).copies);
-}
-
-TEST(ClusterPlan, MakesACopyOnlyOfAMendedLearnerWhateverHappens) {
-  for (std::uint64_t seed = 0; seed < 200; ++seed) {
-    Random random{seed};
-    Map map = settled(new_map(1 + seed % 3, 8), std::array<Instance, 2>{1, 2});
-    for (int step = 0; step < 40; ++step, ++map.epoch) {
-      std::vector<Presence> present;
-      for (Instance node = 1; node <= 5; ++node) {
-        if (random.below(5) != 0)
-          present.push_back(
-              {node, fmt::format("tcp://n{}:1", node), map.epoch - random.below(8) / 7});
-      }
-      map.members[random.below(map.members.size())].is_draining = random.below(3) == 0;
-      const Map next = Map::parse(plan(map, present).to_bytes());
-      const auto has_mended = [&](Instance node, std::uint64_t since) {
-        const auto found = std::ranges::find(present, node, &Presence::instance);
-        return found != present.end() && found->mended >= since;
-      };
-      for (std::size_t i = 0; i < 8; ++i) {
-        const Partition& was = map.partitions[i];
-        const Partition& is = next.partitions[i];
-        ASSERT_FALSE(is.copies.empty()) << seed;
-        ASSERT_EQ(is.term != was.term, is.copies[0] != was.copies[0]) << seed;
-        for (const Instance node : is.copies) {
-          const auto learner = std::ranges::find(was.learners, node, &Learner::node);
-          ASSERT_TRUE(was.has_copy(node) ||
-                      (learner != was.learners.end() && has_mended(node, learner->since) &&
-                       has_mended(was.copies[0], learner->since)))
-              << seed;
-          ASSERT_EQ(next.is_up(node), next.is_served(is)) << seed;
-        }
-      }
-      map = next;
-    }
-  }
-}
-
-/// Members 1, 2 and so on, of these sizes in MiB.
-std::vector<Presence> members_of(std::span<const std::uint64_t> sizes, std::uint64_t mended) {
-  std::vector<Presence> present;
-  for (const std::uint64_t size : sizes) {
-    const Instance node = present.size() + 1;
-    present.push_back({.instance = node,
-                       .url = fmt::format("tcp://n{}:1", node),
-                       .mended = mended,
-                       .memory = size * kMiB});
-  }
-  return present;
-}
-
-TEST(ClusterPlan, GivesSharesByTheSizesOfTheNodes) {
-  using Numbers = std::vector<std::uint64_t>;
-  const std::vector<std::pair<Numbers, Numbers>> sizes_and_shares{
-      {{64, 64, 64, 16}, {630, 630, 630, 158}},
-      {{1024, 1024, 65536}, {512, 512, 1024}},
-      {{1000, 1000, 1800}, {539, 539, 970}},
-      {{512, 1024, 2048, 4096, 4096}, {89, 178, 356, 712, 712}},
-      {{1024, 1024, 1024, 4}, {683, 683, 683, 0}}};
-  for (const auto& [sizes, shares] : sizes_and_shares) {
-    Map map = new_map(2, 1024);
-    for (int step = 0; step < 4; ++step, ++map.epoch) map = plan(map, members_of(sizes, map.epoch));
-    EXPECT_EQ(Health::of(map).state(), "healthy");
-    for (Instance node = 1; node <= sizes.size(); ++node)
-      EXPECT_LE(Load::of(map, node).copies, shares[node - 1] * 27 / 25) << sizes[0] << ", " << node;
-  }
-}
-
-TEST(ClusterPlan, FinishesARepairThatManyEpochsInterrupt) {
-  Map map = settled(new_map(2, 64), std::array<Instance, 3>{1, 2, 3});
-  const std::uint64_t walk_begins = map.epoch + 1;
-  for (int step = 0; step < 9; ++step, ++map.epoch) {  // The third comes and goes, and never mends.
-    std::vector<Presence> present = members_of(std::array<std::uint64_t, 3>{}, 0);
-    if (step % 2 == 0) present.pop_back();
-    if (step == 8) present[0].mended = present[1].mended = walk_begins;
-    map = plan(map, present);
-  }
-  EXPECT_EQ(Health::of(map).short_of_copies, 0U);
-}
-
-TEST(ClusterPlan, HoldsBackOnlyThePartitionThatCouldNotBeCopied) {
-  Map map = settled(new_map(2, 8), std::array<Instance, 1>{1});
-  std::vector<Presence> present = members_of(std::array<std::uint64_t, 2>{}, map.epoch + 1);
-  map = plan(map, members_of(std::array<std::uint64_t, 2>{}, 0));
-  ++map.epoch;
-  present[0].unmended = {5};
-  map = plan(map, present);
-  for (std::size_t i = 0; i < 8; ++i) EXPECT_EQ(map.partitions[i].copies.size(), i == 5 ? 1U : 2U);
-}
-
-TEST(ClusterPlan, LeavesOutAMemberThatMostCannotReachUnlessItHasALastCopy) {
-  const Map map = settled(new_map(2, 8), std::array<Instance, 3>{1, 2, 3});
-  const auto left = [](const Map& of, const std::vector<Presence>& present,
-                       const std::vector<Complaint>& complaints) {
-    std::vector<Instance> nodes;
-    for (const Presence& each : reachable_among(of, present, complaints))
-      nodes.push_back(each.instance);
-    return nodes;
-  };
-  std::vector<Presence> present = members_of(std::array<std::uint64_t, 3>{}, 0);
-  present[2].clients = 1;
-  EXPECT_THAT(left(map, present, {{{3}}}), testing::ElementsAre(1, 2, 3));
-  EXPECT_THAT(left(map, present, {{{3}}, {{3}}}), testing::ElementsAre(1, 2));
-  present[2].unreachable = {1, 2};
-  EXPECT_THAT(left(map, present, {}), testing::ElementsAre(1, 2, 3));
-  present[0].unreachable = present[1].unreachable = {3};
-  EXPECT_THAT(left(map, present, {}), testing::ElementsAre(1, 2));
-  EXPECT_THAT(left(settled(new_map(1, 8), std::array<Instance, 3>{1, 2, 3}), present, {}),
-              testing::ElementsAre(1, 2, 3));
-}
-
-TEST(ClusterMap, ThatIsDamagedIsRefusedOrStillSound) {
-  const std::string bytes = settled(new_map(2, 4), std::array<Instance, 3>{1, 2, 3}).to_bytes();
-  Random random{1};
-  for (int i = 0; i < 3'000; ++i) {
-    std::string damaged =
-        bytes.substr(0, i % 4 == 0 ? 1 + random.below(bytes.size()) : bytes.size());
-    damaged[random.below(damaged.size())] = static_cast<char>(random.next());
-    try {
-      const Map map = Map::parse(damaged);
-      EXPECT_EQ(Map::parse(plan(map, {}).to_bytes()).id, map.id);
-    } catch (const Error& error) {
-      EXPECT_TRUE(error.code() == Errc::kCorrupt || error.code() == Errc::kIncompatible)
-          << error.what();
-    }
-  }
-  EXPECT_THAT([] { Map::parse("PIPNMAP\x03"); }, FailsWith(Errc::kIncompatible, "format 3"));
-}
-
-TEST(ClusterUrl, IsReadAsPeopleWriteIt) {
-  EXPECT_EQ(Locator::parse(" ETCD://a:1, [::1]:2,3/Prod-1/\r\n").to_string(),
-            "etcd://a:1,[::1]:2,127.0.0.1:3/Prod-1");
-  for (const char* const url : {"etcd://a:1", "etcd://a/b", "etcd:///b", "etcd://a:1/b/c",
-                                "tcp://a:1/b", "etcd://a:1,/b", "etcd://u@a:1/b"}) {
-    EXPECT_THAT([&] { Locator::parse(url); }, FailsWith(Errc::kInvalidArgument, "HOST:PORT/NAME"))
-        << url;
-  }
-}
-
-TEST(NodeLeases, OpenAnEpochOnlyWhenNoEarlierOneCanBeInUse) {
-  using enum rdma::LeaseVerdict;
-  constexpr rdma::ClientId kOld{0, 1};
-  constexpr rdma::ClientId kNew{1, 1};
-  rdma::Leases leases;
-  std::vector<unsigned> expelled;
-  leases.expel = [&](rdma::ClientId client) { expelled.push_back(client.index); };
-  EXPECT_EQ(leases.renew(kOld, 1, 2s, Time{10s}), kOpen);
-  EXPECT_EQ(leases.renew(kNew, 2, 2s, Time{11s}), kWaiting);
-  EXPECT_EQ(leases.renew(kOld, 1, 2s, Time{11s}), kBehind);
-  EXPECT_EQ(leases.renew(kNew, 2, 2s, Time{12s}), kWaiting);
-  EXPECT_THAT(expelled, testing::ElementsAre(0));
-  leases.outlive(kOld);
-  EXPECT_EQ(leases.renew(kNew, 2, 2s, Time{12s}), kOpen);
-
-  leases.outlive(kNew);
-  EXPECT_EQ(leases.renew(kOld, 3, 2s, Time{13s}), kWaiting);
-  EXPECT_EQ(leases.renew(kOld, 3, 2s, Time{14s}), kOpen);
-  leases.renew(kOld, 0, {}, Time{14s});
-  EXPECT_EQ(leases.renew(kNew, 4, 2s, Time{14s}), kOpen);
-}
-
-void on_cluster(unsigned nodes, unsigned copies, FunctionRef<void(sim::Cluster&)> work,
-                std::uint64_t seed = 1, std::optional<Duration> checkpoint_period = {}) {
-  runtime::Simulation simulation{seed};
-  sim::Cluster cluster{simulation,
-                       {copies, 100ms, 64, 8 * kMiB, {.max_clients = 64}, checkpoint_period}};
-  cluster.launch(1, [&] {
-    const auto dismiss = [](sim::Cluster* all) {
-      for (sim::Cluster::Node& node : all->nodes()) node.is_leaving = true;
-    };
-    const std::unique_ptr<sim::Cluster, decltype(dismiss)> at_the_end{&cluster, dismiss};
-    for (unsigned i = 0; i < nodes; ++i) cluster.add_node();
-    cluster.await_calm(10s);
-    work(cluster);
-  });
-  simulation.run(Time{10min});
-  EXPECT_TRUE(cluster.check_runtimes());
-}
 
 double counter_of(const std::string& name) {
   const runtime::Metrics metrics = runtime::Core::here().collect_metrics();
@@ -273,22 +56,6 @@ TEST(SimulatedCluster, SharesTheCopyingOfWritesThatWereCombined) {
     writers.join();
     EXPECT_EQ(store.get("sum"), "500");
     EXPECT_LT(counter_of("pippin_cluster_settlings_total"), 50);
-  });
-}
-
-TEST(SimulatedCluster, RefusesAWriteWhenFullAndThenErases) {
-  on_cluster(2, 2, [](sim::Cluster&) {
-    const Store store = Store::open(sim::Cluster::kUrl);
-    const std::string value(100'000, 'v');
-    int key = 0;
-    EXPECT_THAT(
-        [&] {
-          while (key < 100) store.put(std::to_string(++key), value);
-        },
-        FailsWith(Errc::kFull, "no room"));
-    EXPECT_EQ(store.get(std::to_string(key)), std::nullopt);
-    while (--key != 0) EXPECT_TRUE(store.erase(std::to_string(key)));
-    store.put("again", value);
   });
 }
 
@@ -375,81 +142,6 @@ TEST(SimulatedCluster, LetsItsLastNodeStopIfItHasNoStoreOrOnceAnotherHasJoined) 
   });
 }
 
-/// Leaves no room for a value of this size.
-int fill(const Store& store, std::size_t size, const std::string& prefix = "") {
-  int count = 0;
-  const auto put_all = [&] {
-    for (; count < 100'000; ++count)
-      store.put(prefix + std::to_string(count), std::string(size, 'v'));
-  };
-  EXPECT_THAT(put_all, FailsWith(Errc::kFull, "no room"));
-  return count;
-}
-
-/// Fills one node with a store of its own, so that only the followers of some keys are full.
-void fill_node(const sim::Cluster::Node& node) {
-  const Store own = Store::open(node.url);
-  fill(own, 50'000, "large");
-  fill(own, 500, "small");
-}
-
-TEST(SimulatedCluster, CommitsNoValueThatAFullFollowerCannotTake) {
-  on_cluster(2, 2, [](sim::Cluster& cluster) {
-    const Store store = Store::open(sim::Cluster::kUrl);
-    const std::string large(200'000, 'v');
-    for (int key = 0; key < 8; ++key) store.put(std::to_string(key), key < 4 ? "small" : large);
-    fill_node(cluster.nodes()[1]);
-    for (int number = 0; number < 8; ++number) {
-      const std::string key = std::to_string(number);
-      const auto before = store.get(key);
-      EXPECT_THAT([&] { store.modify(key, [&](auto) { return large + '!'; }); },
-                  FailsWith(Errc::kFull, "no room"));
-      if (number < 4) {
-        EXPECT_TRUE(store.expire(key, 1h));
-      } else {
-        EXPECT_THAT([&] { store.expire(key, 1h); }, FailsWith(Errc::kFull, "no room"));
-      }
-      EXPECT_EQ(store.get(key), before);
-    }
-  });
-}
-
-TEST(SimulatedCluster, ReadsAndErasesKeysThatATransactionHoldsWhenThereIsNoRoomToReleaseThem) {
-  on_cluster(2, 2, [](sim::Cluster& cluster) {
-    const Store store = Store::open(sim::Cluster::kUrl);
-    const std::string large(200'000, 'v');
-    store.multi_put({{"a", large}, {"b", large}});
-    std::unique_ptr<Locker> run = Share::of(store).open_locker(1ms);
-    for (const char* const key : {"a", "b"})
-      ASSERT_TRUE(run->hold(key, Locker::Manner::kWait, {}, nullptr));
-    fill_node(cluster.nodes()[1]);
-    EXPECT_EQ(store.get("b"), large);
-    EXPECT_EQ(store.get("a"), large);
-    EXPECT_THAT([&] { store.put("b", "new"); }, FailsWith(Errc::kFull, "no room"));
-    cluster.crash(cluster.nodes()[0]);
-    EXPECT_TRUE(store.erase("b"));
-    EXPECT_FALSE(run->commit(std::array{Locker::Change{0, "late"}}));
-    run.reset();
-    EXPECT_EQ(store.get("a"), large);
-  });
-}
-
-TEST(SimulatedCluster, GoesOnWritingWhenTheSurvivorsHaveNoRoomForAllCopies) {
-  on_cluster(3, 2, [](sim::Cluster& cluster) {
-    const Store store = Store::open(sim::Cluster::kUrl);
-    const std::string value(10'000, 'v');
-    for (int key = 0; key < 850; ++key) store.put(std::to_string(key), value);
-    cluster.crash(cluster.nodes()[2]);
-    for (int i = 0; i < 1'700; ++i, sleep_for(1ms)) store.put(std::to_string(i % 850), value);
-    cluster.await_calm(10s);
-    EXPECT_EQ(Health::of(cluster.map()).state(), "degraded");
-    cluster.add_node(32 * kMiB);
-    cluster.await_calm(10s);
-    EXPECT_EQ(Health::of(cluster.map()).state(), "healthy");
-    EXPECT_EQ(store.size(), 850U);
-  });
-}
-
 TEST(SimulatedCluster, HasTheSameKeysAfterAFailOverThoughItEvictsAndKeepsThoseThatAreRead) {
   on_cluster(2, 2, [](sim::Cluster& cluster) {
     const Store store = Store::open(sim::Cluster::kUrl, {.evict = true});
@@ -518,6 +210,35 @@ TEST(SimulatedCluster, TakesOnlyThePartitionsOfACrashedMemberBackToTheCheckpoint
                                              testing::Pair("old", testing::Gt(20))));
   };
   on_cluster(2, 1, crash_one, 1, 2s);
+}
+
+TEST(SimulatedCluster, KeepsTransactionsWholeIfAMemberRestartsInTheCourseOfACheckpoint) {
+  const auto restart_one = [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const auto add_to_all = [&] {
+      store.transact([](Transaction& transaction) {
+        for (const char* const key : {"a", "b", "c", "d", "e", "f"})
+          transaction.put(key, transaction.get(key).value_or("") + '+');
+      });
+    };
+    add_to_all();
+    sleep_for(3s);
+    add_to_all();
+    while (cluster.view().checkpoint.members.empty()) sleep_for(200us);
+    sleep_for(Duration{runtime::Core::here().random().below(30'000'000)});
+    sim::Cluster::Node& stopped = cluster.nodes()[0];
+    for (stopped.is_told_to_stop = true; !stopped.has_ended;) sleep_for(1ms);
+    cluster.restart(stopped);
+    add_to_all();
+    sleep_for(300ms);
+    for (const std::size_t node : {1U, 2U}) cluster.crash(cluster.nodes()[node]);
+    for (const std::size_t node : {1U, 2U}) cluster.restart(cluster.nodes()[node]);
+    cluster.await_calm(10s);
+    EXPECT_THAT(store.multi_get({"a", "b", "c", "d", "e", "f"}),
+                testing::AllOf(testing::Each(store.get("a")),
+                               testing::Each(testing::Optional(testing::_))));
+  };
+  for (std::uint64_t seed = 1; seed <= 12; ++seed) on_cluster(2, 1, restart_one, seed, 2s);
 }
 
 TEST(SimulatedCluster, ServesWhileEtcdIsAway) {

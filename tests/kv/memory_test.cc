@@ -266,6 +266,28 @@ TEST(Collection, LetsOneSizeFillWhatAnotherLeftInSplinters) {
   }
 }
 
+TEST(AFullNode, GivesAnyValueUpToAnEighthOfItANewExpiry) {
+  for (const std::size_t size : {20'000U, 100'000U, 240'000U}) {
+    run({.simulation_seed = 1}, [&] {
+      const Store store = Store::open("sim://", kTiny);
+      store.put("large", std::string(size, 'v'));
+      for (int round = 0; round < 4; ++round) {
+        fill(store, std::string(500, 'v'));
+        ASSERT_TRUE(store.expire("large", 1h));
+      }
+    });
+  }
+}
+
+TEST(AFullNode, KeepsNoRoomForALargeValueThatIsGone) {
+  run({.simulation_seed = 1}, [&] {
+    const Store store = Store::open("sim://", kTiny);
+    store.put("large", std::string(240'000, 'v'));
+    store.erase("large");
+    EXPECT_GT(fill(store, std::string(2'000, 'v')), 880);
+  });
+}
+
 TEST(AFullNode, RefusesInTheEndWhateverIsLeftAndThenErasesEveryKey) {
   for (std::uint64_t seed = 1; seed <= 12; ++seed) {
     run({.simulation_seed = seed}, [&] {

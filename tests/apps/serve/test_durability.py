@@ -27,6 +27,10 @@ def fill_up(client, prefix="key"):
     return int(client.call("DBSIZE")[1:])
 
 
+def used_memory(client):
+    return int(client.call("INFO", "memory")[1].split(b"used_memory:")[1].split()[0])
+
+
 class DurabilityCase(ClusterCase):
     @contextlib.contextmanager
     def transfers(self, server):
@@ -265,6 +269,25 @@ class Dumps(DurabilityCase):
         del self.url
         self.expect_snapshots(url)
 
+    def test_one_that_was_paused_and_cut_off_starts_again(self):
+        node, dump = self.node(), self.folder() / "dump"
+        self.fill(node.url, 50_000)
+        client = self.connect(self.serve("--fabric", node.url, "--cores", 1).resp)
+
+        def is_cut_off():
+            dumper = self.start([BUILD / "pippin", "kv", "dump", dump, "--fabric", node.url])
+            while dumper.poll() is None and not any(dump.parent.glob("dump.*")):
+                time.sleep(0.001)
+            time.sleep(random.uniform(0, 0.03))
+            dumper.send_signal(signal.SIGSTOP)
+            for _ in range(400):  # More than the server may set aside.
+                self.assertEqual(client.call("SET", "large", "y" * 100_000), b"+OK")
+            dumper.send_signal(signal.SIGCONT)
+            self.assertEqual(dumper.wait(PATIENCE), 0)
+            return "cut off a core" in node.log()
+        self.until(is_cut_off)
+        self.assertIn("50001 keys", self.succeed("kv", "restore", dump, "--fabric", self.node().url))
+
     def test_one_is_kept_when_the_store_goes_back_in_time(self):
         folder, dump = self.folder(), self.folder() / "dump"
         node = self.node("--data-dir", folder)
@@ -344,6 +367,15 @@ class FullNodes(DurabilityCase):
         self.await_health(2)
         self.expect_reads_and_deletes(self.url)
 
+    def test_a_cluster_counts_the_memory_of_one_copy_as_used(self):
+        self.etcd()
+        self.node(), self.node(), self.node()
+        self.await_health(3)
+        client = self.connect(self.serve("--fabric", self.url, "--cores", 1).resp)
+        for number in range(200):
+            client.call("SET", number, "x" * 100_000)
+        self.until(lambda: 20e6 < used_memory(client) < 23e6)
+
     def test_one_that_is_emptied_gives_memory_back_and_takes_new_tables(self):
         node = self.node("--memory", "128MiB")
         client = self.connect(self.serve("--fabric", node.url, "--cores", 1).resp)
@@ -351,16 +383,13 @@ class FullNodes(DurabilityCase):
             if client.call("SET", number, "x" * 100_000) != b"+OK":
                 break
 
-        def used():
-            return int(client.call("INFO", "memory")[1].split(b"used_memory:")[1].split()[0])
-
         def resident():
             with open(f"/proc/{node.pid}/status") as status:
                 return int(status.read().split("VmRSS:")[1].split()[0]) << 10
-        self.assertGreater(used(), 120 << 20)
+        self.assertGreater(used_memory(client), 120 << 20)
         before = resident()
         client.call("FLUSHALL")
-        self.until(lambda: used() < 4 << 20 and resident() < before - (100 << 20))
+        self.until(lambda: used_memory(client) < 4 << 20 and resident() < before - (100 << 20))
         cache = self.connect(self.serve("--fabric", node.url, "--store", "cache", "--evict").resp)
         for number in range(2000):
             self.assertEqual(cache.call("SET", number, "x" * 100_000), b"+OK")

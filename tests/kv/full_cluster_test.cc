@@ -1,0 +1,154 @@
+// Simulated clusters whose nodes are full.
+
+#include <gmock/gmock.h>
+
+#include "kv/client.h"
+#include "kv/share.h"
+#include "kv/snapshot/dump.h"
+#include "kv/txn/locker.h"
+#include "tests/kv/on_cluster.h"
+#include "tests/support/expect_error.h"
+
+namespace pippin::kv::cluster {
+namespace {
+
+using namespace std::chrono_literals;
+using test::FailsWith;
+
+TEST(SimulatedCluster, RefusesAWriteWhenFullAndThenErases) {
+  on_cluster(2, 2, [](sim::Cluster&) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const std::string value(100'000, 'v');
+    int key = 0;
+    EXPECT_THAT(
+        [&] {
+          while (key < 100) store.put(std::to_string(++key), value);
+        },
+        FailsWith(Errc::kFull, "no room"));
+    EXPECT_EQ(store.get(std::to_string(key)), std::nullopt);
+    while (--key != 0) EXPECT_TRUE(store.erase(std::to_string(key)));
+    store.put("again", value);
+  });
+}
+
+/// Leaves no room for a value of this size.
+int fill(const Store& store, std::size_t size, const std::string& prefix = "") {
+  int count = 0;
+  const auto put_all = [&] {
+    for (; count < 100'000; ++count)
+      store.put(prefix + std::to_string(count), std::string(size, 'v'));
+  };
+  EXPECT_THAT(put_all, FailsWith(Errc::kFull, "no room"));
+  return count;
+}
+
+/// Takes all the memory of a node that is left, and its reserve too.
+void exhaust_node(const sim::Cluster::Node& node) {
+  const Store own = Store::open(node.url);
+  const Heap::ReserveWaiver waiver{Share::of(own).sole_client()->heap()};
+  fill(own, 50'000, "large");
+  fill(own, 5'000, "small");
+}
+
+/// Fills one node with a store of its own, so that only the followers of some keys are full.
+void fill_node(const sim::Cluster::Node& node) {
+  const Store own = Store::open(node.url);
+  fill(own, 50'000, "large");
+  fill(own, 500, "small");
+}
+
+TEST(SimulatedCluster, CommitsNoValueThatAFullFollowerCannotTake) {
+  on_cluster(2, 2, [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const std::string large(200'000, 'v');
+    for (int key = 0; key < 8; ++key) store.put(std::to_string(key), key < 4 ? "small" : large);
+    fill_node(cluster.nodes()[1]);
+    for (int number = 0; number < 8; ++number) {
+      const std::string key = std::to_string(number);
+      const auto before = store.get(key);
+      EXPECT_THAT([&] { store.modify(key, [&](auto) { return large + large; }); },
+                  FailsWith(Errc::kFull, "no room"));
+      EXPECT_TRUE(store.expire(key, 1h));
+      EXPECT_EQ(store.get(key), before);
+    }
+  });
+}
+
+TEST(SimulatedCluster, ReadsAndErasesKeysThatATransactionHoldsWhenThereIsNoRoomToReleaseThem) {
+  on_cluster(2, 2, [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const std::string large(200'000, 'v');
+    store.multi_put({{"a", large}, {"b", large}});
+    std::unique_ptr<Locker> run = Share::of(store).open_locker(1ms);
+    for (const char* const key : {"a", "b"})
+      ASSERT_TRUE(run->hold(key, Locker::Manner::kWait, {}, nullptr));
+    exhaust_node(cluster.nodes()[1]);
+    EXPECT_EQ(store.get("b"), large);
+    EXPECT_EQ(store.get("a"), large);
+    EXPECT_THAT([&] { store.put("b", "new"); }, FailsWith(Errc::kFull, "no room"));
+    cluster.crash(cluster.nodes()[0]);
+    EXPECT_TRUE(store.erase("b"));
+    EXPECT_FALSE(run->commit(std::array{Locker::Change{0, "late"}}));
+    run.reset();
+    EXPECT_EQ(store.get("a"), large);
+  });
+}
+
+TEST(SimulatedCluster, GoesOnWritingWhenTheSurvivorsHaveNoRoomForAllCopies) {
+  on_cluster(3, 2, [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const std::string value(10'000, 'v');
+    for (int key = 0; key < 850; ++key) store.put(std::to_string(key), value);
+    cluster.crash(cluster.nodes()[2]);
+    for (int i = 0; i < 1'700; ++i, sleep_for(1ms)) store.put(std::to_string(i % 850), value);
+    cluster.await_calm(10s);
+    EXPECT_EQ(Health::of(cluster.map()).state(), "degraded");
+    cluster.add_node(32 * kMiB);
+    cluster.await_calm(10s);
+    EXPECT_EQ(Health::of(cluster.map()).state(), "healthy");
+    EXPECT_EQ(store.size(), 850U);
+  });
+}
+
+TEST(SimulatedCluster, ErasesTheKeyThatHasACommittedTransactionsChangesWhenThereIsNoRoom) {
+  on_cluster(2, 2, [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const std::string large(200'000, 'v');
+    std::unique_ptr<Locker> run = Share::of(store).open_locker(1h);
+    for (const char* const key : {"a", "b"})
+      ASSERT_TRUE(run->hold(key, Locker::Manner::kWait, {}, nullptr));
+    ASSERT_TRUE(run->commit(std::array{Locker::Change{0, large}, Locker::Change{1, large}}));
+    exhaust_node(cluster.nodes()[1]);
+    EXPECT_TRUE(store.erase("a"));
+    EXPECT_FALSE(store.erase("a"));
+    EXPECT_EQ(store.get("a"), std::nullopt);
+    EXPECT_EQ(store.get("b"), large);
+
+    sim::Disk disk{1};
+    const auto folder = disk.open();
+    EXPECT_EQ(dump_store(sim::Cluster::kUrl, {}, *folder, "dump", [](const auto&) {}).keys, 1U);
+
+    cluster.crash(cluster.nodes()[1]);
+    EXPECT_EQ(store.get("b"), large);
+    run.reset();
+    EXPECT_EQ(store.get("a"), std::nullopt);
+  });
+}
+
+TEST(SimulatedCluster, ThatIsNearlyFullHasAllCopiesAgainAfterAPowerLoss) {
+  const auto crash_all = [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    int count = fill(store, 2'000);
+    for (const int kept = count / 100 * 96; count > kept;) store.erase(std::to_string(--count));
+    sleep_for(5s);
+    for (const std::size_t node : {0U, 1U, 2U}) cluster.crash(cluster.nodes()[node]);
+    for (const std::size_t node : {0U, 1U, 2U}) cluster.restart(cluster.nodes()[node]);
+    sleep_for(5s);
+    EXPECT_EQ(Health::of(cluster.map()).state(), "healthy");
+    EXPECT_EQ(store.size(), static_cast<std::uint64_t>(count));
+  };
+  on_cluster(3, 2, crash_all, 1, 2s);
+}
+
+}  // namespace
+}  // namespace pippin::kv::cluster
