@@ -30,6 +30,7 @@ struct OpenSsl {
   PIPPIN_IMPORT(EVP_EncodeBlock);
   PIPPIN_IMPORT(EVP_sha256);
   PIPPIN_IMPORT(HMAC);
+  PIPPIN_IMPORT(OPENSSL_thread_stop);
   PIPPIN_IMPORT(SSL_CTX_free);
   PIPPIN_IMPORT(SSL_CTX_new);
   PIPPIN_IMPORT(SSL_ctrl);
@@ -55,6 +56,18 @@ struct OpenSsl {
 };
 
 /// Loads them on the first call. Throws `Errc::kUnavailable` if they are not installed.
-inline const OpenSsl& openssl() { return loaded<OpenSsl>(); }
+inline const OpenSsl& openssl() {
+  // OpenSSL frees a thread's state under a lock of the whole process. Left to itself, it does that
+  // as the thread ends, where a `fork` on another thread would not wait for it.
+  struct ThreadState {
+    ~ThreadState() {
+      const ForkGuard guard;
+      loaded<OpenSsl>().OPENSSL_thread_stop();
+    }
+  };
+  const auto& functions = loaded<OpenSsl>();
+  thread_local const ThreadState kState;
+  return functions;
+}
 
 }  // namespace pippin::net
