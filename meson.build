@@ -86,7 +86,7 @@ endforeach
 includes = include_directories('.', 'include')
 library_sources = []
 library_parts = []
-foreach layer : ['base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'kv', 'fs']
+foreach layer : ['base', 'sched', 'runtime', 'net', 'rdma', 'rpc', 'etcd', 'kv', 'fs']
   subdir(layer)
 endforeach
 
@@ -124,6 +124,9 @@ if meson.is_subproject()
   subdir_done()
 endif
 
+version_macro = '-DPIPPIN_VERSION="@0@"'.format(meson.project_version())
+subdir('server')
+subdir('testing')
 subdir('apps')
 pippin_command = executable('pippin', main, dependencies: commands, install: true)
 if meson.can_run_host_binaries()

@@ -7,8 +7,8 @@
 
 #include <pippin/size.h>
 
-#include "apps/messages.h"
-#include "kv/clients.h"
+#include "base/files/messages.h"
+#include "kv/store/open.h"
 
 namespace pippin::apps {
 namespace {
@@ -79,7 +79,7 @@ CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const s
 
 void check_is_separate_node(const std::string& url) {
   if (!trim(url).empty()) {
-    const rdma::Url place = kv::parse_store_url(url);
+    const Url place = kv::parse_store_url(url);
     if (place.scheme != "sim" && !place.place.empty()) return;
   }
   fail(Errc::kInvalidArgument,

@@ -28,6 +28,9 @@ template <class... Args>
   throw_error(code, text_of_format(format), fmt::make_format_args(args...));
 }
 
+/// The code of an error, to throw another with the same.
+inline Errc code_of(const Error& error) { return static_cast<Errc>(error.code().value()); }
+
 /// Prints the message and aborts, for a broken invariant. Safe in a signal handler.
 [[noreturn, gnu::cold]] void die(std::string_view message) noexcept;
 

@@ -4,6 +4,8 @@ if compiler.has_function('XXH3_64bits_dispatch', dependencies: xxhash)
 endif
 
 library_sources += files(
-  'archive.cc', 'data_folder.cc', 'error.cc', 'fail.cc', 'fork_guard.cc', 'hash.cc', 'histogram.cc',
-  'mapping.cc', 'random.cc', 'shared_library.cc', 'size.cc', 'text.cc',
+  'error.cc', 'fail.cc', 'fork_guard.cc', 'hash.cc', 'histogram.cc', 'mapping.cc', 'random.cc',
+  'shared_library.cc', 'size.cc', 'text.cc', 'url.cc',
+  'files/archive.cc', 'files/data_folder.cc', 'files/messages.cc', 'files/output_file.cc',
+  'files/text_file.cc',
 )

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cstdint>
 
+#include <boost/locale/encoding_utf.hpp>
+
 namespace pippin {
 
 std::string_view trim(std::string_view text) {
@@ -31,22 +33,8 @@ std::string to_upper(std::string_view text) {
 }
 
 bool is_utf8(std::string_view text) {
-  constexpr std::array<std::uint32_t, 5> kLeastOfLength{0, 0, 0x80, 0x800, 0x10000};
-  while (!text.empty()) {
-    const auto lead = static_cast<unsigned char>(text.front());
-    const auto ones = static_cast<std::size_t>(std::countl_one(lead));
-    if (ones == 1 || ones > 4 || ones > text.size()) return false;
-    std::uint32_t code = lead & (0x7FU >> ones);
-    for (std::size_t i = 1; i < ones; ++i) {
-      const auto next = static_cast<unsigned char>(text[i]);
-      if (next >> 6 != 2) return false;
-      code = code << 6 | (next & 0x3FU);
-    }
-    const bool is_surrogate = code >= 0xD800 && code < 0xE000;
-    if (code < kLeastOfLength[ones] || code > 0x10FFFF || is_surrogate) return false;
-    text.remove_prefix(std::max<std::size_t>(ones, 1));
-  }
-  return true;
+  // The conversion skips whatever is not valid.
+  return boost::locale::conv::utf_to_utf<char>(text.data(), text.data() + text.size()) == text;
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {
@@ -57,6 +45,11 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     if (end == std::string_view::npos) return parts;
     text.remove_prefix(end + 1);
   }
+}
+
+std::pair<std::string_view, std::string_view> cut_at(std::string_view text, char separator) {
+  const std::size_t place = std::min(text.find(separator), text.size());
+  return {trim(text.substr(0, place)), trim(text.substr(std::min(place + 1, text.size())))};
 }
 
 std::string_view take_line(std::string_view& text) {

@@ -21,6 +21,9 @@ bool is_utf8(std::string_view text);
 /// The parts between separators, empty ones included.
 std::vector<std::string_view> split(std::string_view text, char separator);
 
+/// The parts before and after the first `separator`, each trimmed.
+std::pair<std::string_view, std::string_view> cut_at(std::string_view text, char separator);
+
 /// Removes the first line from `text` and returns it. A line ends with LF, CR or CR LF.
 std::string_view take_line(std::string_view& text);
 

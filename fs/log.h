@@ -1,7 +1,7 @@
 #pragma once
 
 #include "fs/entry.h"
-#include "rdma/node/requests.h"
+#include "rdma/node_requests.h"
 
 // A client's log is the region of a memory node that the client serves: a header, then a ring of
 // frames. A position counts the bytes since the log began. No frame crosses a multiple of

@@ -43,7 +43,7 @@ std::string_view raw_name_of(const Address& address) {
 }
 
 /// With `AI_NUMERICHOST` it does not block, and returns nothing for a name.
-std::vector<Address> look_up(const runtime::HostPort& where, int flags) {
+std::vector<Address> look_up(const HostPort& where, int flags) {
   addrinfo hints{};
   hints.ai_flags = flags | AI_NUMERICSERV;
   hints.ai_socktype = SOCK_STREAM;
@@ -72,7 +72,7 @@ Address::Address(const sockaddr* address, unsigned size)
 std::vector<Address> Address::resolve(std::string_view text, Deadline deadline) {
   const std::string_view trimmed = trim(text);
   if (to_lower(trimmed.substr(0, kUnixPrefix.size())) != kUnixPrefix) {
-    return net::resolve(runtime::HostPort::parse(trimmed), deadline);
+    return net::resolve(HostPort::parse(trimmed), deadline);
   }
   const std::string_view name = trimmed.substr(kUnixPrefix.size());
   return {name.starts_with('@') ? abstract_address(name.substr(1)) : unix_address(name, false)};
@@ -105,7 +105,7 @@ bool Address::is_loopback() const {
   return family() == AF_UNIX;
 }
 
-std::vector<Address> resolve(const runtime::HostPort& where, Deadline deadline) {
+std::vector<Address> resolve(const HostPort& where, Deadline deadline) {
   std::vector<Address> numeric = look_up(where, AI_NUMERICHOST);
   if (!numeric.empty()) return numeric;
   if (runtime::Core::of_thread() == nullptr) return look_up(where, 0);
@@ -118,7 +118,7 @@ std::vector<Address> resolve(const runtime::HostPort& where, Deadline deadline) 
 
 Address abstract_address(std::string_view name) { return unix_address(name, true); }
 
-runtime::HostPort host_port_of(const Address& address) {
+HostPort host_port_of(const Address& address) {
   std::array<char, NI_MAXHOST> host{};
   ::getnameinfo(address.get(), address.size(), host.data(), host.size(), nullptr, 0,
                 NI_NUMERICHOST);

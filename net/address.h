@@ -4,19 +4,18 @@
 
 #include <pippin/net/address.h>
 
-#include "runtime/host_port.h"
+#include "base/url.h"
 
 namespace pippin::net {
 
 /// As `Address::resolve`. Outside a runtime, it blocks.
-std::vector<Address> resolve(const runtime::HostPort& where,
-                             Deadline deadline = std::chrono::seconds{30});
+std::vector<Address> resolve(const HostPort& where, Deadline deadline = std::chrono::seconds{30});
 
 /// A name in Linux's abstract namespace, which leaves no file behind. At most 107 bytes.
 Address abstract_address(std::string_view name);
 
 /// For an IP address.
-runtime::HostPort host_port_of(const Address& address);
+HostPort host_port_of(const Address& address);
 
 /// The file of a Unix socket; empty for any other address.
 std::string path_of(const Address& address);

@@ -1,5 +1,5 @@
 library_sources += files(
-  'address.cc', 'control.cc', 'pipe.cc', 'socket.cc', 'stream.cc',
+  'address.cc', 'channel.cc', 'control.cc', 'handshake.cc', 'pipe.cc', 'socket.cc', 'stream.cc',
   'dpdk/nics.cc',
   'stack/host.cc', 'stack/lane.cc', 'stack/neighbours.cc', 'stack/outlets.cc',
   'stack/reassembly.cc', 'stack/receiver.cc', 'stack/sender.cc', 'stack/settings.cc',
@@ -17,7 +17,7 @@ if optional['dpdk'].found()
     '../base/shared_library.cc', '../base/size.cc', '../base/text.cc', '../runtime/log.cc',
     '../runtime/machine.cc',
     include_directories: includes,
-    dependencies: [optional['dpdk'], fmt, loaded, dependency('dl')],
+    dependencies: [optional['dpdk'], boost.partial_dependency(compile_args: true, includes: true), fmt, loaded, dependency('dl')],
     gnu_symbol_visibility: 'inlineshidden',
   )
   library_sources += files('dpdk/loader.cc')

@@ -119,7 +119,7 @@ auto explained(Action action, Fn fn) {
   try {
     return fn();
   } catch (const Error& error) {
-    fail(static_cast<Errc>(error.code().value()), "cannot {}: {}", action(), error.what());
+    fail(code_of(error), "cannot {}: {}", action(), error.what());
   }
 }
 

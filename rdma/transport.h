@@ -4,7 +4,7 @@
 
 #include <pippin/function_ref.h>
 
-#include "rdma/node/requests.h"
+#include "rdma/node_requests.h"
 #include "rdma/verb.h"
 
 namespace pippin::rdma {

@@ -1,7 +1,8 @@
 library_sources += files(
-  'backlog.cc', 'client.cc', 'client_connection.cc', 'connection.cc', 'hub.cc', 'inbox.cc',
-  'offer.cc', 'outbox.cc', 'parcel.cc', 'regions.cc', 'serialize.cc', 'server.cc',
-  'server_connection.cc', 'session.cc', 'signature.cc', 'transport.cc',
-  'links/doorway.cc', 'links/port.cc', 'links/shm.cc', 'links/sim.cc', 'links/tcp.cc',
+  'backlog.cc', 'client.cc', 'client_connection.cc', 'connection.cc', 'core_context.cc', 'inbox.cc',
+  'message_buffer.cc', 'offer.cc', 'outbox.cc', 'regions.cc', 'server.cc', 'server_connection.cc',
+  'session.cc', 'transport.cc',
+  'links/port.cc', 'links/shm.cc', 'links/sim.cc', 'links/socket_listener.cc', 'links/tcp.cc',
   'links/verbs.cc', 'links/verbs_link.cc',
+  'wire/serialize.cc', 'wire/signature.cc',
 )

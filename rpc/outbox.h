@@ -1,7 +1,7 @@
 #pragma once
 
 #include "rpc/backlog.h"
-#include "rpc/hub.h"
+#include "rpc/core_context.h"
 
 namespace pippin::rpc {
 

@@ -148,7 +148,7 @@ void ServerConnection::handle(const Header& request, Bytes message, Time arrived
     call.give_up(is_due ? Outcome::kTimedOut : Outcome::kCancelled, Errc::kCancelled,
                  "the handler was cancelled");
   } catch (const Error& error) {
-    call.give_up(Outcome::kFailed, static_cast<Errc>(error.code().value()), error.what());
+    call.give_up(Outcome::kFailed, code_of(error), error.what());
   } catch (const std::exception& error) {
     call.give_up(Outcome::kFailed, Errc::kFailed, error.what());
   } catch (...) {

@@ -1,5 +1,6 @@
 #include "rpc/session.h"
 
+#include "base/scope_guard.h"
 #include "net/socket.h"
 
 namespace pippin::rpc {
@@ -37,30 +38,26 @@ Parcel Session::call(const Signature& method, const Outgoing& request, Time dead
   const Time now = scheduler_.now();
   const Errand errand{method, request, meter_of(method), now,
                       deadline != sched::kNever ? deadline : now + options_.call_timeout};
-  struct Account {
-    ~Account() {
-      --errand.meter.in_flight;
-      --session.callers_;
-      errand.meter.count(outcome, session.scheduler_.now() - errand.began);
-    }
-    Session& session;
-    const Errand& errand;
-    Outcome outcome = Outcome::kCancelled;
-  } account{*this, errand};
+  Outcome outcome = Outcome::kCancelled;
+  const ScopeGuard account{[&] {
+    --errand.meter.in_flight;
+    --callers_;
+    errand.meter.count(outcome, scheduler_.now() - errand.began);
+  }};
   ++errand.meter.in_flight;
   ++callers_;
 
   try {
     Parcel response = run(errand);
-    account.outcome = Outcome::kOk;
+    outcome = Outcome::kOk;
     return response;
   } catch (const RemoteError&) {
-    account.outcome = Outcome::kFailed;
+    outcome = Outcome::kFailed;
     throw;
   } catch (const Error& error) {
-    account.outcome = error.code() == Errc::kTimedOut ? Outcome::kTimedOut : Outcome::kFailed;
-    fail(static_cast<Errc>(error.code().value()), "cannot call {} at {}: {}", method.name,
-         quote(endpoint_.url()), error.what());
+    outcome = error.code() == Errc::kTimedOut ? Outcome::kTimedOut : Outcome::kFailed;
+    fail(code_of(error), "cannot call {} at {}: {}", method.name, quote(endpoint_.url()),
+         error.what());
   }
 }
 
@@ -119,8 +116,7 @@ void Session::live_a_connection() {
   set_fiber_name("rpc connection");
   std::optional<ClientConnection> connection;
   try {
-    // Clients that lost their server together had better not all return together.
-    sleep_for(pause_ / 2 + pause_ * static_cast<int>(hub_.core().random().below(50)) / 100);
+    sleep_for(pause_);
     connection.emplace(hub_, endpoint_.transport->dial(hub_, endpoint_), options_.copy_below);
     connection->open(sched::after(scheduler_.now(), endpoint_.options.timeout));
     last_failure_.reset();
@@ -129,18 +125,14 @@ void Session::live_a_connection() {
   }
   dialling_ = false;
   attempt_ended_.wake_all();
-  pause_ = last_failure_ ? std::clamp<Duration>(2 * pause_, 10ms, 250ms) : 0s;
+  pause_ = backoff_.pause_after(last_failure_.has_value(), hub_.core().random());
   if (last_failure_) return;
 
   hub_.counters().reconnections += std::exchange(has_connected_, true) ? 1 : 0;
-  struct Tenure {
-    ~Tenure() {
-      if (current == own) current = nullptr;
-    }
-    ClientConnection*& current;
-    ClientConnection* own;
-  } const tenure{current_, &*connection};
-  current_ = tenure.own;
+  current_ = &*connection;
+  const ScopeGuard forget{[&] {
+    if (current_ == &*connection) current_ = nullptr;
+  }};
   connection->await_last_call();
 }
 

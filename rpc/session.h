@@ -4,6 +4,7 @@
 
 #include "rpc/client_connection.h"
 #include "rpc/transport.h"
+#include "runtime/backoff.h"
 
 namespace pippin::rpc {
 
@@ -41,6 +42,7 @@ class Session : public std::enable_shared_from_this<Session> {
   ClientConnection* current_ = nullptr;
   bool has_connected_ = false;
   bool dialling_ = false;
+  runtime::ReconnectBackoff backoff_;
   Duration pause_{};  // Before the next attempt.
   std::optional<Error> last_failure_;
   sched::WaitQueue attempt_ended_;

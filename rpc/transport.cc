@@ -2,14 +2,14 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "net/handshake.h"
 #include "rdma/fabric.h"
-#include "rdma/node/handshake.h"
 #include "runtime/simulation.h"
 
 namespace pippin::rpc {
 
 Endpoint::Endpoint(std::string_view text, rdma::Options settings) : options{std::move(settings)} {
-  const rdma::Url parts = rdma::Url::split(text);
+  const Url parts = Url::parse(text);
   for (const Transport* each : {&kTcpTransport, &kShmTransport, &kVerbsTransport, &kSimTransport}) {
     if (each->scheme == parts.scheme) transport = each;
   }
@@ -27,7 +27,7 @@ Endpoint::Endpoint(std::string_view text, rdma::Options settings) : options{std:
   place = parts.place;
   runtime::Core::here().scheduler().check_may_park();
   rdma::check_can_open(parts, options);
-  options.secret = rdma::cluster_secret(options);
+  options.secret = net::cluster_secret(options.secret);
 }
 
 }  // namespace pippin::rpc

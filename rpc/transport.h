@@ -6,7 +6,7 @@
 #include <pippin/error.h>
 #include <pippin/rdma/options.h>
 
-#include "rpc/hub.h"
+#include "rpc/core_context.h"
 #include "rpc/link.h"
 
 namespace pippin::rpc {

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "base/random.h"
-#include "runtime/io/reactor.h"
 #include "runtime/poller.h"
+#include "runtime/reactor.h"
 #include "runtime/service.h"
 #include "runtime/user_metrics.h"
 #include "runtime/visits.h"

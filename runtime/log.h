@@ -12,4 +12,7 @@ void log(fmt::format_string<Args...> format, Args&&... args) {
   write_log_line(text_of_format(format), fmt::make_format_args(args...));
 }
 
+/// Such as `fiber 7 "parser"`.
+std::string label_of(std::uint64_t number, std::string_view name);
+
 }  // namespace pippin::runtime

@@ -1,7 +1,6 @@
 #include "runtime/runtime.h"
 
 #include "base/fail.h"
-#include "runtime/inspect/census.h"
 #include "runtime/log.h"
 
 namespace pippin::runtime {

@@ -1,8 +1,8 @@
 #include "apps/bench/suite.h"
-#include "apps/sim/cluster.h"
-#include "apps/stop_request.h"
 #include "base/fail.h"
-#include "kv/clients.h"
+#include "kv/store/open.h"
+#include "runtime/api/stop_request.h"
+#include "testing/sim/cluster.h"
 
 namespace pippin::bench {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "apps/serve/buffer.h"
+#include "server/buffer.h"
 
 namespace pippin::bench {
 

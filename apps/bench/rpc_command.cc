@@ -5,7 +5,7 @@
 #include "apps/bench/shapes.h"
 #include "apps/bench/suite.h"
 #include "base/fail.h"
-#include "rpc/hub.h"
+#include "rpc/core_context.h"
 
 namespace pippin::bench {
 namespace {
@@ -82,7 +82,7 @@ void run_rpc_suite(RpcArguments& arguments) {
       server.stop(1s);
     });
   }
-  const std::string scheme = rdma::Url::split(arguments.url).scheme;
+  const std::string scheme = Url::parse(arguments.url).scheme;
   const bool simulated = scheme == "sim";
   if (arguments.window == 0s) arguments.window = simulated ? 5ms : 1s;
   // The callers take the second CPU, and leave the first to the server.

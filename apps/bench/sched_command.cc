@@ -1,7 +1,7 @@
 #include "apps/bench/fiber_work.h"
 #include "apps/bench/suite.h"
-#include "apps/messages.h"
 #include "base/fail.h"
+#include "base/files/messages.h"
 #include "base/random.h"
 #include "runtime/machine.h"
 

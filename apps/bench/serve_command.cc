@@ -4,7 +4,7 @@
 #include "apps/bench/requests.h"
 #include "apps/bench/server_clock.h"
 #include "apps/bench/suite.h"
-#include "apps/ycsb/zipf.h"
+#include "apps/ycsb/workload/zipf.h"
 
 namespace pippin::bench {
 namespace {

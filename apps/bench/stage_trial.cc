@@ -1,8 +1,8 @@
 #include "apps/bench/stage_trial.h"
 
 #include "apps/bench/requests.h"
-#include "apps/serve/resp/session.h"
 #include "runtime/simulation.h"
+#include "server/resp/session.h"
 
 namespace pippin::bench {
 namespace {

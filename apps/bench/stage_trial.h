@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "apps/bench/measurement.h"
-#include "apps/serve/server.h"
-#include "apps/ycsb/zipf.h"
+#include "apps/ycsb/workload/zipf.h"
+#include "server/server.h"
 
 namespace pippin::bench {
 

@@ -2,8 +2,9 @@
 
 #include "apps/bench/rows.h"
 #include "apps/bench/suite.h"
-#include "kv/clients.h"
-#include "kv/upkeep/inspection.h"
+#include "kv/gc/inspection.h"
+#include "kv/store/open.h"
+#include "rdma/open/fabrics.h"
 
 namespace pippin::bench {
 namespace {
@@ -60,14 +61,16 @@ void count_in(Measurement& measurement, Operation operation) {
   measurement.record(Clock::now() - before);
 }
 
-kv::Clients open_embedded(const StoreArguments& arguments, std::uint64_t memory) {
-  return {rdma::open_fabric(rdma::Url::parse("shm://"), {}, memory), {.index = arguments.index}};
+runtime::PerCore<kv::Client> open_embedded(const StoreArguments& arguments, std::uint64_t memory) {
+  return {"a store",
+          kv::client_starter(rdma::open_fabric(rdma::parse_fabric_url("shm://"), {}, memory),
+                             {.index = arguments.index})};
 }
 
 void measure_load(Sheet& sheet, const StoreArguments& arguments) {
   const std::uint64_t needed =
       kv::Store::memory_for(arguments.keys, kKeySize, arguments.value_size, core_count());
-  const kv::Clients store =
+  const runtime::PerCore<kv::Client> store =
       open_embedded(arguments, arguments.memory != 0 ? arguments.memory : needed);
   const std::string value(arguments.value_size, 'v');
   const Measurement measurement = on_all_fibers([&](unsigned fiber, Measurement& own) {
@@ -162,7 +165,7 @@ class Drifter {
 
 void measure_drift(Sheet& sheet, const StoreArguments& arguments) {
   const std::uint64_t memory = arguments.memory != 0 ? arguments.memory : 256 * kMiB;
-  const kv::Clients store = open_embedded(arguments, memory);
+  const runtime::PerCore<kv::Client> store = open_embedded(arguments, memory);
   const std::uint64_t fibers = std::uint64_t{core_count()} * kFibersPerCore;
   const std::uint64_t each = divide_up(arguments.operations, fibers);
   std::atomic<std::uint64_t> refusals = 0;
@@ -177,7 +180,7 @@ void measure_drift(Sheet& sheet, const StoreArguments& arguments) {
       ++refusals;
     }
   });
-  const kv::Statistics statistics = store.statistics();
+  const kv::Statistics statistics = total_statistics(store);
   const kv::Inspection report =
       kv::Inspection::of(store.here().connection(), store.here().heap(), /*verifies=*/true);
   if (report.fault_count != 0) fail(Errc::kCorrupt, "{}", report.faults.front());

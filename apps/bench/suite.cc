@@ -3,8 +3,10 @@
 #include <iostream>
 
 #include "apps/commands.h"
-#include "apps/messages.h"
+#include "apps/table.h"
 #include "base/fail.h"
+#include "base/files/messages.h"
+#include "rdma/open/fabrics.h"
 
 namespace pippin::bench {
 namespace {
@@ -58,24 +60,21 @@ std::string Sheet::as_table() const {
   for (const auto& [name, value] : facts_.items()) {
     if (name != "format" && name != "version") facts.push_back(name + ": " + cell_of(value));
   }
-  Json widths = Json::object();
+  std::vector<std::string> columns = columns_;
   for (const Json& point : points_) {
     for (const auto& [name, value] : point.items()) {
-      widths[name] = std::max({widths.value(name, name.size()), cell_of(value).size()});
+      if (columns_.empty() && std::ranges::count(columns, name) == 0) columns.push_back(name);
     }
   }
-  std::string text = with_commas(facts) + '\n';
-  const auto add_line = [&](const auto& cell_in) {
-    for (const auto& [name, width] : widths.items()) {
-      text += fmt::format("{:>{}}", cell_in(name), width.template get<std::size_t>() + 2);
-    }
-    text += '\n';
-  };
-  add_line([](const std::string& name) { return name; });
+  apps::Table table{std::string(columns.size(), '>'), "  "};
+  table.add_row(columns);
   for (const Json& point : points_) {
-    add_line([&](const std::string& name) { return cell_of(point.value(name, Json{})); });
+    std::vector<std::string> cells;
+    cells.reserve(columns.size());
+    for (const std::string& name : columns) cells.push_back(cell_of(point.value(name, Json{})));
+    table.add_row(std::move(cells));
   }
-  return text;
+  return with_commas(facts) + '\n' + table.to_string();
 }
 
 void CommonArguments::add_flags(CLI::App& command) {
@@ -96,7 +95,7 @@ void FabricArguments::add_flags(CLI::App& command) {
 
 void FabricArguments::run(Sheet& sheet, FunctionRef<void()> main) {
   using namespace std::chrono_literals;
-  const std::string scheme = rdma::Url::parse(fabric).scheme;
+  const std::string scheme = rdma::parse_fabric_url(fabric).scheme;
   const bool simulated = scheme == "sim";
   if (window == 0s) window = simulated ? 5ms : 300ms;
   sheet.facts().update({{"fabric", scheme}, {"simulated", simulated}, {"cores", cores}});

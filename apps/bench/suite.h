@@ -25,6 +25,9 @@ class Sheet {
 
   Json& facts() { return facts_; }
 
+  /// Leaves the other figures of each point to the JSON report.
+  void show_only(std::vector<std::string> columns) { columns_ = std::move(columns); }
+
   /// The row shows `settings`, then the rate and the latencies, then `extras`.
   void add(Json settings, const Measurement& measurement, const Json& extras = Json::object());
 
@@ -38,6 +41,7 @@ class Sheet {
   std::string as_table() const;
 
   Json facts_;
+  std::vector<std::string> columns_;
   Json points_ = Json::array();
 };
 

@@ -2,9 +2,10 @@
 #include <pippin/size.h>
 
 #include "apps/bench/suite.h"
-#include "apps/messages.h"
 #include "base/fail.h"
+#include "base/files/messages.h"
 #include "rdma/batch.h"
+#include "rdma/open/fabrics.h"
 #include "rdma/shm/embedded.h"
 
 namespace pippin::bench {
@@ -157,7 +158,7 @@ VerbsResult measure_core(const QueuePairs& pairs, const VerbsPoint& point, Durat
 
 void measure_verbs(Sheet& sheet, const VerbsArguments& arguments) {
   constexpr std::uint64_t kNodeSize = 2 * kTargetSize;
-  const rdma::Url url = rdma::Url::parse(arguments.fabric);
+  const Url url = rdma::parse_fabric_url(arguments.fabric);
   const std::shared_ptr<rdma::Fabric> embedded =
       url.to_string() == "shm://" ? rdma::shm::make_embedded_node(kNodeSize, kMostQueuePairs)
                                   : nullptr;

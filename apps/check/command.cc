@@ -4,12 +4,12 @@
 
 #include <CLI/App.hpp>
 
-#include "apps/check/checker.h"
-#include "apps/check/formats.h"
 #include "apps/commands.h"
 #include "apps/common_flags.h"
-#include "apps/text_file.h"
 #include "base/fail.h"
+#include "base/files/text_file.h"
+#include "testing/history/checker.h"
+#include "testing/history/formats.h"
 
 namespace pippin::check {
 namespace {

@@ -7,11 +7,12 @@
 
 #include "apps/commands.h"
 #include "apps/common_flags.h"
+#include "apps/table.h"
 #include "base/fail.h"
 #include "base/text.h"
-#include "kv/cluster/plan.h"
-#include "kv/cluster/reachability.h"
-#include "kv/cluster/view.h"
+#include "kv/cluster/client/prober.h"
+#include "kv/cluster/map/cluster_state.h"
+#include "kv/cluster/map/plan.h"
 
 namespace pippin::apps {
 namespace {
@@ -77,13 +78,14 @@ void print_table(const Map& map, const Locator& cluster) {
       "{} partitions: {} unavailable, {} short of copies, {} being copied\n\n",
       cluster.name, health.state(), map.epoch, map.copies, map.lease_ms / 1000,
       map.partitions.size(), health.unavailable, health.short_of_copies, health.moving);
-  constexpr std::string_view kRow = "{:<32} {:<8} {:>10} {:>10} {:>8}\n";
-  std::cout << fmt::format(kRow, "node", "state", "partitions", "primary of", "learning");
+  Table table{"<<>>>"};
+  table.add_row({"node", "state", "partitions", "primary of", "learning"});
   for (const Member& member : map.members) {
     const Load load = Load::of(map, member.instance);
-    std::cout << fmt::format(kRow, member.url, state_of(member, load), load.copies, load.primaries,
-                             load.learning);
+    table.add_row({member.url, std::string{state_of(member, load)}, std::to_string(load.copies),
+                   std::to_string(load.primaries), std::to_string(load.learning)});
   }
+  std::cout << table.to_string();
   for (const Member& member : map.members) {
     if (member.is_up || std::ranges::count(map.members, member.url, &Member::url) == 1) continue;
     std::cout << fmt::format("{} has restarted; its row that is down has what it held before\n",
@@ -207,7 +209,7 @@ class Console {
     for (Member& member : map.members) {
       if (member.is_up != is_up) continue;
       if (member.url == trim(arguments_.node) ||
-          rdma::Url::split(member.url).place == trim(arguments_.node))
+          Url::parse(member.url).place == trim(arguments_.node))
         return member;
       add_with_comma(others, member.url);
     }

@@ -9,12 +9,13 @@
 #include <pippin/size.h>
 
 #include "apps/commands.h"
+#include "apps/table.h"
 #include "base/fail.h"
 #include "net/dpdk/nics.h"
 #include "rdma/verbs/devices.h"
-#include "rdma/verbs/library.h"
-#include "runtime/io/reactor.h"
+#include "rdma/verbs/ibv/library.h"
 #include "runtime/machine.h"
+#include "runtime/reactor.h"
 
 namespace pippin::doctor {
 namespace {
@@ -134,16 +135,17 @@ Finding examine_rdma() {
 
 void report(bool as_json) {
   nlohmann::ordered_json json = nlohmann::ordered_json::array();
-  std::string text;
+  apps::Table table{"<<<"};
   for (const auto examine :
        {examine_cores, examine_memory, examine_huge_pages, examine_locked_memory,
         examine_open_files, examine_uring, examine_rdma}) {
     const auto [subject, state, fix] = examine();
     json.push_back({{"subject", subject}, {"ok", fix.empty()}, {"state", state}, {"fix", fix}});
-    text += fmt::format("{:<5}{:<15}{}\n", fix.empty() ? "ok" : "note", subject, state);
-    if (!fix.empty()) text += fmt::format("{:<20}fix: {}\n", "", fix);
+    table.add_row({fix.empty() ? "ok" : "note", std::string{subject}, state});
+    if (!fix.empty()) table.add_row({"", "", "fix: " + fix});
   }
-  std::cout << (as_json ? nlohmann::ordered_json{{"findings", json}}.dump() + '\n' : text);
+  std::cout << (as_json ? nlohmann::ordered_json{{"findings", json}}.dump() + '\n'
+                        : table.to_string());
 }
 
 }  // namespace

@@ -10,7 +10,8 @@
 #include "base/fail.h"
 #include "base/text.h"
 #include "fs/agent/agent.h"
-#include "fs/agent/check.h"
+#include "fs/storage/check.h"
+#include "rdma/open/fabrics.h"
 #include "runtime/log.h"
 
 namespace pippin::apps {
@@ -93,16 +94,16 @@ void mount_folder(FsArguments& arguments) {
 void serve_agent(FsArguments& arguments) {
   fs::AgentOptions& options = arguments.agent;
   for (const std::string_view url : split(arguments.listen, ','))
-    options.listen.push_back(rdma::Url::parse(url).to_string());
+    options.listen.push_back(rdma::parse_fabric_url(url).to_string());
   std::ranges::stable_partition(options.listen,
                                 [](const std::string& url) { return url.starts_with("shm:"); });
   if (!options.advertise.empty())
-    options.advertise = rdma::Url::parse(options.advertise).to_string();
+    options.advertise = rdma::parse_fabric_url(options.advertise).to_string();
   if (arguments.lease != Duration{}) options.lease = whole_lease(arguments.lease);
   if (!arguments.cluster.empty()) {
     options.cluster = etcd::Locator::parse(arguments.cluster);
-    const rdma::Url reached =
-        rdma::Url::parse(options.advertise.empty() ? options.listen.back() : options.advertise);
+    const Url reached = rdma::parse_fabric_url(options.advertise.empty() ? options.listen.back()
+                                                                         : options.advertise);
     if (reached.scheme == "shm" || reached.place.starts_with("0.0.0.0:") ||
         reached.place.starts_with("[::]:")) {
       fail(Errc::kInvalidArgument,

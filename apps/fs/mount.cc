@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "apps/fs/operations.h"
+#include "base/scope_guard.h"
 #include "runtime/core.h"
 
 namespace pippin::apps {
@@ -15,9 +16,9 @@ constexpr int kMostRequests = 32;
 
 /// One fiber at a time waits for the kernel, and then hands that over to work on what has come.
 void take_requests(fuse_session& session, Mutex& listening, Event& is_unmounted) {
-  const auto free_memory = [](fuse_buf* buffer) { std::free(buffer->mem); };  // NOLINT(*-no-malloc)
   fuse_buf buffer{};
-  const std::unique_ptr<fuse_buf, decltype(free_memory)> at_the_end{&buffer, free_memory};
+  // NOLINTNEXTLINE(*-no-malloc)
+  const ScopeGuard free_memory{[&buffer] { std::free(buffer.mem); }};
   for (;;) {
     std::unique_lock turn{listening};
     int size = 0;

@@ -7,9 +7,11 @@
 
 #include "apps/commands.h"
 #include "apps/common_flags.h"
+#include "apps/table.h"
 #include "base/text.h"
-#include "kv/upkeep/inspection.h"
-#include "rdma/seats.h"
+#include "kv/gc/inspection.h"
+#include "rdma/open/scoped_connection.h"
+#include "runtime/per_core.h"
 
 namespace pippin::apps {
 namespace {
@@ -66,10 +68,12 @@ std::string as_json(const Inspection& report, bool verified) {
 
 std::string as_table(const Inspection& report, bool verified) {
   std::string text;
-  const auto add_share = [&](std::string_view what, std::uint64_t bytes, std::string_view note) {
-    text += fmt::format("  {:<10}{:>11}{:6.1f}%  {}\n", what, format_size(bytes),
-                        100 * static_cast<double>(bytes) / static_cast<double>(report.node_bytes),
-                        note);
+  Table shares{"<>><", "  "};
+  const auto add_share = [&](std::string what, std::uint64_t bytes, std::string note) {
+    const double percent =
+        100 * static_cast<double>(bytes) / static_cast<double>(report.node_bytes);
+    shares.add_row(
+        {std::move(what), format_size(bytes), fmt::format("{:.1f}%", percent), std::move(note)});
   };
   text += fmt::format("memory node of {}, after {} collections\n", format_size(report.node_bytes),
                       report.collections);
@@ -81,6 +85,7 @@ std::string as_table(const Inspection& report, bool verified) {
             "free in a client's hands, or awaiting a collection");
   add_share("untouched", report.untouched_bytes, "free, in one piece");
   add_share("tables", report.table_bytes(), "locks, maps and other fixed areas");
+  text += shares.to_string();
   text += fmt::format(
       "fragmentation: {:.1f}% of the listed and untouched memory is outside its largest piece\n",
       100 * fragmentation_of(report));
@@ -102,11 +107,9 @@ void inspect(const InspectArguments& arguments) {
   check_is_separate_node(arguments.url);
   Inspection report;
   run({.cores = 1, .pin = false, .stop_on_signal = true}, [&] {
-    const rdma::Seats seats{"an inspection",
-                            rdma::open_fabric(rdma::Url::parse(arguments.url), arguments.fabric, 0),
-                            arguments.fabric, [](rdma::Connection&) { return nullptr; }};
-    report = Inspection::of(*seats.seat().connection,
-                            {.verifies = !arguments.quick, .compacts = arguments.compacts});
+    const rdma::ScopedConnection connection{arguments.url, arguments.fabric};
+    report =
+        Inspection::of(*connection, {.verifies = !arguments.quick, .compacts = arguments.compacts});
   });
   std::cout << (arguments.json ? as_json : as_table)(report, !arguments.quick);
   if (report.fault_count != 0) throw Exit{1};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kv/snapshot/dump.h"
+#include "kv/store/dump.h"
 
 namespace pippin::apps {
 

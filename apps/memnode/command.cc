@@ -7,9 +7,10 @@
 #include "apps/common_flags.h"
 #include "base/fail.h"
 #include "base/text.h"
-#include "kv/cluster/agent.h"
-#include "kv/cluster/checkpoints.h"
-#include "rdma/node/server.h"
+#include "kv/cluster/member/agent.h"
+#include "kv/cluster/member/checkpoints.h"
+#include "rdma/open/fabrics.h"
+#include "rdma/open/node_server.h"
 #include "runtime/log.h"
 
 namespace pippin::apps {
@@ -33,8 +34,8 @@ void announce(const std::string& line) {
 
 /// The URL that the cluster is to know a node by, which listens at `listened`.
 std::string advertised_url(const std::string& listened, const std::string& advertise) {
-  const rdma::Url url = rdma::Url::parse(listened);
-  runtime::HostPort place = url.host_and_port();
+  const Url url = rdma::parse_fabric_url(listened);
+  HostPort place = url.host_and_port();
   const bool is_wildcard = place.host == "0.0.0.0" || place.host == "::";
   if (is_wildcard && advertise.empty()) {
     fail(Errc::kInvalidArgument,
@@ -43,10 +44,9 @@ std::string advertised_url(const std::string& listened, const std::string& adver
   }
   if (!advertise.empty() && (is_wildcard || url.scheme == "tcp")) {
     const bool has_port = std::ranges::count(advertise, ':') == 1 || advertise.starts_with('[');
-    place =
-        has_port ? runtime::HostPort::parse(advertise) : runtime::HostPort{advertise, place.port};
+    place = has_port ? HostPort::parse(advertise) : HostPort{advertise, place.port};
   }
-  return rdma::Url{url.scheme, place.to_string()}.to_string();
+  return Url{url.scheme, place.to_string()}.to_string();
 }
 
 std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
@@ -129,12 +129,11 @@ void serve(const Flags& flags) {
       checkpoints = &runtime::Core::here().start<kv::NodeCheckpoints>(url, flags.node.fabric,
                                                                       checkpoint_options);
       checkpoints->recover(start);
-      if (!agent_options)
-        return kv::cluster::Checkpoints::check_may_run_alone(url, flags.node.fabric, *folder);
+      if (!agent_options) return kv::cluster::check_may_run_alone(url, flags.node.fabric, *folder);
       agent_options->url = url;
       agent_options->checkpoints = checkpoint_options;
       agent_options->folder = start.folder;
-      kv::cluster::Checkpoints::prepare_to_join(*agent_options, start);
+      kv::cluster::prepare_to_join(*agent_options, start);
     };
     auto node = spawn([&] { rdma::serve_memory_node(node_options, on_ready); });
     auto checkpointer = spawn([&] {

@@ -7,6 +7,7 @@
 #include "apps/commands.h"
 #include "apps/common_flags.h"
 #include "apps/nic/setup.h"
+#include "apps/table.h"
 #include "base/fail.h"
 #include "net/dpdk/device.h"
 #include "net/dpdk/nics.h"
@@ -17,9 +18,8 @@ namespace {
 void list_nics(bool as_json) {
   using Json = nlohmann::ordered_json;
   const auto or_dash = [](const std::string& text) { return text.empty() ? "-" : text; };
-  constexpr std::string_view kRow = "{:<14}{:<17}{:<17}{:<6}{:<15}{:<9}{}\n";
-  std::string table =
-      fmt::format(kRow, "PCI", "INTERFACE", "DRIVER", "NUMA", "LINK", "RDMA", "DPDK");
+  Table table{"<<<<<<<"};
+  table.add_row({"PCI", "INTERFACE", "DRIVER", "NUMA", "LINK", "RDMA", "DPDK"});
   Json nics = Json::array();
   for (const net::dpdk::Nic& nic : net::dpdk::Nic::all()) {
     const std::string obstacle =
@@ -27,11 +27,10 @@ void list_nics(bool as_json) {
             ? nic.obstacle()
             : "this Pippin was built without it; install libdpdk-dev, and build again";
     const std::string url = "dpdk://" + nic.dpdk_name();
-    table +=
-        fmt::format(kRow, or_dash(nic.pci), nic.interfaces.empty() ? "-" : nic.interfaces.front(),
-                    or_dash(nic.driver), nic.numa_node ? std::to_string(*nic.numa_node) : "-",
-                    or_dash(nic.link), or_dash(nic.rdma_device),
-                    obstacle.empty() ? "ready: " + url : "not yet: " + obstacle);
+    table.add_row({or_dash(nic.pci), nic.interfaces.empty() ? "-" : nic.interfaces.front(),
+                   or_dash(nic.driver), nic.numa_node ? std::to_string(*nic.numa_node) : "-",
+                   or_dash(nic.link), or_dash(nic.rdma_device),
+                   obstacle.empty() ? "ready: " + url : "not yet: " + obstacle});
     nics.push_back({{"pci", nic.pci},
                     {"interfaces", nic.interfaces},
                     {"driver", nic.driver},
@@ -45,9 +44,9 @@ void list_nics(bool as_json) {
   const std::uint64_t huge = net::dpdk::free_huge_memory();
   const Json whole{
       {"format", "pippin-nics"}, {"version", 1}, {"free_huge_bytes", huge}, {"nics", nics}};
-  std::cout << (as_json
-                    ? whole.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'
-                    : fmt::format("{}\nhuge pages that are free: {}\n", table, format_size(huge)));
+  std::cout << (as_json ? whole.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n'
+                        : fmt::format("{}\nhuge pages that are free: {}\n", table.to_string(),
+                                      format_size(huge)));
 }
 
 }  // namespace

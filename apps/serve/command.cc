@@ -5,9 +5,9 @@
 #include "apps/commands.h"
 #include "apps/common_flags.h"
 #include "apps/serve/config_file.h"
-#include "apps/serve/doors.h"
 #include "base/text.h"
 #include "runtime/log.h"
+#include "server/listen/listeners.h"
 
 namespace pippin::apps {
 namespace {
@@ -81,7 +81,7 @@ void run_server(ServeFlags& flags) {
   if ((settings.resp + settings.memcached + settings.memcached_udp + settings.rpc).empty())
     settings.resp = "6379";
   if (settings.max_value > settings.max_request) settings.max_value = settings.max_request;
-  if (settings.store.memory != 0 && !rdma::Url::split(settings.fabric).place.empty())
+  if (settings.store.memory != 0 && !Url::parse(settings.fabric).place.empty())
     runtime::log("--memory has no effect, since the memory node has a size of its own");
   if (flags.runtime.cores == 0) flags.runtime.cores = available_cores();
   settings.stages.fixed = staging_of(flags, flags.runtime.cores);

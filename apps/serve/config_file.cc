@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "apps/text_file.h"
 #include "base/fail.h"
+#include "base/files/text_file.h"
 #include "base/text.h"
 
 namespace pippin::serve {

@@ -8,13 +8,14 @@
 
 #include <pippin/runtime/runtime.h>
 
-#include "apps/check/formats.h"
 #include "apps/commands.h"
 #include "apps/common_flags.h"
-#include "apps/messages.h"
-#include "apps/sim/campaign.h"
-#include "apps/sim/trial.h"
+#include "apps/table.h"
+#include "base/files/messages.h"
 #include "kv/sync/policy.h"
+#include "testing/history/formats.h"
+#include "testing/sim/campaign.h"
+#include "testing/sim/trial.h"
 
 namespace pippin::sim {
 namespace {
@@ -92,12 +93,12 @@ void print(const Outcome& outcome, const std::string& details, const Arguments& 
     std::cout << fmt::format("seed {} failed\n{}replay it with: {}\n", *outcome.failed_seed,
                              details, replay);
   } else {
-    std::cout << details;
+    apps::Table counts{"><", "  "};
     for (std::size_t i = 0; i < Tally::kEvents; ++i) {
       if (!Tally::applies(i, subject)) continue;
-      std::cout << fmt::format("{:>12} {}\n", outcome.tally.counts[i], Tally::kNames[i]);
+      counts.add_row({std::to_string(outcome.tally.counts[i]), std::string{Tally::kNames[i]}});
     }
-    std::cout << "every seed passed\n";
+    std::cout << details << counts.to_string() << "every seed passed\n";
   }
   if (outcome.failed_seed) throw apps::Exit{1};
 }

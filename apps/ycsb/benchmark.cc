@@ -9,14 +9,14 @@
 
 #include <pippin/error.h>
 
-#include "apps/check/formats.h"
-#include "apps/messages.h"
-#include "apps/ycsb/driver.h"
-#include "apps/ycsb/progress.h"
-#include "apps/ycsb/recorder.h"
-#include "apps/ycsb/sizing.h"
-#include "apps/ycsb/store_database.h"
-#include "apps/ycsb/team.h"
+#include "apps/ycsb/driver/driver.h"
+#include "apps/ycsb/driver/progress.h"
+#include "apps/ycsb/driver/recorder.h"
+#include "apps/ycsb/driver/store_database.h"
+#include "apps/ycsb/driver/team.h"
+#include "apps/ycsb/workload/sizing.h"
+#include "base/files/messages.h"
+#include "testing/history/formats.h"
 
 namespace pippin::ycsb {
 namespace {

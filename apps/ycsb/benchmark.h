@@ -8,9 +8,9 @@
 #include <pippin/kv/store.h>
 #include <pippin/runtime/runtime.h>
 
-#include "apps/ycsb/result.h"
-#include "apps/ycsb/share.h"
-#include "apps/ycsb/workload.h"
+#include "apps/ycsb/driver/result.h"
+#include "apps/ycsb/driver/share.h"
+#include "apps/ycsb/workload/workload.h"
 
 namespace pippin::ycsb {
 

@@ -6,13 +6,13 @@
 
 #include "apps/commands.h"
 #include "apps/common_flags.h"
-#include "apps/messages.h"
 #include "apps/ycsb/benchmark.h"
+#include "apps/ycsb/driver/team.h"
 #include "apps/ycsb/flags.h"
 #include "apps/ycsb/page.h"
 #include "apps/ycsb/report.h"
-#include "apps/ycsb/settings.h"
-#include "apps/ycsb/team.h"
+#include "apps/ycsb/workload/settings.h"
+#include "base/files/messages.h"
 
 namespace pippin::ycsb {
 namespace {

@@ -6,9 +6,9 @@
 #include <CLI/App.hpp>
 
 #include "apps/common_flags.h"
-#include "apps/messages.h"
-#include "apps/ycsb/ignored.h"
-#include "apps/ycsb/properties.h"
+#include "apps/ycsb/workload/ignored.h"
+#include "apps/ycsb/workload/properties.h"
+#include "base/files/messages.h"
 
 namespace pippin::ycsb {
 

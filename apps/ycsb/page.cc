@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "apps/messages.h"
 #include "apps/ycsb/chart.h"
+#include "base/files/messages.h"
 
 namespace pippin::ycsb {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "apps/output_file.h"
 #include "apps/ycsb/benchmark.h"
+#include "base/files/output_file.h"
 
 namespace pippin::ycsb {
 

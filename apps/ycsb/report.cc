@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include "apps/messages.h"
+#include "base/files/messages.h"
 
 namespace pippin::ycsb {
 namespace {

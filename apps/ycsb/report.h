@@ -4,8 +4,8 @@
 
 #include <pippin/kv/store.h>
 
-#include "apps/ycsb/result.h"
-#include "apps/ycsb/workload.h"
+#include "apps/ycsb/driver/result.h"
+#include "apps/ycsb/workload/workload.h"
 
 namespace pippin::ycsb {
 

@@ -3,9 +3,10 @@
 #include <pippin/runtime/runtime.h>
 #include <pippin/size.h>
 
+#include "base/scope_guard.h"
 #include "base/text.h"
-#include "fs/agent/front_desk.h"
-#include "fs/agent/membership.h"
+#include "fs/agent/chain_member.h"
+#include "fs/agent/client_service.h"
 #include "runtime/log.h"
 #include "runtime/simulation.h"
 
@@ -24,7 +25,7 @@ void tell(fmt::format_string<Args...> format, Args&&... args) {
 
 /// In a cluster, a journal that is damaged is given up, if another replica is there to copy.
 std::unique_ptr<Replica> open_replica(Disk& disk, const AgentOptions& options,
-                                      const Membership::View& view,
+                                      const ChainMember::View& view,
                                       runtime::StageFigures& figures) {
   Replica::Format format{options.size};
   const std::optional<Label> label = Label::read(disk);
@@ -66,10 +67,11 @@ class Agent final : public runtime::Service {
  public:
   Agent(Disk& disk, const AgentOptions& options)
       : options_{options},
-        membership_{options.cluster ? std::make_unique<Membership>(*options.cluster, options.fabric)
-                                    : nullptr},
-        replica_{open_replica(disk, options, membership_ ? membership_->read() : Membership::View{},
-                              figures_)} {}
+        membership_{options.cluster
+                        ? std::make_unique<ChainMember>(*options.cluster, options.fabric)
+                        : nullptr},
+        replica_{open_replica(disk, options,
+                              membership_ ? membership_->read() : ChainMember::View{}, figures_)} {}
 
   void run(FunctionRef<void(std::span<const std::string>)> on_ready) {
     const std::vector<std::string> urls = listen();
@@ -241,7 +243,7 @@ class Agent final : public runtime::Service {
 
   const AgentOptions& options_;
   runtime::StageFigures figures_;
-  std::unique_ptr<Membership> membership_;
+  std::unique_ptr<ChainMember> membership_;
   std::unique_ptr<Replica> replica_;
   Candidate self_{replica_->label().replica, random_word(), {}};
   Neighbours neighbours_{self_.run, options_.fabric};
@@ -259,12 +261,12 @@ class Agent final : public runtime::Service {
 void run_agent(Disk& disk, const AgentOptions& options,
                FunctionRef<void(std::span<const std::string>)> on_ready) {
   runtime::Core& core = runtime::Core::here();
-  const auto stop = [&core](Agent* own) { core.stop(*own); };
-  const std::unique_ptr<Agent, decltype(stop)> agent{&core.start<Agent>(disk, options), stop};
-  agent->run(on_ready);
+  auto& agent = core.start<Agent>(disk, options);
+  const ScopeGuard stop{[&] { core.stop(agent); }};
+  agent.run(on_ready);
   const Shield shield;
-  agent->stop();
-  agent->close();
+  agent.stop();
+  agent.close();
 }
 
 }  // namespace pippin::fs

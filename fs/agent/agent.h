@@ -4,8 +4,8 @@
 #include <pippin/rdma/options.h>
 #include <pippin/sched/time.h>
 
-#include "fs/agent/disk.h"
-#include "rdma/etcd/agreement.h"
+#include "etcd/client.h"
+#include "fs/storage/disk.h"
 
 namespace pippin::fs {
 

@@ -3,7 +3,7 @@
 #include <pippin/rpc/server.h>
 
 #include "fs/agent/chain.h"
-#include "fs/agent/replica.h"
+#include "fs/storage/replica.h"
 
 // How a replica becomes like another. It compares a word for each inode, fetches the inodes that
 // differ, and of their blocks those that it does not have already.

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "fs/protocol.h"
-#include "rpc/sealed.h"
+#include "rpc/wire/versioned_format.h"
 
 // What the agents of a file system agree on in etcd.
 namespace pippin::fs {

@@ -2,6 +2,8 @@
 
 #include <pippin/runtime/runtime.h>
 
+#include "base/scope_guard.h"
+
 namespace pippin::fs {
 namespace {
 
@@ -78,12 +80,11 @@ bool Head::must_wait(const Acquire& request) const {
 
 Grant Head::acquire(const Acquire& request) {
   {
-    const auto leave = [this](const Acquire* own) {
-      waiting_.remove(own);
+    waiting_.emplace_back(&request);
+    const ScopeGuard leave{[&] {
+      waiting_.remove(&request);
       relay_.announce();
-    };
-    const std::unique_ptr<const Acquire, decltype(leave)> place{waiting_.emplace_back(&request),
-                                                                leave};
+    }};
     relay_.announce();
     for (hear(request.session); must_wait(request); state_.session(request.session)) {
       relay_.await_news();

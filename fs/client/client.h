@@ -1,7 +1,7 @@
 #pragma once
 
+#include "fs/client/block_reservation.h"
 #include "fs/client/session.h"
-#include "fs/client/stock.h"
 #include "fs/rules.h"
 
 namespace pippin::fs {

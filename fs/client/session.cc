@@ -2,20 +2,21 @@
 
 #include <pippin/size.h>
 
-#include "rdma/node/server.h"
+#include "rdma/open/fabrics.h"
+#include "rdma/open/node_server.h"
 
 namespace pippin::fs {
 namespace {
 
 using namespace std::chrono_literals;
 
-std::string place_for_log(const rdma::Url& agent, const Options& options) {
+std::string place_for_log(const Url& agent, const Options& options) {
   if (!options.listen.empty()) return options.listen;
   if (agent.scheme == "shm" || agent.scheme == "sim")
     return fmt::format("{}://log-{:016x}", agent.scheme, random_word());
-  const runtime::HostPort place = agent.host_and_port();
+  const HostPort place = agent.host_and_port();
   if (net::resolve(place).front().is_loopback())
-    return rdma::Url{agent.scheme, runtime::HostPort{place.host, 0}.to_string()}.to_string();
+    return Url{agent.scheme, HostPort{place.host, 0}.to_string()}.to_string();
   fail(Errc::kInvalidArgument,
        "an agent on another host must be told where to fetch the log; give --listen "
        "(Options::listen) {}://THIS_HOST:0",
@@ -33,7 +34,7 @@ Session::Session(std::string_view url, const Options& options, const Credentials
          "a log cannot have {}; give --log-size (Options::log_size) from 4 MiB to 4 GiB",
          format_size(options.log_size));
   }
-  const rdma::Url place = rdma::Url::parse(url);
+  const Url place = rdma::parse_fabric_url(url);
   try {
     agent_ = rpc::Client::connect(
         url, {.call_timeout = 24h, .reconnect_timeout = 0ms, .fabric = options.fabric});
@@ -56,7 +57,7 @@ Session::~Session() {
   }
 }
 
-std::string Session::serve_log(const rdma::Url& agent, const Options& options) {
+std::string Session::serve_log(const Url& agent, const Options& options) {
   const std::uint64_t capacity = round_down(options.log_size, kChunkSize);
   const rdma::NodeOptions node{
       .url = place_for_log(agent, options),
@@ -64,7 +65,8 @@ std::string Session::serve_log(const rdma::Url& agent, const Options& options) {
       .fabric = options.fabric,
       .on_region = [this, capacity](MutableBytes region) { log_.emplace(region, capacity); }};
   if (agent.scheme == "sim") {
-    const auto fabric = rdma::open_fabric(rdma::Url::parse(node.url), node.fabric, node.memory);
+    const auto fabric =
+        rdma::open_fabric(rdma::parse_fabric_url(node.url), node.fabric, node.memory);
     node.on_region(dynamic_cast<rdma::sim::MemoryNode&>(*fabric).region());
     return node.url;
   }

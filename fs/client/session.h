@@ -63,7 +63,7 @@ class Session {
  private:
   explicit Session(OnRecall on_recall) : on_recall_{std::move(on_recall)} {}
 
-  std::string serve_log(const rdma::Url& agent, const Options& options);
+  std::string serve_log(const Url& agent, const Options& options);
   void map_shared_area();
   void watch();
   void await_renewal();

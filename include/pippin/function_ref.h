@@ -20,7 +20,7 @@ class FunctionRef<Result(Args...)> {
              std::is_invocable_r_v<Result, Fn&, Args...>)
   FunctionRef(Fn&& fn) noexcept  // NOLINT(*-forwarding-reference-overload): constrained above.
       : target_{const_cast<void*>(reinterpret_cast<const void*>(std::addressof(fn)))},
-        call_{[](void* target, Args... args) {
+        call_{[](void* target, Args... args) -> Result {
           auto& callable = *reinterpret_cast<std::remove_reference_t<Fn>*>(target);
           return static_cast<Result>(callable(std::forward<Args>(args)...));
         }} {}

@@ -8,9 +8,9 @@ namespace {
 
 class TicketLock final : public Policy {
  public:
-  TicketLock(const Workplace& place, const Options& options)
-      : connection_{place.connection},
-        locks_{place.connection, "kv/ticket-locks", /*words_per_lock=*/2},
+  TicketLock(Context& context, const Options& options)
+      : connection_{context.connection},
+        locks_{context.connection, "kv/ticket-locks", /*words_per_lock=*/2},
         timeout_{options.queue_timeout} {}
 
   void write(Attempt& attempt) override {
@@ -50,9 +50,9 @@ class TicketLock final : public Policy {
   Duration timeout_;
 };
 
-std::unique_ptr<Policy> open_ticket_lock(const Workplace& place, const PolicyChoice& /*choice*/,
+std::unique_ptr<Policy> open_ticket_lock(Context& context, const PolicyChoice& /*choice*/,
                                          const Options& options) {
-  return std::make_unique<TicketLock>(place, options);
+  return std::make_unique<TicketLock>(context, options);
 }
 
 const Policies::Entry kTicketLock{{.name = "ticket", .open = open_ticket_lock}};

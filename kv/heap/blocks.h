@@ -3,8 +3,9 @@
 #include <vector>
 
 #include "base/bitmap.h"
-#include "kv/heap/chunk.h"
-#include "kv/root.h"
+#include "kv/format/block_summary.h"
+#include "kv/format/chunk.h"
+#include "kv/format/root.h"
 
 namespace pippin::kv {
 
@@ -19,17 +20,7 @@ enum class Reserve : std::uint8_t { kKeep, kUse };
 /// pay no heed to the grid. Every call that reaches the node parks.
 class Blocks {
  public:
-  /// What is free in an open block, in one word; 0 for any other block.
-  struct Summary {
-    static constexpr std::uint64_t kWhole = 8192;
-
-    bool is_open() const { return share != 0; }
-
-    std::uint64_t head : 21 = 0;    ///< The free units at its start,
-    std::uint64_t tail : 21 = 0;    ///< and at its end.
-    std::uint64_t largest : 8 = 0;  ///< The largest size class that fits.
-    std::uint64_t share : 14 = 0;   ///< How much is free, in parts of `kWhole`, rounded up.
-  };
+  using Summary = BlockSummary;
 
   /// Blocks that follow each other.
   struct Run {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kv/heap/record.h"
+#include "kv/format/record.h"
 #include "kv/heap/reservation.h"
 
 namespace pippin::kv {
@@ -18,7 +18,7 @@ class Draft {
     return true;
   }
 
-  /// Gets a chunk for a record of `size` bytes, as `Heap::allocate` does.
+  /// Gets a chunk for a record of `size` bytes, as `WriteThrottle::allocate` does.
   void reserve(std::size_t size, Reserve reserve = Reserve::kKeep) {
     room_.allocate(SizeClass::holding(size), reserve);
   }
@@ -48,5 +48,22 @@ class Draft {
   Bytes unsent_;
   rdma::Buffer buffer_;
 };
+
+/// Writes `draft`, and commits `word` in the place of `expected`. Returns what the slot held. The
+/// draft is released if that is `expected`, or if the outcome is unknown.
+[[gnu::always_inline]] inline SlotWord commit_draft(rdma::Connection& connection, Sighting expected,
+                                                    Draft& draft, SlotWord word,
+                                                    bool hurries = false) {
+  rdma::Batch batch{connection};
+  draft.write(batch);
+  try {
+    const SlotWord found = commit(batch, expected.slot, expected.word, word, hurries);
+    if (found == expected.word) draft.release();
+    return found;
+  } catch (const Error&) {
+    draft.release();
+    throw;
+  }
+}
 
 }  // namespace pippin::kv

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kv/root.h"
+#include "kv/format/root.h"
 #include "rdma/batch.h"
 
 namespace pippin::kv {

@@ -35,7 +35,7 @@ class Reservation {
   }
 
   void allocate(SizeClass size_class, Reserve reserve = Reserve::kKeep) {
-    if (!try_allocate(size_class)) keep(heap_.allocate(size_class, reserve));
+    if (!try_allocate(size_class)) keep(heap_.throttle().allocate(size_class, reserve));
   }
 
   /// Takes what `other` holds, in the place of what this does.
@@ -69,14 +69,14 @@ class Reservation {
 
   [[gnu::noinline]] void give_back() { heap_.free(release(), purges_); }
 
-  bool keep(const Heap::Allocation& allocation) {
+  bool keep(const Allocation& allocation) {
     allocation_ = allocation;
     purges_ = heap_.purges();
     return static_cast<bool>(chunk());
   }
 
   Heap& heap_;
-  Heap::Allocation allocation_;
+  Allocation allocation_;
   std::uint64_t purges_ = 0;
 };
 

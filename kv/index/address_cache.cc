@@ -9,8 +9,9 @@ constexpr std::uint16_t kMostChanges = 4;
 
 }  // namespace
 
-AddressCache::AddressCache(const IndexSite& site, std::size_t bytes)
-    : connection_{site.connection}, heap_{site.heap}, counters_{site.counters} {
+AddressCache::AddressCache(rdma::Connection& connection, const Heap& heap, Statistics& counters,
+                           std::size_t bytes)
+    : connection_{connection}, heap_{heap}, counters_{counters} {
   const std::size_t count = std::bit_floor(bytes / sizeof(Entry));
   if (count == 0) return;
   mask_ = count - 1;
@@ -26,11 +27,11 @@ void AddressCache::begin_spell() {
   hits_in_spell_ = 0;
 }
 
-bool AddressCache::find(const Key& key, Part part, const Heap::Pin& pin, Probe& probe) {
+bool AddressCache::find(const Key& key, Part part, const Pin& pin, Probe& probe) {
   Entry& entry = entry_of(key);
   const Entry known = entry;  // Other fibers may replace it meanwhile.
   if (known.tag != tag_of(key) || !known.word.has_key() ||
-      known.generation != static_cast<std::uint32_t>(heap_.generation())) {
+      known.generation != static_cast<std::uint32_t>(heap_.reclaimer().generation())) {
     return false;
   }
   bool guesses = known.changes < kRestless &&
@@ -68,7 +69,7 @@ bool AddressCache::find(const Key& key, Part part, const Heap::Pin& pin, Probe& 
   return is_ours;
 }
 
-void AddressCache::remember(const Key& key, Sighting seen, const Heap::Pin& pin,
+void AddressCache::remember(const Key& key, Sighting seen, const Pin& pin,
                             std::uint64_t generation) {
   if (!awake_ || seen.word.is_frozen() || seen.word.is_intent() || !seen.word.has_key()) return;
   entry_of(key) = {seen.slot,   seen.word, pin.epoch(), static_cast<std::uint32_t>(generation),

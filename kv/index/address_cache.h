@@ -10,11 +10,12 @@ namespace pippin::kv {
 ///
 /// An equal word does not prove that the record was read whole and current, since its address may
 /// have been freed and used again in between. So the record is read after the slot, unless the
-/// entry is of this very epoch. Calls need a `Heap::Pin`.
+/// entry is of this very epoch. Calls need a `Pin`.
 class AddressCache {
  public:
   /// With too few bytes for an entry, it knows nothing.
-  AddressCache(const IndexSite& site, std::size_t bytes);
+  AddressCache(rdma::Connection& connection, const Heap& heap, Statistics& counters,
+               std::size_t bytes);
 
   /// Whether to use it for the next look-up. Where a round trip costs little more than a look at
   /// the cache, it rests for most of the time that it finds few keys.
@@ -26,13 +27,13 @@ class AddressCache {
 
   /// As `Index::find`, but false means only that it does not know. The word is never frozen or an
   /// intent. Parks.
-  bool find(const Key& key, Part part, const Heap::Pin& pin, Probe& probe);
+  bool find(const Key& key, Part part, const Pin& pin, Probe& probe);
 
   /// `seen` was the key's under `pin`, and `generation` the heap's before the look-up.
-  void remember(const Key& key, Sighting seen, const Heap::Pin& pin, std::uint64_t generation);
+  void remember(const Key& key, Sighting seen, const Pin& pin, std::uint64_t generation);
 
   /// The same for a word that this core has just put in the slot, if that is the one it knows.
-  void follow(const Key& key, Sighting seen, const Heap::Pin& pin) {
+  void follow(const Key& key, Sighting seen, const Pin& pin) {
     if (!awake_) return;
     Entry& entry = entry_of(key);
     if (entry.slot != seen.slot) return;

@@ -1,6 +1,7 @@
 #include "kv/index/array_index.h"
 
-#include "kv/index/writing.h"
+#include "kv/index/context.h"
+#include "kv/index/index.h"
 
 namespace pippin::kv {
 namespace {
@@ -91,14 +92,15 @@ std::string array_area_of(rdma::RemoteAddress words) {
 }
 
 // The index's first word says that its area has been made.
-std::unique_ptr<Index> open_array_index(const IndexSite& site) {
-  rdma::Connection& connection = site.connection;
+std::unique_ptr<Index> open_array_index(Context& context) {
+  rdma::Connection& connection = context.connection;
   rdma::Extent slots;
-  if (site.keys || rdma::read_word(connection, site.words) != 0) {
-    slots = open_area(connection, array_area_of(site.words),
-                      array_size_for(site.keys.value_or(0), connection.membership().region_size),
-                      "fewer keys (Options::keys)");
-    set_once(connection, site.words, 1);
+  if (context.options.keys || rdma::read_word(connection, context.store.index_words()) != 0) {
+    slots = open_area(
+        connection, array_area_of(context.store.index_words()),
+        array_size_for(context.options.keys.value_or(0), connection.membership().region_size),
+        "fewer keys (Options::keys)");
+    set_once(connection, context.store.index_words(), 1);
   }
   return std::make_unique<ArrayIndex>(connection, slots);
 }

@@ -4,13 +4,13 @@
 
 namespace pippin::kv {
 
-static_assert(TableDirectory::kMaxDepth < IndexSite::kWords);
+static_assert(TableDirectory::kMaxDepth < CatalogLayout::kIndexWords);
 
-TableDirectory::TableDirectory(const IndexSite& site)
-    : connection_{site.connection},
-      heap_{site.heap},
-      words_{site.words},
-      reloading_{site.connection.scheduler()} {}
+TableDirectory::TableDirectory(Context& context)
+    : connection_{context.connection},
+      heap_{context.heap},
+      words_{context.store.index_words()},
+      reloading_{context.connection.scheduler()} {}
 
 bool TableDirectory::has_level(unsigned depth) {
   if (depth == 0 || levels_[depth]) return true;
@@ -45,12 +45,12 @@ rdma::RemoteAddress TableDirectory::address_of(Place place) {
 }
 
 TableDirectory::Reading TableDirectory::read(std::uint32_t suffix) {
-  const std::uint64_t generation = heap_.generation();
+  const std::uint64_t generation = heap_.reclaimer().generation();
   for (unsigned depth = depths_[suffix & mask_];; ++depth) {
     const Place place{depth, suffix % (1U << depth)};
     const Reading reading{place, read(place)};
     if (reading.entry.is_split()) continue;
-    if (generation == heap_.generation()) note(reading);
+    if (generation == heap_.reclaimer().generation()) note(reading);
     return reading;
   }
 }
@@ -82,8 +82,8 @@ void TableDirectory::read_level(unsigned depth, std::vector<Entry>& entries) {
 void TableDirectory::reload() {
   const std::scoped_lock turn{reloading_};
   std::vector<Entry> entries;
-  while (generation_ != heap_.generation()) {
-    const std::uint64_t generation = heap_.generation();
+  while (generation_ != heap_.reclaimer().generation()) {
+    const std::uint64_t generation = heap_.reclaimer().generation();
     const unsigned top = std::ranges::min(depths_);
     std::vector<Place> open(std::size_t{1} << top);
     for (std::uint32_t suffix = 0; suffix < open.size(); ++suffix) open[suffix] = {top, suffix};

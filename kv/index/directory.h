@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "kv/index/buckets.h"
+#include "kv/index/context.h"
 #include "kv/index/index.h"
 
 namespace pippin::kv {
@@ -14,34 +15,12 @@ namespace pippin::kv {
 /// entry is at its depth; those above say that they are split, for good. A level is never moved or
 /// freed. The copy may be stale, since a table that has been replaced is frozen.
 ///
-/// Calls park, and need a `Heap::Pin`.
+/// Calls park, and need a `Pin`.
 class TableDirectory {
  public:
   static constexpr unsigned kMaxDepth = 23;
 
-  /// A word of a level: none, a table's chunk, the same while it is being split, or split.
-  class Entry {
-   public:
-    Entry() = default;
-    explicit Entry(std::uint64_t bits) : bits_{bits} {}
-    explicit Entry(Chunk table) : bits_{table.bits()} {}
-
-    static Entry split() { return Entry{kSplit}; }
-    Entry splitting() const { return Entry{bits_ | kSplitting}; }
-
-    std::uint64_t bits() const { return bits_; }
-    Chunk chunk() const { return Chunk{bits_ % (std::uint64_t{1} << Chunk::kBits)}; }
-    Table table() const { return chunk() ? Table{chunk()} : Table{}; }
-    bool is_split() const { return bits_ == kSplit; }
-    bool is_splitting() const { return (bits_ & kSplitting) != 0; }
-    bool operator==(const Entry&) const = default;
-
-   private:
-    static constexpr std::uint64_t kSplitting = std::uint64_t{1} << 62;
-    static constexpr std::uint64_t kSplit = std::uint64_t{1} << 63;
-
-    std::uint64_t bits_ = 0;
-  };
+  using Entry = DirectoryEntry;
 
   /// Where a table is in the directory.
   struct Place {
@@ -62,11 +41,11 @@ class TableDirectory {
     return (hash >> 10) % (std::uint64_t{1} << kMaxDepth);
   }
 
-  explicit TableDirectory(const IndexSite& site);
+  explicit TableDirectory(Context& context);
 
   /// A table that has, or once had, the keys with this suffix. None if there may be no table yet.
   Table guess(std::uint32_t suffix) {
-    if (generation_ != heap_.generation()) [[unlikely]]
+    if (generation_ != heap_.reclaimer().generation()) [[unlikely]]
       reload();
     return tables_[suffix & mask_];
   }

@@ -1,6 +1,7 @@
 #include "kv/index/hash_index.h"
 
 #include "base/pool.h"
+#include "kv/index/context.h"
 #include "kv/index/table_builder.h"
 
 namespace pippin::kv {
@@ -38,12 +39,12 @@ struct HashPosition {
 
 class HashIndex final : public Index {
  public:
-  explicit HashIndex(const IndexSite& site)
+  explicit HashIndex(Context& context)
       : Index{{}},
-        connection_{site.connection},
-        heap_{site.heap},
-        directory_{site},
-        builder_{site, directory_},
+        connection_{context.connection},
+        heap_{context.heap},
+        directory_{context},
+        builder_{context, directory_},
         slices_{2 * Table::groups_per_half(
                         TableBuilder::smallest_size(connection_.membership().region_size))} {}
 
@@ -105,13 +106,13 @@ class HashIndex final : public Index {
     } else if (commit(batch, probe.slot, claim, probe.word) == claim) {
       return Link::kLinked;
     }
-    heap_.retire(record);  // A rival may be reading it.
+    heap_.reclaimer().retire(record);  // A rival may be reading it.
     if (failures >= kPoliteTries) pause();
     return Link::kLost;
   }
 
   void make_way(const Key& key, unsigned failures) override {
-    std::optional<Heap::Pin> pin{heap_};
+    std::optional<Pin> pin{heap_.reclaimer()};
     const TableDirectory::Reading seen = directory_.read(TableDirectory::suffix_of(key.hash));
     Buckets buckets{seen.entry.table(), key};
     if (seen.entry.chunk()) read(buckets);
@@ -264,8 +265,8 @@ class HashIndex final : public Index {
 
 }  // namespace
 
-std::unique_ptr<Index> open_hash_index(const IndexSite& site) {
-  return std::make_unique<HashIndex>(site);
+std::unique_ptr<Index> open_hash_index(Context& context) {
+  return std::make_unique<HashIndex>(context);
 }
 
 }  // namespace pippin::kv

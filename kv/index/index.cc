@@ -3,7 +3,7 @@
 #include "kv/index/array_index.h"
 #include "kv/index/hash_index.h"
 #include "kv/index/tree_index.h"
-#include "kv/together.h"
+#include "sched/parallel_for.h"
 
 namespace pippin::kv {
 

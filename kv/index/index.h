@@ -6,12 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "base/registry.h"
 #include "kv/heap/draft.h"
-#include "kv/registry.h"
 
 namespace pippin::kv {
 
-/// What a look-up found. It means something only under the `Heap::Pin` that it was made under.
+/// What a look-up found. It means something only under the `Pin` that it was made under.
 struct Probe {
   explicit Probe(rdma::Connection& connection) : record{connection} {}
 
@@ -67,7 +67,7 @@ struct Stretch {
 };
 
 /// One core's way to map a key to its slot. Once a key has a slot, writers swing that without the
-/// index. Calls park, and unless they say otherwise need a `Heap::Pin`.
+/// index. Calls park, and unless they say otherwise need a `Pin`.
 class Index {
  public:
   enum class Link { kLinked, kLost, kBlocked };
@@ -104,7 +104,7 @@ class Index {
   virtual Link link(const Key& key, Draft& draft, Probe& probe, unsigned failures) = 0;
 
   /// Works on what keeps a writer from the key, such as a frozen slot or a full table. Call without
-  /// a `Pin`, then look again. Throws as `Heap::allocate` does.
+  /// a `Pin`, then look again. Throws as `WriteThrottle::allocate` does.
   virtual void make_way(const Key& /*key*/, unsigned /*failures*/) {}
 
   /// Frees what the key's slot was the last use of. Call without a `Pin`, having emptied the slot.
@@ -142,35 +142,7 @@ class Index {
   Traits traits_;
 };
 
-/// The other copies of a store in a cluster.
-class Replicas {
- public:
-  virtual ~Replicas() = default;
-
-  /// Removes the record of that version from every copy, without allocating. Returns whether it
-  /// did. Call without a `Pin`, in the course of an operation of the cluster. Parks.
-  virtual bool remove_everywhere(const Key& key, std::uint64_t version) = 0;
-};
-
-/// Where an index is, and what it works with.
-struct IndexSite {
-  /// How many words of the node each index has to itself. They start as zeros.
-  static constexpr std::size_t kWords = 32;
-
-  rdma::Connection& connection;
-  Heap& heap;
-  Statistics& counters;
-  rdma::RemoteAddress words;
-  std::uint64_t hash_seed = 0;
-
-  /// The size of an index that does not grow, if it is yet to be made. With none, it must not be.
-  std::optional<std::uint64_t> keys{};
-
-  std::size_t cache_bytes = 0;
-  bool is_replica = false;  ///< Of a store in a cluster.
-  std::uint16_t store = 0;  ///< As `Listing::number`.
-  Replicas* replicas = nullptr;
-};
+struct Context;
 
 struct IndexKind {
   static std::vector<IndexKind> built_in();
@@ -181,7 +153,7 @@ struct IndexKind {
   std::string_view name;
 
   /// May park, but not allocate from the heap.
-  std::unique_ptr<Index> (*open)(const IndexSite& site);
+  std::unique_ptr<Index> (*open)(Context& context);
 
   /// Whether its keys are the decimal numbers below its capacity.
   bool integer_keys = false;

@@ -26,7 +26,7 @@ NodeCache::NodeCache(const Heap& heap, std::size_t bytes)
 }
 
 void NodeCache::start_afresh(std::size_t size) {
-  generation_ = heap_.generation();
+  generation_ = heap_.reclaimer().generation();
   entries_.assign(size, {});
   shift_ = static_cast<unsigned>(std::countl_zero(size) + 1);
   used_ = 0;
@@ -54,7 +54,8 @@ NodeCache::Hit NodeCache::find(std::string_view key) const {
 }
 
 void NodeCache::remember(std::string_view prefix, SlotWord node, std::uint64_t begun) {
-  if (begun != heap_.generation()) return;  // The node may have been unlinked before that.
+  if (begun != heap_.reclaimer().generation())
+    return;  // The node may have been unlinked before that.
   if (2 * used_ > entries_.size() && entries_.size() < most_entries_) {
     start_afresh(std::min(4 * entries_.size(), most_entries_));
   }

@@ -3,13 +3,13 @@
 #include <string_view>
 #include <vector>
 
+#include "kv/format/slot.h"
 #include "kv/heap/heap.h"
-#include "kv/index/slot.h"
 
 namespace pippin::kv {
 
 /// One core's memory of where the tree's nodes are, by their prefixes. What it gives is a node, or
-/// once was, but may have another prefix: the caller reads it and checks. Use under a `Heap::Pin`.
+/// once was, but may have another prefix: the caller reads it and checks. Use under a `Pin`.
 class NodeCache {
  public:
   struct Hit {
@@ -22,7 +22,7 @@ class NodeCache {
 
   /// Call before a descent reads anything, and pass the result to `remember`.
   std::uint64_t begin() {
-    if (generation_ != heap_.generation()) [[unlikely]]
+    if (generation_ != heap_.reclaimer().generation()) [[unlikely]]
       start_afresh(entries_.size());
     return generation_;
   }

@@ -1,6 +1,7 @@
 #include "kv/index/table_builder.h"
 
-#include "kv/backoff.h"
+#include "base/scope_guard.h"
+#include "runtime/backoff.h"
 
 namespace pippin::kv {
 
@@ -8,13 +9,13 @@ namespace pippin::kv {
 /// the table, so that its records are still there.
 class TableBuilder::Frozen {
  public:
-  Frozen(const IndexSite& site, Table table)
-      : site_{site}, table_{table}, buffer_{site.connection.buffers()} {
+  Frozen(Context& context, Table table)
+      : context_{context}, table_{table}, buffer_{context.connection.buffers()} {
     if (!table) return;
     const MutableBytes copy = buffer_.prepare(table.size());
-    rdma::read(site.connection, table.start(), copy);
+    rdma::read(context.connection, table.start(), copy);
     words_ = words_in(copy);
-    freeze(site.connection, table.start(), words_);
+    freeze(context.connection, table.start(), words_);
     for (SlotWord& word : words_) {
       if (!word.has_key()) word = {};  // A claim can no longer be confirmed.
     }
@@ -26,8 +27,8 @@ class TableBuilder::Frozen {
   template <class Visit>
   void for_each_key(Visit visit) const {
     constexpr std::size_t kAtOnce = 128;
-    const sched::RightOfWay right_of_way{site_.connection.scheduler()};
-    RecordCopies records{site_.connection};
+    const sched::RightOfWay right_of_way{context_.connection.scheduler()};
+    RecordCopies records{context_.connection};
     std::vector<Sighting> some;
     for (std::size_t next = 0; next < words_.size(); some.clear()) {
       for (; next < words_.size() && some.size() < kAtOnce; ++next) {
@@ -35,7 +36,8 @@ class TableBuilder::Frozen {
       }
       records.fetch_heads(some);
       for (std::size_t i = 0; i < some.size(); ++i) {
-        visit(some[i].slot.offset, some[i].word, hash_of(records[i].key(), site_.hash_seed));
+        visit(some[i].slot.offset, some[i].word,
+              hash_of(records[i].key(), context_.store.hash_seed));
       }
     }
   }
@@ -49,7 +51,7 @@ class TableBuilder::Frozen {
   }
 
  private:
-  const IndexSite& site_;
+  Context& context_;
   Table table_;
   rdma::Buffer buffer_;
   std::span<SlotWord> words_;
@@ -73,9 +75,9 @@ std::size_t TableBuilder::smallest_size(std::uint64_t region_size) {
 
 // Larger tables would keep their writers waiting longer, and smaller ones make a directory that
 // does not stay in the processor's cache.
-TableBuilder::TableBuilder(const IndexSite& site, TableDirectory& directory)
-    : site_{site}, directory_{directory} {
-  const std::uint64_t region = site.connection.membership().region_size;
+TableBuilder::TableBuilder(Context& context, TableDirectory& directory)
+    : context_{context}, directory_{directory} {
+  const std::uint64_t region = context.connection.membership().region_size;
   smallest_ = smallest_size(region);
   largest_ = region <= kSmallRegion
                  ? 2 * smallest_
@@ -85,13 +87,12 @@ TableBuilder::TableBuilder(const IndexSite& site, TableDirectory& directory)
 void TableBuilder::grow(Reading seen, bool is_frozen) {
   const auto begun = std::ranges::find(under_way_, seen.place, &Growth::place);
   if (begun != under_way_.end()) return void((*begun)->waiting.wait());
-  Growth growth{seen.place, sched::WaitList{site_.connection.scheduler()}};
+  Growth growth{seen.place, sched::WaitList{context_.connection.scheduler()}};
   under_way_.push_back(&growth);
-  const auto end = [&](void*) {
+  const ScopeGuard end{[&] {
     std::erase(under_way_, &growth);
     growth.waiting.dismiss_all();
-  };
-  const std::unique_ptr<void, decltype(end)> at_the_end{this, end};
+  }};
 
   const bool is_helper = is_frozen || seems_to_be_freezing(seen);
   if (is_helper && await_other_client(seen)) return;
@@ -104,16 +105,16 @@ void TableBuilder::grow(Reading seen, bool is_frozen) {
 bool TableBuilder::is_first_to_freeze(Table table) {
   if (!table) return true;
   for (;;) {
-    const SlotWord word{rdma::read_word(site_.connection, table.start())};
+    const SlotWord word{rdma::read_word(context_.connection, table.start())};
     if (word.is_frozen()) return false;
-    if (swing(site_.connection, {table.start(), word}, word.frozen())) return true;
+    if (swing(context_.connection, {table.start(), word}, word.frozen())) return true;
   }
 }
 
 /// Without a `Pin` this may read what is no table any more.
 bool TableBuilder::seems_to_be_freezing(Reading seen) {
   return seen.entry.chunk() &&
-         SlotWord{rdma::read_word(site_.connection, seen.entry.table().start())}.is_frozen();
+         SlotWord{rdma::read_word(context_.connection, seen.entry.table().start())}.is_frozen();
 }
 
 /// Returns whether the table has been replaced. To help a client that is still at work only slows
@@ -122,32 +123,33 @@ bool TableBuilder::await_other_client(Reading seen) {
   constexpr unsigned kMostDoublings = 8;  // A look then takes about 0.25 ms.
   constexpr std::uint64_t kFewestLooks = 32;
   const std::uint64_t more = seen.entry.chunk().size() / kKiB + 1;
-  const std::uint64_t patience = kFewestLooks + more + site_.connection.core().random().below(more);
+  const std::uint64_t patience =
+      kFewestLooks + more + context_.connection.core().random().below(more);
   for (unsigned looks = 1; looks <= patience; ++looks) {
-    back_off(site_.connection.core(), looks, kMostDoublings);
+    runtime::back_off(context_.connection.core(), looks, kMostDoublings);
     if (!is_current(seen)) return true;
   }
-  ++site_.counters.growths_helped;
+  ++context_.counters.growths_helped;
   return false;
 }
 
 // Memory comes first: a table that is frozen takes no erase until it has been replaced.
 void TableBuilder::enlarge(Reading seen, std::size_t size, bool is_helper) {
-  Reservation room{site_.heap};
+  Reservation room{context_.heap};
   room.allocate(SizeClass::holding(size), is_helper ? Reserve::kUse : Reserve::kKeep);
-  const Heap::Pin pin{site_.heap};
+  const Pin pin{context_.heap.reclaimer()};
   if (!is_current(seen) || !room.is_valid()) return;
   if (!is_helper && !is_first_to_freeze(seen.entry.table())) return;
 
-  const Frozen old{site_, seen.entry.table()};
-  rdma::Buffer buffer{site_.connection.buffers()};
+  const Frozen old{context_, seen.entry.table()};
+  rdma::Buffer buffer{context_.connection.buffers()};
   const MutableBytes image = empty_table_in(buffer, room.chunk());
   old.for_each_key([&](std::size_t position, SlotWord word, std::uint64_t hash) {
     words_in(image)[old.doubled(position, hash)] = word;
   });
   if (!publish(seen.place, seen.entry, room, image) || !seen.entry.chunk()) return;
-  site_.heap.retire_part(seen.entry.chunk());
-  ++site_.counters.growths;
+  context_.heap.reclaimer().retire_part(seen.entry.chunk());
+  ++context_.counters.growths;
 }
 
 void TableBuilder::add_level(unsigned depth) {
@@ -156,9 +158,9 @@ void TableBuilder::add_level(unsigned depth) {
          1U << TableDirectory::kMaxDepth);
   }
   while (!directory_.has_level(depth)) {
-    Reservation room{site_.heap};
+    Reservation room{context_.heap};
     room.allocate(TableDirectory::class_of_level(depth));
-    const Heap::Pin pin{site_.heap};
+    const Pin pin{context_.heap.reclaimer()};
     if (room.is_valid()) directory_.add_level(depth, room);
   }
 }
@@ -166,7 +168,7 @@ void TableBuilder::add_level(unsigned depth) {
 void TableBuilder::split(Reading seen, bool is_helper) {
   const auto [place, entry] = seen;
   add_level(place.depth + 1);
-  std::array<Reservation, 2> rooms{Reservation{site_.heap}, Reservation{site_.heap}};
+  std::array<Reservation, 2> rooms{Reservation{context_.heap}, Reservation{context_.heap}};
   const SizeClass size_class = entry.chunk().size_class();
   if (!rooms[0].obtain(size_class) || !rooms[1].obtain(size_class)) {
     // A collection for the second would take the first away.
@@ -174,20 +176,20 @@ void TableBuilder::split(Reading seen, bool is_helper) {
                       is_helper ? Reserve::kUse : Reserve::kKeep);
     rooms[0].share_with(rooms[1]);
   }
-  const Heap::Pin pin{site_.heap};
+  const Pin pin{context_.heap.reclaimer()};
   if (!rooms[0].is_valid() || !rooms[1].is_valid()) return;
 
   // From here on no copy can take the table's place, and leave the halves out of date.
   const Entry splitting = entry.splitting();
   const rdma::RemoteAddress address = directory_.address_of(place);
   const Entry found{
-      rdma::compare_and_swap(site_.connection, address, entry.chunk().bits(), splitting.bits())};
+      rdma::compare_and_swap(context_.connection, address, entry.chunk().bits(), splitting.bits())};
   if (found.chunk() != entry.chunk()) return;
   if (!is_helper && !is_first_to_freeze(entry.table())) return;
 
-  const Frozen old{site_, entry.table()};
-  rdma::Buffer lower{site_.connection.buffers()};
-  rdma::Buffer upper{site_.connection.buffers()};
+  const Frozen old{context_, entry.table()};
+  rdma::Buffer lower{context_.connection.buffers()};
+  rdma::Buffer upper{context_.connection.buffers()};
   const std::array images{empty_table_in(lower, entry.chunk()),
                           empty_table_in(upper, entry.chunk())};
   old.for_each_key([&](std::size_t position, SlotWord word, std::uint64_t hash) {
@@ -195,20 +197,20 @@ void TableBuilder::split(Reading seen, bool is_helper) {
   });
   publish(place.child(false), {}, rooms[0], images[0]);
   publish(place.child(true), {}, rooms[1], images[1]);
-  if (rdma::compare_and_swap(site_.connection, address, splitting.bits(), Entry::split().bits()) ==
-      splitting.bits()) {
-    site_.heap.retire_part(entry.chunk());
-    ++site_.counters.growths;
+  if (rdma::compare_and_swap(context_.connection, address, splitting.bits(),
+                             Entry::split().bits()) == splitting.bits()) {
+    context_.heap.reclaimer().retire_part(entry.chunk());
+    ++context_.counters.growths;
   }
 }
 
 bool TableBuilder::copy(Chunk table, std::uint32_t suffix) {
   const Reading seen = directory_.read(suffix);
-  Reservation room{site_.heap};
+  Reservation room{context_.heap};
   if (seen.entry != Entry{table} || !room.obtain(table.size_class())) return false;
-  const Frozen old{site_, seen.entry.table()};
+  const Frozen old{context_, seen.entry.table()};
   if (!publish(seen.place, seen.entry, room, old.bytes())) return false;
-  site_.heap.retire_part(table);
+  context_.heap.reclaimer().retire_part(table);
   return true;
 }
 
@@ -216,7 +218,7 @@ bool TableBuilder::publish(TableDirectory::Place place, Entry expected, Reservat
                            Bytes image) {
   const rdma::RemoteAddress address = directory_.address_of(place);
   std::uint64_t found = 0;
-  rdma::Batch batch{site_.connection};
+  rdma::Batch batch{context_.connection};
   batch.write(Table{room.chunk()}.start(), image);
   batch.compare_and_swap(address, expected.bits(), room.chunk().bits(), found);
   batch.wait();

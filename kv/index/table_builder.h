@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "kv/index/context.h"
 #include "kv/index/directory.h"
 
 namespace pippin::kv {
@@ -14,7 +15,7 @@ namespace pippin::kv {
 /// Readers go on through frozen slots until then, and writers of other tables are not concerned.
 class TableBuilder {
  public:
-  TableBuilder(const IndexSite& site, TableDirectory& directory);
+  TableBuilder(Context& context, TableDirectory& directory);
 
   /// The size of the first table. Small nodes get small tables.
   static std::size_t smallest_size(std::uint64_t region_size);
@@ -50,7 +51,7 @@ class TableBuilder {
   void split(Reading seen, bool is_helper);
   bool publish(TableDirectory::Place place, Entry expected, Reservation& room, Bytes image);
 
-  IndexSite site_;
+  Context& context_;
   TableDirectory& directory_;
   std::size_t smallest_;
   std::size_t largest_;

@@ -1,8 +1,9 @@
 #include "kv/index/tree_index.h"
 
 #include "base/pool.h"
+#include "kv/index/context.h"
+#include "kv/index/index.h"
 #include "kv/index/tree_walker.h"
-#include "kv/index/writing.h"
 
 namespace pippin::kv {
 namespace {
@@ -13,11 +14,11 @@ std::size_t common_length(std::string_view one, std::string_view other) {
 
 class TreeIndex final : public Index {
  public:
-  explicit TreeIndex(const IndexSite& site)
+  explicit TreeIndex(Context& context)
       : Index{{.keeps_fingerprints = true}},
-        site_{site},
-        connection_{site.connection},
-        cache_{site.heap, site.cache_bytes} {}
+        context_{context},
+        connection_{context.connection},
+        cache_{context.heap, context.options.index_cache_bytes} {}
 
   bool find(const Key& key, Part part, Probe& probe) override {
     rdma::Buffer buffer{connection_.buffers()};
@@ -38,11 +39,11 @@ class TreeIndex final : public Index {
   }
 
   void make_way(const Key& key, unsigned /*failures*/) override {
-    Reservation room{site_.heap};
+    Reservation room{context_.heap};
     Reserve reserve = Reserve::kKeep;
     for (SizeClass needed = TreeNode::class_of(0, key.text.size());;
          room.allocate(needed, reserve)) {
-      const Heap::Pin pin{site_.heap};
+      const Pin pin{context_.heap.reclaimer()};
       const std::optional<Sighting> obstacle = search(key.text, [&](Sighting, Sighting next) {
         // A node that is frozen takes no erase until it has been replaced.
         if (next.word.is_frozen()) reserve = Reserve::kUse;
@@ -55,7 +56,7 @@ class TreeIndex final : public Index {
   }
 
   void tidy(const Key& key) override {
-    const Heap::Pin pin{site_.heap};
+    const Pin pin{context_.heap.reclaimer()};
     rdma::Buffer buffer{connection_.buffers()};
     for (;;) {
       const SlotWord last = descend(key.text, buffer).node;
@@ -66,12 +67,12 @@ class TreeIndex final : public Index {
       const std::optional<Sighting> link = search(key.text, [&](Sighting at, Sighting next) {
         return at.word.chunk() == last.chunk() || next.word.is_frozen();
       });
-      if (link && shrink(*link) == Replaced::kNoRoom) return;
+      if (link && shrink_node(*link) == Replaced::kNoRoom) return;
     }
   }
 
   void walk(Position& position, Stretch& stretch) override {
-    walkers_.take(site_, cache_)->walk(position, stretch);
+    walkers_.take(context_, cache_)->walk(position, stretch);
   }
 
   bool move(const IndexPart& part) override {
@@ -80,7 +81,7 @@ class TreeIndex final : public Index {
     const std::optional<Sighting> link =
         search(read_whole(node, buffer).prefix(),
                [&](Sighting at, Sighting) { return at.word.chunk() == part.chunk; });
-    return link && !link->word.is_frozen() && shrink(*link) == Replaced::kYes;
+    return link && !link->word.is_frozen() && shrink_node(*link) == Replaced::kYes;
   }
 
  private:
@@ -132,7 +133,8 @@ class TreeIndex final : public Index {
     End end;
     for (bool is_cached = word.is_inner();; is_cached = false) {
       if (!is_cached && !end.at.slot) {
-        end.at = {site_.words, word = SlotWord{rdma::read_word(connection_, site_.words)}};
+        end.at = {context_.store.index_words(),
+                  word = SlotWord{rdma::read_word(connection_, context_.store.index_words())}};
         depth = 0;
       }
       if (!word.is_inner()) return end;
@@ -169,7 +171,7 @@ class TreeIndex final : public Index {
     const std::array<TreeNode::Child, 2> children{{{TreeNode::byte_of(key, depth), draft.word(0)},
                                                    {TreeNode::byte_of(other, depth), old.word}}};
 
-    Reservation room{site_.heap};
+    Reservation room{context_.heap};
     if (!room.obtain(TreeNode::class_of(0, depth))) return Link::kBlocked;
     const SlotWord word = TreeNode::word_for(room.chunk(), 0, old.word.fingerprint());
     const MutableBytes image = TreeNode::encode(0, key.substr(0, depth), children, buffer);
@@ -191,7 +193,8 @@ class TreeIndex final : public Index {
   /// Returns that node's slot in its parent.
   std::optional<Sighting> search(std::string_view key, FunctionRef<bool(Sighting, Sighting)> stop) {
     rdma::Buffer buffer{connection_.buffers()};
-    Sighting at{site_.words, SlotWord{rdma::read_word(connection_, site_.words)}};
+    Sighting at{context_.store.index_words(),
+                SlotWord{rdma::read_word(connection_, context_.store.index_words())}};
     for (std::size_t depth = 0; at.word.is_inner();) {
       const TreeNode node = read_for(key, at.word, depth, buffer);
       if (!key.starts_with(node.prefix())) break;
@@ -204,8 +207,8 @@ class TreeIndex final : public Index {
   }
 
   /// The highest node on the way to `key` that is frozen there, or full.
-  Replaced shrink(Sighting link) {
-    Reservation room{site_.heap};
+  Replaced shrink_node(Sighting link) {
+    Reservation room{context_.heap};
     SizeClass needed{0};
     return replace(link, 0, room, needed);
   }
@@ -249,13 +252,13 @@ class TreeIndex final : public Index {
     if (found != link.word.bits()) return Replaced::kByAnother;
 
     if (children.size() > 1) room.release();
-    site_.heap.retire_part(link.word.chunk());
+    context_.heap.reclaimer().retire_part(link.word.chunk());
     cache_.forget(node.prefix());
-    ++(extra != 0 ? site_.counters.growths : site_.counters.shrinks);
+    ++(extra != 0 ? context_.counters.growths : context_.counters.shrinks);
     return Replaced::kYes;
   }
 
-  IndexSite site_;
+  Context& context_;
   rdma::Connection& connection_;
   NodeCache cache_;
   Pool<TreeWalker> walkers_;
@@ -263,8 +266,8 @@ class TreeIndex final : public Index {
 
 }  // namespace
 
-std::unique_ptr<Index> open_tree_index(const IndexSite& site) {
-  return std::make_unique<TreeIndex>(site);
+std::unique_ptr<Index> open_tree_index(Context& context) {
+  return std::make_unique<TreeIndex>(context);
 }
 
 }  // namespace pippin::kv

@@ -9,6 +9,6 @@ namespace pippin::kv {
 /// One CAS adds a child, or puts a new node above a leaf or a node. A node that is full, or all but
 /// empty, is frozen and then replaced by a CAS on its parent's slot. Nothing is locked: any client
 /// that meets a frozen slot finishes the replacement.
-std::unique_ptr<Index> open_tree_index(const IndexSite& site);
+std::unique_ptr<Index> open_tree_index(Context& context);
 
 }  // namespace pippin::kv

@@ -3,9 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "kv/format/tree_node.h"
+#include "kv/index/context.h"
 #include "kv/index/index.h"
 #include "kv/index/node_cache.h"
-#include "kv/index/tree_node.h"
 
 namespace pippin::kv {
 
@@ -13,9 +14,9 @@ namespace pippin::kv {
 /// promise the keys that are wanted. One serves one fiber at a time, and keeps its memory.
 class TreeWalker {
  public:
-  TreeWalker(const IndexSite& site, NodeCache& cache)
-      : connection_{site.connection},
-        root_{site.words},
+  TreeWalker(Context& context, NodeCache& cache)
+      : connection_{context.connection},
+        root_{context.store.index_words()},
         cache_{cache},
         buffer_{connection_.buffers()} {}
 

@@ -2,7 +2,7 @@
 
 #include "base/fail.h"
 #include "base/hash.h"
-#include "kv/root.h"
+#include "kv/format/root.h"
 #include "rdma/batch.h"
 
 namespace pippin::kv {

@@ -4,8 +4,8 @@
 
 #include <pippin/kv/locks.h>
 
-#include "kv/lock/lock_word.h"
-#include "kv/sync/ticket.h"
+#include "kv/format/lock_word.h"
+#include "kv/format/ticket.h"
 #include "rdma/connection.h"
 
 namespace pippin::kv {

@@ -1,8 +1,8 @@
 #include "kv/lock/lock_client.h"
 
 #include "base/fail.h"
-#include "kv/backoff.h"
 #include "rdma/batch.h"
+#include "runtime/backoff.h"
 
 namespace pippin::kv {
 
@@ -95,7 +95,7 @@ class LockClient::Agent {
     for (unsigned failures = 0; !is_lost_; ++failures) {
       // A CAS after a pause mostly just fetches the word, so another follows at once.
       if (failures != 0 && failures % 2 == 0) {
-        back_off(client_.connection_.core(), failures / 2, kMostDoublings);
+        runtime::back_off(client_.connection_.core(), failures / 2, kMostDoublings);
       }
       if (change_to((word_.*next)())) return true;
       is_lost_ =

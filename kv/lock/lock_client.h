@@ -3,7 +3,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "kv/lock/line.h"
+#include "kv/lock/lock_queue.h"
 #include "runtime/metrics.h"
 
 namespace pippin::kv {

@@ -1,8 +1,9 @@
 #include <pippin/kv/locks.h>
 
+#include "kv/gc/heap_client.h"
 #include "kv/lock/lock_client.h"
-#include "kv/upkeep/bare_client.h"
-#include "rdma/seats.h"
+#include "rdma/open/fabrics.h"
+#include "runtime/per_core.h"
 
 namespace pippin::kv {
 namespace {
@@ -31,15 +32,16 @@ void check_lock_options(const LockOptions& options) {
 Locks Locks::open(std::string_view url, const LockOptions& options) {
   check_lock_options(options);
   sched::Scheduler::here().check_may_park();
-  const auto start = [&](rdma::Connection& connection) {
+  const std::shared_ptr fabric =
+      rdma::open_fabric(rdma::parse_fabric_url(url), options.fabric, options.memory);
+  const auto start = [&](runtime::ServiceSet& services) -> LockClient& {
+    auto& connection =
+        services.start<rdma::Connection>(runtime::Core::here(), fabric, options.fabric);
     LockClient* client = nullptr;
-    open_with_areas(connection,
-                    [&] { client = &connection.core().start<LockClient>(connection, options); });
-    return client;
+    open_with_areas(connection, [&] { client = &services.start<LockClient>(connection, options); });
+    return *client;
   };
-  return Locks{std::make_shared<rdma::Seats>(
-      "Locks", rdma::open_fabric(rdma::Url::parse(url), options.fabric, options.memory),
-      options.fabric, start)};
+  return Locks{std::make_shared<runtime::PerCore<LockClient>>("Locks", start)};
 }
 
 std::optional<Lease> Locks::acquire(std::string_view name, bool shared,
@@ -49,11 +51,11 @@ std::optional<Lease> Locks::acquire(std::string_view name, bool shared,
     fail(Errc::kInvalidArgument, "a lock's name of {} bytes is past the limit of {}; use a hash",
          name.size(), kLongestName);
   }
-  auto& client = *static_cast<LockClient*>(seats_->seat().service);
+  LockClient& client = clients_->here();
   std::shared_ptr<Claim> claim =
       client.acquire(name, shared, patience ? std::optional{patience->time()} : std::nullopt);
   if (!claim) return std::nullopt;
-  return Lease{seats_, std::move(claim)};
+  return Lease{clients_, std::move(claim)};
 }
 
 Lease Locks::lock(std::string_view name) const { return acquire(name, false, Deadline{}).value(); }
@@ -78,11 +80,11 @@ std::optional<Lease> Locks::try_lock_shared(std::string_view name, Deadline dead
   return acquire(name, true, deadline);
 }
 
-Lease::Lease(std::shared_ptr<rdma::Seats> seats, std::shared_ptr<Claim> claim)
-    : seats_{std::move(seats)}, claim_{std::move(claim)} {}
+Lease::Lease(std::shared_ptr<runtime::PerCore<LockClient>> clients, std::shared_ptr<Claim> claim)
+    : clients_{std::move(clients)}, claim_{std::move(claim)} {}
 
 Lease& Lease::operator=(Lease other) noexcept {
-  std::swap(seats_, other.seats_);
+  std::swap(clients_, other.clients_);
   std::swap(claim_, other.claim_);
   return *this;
 }

@@ -2,24 +2,10 @@
 
 #include <optional>
 
-#include "kv/finder.h"
-#include "kv/index/writing.h"
-#include "kv/sync/write_batch.h"
+#include "kv/access/write_batch.h"
+#include "kv/access/write_step.h"
 
 namespace pippin::kv {
-
-/// The parts of a core's store that its writers work with.
-struct Workplace {
-  rdma::Connection& connection;
-  Heap& heap;
-  Index& index;
-  Finder& finder;
-  Statistics& counters;
-  std::uint16_t store = 0;  ///< Tells it from the others of its memory node. Never 0.
-
-  /// Whether a blind write that loses to a blind overwrite is finished, rather than retried.
-  bool absorbs = false;
-};
 
 /// Where a slot was, as of a generation of the heap.
 struct SlotHint {
@@ -38,14 +24,11 @@ class Attempt {
                    ///< began.
   };
 
-  Attempt(const Workplace& place, WriteBatch& batch)
-      : place_{place},
-        batch_{batch},
-        probe_{place.connection},
-        draft_{place.connection, place.heap} {}
+  Attempt(Context& context, WriteBatch& batch)
+      : context_{context}, batch_{batch}, step_{context, batch.key()} {}
 
   WriteBatch& batch() const { return batch_; }
-  unsigned losses() const { return losses_; }
+  unsigned losses() const { return step_.failures(); }
 
   /// One try. Parks.
   Outcome run();
@@ -57,7 +40,7 @@ class Attempt {
 
   /// The key's slot, if the batch was absorbed there.
   SlotHint absorbed_at() const {
-    return absorbed_ ? SlotHint{probe_.slot, generation_} : SlotHint{};
+    return absorbed_ ? SlotHint{step_.probe().slot, step_.generation()} : SlotHint{};
   }
 
   /// Tries until the leader is answered, and lets go. Under a lock one try is the rule, but others
@@ -71,42 +54,35 @@ class Attempt {
 
   /// Forgets what was read, so that waiting does not hold up reclamation. Call before any wait.
   void let_go() {
-    pin_.reset();
+    step_.unpin();
     knowledge_ = Knowledge::kNothing;
   }
 
  private:
   enum class Knowledge {
     kNothing,
-    kWinnersWord,  ///< `probe_.word` is what a lost CAS found; it may be another key's.
+    kWinnersWord,  ///< The probe's word is what a lost CAS found; it may be another key's.
     kPresent,
     kAbsent,
   };
 
   Part part_needed() const;
   Holding state_found() const;
-  void look_up();
+  bool look_up();
   void stamp_erasure() const;
   void read_winner();
   bool is_absorbed_by_winner();
   bool prepare_draft(const WriteBatch::Plan& plan);
-  Outcome link();
-  Outcome replace(bool erase);
-  Outcome lose();
-  Outcome make_way();
+  Outcome erase();
+  Outcome fail(WriteStep::Result result);
 
-  const Workplace& place_;
+  Context& context_;
   WriteBatch& batch_;
-  std::optional<Heap::Pin> pin_;
   Knowledge knowledge_ = Knowledge::kNothing;
-  unsigned losses_ = 0;
-  std::uint64_t generation_ = 0;  // Of the heap, before the look-up.
   const Write* draft_author_ = nullptr;
   bool draft_is_blind_ = false;
   bool absorbed_ = false;
-  Probe probe_;
-  Draft draft_;
-  WayMaker way_maker_;
+  WriteStep step_;
 };
 
 }  // namespace pippin::kv

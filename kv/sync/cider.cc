@@ -12,10 +12,10 @@ using Outcome = Attempt::Outcome;
 class Cider final : public Policy {
  public:
   /// With `always`, every key counts as contended.
-  Cider(const Workplace& place, Duration queue_timeout, bool always)
+  Cider(Context& context, Duration queue_timeout, bool always)
       : always_{always},
-        counters_{place.counters},
-        queues_{place.connection, place.counters, queue_timeout, place.store} {}
+        counters_{context.counters},
+        queues_{context.connection, context.counters, queue_timeout, context.store.number} {}
 
   void write(Attempt& attempt) override {
     const Key& key = attempt.batch().key();
@@ -74,9 +74,9 @@ class Cider final : public Policy {
 
 }  // namespace
 
-std::unique_ptr<Policy> open_cider(const Workplace& place, const PolicyChoice& choice,
+std::unique_ptr<Policy> open_cider(Context& context, const PolicyChoice& choice,
                                    const Options& options) {
-  return std::make_unique<Cider>(place, options.queue_timeout, choice.has_own_option);
+  return std::make_unique<Cider>(context, options.queue_timeout, choice.has_own_option);
 }
 
 }  // namespace pippin::kv

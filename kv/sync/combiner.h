@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "kv/sync/write.h"
+#include "kv/access/write.h"
 #include "sched/scheduler.h"
 
 namespace pippin::kv {

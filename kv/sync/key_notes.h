@@ -3,7 +3,7 @@
 #include <array>
 #include <cstdint>
 
-#include "kv/key.h"
+#include "kv/format/key.h"
 
 namespace pippin::kv {
 

@@ -6,10 +6,10 @@
 #include <pippin/kv/store.h>
 
 #include "base/intrusive_list.h"
-#include "kv/key.h"
+#include "kv/format/key.h"
+#include "kv/format/ticket.h"
 #include "kv/sync/lock_table.h"
 #include "kv/sync/policy.h"
-#include "kv/sync/ticket.h"
 #include "rdma/connection.h"
 #include "runtime/metrics.h"
 

@@ -4,8 +4,8 @@
 #include <bit>
 
 #include "base/random.h"
-#include "kv/key.h"
-#include "kv/root.h"
+#include "kv/format/key.h"
+#include "kv/format/root.h"
 
 namespace pippin::kv {
 

@@ -7,8 +7,8 @@ namespace {
 /// ShiftLock's queue for writers: the lock goes from client to client, and each writes for itself.
 class Mcs final : public Policy {
  public:
-  Mcs(const Workplace& place, Duration timeout)
-      : queues_{place.connection, place.counters, timeout, place.store} {}
+  Mcs(Context& context, Duration timeout)
+      : queues_{context.connection, context.counters, timeout, context.store.number} {}
 
   void write(Attempt& attempt) override {
     if (attempt.batch().leader().operation == Operation::kInsert) return void(attempt.finish());
@@ -30,9 +30,9 @@ class Mcs final : public Policy {
 
 }  // namespace
 
-std::unique_ptr<Policy> open_mcs(const Workplace& place, const PolicyChoice& /*choice*/,
+std::unique_ptr<Policy> open_mcs(Context& context, const PolicyChoice& /*choice*/,
                                  const Options& options) {
-  return std::make_unique<Mcs>(place, options.queue_timeout);
+  return std::make_unique<Mcs>(context, options.queue_timeout);
 }
 
 }  // namespace pippin::kv

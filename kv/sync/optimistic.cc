@@ -1,5 +1,5 @@
-#include "kv/backoff.h"
 #include "kv/sync/policy.h"
+#include "runtime/backoff.h"
 
 namespace pippin::kv {
 namespace {
@@ -14,7 +14,7 @@ class Optimistic final : public Policy {
     while (attempt.run() == Attempt::Outcome::kLost) {
       if (!backoff_) continue;
       attempt.let_go();
-      back_off(core_, attempt.losses(), kMostDoublings);
+      runtime::back_off(core_, attempt.losses(), kMostDoublings);
     }
   }
 
@@ -25,9 +25,9 @@ class Optimistic final : public Policy {
 
 }  // namespace
 
-std::unique_ptr<Policy> open_optimistic(const Workplace& place, const PolicyChoice& choice,
+std::unique_ptr<Policy> open_optimistic(Context& context, const PolicyChoice& choice,
                                         const Options& /*options*/) {
-  return std::make_unique<Optimistic>(place.connection.core(), choice.has_own_option);
+  return std::make_unique<Optimistic>(context.connection.core(), choice.has_own_option);
 }
 
 }  // namespace pippin::kv

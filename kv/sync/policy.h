@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "kv/registry.h"
+#include "base/registry.h"
 #include "kv/sync/attempt.h"
 #include "runtime/metrics.h"
 
@@ -42,7 +42,7 @@ struct PolicyChoice {
   static PolicyChoice parse(std::string_view text);
 
   /// Makes one core's instance. Parks.
-  using Open = std::unique_ptr<Policy> (*)(const Workplace&, const PolicyChoice&, const Options&);
+  using Open = std::unique_ptr<Policy> (*)(Context&, const PolicyChoice&, const Options&);
 
   std::string name;
   Open open = nullptr;
@@ -65,9 +65,9 @@ struct PolicyKind {
 
 using Policies = Registry<PolicyKind>;
 
-std::unique_ptr<Policy> open_optimistic(const Workplace&, const PolicyChoice&, const Options&);
-std::unique_ptr<Policy> open_spin(const Workplace&, const PolicyChoice&, const Options&);
-std::unique_ptr<Policy> open_mcs(const Workplace&, const PolicyChoice&, const Options&);
-std::unique_ptr<Policy> open_cider(const Workplace&, const PolicyChoice&, const Options&);
+std::unique_ptr<Policy> open_optimistic(Context&, const PolicyChoice&, const Options&);
+std::unique_ptr<Policy> open_spin(Context&, const PolicyChoice&, const Options&);
+std::unique_ptr<Policy> open_mcs(Context&, const PolicyChoice&, const Options&);
+std::unique_ptr<Policy> open_cider(Context&, const PolicyChoice&, const Options&);
 
 }  // namespace pippin::kv

@@ -1,6 +1,6 @@
-#include "kv/backoff.h"
 #include "kv/sync/lock_table.h"
 #include "kv/sync/policy.h"
+#include "runtime/backoff.h"
 
 namespace pippin::kv {
 namespace {
@@ -8,10 +8,10 @@ namespace {
 /// Takes a CAS lock, backing off between tries.
 class Spin final : public Policy {
  public:
-  Spin(const Workplace& place, Duration timeout)
-      : connection_{place.connection},
-        counters_{place.counters},
-        locks_{place.connection, "kv/spin-locks"},
+  Spin(Context& context, Duration timeout)
+      : connection_{context.connection},
+        counters_{context.counters},
+        locks_{context.connection, "kv/spin-locks"},
         timeout_{timeout} {}
 
   void write(Attempt& attempt) override {
@@ -41,7 +41,7 @@ class Spin final : public Policy {
           ++spin.counters_.queue_timeouts;
           return;
         }
-        back_off(core, failures, kMostDoublings);
+        runtime::back_off(core, failures, kMostDoublings);
       }
     }
     Hold(const Hold&) = delete;
@@ -72,9 +72,9 @@ class Spin final : public Policy {
 
 }  // namespace
 
-std::unique_ptr<Policy> open_spin(const Workplace& place, const PolicyChoice& /*choice*/,
+std::unique_ptr<Policy> open_spin(Context& context, const PolicyChoice& /*choice*/,
                                   const Options& options) {
-  return std::make_unique<Spin>(place, options.queue_timeout);
+  return std::make_unique<Spin>(context, options.queue_timeout);
 }
 
 }  // namespace pippin::kv

@@ -2,16 +2,20 @@
 
 #include <deque>
 
-#include "kv/client.h"
+#include "kv/gc/evictor.h"
+#include "kv/gc/sweeper.h"
+#include "kv/sync/policy.h"
 #include "kv/txn/locker.h"
 
 namespace pippin::kv {
 
 /// What one run of a transaction has on a single memory node: its descriptor, and its intents on
 /// the keys that it holds. A collection may take its memory away, and the run is then lost.
-class IntentLocker final : public Locker {
+class IntentLocker : public Locker {
  public:
-  IntentLocker(Client& client, std::chrono::milliseconds patience);
+  /// `evictor` is null unless the store evicts.
+  IntentLocker(Context& context, Policy& policy, Sweeper& sweeper, Evictor* evictor,
+               std::chrono::milliseconds patience);
   ~IntentLocker() override;
 
   std::optional<Seen> look(std::string_view text, Part part, Manner manner) override;
@@ -20,10 +24,10 @@ class IntentLocker final : public Locker {
   bool commit(std::span<const Change> changes) override;
   void take_turns(std::span<const std::string_view> texts) override;
   void note_conflict(std::string_view text) override {
-    client_->policy().note_conflict(client_->key_of(text));
+    policy_.note_conflict(context_.key_of(text));
   }
   bool ran_short() const override {
-    return is_dispossessed() && collections_ != heap_.urgent_collections();
+    return is_dispossessed() && collections_ != heap_.throttle().urgent_collections();
   }
 
  private:
@@ -44,10 +48,12 @@ class IntentLocker final : public Locker {
   /// Returns whether no intent of the run is left anywhere.
   bool swing_slots(std::vector<const Held*>& emptied);
 
-  Client::Use client_;
-  const Workplace& place_;
+  Context& context_;
+  Policy& policy_;
+  Sweeper& sweeper_;
+  Evictor* evictor_;
   Heap& heap_;
-  std::uint64_t collections_ = heap_.urgent_collections();
+  std::uint64_t collections_ = heap_.throttle().urgent_collections();
   Expiry any_expiry_ = 0;
   std::vector<std::unique_ptr<Turn>> turns_;
   std::uint32_t patience_ms_;

@@ -2,8 +2,9 @@
 
 #include <span>
 
-#include "kv/finder.h"
-#include "kv/sync/write.h"
+#include "kv/access/lookup.h"
+#include "kv/access/write.h"
+#include "kv/access/write_step.h"
 
 namespace pippin::kv {
 
@@ -14,8 +15,6 @@ namespace pippin::kv {
 /// Whatever goes wrong, the run can only fail to commit; another may abort it at any time.
 class Locker {
  public:
-  using Manner = Finder::Manner;
-
   /// A key's record, as far as a transaction needs it.
   struct Seen {
     std::uint64_t version = kAbsent;

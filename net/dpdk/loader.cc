@@ -34,7 +34,7 @@ std::unique_ptr<stack::Device> open_device(const stack::Settings& settings,
   try {
     return std::unique_ptr<stack::Device>{plug_in.pippin_open_dpdk_device(settings, nodes)};
   } catch (const Error& error) {
-    throw Error{static_cast<Errc>(error.code().value()), error.what()};
+    throw Error{code_of(error), error.what()};
   }
 }
 

@@ -6,7 +6,6 @@
 #include <pippin/sched/sync.h>
 
 #include "base/fail.h"
-#include "net/dpdk/device.h"
 #include "runtime/runtime.h"
 
 namespace pippin::net::stack {

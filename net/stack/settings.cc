@@ -6,15 +6,10 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "base/url.h"
 
 namespace pippin::net::stack {
 namespace {
-
-/// The parts before and after the first `separator`.
-std::pair<std::string_view, std::string_view> cut_at(std::string_view text, char separator) {
-  const std::size_t place = std::min(text.find(separator), text.size());
-  return {trim(text.substr(0, place)), trim(text.substr(std::min(place + 1, text.size())))};
-}
 
 [[noreturn]] void refuse_setting(std::string_view name, std::string_view value,
                                  std::string_view wanted) {
@@ -79,21 +74,17 @@ void apply(Settings& settings, const std::string& name, std::string_view value) 
 }  // namespace
 
 std::optional<Settings> Settings::parse(std::string_view text) {
-  constexpr std::string_view kScheme = "dpdk://";
   constexpr std::string_view kForm = "kernel, or dpdk://DEVICE?address=IP/PREFIX";
   text = trim(text);
   if (text.empty() || to_lower(text) == "kernel") return std::nullopt;
-  if (!to_lower(text).starts_with(kScheme)) {
+  const Url url = Url::parse(text);
+  if (url.scheme != "dpdk") {
     fail(Errc::kInvalidArgument, "{} names no kind of UDP; write {}", quote(text), kForm);
   }
   Settings settings;
-  const auto [devices, query] = cut_at(text.substr(kScheme.size()), '?');
-  for (const std::string_view device : split(devices, '+'))
+  for (const std::string_view device : split(url.path(), '+'))
     settings.devices.emplace_back(trim(device));
-  for (const std::string_view assignment : split(query, '&')) {
-    const auto [name, value] = cut_at(assignment, '=');
-    if (!trim(assignment).empty()) apply(settings, to_lower(name), value);
-  }
+  for (const auto& [name, value] : Url::parse_query(url.query())) apply(settings, name, value);
   if (std::ranges::count(settings.devices, "") != 0 || settings.address == 0) {
     fail(Errc::kInvalidArgument, "{} lacks {}; write {}", quote(text),
          settings.address == 0 ? "an address" : "a device", kForm);

@@ -1,9 +1,8 @@
-#include "net/stack/socket.h"
-
 #include <sys/socket.h>
 
 #include "base/fail.h"
 #include "net/stack/lane.h"
+#include "net/udp/backend.h"
 
 namespace pippin::net::stack {
 namespace {

@@ -35,3 +35,11 @@ class UdpBackend {
 std::unique_ptr<UdpBackend> bind_in_kernel(const Address& address, bool share_port);
 
 }  // namespace pippin::net
+
+// Defined by net/stack/.
+namespace pippin::net::stack {
+
+/// Null unless the runtime uses the stack, and `address` is the stack's or `0.0.0.0`. Parks.
+std::unique_ptr<UdpBackend> bind(const Address& address, bool share_port);
+
+}  // namespace pippin::net::stack

@@ -1,6 +1,5 @@
 #include "net/socket.h"
 
-#include "net/stack/socket.h"
 #include "net/udp/backend.h"
 
 namespace pippin::net {

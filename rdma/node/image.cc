@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/archive.h"
-#include "base/data_folder.h"
 #include "base/fail.h"
+#include "base/files/archive.h"
+#include "base/files/data_folder.h"
 #include "base/random.h"
 
 namespace pippin::rdma {

@@ -3,8 +3,8 @@
 #include <string>
 
 #include "base/file_descriptor.h"
-#include "rdma/node/exporter.h"
-#include "rdma/node/ledger.h"
+#include "rdma/node/fabric_server.h"
+#include "rdma/node/node_state.h"
 
 namespace pippin::rdma {
 

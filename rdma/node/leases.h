@@ -5,7 +5,7 @@
 
 #include <pippin/sched/time.h>
 
-#include "rdma/node/requests.h"
+#include "rdma/node_requests.h"
 
 namespace pippin::rdma {
 

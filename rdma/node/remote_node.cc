@@ -3,12 +3,12 @@
 #include <mutex>
 
 #include "base/fail.h"
-#include "rdma/node/handshake.h"
+#include "net/handshake.h"
 
 namespace pippin::rdma {
 
-Channel dial_node(const std::string& url, const std::vector<net::Address>& addresses,
-                  const Options& options) {
+net::Channel dial_node(const std::string& url, const std::vector<net::Address>& addresses,
+                       const Options& options) {
   try {
     return {net::Socket::connect(addresses, sched::after(Clock::now(), options.timeout)),
             options.timeout};
@@ -20,17 +20,17 @@ Channel dial_node(const std::string& url, const std::vector<net::Address>& addre
   }
 }
 
-Membership join_node(Channel& channel, const std::string& url, const Options& options,
+Membership join_node(net::Channel& channel, const std::string& url, const Options& options,
                      Attach attach) {
   try {
-    greet_node(channel, cluster_secret(options));
+    net::greet_node(channel, net::cluster_secret(options.secret));
     const auto membership = channel.receive<Membership>();
     attach(channel, membership);
     return membership;
   } catch (const Error& error) {
     const bool silent = error.code() == Errc::kTimedOut || error.code() == Errc::kConnectionLost;
-    fail(static_cast<Errc>(error.code().value()), "cannot join the memory node at {}: {}{}", url,
-         error.what(), silent ? "; check that pippin memnode runs there, and read its log" : "");
+    fail(code_of(error), "cannot join the memory node at {}: {}{}", url, error.what(),
+         silent ? "; check that pippin memnode runs there, and read its log" : "");
   }
 }
 

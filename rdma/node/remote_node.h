@@ -6,21 +6,21 @@
 
 #include <pippin/rdma/options.h>
 
-#include "rdma/node/channel.h"
-#include "rdma/node/requests.h"
+#include "net/channel.h"
+#include "rdma/node_requests.h"
 #include "sched/wait_list.h"
 
 namespace pippin::rdma {
 
-using Attach = FunctionRef<void(Channel&, const Membership&)>;
+using Attach = FunctionRef<void(net::Channel&, const Membership&)>;
 
 // The steps of joining a node, with their failures worded for the user. Each parks, cancellably.
 
-Channel dial_node(const std::string& url, const std::vector<net::Address>& addresses,
-                  const Options& options);
+net::Channel dial_node(const std::string& url, const std::vector<net::Address>& addresses,
+                       const Options& options);
 
 /// Authenticates and joins; then `attach` does the fabric's own exchange with `Exporter::serve`.
-Membership join_node(Channel& channel, const std::string& url, const Options& options,
+Membership join_node(net::Channel& channel, const std::string& url, const Options& options,
                      Attach attach);
 
 [[noreturn]] void report_lost_node(const std::string& url, const std::string& why);
@@ -49,7 +49,7 @@ class RemoteNode final : public Node {
 
  private:
   std::string url_;
-  Channel channel_;
+  net::Channel channel_;
   Membership membership_;
   sched::Turnstile one_request_;
   std::optional<runtime::Poller::Watch> hang_up_;

@@ -2,8 +2,8 @@
 
 #include <mutex>
 
-#include "rdma/node/handshake.h"
-#include "rdma/node/ledger.h"
+#include "net/handshake.h"
+#include "rdma/node/node_state.h"
 #include "rdma/shm/mailboxes.h"
 #include "rdma/shm/transport.h"
 #include "runtime/machine.h"
@@ -21,7 +21,7 @@ class EmbeddedNode final : public Node {
  public:
   explicit EmbeddedNode(SharedLedger& shared) : shared_{shared} {
     const std::scoped_lock lock{shared_.mutex};
-    membership_ = shared_.ledger.join(this_process());
+    membership_ = shared_.ledger.join(net::this_process());
   }
 
   const Membership& membership() const override { return membership_; }

@@ -12,7 +12,7 @@
 #include <pippin/size.h>
 
 #include "base/fail.h"
-#include "rdma/node/ledger.h"
+#include "rdma/node/node_state.h"
 #include "rdma/node/remote_node.h"
 #include "rdma/shm/embedded.h"
 #include "rdma/shm/mailboxes.h"
@@ -57,7 +57,7 @@ Memory map_node(const FileDescriptor& region, std::uint64_t size, const FileDesc
 }
 
 /// Returns whether the client has hung up too, which it does after its last verb.
-bool hang_up(Channel& channel) {
+bool hang_up(net::Channel& channel) {
   ::shutdown(channel.stream().fd(), SHUT_WR);
   try {
     const Time limit = Clock::now() + std::chrono::milliseconds{100};
@@ -95,7 +95,7 @@ class NamedExporter final : public Exporter {
                 static_cast<off_t>(extent.start.offset), static_cast<off_t>(extent.size));
   }
 
-  void serve(Channel& channel, const Membership& membership, Answer answer) override {
+  void serve(net::Channel& channel, const Membership& membership, Answer answer) override {
     std::atomic<std::uint16_t>& permit = Mailboxes::permit_of(permits_.data(), membership.client);
     permit = membership.client.generation;
     channel.stream().send_file(region_, channel.deadline());
@@ -139,7 +139,7 @@ class NamedFabric final : public Fabric {
     std::unique_ptr<Permit> permit;
     auto node = std::make_unique<RemoteNode>(
         core, url_.to_string(), std::vector{address_}, options_,
-        [&](Channel& channel, const Membership& membership) {
+        [&](net::Channel& channel, const Membership& membership) {
           const FileDescriptor region = channel.stream().receive_file(channel.deadline());
           const FileDescriptor mailboxes = channel.stream().receive_file(channel.deadline());
           memory = &map_once(membership, region, mailboxes);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rdma/fabric.h"
+#include "rdma/node/fabric_server.h"
 #include "rdma/shm/transport.h"
 
 // Shared memory: a core executes its own verbs on a region that it has mapped.

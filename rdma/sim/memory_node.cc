@@ -93,10 +93,8 @@ std::unique_ptr<Transport> MemoryNode::connect(runtime::Core& core) {
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& /*options*/,
                                     std::uint64_t memory) {
   runtime::Simulation& simulation = *runtime::Simulation::of_thread();
-  const std::size_t mark = url.place.find('?');
-  const std::string name = url.place.substr(0, mark);
-  const Settings settings =
-      Settings::parse(mark == std::string::npos ? "" : url.place.substr(mark + 1));
+  const std::string name{url.path()};
+  const Settings settings = Settings::parse(url.query());
   const auto make = [&] {
     return std::make_shared<MemoryNode>(simulation, memory != 0 ? memory : default_region_size(),
                                         settings);

@@ -7,7 +7,7 @@
 
 #include "base/mapping.h"
 #include "rdma/fabric.h"
-#include "rdma/node/ledger.h"
+#include "rdma/node/node_state.h"
 #include "rdma/sim/link.h"
 #include "rdma/sim/settings.h"
 

@@ -6,6 +6,7 @@
 
 #include "base/fail.h"
 #include "base/text.h"
+#include "base/url.h"
 
 namespace pippin::rdma::sim {
 namespace {
@@ -59,12 +60,7 @@ void set_figure(NicFigures& figures, std::string_view name, std::string_view val
 
 Settings Settings::parse(std::string_view query) {
   Settings settings;
-  const std::string lowered = to_lower(query);
-  for (const std::string_view assignment : split(lowered, '&')) {
-    if (trim(assignment).empty()) continue;
-    const std::string_view left = assignment.substr(0, assignment.find('='));
-    const std::string_view name = trim(left);
-    const auto value = trim(assignment.substr(std::min(left.size() + 1, assignment.size())));
+  for (const auto& [name, value] : Url::parse_query(to_lower(query))) {
     if (name == "masked_cas") {
       settings.native_masked_swap = choose(name, value, "lowered", "native");
     } else if (name == "network") {

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "rdma/node/requests.h"
+#include "rdma/node_requests.h"
 #include "rdma/sim/nic.h"
 
 namespace pippin::rdma::sim {

@@ -1,6 +1,6 @@
 #include "rdma/tcp/fabric.h"
 
-#include "rdma/node/handshake.h"
+#include "net/handshake.h"
 #include "rdma/node/remote_node.h"
 #include "rdma/tcp/transport.h"
 
@@ -16,8 +16,8 @@ class StreamFabric final : public Fabric {
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
     std::unique_ptr<Transport> transport;
-    Channel channel = dial_node(url_, addresses_, options_);
-    join_node(channel, url_, options_, [&](Channel&, const Membership& membership) {
+    net::Channel channel = dial_node(url_, addresses_, options_);
+    join_node(channel, url_, options_, [&](net::Channel&, const Membership& membership) {
       instance_.check(membership);
       transport = std::make_unique<StreamTransport>(
           core, open_pipe(channel, net::Pipe::Side::kClient, options_), membership, url_,

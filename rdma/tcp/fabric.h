@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rdma/fabric.h"
+#include "rdma/node/fabric_server.h"
 #include "rdma/shm/transport.h"
 
 // TCP: the memory node's cores execute the verbs. A client has one connection, which is its

@@ -5,7 +5,7 @@
 
 #include <pippin/sched/sync.h>
 
-#include "rdma/node/exporter.h"
+#include "rdma/node/fabric_server.h"
 #include "rdma/shm/mailboxes.h"
 #include "rdma/shm/transport.h"
 #include "rdma/tcp/wire.h"

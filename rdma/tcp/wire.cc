@@ -1,18 +1,18 @@
 #include "rdma/tcp/wire.h"
 
-#include "rdma/node/handshake.h"
+#include "net/handshake.h"
 
 namespace pippin::rdma::tcp {
 
 // Each side insists on its own setting, so nobody in between can talk both out of TLS.
-std::unique_ptr<net::Pipe> open_pipe(Channel& channel, net::Pipe::Side side,
+std::unique_ptr<net::Pipe> open_pipe(net::Channel& channel, net::Pipe::Side side,
                                      const Options& options) {
   const std::uint64_t wants_tls = options.tls ? 1 : 0;
   channel.send(wants_tls);
   if (channel.receive<std::uint64_t>() != wants_tls)
     fail(Errc::kDenied, "only one side has TLS; give --tls (Options::tls) to both, or to neither");
   if (!options.tls) return net::Pipe::in_the_clear(channel.stream().release());
-  return net::Pipe::in_tls(channel.stream().release(), side, cluster_secret(options),
+  return net::Pipe::in_tls(channel.stream().release(), side, net::cluster_secret(options.secret),
                            channel.deadline());
 }
 

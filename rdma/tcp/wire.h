@@ -4,8 +4,8 @@
 
 #include <pippin/rdma/options.h>
 
+#include "net/channel.h"
 #include "net/pipe.h"
-#include "rdma/node/channel.h"
 #include "rdma/transport.h"
 
 // What follows the handshake on a connection of the `tcp` fabric, whose version it shares. A client
@@ -90,7 +90,7 @@ class Spool {
 };
 
 /// Agrees with the other side on TLS, and takes the connection over. Parks.
-std::unique_ptr<net::Pipe> open_pipe(Channel& channel, net::Pipe::Side side,
+std::unique_ptr<net::Pipe> open_pipe(net::Channel& channel, net::Pipe::Side side,
                                      const Options& options);
 
 }  // namespace pippin::rdma::tcp

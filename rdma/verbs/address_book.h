@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "rdma/node/requests.h"
+#include "rdma/node_requests.h"
 #include "rdma/verbs/domain.h"
 #include "rdma/verbs/link.h"
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "rdma/verbs/owned.h"
+#include "rdma/verbs/ibv/owned.h"
 #include "runtime/core.h"
 
 namespace pippin::rdma::verbs {

@@ -7,7 +7,7 @@
 
 #include "base/fail.h"
 #include "base/fork_guard.h"
-#include "rdma/verbs/event_channel.h"
+#include "rdma/verbs/ibv/event_channel.h"
 
 namespace pippin::rdma::verbs {
 namespace {

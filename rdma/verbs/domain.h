@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "base/bytes.h"
-#include "rdma/verbs/owned.h"
+#include "rdma/verbs/ibv/owned.h"
 #include "rdma/verbs/terms.h"
 
 namespace pippin::rdma::verbs {

@@ -3,7 +3,7 @@
 #include "base/fail.h"
 #include "rdma/node/remote_node.h"
 #include "rdma/verbs/devices.h"
-#include "rdma/verbs/exporter.h"
+#include "rdma/verbs/server.h"
 #include "rdma/verbs/transport.h"
 
 namespace pippin::rdma::verbs {
@@ -11,7 +11,7 @@ namespace {
 
 class DeviceFabric final : public Fabric {
  public:
-  DeviceFabric(const Url& url, const runtime::HostPort& where, Options options)
+  DeviceFabric(const Url& url, const HostPort& where, Options options)
       : url_{url.to_string()}, options_{std::move(options)}, sources_{find_sources()} {
     choose_source(sources_, options_, {});  // A wrong --device is known without the node.
     addresses_ = net::resolve(where);
@@ -19,11 +19,11 @@ class DeviceFabric final : public Fabric {
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
     Invitation invitation;
-    auto node = std::make_unique<RemoteNode>(core, url_, addresses_, options_,
-                                             [&](Channel& channel, const Membership& membership) {
-                                               instance_.check(membership);
-                                               invitation = channel.receive<Invitation>();
-                                             });
+    auto node = std::make_unique<RemoteNode>(
+        core, url_, addresses_, options_, [&](net::Channel& channel, const Membership& membership) {
+          instance_.check(membership);
+          invitation = channel.receive<Invitation>();
+        });
     return make_transport(core, std::move(node), invitation, sources_, options_, url_);
   }
 
@@ -44,7 +44,7 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
 
 std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
                                         const NodeOptions& options) {
-  const runtime::HostPort where = url.host_and_port();
+  const HostPort where = url.host_and_port();
   return make_exporter(core, where, find_sources(), options);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "rdma/fabric.h"
+#include "rdma/node/fabric_server.h"
 
 // RDMA devices, through libibverbs and librdmacm.
 namespace pippin::rdma::verbs {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "rdma/verbs/event_channel.h"
+#include "rdma/verbs/ibv/event_channel.h"
 #include "rdma/verbs/terms.h"
 
 // Reliable connections. The connection manager finds the path and carries the handshake, but the

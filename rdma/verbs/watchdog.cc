@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "rdma/verbs/owned.h"
+#include "rdma/verbs/ibv/owned.h"
 
 namespace pippin::rdma::verbs {
 

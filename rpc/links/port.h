@@ -7,7 +7,7 @@
 #include "base/mapping.h"
 #include "rdma/verbs/completion_queue.h"
 #include "rdma/verbs/domain.h"
-#include "rpc/hub.h"
+#include "rpc/core_context.h"
 
 namespace pippin::rpc {
 

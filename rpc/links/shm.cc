@@ -5,7 +5,7 @@
 
 #include "base/mapping.h"
 #include "rdma/shm/fabric.h"
-#include "rpc/links/doorway.h"
+#include "rpc/links/socket_listener.h"
 
 namespace pippin::rpc {
 namespace {
@@ -130,13 +130,13 @@ net::Address local_address_of(const Endpoint& endpoint) {
 }
 
 std::unique_ptr<Link> dial_shm(Hub& hub, const Endpoint& endpoint) {
-  rdma::Channel channel = knock(std::array{local_address_of(endpoint)}, endpoint);
+  net::Channel channel = knock(std::array{local_address_of(endpoint)}, endpoint);
   const FileDescriptor file = channel.stream().receive_file(channel.deadline());
   return std::make_unique<ShmLink>(hub, channel.stream().release(), file, Side::kClient);
 }
 
 std::unique_ptr<Door> listen_on_shm(const Endpoint& endpoint) {
-  return open_door(local_address_of(endpoint), endpoint, [](Hub& hub, rdma::Channel& channel) {
+  return open_door(local_address_of(endpoint), endpoint, [](Hub& hub, net::Channel& channel) {
     const FileDescriptor file = rdma::shm::make_file(sizeof(ByteRings));
     channel.stream().send_file(file, channel.deadline());
     return std::make_unique<ShmLink>(hub, channel.stream().release(), file, Side::kServer);

@@ -3,7 +3,7 @@
 #include <sys/uio.h>
 
 #include "rpc/frame.h"
-#include "rpc/links/doorway.h"
+#include "rpc/links/socket_listener.h"
 
 namespace pippin::rpc {
 namespace {
@@ -67,12 +67,12 @@ class TcpLink final : public Link {
   bool after_slice_ = false;
 };
 
-std::unique_ptr<Link> make_tcp_link(Hub& /*hub*/, rdma::Channel& channel) {
+std::unique_ptr<Link> make_tcp_link(Hub& /*hub*/, net::Channel& channel) {
   return std::make_unique<TcpLink>(channel.stream().release());
 }
 
 std::unique_ptr<Link> dial_tcp(Hub& hub, const Endpoint& endpoint) {
-  rdma::Channel channel = knock(hosts_of(endpoint), endpoint);
+  net::Channel channel = knock(hosts_of(endpoint), endpoint);
   return make_tcp_link(hub, channel);
 }
 

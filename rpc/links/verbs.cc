@@ -3,7 +3,7 @@
 
 #include "rdma/verbs/devices.h"
 #include "rdma/verbs/link.h"
-#include "rpc/links/doorway.h"
+#include "rpc/links/socket_listener.h"
 #include "rpc/links/verbs_link.h"
 
 namespace pippin::rpc {
@@ -29,7 +29,7 @@ std::unique_ptr<Link> dial_verbs(Hub& hub, const Endpoint& endpoint) {
   const rdma::Options& options = endpoint.options;
   const std::vector<verbs::Source> sources = verbs::find_sources();
   verbs::choose_source(sources, options, {});  // A wrong device is known without the server.
-  rdma::Channel channel = knock(hosts_of(endpoint), endpoint);
+  net::Channel channel = knock(hosts_of(endpoint), endpoint);
   const auto summons = channel.receive<Summons>();
 
   const auto routes = std::make_shared<std::deque<verbs::Link>>();
@@ -67,7 +67,7 @@ struct Identifiers {
   std::vector<verbs::Owned<rdma_cm_id>> accepted;
 };
 
-std::unique_ptr<Link> accept_verbs(Hub& hub, rdma::Channel& channel, const rdma::Options& options) {
+std::unique_ptr<Link> accept_verbs(Hub& hub, net::Channel& channel, const rdma::Options& options) {
   const verbs::Source source = verbs::choose_source(
       verbs::find_sources(), options, verbs::Ip::of(channel.stream().local_address()));
   const auto identifiers = std::make_shared<Identifiers>();
@@ -91,7 +91,7 @@ std::unique_ptr<Link> accept_verbs(Hub& hub, rdma::Channel& channel, const rdma:
 std::unique_ptr<Door> listen_on_verbs(const Endpoint& endpoint) {
   verbs::choose_source(verbs::find_sources(), endpoint.options, {});
   return open_door(hosts_of(endpoint).front(), endpoint,
-                   [options = endpoint.options](Hub& hub, rdma::Channel& channel) {
+                   [options = endpoint.options](Hub& hub, net::Channel& channel) {
                      return accept_verbs(hub, channel, options);
                    });
 }

@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/inspect/census.h"
+#include "runtime/inspect/fiber_dump.h"
 #include "runtime/runtime.h"
 #include "runtime/signal_relay.h"
 

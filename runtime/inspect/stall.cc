@@ -12,7 +12,8 @@
 #include <fmt/format.h>
 
 #include "base/fork_guard.h"
-#include "runtime/inspect/census.h"
+#include "runtime/inspect/fiber_dump.h"
+#include "runtime/log.h"
 #include "runtime/urgent_signal.h"
 
 namespace pippin::runtime {

@@ -8,7 +8,7 @@
 
 #include "base/fail.h"
 #include "runtime/core.h"
-#include "runtime/io/reactor.h"
+#include "runtime/reactor.h"
 #include "sched/waiter.h"
 
 namespace pippin::runtime {

@@ -6,7 +6,7 @@
 
 #include "base/fail.h"
 #include "runtime/core.h"
-#include "runtime/io/reactor.h"
+#include "runtime/reactor.h"
 #include "runtime/simulation.h"
 
 namespace pippin {

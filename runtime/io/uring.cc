@@ -4,7 +4,7 @@
 
 #include "base/fail.h"
 #include "runtime/core.h"
-#include "runtime/io/reactor.h"
+#include "runtime/reactor.h"
 
 namespace pippin::runtime {
 namespace {

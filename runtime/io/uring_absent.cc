@@ -1,4 +1,4 @@
-#include "runtime/io/reactor.h"
+#include "runtime/reactor.h"
 
 namespace pippin::runtime {
 

@@ -1,5 +1,6 @@
 #include "runtime/staging/stage.h"
 
+#include "base/scope_guard.h"
 #include "runtime/log.h"
 #include "runtime/metrics.h"
 #include "runtime/staging/stages.h"
@@ -51,10 +52,8 @@ void Stage::host(std::unique_ptr<Tenant> tenant) {
 bool Stage::serve(Tenant& tenant) {
   tenant.fiber_ = &core_.scheduler().current();
   tenants_.push_back(tenant);
-  const auto strike_off = [this](Tenant* gone) {
-    gone->is_linked() ? gone->unlink() : static_cast<void>(--leaving_);
-  };
-  const std::unique_ptr<Tenant, decltype(strike_off)> at_the_end{&tenant, strike_off};
+  const ScopeGuard strike_off{
+      [&] { tenant.is_linked() ? tenant.unlink() : static_cast<void>(--leaving_); }};
   try {
     tenant.serve();
     return true;

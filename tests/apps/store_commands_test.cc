@@ -5,7 +5,7 @@
 
 #include <pippin/pippin.h>
 
-#include "apps/bench/tpcc.h"
+#include "apps/bench/transactions/tpcc.h"
 #include "rdma/batch.h"
 #include "tests/support/connect.h"
 #include "tests/support/expect_error.h"

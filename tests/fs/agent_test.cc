@@ -1,7 +1,7 @@
 // Leases, validation, coalescing and limits.
 
-#include "fs/agent/state.h"
 #include "fs/log.h"
+#include "fs/storage/state.h"
 #include "tests/fs/site.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/temporary_folder.h"

@@ -8,10 +8,11 @@
 #include <pippin/pippin.h>
 
 #include "base/random.h"
+#include "base/scope_guard.h"
+#include "etcd/simulated.h"
 #include "fs/agent/agent.h"
-#include "fs/agent/check.h"
 #include "fs/client/client.h"
-#include "rdma/etcd/simulated.h"
+#include "fs/storage/check.h"
 #include "runtime/metrics.h"
 
 namespace pippin::fs {
@@ -196,10 +197,9 @@ inline void on_site(std::uint64_t seed, FunctionRef<void(std::deque<Machine>&)> 
   runtime::Simulation simulation{seed};
   runtime::Runtime& runtime = simulation.add_runtime({.cores = 1});
   const std::function<void()> whole = [&] {
-    const auto stop_all = [](std::deque<Machine>* all) {
-      for (Machine& machine : *all) machine.stop();
-    };
-    const std::unique_ptr<std::deque<Machine>, decltype(stop_all)> at_the_end{&machines, stop_all};
+    const ScopeGuard stop_all{[&] {
+      for (Machine& machine : machines) machine.stop();
+    }};
     main(machines);
   };
   runtime.launch(whole);

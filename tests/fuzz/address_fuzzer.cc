@@ -4,9 +4,10 @@
 #include <optional>
 
 #include "rdma/fabric.h"
+#include "rdma/open/fabrics.h"
 #include "rdma/sim/settings.h"
 
-using pippin::runtime::HostPort;
+using pippin::HostPort;
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const std::string_view text{data, size};
@@ -21,7 +22,8 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
       return 0;
     }
     const bool is_url = text.find("://") != std::string_view::npos;
-    address = HostPort::parse(is_url ? pippin::rdma::Url::parse(text).place : std::string{text});
+    address =
+        HostPort::parse(is_url ? pippin::rdma::parse_fabric_url(text).place : std::string{text});
   } catch (const pippin::Error& error) {
     if (error.code() != pippin::Errc::kInvalidArgument) throw;
     return 0;

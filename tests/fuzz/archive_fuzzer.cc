@@ -8,7 +8,7 @@
 
 #include <pippin/pippin.h>
 
-#include "kv/snapshot/dump.h"
+#include "kv/store/dump.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   const std::string path = "/dev/shm/pippin-fuzz-" + std::to_string(::getpid());

@@ -2,8 +2,8 @@
 
 #include <cstdlib>
 
-#include "kv/cluster/plan.h"
-#include "kv/cluster/view.h"
+#include "kv/cluster/map/cluster_state.h"
+#include "kv/cluster/map/plan.h"
 #include "rdma/tcp/session.h"
 
 namespace {

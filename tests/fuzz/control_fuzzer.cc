@@ -5,15 +5,15 @@
 
 #include <cstdlib>
 
-#include "rdma/node/handshake.h"
-#include "rdma/node/ledger.h"
+#include "net/handshake.h"
+#include "rdma/node/node_state.h"
 #include "tests/support/stepper.h"
 
 namespace {
 
 using namespace pippin;  // NOLINT(google-build-using-namespace)
 
-void serve(rdma::Channel& channel) {
+void serve(net::Channel& channel) {
   struct Host : rdma::Ledger::Host {
     void zero(rdma::Extent extent) override {
       if (extent.size > kMiB || extent.start.offset > kMiB - extent.size) std::abort();
@@ -21,7 +21,7 @@ void serve(rdma::Channel& channel) {
     void release(rdma::Extent extent) override { zero(extent); }
   } host;
   rdma::Ledger ledger{host, 1, kMiB, 4};
-  const rdma::ClientId client = ledger.join(rdma::greet_client(channel, "")).client;
+  const rdma::ClientId client = ledger.join(net::greet_client(channel, "")).client;
   for (;;) {
     const rdma::Extent extent = ledger.answer(client, channel.receive<rdma::NodeRequest>()).extent;
     if (extent.size > kMiB || extent.start.offset > kMiB - extent.size) std::abort();
@@ -37,7 +37,7 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   ::send(peer.get(), data, size, 0);
   ::shutdown(peer.get(), SHUT_WR);
   test::Stepper{1, 0}.run([&] {
-    rdma::Channel channel{net::Socket{FileDescriptor{ends[0]}}, std::chrono::seconds{1}};
+    net::Channel channel{net::Socket{FileDescriptor{ends[0]}}, std::chrono::seconds{1}};
     try {
       serve(channel);
     } catch (const Error& error) {

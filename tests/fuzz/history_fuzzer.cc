@@ -4,8 +4,8 @@
 
 #include <pippin/error.h>
 
-#include "apps/check/checker.h"
-#include "apps/check/formats.h"
+#include "testing/history/checker.h"
+#include "testing/history/formats.h"
 
 using pippin::check::Deadline;
 

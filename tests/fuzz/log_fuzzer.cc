@@ -3,8 +3,8 @@
 
 #include <cstdlib>
 
-#include "fs/agent/state.h"
 #include "fs/log.h"
+#include "fs/storage/state.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
   using namespace pippin::fs;  // NOLINT(google-build-using-namespace)

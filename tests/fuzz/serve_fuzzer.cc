@@ -1,7 +1,7 @@
 #include <pippin/pippin.h>
 
-#include "apps/serve/resp/call.h"
-#include "apps/serve/resp/dump.h"
+#include "server/resp/call.h"
+#include "server/resp/dump.h"
 #include "tests/apps/serve/dialogues.h"
 
 namespace serve = pippin::serve;

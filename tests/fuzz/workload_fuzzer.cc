@@ -4,11 +4,11 @@
 
 #include <pippin/error.h>
 
-#include "apps/text_file.h"
-#include "apps/ycsb/ignored.h"
-#include "apps/ycsb/records.h"
-#include "apps/ycsb/request_source.h"
-#include "apps/ycsb/sizing.h"
+#include "apps/ycsb/driver/request_source.h"
+#include "apps/ycsb/workload/ignored.h"
+#include "apps/ycsb/workload/records.h"
+#include "apps/ycsb/workload/sizing.h"
+#include "base/files/text_file.h"
 
 namespace pippin::ycsb {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <pippin/pippin.h>
 
-#include "apps/sim/cluster.h"
+#include "testing/sim/cluster.h"
 #include "tests/support/expect_error.h"
 
 namespace pippin::kv {

@@ -2,9 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "kv/cluster/plan.h"
-#include "kv/cluster/reachability.h"
-#include "kv/cluster/view.h"
+#include "kv/cluster/client/prober.h"
+#include "kv/cluster/map/cluster_state.h"
+#include "kv/cluster/map/plan.h"
+#include "kv/cluster/map/reachability.h"
 #include "rdma/node/leases.h"
 #include "tests/support/expect_error.h"
 

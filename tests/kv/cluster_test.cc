@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "kv/cluster/plan.h"
+#include "kv/cluster/map/plan.h"
 #include "runtime/metrics.h"
 #include "tests/kv/against_a_map.h"
 #include "tests/kv/on_cluster.h"

@@ -6,7 +6,7 @@
 
 #include <pippin/pippin.h>
 
-#include "kv/catalogue.h"
+#include "kv/index/catalog.h"
 #include "tests/kv/against_a_map.h"
 #include "tests/kv/policies.h"
 #include "tests/support/connect.h"

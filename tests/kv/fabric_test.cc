@@ -8,8 +8,8 @@
 
 #include <pippin/pippin.h>
 
-#include "kv/heap/record.h"
-#include "kv/root.h"
+#include "kv/format/record.h"
+#include "kv/format/root.h"
 #include "tests/kv/inspect.h"
 #include "tests/kv/policies.h"
 #include "tests/support/connect.h"

@@ -2,9 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "kv/client.h"
-#include "kv/share.h"
-#include "kv/snapshot/dump.h"
+#include "kv/node/backend.h"
+#include "kv/node/client.h"
+#include "kv/store/dump.h"
+#include "kv/store/open.h"
 #include "kv/txn/locker.h"
 #include "tests/kv/on_cluster.h"
 #include "tests/support/expect_error.h"
@@ -45,7 +46,7 @@ int fill(const Store& store, std::size_t size, const std::string& prefix = "") {
 /// Takes all the memory of a node that is left, and its reserve too.
 void exhaust_node(const sim::Cluster::Node& node) {
   const Store own = Store::open(node.url);
-  const Heap::ReserveWaiver waiver{Share::of(own).sole_client()->heap()};
+  const Heap::ReserveWaiver waiver{backend_of(own).sole_client()->heap()};
   fill(own, 50'000, "large");
   fill(own, 5'000, "small");
 }
@@ -79,9 +80,9 @@ TEST(SimulatedCluster, ReadsAndErasesKeysThatATransactionHoldsWhenThereIsNoRoomT
     const Store store = Store::open(sim::Cluster::kUrl);
     const std::string large(200'000, 'v');
     store.multi_put({{"a", large}, {"b", large}});
-    std::unique_ptr<Locker> run = Share::of(store).open_locker(1ms);
+    std::unique_ptr<Locker> run = backend_of(store).open_locker(1ms);
     for (const char* const key : {"a", "b"})
-      ASSERT_TRUE(run->hold(key, Locker::Manner::kWait, {}, nullptr));
+      ASSERT_TRUE(run->hold(key, Manner::kWait, {}, nullptr));
     exhaust_node(cluster.nodes()[1]);
     EXPECT_EQ(store.get("b"), large);
     EXPECT_EQ(store.get("a"), large);
@@ -114,9 +115,9 @@ TEST(SimulatedCluster, ErasesTheKeyThatHasACommittedTransactionsChangesWhenThere
   on_cluster(2, 2, [](sim::Cluster& cluster) {
     const Store store = Store::open(sim::Cluster::kUrl);
     const std::string large(200'000, 'v');
-    std::unique_ptr<Locker> run = Share::of(store).open_locker(1h);
+    std::unique_ptr<Locker> run = backend_of(store).open_locker(1h);
     for (const char* const key : {"a", "b"})
-      ASSERT_TRUE(run->hold(key, Locker::Manner::kWait, {}, nullptr));
+      ASSERT_TRUE(run->hold(key, Manner::kWait, {}, nullptr));
     ASSERT_TRUE(run->commit(std::array{Locker::Change{0, large}, Locker::Change{1, large}}));
     exhaust_node(cluster.nodes()[1]);
     EXPECT_TRUE(store.erase("a"));

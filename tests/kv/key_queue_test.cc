@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "kv/sync/credits.h"
+#include "rdma/open/fabrics.h"
 #include "tests/support/stepper.h"
 
 namespace pippin::kv {
@@ -26,7 +27,8 @@ class Queue : public testing::Test {
 
   void run(FunctionRef<void()> scenario) {
     test::Stepper{2, 0}.run([&] {
-      const std::shared_ptr fabric = rdma::open_fabric(rdma::Url::parse("shm://"), {}, 4 * kMiB);
+      const std::shared_ptr fabric =
+          rdma::open_fabric(rdma::parse_fabric_url("shm://"), {}, 4 * kMiB);
       on_each_core([&] {
         runtime::Core& core = runtime::Core::here();
         connections_[core.index()] = &core.start<rdma::Connection>(core, fabric, rdma::Options{});

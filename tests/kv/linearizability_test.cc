@@ -6,9 +6,10 @@
 
 #include <pippin/pippin.h>
 
-#include "apps/check/checker.h"
-#include "apps/sim/caller.h"
-#include "kv/clients.h"
+#include "kv/store/open.h"
+#include "rdma/open/fabrics.h"
+#include "testing/history/checker.h"
+#include "testing/sim/caller.h"
 #include "tests/kv/policies.h"
 #include "tests/support/stepper.h"
 
@@ -29,7 +30,8 @@ class Linearizable : public testing::TestWithParam<std::string> {
 TEST_P(Linearizable, WhereverALeaderStandsStillWhileItIsOvertakenAndJoined) {
   test::Stepper stepper{2, 0};
   stepper.run([&] {
-    const Clients store{rdma::open_fabric({"shm", ""}, {}, options_.memory), options_};
+    const runtime::PerCore<Client> store{
+        "a store", client_starter(rdma::open_fabric({"shm", ""}, {}, options_.memory), options_)};
     const auto play = [&](bool present, int steps, std::array<Operation, 3> writes) {
       sim::Caller caller;
       const auto call = [&](Operation operation) { caller.call({store.here()}, operation, "key"); };

@@ -4,7 +4,7 @@
 
 #include <pippin/pippin.h>
 
-#include "rdma/scoped_connection.h"
+#include "rdma/open/scoped_connection.h"
 #include "runtime/simulation.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"

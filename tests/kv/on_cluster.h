@@ -2,7 +2,8 @@
 
 #include <gtest/gtest.h>
 
-#include "apps/sim/cluster.h"
+#include "base/scope_guard.h"
+#include "testing/sim/cluster.h"
 
 namespace pippin::kv::cluster {
 
@@ -14,10 +15,9 @@ inline void on_cluster(unsigned nodes, unsigned copies, FunctionRef<void(sim::Cl
   sim::Cluster cluster{simulation,
                        {copies, 100ms, 64, 8 * kMiB, {.max_clients = 64}, checkpoint_period}};
   cluster.launch(1, [&] {
-    const auto dismiss = [](sim::Cluster* all) {
-      for (sim::Cluster::Node& node : all->nodes()) node.is_leaving = true;
-    };
-    const std::unique_ptr<sim::Cluster, decltype(dismiss)> at_the_end{&cluster, dismiss};
+    const ScopeGuard dismiss{[&] {
+      for (sim::Cluster::Node& node : cluster.nodes()) node.is_leaving = true;
+    }};
     for (unsigned i = 0; i < nodes; ++i) cluster.add_node();
     cluster.await_calm(10s);
     work(cluster);

@@ -2,7 +2,7 @@
 
 #include <pippin/pippin.h>
 
-#include "kv/heap/record.h"
+#include "kv/format/record.h"
 #include "tests/kv/against_a_map.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/stepper.h"

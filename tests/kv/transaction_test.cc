@@ -2,7 +2,7 @@
 
 #include <pippin/pippin.h>
 
-#include "apps/sim/serial.h"
+#include "testing/sim/serial.h"
 #include "tests/kv/inspect.h"
 #include "tests/kv/policies.h"
 #include "tests/support/expect_error.h"

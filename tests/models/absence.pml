@@ -1,4 +1,4 @@
-/* Proving that keys were absent together, without memory: kv/erasures.h, and kv/txn/run.cc.
+/* Proving that keys were absent together, without memory: kv/format/erasure_stamp.h, and kv/store/transaction_attempt.cc.
  *
  * Before a writer removes a key, it writes a new number to the key's erasure stamp. A reader reads
  * the stamps, finds each key absent, finds each absent again, and reads the stamps again. If they

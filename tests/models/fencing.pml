@@ -1,4 +1,4 @@
-/* The fencing of an old map: rdma/node/leases.cc, and kv/cluster/peer.cc and routes.cc.
+/* The fencing of an old map: rdma/node/leases.cc, and kv/cluster/client/peer.cc and routes.cc.
  *
  * In the old map, a key has its primary on node A and a follower on node B. The new map has B alone,
  * although A still answers. An old client never hears of that: it goes on reading A, and copying to

@@ -1,4 +1,4 @@
-/* Members of a cluster that are told to stop: kv/cluster/departure.cc, and the plan of plan.cc.
+/* Members of a cluster that are told to stop: kv/cluster/member/departure.cc, and the plan of plan.cc.
  *
  * One partition has two copies among NODES members. Each may be told to stop at any time. One may
  * have crashed before any is told, and stays present in etcd until its lease lapses. Some member

@@ -1,4 +1,4 @@
-/* Repair that outlasts epochs: kv/cluster/plan.cc, and the walk of mender.cc.
+/* Repair that outlasts epochs: kv/cluster/map/plan.cc, and the walk of mender.cc.
  *
  * One partition has one key. Epochs come for any reason, and some add or drop its learner. The
  * primary's walk begins in one epoch, and goes on through later ones. It then reports the epoch in

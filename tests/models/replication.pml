@@ -1,4 +1,4 @@
-/* Replication of one key: kv/cluster/settler.cc and router.cc.
+/* Replication of one key: kv/cluster/client/replicator.cc and router.cc.
  *
  * Two clients put, erase and read the key, and put back its first version, as an abort does. Nodes
  * die until one is left, and any other may become the primary. Each read must show a write that is

@@ -1,4 +1,4 @@
-/* A snapshot of a store while clients write: kv/snapshot/snapshot.cc, and kv/heap/change_log.cc.
+/* A snapshot of a store while clients write: kv/gc/snapshot.cc, and kv/heap/change_log.cc.
  *
  * Two writers replace the records of two keys. The reader closes the gate, waits until no commit is
  * under way, and opens it again: that is the snapshot's moment. From then on the writers log each

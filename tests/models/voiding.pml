@@ -1,4 +1,4 @@
-/* A transaction on a full cluster: kv/cluster/claims.cc.
+/* A transaction on a full cluster: kv/cluster/client/lock_records.cc.
  *
  * A run holds the keys A, its anchor, and B, and writes both. One client erases A, and another
  * reads. Taking a claim off a key may fail at any time for lack of memory, but marking the anchor

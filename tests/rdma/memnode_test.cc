@@ -7,7 +7,8 @@
 
 #include <pippin/pippin.h>
 
-#include "rdma/node/channel.h"
+#include "net/channel.h"
+#include "rdma/open/fabrics.h"
 #include "tests/support/connect.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"
@@ -87,8 +88,8 @@ TEST(Memnode, RefusesBadInputByName) {
 
 TEST(Memnode, OutlivesClientsThatSendNonsense) {
   test::MemoryNode node{"1MiB", {"--listen", "shm://nonsense-" + std::to_string(::getpid())}};
-  const net::Address address =
-      net::abstract_address(fmt::format("pippin/{}/{}", ::geteuid(), Url::parse(node.url()).place));
+  const net::Address address = net::abstract_address(
+      fmt::format("pippin/{}/{}", ::geteuid(), parse_fabric_url(node.url()).place));
   run({.cores = 1}, [&] {
     runtime::Core& core = runtime::Core::here();
     Random random{1};

@@ -4,16 +4,16 @@
 
 #include <pippin/pippin.h>
 
+#include "net/handshake.h"
 #include "rdma/fabric.h"
-#include "rdma/node/handshake.h"
-#include "rdma/node/ledger.h"
+#include "rdma/node/node_state.h"
+#include "rdma/open/fabrics.h"
 #include "tests/support/expect_error.h"
 
 namespace pippin::rdma {
 namespace {
 
 using namespace std::chrono_literals;
-using runtime::HostPort;
 using test::FailsWith;
 using enum NodeRequest::Kind;
 
@@ -86,19 +86,20 @@ TEST(Ledgers, TellTheHoldersOfAnIndexApartAndNameTheirLimit) {
 }
 
 /// Runs both ends of a TCP connection on loopback.
-void converse(FunctionRef<void(Channel&)> node, FunctionRef<void(Channel&)> client) {
+void converse(FunctionRef<void(net::Channel&)> node, FunctionRef<void(net::Channel&)> client) {
   run({.cores = 1}, [&] {
     net::Socket listener = net::Socket::bind(net::Address::resolve("0").front(), SOCK_STREAM);
     FiberGroup ends;
     ends.spawn([&] {
-      Channel channel{listener.accept(sched::kNever), 10s};
+      net::Channel channel{listener.accept(sched::kNever), 10s};
       try {
         node(channel);
       } catch (const Error& error) {
         channel.refuse(error);
       }
     });
-    Channel channel{net::Socket::connect({{listener.local_address()}}, Clock::now() + 10s), 10s};
+    net::Channel channel{net::Socket::connect({{listener.local_address()}}, Clock::now() + 10s),
+                         10s};
     client(channel);
   });
 }
@@ -107,8 +108,10 @@ TEST(Handshake, AdmitsOnlyAClientWithTheSameSecret) {
   const auto admitted_with = [](const std::string& secret) {
     bool admitted = false;
     converse(
-        [&](Channel& channel) { admitted = !greet_client(channel, "right").name.view().empty(); },
-        [&](Channel& channel) { greet_node(channel, secret); });
+        [&](net::Channel& channel) {
+          admitted = !net::greet_client(channel, "right").name.view().empty();
+        },
+        [&](net::Channel& channel) { net::greet_node(channel, secret); });
     return admitted;
   };
   EXPECT_TRUE(admitted_with("right"));
@@ -119,20 +122,21 @@ TEST(Handshake, AdmitsOnlyAClientWithTheSameSecret) {
 
 TEST(Handshake, ANodeCannotPassByEchoingTheClientsProof) {
   using Words = std::array<std::uint64_t, 4>;
-  const auto impostor = [](Channel& channel) {
+  const auto impostor = [](net::Channel& channel) {
     channel.send(Words{});
     const auto hello = channel.receive<std::array<std::uint64_t, 17>>();
     channel.send(Words{hello[4], hello[5], hello[6], hello[7]});
   };
-  EXPECT_THAT([&] { converse(impostor, [](Channel& channel) { greet_node(channel, "right"); }); },
-              FailsWith(Errc::kDenied, "secrets differ"));
+  EXPECT_THAT(
+      [&] { converse(impostor, [](net::Channel& channel) { net::greet_node(channel, "right"); }); },
+      FailsWith(Errc::kDenied, "secrets differ"));
 }
 
 TEST(Handshake, AnotherVersionOrProtocolIsNamed) {
   const auto meet = [](std::string_view greeting) {
     const Bytes bytes = std::as_bytes(std::span{greeting});
-    converse([&](Channel& channel) { channel.stream().send(bytes, channel.deadline()); },
-             [](Channel& channel) { greet_node(channel, ""); });
+    converse([&](net::Channel& channel) { channel.stream().send(bytes, channel.deadline()); },
+             [](net::Channel& channel) { net::greet_node(channel, ""); });
   };
   using namespace std::string_view_literals;
   EXPECT_THAT([&] { meet("PIPN\x07\0\0\0\x20\0\0\0"sv); },
@@ -152,7 +156,7 @@ TEST(Listening, BeyondLoopbackNeedsASecret) {
 }
 
 TEST(Addresses, AreReadAsPeopleTypeThem) {
-  EXPECT_EQ(Url::parse("  VERBS://Host-a:7/ \r\n").to_string(), "verbs://Host-a:7");
+  EXPECT_EQ(parse_fabric_url("  VERBS://Host-a:7/ \r\n").to_string(), "verbs://Host-a:7");
   EXPECT_EQ(HostPort::parse(" 9100 ").to_string(), "127.0.0.1:9100");
   EXPECT_EQ(HostPort::parse(":9100").to_string(), "127.0.0.1:9100");
   EXPECT_EQ(HostPort::parse("[fe80::1%eth0]:1").host, "fe80::1%eth0");
@@ -176,7 +180,8 @@ TEST(Addresses, AnyTextIsRefusedOrReadsBackTheSame) {
       continue;
     }
     ++accepted;
-    const HostPort again = HostPort::parse(Url::parse("verbs://" + address->to_string()).place);
+    const HostPort again =
+        HostPort::parse(parse_fabric_url("verbs://" + address->to_string()).place);
     ASSERT_EQ(again.host, address->host) << text;
     ASSERT_EQ(again.port, address->port) << text;
   }

@@ -5,6 +5,7 @@
 #include <pippin/pippin.h>
 
 #include "rdma/node/remote_node.h"
+#include "rdma/open/fabrics.h"
 #include "rdma/tcp/session.h"
 #include "tests/support/connect.h"
 #include "tests/support/expect_error.h"
@@ -25,8 +26,8 @@ class TcpNode {
 
   const std::string& url() const { return url_; }
 
-  Channel dial() const {
-    return dial_node(url_, net::resolve(Url::parse(url_).host_and_port()), {});
+  net::Channel dial() const {
+    return dial_node(url_, net::resolve(parse_fabric_url(url_).host_and_port()), {});
   }
 
  private:
@@ -61,8 +62,8 @@ TEST(TcpFabric, RefusesAnOrderOutsideTheRegionAndServesOthers) {
   run({.cores = 1}, [&] {
     for (const Order order : {Order{kRead, 9, 16 * kMiB - 8}, Order{kRead, 16, UINT64_MAX - 8},
                               Order{kRead, UINT32_MAX, 0}, Order{kAdd, 8, 4}, Order{99, 0, 0}}) {
-      Channel channel = node.dial();
-      join_node(channel, node.url(), options, [](Channel&, const Membership&) {});
+      net::Channel channel = node.dial();
+      join_node(channel, node.url(), options, [](net::Channel&, const Membership&) {});
       const auto pipe = open_pipe(channel, net::Pipe::Side::kClient, options);
       pipe->send_all(bytes_of(order), Clock::now() + 60s);
       if (order.kind == kAdd) pipe->send_all(bytes_of(order.target), Clock::now() + 60s);
@@ -101,7 +102,7 @@ TEST(TcpFabric, ExecutesNothingBeforeTheSecretIsProved) {
   run({.cores = 1}, [&] {
     EXPECT_THAT([&] { test::connect(node.url(), {.secret = "wrong"}); },
                 FailsWith(Errc::kDenied, "secret"));
-    Channel channel = node.dial();
+    net::Channel channel = node.dial();
     const std::array<std::uint64_t, 3> write{static_cast<std::uint64_t>(Opcode::kWrite) | 8UL << 32,
                                              kMiB, 7};
     channel.stream().send(bytes_of(write), channel.deadline());

@@ -6,7 +6,7 @@
 
 #include "base/bytes.h"
 #include "base/random.h"
-#include "rpc/hub.h"
+#include "rpc/core_context.h"
 #include "tests/support/expect_error.h"
 
 // A service for the tests of calls.

@@ -11,9 +11,9 @@
 
 #include <pippin/pippin.h>
 
+#include "runtime/api/polling_backoff.h"
 #include "runtime/core.h"
 #include "runtime/machine.h"
-#include "runtime/polling_backoff.h"
 #include "tests/support/expect_error.h"
 
 namespace pippin::runtime {

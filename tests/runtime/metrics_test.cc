@@ -9,8 +9,8 @@
 #include <pippin/pippin.h>
 
 #include "base/text.h"
-#include "runtime/metrics_server.h"
-#include "runtime/threads.h"
+#include "runtime/api/metrics_server.h"
+#include "runtime/api/threads.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/process.h"
 #include "tests/support/temporary_folder.h"

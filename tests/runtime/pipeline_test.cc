@@ -1,4 +1,4 @@
-#include "runtime/pipeline.h"
+#include "runtime/staging/pipeline.h"
 
 #include <gmock/gmock.h>
 

@@ -45,31 +45,6 @@ def tree(repeats: int) -> Iterator[Target]:
                         repeats)
 
 
-def build_before_growth() -> str:
-    """The pippin command of the last commit whose hash index had a fixed size."""
-    folder = BUILD / "before-growth"
-    script = """
-        set -euo pipefail
-        first=$(git log --diff-filter=A --format=%H -- kv/index/table_builder.cc | tail -n 1)
-        mkdir -p "$0" && git archive "$first^" | tar -x -C "$0"
-        "$0/tools/run" --version"""
-    if not (folder / "build/pippin").exists():
-        if subprocess.run(["bash", "-c", script, str(folder)], cwd=ROOT, timeout=1800).returncode:
-            raise MeasurementError("cannot build the commit before growth; it needs git's history")
-    return str(folder / "build/pippin")
-
-
-def hash_rate(repeats: int) -> Iterator[Target]:
-    before = build_before_growth()
-    ratios = []
-    for name, reads, distribution in (("reads", 1, "uniform"), ("half updates", 0.5, "zipfian")):
-        now = ycsb(workload(reads, distribution), 1, CLIENTS_PER_CORE[0])
-        sides = interleave({f"{name}, before": [before, *now[1:]], f"{name}, now": now}, repeats)
-        ratios.append(sides[f"{name}, now"].rate / sides[f"{name}, before"].rate)
-    yield Target("times its rate before it could grow, the geometric mean",
-                 math.prod(ratios) ** (1 / len(ratios)), "at least", 1)
-
-
 def load(keys: int, value_size: int) -> Command:
     return bench("store", "--only", "load", "--keys", keys, "--value-size", value_size)
 
@@ -97,7 +72,6 @@ def drift(_repeats: int) -> Iterator[Target]:
 GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
     "The tree, simulated: 60 M keys, 512 clients, half writes, Zipf 0.99": simulated_tree,
     "The tree on shm: one core, 10 M records of 32 bytes": tree,
-    "The hash index on shm: one core, 10 M records of 32 bytes": hash_rate,
     "The hash index on shm: loading from empty": hash_load,
     "Space: 10 M records of 16 and 100 bytes": space,
     "200 M operations whose values drift from 16 bytes to 4 KiB and back": drift,

@@ -12,10 +12,10 @@
 
 #include <pippin/pippin.h>
 
-#include "apps/ycsb/driver.h"
+#include "apps/ycsb/driver/driver.h"
 #include "apps/ycsb/flags.h"
 #include "apps/ycsb/report.h"
-#include "apps/ycsb/sizing.h"
+#include "apps/ycsb/workload/sizing.h"
 
 // What the peers share that run the driver of `pippin ycsb` on a table in local memory.
 namespace pippin::ycsb {

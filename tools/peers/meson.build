@@ -11,7 +11,7 @@ foreach name : ['bare_switch', 'blocking_echo', 'hello', 'idle', 'session_load']
   executable(name, name + '.cc', dependencies: pippin)
 endforeach
 # With this in place of the gateway to etcd, the linker leaves libcurl out.
-executable('hello_without_curl', 'hello.cc', '../../rdma/etcd/absent.cc', dependencies: pippin)
+executable('hello_without_curl', 'hello.cc', '../../etcd/absent.cc', dependencies: pippin)
 
 # Asio has io_uring from Boost 1.78. Where the system's is older, tools/compare unpacks a newer one.
 asio = declare_dependency(

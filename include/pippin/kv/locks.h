@@ -10,13 +10,15 @@
 #include <pippin/rdma/options.h>
 #include <pippin/sched/time.h>
 
-namespace pippin::rdma {
-class Seats;
-}
+namespace pippin::runtime {
+template <class T>
+class PerCore;
+}  // namespace pippin::runtime
 
 namespace pippin::kv {
 
 struct Claim;
+class LockClient;
 
 struct LockOptions {
   /// The size of the embedded memory node of `shm://`, as in a store's `Options`.
@@ -59,10 +61,10 @@ class Lease {
  private:
   friend class Locks;
 
-  Lease(std::shared_ptr<rdma::Seats> seats, std::shared_ptr<Claim> claim);
+  Lease(std::shared_ptr<runtime::PerCore<LockClient>> clients, std::shared_ptr<Claim> claim);
   Claim& claim() const;
 
-  std::shared_ptr<rdma::Seats> seats_;
+  std::shared_ptr<runtime::PerCore<LockClient>> clients_;
   std::shared_ptr<Claim> claim_;
 };
 
@@ -95,12 +97,13 @@ class Locks {
                                                      Deadline deadline) const;
 
  private:
-  explicit Locks(std::shared_ptr<rdma::Seats> seats) : seats_{std::move(seats)} {}
+  explicit Locks(std::shared_ptr<runtime::PerCore<LockClient>> clients)
+      : clients_{std::move(clients)} {}
 
   std::optional<Lease> acquire(std::string_view name, bool shared,
                                std::optional<Deadline> patience) const;
 
-  std::shared_ptr<rdma::Seats> seats_;
+  std::shared_ptr<runtime::PerCore<LockClient>> clients_;
 };
 
 }  // namespace pippin::kv

@@ -255,14 +255,14 @@ class Store {
 
  private:
   friend Cursor;
-  friend Share;
-  class Handle;
+  friend Share& backend_of(const Store& store);
+  struct State;
 
   void run_transaction(const Keys& keys, FunctionRef<void(Transaction&)> fn) const;
 
-  explicit Store(std::shared_ptr<Handle> handle);
+  explicit Store(std::shared_ptr<State> state);
 
-  std::shared_ptr<Handle> handle_;
+  std::shared_ptr<State> state_;
 };
 
 /// Visits each key that is present from its first `next` to its last, once; and any others that it

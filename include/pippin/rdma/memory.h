@@ -10,10 +10,14 @@
 #include <pippin/rdma/address.h>
 #include <pippin/rdma/options.h>
 
+namespace pippin::runtime {
+template <class T>
+class PerCore;
+}  // namespace pippin::runtime
+
 namespace pippin::rdma {
 
 class Connection;
-class Seats;
 
 struct MemoryOptions {
   /// The size of the embedded memory node of `shm://`, as in `kv::Options`.
@@ -55,9 +59,10 @@ class RemoteMemory {
  private:
   friend class Verbs;
 
-  explicit RemoteMemory(std::shared_ptr<Seats> seats) : seats_{std::move(seats)} {}
+  explicit RemoteMemory(std::shared_ptr<runtime::PerCore<Connection>> connections)
+      : connections_{std::move(connections)} {}
 
-  std::shared_ptr<Seats> seats_;
+  std::shared_ptr<runtime::PerCore<Connection>> connections_;
 };
 
 /// The verbs that one fiber sends in one round trip: queue any number, then `wait` once. Their

@@ -1,4 +1,4 @@
-#include "apps/check/checker.h"
+#include "testing/history/checker.h"
 
 #include <gmock/gmock.h>
 

@@ -1,12 +1,12 @@
-#include "apps/check/formats.h"
+#include "testing/history/formats.h"
 
 #include <filesystem>
 #include <sstream>
 
 #include <gmock/gmock.h>
 
-#include "apps/check/checker.h"
 #include "base/random.h"
+#include "testing/history/checker.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/process.h"
 #include "tests/support/temporary_folder.h"

@@ -3,7 +3,7 @@
 #include <pippin/pippin.h>
 
 #include "apps/bench/stage_trial.h"
-#include "apps/serve/resp/call.h"
+#include "server/resp/call.h"
 #include "tests/apps/serve/dialogues.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/process.h"

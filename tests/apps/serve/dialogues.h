@@ -1,7 +1,7 @@
 #pragma once
 
-#include "apps/serve/memcached/session.h"
-#include "apps/serve/resp/session.h"
+#include "server/memcached/session.h"
+#include "server/resp/session.h"
 
 namespace pippin::test {
 

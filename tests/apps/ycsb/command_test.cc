@@ -6,7 +6,7 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
-#include "apps/ycsb/timeline.h"
+#include "apps/ycsb/driver/timeline.h"
 #include "tests/support/memory_node.h"
 #include "tests/support/process.h"
 #include "tests/support/temporary_folder.h"

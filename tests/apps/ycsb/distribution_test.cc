@@ -5,10 +5,10 @@
 
 #include <gmock/gmock.h>
 
-#include "apps/ycsb/hot_records.h"
-#include "apps/ycsb/key_names.h"
-#include "apps/ycsb/record_chooser.h"
-#include "apps/ycsb/zipf.h"
+#include "apps/ycsb/driver/hot_records.h"
+#include "apps/ycsb/workload/key_names.h"
+#include "apps/ycsb/workload/record_chooser.h"
+#include "apps/ycsb/workload/zipf.h"
 #include "tests/apps/ycsb/helpers.h"
 
 namespace pippin::ycsb {

@@ -1,4 +1,4 @@
-#include "apps/ycsb/driver.h"
+#include "apps/ycsb/driver/driver.h"
 
 #include <functional>
 #include <map>

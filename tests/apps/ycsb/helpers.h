@@ -7,7 +7,7 @@
 #include <pippin/error.h>
 #include <pippin/function_ref.h>
 
-#include "apps/ycsb/workload.h"
+#include "apps/ycsb/workload/workload.h"
 
 namespace pippin::ycsb {
 

@@ -1,13 +1,13 @@
-#include "apps/ycsb/properties.h"
+#include "apps/ycsb/workload/properties.h"
 
 #include <map>
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "apps/text_file.h"
-#include "apps/ycsb/ignored.h"
-#include "apps/ycsb/random.h"
+#include "apps/ycsb/workload/ignored.h"
+#include "apps/ycsb/workload/random.h"
+#include "base/files/text_file.h"
 #include "tests/apps/ycsb/helpers.h"
 
 namespace pippin::ycsb {

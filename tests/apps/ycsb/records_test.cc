@@ -1,11 +1,11 @@
-#include "apps/ycsb/records.h"
+#include "apps/ycsb/workload/records.h"
 
 #include <set>
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
 
-#include "apps/ycsb/key_names.h"
+#include "apps/ycsb/workload/key_names.h"
 #include "tests/apps/ycsb/helpers.h"
 
 namespace pippin::ycsb {

@@ -1,4 +1,4 @@
-#include "apps/ycsb/team.h"
+#include "apps/ycsb/driver/team.h"
 
 #include <gmock/gmock.h>
 

@@ -1,8 +1,8 @@
-#include "apps/ycsb/workload.h"
+#include "apps/ycsb/workload/workload.h"
 
 #include <gmock/gmock.h>
 
-#include "apps/ycsb/sizing.h"
+#include "apps/ycsb/workload/sizing.h"
 #include "tests/apps/ycsb/helpers.h"
 
 namespace pippin::ycsb {

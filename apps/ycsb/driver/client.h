@@ -1,0 +1,137 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <pippin/sched/time.h>
+
+#include "apps/ycsb/driver/request_source.h"
+#include "apps/ycsb/driver/result.h"
+#include "apps/ycsb/driver/schedule.h"
+#include "apps/ycsb/workload/records.h"
+
+namespace pippin::ycsb {
+
+/// What is measured. Every core calls the same object. The calls may park, but `read` must write
+/// `value` only after it has last done so. `read` and `update` return whether the key is present.
+template <class D>
+concept Database = requires(D& database, std::string_view key, std::string_view bytes,
+                            std::string& value, FieldUpdate field, bool found, Outcome outcome) {
+  found = database.read(key, value);
+  database.insert(key, bytes);
+  found = database.update(key, bytes);
+  outcome = database.update_field(key, field);
+};
+
+/// One that keeps its keys in order. `scan` shows its visitor the records from a key on.
+template <class D>
+concept OrderedDatabase = requires(D& database, std::string_view key,
+                                   void (&visit)(std::string_view key, std::string_view value)) {
+  database.scan(key, std::size_t{1}, visit);
+};
+
+/// All that the clients of one core share. Thousands of them take turns on the core, so whatever is
+/// here instead of on their stacks stays in its cache.
+struct alignas(kApart) Desk {
+  const Schedule& schedule;
+  const Records& records;
+  bool verify;
+  bool write_whole_records;
+  std::uint64_t next_turn;  ///< With a target, the cores take the schedule's turns in rotation.
+  unsigned cores;
+  RequestSource source;
+  std::string value{};
+  Result result{};
+};
+
+/// One of YCSB's threads: it performs one request after another, and times each.
+template <Database D>
+class Client {
+ public:
+  Client(D& database, Desk& desk) : database_{database}, desk_{desk} {}
+
+  void run() {
+    // Each operation starts when the one before ends, so the clock is read once for each.
+    for (Time start = Clock::now(); !desk_.schedule.is_over(start);) {
+      if (desk_.source.empty()) [[unlikely]] {
+        if (!desk_.source.refill()) return;
+        start = Clock::now();
+      }
+      const Request request = desk_.source.take();
+      if (desk_.schedule.target() != 0 && !await_turn(start)) return;
+
+      const Outcome outcome = perform(request);
+      const Time end = Clock::now();
+      const auto kind = static_cast<std::size_t>(request.action.operation());
+      desk_.result.by_operation[kind].record(outcome, end - std::exchange(start, end));
+      desk_.result.timeline.count(end - desk_.schedule.origin());
+    }
+  }
+
+ private:
+  /// Moves `start` to when the operation was meant to start, so that a stall counts in full.
+  bool await_turn(Time& start) {
+    const std::uint64_t turn = std::exchange(desk_.next_turn, desk_.next_turn + desk_.cores);
+    const std::optional<Time> due = desk_.schedule.await(turn);
+    start = due.value_or(start);
+    return due.has_value();
+  }
+
+  Outcome perform(const Request& request) {
+    const std::string_view key = desk_.source.names().pad(request.key, spare_key_);
+    const Action& action = request.action;
+    if (action.operation() == Operation::kRead) return read(key, action.dice());
+    if (action.operation() == Operation::kUpdate) return update(key, action.dice());
+    if (action.operation() == Operation::kInsert) return insert(key, action);
+    if (action.operation() == Operation::kScan) return scan(key, action.dice());
+
+    const Outcome found = read(key, action.dice());
+    const Outcome updated = update(key, action.dice());
+    return found == Outcome::kOk ? updated : found;
+  }
+
+  Outcome read(std::string_view key, std::uint32_t dice) {
+    if (!database_.read(key, desk_.value)) return Outcome::kMiss;
+    const bool sound = !desk_.verify || desk_.records.verify(key, desk_.value, dice, spare_value_);
+    return sound ? Outcome::kOk : Outcome::kWrongData;
+  }
+
+  [[gnu::noinline]] Outcome scan(std::string_view from, std::uint32_t dice) {
+    Outcome outcome = Outcome::kMiss;
+    if constexpr (OrderedDatabase<D>) {
+      const auto visit = [&](std::string_view key, std::string_view value) {
+        if (outcome == Outcome::kMiss) outcome = Outcome::kOk;
+        desk_.value.resize(value.size());  // As a read does, it hands the bytes over.
+        value.copy(desk_.value.data(), value.size());
+        if (desk_.verify && !desk_.records.verify(key, value, dice, spare_value_))
+          outcome = Outcome::kWrongData;
+      };
+      database_.scan(from, desk_.source.draw_scan_length(), visit);
+    }
+    return outcome;
+  }
+
+  Outcome update(std::string_view key, std::uint32_t dice) {
+    if (!desk_.write_whole_records) {
+      return database_.update_field(key, desk_.records.make_field(key, dice, spare_value_));
+    }
+    const bool found = database_.update(key, desk_.records.make(key, dice, spare_value_));
+    return found ? Outcome::kOk : Outcome::kMiss;
+  }
+
+  Outcome insert(std::string_view key, const Action& action) {
+    database_.insert(key, desk_.records.make(key, action.dice(), spare_value_));
+    desk_.source.finish_insert(action);
+    return Outcome::kOk;
+  }
+
+  D& database_;
+  Desk& desk_;
+  std::string spare_key_;
+  std::string spare_value_;
+};
+
+}  // namespace pippin::ycsb

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <vector>
+
+#include "apps/ycsb/driver/budget.h"
+
+namespace pippin::ycsb {
+
+/// Numbers the records that a process inserts during a run. Inserts finish out of order, and a
+/// record may be drawn only once it and all before it are there, or reads would miss.
+class Inserts {
+ public:
+  class Lane;
+
+  Inserts(std::uint64_t first, unsigned cores);
+
+  /// Every record below this has been inserted.
+  std::uint64_t existing() const;
+
+ private:
+  struct alignas(kApart) Counter {
+    std::atomic<std::uint64_t> value;
+  };
+
+  Counter next_;
+  std::vector<Counter> floors_;  // No insert of that core below its floor is unfinished.
+};
+
+/// One core's inserts. They are counted in two generations: when the older one has finished, the
+/// core's floor rises to where the younger began.
+class Inserts::Lane {
+ public:
+  using Generation = std::uint8_t;
+
+  Lane(Inserts& inserts, unsigned core);
+
+  /// Tells the other cores what has finished, and may begin a new generation.
+  void publish();
+
+  /// Takes `count` consecutive numbers, which belong to `generation()`, and returns the first.
+  std::uint64_t take(std::uint64_t count);
+
+  Generation generation() const { return young_; }
+  void finish_one(Generation generation) { --unfinished_[generation]; }
+
+ private:
+  std::atomic<std::uint64_t>& next_;
+  std::atomic<std::uint64_t>& floor_;
+  Generation young_ = 0;
+  std::uint64_t young_first_;
+  std::array<std::uint64_t, 2> unfinished_{};
+};
+
+}  // namespace pippin::ycsb

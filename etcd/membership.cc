@@ -1,0 +1,67 @@
+#include "etcd/membership.h"
+
+#include <pippin/sched/fiber.h>
+
+#include "base/fail.h"
+#include "runtime/log.h"
+
+namespace pippin::etcd {
+
+void Membership::run(Participant& self) {
+  const auto keep_lease = [&] {
+    if (!registration_.keep([&] { return self.status(); }) && options_.logs)
+      runtime::log("this member's lease has lapsed; it joins the {} again", options_.group);
+  };
+  const Duration pause = options_.lease / 32;
+  started_ = Clock::now();
+  FiberGroup fibers{OnFailure::kCancelOthers};
+  fibers.spawn([&] {
+    set_fiber_name(options_.group + " lease");
+    keep_at(pause, options_.logs, keep_lease);
+  });
+  fibers.spawn([&] {
+    set_fiber_name(options_.group + " reconciler");
+    keep_at(pause, options_.logs, [&] { reconcile(self); });
+  });
+  fibers.join();
+  throw Cancelled{};
+}
+
+void Membership::reconcile(Participant& self) {
+  const bool was_published = registration_.is_published();
+  is_current_ = false;
+  const Agreement::Snapshot keys = agreement_.read("");
+
+  // After a restart of all members, the first to be back gives the others a lease's time.
+  const Plan plan = self.plan(keys, Clock::now() < started_ + registration_.granted());
+
+  const auto entry_of = [&](const std::string& key) {
+    return std::ranges::find(keys.entries, key, &Agreement::Entry::key);
+  };
+  const auto own = entry_of(options_.members_prefix + options_.name);
+
+  // A member that is absent would plan its own copies away, perhaps in favor of a dead member's.
+  if (own == keys.entries.end())
+    return agreement_.await_change("", keys.mark(), options_.lease / 3);
+
+  // Until this process has published, the key may be left over from its predecessor.
+  const std::optional<std::string> rival = self.rival_in(own->value);
+  if (rival && was_published) fail(Errc::kMisuse, "{}", *rival);
+  registration_.note(own->value);
+
+  if (plan.is_held_back) return sleep_for(options_.lease / 32);
+  if (!plan.next) {
+    is_current_ = !rival;
+    return agreement_.await_change("", keys.mark(), options_.lease / 3);
+  }
+
+  // The members wait in the order of their keys, so that mostly only the first one's swap is made.
+  const auto ahead = std::count_if(keys.entries.begin(), own, [&](const Agreement::Entry& each) {
+    return each.key.starts_with(options_.members_prefix);
+  });
+  sleep_for(options_.lease / 32 * std::min<std::ptrdiff_t>(ahead, 8));
+  agreement_.swap(options_.configuration_key, entry_of(options_.configuration_key)->changed,
+                  *plan.next, {});
+}
+
+}  // namespace pippin::etcd

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "etcd/registration.h"
+
+namespace pippin::etcd {
+
+/// Keeps a process in a group whose configuration lives in etcd: a store's cluster with its map, or
+/// a file system with its chain.
+///
+/// Each member keeps its *status* in a key on a lease. Every member watches all keys, and computes
+/// from them what the configuration should be. They all come to the same result, so any of them may
+/// store it, by a swap that fails if another has been quicker. Calls park, cancellably.
+class Membership {
+ public:
+  struct Options {
+    std::string group;  ///< What logs and the names of fibers call it, such as "cluster".
+    std::string configuration_key;
+    std::string members_prefix;
+    std::string name;  ///< This member's key is the prefix and then this.
+    Duration lease{};
+    bool logs = true;
+  };
+
+  struct Plan {
+    std::optional<std::string> next{};  ///< The new configuration, unless it should stay as it is.
+    bool is_held_back = false;          ///< It should change once the other members have had time.
+  };
+
+  /// What is particular to the store or to the file system.
+  class Participant {
+   public:
+    virtual ~Participant() = default;
+
+    virtual std::string status() const = 0;
+
+    /// If this status, found under the member's own key, is another process's: what to tell the
+    /// user.
+    virtual std::optional<std::string> rival_in(std::string_view status) const = 0;
+
+    /// Adopts the configuration in `keys`, and plans the next. If `awaits_others`, this member has
+    /// only just started, and must not yet give up the members that are absent.
+    virtual Plan plan(const Agreement::Snapshot& keys, bool awaits_others) = 0;
+  };
+
+  Membership(Agreement& agreement, Options options)
+      : agreement_{agreement},
+        options_{std::move(options)},
+        registration_{agreement, options_.members_prefix + options_.name, options_.lease} {}
+
+  /// Keeps the lease and reconciles the configuration until the fiber is cancelled. It waits out
+  /// any failure of etcd, and throws `Errc::kMisuse` if another process has this member's name.
+  [[noreturn]] void run(Participant& self);
+
+  /// Whether etcd has this member's status, and the configuration needs no change.
+  bool is_current() const { return is_current_; }
+
+  Registration& registration() { return registration_; }
+
+ private:
+  void reconcile(Participant& self);
+
+  Agreement& agreement_;
+  Options options_;
+  Registration registration_;
+  Time started_ = Clock::now();
+  bool is_current_ = false;
+};
+
+}  // namespace pippin::etcd

@@ -1,0 +1,116 @@
+#include "fs/agent/client_service.h"
+
+#include "runtime/log.h"
+
+namespace pippin::fs {
+
+void FrontDesk::offer(rpc::Handlers& handlers) {
+  HeadLink& head = workshop_.head;
+  handlers.on(kJoin, [this](const Join& request) { return join(request); });
+  handlers.on(kWatch,
+              [this](const Watch& watch) { return intake_of(watch.session)->watch(watch); });
+  handlers.on(kFlush,
+              [this](const Flush& flush) { intake_of(flush.session)->flush(flush.position); });
+  handlers.on(kAcquire, [this, &head](const Acquire& request) {
+    intake_of(request.session)->flush(request.after);
+    return head.acquire(request);
+  });
+  handlers.on(kReserve, [&head](const Reserve& request) { return head.reserve(request); });
+  handlers.on(kUsage, [&head](rpc::Nothing) { return head.usage(); });
+  handlers.on(kReadBlocks, [this](const ReadBlocks& request) { return read(request); });
+  handlers.on(kLeave, [this](SessionId session) { intake_of(session)->see_off(); });
+}
+
+Joined FrontDesk::join(const Join& request) {
+  const auto check_open = [this] {
+    if (is_closed_ || neighbours_.chain().links.empty())
+      fail(Errc::kUnavailable, "the agent is starting or stopping");
+  };
+  check_open();
+  auto intake = std::make_shared<Intake>(workshop_, request, fabric_);
+  check_open();
+  const SessionId session = intake->session();
+  intakes_[session] = intake;
+  scheduler_
+      .spawn(fibers_, {sched::Role::kService},
+             [this, own = std::move(intake)]() mutable {
+               const std::shared_ptr<Intake> mine = std::move(own);
+               mine->run();
+               intakes_.erase(mine->session());
+             })
+      .set_name("intake");
+  return {session, neighbours_.chain().lease_ms, replica_.label().blocks,
+          replica_.disk().path_of(Disk::File::kBlocks)};
+}
+
+std::shared_ptr<Intake> FrontDesk::intake_of(SessionId session) const {
+  const auto found = intakes_.find(session);
+  if (found == intakes_.end())
+    fail(Errc::kNotFound,
+         "its session has been ended, since it was silent or its agent has restarted; see the "
+         "agent's log");
+  return found->second;
+}
+
+std::vector<std::string> FrontDesk::read(const ReadBlocks& request) {
+  constexpr std::size_t kMostBlocks = 1024;
+  if (request.blocks.size() > kMostBlocks)
+    fail(Errc::kInvalidArgument, "a call reads at most {} blocks", kMostBlocks);
+  std::vector<std::string> found = read_blocks(replica_.disk(), request.blocks);
+  const std::vector<ChainLink> links = neighbours_.chain().links;
+  const std::optional<std::size_t> own = neighbours_.place();
+  for (std::size_t place = 0; request.asks_others && place < links.size(); ++place) {
+    ReadBlocks missing{{}, false};
+    std::vector<std::size_t> places;
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      if (!found[i].empty() || place == own) continue;
+      missing.blocks.push_back(request.blocks[i]);
+      places.push_back(i);
+    }
+    if (places.empty()) continue;
+    std::vector<std::string> theirs;
+    try {
+      (void)with_timeout(neighbours_.lease(), [&] {
+        theirs = neighbours_.call(links[place].url, kReadBlocks, missing);
+      });
+    } catch (const Error&) {
+      // The next may have them.
+    }
+    theirs.resize(places.size());
+    for (std::size_t i = 0; i < places.size(); ++i) {
+      const FileBlock& block = missing.blocks[i];
+      if (!block.placed.block.is(theirs[i])) continue;
+      found[places[i]] = theirs[i];
+      const bool is_complete =
+          own && own == neighbours_.place() && replica_.label().is_partial == 0;
+      if (!is_complete || !replica_.repair(block, theirs[i])) continue;
+      ++repaired_blocks_;
+      runtime::log("block {}, at byte {} of inode {}, was damaged; repaired it from {}",
+                   block.placed.block.number, block.placed.index * kBlockSize, block.inode,
+                   links[place].url);
+    }
+  }
+  return found;
+}
+
+void FrontDesk::close(Duration patience) {
+  is_closed_ = true;
+  for (const auto& [session, intake] : intakes_) intake->end("the agent has stopped");
+  for (const Time deadline = Clock::now() + patience; !intakes_.empty() && Clock::now() < deadline;)
+    scheduler_.pause(std::chrono::milliseconds{1});
+  scheduler_.cancel(fibers_);
+  scheduler_.wait_for(fibers_);
+  std::exchange(intakes_, {}).clear();
+}
+
+void FrontDesk::report(runtime::Metrics& metrics) const {
+  metrics.gauge({"pippin_fs_clients", "Those of this agent."}, intakes_.size());
+  metrics.counter({"pippin_fs_fetched_bytes_total", "Bytes read from their logs."},
+                  workshop_.fetched_bytes);
+  metrics.counter({"pippin_fs_coalesced_bytes_total", "Bytes of blocks that were dead on arrival."},
+                  workshop_.coalesced_bytes);
+  metrics.counter({"pippin_fs_repaired_blocks_total", "Damaged blocks that another replica had."},
+                  repaired_blocks_);
+}
+
+}  // namespace pippin::fs

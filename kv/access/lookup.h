@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+
+#include "kv/format/intent.h"
+#include "kv/index/context.h"
+
+namespace pippin::kv {
+
+enum class Found {
+  kAbsent,
+  kPresent,
+  kLocked,  ///< A transaction holds the key, and the caller has chosen not to wait.
+
+  /// Only in a cluster: the slot has a tombstone, a lock record or an expired record. Those cannot
+  /// be cleared away on one copy alone.
+  kNeedsAllCopies,
+};
+
+/// What to do about a transaction that holds the key and has not decided yet. The key's old value
+/// is no answer, because the transaction may already have its place in the serial order.
+enum class Manner {
+  kWait,     ///< Wait for as long as the transaction asks, and then abort it.
+  kGiveWay,  ///< Report `Found::kLocked`.
+  kAbort,
+};
+
+bool locate_by_cache(Context& context, const Key& key, Part part, Probe& probe, const Pin& pin);
+Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe,
+                       std::optional<Pin>& pin, Manner manner);
+
+/// Finds the key's slot through the address cache or the index, and fills `probe` as `Index::find`
+/// does. The record may be of any kind. Parks.
+[[gnu::always_inline]] inline bool locate(Context& context, const Key& key, Part part, Probe& probe,
+                                          const Pin& pin) {
+  if (!context.addresses.is_awake()) return context.index->find(key, part, probe);
+  return locate_by_cache(context, key, part, probe, pin);
+}
+
+/// Finds the key's committed record. On the way it resolves intents and removes an expired record.
+/// `pin` is held before and after the call, but may be a newer pin by then. Parks.
+[[gnu::always_inline]] inline Found find_committed(Context& context, const Key& key, Part part,
+                                                   Probe& probe, std::optional<Pin>& pin,
+                                                   Manner manner = Manner::kWait) {
+  if (!locate(context, key, part, probe, *pin)) return Found::kAbsent;
+  if (probe.word.is_plain()) [[likely]]
+    return Found::kPresent;
+  return resolve_and_find(context, key, part, probe, pin, manner);
+}
+
+/// The word that replaces an intent, given what `Intent::outcome` says.
+inline SlotWord resolved_word(const Context& context, SlotWord intent, SlotWord outcome) {
+  return outcome.chunk() ? outcome.with_fingerprint(intent.fingerprint())
+                         : context.index->emptied(intent);
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,55 @@
+#include "kv/access/write_step.h"
+
+#include "kv/access/removal.h"
+#include "kv/format/erasure_stamp.h"
+
+namespace pippin::kv {
+
+WriteStep::Result WriteStep::link(Mode mode) {
+  const Index::Link link = context_.index->link(key_, draft_, probe_, failures_);
+  if (link == Index::Link::kBlocked) return block();
+  if (link == Index::Link::kLost) return lose({});
+  if (mode == Mode::kIntent) return Result::kCommitted;
+  context_.heap.reclaimer().note_commit(context_.store.number, {}, probe_.word);
+  context_.addresses.remember(key_, probe_.sighting(), pin_.value(), generation_);
+  return Result::kCommitted;
+}
+
+WriteStep::Result WriteStep::commit_erasure(SlotWord next) {
+  const Sighting old = probe_.sighting();
+  if (old.word.is_frozen()) return block();
+  ErasureStamp stamp;
+  rdma::Batch batch{context_.connection};
+  stamp.write(batch, context_.connection, context_.heap.root(), key_.hash);
+  const SlotWord found = kv::commit(batch, old.slot, old.word, next);
+  return found == old.word ? Result::kCommitted : lose(found);
+}
+
+WriteStep::Result WriteStep::erase() {
+  const SlotWord old = probe_.word;
+  const bool is_replica = context_.store.is_replica;
+  const SlotWord next = is_replica ? old.buried() : context_.index->emptied(old);
+  const Result result = commit_erasure(next);
+  if (result != Result::kCommitted) return result;
+  publish(old, next, /*retires=*/!is_replica);
+  unpin();
+  return result;
+}
+
+void WriteStep::prepare_retry(Reserve reserve) {
+  constexpr std::uint64_t kMostCollections = 16;
+  unpin();
+  if (std::exchange(is_blocked_, false)) {
+    // A collection frees every chunk that is not yet published. So one that makes room for the
+    // index takes the draft's chunk away, and one for the draft may take the index's. On a node
+    // that has room for only one of the two, this would go on for ever.
+    const std::uint64_t collections = context_.heap.throttle().urgent_collections();
+    first_collection_ = std::min(first_collection_, collections);
+    if (collections - first_collection_ > kMostCollections)
+      context_.heap.throttle().refuse(record_size(key_.text.size(), 0));
+    context_.index->make_way(key_, failures_++);
+  }
+  if (lacks_bytes_ != 0) draft_.reserve(std::exchange(lacks_bytes_, 0), reserve);
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,61 @@
+#pragma once
+
+#include "kv/format/cluster_map.h"
+#include "kv/node/node_connection.h"
+
+namespace pippin::kv::cluster {
+
+/// One core's connection to a member of a cluster, and its lease there: see `rdma::Leases`.
+class Peer final : public Tether {
+ public:
+  /// What a core's peers have in common.
+  struct Common {
+    Client::Home home;
+    sched::WaitList& waiting;       ///< Is woken whenever one opens, or ends a try to connect.
+    std::function<void()> on_time;  ///< Is called when one has read its node's clock.
+  };
+
+  Peer(runtime::Core& core, const Map& map, const Member& member, const Options& options,
+       const Common& common)
+      : Tether{core, member.url, options, common.home},
+        instance_{member.instance},
+        lease_{map.lease()},
+        common_{common} {}
+
+  Instance instance() const { return instance_; }
+
+  /// Call once the core has no operation of an earlier epoch left.
+  void move_to(std::uint64_t epoch) {
+    epoch_ = epoch;
+    open_until_ = {};
+    nudge();
+  }
+
+  /// Whether no client, anywhere, can be at work on the node in another epoch.
+  bool is_open(Time now) const { return now < open_until_ && client() != nullptr; }
+
+  /// Whether it has been closed for longer than a fail-over takes.
+  bool is_out_of_reach() const { return core_.now() > last_open_ + 2 * lease_; }
+
+  /// The same for longer than a change of the map takes.
+  bool is_suspect() const { return !is_open(core_.now()) && core_.now() > last_open_ + lease_ / 2; }
+
+  std::string why_closed() const;
+
+ private:
+  void on_try_ended() override { common_.waiting.wake_all(); }
+  void vet(rdma::Connection& connection) override;
+  Duration tend(Client& client) override;
+  void take_leave(Client& client) override;
+
+  Instance instance_;
+  Duration lease_;
+  const Common& common_;
+  std::uint64_t epoch_ = 0;
+  Time open_until_{};
+  Time last_open_ = core_.now();
+  bool is_behind_ = false;
+  unsigned waits_ = 0;
+};
+
+}  // namespace pippin::kv::cluster

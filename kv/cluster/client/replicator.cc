@@ -1,0 +1,219 @@
+#include "kv/cluster/client/replicator.h"
+
+#include "base/scope_guard.h"
+#include "kv/cluster/client/replica_step.h"
+#include "kv/format/cluster_map.h"
+
+namespace pippin::kv::cluster {
+namespace {
+
+/// One settling of a key, in as many rounds as it takes.
+class Settling {
+ public:
+  Settling(const Key& key, std::span<const ClientRef> replicas)
+      : key_{key}, primary_{*replicas.front(), key}, followers_{room_.data(), replicas.size() - 1} {
+    for (std::size_t i = 0; i < followers_.size(); ++i)
+      followers_[i].emplace(*replicas[i + 1], key);
+  }
+
+  void run(Reserve reserve, FollowerRooms* rooms) {
+    for (std::size_t i = 0; rooms != nullptr && i < followers_.size(); ++i)
+      followers_[i]->room = &rooms->on(i);
+    for (bool is_done = false; !is_done;) {
+      look_at_all();
+      if (no_room_ && !primary_.is_live()) break;
+      if (primary_.has_expired()) {
+        primary_.bury();
+      } else {
+        is_done = primary_.is_live() ? spread() : clear_away();
+      }
+      unpin();
+      prepare_retry(reserve);
+    }
+    if (no_room_) std::rethrow_exception(no_room_);
+  }
+
+  void run_while_buried() {
+    const auto needs_memory = [](const auto& follower) { return follower->needs_memory(); };
+    for (bool is_done = false; !is_done; prepare_retry(Reserve::kKeep)) {
+      look_at_all();
+      is_done = primary_.is_live() || clear_away();
+      unpin();
+      if (no_room_ || primary_.needs_memory() || std::ranges::any_of(followers_, needs_memory))
+        return;
+    }
+  }
+
+ private:
+  struct Follower : Look {
+    Follower(Client& replica, const Key& key) : Look{replica, key}, client{replica} {}
+
+    void look_again() {
+      read(Part::kHeader);
+      const std::pair now{version(), is_live()};
+      if (std::exchange(last, now).value_or(now) != now) ++changes;
+    }
+
+    Client& client;
+    Reservation* room = nullptr;
+    std::optional<std::pair<std::uint64_t, bool>> last;
+    unsigned changes = 0;
+    bool is_done = false;
+  };
+
+  void look_at_all() {
+    for (auto& follower : followers_) follower->look_again();
+    primary_.read(Part::kWhole);
+  }
+
+  void unpin() {
+    primary_.unpin();
+    for (auto& follower : followers_) follower->unpin();
+  }
+
+  void prepare_retry(Reserve reserve) {
+    primary_.prepare_retry(reserve);
+    // One that is full must not keep the record from the others.
+    for (auto& follower : followers_) {
+      try {
+        follower->prepare_retry(reserve);
+      } catch (const NoRoom&) {
+        follower->is_done = true;
+        no_room_ = std::current_exception();
+      }
+    }
+  }
+
+  bool spread() {
+    const RecordView record = primary_.record();
+    const RecordContents copy{
+        .key = key_,
+        .value = record.value(),
+        .expiry = record.expiry(),
+        .kind = primary_.word().is_claim() ? primary_.word().marks() : SlotWord::kPlain,
+        .version = primary_.version(),
+        .is_copy = true};
+    bool all_are_done = true;
+    bool all_have_it = true;
+    for (auto& follower : followers_) {
+      const bool has_it = bring_up(*follower, copy);
+      follower->is_done |= has_it;
+      all_have_it &= has_it;
+      all_are_done &= follower->is_done;
+    }
+    if (all_have_it && !followers_.empty()) primary_.mark_settled();
+    return all_are_done;
+  }
+
+  /// Returns whether the follower is sure to keep this record, or a later one.
+  bool bring_up(Follower& follower, const RecordContents& copy) {
+    // A key that is absent twice may have been present in between, so there is no word to expect.
+    if (!follower.has_slot()) {
+      if (!follower.is_done) follower.put({.key = key_, .value = {}, .kind = SlotWord::kBuried});
+      return false;
+    }
+    const bool is_same = follower.is_live() && follower.version() == copy.version;
+    if (is_same && primary_.is_settled()) return true;
+    if (is_same && primary_.word().is_void_claim())
+      return follower.word().is_void_claim() || follower.void_claim();
+
+    // An equal version alone proves nothing, since an abort brings one back. But whoever replaces a
+    // word that came after our first look has read the primary after that, too.
+    follower.is_done |= follower.is_live() && follower.changes >= (is_same ? 1 : 2);
+    if (follower.is_done) return false;
+    follower.client.note_use(key_, copy.size());
+    if (follower.room != nullptr && follower.room->holds(SizeClass::holding(copy.size())))
+      follower.take_room_from(*follower.room);
+    return follower.put(copy);
+  }
+
+  /// A reader takes an empty slot at its word. So the primary's is emptied last, and no follower's
+  /// while another still has a value.
+  bool clear_away() {
+    const auto is_live = [](const auto& follower) { return follower->is_live(); };
+    if (followers_.size() > 1 && std::ranges::any_of(followers_, is_live)) {
+      for (auto& follower : followers_) {
+        if (follower->is_live()) follower->bury();
+      }
+      return false;
+    }
+    // An empty follower counts only if it was seen after the burial.
+    const bool was_known = std::exchange(grave_, primary_.version()) == primary_.version();
+    bool all_are_empty = true;
+    for (auto& follower : followers_)
+      all_are_empty &=
+          follower->has_slot() ? follower->remove() : was_known || !primary_.has_slot();
+    return all_are_empty && (!primary_.has_slot() || primary_.remove());
+  }
+
+  const Key& key_;
+  Look primary_;
+  std::array<std::optional<Follower>, 2 * kMostCopies - 1> room_;
+  std::span<std::optional<Follower>> followers_;
+  std::uint64_t grave_ = kAbsent;
+  std::exception_ptr no_room_;
+};
+
+}  // namespace
+
+bool FollowerRooms::try_allocate(std::size_t size, Reserve reserve) {
+  const auto has_room = [size](std::optional<Reservation>& room) {
+    return !room || room->try_allocate(SizeClass::holding(size));
+  };
+  lacks_bytes_ = std::ranges::all_of(rooms_, has_room) ? 0 : size;
+  reserve_ = reserve;
+  return !is_lacking();
+}
+
+void FollowerRooms::allocate() {
+  for (std::size_t i = 0; i < followers_.size() && is_lacking(); ++i)
+    on(i).allocate(SizeClass::holding(lacks_bytes_), reserve_);
+  lacks_bytes_ = 0;
+}
+
+void Settler::clear_away(const Key& key, std::span<const ClientRef> replicas) {
+  Settling{key, replicas}.run_while_buried();
+}
+
+Settler::Settler(sched::Scheduler& scheduler) {
+  constexpr std::size_t kDesks = 256;
+  for (std::size_t i = 0; i < kDesks; ++i) desks_.emplace_back(scheduler);
+}
+
+void Settler::settle(const Key& key, std::span<const ClientRef> replicas, Reserve reserve,
+                     FollowerRooms* rooms) {
+  const auto run = [&] {
+    ++made_;
+    Settling{key, replicas}.run(reserve, rooms);
+  };
+  ++asked_;
+  Desk& desk = desks_[(key.hash >> 16) % desks_.size()];
+  if (desk.visitors != 0 && desk.key != key.text) return run();
+  if (desk.visitors++ == 0) desk.key = key.text;
+  const ScopeGuard leave{[&desk] { --desk.visitors; }};
+
+  // One that is under way may have read the primary too early for this caller.
+  for (const std::uint64_t needed = desk.begun + 1; desk.done < needed;) {
+    if (desk.is_busy) {
+      desk.waiting.wait();
+      continue;
+    }
+    const ScopeGuard hand_over{[&desk] {
+      desk.is_busy = false;
+      desk.waiting.wake_all();
+    }};
+    desk.is_busy = true;
+    ++desk.begun;
+    run();
+    desk.done = desk.begun;
+  }
+}
+
+void Settler::report(runtime::Metrics& metrics) const {
+  metrics.counter({"pippin_cluster_settlings_total", "Times that a key was copied to followers."},
+                  made_);
+  metrics.counter({"pippin_cluster_settlings_shared_total", "Those that another's made needless."},
+                  asked_ - std::min(made_, asked_));
+}
+
+}  // namespace pippin::kv::cluster

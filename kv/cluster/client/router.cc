@@ -1,0 +1,431 @@
+#include "kv/cluster/client/router.h"
+
+#include <ranges>
+
+#include "kv/cluster/client/lock_records.h"
+#include "kv/cluster/client/merged_walk.h"
+#include "kv/cluster/client/prober.h"
+#include "kv/cluster/client/replica_step.h"
+
+namespace pippin::kv::cluster {
+namespace {
+
+using Pass = Routes::Pass;
+
+Options options_for_replicas(Options options, const StoreEntry& store) {
+  options.create = true;
+  options.index = store.index;
+  options.keys = store.keys;
+  options.evict = store.evicts;
+  return options;
+}
+
+bool is_lost_connection(const Error& error) {
+  return error.code() == Errc::kConnectionLost || error.code() == Errc::kOutcomeUnknown;
+}
+
+/// Whether a reader must settle a record that is not. What a sole copy got as a follower is older
+/// than the epoch, so its mender will give it to the learners; and they may be full.
+bool is_owed(const Pass& pass, const Key& key, const Look& look) {
+  const Partition& partition = pass.map().partitions[pass.map().partition_of(key)];
+  return partition.copies.size() > 1 ||
+         (!partition.learners.empty() && !look.record().header().is_copy());
+}
+
+}  // namespace
+
+Router::Router(runtime::Core& core, const std::shared_ptr<Feed>& feed, const Options& options,
+               std::unique_ptr<Agreement> agreement)
+    : Share{core, options},
+      store_{*feed->latest()->store(options.name)},
+      routes_{core, feed, options_for_replicas(options, store_), *this} {
+  clock_ = &routes_.clock();
+  hash_seed_ = replica_seed(store_.name, routes_.map().id);
+  if (!agreement) return;
+  const std::shared_ptr<Agreement> own = std::move(agreement);
+  scheduler_.spawn(watcher_, {sched::Role::kService}, [feed, own] { feed->follow(*own); })
+      .set_name("cluster watcher");
+  scheduler_
+      .spawn(watcher_, {sched::Role::kService},
+             [this, own, fabric = options.fabric] { Prober{fabric}.complain(routes_, *own); })
+      .set_name("cluster prober");
+}
+
+void Router::await_first_tries() {
+  routes_.await_first_tries();
+  for (const Peer* const peer : routes_.peers()) {
+    try {
+      if (peer->client() == nullptr) std::rethrow_exception(peer->failure());
+    } catch (const Error& error) {
+      const bool may_pass = error.code() == Errc::kUnavailable || error.code() == Errc::kTimedOut;
+      if (!may_pass && !is_lost_connection(error)) throw;
+    }
+  }
+}
+
+template <class Enter, class Work>
+void Router::repeat(Enter enter, Work work) {
+  Routes::Patience patience;
+  for (std::string complaint = "a lease has lapsed";;) {
+    try {
+      const Pass pass = enter(patience);
+      if (work(pass)) return;
+    } catch (const Error& error) {
+      if (!is_lost_connection(error)) throw;
+      complaint = error.what();
+    }
+    routes_.wait_a_moment(patience, [&] { return complaint; });
+  }
+}
+
+template <class Work>
+void Router::on_partition(const Key& key, Work work) {
+  const std::size_t number = routes_.map().partition_of(key);
+  std::optional<Time> refusal_due;
+  const auto bear_with_full_nodes = [&](const Pass& pass) {
+    try {
+      return work(pass);
+    } catch (const NoRoom& error) {
+      // A learner that is full soon gives up its place, so the caller waits as for a lost node.
+      for (std::size_t i = pass.map().partitions[number].copies.size(); i < pass.peers().size();
+           ++i) {
+        if (&pass.clients()[i]->heap() != error.heap) continue;
+        fail(Errc::kConnectionLost, "the memory node at {} is too full to learn the key",
+             pass.peers()[i]->url());
+      }
+      // Eviction works again once the other members answer.
+      const auto is_open = [&](const Peer* peer) { return peer->is_open(core_.now()); };
+      if (!store_.evicts || std::ranges::all_of(routes_.peers(), is_open)) throw;
+      if (!refusal_due) refusal_due = core_.now() + pass.map().lease();
+      if (core_.now() >= *refusal_due) throw;
+      return false;
+    }
+  };
+  repeat([&](Routes::Patience& patience) { return routes_.to_partition(number, patience); },
+         bear_with_full_nodes);
+}
+
+template <class Work>
+void Router::on_all(Work work) {
+  repeat([&](Routes::Patience& patience) { return routes_.to_all(patience); },
+         [&](const Pass& pass) {
+           work(pass);
+           return pass.is_still_good();
+         });
+}
+
+void Router::inspect(const Key& key, FunctionRef<void(const Look&)> take) {
+  scheduler_.yield_if_due();
+  std::exception_ptr failure;
+  on_partition(key, [&](const Pass& pass) {
+    bool is_shown = false;
+    const auto show = [&](const Look& look) {
+      is_shown = pass.is_still_good();
+      try {
+        if (is_shown) take(look);
+      } catch (const Error&) {
+        failure = std::current_exception();  // It is no failure of the cluster, whatever its code.
+      }
+    };
+    Client& primary = *pass.clients().front();
+    primary.count_calls(Operation::kGet, 1);
+    for (const ClientRef& replica : pass.clients()) replica->note_use(key, 0);  // Any may evict it.
+    Look look{primary, key};
+    std::exception_ptr no_room;
+    try {
+      for (bool is_answer = false; !is_answer;) {
+        look.read(Part::kWhole);
+        look.unpin();
+        is_answer = !look.has_slot() || (look.is_live() && !look.has_expired());
+        const bool is_unsettled = look.has_slot() && !look.is_settled() && is_owed(pass, key, look);
+        if (!is_answer || is_unsettled) settler_.settle(key, pass.clients());
+      }
+      show(look);
+    } catch (const Error& error) {
+      if (error.code() != Errc::kFull) throw;
+      no_room = std::current_exception();
+    }
+    if (no_room && !inspect_followers(pass, key, show)) std::rethrow_exception(no_room);
+    return is_shown;
+  });
+  if (failure) std::rethrow_exception(failure);
+}
+
+// The primary is read last, so a follower that differs is behind. A write that some copy lacks has
+// been neither acknowledged nor shown. A learner may lack any write, and so proves nothing; but it
+// may become a copy at any time, and must not be behind what is shown.
+bool Router::inspect_followers(const Pass& pass, const Key& key,
+                               FunctionRef<void(const Look&)> take) {
+  std::deque<Look> looks;
+  for (const ClientRef& replica : pass.clients() | std::views::reverse) {
+    looks.emplace_front(*replica, key).read(Part::kWhole);
+    looks.front().unpin();
+  }
+  const auto state_of = [](const Look& look) {
+    return look.is_live() ? std::pair{look.version(), look.word().is_void_claim()}
+                          : std::pair{kAbsent, false};
+  };
+  const std::size_t copies = pass.map().partitions[pass.map().partition_of(key)].copies.size();
+  const Look* oldest = &looks.front();
+  for (std::size_t i = 1; i < looks.size(); ++i) {
+    if (state_of(looks[i]) == state_of(looks.front()) || state_of(looks[i]) == state_of(*oldest))
+      continue;
+    if (oldest != &looks.front() || i >= copies) return false;
+    oldest = &looks[i];
+  }
+  oldest->is_live() && !oldest->has_expired() ? take(*oldest)
+                                              : take(Look{*pass.clients().front(), key});
+  return true;
+}
+
+void Router::look(std::string_view text, FunctionRef<void(const Holding&)> take) {
+  check_key_size(text.size());
+  const Key key = key_of(text);
+  bool is_claimed = false;
+  inspect(key, [&](const Look& look) {
+    is_claimed = look.word().is_claim();
+    if (!is_claimed) take(look.has_slot() ? Holding::of(look.record()) : Holding{});
+  });
+  if (!is_claimed) return;
+  const Locker::Seen seen = find_past_claims(*this, key, Manner::kWait).value();
+  take({seen.version != kAbsent, seen.value, seen.expiry, seen.version});
+}
+
+Router::Stored Router::peek(const Key& key) {
+  Stored stored;
+  inspect(key, [&](const Look& look) {
+    if (!look.has_slot()) return;
+    stored = {{look.version(), std::string{look.record().value()}, look.record().expiry()},
+              look.word().is_claim(),
+              look.word().is_void_claim()};
+  });
+  return stored;
+}
+
+void Router::settle(const Key& key) {
+  on_partition(key, [&](const Pass& pass) {
+    settler_.settle(key, pass.clients(), Reserve::kKeep);
+    return pass.is_still_good();
+  });
+}
+
+void Router::change(const Key& key, bool may_bury,
+                    FunctionRef<Acted(Client&, FollowerRooms&)> act) {
+  std::optional<std::uint32_t> committed_in;
+  std::string doubt;
+  const auto try_once = [&](const Pass& pass) {
+    const std::span<const ClientRef> replicas = pass.clients();
+    const std::uint32_t term = pass.map().partitions[pass.map().partition_of(key)].term;
+    if (committed_in.value_or(term) != term) {
+      doubt = "its memory node was lost before the other copies had it";
+      return true;
+    }
+    FollowerRooms rooms{replicas};
+    for (bool is_tried = false; !committed_in && !is_tried;) {
+      rooms.allocate();
+      try {
+        const Acted acted = act(*replicas.front(), rooms);
+        if (acted == Acted::kDeferred) return true;
+        if (acted == Acted::kChanged) committed_in = term;
+      } catch (const Error& error) {
+        if (error.code() != Errc::kOutcomeUnknown) throw;
+        doubt = error.what();
+        return true;
+      }
+      is_tried = !rooms.is_lacking();
+    }
+    if (replicas.size() > 1 || may_bury) settler_.settle(key, replicas, Reserve::kUse, &rooms);
+    return pass.is_still_good();
+  };
+  try {
+    on_partition(key, try_once);
+  } catch (const Error& error) {
+    if (!committed_in) throw;
+    doubt = error.what();
+  } catch (const Cancelled&) {
+    if (!committed_in || scheduler_.is_stopping()) throw;
+    doubt = "it was cancelled while the cluster did not serve";
+  }
+  if (doubt.empty()) return;
+  fail(Errc::kOutcomeUnknown, "a write to the key {} may or may not have taken effect: {}",
+       quote(key.text), doubt);
+}
+
+bool Router::perform(Write& write) {
+  const bool erases = write.operation == Operation::kErase;
+  const bool computes =
+      write.operation == Operation::kModify || write.operation == Operation::kExpire;
+  const RecordContents given{.key = write.key, .value = write.value, .expiry = write.expiry};
+  const auto act = [&](Client& primary, FollowerRooms& rooms) {
+    if (!erases && !computes && !rooms.try_allocate(given.size(), Reserve::kKeep))
+      return Acted::kUnchanged;
+    const auto try_allocate = [&rooms](std::size_t size, Reserve reserve) {
+      return rooms.try_allocate(size, reserve);
+    };
+    const FunctionRef<bool(std::size_t, Reserve)> reserve_copies{try_allocate};
+    write.reserve_copies = &reserve_copies;
+    write.answered = write.result = write.needs_all_copies = false;
+    write.failure = nullptr;
+    primary.answer(write);
+    if (write.failure && primary.connection().has_failed())
+      fail(Errc::kOutcomeUnknown, "its memory node was lost in mid-commit");
+    return write.needs_all_copies ? Acted::kDeferred : acted_if(write.result);
+  };
+  for (;;) {
+    change(write.key, erases || write.revise != nullptr, act);
+    if (!write.needs_all_copies) break;
+    if (!erases) {
+      clear_claims(*this, write.key, Manner::kWait);
+    } else if (const std::optional<bool> was_present = clear_claims_or_erase(*this, write.key)) {
+      return *was_present;
+    }
+  }
+  if (write.failure) std::rethrow_exception(write.failure);
+  return write.result;
+}
+
+bool Router::swap(const Key& key, std::uint64_t version, const Replacement& replacement) {
+  bool is_swapped = false;
+  change(key, replacement.contents == nullptr, [&](Client& primary, FollowerRooms& rooms) {
+    const std::size_t bytes = replacement.contents != nullptr ? replacement.contents->size() : 0;
+    if (bytes != 0 && !rooms.try_allocate(bytes, replacement.reserve)) return Acted::kUnchanged;
+    primary.note_use(key, bytes);
+    for (Look look{primary, key}; !is_swapped; look.prepare_retry(replacement.reserve)) {
+      look.read(Part::kHeader);
+      if (look.version() != version || look.word().is_buried() || look.has_expired() ||
+          (look.word().is_void_claim() && !replacement.replaces_void))
+        break;
+      is_swapped = replacement.contents != nullptr ? look.put(*replacement.contents) : look.bury();
+    }
+    return acted_if(is_swapped);
+  });
+  return is_swapped;
+}
+
+bool Router::void_claim(const Key& key, std::uint64_t version) {
+  bool is_voided = false;
+  change(key, /*may_bury=*/false, [&](Client& primary, FollowerRooms& /*rooms*/) {
+    for (Look look{primary, key}; !is_voided; look.prepare_retry()) {
+      look.read(Part::kHeader);
+      if (look.version() != version || look.word().marks() != SlotWord::kClaim) break;
+      is_voided = look.void_claim();
+    }
+    return acted_if(is_voided);
+  });
+  return is_voided;
+}
+
+// A key that one copy alone had dropped would come back, or go, with a fail-over.
+bool Router::remove_everywhere(const Key& key, std::uint64_t version) {
+  const std::size_t number = routes_.map().partition_of(key);
+  if (!routes_.is_open(number)) return false;
+  const Pass pass = routes_.also_to_partition(number);
+  try {
+    Look look{*pass.clients().front(), key};
+    for (bool is_buried = false; !is_buried; look.prepare_retry()) {
+      look.read(Part::kHeader);
+      if (look.version() != version || !look.word().has_value() || look.word().is_frozen())
+        return false;
+      is_buried = look.bury();
+    }
+    Settler::clear_away(key, pass.clients());
+    return true;
+  } catch (const Error& error) {
+    if (!is_lost_connection(error)) throw;
+    return false;  // The write that needs the room may be for other nodes.
+  }
+}
+
+// After a change of primary, the stamps are those of another node.
+std::uint64_t Router::erasure_stamp(std::string_view text) {
+  const Key key = key_of(text);
+  std::uint64_t stamp = 0;
+  on_partition(key, [&](const Pass& pass) {
+    stamp = pass.clients().front()->erasure_stamp(text) +
+            pass.map().partitions[pass.map().partition_of(key)].term;
+    return pass.is_still_good();
+  });
+  return stamp;
+}
+
+void Router::fill(Page& page, std::size_t wanted) {
+  Position next;
+  on_all([&](const Pass& pass) { next = read_merged_page(pass, page, wanted); });
+  page.position = std::move(next);
+}
+
+std::size_t Router::count(Page& page) {
+  fill(page, SIZE_MAX);
+  return static_cast<std::size_t>(
+      std::ranges::count_if(page.entries, [&](const Page::Entry& entry) {
+        bool is_present = entry.outline.has_value();
+        if (!is_present)
+          look(entry.key, [&](const Holding& found) { is_present = found.is_present; });
+        return is_present;
+      }));
+}
+
+// It takes long, and has no need of a map that stays.
+void Router::collect_all() {
+  std::vector<ClientRef> clients;
+  for (const Peer* const peer : routes_.peers()) clients.emplace_back(peer->client());
+  for (const ClientRef& client : clients) {
+    if (client) client->collect_all();
+  }
+}
+
+std::uint64_t Router::used_memory() {
+  std::uint64_t sum = 0;
+  on_all([&](const Pass& pass) {
+    sum = 0;
+    for (const ClientRef& client : pass.clients()) sum += client->used_memory();
+    sum /=
+        std::clamp<std::size_t>(pass.clients().size(), 1, pass.map().copies);  // As in `describe`.
+  });
+  return sum;
+}
+
+std::unique_ptr<Locker> Router::open_locker(std::chrono::milliseconds patience) {
+  return open_claim_locker(*this, patience);
+}
+
+Description Router::describe() const {
+  const IndexKind& index = IndexKind::named(store_.index);
+  Description whole{.fabric = {},
+                    .index = store_.index,
+                    .sync = {},
+                    .integer_keys = index.integer_keys,
+                    .ordered = index.is_ordered,
+                    .evicts = store_.evicts,
+                    .keys = store_.keys};
+  for (const Peer* const peer : routes_.peers()) {
+    if (peer->client() == nullptr) continue;
+    const rdma::Connection& connection = peer->client()->connection();
+    whole.simulated = connection.traits().simulated;
+    whole.native_masked_cas = connection.traits().native_masked_swap;
+    whole.memory += connection.membership().region_size /
+                    std::min<std::size_t>(routes_.map().copies, routes_.peers().size());
+  }
+  return whole;
+}
+
+Statistics Router::statistics() const {
+  Statistics sum = counters_;
+  return sum += routes_.statistics();
+}
+
+void Router::stop() noexcept {
+  routes_.close();
+  errands().finish();
+  scheduler_.cancel(watcher_);
+  scheduler_.wait_for(watcher_);
+  routes_.stop();
+}
+
+void Router::report(runtime::Metrics& metrics) const {
+  Share::report(metrics);
+  routes_.report(metrics);
+  settler_.report(metrics);
+}
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "kv/cluster/map/cluster_state.h"
+#include "runtime/runtime.h"
+
+namespace pippin::kv::cluster {
+
+/// The latest map that a runtime knows, for all of its cores.
+class Feed {
+ public:
+  explicit Feed(Map first)
+      : latest_{std::make_shared<const Map>(std::move(first))}, epoch_{latest_->epoch} {}
+
+  std::uint64_t epoch() const { return epoch_.load(std::memory_order_acquire); }
+  std::shared_ptr<const Map> latest() const;
+
+  /// Wakes every core, if it is a later map of the same cluster.
+  void publish(const Map& map);
+
+  /// Publishes each new map, until the fiber is cancelled. It waits out any failure of etcd.
+  [[noreturn]] void follow(Agreement& agreement);
+
+ private:
+  runtime::Runtime& runtime_ = runtime::Core::here().runtime();
+  mutable std::mutex mutex_;
+  std::shared_ptr<const Map> latest_;
+  std::atomic<std::uint64_t> epoch_;
+};
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "kv/format/cluster_map.h"
+
+namespace pippin::kv::cluster {
+
+/// The members that should have a partition. The first should be its primary.
+using Wanted = std::vector<Instance>;
+
+/// For each partition. Shares follow the sizes of the members that are up, and a change of members
+/// moves few partitions.
+std::vector<Wanted> place_partitions(const Map& map);
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,235 @@
+#include "kv/cluster/map/plan.h"
+
+#include <map>
+#include <set>
+#include <utility>
+
+#include "kv/cluster/map/placement.h"
+
+namespace pippin::kv::cluster {
+namespace {
+
+class Planner {
+ public:
+  Planner(const Map& map, std::span<const Presence> present, std::uint64_t complete)
+      : map_{map}, next_{map}, epoch_{map.epoch + 1}, complete_{complete} {
+    for (Member& member : next_.members) member.is_up = false;
+    for (const Presence& each : present) note_presence(each);
+    wanted_ = place_partitions(next_);
+  }
+
+  Map plan() && {
+    restore_lost_partitions();
+    for (std::size_t number = 0; number < wanted_.size(); ++number) change_copies(number);
+    for (const Partition& partition : next_.partitions) {
+      for (const Instance node : partition.copies) ++loads_[node];
+    }
+    for (std::size_t number = 0; number < wanted_.size(); ++number) keep_learners(number);
+    for (std::size_t number = 0; number < wanted_.size(); ++number) add_learners(number);
+    std::erase_if(next_.members, [&](const Member& member) {
+      return !member.is_up && loads_[member.instance] == 0;
+    });
+    return std::move(next_);
+  }
+
+ private:
+  /// A member that is up, and one of its checkpoints.
+  struct Source {
+    const Presence* member = nullptr;
+    const CheckpointFile* file = nullptr;
+  };
+
+  void note_presence(const Presence& presence) {
+    auto member = std::ranges::find(next_.members, presence.instance, &Member::instance);
+    if (member == next_.members.end()) {
+      if (next_.members.size() == kMostMembers) return;
+      member = next_.members.emplace(member);
+    }
+    *member = {presence.instance,   presence.url,    true,
+               member->is_draining, presence.memory, presence.folder};
+    present_[presence.instance] = &presence;
+  }
+
+  bool is_up(Instance node) const { return present_.contains(node); }
+  bool is_wanted(std::size_t number, Instance node) const {
+    return std::ranges::count(wanted_[number], node) != 0;
+  }
+
+  /// Whether the node has been through the partition's keys in a walk that began no earlier.
+  bool has_mended(Instance node, std::size_t number, std::uint64_t since) const {
+    const auto found = present_.find(node);
+    return found != present_.end() && found->second->mended >= since &&
+           std::ranges::count(found->second->unmended, number) == 0;
+  }
+
+  /// Whether the two have the same data directory, so that the first one's memory is gone for good.
+  bool is_successor(Instance former, const Presence& later) const {
+    return later.folder != 0 && later.instance != former &&
+           next_.member(former)->folder == later.folder;
+  }
+
+  bool has_successor(Instance former) const {
+    return std::ranges::any_of(
+        present_, [&](const auto& each) { return is_successor(former, *each.second); });
+  }
+
+  /// The best checkpoint of the partition: of a stop or of all members, as asked for.
+  Source source_for(std::size_t number, bool is_of_a_stop) const {
+    const Partition& partition = next_.partitions[number];
+    Source best;
+    std::tuple<bool, std::uint64_t, bool> best_merit{};
+    for (const auto& [node, member] : present_) {
+      // An earlier one may only seem the best because the member with a later one is yet to come.
+      const bool takes_any =
+          partition.copies.empty() ||
+          std::ranges::any_of(partition.copies, [&, &later = *member](Instance former) {
+            return is_successor(former, later);
+          });
+      for (const CheckpointFile& file : member->checkpoints) {
+        const std::tuple merit{file.id == complete_, file.id, is_wanted(number, node)};
+        if (file.is_of_a_stop() == is_of_a_stop && file.has(number) &&
+            (file.id >= complete_ || takes_any) && merit > best_merit) {
+          best = {member, &file};
+          best_merit = merit;
+        }
+      }
+    }
+    return best;
+  }
+
+  /// Whether the members that had these partitions were all stopped at one moment, since the last
+  /// common checkpoint.
+  bool were_stopped_together(std::span<const std::size_t> numbers) const {
+    std::uint64_t from = 0;
+    std::uint64_t until = UINT64_MAX;
+    for (const std::size_t number : numbers) {
+      const CheckpointFile* const file = source_for(number, /*is_of_a_stop=*/true).file;
+      if (file == nullptr || file->id < complete_) return false;
+      from = std::max(from, file->from);
+      until = std::min(until, file->until);
+    }
+    return from <= until;
+  }
+
+  // It decides for all at once, so that they go back to the same moment. A member that is only cut
+  // off may yet return with its memory, and so each must have restarted, or been forgotten.
+  void restore_lost_partitions() {
+    std::vector<std::size_t> lost;
+    std::set<Instance> down;
+    for (std::size_t number = 0; number < wanted_.size(); ++number) {
+      const auto& [term, copies, learners, checkpoint, emptied] = next_.partitions[number];
+      if (term == 0 || std::ranges::any_of(copies, [this](Instance node) { return is_up(node); }))
+        continue;
+      lost.push_back(number);
+      down.insert(copies.begin(), copies.end());
+    }
+    if (!std::ranges::all_of(down, [this](Instance node) { return has_successor(node); }))
+      std::erase_if(
+          lost, [this](std::size_t number) { return !next_.partitions[number].copies.empty(); });
+    const bool prefers_stops = were_stopped_together(lost);
+    for (const std::size_t number : lost) {
+      Partition& partition = next_.partitions[number];
+      Source source = source_for(number, prefers_stops);
+      const Source of_stop = source_for(number, /*is_of_a_stop=*/true);
+      if (source.file == nullptr || (source.file->id < complete_ && of_stop.file != nullptr &&
+                                     of_stop.file->id > source.file->id))
+        source = of_stop;
+      if (source.file != nullptr) {
+        partition = {partition.term + 1, {source.member->instance}, {}, source.file->id, epoch_};
+        next_.losses = map_.losses + 1;
+      } else if (map_.stores.empty() && !partition.copies.empty()) {
+        partition = {.term = partition.term + 1, .emptied = epoch_};  // There were no keys to lose.
+      }
+    }
+  }
+
+  void change_copies(std::size_t number) {
+    auto& [term, copies, learners, checkpoint, emptied] = next_.partitions[number];
+    const Wanted& wanted = wanted_[number];
+    const Instance primary = copies.empty() ? 0 : copies.front();
+    if (checkpoint != 0) {
+      if (has_mended(primary, number, emptied)) checkpoint = 0;
+      return;
+    }
+    if (copies.empty()) {
+      // One that was forgotten starts again only on a node that has rid itself of stale keys.
+      if (wanted.empty() || (term != 0 && !has_mended(wanted.front(), number, emptied))) return;
+      copies = {wanted.front()};
+    }
+    if (std::ranges::none_of(copies, [this](Instance node) { return is_up(node); })) return;
+    std::erase_if(copies, [this](Instance node) { return !is_up(node); });
+    for (const auto [node, since] : learners) {
+      if (has_mended(primary, number, since) && has_mended(node, number, since))
+        copies.push_back(node);
+    }
+    const Partition& partition = next_.partitions[number];
+    if (!wanted.empty() &&
+        std::ranges::all_of(wanted, [&](Instance node) { return partition.has_copy(node); }))
+      copies = wanted;
+    while (copies.size() > map_.copies) {
+      const auto is_kept = [&](Instance node) { return is_wanted(number, node); };
+      copies.erase(std::find_if_not(copies.rbegin(), copies.rend(), is_kept).base() - 1);
+    }
+    if (copies.front() != primary) ++term;
+  }
+
+  /// Takes one of the places that the node has room for.
+  bool take_place(Instance node) {
+    const bool has_room = loads_[node] < present_.at(node)->most_partitions;
+    loads_[node] += has_room ? 1 : 0;
+    return has_room;
+  }
+
+  // A partition that lacks a copy keeps a learner even if another is wanted by now. Otherwise a
+  // node that comes and goes would have its repair begin again and again.
+  void keep_learners(std::size_t number) {
+    Partition& partition = next_.partitions[number];
+    std::size_t lacking = map_.copies - std::min<std::size_t>(partition.copies.size(), map_.copies);
+    for (auto [node, since] : std::exchange(partition.learners, {})) {
+      const bool was_promoted = has_mended(node, number, since) &&
+                                has_mended(map_.partitions[number].copies.front(), number, since);
+      if (!next_.is_served(partition) || !is_up(node) || was_promoted ||
+          (lacking == 0 && !is_wanted(number, node)) || !take_place(node))
+        continue;
+      lacking -= lacking != 0 ? 1 : 0;
+      partition.learners.push_back(
+          {node, partition.term == map_.partitions[number].term ? since : epoch_});
+    }
+  }
+
+  void add_learners(std::size_t number) {
+    Partition& partition = next_.partitions[number];
+    for (const Instance node : wanted_[number]) {
+      if (next_.is_served(partition) && !partition.has(node) &&
+          partition.learners.size() < kMostCopies && take_place(node))
+        partition.learners.push_back({node, epoch_});
+    }
+  }
+
+  const Map& map_;
+  Map next_;
+  std::uint64_t epoch_;  // The one that `next_` will have.
+  std::uint64_t complete_;
+  std::map<Instance, const Presence*> present_;
+  std::vector<Wanted> wanted_;
+  std::map<Instance, std::uint32_t> loads_;
+};
+
+}  // namespace
+
+Map plan(const Map& map, std::span<const Presence> present, std::uint64_t complete) {
+  return Planner{map, present, complete}.plan();
+}
+
+void forget(Map& map, std::string_view url) {
+  const auto is_meant = [url](const Member& member) { return !member.is_up && member.url == url; };
+  if (std::erase_if(map.members, is_meant) != 0) ++map.losses;
+  const auto is_forgotten = [&](Instance node) { return map.member(node) == nullptr; };
+  for (Partition& partition : map.partitions) {
+    if (!partition.copies.empty() && is_forgotten(partition.copies.front())) ++partition.term;
+    if (std::erase_if(partition.copies, is_forgotten) != 0 && partition.copies.empty())
+      partition = {.term = partition.term, .emptied = map.epoch + 1};
+  }
+}
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include <pippin/sched/sync.h>
+
+#include "kv/cluster/map/cluster_state.h"
+#include "kv/node/node_checkpoints.h"
+
+namespace pippin::kv::cluster {
+
+struct AgentOptions {
+  bool saves_memory() const { return checkpoints.folder != nullptr; }
+
+  Locator cluster;
+  std::string url;  ///< At which everybody reaches the memory node.
+  rdma::Options fabric{};
+
+  // The first node fixes these. A later one is refused if it asks for others.
+  std::optional<unsigned> copies{};
+  std::optional<std::chrono::milliseconds> lease{};
+
+  CheckpointOptions checkpoints{};  ///< Without a folder, the node has no data directory.
+  std::uint64_t folder = 0;         ///< As `rdma::NodeStart` has it.
+
+  std::size_t partitions = 1024;
+  bool logs = true;
+};
+
+[[noreturn]] void report_other_cluster(const AgentOptions& options);
+
+/// Makes a running memory node a member of a cluster. It keeps the node's lease in etcd, takes its
+/// turn at changing the map, and runs the node's menders. It reaches the node as any client does.
+/// `on_joined` is called once the map has the node.
+///
+/// After `is_to_leave` is set, it returns as soon as the node can stop without losing a key. If the
+/// fiber is cancelled, the node leaves at once, whatever it holds.
+void run_agent(const AgentOptions& options, const Event& is_to_leave,
+               FunctionRef<void()> on_joined);
+
+}  // namespace pippin::kv::cluster

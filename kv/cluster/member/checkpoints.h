@@ -1,0 +1,59 @@
+#pragma once
+
+#include <set>
+
+#include "kv/cluster/client/router.h"
+#include "kv/cluster/member/agent.h"
+#include "kv/cluster/member/checkpoint_files.h"
+#include "kv/gc/snapshot_file.h"
+
+namespace pippin::kv::cluster {
+
+/// A member's part in the checkpoints of its cluster. Calls park, cancellably.
+///
+/// Any member that has changed begins one, by a swap in etcd. Each member with a data directory
+/// then takes a `Snapshot` of its own node, all at the same moment, and writes the partitions that
+/// it is a copy of. The checkpoint is complete once all have it on their disks, and only then do
+/// they remove the last one.
+class Checkpoints {
+ public:
+  /// Lists the member's files in `self`, now and whenever they change.
+  Checkpoints(const AgentOptions& options, Agreement& agreement, Presence& self,
+              RouterOf router_of);
+
+  /// Does what `view` asks of this member.
+  void step(const View& view);
+
+  void report(runtime::Metrics& metrics) const;
+
+ private:
+  const CheckpointFile* own_file(std::uint64_t id) const;
+  void remove_outdated(const View& view);
+  bool lacks_partitions(const View& view) const;
+  bool is_due(const View& view);
+  void begin(const View& view);
+  void try_to_take_part(const CheckpointRecord& record);
+  void end_if_over(const View& view);
+  void take_part(const CheckpointRecord& record);
+  void await_others(BareClient& own, const Map& map, const CheckpointRecord& record,
+                    std::uint64_t step, Duration longest) const;
+  void end(std::uint64_t attempt, bool is_complete);
+
+  const AgentOptions& options_;
+  SnapshotFolder& folder_;
+  Agreement& agreement_;
+  Presence& self_;
+  RouterOf router_of_;
+  std::uint64_t tried_ = 0;  // The latest attempt that it has seen begin.
+  // Earlier files may be of times that etcd has forgotten.
+  std::uint64_t first_tried_ = UINT64_MAX;
+  Time tried_at_ = Clock::now();
+  std::uint64_t changes_when_tried_ = 0;
+  std::optional<std::uint64_t> changes_when_safe_;
+  Time next_look_{};
+  Time next_warning_{};
+  Time safe_until_ = Clock::now();
+  std::uint64_t failures_ = 0;
+};
+
+}  // namespace pippin::kv::cluster

@@ -1,0 +1,235 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include <pippin/kv/store.h>
+
+#include "kv/format/key.h"
+#include "kv/format/slot.h"
+#include "rdma/batch.h"
+
+namespace pippin::kv {
+
+/// When a record expires, in milliseconds of calendar time; 0 for never.
+using Expiry = std::uint64_t;
+
+/// The start of a record; the key, the expiry if it has one, and the value follow. A record never
+/// changes once it is published, but for the bit that says it is settled. From the lowest bit:
+///  - 32 bits of checksum, 27 of value size, 1 that marks a blind overwrite, 1 that announces the
+///    expiry, 1 that says it is settled, 1 that it is a copy, and 1 that is reserved to announce
+///    other fields;
+///  - 11 bits of key size, and 53 of a version that is unique to the write.
+class RecordHeader {
+ public:
+  RecordHeader() = default;
+  RecordHeader(std::size_t key_size, std::size_t value_size, bool blind, bool expires,
+               std::uint64_t version)
+      : first_{(value_size | (blind ? kBlind : 0) | (expires ? kExpires : 0)) << kChecksumBits},
+        second_{key_size | version << kKeySizeBits} {}
+
+  RecordHeader with_checksum(std::uint32_t checksum) const {
+    RecordHeader sealed = *this;
+    sealed.first_ |= checksum;
+    return sealed;
+  }
+
+  /// For a copy, which is no new write and so must absorb none.
+  RecordHeader as_moved() const {
+    RecordHeader moved = *this;
+    moved.first_ &= ~(kBlind << kChecksumBits);
+    return moved;
+  }
+
+  std::uint32_t checksum() const { return static_cast<std::uint32_t>(first_); }
+  std::size_t key_size() const { return second_ % (1U << kKeySizeBits); }
+  std::size_t value_size() const { return value_word() % kBlind; }
+  std::size_t expiry_size() const { return (value_word() & kExpires) != 0 ? sizeof(Expiry) : 0; }
+  std::uint64_t version() const { return second_ >> kKeySizeBits; }
+
+  /// Whether its writer replaced a record of the same key, which had no expiry, without looking at
+  /// that one's value.
+  bool is_blind_overwrite() const { return (first_ >> kChecksumBits & kBlind) != 0; }
+
+  /// In a cluster: whether every other copy of the key is known to be no older.
+  bool is_settled() const { return (first_ >> kChecksumBits & kSettled) != 0; }
+
+  /// In a cluster: whether it came to this node as a follower.
+  bool is_copy() const { return (first_ >> kChecksumBits & kCopy) != 0; }
+  RecordHeader as_copy() const {
+    RecordHeader copy = *this;
+    copy.first_ |= kCopy << kChecksumBits;
+    return copy;
+  }
+
+  /// The record's first word, and what a CAS puts there to say that it is settled.
+  std::uint64_t first_word() const { return first_; }
+  std::uint64_t settled_word() const { return first_ | kSettled << kChecksumBits; }
+
+  // All that the checksum covers.
+  std::uint64_t value_word() const {
+    return first_ >> kChecksumBits & ~(kBlind | kSettled | kCopy);
+  }
+  std::uint64_t key_word() const { return second_; }
+
+ private:
+  static constexpr unsigned kChecksumBits = 32;
+  static constexpr unsigned kKeySizeBits = 11;
+  static constexpr std::uint64_t kBlind = 1U << 27;
+  static constexpr std::uint64_t kExpires = 1U << 28;
+  static constexpr std::uint64_t kSettled = 1U << 29;
+  static constexpr std::uint64_t kCopy = 1U << 30;
+
+  std::uint64_t first_ = 0;
+  std::uint64_t second_ = 0;
+};
+static_assert(sizeof(RecordHeader) == 16);
+
+constexpr std::size_t record_size(std::size_t key_size, std::size_t value_size) {
+  return sizeof(RecordHeader) + key_size + value_size;
+}
+
+/// What a new record is to hold.
+struct RecordContents {
+  const Key& key;
+  std::string_view value;
+  bool blind_overwrite = false;
+  Expiry expiry = 0;
+  SlotWord::Marks kind = SlotWord::kPlain;  ///< Or `kIntent`, `kBuried` or `kClaim`.
+  std::uint64_t version = kAbsent;          ///< If it is that of an earlier write.
+  bool is_copy = false;
+
+  std::size_t size() const {
+    return record_size(key.text.size(), value.size()) + (expiry != 0 ? sizeof expiry : 0);
+  }
+  SlotWord::Marks marks() const {
+    return kind == SlotWord::kPlain && expiry != 0 ? SlotWord::kExpires : kind;
+  }
+};
+
+/// Writes a record, and zeros to the next multiple of 16 bytes, into `buffer`. Returns them.
+Bytes encode_record(const RecordContents& contents, std::uint64_t version, rdma::Buffer& buffer);
+
+/// The fields of a record in local memory, as far as it has been read.
+class RecordView {
+ public:
+  explicit RecordView(const std::byte* data) : data_{data} {}
+
+  RecordHeader header() const { return load<RecordHeader>(data_); }
+  std::string_view key() const {
+    return as_text({data_ + sizeof(RecordHeader), header().key_size()});
+  }
+  Expiry expiry() const {
+    return header().expiry_size() != 0 ? load<Expiry>(data_ + record_size(key().size(), 0)) : 0;
+  }
+  std::size_t value_offset() const { return record_size(key().size(), header().expiry_size()); }
+  std::string_view value() const {
+    return as_text({data_ + value_offset(), header().value_size()});
+  }
+  std::size_t size() const { return value_offset() + header().value_size(); }
+
+  /// Whether all of it, read from `chunk`, agrees with its checksum.
+  bool is_sound(Chunk chunk, std::uint64_t key_hash) const;
+
+  /// Throws `Errc::kCorrupt` unless it is sound.
+  void verify(Chunk chunk, const Key& key) const;
+
+ private:
+  const std::byte* data_;
+};
+
+/// How much of a record a reader needs.
+enum class Part {
+  kKey,     ///< Only to know that the slot is the key's.
+  kHeader,  ///< All but the value.
+  kWhole,
+};
+
+/// A local copy of a record.
+class RecordCopy {
+ public:
+  /// A longer record is read whole only once it is known to be the right one.
+  static constexpr std::size_t kLongestGuess = 16 * kKiB;
+
+  explicit RecordCopy(rdma::Connection& connection)
+      : connection_{connection}, buffer_{connection.buffers()} {}
+
+  /// Reads the record that `word` points to, and returns whether it is `key`'s. The caller must
+  /// have found the word under the `Pin` that it still holds. Parks. Throws `Errc::kCorrupt`.
+  [[gnu::always_inline]] bool fetch(SlotWord word, const Key& key, Part part) {
+    if (part == Part::kWhole && word.chunk().size() > kLongestGuess) [[unlikely]] {
+      if (!fetch_key(word, key)) return false;
+    }
+    rdma::Batch batch{connection_};
+    if (!request(batch, word, key, part)) return false;
+    batch.wait();
+    return accept(word, key, part);
+  }
+
+  /// The two halves of `fetch`, for a caller with more to read. Each returns false if the record is
+  /// another key's.
+  [[gnu::always_inline]] bool request(rdma::Batch& batch, SlotWord word, const Key& key,
+                                      Part part) {
+    const Chunk chunk = word.chunk();
+    const std::size_t before_value = round_up(
+        record_size(key.text.size(), word.expires() ? sizeof(Expiry) : 0), SizeClass::kUnit);
+    if (chunk.size() < before_value) return false;
+    batch.read(chunk.address(),
+               buffer_.prepare(part == Part::kWhole ? chunk.size() : before_value));
+    return true;
+  }
+
+  [[gnu::always_inline]] bool accept(SlotWord word, const Key& key, Part part) const {
+    if (!same_text(key.text, view().key())) return false;
+    if (part == Part::kWhole) view().verify(word.chunk(), key);
+    return true;
+  }
+
+  /// Its value is there only after fetching `Part::kWhole`.
+  RecordView view() const { return RecordView{buffer_.data()}; }
+
+ private:
+  bool fetch_key(SlotWord word, const Key& key);
+
+  rdma::Connection& connection_;
+  rdma::Buffer buffer_;
+};
+
+/// Local copies of the starts of many records, read in one round trip. As for `RecordCopy`, the
+/// slots must have been seen under the caller's `Pin`.
+class RecordCopies {
+ public:
+  /// Enough for any record's key and expiry.
+  static constexpr std::size_t kLongestHead = record_size(kMaxKeySize, SizeClass::kUnit);
+
+  explicit RecordCopies(rdma::Connection& connection)
+      : connection_{connection}, buffer_{connection.buffers()} {}
+
+  /// Reads up to `most` bytes of each, which is at least `kLongestHead`. Throws `Errc::kCorrupt` if
+  /// a key does not fit its chunk.
+  void fetch(std::span<const Sighting> slots, std::size_t most);
+
+  /// Reads each as far as its value.
+  void fetch_heads(std::span<const Sighting> slots);
+
+  RecordView operator[](std::size_t index) const {
+    return RecordView{buffer_.data() + offsets_[index]};
+  }
+
+  /// All that was read of one.
+  MutableBytes bytes_of(std::size_t index) const {
+    return all_.subspan(offsets_[index], offsets_[index + 1] - offsets_[index]);
+  }
+
+ private:
+  /// Returns the first whose head it has cut short, or the count.
+  std::size_t read(std::span<const Sighting> slots, std::size_t most);
+
+  rdma::Connection& connection_;
+  rdma::Buffer buffer_;
+  MutableBytes all_;
+  std::vector<std::size_t> offsets_;
+};
+
+}  // namespace pippin::kv

@@ -1,0 +1,166 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "kv/format/clock.h"
+#include "rdma/connection.h"
+
+namespace pippin::kv {
+
+/// The bytes of a node that ordinary writes leave free, so that it can erase when it is full.
+inline std::uint64_t reserve_of(const rdma::Connection& connection) {
+  return std::clamp(connection.membership().region_size / 128, 8 * kKiB, 16 * kMiB);
+}
+
+/// The `Errc::kFull` of `open_area`. A collection may find the room: see `open_with_areas`.
+struct NoRoomForArea : Error {
+  NoRoomForArea(const std::string& message, std::string_view its_name, std::uint64_t its_size)
+      : Error{Errc::kFull, message}, name{its_name}, size{its_size} {}
+
+  rdma::Name name;
+  std::uint64_t size;
+};
+
+/// Finds one of the store's named areas on the memory node, or has it made of `size` zeroed bytes.
+/// Zeros are a valid, empty state of every area, so clients need not agree on who creates a store.
+/// `smaller` completes "ask for" in the error for a node that is full.
+rdma::Extent open_area(rdma::Connection& connection, std::string_view name, std::uint64_t size,
+                       std::string_view smaller = "fewer stores");
+
+struct Area {
+  std::string name;
+  rdma::Extent extent;
+};
+
+/// Those that start below `end`, in the order of their addresses. Parks.
+std::vector<Area> list_areas(rdma::Connection& connection, rdma::RemoteAddress end = {UINT64_MAX});
+
+/// Gives a zero word its first value, and returns the value that it has.
+std::uint64_t set_once(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value);
+
+/// Makes a word at least `value`. Parks, unless that is 0.
+void raise_word(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value);
+
+/// A word that says what an area holds: a magic number of six bytes, then a version of two.
+struct Format {
+  std::string_view what;
+  std::uint64_t magic;
+  std::uint64_t version;
+};
+
+/// Marks a new area, and throws if an old one has another format. One of an earlier version is only
+/// marked anew, so each version must give the zeros in its reserved words a meaning.
+void check_format(rdma::Connection& connection, rdma::RemoteAddress word, const Format& format);
+
+/// What every core that is at work reads once a round.
+struct Notices {
+  std::uint64_t clients_seen = 0;  ///< One more than the highest index that any client has had.
+
+  /// Grows when a collection begins and when it ends, so it is odd during one.
+  std::uint64_t collection = 0;
+
+  /// Grows before the memory of any part of an index is reused, to empty the caches.
+  std::uint64_t generation = 0;
+
+  /// About how many bytes of the heap are neither in use nor listed as free.
+  std::int64_t slack = 0;
+
+  /// The calendar time, in milliseconds, before which only a writer in need may collect.
+  std::uint64_t next_collection = 0;
+  std::uint64_t cluster = 0;   ///< The one that the node has joined, if any.
+  std::uint64_t snapshot = 0;  ///< A `SnapshotWord`.
+  std::uint64_t log_head = 0;  ///< How many words of the change log the snapshot has taken.
+  /// Writers make it odd, and a checkpoint makes it even before it begins. It only grows.
+  std::uint64_t changes = 0;
+};
+
+/// The words that all clients of a memory node's stores share, and where they are.
+class Root {
+ public:
+  /// A table that every node has.
+  struct Table {
+    std::string_view name;
+    std::uint64_t size;
+  };
+
+  /// That of the change log, and that of the erasure stamps.
+  static std::array<Table, 2> tables_for(const rdma::Connection& connection);
+
+  /// Opens the root, and checks its format. Without a `clock`, it reads the node's once. Parks.
+  explicit Root(rdma::Connection& connection, const StoreClock* clock = nullptr);
+  Root(const Root&) = delete;
+  Root& operator=(const Root&) = delete;
+
+  const StoreClock& clock() const { return clock_; }
+
+  /// Random, and another whenever the node has started empty or gone back in time.
+  std::uint64_t history() const { return history_; }
+
+  /// Call on a node that has gone back in time, before any client writes. Parks.
+  void begin_history(rdma::Connection& connection);
+
+  rdma::Extent change_log() const { return change_log_; }
+  rdma::Extent erasure_stamps() const { return erasure_stamps_; }
+
+  /// Random for each node, so that nobody can choose keys that collide.
+  std::uint64_t hash_seed() const { return hash_seed_; }
+
+  rdma::RemoteAddress epoch() const { return start_ + offsetof(Layout, epoch); }
+  rdma::RemoteAddress next_version() const { return start_ + offsetof(Layout, next_version); }
+  rdma::RemoteAddress collector() const { return start_ + offsetof(Layout, collector); }
+  rdma::RemoteAddress log_tail() const { return start_ + offsetof(Layout, log_tail); }
+  rdma::RemoteAddress refusals() const { return start_ + offsetof(Layout, refusals); }
+  rdma::RemoteAddress largest_record() const { return start_ + offsetof(Layout, largest_record); }
+  rdma::RemoteAddress checkpoint_step() const { return start_ + offsetof(Layout, checkpoint_step); }
+  rdma::RemoteAddress notices() const { return start_ + offsetof(Layout, notices); }
+  rdma::RemoteAddress clients_seen() const { return notices() + offsetof(Notices, clients_seen); }
+  rdma::RemoteAddress collection() const { return notices() + offsetof(Notices, collection); }
+  rdma::RemoteAddress generation() const { return notices() + offsetof(Notices, generation); }
+  rdma::RemoteAddress slack() const { return notices() + offsetof(Notices, slack); }
+  rdma::RemoteAddress cluster() const { return notices() + offsetof(Notices, cluster); }
+  rdma::RemoteAddress snapshot() const { return notices() + offsetof(Notices, snapshot); }
+  rdma::RemoteAddress log_head() const { return notices() + offsetof(Notices, log_head); }
+  rdma::RemoteAddress changes() const { return notices() + offsetof(Notices, changes); }
+  rdma::RemoteAddress next_collection() const {
+    return notices() + offsetof(Notices, next_collection);
+  }
+
+ private:
+  struct Layout {
+    std::uint64_t format;
+    std::uint64_t hash_seed;
+    std::uint64_t epoch;
+    std::uint64_t next_version;
+    std::uint64_t collector;  ///< The client that is collecting, if any.
+    Notices notices;
+    std::uint64_t log_tail;  ///< How many words of the change log writers have taken.
+    std::uint64_t history;
+    std::uint64_t checkpoint_step;  ///< How far a member has come in its cluster's checkpoint.
+    std::uint64_t refusals;         ///< How often a writer has found no room.
+    std::uint64_t largest_record;   ///< What `Blocks` adds to the reserve.
+    std::array<std::uint64_t, 13> reserved;
+    /// They stand in for the tables of a node that was full before it had any.
+    std::array<std::array<std::uint64_t, 16>, 2> small_tables;
+  };
+  static_assert(sizeof(Layout) == 512);
+
+  rdma::Extent open_table(rdma::Connection& connection, std::size_t number) const;
+
+  rdma::RemoteAddress start_;
+  StoreClock own_clock_;
+  const StoreClock& clock_;
+  std::uint64_t hash_seed_ = 0;
+  std::uint64_t history_ = 0;
+  rdma::Extent change_log_;
+  rdma::Extent erasure_stamps_;
+};
+
+/// The name of a client's process, unless the client is gone and fenced. Parks.
+std::optional<std::string> find_client(rdma::Connection& connection, rdma::ClientId client);
+
+}  // namespace pippin::kv

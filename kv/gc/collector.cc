@@ -1,0 +1,389 @@
+#include "kv/gc/collector.h"
+
+#include <numeric>
+
+namespace pippin::kv {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kKeysPerStep = 4096;
+
+}  // namespace
+
+/// The right to collect.
+class Collector::Office {
+ public:
+  /// Takes it, unless a client that lives has it.
+  explicit Office(Collector& collector)
+      : connection_{collector.connection_},
+        heap_{collector.heap_},
+        own_{std::bit_cast<std::uint32_t>(connection_.membership().client)},
+        taken_at_{heap_.root().clock().now_ms()} {
+    for (std::uint64_t expected = 0;;) {
+      const std::uint64_t found = rdma::compare_and_swap(connection_, word(), expected, own_);
+      if (found == expected) return;
+      holder_ = found != 0 ? process_of(found) : std::nullopt;
+      if (holder_) return;
+      expected = found;
+    }
+  }
+  Office(const Office&) = delete;
+  Office& operator=(const Office&) = delete;
+
+  ~Office() {
+    if (!is_ours()) return;
+    try {
+      end_collection();
+      // Collections that nobody waits for get at most an eighth of the time.
+      const std::uint64_t now = heap_.root().clock().now_ms();
+      const std::uint64_t next = now + 7 * (now - std::min(taken_at_, now));
+      std::uint64_t found = 0;
+      rdma::Batch batch{connection_};
+      batch.write(heap_.root().next_collection(), bytes_of(next));
+      batch.compare_and_swap(word(), own_, 0, found);
+      batch.wait();
+    } catch (const Error&) {
+      // The connection is lost, and the next collector will find this one dead.
+    }
+  }
+
+  bool is_ours() const { return !holder_; }
+
+  /// Ends the collection that is under way, if any: this client's, or that of one that has died.
+  void end_collection() const {
+    const std::uint64_t count = rdma::read_word(connection_, heap_.root().collection());
+    if (count % 2 != 0) rdma::fetch_and_add(connection_, heap_.root().collection(), 1);
+  }
+
+  /// Parks until the holder has ended a collection, or has gone.
+  void await_holder() const {
+    const auto ended = [this] {
+      return rdma::read_word(connection_, heap_.root().collection()) / 2;
+    };
+    for (const std::uint64_t before = ended(); ended() == before;) {
+      const std::uint64_t holder = rdma::read_word(connection_, word());
+      if (holder == 0 || !process_of(holder)) break;
+      connection_.scheduler().pause(1ms);
+      heap_.reclaimer()
+          .await_grace();  // A holder that stands still holds this up too, and is named.
+    }
+    heap_.reclaimer().await_grace();
+  }
+
+ private:
+  rdma::RemoteAddress word() const { return heap_.root().collector(); }
+  std::optional<std::string> process_of(std::uint64_t holder) const {
+    return find_client(connection_,
+                       std::bit_cast<rdma::ClientId>(static_cast<std::uint32_t>(holder)));
+  }
+
+  rdma::Connection& connection_;
+  Heap& heap_;
+  sched::RightOfWay right_of_way_{connection_.scheduler()};
+  Reclaimer::KeepAwake keep_awake_{heap_.reclaimer()};
+  std::uint64_t own_;
+  std::uint64_t taken_at_;
+  std::optional<std::string> holder_;
+};
+
+bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
+  reserve_ = reserve;
+  constexpr int kMostCompactions = 4;
+  const Office office{*this};
+  if (!office.is_ours()) {
+    if (is_urgent) office.await_holder();
+    return true;
+  }
+  office.end_collection();
+  if (is_urgent && blocks_.has_room_for(wanted, reserve)) {  // Another client has just made it.
+    heap_.reclaimer().await_grace();
+    return true;
+  }
+
+  const std::uint64_t size = wanted.bytes();
+  Census census = take_census();
+  if (census.free < size) return false;
+  // Taking the little that others hold is worth it only on a node that is all but full.
+  const bool is_tight =
+      is_urgent && (census.free < census.heap.size / 4 || size > blocks_.size() / 8);
+  const Yield yield = run(census, choose_to_sweep(census, is_tight ? 1 : blocks_.size() / 8),
+                          /*compacts=*/false, size);
+  bool is_splintered = size <= blocks_.size() / 8 && yield.free > census.heap.size / 16 &&
+                       yield.fitting < yield.free / 2;
+  Bitmap condemned{blocks_.count()};
+  for (int i = 0; i < kMostCompactions &&
+                  (is_splintered || (is_urgent && !blocks_.has_room_for(wanted, reserve)));
+       ++i) {
+    census = take_census();
+    // What has just stayed behind found no gap of its size. The gaps around it now serve others.
+    for (std::size_t index = 0; index < census.blocks.size(); ++index) {
+      Census::Block& block = census.blocks[index];
+      block.is_anchored |= condemned.test(index) && block.used != 0;
+    }
+    const std::uint64_t moved_before = counters_.bytes_moved;
+    condemned = choose_to_empty(census, size);
+    run(census, condemned, /*compacts=*/true, size);
+    if (counters_.bytes_moved == moved_before) break;
+    is_splintered = false;
+  }
+  if (is_urgent) return blocks_.has_room_for(wanted, reserve);
+  // The little that is left in use would keep nearly every huge page.
+  if (census.free > census.heap.size / 4 * 3) pack();
+  blocks_.release_empty();
+  return true;
+}
+
+void Collector::compact() {
+  for (;;) {
+    const Office office{*this};
+    if (!office.is_ours()) {
+      office.await_holder();
+      continue;
+    }
+    office.end_collection();
+    const Census census = take_census();
+    run(census, choose_to_sweep(census, 1), /*compacts=*/false, 0);
+    pack();
+    blocks_.release_empty();
+    return;
+  }
+}
+
+void Collector::pack() {
+  const Census census = take_census();
+  run(census, choose_to_empty(census, 0), /*compacts=*/true, 0);
+}
+
+Collector::Census Collector::take_census() const {
+  Census census{blocks_.ask_for_heap(), std::vector<Census::Block>(blocks_.count())};
+  blocks_.for_each_piece(census.heap, [&](std::size_t block, rdma::Extent piece) {
+    census.blocks[block].size = piece.size;
+  });
+  const auto count_extent = [&](rdma::Extent extent, bool is_movable) {
+    blocks_.for_each_piece(extent, [&](std::size_t block, rdma::Extent piece) {
+      Census::Block& counted = census.blocks.at(block);
+      counted.used += piece.size;
+      counted.largest = std::max<std::uint64_t>(counted.largest, extent.size);
+      counted.is_anchored |= !is_movable;
+    });
+  };
+  const auto count = [&](Chunk chunk, bool is_movable) {
+    count_extent(chunk.extent(), is_movable);
+  };
+  for (const rdma::Extent area : blocks_.ask_for_inner_areas()) count_extent(area, false);
+  const rdma::RemoteAddress largest_at = heap_.root().largest_record();
+  const std::uint64_t largest_before = rdma::read_word(connection_, largest_at);
+  std::uint64_t largest = 0;
+  survey_.walk(kKeysPerStep, [&](const Survey::Step& step) {
+    for (const auto& [slot, word] : step.stretch.slots) {
+      if (!step.store.evicts)
+        largest = std::max(largest, blocks_.reserve_added_by(word.chunk().size_class()));
+      count(word.chunk(), !word.is_intent());
+      if (word.is_intent()) survey_.follow_intent(word, [&](Chunk chunk) { count(chunk, false); });
+    }
+    for (const IndexPart& part : step.stretch.parts) count(part.chunk, part.is_movable);
+  });
+  if (largest != largest_before)
+    rdma::compare_and_swap(connection_, largest_at, largest_before, largest);
+  const std::vector<Blocks::Summary> summaries = blocks_.read_summaries();
+  for (std::size_t block = 0; block < summaries.size(); ++block) {
+    census.blocks[block].listed = blocks_.free_in(summaries[block]);
+    census.free += census.blocks[block].free();
+  }
+  // While these were closed, nobody would know to spare what is left of their run.
+  const Blocks::Run spared = blocks_.ask_for_spared_run(summaries);
+  for (std::size_t index = spared.first; index != spared.end; ++index) {
+    Census::Block& block = census.blocks[index];
+    block.listed = block.free();
+    block.is_anchored = true;
+  }
+  return census;
+}
+
+/// The blocks where at least so many bytes are free, and not listed as such.
+Bitmap Collector::choose_to_sweep(const Census& census, std::uint64_t least) const {
+  Bitmap chosen{blocks_.count()};
+  for (std::size_t index = 0; index < census.blocks.size(); ++index) {
+    const Census::Block& block = census.blocks[index];
+    if (block.free() >= block.listed + least) chosen.set(index, index + 1);
+  }
+  return chosen;
+}
+
+/// The emptiest row of blocks that would hold `wanted` bytes; and the emptiest others, for as long
+/// as what they hold would fill at most half of the gaps in the rest.
+Bitmap Collector::choose_to_empty(const Census& census, std::uint64_t wanted) const {
+  Bitmap chosen{blocks_.count()};
+  std::uint64_t to_move = 0;
+  std::uint64_t room = census.free;
+  const auto choose = [&](std::size_t index) {
+    chosen.set(index, index + 1);
+    to_move += census.blocks[index].used;
+    room -= census.blocks[index].free();
+  };
+
+  const auto cost_of = [&](std::size_t index) {
+    const Census::Block& block = census.blocks[index];
+    return block.is_anchored || block.size != blocks_.size() ? census.heap.size : block.used;
+  };
+  // To move a chunk of the wanted size would take the very gap that is missing.
+  const auto cost_in_row = [&](std::size_t index) {
+    return cost_of(index) + (census.blocks[index].largest >= wanted ? census.heap.size : 0);
+  };
+  const std::size_t length = std::min(divide_up(wanted, blocks_.size()), blocks_.count());
+  std::uint64_t cost = 0;
+  std::uint64_t least_cost = UINT64_MAX;
+  std::size_t best_end = length;
+  for (std::size_t end = 1; end <= blocks_.count() && length != 0; ++end) {
+    cost += cost_in_row(end - 1) - (end > length ? cost_in_row(end - 1 - length) : 0);
+    if (end >= length && cost < least_cost) std::tie(least_cost, best_end) = std::pair{cost, end};
+  }
+  for (std::size_t index = best_end - length; index < best_end; ++index) choose(index);
+
+  std::vector<std::size_t> order(blocks_.count());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, {}, cost_of);
+  for (const std::size_t index : order) {
+    const Census::Block& block = census.blocks[index];
+    if (chosen.test(index) || block.used == 0) continue;
+    if (cost_of(index) > blocks_.size() * 3 / 4 || 2 * (to_move + block.used) + block.free() > room)
+      break;
+    choose(index);
+  }
+  return chosen;
+}
+
+Collector::Yield Collector::run(const Census& census, const Bitmap& condemned, bool compacts,
+                                std::uint64_t wanted) {
+  if (condemned.find(true, 0) == condemned.size()) return {};
+  const Root& root = heap_.root();
+  blocks_.condemn(condemned);
+  rdma::fetch_and_add(connection_, root.collection(), 1);
+  heap_.reclaimer().await_grace();
+
+  used_.assign(blocks_.count(), {});
+  for (std::size_t block = 0; block < blocks_.count(); ++block) {
+    if (condemned.test(block)) used_[block] = Bitmap{blocks_.units()};
+  }
+  const rdma::RemoteAddress heap_end = census.heap.start + census.heap.size;
+  mark({{}, census.heap.start.offset});
+  mark({heap_end, blocks_.start_of(blocks_.count()).offset - heap_end.offset});
+  for (const rdma::Extent area : blocks_.ask_for_inner_areas())
+    mark({area.start, round_up(area.size, SizeClass::kUnit)});
+  unmovable_size_ = SIZE_MAX;
+  survey_.walk(kKeysPerStep,
+               [&](const Survey::Step& step) { mark_or_move(step, condemned, compacts); });
+
+  rdma::fetch_and_add(connection_, root.generation(), 1);  // Caches may know unmarked parts.
+  heap_.reclaimer().await_grace();
+
+  Yield yield;
+  for (std::size_t block = 0; block < blocks_.count(); ++block) {
+    if (!condemned.test(block)) continue;
+    used_[block].for_each_gap([&](std::size_t first, std::size_t end) {
+      const std::uint64_t size = (end - first) * SizeClass::kUnit;
+      heap_.tell_watcher({blocks_.start_of(block) + first * SizeClass::kUnit, size});
+      yield.free += size;
+      yield.fitting += size >= wanted ? size : 0;
+    });
+    blocks_.open(block, used_[block]);
+  }
+  used_.clear();
+
+  const std::uint64_t no_slack = 0;
+  std::uint64_t found = 0;
+  rdma::Batch batch{connection_};
+  batch.write(root.slack(), bytes_of(no_slack));
+  batch.fetch_and_add(root.collection(), 1, found);
+  batch.wait();
+  ++counters_.collections;
+  heap_.reclaimer().await_grace();  // Until this core has heard, it takes none of the blocks.
+  return yield;
+}
+
+void Collector::mark(rdma::Extent extent) {
+  blocks_.for_each_piece(extent, [this](std::size_t block, rdma::Extent piece) {
+    if (used_.at(block).size() == 0) return;
+    const std::size_t first =
+        (piece.start.offset - blocks_.start_of(block).offset) / SizeClass::kUnit;
+    used_[block].set(first, first + piece.size / SizeClass::kUnit);
+  });
+}
+
+void Collector::mark_or_move(const Survey::Step& step, const Bitmap& condemned, bool compacts) {
+  constexpr std::uint64_t kMostAtOnce = kMiB;
+  std::vector<Sighting> movers;
+  std::uint64_t bytes = 0;
+  for (const Sighting seen : step.stretch.slots) {
+    const Chunk chunk = seen.word.chunk();
+    if (seen.word.is_intent()) {
+      survey_.follow_intent(seen.word, [this](Chunk kept) { mark(kept.extent()); });
+    } else if (compacts && !seen.word.is_frozen() && blocks_.touches(condemned, chunk.extent())) {
+      if (bytes + chunk.size() > kMostAtOnce) {
+        move_records(step.store, std::exchange(movers, {}));
+        bytes = 0;
+      }
+      movers.push_back(seen);
+      bytes += chunk.size();
+      continue;
+    }
+    mark(chunk.extent());
+  }
+  move_records(step.store, movers);
+
+  for (const IndexPart& part : step.stretch.parts) {
+    if (compacts && part.is_movable && blocks_.touches(condemned, part.chunk.extent()) &&
+        step.index.move(part)) {
+      counters_.bytes_moved += part.chunk.size();
+    } else {
+      mark(part.chunk.extent());
+    }
+  }
+}
+
+void Collector::move_records(const Listing& store, std::span<const Sighting> slots) {
+  std::vector<Sighting> movers;
+  std::deque<Reservation> rooms;
+  for (const Sighting seen : slots) {
+    const Chunk chunk = seen.word.chunk();
+    if (chunk.size() < unmovable_size_) {
+      Reservation& room = rooms.emplace_back(heap_);
+      if (room.obtain(chunk.size_class()) || room.obtain(chunk.size_class(), reserve_)) {
+        movers.push_back(seen);
+        continue;
+      }
+      rooms.pop_back();
+      unmovable_size_ = chunk.size();
+    }
+    mark(chunk.extent());
+  }
+  if (movers.empty()) return;
+
+  RecordCopies records{connection_};
+  records.fetch(movers, SIZE_MAX);
+  std::vector<std::uint64_t> found(movers.size());
+  rdma::Batch batch{connection_};
+  for (std::size_t i = 0; i < movers.size(); ++i) {
+    const auto [slot, word] = movers[i];
+    const RecordHeader header = records[i].header().as_moved();
+    std::memcpy(records.bytes_of(i).data(), &header, sizeof header);
+    batch.write(rooms[i].chunk().address(), records.bytes_of(i));
+    batch.compare_and_swap(slot, word.bits(),
+                           SlotWord{word.fingerprint(), rooms[i].chunk(), word.marks()}.bits(),
+                           found[i]);
+  }
+  batch.wait();
+  for (std::size_t i = 0; i < movers.size(); ++i) {
+    const Chunk old = movers[i].word.chunk();
+    if (found[i] != movers[i].word.bits()) {
+      mark(old.extent());  // It may only have gone to another slot.
+      continue;
+    }
+    heap_.reclaimer().note_commit(store.number, movers[i].word,
+                                  {0, rooms[i].release(), movers[i].word.marks()});
+    counters_.bytes_moved += old.size();
+  }
+}
+
+}  // namespace pippin::kv

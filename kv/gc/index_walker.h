@@ -1,0 +1,33 @@
+#pragma once
+
+#include "kv/index/catalog.h"
+#include "kv/index/context.h"
+
+namespace pippin::kv {
+
+/// Walks every index of a memory node, to find all that is in use.
+class Survey {
+ public:
+  /// One stretch of one store. The `Pin` that it was read under is held while it is visited.
+  struct Step {
+    const Listing& store;
+    Index& index;
+    const Stretch& stretch;
+  };
+
+  Survey(rdma::Connection& connection, Heap& heap, Statistics& counters)
+      : connection_{connection}, heap_{heap}, counters_{counters} {}
+
+  /// Takes about `keys` keys at a time. Parks. Throws `Errc::kCancelled` once the heap stops.
+  void walk(std::size_t keys, FunctionRef<void(const Step&)> visit) const;
+
+  /// Calls `visit` for each chunk that an intent keeps in use, beside its own. Parks.
+  void follow_intent(SlotWord word, FunctionRef<void(Chunk)> visit) const;
+
+ private:
+  rdma::Connection& connection_;
+  Heap& heap_;
+  Statistics& counters_;
+};
+
+}  // namespace pippin::kv

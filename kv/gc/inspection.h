@@ -1,0 +1,56 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kv/gc/index_walker.h"
+
+namespace pippin::kv {
+
+/// What a memory node's stores hold, and whether their indexes and the heap agree. While others
+/// write, the figures are approximate, but each fault is real.
+struct Inspection {
+  struct OfStore {
+    std::string name;
+    std::string_view index;
+    bool evicts = false;
+    std::uint64_t keys = 0;
+    std::uint64_t expiring_keys = 0;
+    std::uint64_t intents = 0;
+    std::uint64_t payload_bytes = 0;  ///< Of keys and values.
+    std::uint64_t record_bytes = 0;
+    std::uint64_t index_bytes = 0;
+  };
+
+  static constexpr std::size_t kMostFaultsKept = 20;
+
+  struct Wishes {
+    bool verifies = true;   ///< To read every record whole, check it, and look its key up.
+    bool compacts = false;  ///< First.
+  };
+
+  /// Parks, and may be cancelled. It is a client of its own, so `connection` must have no store.
+  static Inspection of(rdma::Connection& connection, Wishes wishes);
+
+  /// The same through a store's heap.
+  static Inspection of(rdma::Connection& connection, Heap& heap, bool verifies);
+
+  std::uint64_t used_bytes() const;
+  std::uint64_t table_bytes() const { return node_bytes - heap_bytes - untouched_bytes; }
+  std::uint64_t unlisted_bytes() const {
+    return heap_bytes - std::min(used_bytes() + listed_bytes, heap_bytes);
+  }
+
+  std::vector<OfStore> stores;
+  std::uint64_t node_bytes = 0;
+  std::uint64_t heap_bytes = 0;
+  std::uint64_t untouched_bytes = 0;  ///< That the heap, or an area, may yet grow into.
+  std::uint64_t listed_bytes = 0;     ///< Gaps that any client may take.
+  std::uint64_t gaps = 0;
+  std::uint64_t largest_gap = 0;
+  std::uint64_t collections = 0;
+  std::uint64_t fault_count = 0;
+  std::vector<std::string> faults;
+};
+
+}  // namespace pippin::kv

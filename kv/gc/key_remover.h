@@ -1,0 +1,43 @@
+#pragma once
+
+#include "kv/access/write_step.h"
+
+namespace pippin::kv {
+
+/// Goes round and round a store's keys, and removes those that its owner picks. For one fiber at a
+/// time.
+class Reaper {
+ public:
+  /// Is given the slots and the heads of their records, and adds the indexes of its victims.
+  using Pick =
+      FunctionRef<void(std::span<const Sighting>, const RecordCopies&, std::vector<std::size_t>&)>;
+
+  struct Haul {
+    std::size_t seen = 0;
+    std::size_t keys = 0;
+    std::uint64_t bytes = 0;
+    bool ended_a_lap = false;
+  };
+
+  explicit Reaper(Context& context) : context_{context} {}
+
+  /// Does the next few hundred keys, or only those of them that expire. Call without a `Pin`.
+  /// Parks.
+  Haul step(bool only_expiring, Pick pick);
+
+  /// A step that picks those that have expired, and lowers `next_expiry` to that of any other.
+  Haul remove_expired(Expiry& next_expiry);
+
+  Key key_of(RecordView record) const { return context_.key_of(record.key()); }
+
+ private:
+  void remove_victims(const RecordCopies& records, Haul& haul);
+  void remove_from_replicas(const RecordCopies& records, Haul& haul);
+
+  Context& context_;
+  Position position_;
+  Stretch stretch_{.wanted = 256};
+  std::vector<std::size_t> victims_;
+};
+
+}  // namespace pippin::kv

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <pippin/sched/fiber.h>
+
+#include "kv/format/snapshot_layout.h"
+#include "kv/gc/snapshot.h"
+#include "kv/gc/snapshot_folder.h"
+
+namespace pippin::kv {
+
+/// Describes these stores of the client's node. Parks.
+std::vector<SnapshotHeader::OfStore> describe_stores(BareClient& client,
+                                                     std::span<const Listing> stores);
+
+/// For a message.
+std::string describe_moment(std::uint64_t milliseconds);
+
+/// A fiber of its own writes the blocks. Until `commit`, what had that name stays as it was.
+class SnapshotWriter final : public Snapshot::Sink {
+ public:
+  SnapshotWriter(SnapshotFolder& folder, const std::string& name);
+  ~SnapshotWriter() override { fiber_.cancel(); }
+
+  /// Call first.
+  void begin(const SnapshotHeader& header);
+
+  /// It drops the records for which this is false.
+  std::function<bool(const Snapshot::Record&)> filter;
+
+  bool is_ready() const override { return queued_bytes_ < 8 * kMiB; }
+  void add(const Snapshot::Record& record) override;
+  void add(const SnapshotPair& pair);
+
+  std::uint64_t count() const { return count_; }
+
+  void commit();
+
+ private:
+  void queue(std::string block);
+  void await_queue(std::uint64_t most_bytes);
+
+  std::unique_ptr<SnapshotFolder::Writer> file_;
+  std::uint64_t count_ = 0;
+  std::string block_;
+  std::deque<std::string> queue_;
+  std::uint64_t queued_bytes_ = 0;
+  std::exception_ptr failure_;
+  sched::WaitList progress_{sched::Scheduler::here()};
+  FiberGroup fiber_;
+};
+
+/// Its calls throw `Errc::kCorrupt`.
+class SnapshotReader {
+ public:
+  SnapshotReader(SnapshotFolder& folder, const std::string& name);
+
+  /// That of version 1 has nothing but one store without a name.
+  const SnapshotHeader& header() const { return header_; }
+
+  /// Those of the next block, which last until the next call; none at the end.
+  std::vector<SnapshotPair> next();
+
+  /// Reads all the blocks that are left, only to find damage.
+  void check_rest() {
+    while (!next().empty()) {
+    }
+  }
+
+  /// Calls `load` for each pair that is left, on many fibers.
+  void load_all(FunctionRef<void(const SnapshotPair&)> load);
+
+ private:
+  std::unique_ptr<SnapshotFolder::Reader> file_;
+  SnapshotHeader header_;
+};
+
+}  // namespace pippin::kv

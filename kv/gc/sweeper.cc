@@ -1,0 +1,111 @@
+#include "kv/gc/sweeper.h"
+
+namespace pippin::kv {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// The least time between two sweeps of a store, by any client.
+constexpr std::chrono::milliseconds kInterval = 250ms;
+
+}  // namespace
+
+void Sweeper::start() noexcept try {
+  scheduler_.spawn(fiber_, {sched::Role::kService}, [this] {
+    set_fiber_name("expiry sweeper");
+    try {
+      run();
+    } catch (const Error&) {
+      // Whoever uses the store will meet the same fault, and report it.
+    }
+  });
+} catch (const std::exception&) {
+  // There is no memory for a fiber. The next write tries again.
+}
+
+void Sweeper::stop() noexcept {
+  stopping_ = true;
+  resting_.wake_one();
+  scheduler_.wait_for(fiber_);
+}
+
+void Sweeper::rest(Duration duration) {
+  if (!stopping_) resting_.wait(scheduler_.now() + duration);
+}
+
+void Sweeper::look_for_work() {
+  if (!fiber_.has_ended() || stopping_ || store_.is_replica) return;
+  if (rdma::read_word(connection_, store_.expiry_news()) !=
+          rdma::read_word(connection_, store_.swept_news()) &&
+      fiber_.has_ended() && !stopping_)
+    start();
+}
+
+// The news is on the node, so that another client sweeps what this one leaves behind.
+void Sweeper::run() {
+  for (bool any_left = true; any_left || has_news_;) {
+    if (std::exchange(has_news_, false)) rdma::fetch_and_add(connection_, store_.expiry_news(), 1);
+    if (stopping_) return;
+    rest(kInterval);
+    if (stopping_) continue;
+    const std::uint64_t news = rdma::read_word(connection_, store_.expiry_news());
+    any_left = news != rdma::read_word(connection_, store_.swept_news());
+    if (!any_left || !take_turn() || sweep() || stopping_) continue;
+    rdma::Batch batch{connection_};
+    batch.write(store_.swept_news(), bytes_of(news));
+    batch.wait();
+    any_left = false;
+  }
+}
+
+bool Sweeper::take_turn() {
+  const std::uint64_t now = clock_.now_ms();
+  const std::uint64_t due = rdma::read_word(connection_, store_.next_sweep());
+  const std::uint64_t next = now + kInterval.count();
+  // A time far ahead was set by a clock that has since been put back.
+  const bool is_due = due <= now || due > next + std::chrono::milliseconds{1min}.count();
+  return is_due && rdma::compare_and_swap(connection_, store_.next_sweep(), due, next) == due;
+}
+
+bool Sweeper::sweep() {
+  Expiry next_expiry = 0;
+  bool any_left = false;
+  Duration owed{};
+  for (Reaper::Haul haul; !haul.ended_a_lap && !stopping_;) {
+    const Time started = scheduler_.now();
+    haul = reaper_.remove_expired(next_expiry);
+    counters_.expired += haul.keys;
+    any_left |= haul.seen > haul.keys;
+
+    // It takes up to half of the time where it finds much, and a two-hundredth where little.
+    owed += (scheduler_.now() - started) * (haul.keys * 16 > haul.seen ? 1 : 200);
+    if (owed < kInterval / 4) continue;
+    const std::uint64_t next = clock_.now_ms() + 2 * kInterval.count();
+    rdma::Batch batch{connection_};
+    batch.write(store_.next_sweep(), bytes_of(next));
+    batch.wait();
+    rest(std::min<Duration>(std::exchange(owed, {}), kInterval));
+  }
+  return any_left;
+}
+
+bool remove_all_expired(rdma::Connection& connection, Heap& heap, Statistics& counters,
+                        Context* own, Expiry& next_expiry) {
+  bool found = false;
+  for (const Listing& store : Catalogue{connection, heap.root()}.list()) {
+    // Only a client of a cluster's store can remove that store's keys from all their copies.
+    const bool is_own = own != nullptr && store.number == own->store.number;
+    if (store.is_replica ? !is_own : rdma::read_word(connection, store.expiry_news()) == 0)
+      continue;
+    std::optional<Context> other;
+    Reaper reaper{is_own ? *own : other.emplace(connection, heap, counters, store)};
+    for (Reaper::Haul haul; !haul.ended_a_lap;) {
+      haul = reaper.remove_expired(next_expiry);
+      counters.expired += haul.keys;
+      found |= haul.keys != 0;
+    }
+  }
+  return found;
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,58 @@
+#include "kv/heap/collection_scheduler.h"
+
+#include <pippin/sched/fiber.h>
+
+#include "kv/heap/heap.h"
+#include "rdma/batch.h"
+
+namespace pippin::kv {
+
+std::uint64_t CollectionScheduler::slack_limit() const {
+  return std::max(heap_size_ / 4, std::min(connection_.membership().region_size / 4, 64 * kMiB));
+}
+
+bool CollectionScheduler::is_slack_large() const {
+  return std::cmp_greater_equal(heap_.reclaimer().global_state().slack, slack_limit());
+}
+
+void CollectionScheduler::on_growth(std::uint64_t heap_size, SizeClass wanted) {
+  heap_size_ = heap_size;
+
+  // Nobody counts the slack during a collection, and a collection never ends if its client has
+  // died.
+  if (is_slack_large() || heap_.is_being_collected()) start_collection(wanted);
+}
+
+void CollectionScheduler::report_slack(std::uint64_t bytes) {
+  if (bytes == reported_slack_ || heap_.is_being_collected()) return;
+  rdma::fetch_and_add(connection_, heap_.root().slack(),
+                      bytes - std::exchange(reported_slack_, bytes));
+}
+
+void CollectionScheduler::check_idle_slack() {
+  const Time now = scheduler_.now();
+  if (next_check_ != sched::kNever && now < next_check_ && is_slack_large()) return;
+  if (now >= next_check_) {
+    heap_size_ = heap_.blocks().ask_for_heap().size;
+    if (is_slack_large() && reclaimed_bytes_ < slack_limit() / 4) start_collection(SizeClass{1});
+  }
+  next_check_ = is_slack_large() ? now + std::chrono::seconds{1} : sched::kNever;
+  reclaimed_bytes_ = 0;
+}
+
+void CollectionScheduler::start_collection(SizeClass wanted) {
+  const Reclaimer& reclaimer = heap_.reclaimer();
+  if (!fiber_.has_ended() || reclaimer.is_stopping() ||
+      heap_.root().clock().now_ms() < reclaimer.global_state().next_collection)
+    return;
+  scheduler_.spawn(fiber_, {sched::Role::kService}, [this, wanted] {
+    set_fiber_name("heap collector");
+    try {
+      heap_.handler().collect(wanted, /*is_urgent=*/false, Reserve::kKeep);
+    } catch (const Error&) {
+      // A writer that needs the memory will meet the same error, and report it.
+    }
+  });
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,59 @@
+#include "kv/heap/free_lists.h"
+
+#include <utility>
+
+namespace pippin::kv {
+
+void FreeLists::add_gap(rdma::Extent gap) {
+  if (gap.size == 0) return;
+  // Grants that follow each other are joined, so that no remnant is left at the end of each.
+  if (carved_.start + carved_.size == gap.start) {
+    carved_.size += gap.size;
+    return;
+  }
+  gaps_[SizeClass::within(gap.size).index()].push_back(gap);
+  gap_bytes_ += gap.size;
+}
+
+bool FreeLists::turn_to_gap_for(SizeClass size_class) {
+  for (std::vector<rdma::Extent>& gaps : std::span{gaps_}.subspan(size_class.index())) {
+    if (gaps.empty()) continue;
+    const rdma::Extent tightest = gaps.back();
+    gaps.pop_back();
+    gap_bytes_ -= tightest.size;
+    add_gap(std::exchange(carved_, tightest));
+    return true;
+  }
+  return false;
+}
+
+bool FreeLists::break_up_larger_than(SizeClass size_class) {
+  for (std::size_t index = size_class.index() + 1; index < SizeClass::kCount; ++index) {
+    if (shelves_[index].empty()) continue;
+    add_gap(take(SizeClass{index}).extent());
+    return true;
+  }
+  return false;
+}
+
+void FreeLists::drop_if(FunctionRef<bool(rdma::Extent)> is_lost) {
+  add_gap(std::exchange(carved_, {}));
+  for (std::vector<Chunk>& shelf : shelves_) {
+    std::erase_if(shelf, [&](Chunk chunk) { return is_lost(chunk.extent()); });
+  }
+  gap_bytes_ = 0;
+  for (std::vector<rdma::Extent>& gaps : gaps_) {
+    std::erase_if(gaps, is_lost);
+    for (const rdma::Extent gap : gaps) gap_bytes_ += gap.size;
+  }
+}
+
+std::uint64_t FreeLists::free_bytes() const {
+  std::uint64_t bytes = carved_.size + gap_bytes_;
+  for (const std::vector<Chunk>& shelf : shelves_) {
+    if (!shelf.empty()) bytes += shelf.size() * shelf.front().size();
+  }
+  return bytes;
+}
+
+}  // namespace pippin::kv

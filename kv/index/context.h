@@ -1,0 +1,67 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "kv/index/address_cache.h"
+#include "kv/index/catalog.h"
+
+namespace pippin::kv {
+
+/// The other copies of a store in a cluster.
+class Replicas {
+ public:
+  virtual ~Replicas() = default;
+
+  /// Removes the record of that version from every copy, without allocating. Returns whether it
+  /// did. Call without a `Pin`, in the course of an operation of the cluster. Parks.
+  virtual bool remove_everywhere(const Key& key, std::uint64_t version) = 0;
+};
+
+/// The defaults suit a client that only walks a store, and must not create anything.
+struct ContextOptions {
+  /// The size of an index that does not grow, if it is yet to be made. With none, it must not be.
+  std::optional<std::uint64_t> keys{};
+  std::size_t index_cache_bytes = kMiB;
+  std::size_t address_cache_bytes = 0;
+
+  /// Whether a blind write that loses to a blind overwrite is finished, rather than retried.
+  bool absorbs = false;
+  Replicas* replicas = nullptr;
+};
+
+/// All that one core needs to work on one store of one memory node. Indexes, look-ups, writes,
+/// policies and the garbage collector each take a reference to it.
+struct Context {
+  /// Opens the store's index. Parks.
+  Context(rdma::Connection& its_connection, Heap& its_heap, Statistics& its_counters,
+          Listing its_store, const ContextOptions& its_options = {})
+      : connection{its_connection},
+        heap{its_heap},
+        counters{its_counters},
+        store{std::move(its_store)},
+        options{its_options},
+        index{store.index->open(*this)},
+        addresses{connection, heap, counters,
+                  index->dedicates_slots() ? 0 : options.address_cache_bytes} {}
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+
+  const StoreClock& clock() const { return heap.root().clock(); }
+  Key key_of(std::string_view text) const { return {text, store.hash_seed}; }
+
+  rdma::Connection& connection;
+  Heap& heap;
+  Statistics& counters;
+  const Listing store;
+  const ContextOptions options;
+  const std::unique_ptr<Index> index;
+  AddressCache addresses;
+
+  /// Scratch space for a batch of writes. Each `modify` reads one string and writes the other.
+  std::array<std::string, 2> edited_values{};
+};
+
+}  // namespace pippin::kv

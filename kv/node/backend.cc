@@ -1,0 +1,104 @@
+#include "kv/node/backend.h"
+
+#include "runtime/metrics.h"
+
+namespace pippin::kv {
+
+Expiry Share::expiry_of(Ttl ttl) const {
+  if (!ttl) return 0;
+  if (*ttl > std::chrono::years{100}) {
+    fail(Errc::kInvalidArgument,
+         "a time to live is past the limit of 100 years; give none, for ever");
+  }
+  return clock_->now_ms() + static_cast<Expiry>(std::max<std::int64_t>(ttl->count(), 0));
+}
+
+bool Share::read(std::string_view key, std::string& value) {
+  bool is_present = false;
+  look(key, [&](const Holding& found) {
+    is_present = found.is_present;
+    if (is_present) value = found.value;
+  });
+  return is_present;
+}
+
+std::optional<Item> Share::get_item(std::string_view key) {
+  if (begin(key)) {
+    const auto found = std::make_shared<std::optional<Item>>();
+    errands_.run([this, found, copy = std::string{key}] { *found = get_item(copy); }, false);
+    return std::move(*found);
+  }
+  std::optional<Item> item;
+  look(key, [&](const Holding& found) {
+    if (!found.is_present) return;
+    item = {std::string{found.value}, found.version};
+    if (found.expiry == 0) return;
+    item->ttl.emplace(found.expiry - std::min(clock_->now_ms(), found.expiry));
+  });
+  return item;
+}
+
+template <class Work>
+void Share::work_on(PageLoan& page, Work work) {
+  const bool is_errand = begin({});
+  scheduler_.yield_if_due();
+  if (!is_errand) return work(*page);
+  const auto shared = std::make_shared<PageLoan>(std::move(page));
+  errands_.run([shared, work] { work(**shared); }, false);
+  page = std::move(*shared);
+}
+
+Share::PageLoan Share::read_page(const Position& position, std::size_t wanted) {
+  PageLoan page = take_page();
+  page->position = position;
+  work_on(page, [this, wanted](Page& own) { fill(own, wanted); });
+  return page;
+}
+
+std::size_t Share::scan(const Range& range, Store::Visit visit) {
+  if (const Description store = describe(); !store.ordered) {
+    fail(Errc::kInvalidArgument,
+         "the {} index keeps no order to scan by; create the store with the tree index, or use a "
+         "cursor",
+         store.index);
+  }
+  PageLoan page = take_page();
+  page->start(range);
+  std::size_t visited = 0;
+  std::string spare;
+  while (visited < range.limit && !page->position.is_over) {
+    work_on(page, [this, wanted = range.limit - visited](Page& own) { fill(own, wanted); });
+    for (const auto& [key, value, outline] : page->entries) {
+      if (!value && !get(key, spare)) continue;
+      ++visited;
+      if (!visit(key, value.value_or(spare)) || visited == range.limit) return visited;
+    }
+  }
+  return visited;
+}
+
+std::uint64_t Share::count_keys() {
+  PageLoan page = take_page();
+  page->start({});
+  const auto keys = std::make_shared<std::uint64_t>();
+  while (!page->position.is_over) work_on(page, [this, keys](Page& own) { *keys += count(own); });
+  return *keys;
+}
+
+void Share::compact() {
+  see_through([this] { collect_all(); });
+}
+
+void Share::see_through(const std::function<void()>& work) {
+  begin({}) ? errands_.run(work, false) : work();
+}
+
+void Share::report(runtime::Metrics& metrics) const {
+  metrics.counter({"pippin_store_transactions_total", "Transactions that took effect."},
+                  counters_.transactions);
+  metrics.counter(
+      {"pippin_store_transaction_retries_total", "Runs of a transaction that did not count."},
+      counters_.transaction_retries);
+}
+
+}  // namespace pippin::kv

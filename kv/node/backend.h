@@ -1,0 +1,163 @@
+#pragma once
+
+#include <memory>
+
+#include "base/pool.h"
+#include "kv/access/page.h"
+#include "kv/access/write_batch.h"
+#include "kv/node/detached_operations.h"
+#include "runtime/core.h"
+
+namespace pippin::kv {
+
+class Client;
+class Locker;
+
+/// Every member of `Statistics`.
+inline constexpr std::array kCounters{&Statistics::verbs,
+                                      &Statistics::doorbells,
+                                      &Statistics::messages,
+                                      &Statistics::cas_failures,
+                                      &Statistics::combined_locally,
+                                      &Statistics::combined_globally,
+                                      &Statistics::absorbed,
+                                      &Statistics::queued,
+                                      &Statistics::queue_timeouts,
+                                      &Statistics::heap_bytes,
+                                      &Statistics::address_hits,
+                                      &Statistics::growths,
+                                      &Statistics::growths_helped,
+                                      &Statistics::shrinks,
+                                      &Statistics::expired,
+                                      &Statistics::evicted,
+                                      &Statistics::collections,
+                                      &Statistics::bytes_moved,
+                                      &Statistics::transactions,
+                                      &Statistics::transaction_retries,
+                                      &Statistics::intents_resolved};
+static_assert(sizeof(Statistics) == kCounters.size() * sizeof(std::uint64_t));
+
+inline Statistics& operator+=(Statistics& sum, const Statistics& more) {
+  for (const auto counter : kCounters) sum.*counter += more.*counter;
+  return sum;
+}
+
+/// One core's share of an open store. It checks arguments, and sees to deadlines, scans and
+/// transactions. What derives from it reaches the keys: `Client` over one connection, `Redialer`
+/// over one after another, and `cluster::Router` over one to each node of a cluster.
+class Share : public runtime::Service {
+ public:
+  using PageLoan = Pool<Page>::Loan;
+
+  // The operations of `Store`. Those that write return their answer.
+
+  bool get(std::string_view key, std::string& value) {
+    if (begin(key)) [[unlikely]]
+      return errands_.run({key_of(key), Operation::kGet}, &value);
+    return read(key, value);
+  }
+
+  std::optional<Item> get_item(std::string_view key);
+
+  [[gnu::always_inline]] bool write(Operation operation, std::string_view key,
+                                    std::string_view value, Ttl ttl = {},
+                                    std::uint64_t version = kAbsent) {
+    check_value_size(value.size());
+    const bool is_timed = begin(key);
+    Write write{key_of(key), operation, value, nullptr, ttl ? expiry_of(ttl) : 0, version};
+    return is_timed ? errands_.run(write, nullptr) : perform(write);
+  }
+
+  bool modify(std::string_view key, Store::Edit edit) {
+    const bool is_timed = begin(key);
+    Write write{key_of(key), Operation::kModify, {}, &edit};
+    return is_timed ? errands_.run(write, nullptr) : perform(write);
+  }
+
+  std::size_t scan(const Range& range, Store::Visit visit);
+  PageLoan read_page(const Position& position, std::size_t wanted);
+  std::uint64_t count_keys();
+  void compact();
+
+  /// Without the fabric and the policy. Never parks.
+  virtual Description describe() const = 0;
+  virtual Statistics statistics() const = 0;
+
+  // For the parts of the store, for tools and for servers. These park, and take no notice of the
+  // caller's deadline.
+
+  /// A `get` that shows all. `take` must not park.
+  virtual void look(std::string_view key, FunctionRef<void(const Holding&)> take) = 0;
+
+  /// Makes a write whose arguments have been checked.
+  virtual bool perform(Write& write) = 0;
+
+  /// As `ErasureStamp::read`.
+  virtual std::uint64_t erasure_stamp(std::string_view key) = 0;
+
+  /// As `kv::read_page` and `count_page`, for a page that `take_page` gave.
+  virtual void fill(Page& page, std::size_t wanted) = 0;
+  virtual std::size_t count(Page& page) = 0;
+
+  virtual void collect_all() = 0;
+
+  /// About how many bytes the records and indexes of the memory nodes take.
+  virtual std::uint64_t used_memory() = 0;
+
+  /// For one run of a transaction, which others abort if it holds a key beyond `patience`.
+  virtual std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) = 0;
+
+  // None of these parks.
+
+  /// The client that has all the keys, if there is one now. Keep it by a `ClientRef`.
+  virtual Client* sole_client() { return nullptr; }
+
+  [[gnu::always_inline]] Key key_of(std::string_view text) const { return {text, hash_seed_}; }
+
+  /// Throws if it is out of range.
+  Expiry expiry_of(Ttl ttl) const;
+
+  PageLoan take_page() { return pages_.take(); }
+  const StoreClock& clock() const { return *clock_; }
+  runtime::Core& core() const { return core_; }
+  sched::Scheduler& scheduler() const { return scheduler_; }
+  Errands& errands() { return errands_; }
+  Statistics& counters() { return counters_; }
+  std::chrono::milliseconds queue_timeout() const { return queue_timeout_; }
+
+  /// The only point at which an operation can be cancelled. Returns whether the caller has a
+  /// deadline, and so needs an errand.
+  [[gnu::always_inline]] bool begin(std::string_view key) {
+    scheduler_.check_may_park();
+    check_key_size(key.size());
+    return scheduler_.current().lineage.timed;
+  }
+
+  /// Does work that parks and cannot be unwound; on an errand, if the caller has a deadline.
+  void see_through(const std::function<void()>& work);
+
+ protected:
+  Share(runtime::Core& core, const Options& options)
+      : core_{core}, scheduler_{core.scheduler()}, queue_timeout_{options.queue_timeout} {}
+
+  /// A `get`, whatever deadline the caller has.
+  virtual bool read(std::string_view key, std::string& value);
+
+  void report(runtime::Metrics& metrics) const override;
+
+  runtime::Core& core_;
+  sched::Scheduler& scheduler_;
+  const StoreClock* clock_ = nullptr;  // What derives from it sets this and the seed.
+  std::uint64_t hash_seed_ = 0;
+  Statistics counters_;
+
+ private:
+  template <class Work>
+  void work_on(PageLoan& page, Work work);
+
+  std::chrono::milliseconds queue_timeout_;
+  Pool<Page> pages_;
+  Errands errands_{*this, scheduler_};
+};
+
+}  // namespace pippin::kv

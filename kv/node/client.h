@@ -1,0 +1,121 @@
+#pragma once
+
+#include <array>
+#include <memory>
+
+#include <boost/smart_ptr/intrusive_ptr.hpp>
+
+#include "kv/format/erasure_stamp.h"
+#include "kv/gc/collector.h"
+#include "kv/gc/evictor.h"
+#include "kv/gc/sweeper.h"
+#include "kv/node/backend.h"
+#include "kv/sync/combiner.h"
+#include "kv/sync/policy.h"
+
+namespace pippin::kv {
+
+class Client;
+class Lookahead;
+
+/// While one exists, a `Tether` keeps the client, even if its connection has failed.
+using ClientRef = boost::intrusive_ptr<Client>;
+
+/// One core's share of a store on one memory node. It stands on a connection that outlives it.
+class Client final : public Share, private MemoryPressureHandler {
+ public:
+  /// What a client that is one of several has from its owner.
+  struct Home {
+    const StoreClock* clock = nullptr;
+    std::uint64_t cluster = 0;  ///< With one, it opens the node's replica of that one's store.
+    Replicas* replicas = nullptr;
+  };
+
+  /// Make it inside `open_with_areas`. Parks.
+  Client(rdma::Connection& connection, const Options& options, const Home& home)
+      : Client{connection, options, home, PolicyChoice::parse(options.sync)} {}
+  ~Client() override;
+
+  Description describe() const override;
+  Statistics statistics() const override;
+  bool read(std::string_view key, std::string& value) override;
+  void look(std::string_view key, FunctionRef<void(const Holding&)> take) override;
+  bool perform(Write& write) override;
+  void fill(Page& page, std::size_t wanted) override { kv::read_page(context_, page, wanted); }
+  std::size_t count(Page& page) override { return count_page(context_, page); }
+  void collect_all() override { Collector{connection_, heap_, counters_}.compact(); }
+  std::uint64_t used_memory() override { return heap_.ask_for_used_bytes(); }
+  std::uint64_t erasure_stamp(std::string_view key) override {
+    return ErasureStamp::read(connection_, root_, key_of(key));
+  }
+  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) override;
+  Client* sole_client() override { return this; }
+
+  /// As `perform`, but it leaves in `write` the failure that is its answer.
+  void answer(Write& write);
+
+  /// For operations that were made some other way.
+  void count_calls(Operation operation, std::uint64_t calls) {
+    operations_[static_cast<std::size_t>(operation)] += calls;
+  }
+
+  /// Call before each operation on a key. May park.
+  void note_use(const Key& key, std::size_t bytes_written) {
+    if (evictor_) [[unlikely]]
+      evictor_->touch(key, bytes_written);
+  }
+
+  void note_expiry(Expiry expiry) { sweeper_.note_expiry(expiry); }
+
+  /// Call now and then on one core, for the keys of clients that are gone. Parks.
+  void look_for_expiries() { sweeper_.look_for_work(); }
+
+  rdma::Connection& connection() const { return connection_; }
+  Heap& heap() { return heap_; }
+  const Listing& listing() const { return context_.store; }
+  const Index& index() const { return *context_.index; }
+  Context& context() { return context_; }
+  Pool<Lookahead>& lookaheads() { return *lookaheads_; }
+  bool is_in_use() const { return uses_ != 0; }
+
+  void stop() noexcept override;
+  void report(runtime::Metrics& metrics) const override;
+
+ private:
+  class Stopwatch;
+
+  friend void intrusive_ptr_add_ref(Client* client) { ++client->uses_; }
+  friend void intrusive_ptr_release(Client* client) { --client->uses_; }
+
+  Client(rdma::Connection& connection, const Options& options, const Home& home,
+         const PolicyChoice& policy);
+
+  bool evicts() const override { return listing().evicts; }
+  bool remove_expired(std::uint64_t& next_expiry) override {
+    return remove_all_expired(connection_, heap_, counters_, &context_, next_expiry);
+  }
+  bool evict(std::uint64_t bytes) override { return evictor_ && evictor_->evict(bytes); }
+  bool collect(SizeClass wanted, bool is_urgent, Reserve reserve) override {
+    return Collector{connection_, heap_, counters_}.collect(wanted, is_urgent, reserve);
+  }
+
+  template <class Take>
+  bool find(std::string_view key, Take take);
+  void answer_here(Write& write);
+  void lead(Write& write, Write** waiting);
+
+  rdma::Connection& connection_;
+  Root root_;
+  std::array<std::uint64_t, kOperations> operations_{};
+  Heap heap_;
+  Context context_;
+  std::unique_ptr<Evictor> evictor_;
+  std::unique_ptr<Policy> policy_;
+  Combiner combiner_;
+  Sweeper sweeper_{context_};
+  std::unique_ptr<Pool<Lookahead>> lookaheads_;
+  std::size_t uses_ = 0;
+  std::array<std::unique_ptr<Histogram>, kOperations> latencies_;  // Of those that were used.
+};
+
+}  // namespace pippin::kv

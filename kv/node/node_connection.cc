@@ -1,0 +1,256 @@
+#include "kv/node/node_connection.h"
+
+#include "kv/gc/heap_client.h"
+#include "rdma/open/fabrics.h"
+#include "runtime/backoff.h"
+#include "runtime/log.h"
+
+namespace pippin::kv {
+
+using namespace std::chrono_literals;
+
+Tether::Tether(runtime::Core& core, std::string url, Options options, const Client::Home& home)
+    : Share{core, options}, url_{std::move(url)}, options_{std::move(options)}, home_{home} {
+  if (home_.clock == nullptr) home_.clock = &node_clock_;
+  clock_ = home_.clock;
+}
+
+void Tether::start(std::shared_ptr<rdma::Fabric> fabric) {
+  core_.scheduler()
+      .spawn(fiber_, {sched::Role::kService},
+             [this, first = std::move(fabric)]() mutable { run(std::move(first)); })
+      .set_name("node connection");
+}
+
+void Tether::connect(std::shared_ptr<rdma::Fabric> fabric) {
+  start(std::move(fabric));
+  while (client() == nullptr && !failure_) awaiting_try_.wait_cancellably();
+  if (client() == nullptr) std::rethrow_exception(failure_);
+  description_ = client_->describe();
+  hash_seed_ = client_->listing().hash_seed;
+
+  // If the node comes back empty, the store must be made again as it was.
+  options_.index = description_.index;
+  options_.evict = description_.evicts;
+  options_.keys = description_.keys;
+}
+
+void Tether::vet(rdma::Connection& connection) {
+  const std::uint64_t met = connection.membership().node_instance;
+  const std::uint64_t known = std::exchange(node_instance_, met);
+  if (known != 0 && known != met && core_.index() == 0 && !connection.traits().simulated)
+    runtime::log("the memory node at {} has restarted, and has only what it had saved", url_);
+  node_clock_.follow(connection);
+}
+
+Duration Tether::tend(Client& client) {
+  node_clock_.follow(client.connection());
+  if (core_.index() == 0) client.look_for_expiries();
+  return 1s;
+}
+
+ClientRef Tether::reach() {
+  Client* client = this->client();
+  if (client == nullptr) [[unlikely]]
+    client = await_try();
+  if (client == nullptr) [[unlikely]] {
+    fail(Errc::kConnectionLost, "lost the memory node at {}, and cannot connect again yet: {}",
+         url(), why_not());
+  }
+  return ClientRef{client};
+}
+
+template <class Work>
+auto Tether::on_client(Work work) {
+  std::exception_ptr failure;
+  std::uint64_t instance = 0;
+  {
+    const ClientRef client = reach();
+    instance = node_instance_;
+    try {
+      return work(*client);
+    } catch (const Error& error) {
+      if (error.code() != Errc::kConnectionLost || !client->connection().has_failed()) throw;
+      failure = std::current_exception();
+    }
+  }
+  const ClientRef client{await_try()};
+  if (!client || node_instance_ != instance) std::rethrow_exception(failure);
+  return work(*client);
+}
+
+bool Tether::read(std::string_view key, std::string& value) {
+  return on_client([&](Client& client) { return client.read(key, value); });
+}
+
+void Tether::look(std::string_view key, FunctionRef<void(const Holding&)> take) {
+  on_client([&](Client& client) { client.look(key, take); });
+}
+
+bool Tether::perform(Write& write) {
+  return on_client([&](Client& client) {
+    // A node that has started afresh hashes in its own way.
+    if (client.listing().hash_seed != hash_seed_) [[unlikely]]
+      write.key = client.key_of(write.key.text);
+    write.answered = false;
+    return client.perform(write);
+  });
+}
+
+std::uint64_t Tether::erasure_stamp(std::string_view key) {
+  return on_client([&](Client& client) { return client.erasure_stamp(key); });
+}
+
+void Tether::fill(Page& page, std::size_t wanted) {
+  on_client([&](Client& client) {
+    const PageLoan there = client.take_page();
+    there->position = page.position;
+    client.fill(*there, wanted);
+    page.clear();
+    for (const Page::Entry& entry : there->entries) page.add_copy(entry);
+    page.position = there->position;
+  });
+}
+
+void Tether::run(std::shared_ptr<rdma::Fabric> fabric) {
+  constexpr Duration kSteady = 200ms;
+  runtime::ReconnectBackoff backoff;
+  for (Duration pause{}; !is_let_go_; rest(pause)) {
+    const Time started = core_.now();
+    try {
+      dial(std::exchange(fabric, nullptr));
+      end_try();
+      const sched::RightOfWay right_of_way{core_.scheduler()};
+      for (; !is_let_go_ && client() != nullptr; close_unused()) rest(tend(*client_));
+      if (client() == nullptr) client_->connection().throw_failure();
+      take_leave(*client_);
+    } catch (const Error&) {
+      failure_ = std::current_exception();
+    } catch (const Cancelled&) {
+      // It was let go of while it dialled.
+    }
+    const bool was_steady = client_ != nullptr && core_.now() - started > kSteady;
+    pause = backoff.pause_after(/*has_failed=*/!was_steady, core_.random());
+    client_ = nullptr;
+    if (!was_steady) end_try();
+    close_unused();
+  }
+  end_try();
+  for (; !sessions_.empty(); close_unused()) core_.scheduler().pause(1ms);
+}
+
+void Tether::dial(std::shared_ptr<rdma::Fabric> fabric) {
+  is_trying_ = true;
+  if (!fabric) fabric = rdma::open_fabric(rdma::parse_fabric_url(url_), options_.fabric, 0);
+  auto connection = std::make_unique<rdma::Connection>(core_, std::move(fabric), options_.fabric);
+  Session& session = sessions_.emplace_back(Session{std::move(connection)});
+  vet(*session.connection);
+  open_with_areas(*session.connection, [&] {
+    session.client = std::make_unique<Client>(*session.connection, options_, home_);
+  });
+  client_ = session.client.get();
+}
+
+void Tether::end_try() {
+  is_trying_ = false;
+  awaiting_try_.wake_all();
+  on_try_ended();
+}
+
+Client* Tether::await_try() {
+  is_trying_ |= client_ != nullptr && client() == nullptr;  // The fiber is about to hear of it.
+  while (is_trying_) awaiting_try_.wait();
+  return client();
+}
+
+void Tether::rest(Duration duration) {
+  if (!is_nudged_ && !is_let_go_ && duration > Duration{}) resting_.wait(core_.now() + duration);
+  is_nudged_ = false;
+}
+
+void Tether::close_unused() {
+  const Shield shield;
+  for (auto session = sessions_.begin(); session != sessions_.end();) {
+    Client* const client = session->client.get();
+    if (client != nullptr && (client == client_ || client->is_in_use())) {
+      ++session;
+      continue;
+    }
+    if (client != nullptr) client->stop();
+    session->connection->stop();
+    runtime::Metrics last;
+    session->connection->report(last);
+    if (client != nullptr) {
+      client->report(last);
+      past_statistics_ += client->statistics();
+    }
+    past_metrics_.add_counts_of(last);
+    session = sessions_.erase(session);
+  }
+}
+
+std::string Tether::why_not() const {
+  try {
+    if (client_ != nullptr && client() == nullptr) client_->connection().throw_failure();
+    if (failure_) std::rethrow_exception(failure_);
+  } catch (const Error& error) {
+    return error.what();
+  }
+  return fmt::format("the memory node at {} has not answered yet", url_);
+}
+
+void Tether::break_down(const std::string& why) {
+  for (Session& session : sessions_)
+    session.connection->break_down(Error{Errc::kConnectionLost, why});
+}
+
+void Tether::let_go() {
+  is_let_go_ = true;
+  if (client_ == nullptr) core_.scheduler().cancel(fiber_);
+  nudge();
+}
+
+void Tether::stop() noexcept {
+  errands().finish();
+  let_go();
+  core_.scheduler().wait_for(fiber_);
+}
+
+bool Tether::poll() noexcept {
+  bool worked = false;
+  for (Session& session : sessions_) worked |= session.connection->poll();
+  if (client_ != nullptr && client() == nullptr) [[unlikely]]
+    resting_.wake_one();
+  return worked;
+}
+
+bool Tether::prepare_to_sleep() noexcept {
+  if (client_ != nullptr && client() == nullptr) resting_.wake_one();
+  return std::ranges::all_of(
+      sessions_, [](Session& session) { return session.connection->prepare_to_sleep(); });
+}
+
+Statistics Tether::statistics() const {
+  Statistics sum = counters_;
+  sum += past_statistics_;
+  for (const Session& session : sessions_) {
+    if (session.client) sum += session.client->statistics();
+  }
+  return sum;
+}
+
+void Tether::report(runtime::Metrics& metrics) const {
+  Share::report(metrics);
+  report_connections(metrics);
+  if (client() == nullptr) metrics.hinder(why_not());
+}
+
+void Tether::report_connections(runtime::Metrics& metrics) const {
+  metrics.add_counts_of(past_metrics_);
+  for (const Session& session : sessions_) {
+    session.connection->report(metrics);
+    if (session.client) session.client->report(metrics);
+  }
+}
+
+}  // namespace pippin::kv

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <list>
+
+#include "kv/node/client.h"
+
+namespace pippin::kv {
+
+/// The back end for a store on a memory node in another process. It keeps one `Client` connected,
+/// and a fiber of its own makes a new one whenever the connection fails. While the node is lost,
+/// calls fail at once; when it is back, they go on.
+class Tether : public Share {
+ public:
+  /// Unless `home` has a clock, keys expire by that of the node.
+  Tether(runtime::Core& core, std::string url, Options options, const Client::Home& home = {});
+
+  /// Begins to connect, the first time through `fabric` if there is one.
+  void start(std::shared_ptr<rdma::Fabric> fabric = {});
+
+  /// The same, but it parks for the first connection, and throws if that fails.
+  void connect(std::shared_ptr<rdma::Fabric> fabric);
+
+  Description describe() const override { return description_; }
+  Statistics statistics() const override;
+  void look(std::string_view key, FunctionRef<void(const Holding&)> take) override;
+  bool perform(Write& write) override;
+  void fill(Page& page, std::size_t wanted) override;
+  std::size_t count(Page& page) override { return reach()->count(page); }
+  std::uint64_t erasure_stamp(std::string_view key) override;
+  void collect_all() override { reach()->collect_all(); }
+  std::uint64_t used_memory() override { return reach()->used_memory(); }
+  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) override {
+    return reach()->open_locker(patience);
+  }
+  Client* sole_client() override { return client(); }
+
+  /// Null while there is no connection. Keep it by a `ClientRef`.
+  Client* client() const {
+    return client_ != nullptr && !client_->connection().has_failed() ? client_ : nullptr;
+  }
+
+  /// Why the latest connection, or try, has failed. Null before that.
+  const std::exception_ptr& failure() const { return failure_; }
+  std::string why_not() const;
+
+  const std::string& url() const { return url_; }
+
+  /// Makes what is in flight fail at once.
+  void break_down(const std::string& why);
+
+  /// Ends the connection for good, without waiting.
+  void let_go();
+  bool has_ended() const { return fiber_.has_ended(); }
+
+  const StoreClock& node_clock() const { return node_clock_; }
+
+  bool poll() noexcept override;
+  bool prepare_to_sleep() noexcept override;
+  void stop() noexcept override;
+  void report(runtime::Metrics& metrics) const override;
+
+  /// Only the counters of the connections and their clients, past ones included.
+  void report_connections(runtime::Metrics& metrics) const;
+
+ protected:
+  // A `cluster::Peer` overrides these.
+
+  /// Is shown each new connection before the store is opened, and throws to refuse it.
+  virtual void vet(rdma::Connection& connection);
+  virtual void on_try_ended() {}
+
+  /// Does what the connection needs now and then, and returns how long it can wait for the next.
+  virtual Duration tend(Client& client);
+
+  /// The last use of a connection that has not failed.
+  virtual void take_leave(Client& /*client*/) {}
+
+  /// Has `tend` called soon.
+  void nudge() {
+    is_nudged_ = true;
+    resting_.wake_one();
+  }
+
+  StoreClock node_clock_{scheduler_};
+
+ private:
+  struct Session {
+    std::unique_ptr<rdma::Connection> connection;
+    std::unique_ptr<Client> client{};
+  };
+
+  bool read(std::string_view key, std::string& value) override;
+
+  /// Parks until the try to connect that is under way, if any, has ended. Returns `client()`.
+  Client* await_try();
+
+  /// Throws `Errc::kConnectionLost` if there is no client, and a try to connect does not give one.
+  ClientRef reach();
+
+  /// Calls `work` again, once, if it has lost its connection to a node that is still the same. That
+  /// happens to a core which was cut off for standing still.
+  template <class Work>
+  auto on_client(Work work);
+
+  void run(std::shared_ptr<rdma::Fabric> fabric);
+  void dial(std::shared_ptr<rdma::Fabric> fabric);
+  void end_try();
+  void rest(Duration duration);
+
+  /// Closes the sessions that nobody uses, apart from the present one.
+  void close_unused();
+
+  std::string url_;
+  Options options_;  // For the next connection.
+  Description description_;
+  std::uint64_t node_instance_ = 0;
+  Client::Home home_;
+  std::list<Session> sessions_;
+  Client* client_ = nullptr;
+  std::exception_ptr failure_;
+  bool is_trying_ = true;
+  bool is_nudged_ = false;
+  bool is_let_go_ = false;
+  Statistics past_statistics_;
+  runtime::Metrics past_metrics_;
+  sched::WaitList resting_{core_.scheduler()};
+  sched::WaitList awaiting_try_{core_.scheduler()};
+  sched::Family fiber_;
+};
+
+}  // namespace pippin::kv

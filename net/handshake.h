@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "net/channel.h"
+#include "net/process.h"
+
+// How a connection opens. On one host, each side checks that the other is the same user. Over a
+// network, each proves by HMAC-SHA256 of both sides' nonces that it knows the cluster secret.
+namespace pippin::net {
+
+/// `given` unless that is empty, else `PIPPIN_SECRET`, else empty.
+std::string cluster_secret(const std::string& given);
+
+/// Throws `Errc::kInvalidArgument` if other hosts could reach a listener at `address`, and there is
+/// no secret to keep them out.
+void require_secret_beyond_loopback(const Address& address, const std::string& secret,
+                                    std::string_view url);
+
+Process this_process();
+
+/// The client's side. Throws `Errc::kDenied`.
+void greet_node(Channel& channel, const std::string& secret);
+
+/// The node's side. Returns the client's process, or throws `Errc::kDenied`.
+Process greet_client(Channel& channel, const std::string& secret);
+
+}  // namespace pippin::net

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include <pippin/rdma/options.h>
+
+#include "net/channel.h"
+#include "rdma/node_requests.h"
+
+namespace pippin::rdma {
+
+/// What a node has found in its data directory.
+struct NodeStart {
+  enum class Image {
+    kNone,
+    kCurrent,  ///< The last run saved it when it stopped.
+    kStale,    ///< The last run started from it, and crashed before its first checkpoint.
+  };
+
+  Image image = Image::kNone;
+  Duration saved_at{};  ///< The image's time of day, since 1970.
+  bool has_crashed = false;
+  std::uint64_t folder = 0;  ///< Random, and the same in every run with this directory.
+};
+
+struct NodeOptions {
+  std::string url;  ///< Or one of `shm` and one of `tcp`, with a comma between.
+  std::uint64_t memory = 0;
+
+  /// `verbs` only: the address at which clients reach the RDMA device, if it is not the URL's.
+  std::string advertise{};
+
+  Options fabric{};
+
+  /// Where the region is kept while the node is stopped, if anywhere.
+  std::string data_folder{};
+
+  /// For a node that works on its own memory: is given that before any client can connect.
+  std::function<void(MutableBytes)> on_region{};
+
+  /// With a data directory: is called with the node's URL while only this process may connect.
+  std::function<void(const std::string&, const NodeStart&)> recover{};
+
+  /// Is told why a save has failed, and may park. Without it, the failure is thrown.
+  std::function<bool(const Error&)> should_save_again{};
+};
+
+/// A fabric's side of a memory node: owns the region, and lets clients' verbs reach it. Its
+/// constructor may start fibers of its own; its destructor may park to end them.
+class Exporter {
+ public:
+  using Answer = FunctionRef<NodeReply(const NodeRequest&)>;
+
+  virtual ~Exporter() = default;
+
+  /// Where control connections arrive.
+  virtual net::Socket& listener() = 0;
+
+  /// What clients open, with the real port if 0 was asked for.
+  virtual std::string url() const = 0;
+
+  virtual std::uint32_t max_clients() const = 0;
+
+  /// For the node to load and save.
+  virtual MutableBytes region() = 0;
+
+  /// As `Ledger::Host::release`, for whole huge pages.
+  virtual void release(Extent /*extent*/) {}
+
+  /// Serves an authenticated client until it goes, and ends by throwing. The client is then fenced.
+  /// `answer` is for the calling core. Parks, cancellably.
+  virtual void serve(net::Channel& channel, const Membership& membership, Answer answer) = 0;
+
+ protected:
+  /// For a fabric whose channel carries nothing else.
+  [[noreturn]] static void answer_requests(net::Channel& channel, Answer answer) {
+    for (;;) {
+      channel.await_peer();
+      channel.send(answer(channel.receive<NodeRequest>()));
+    }
+  }
+};
+
+/// Listens, and words a failure for the user of `pippin memnode --listen url`. Refuses an address
+/// beyond loopback unless there is a cluster secret.
+net::Socket listen_for_clients(const net::Address& address, const NodeOptions& options);
+
+}  // namespace pippin::rdma

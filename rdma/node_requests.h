@@ -1,0 +1,104 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include <pippin/sched/time.h>
+
+#include "net/process.h"
+#include "rdma/verb.h"
+
+// All that a client asks of a memory node's CPU. These structs are the wire format.
+namespace pippin::rdma {
+
+using net::Name;
+using net::Process;
+
+/// How to send messages to a client. Only its fabric knows what the bytes mean.
+using Contact = std::array<std::byte, 32>;
+
+/// The start of a region is never handed out. Its word `i` is for client `i`'s fabric to test with.
+inline constexpr std::uint64_t kReservedBytes = 32 * kKiB;
+inline constexpr std::uint32_t kMaxClients = kReservedBytes / sizeof(std::uint64_t);
+
+/// What a client learns by joining a node.
+struct Membership {
+  std::uint64_t node_instance = 0;  ///< Random, so that a restarted node is another.
+  std::uint64_t region_size = 0;
+  std::uint32_t max_clients = 0;  ///< Every client's index is below this.
+  ClientId client;
+  /// Above every fencing token of the node's earlier runs. It counts nanoseconds since 1970.
+  std::uint64_t first_token = 0;
+  /// How long ago the node started after a crash, if it knows of one.
+  Duration since_crash = Duration::max();
+};
+
+struct NodeRequest {
+  enum class Kind : std::uint32_t {
+    /// Extends the heap, which starts at `kReservedBytes`, by `size` bytes, or by all that is left
+    /// if that is at least `least`. `spare` bytes must stay free. A refusal gives what is left, and
+    /// so the heap's end.
+    kAllocate = 1,
+    /// The area called `name`. Whoever asks first gets it made, of `size` zeroed bytes. Areas are
+    /// taken from the end of the region, and `spare` bytes must stay free. With an `offset`, it is
+    /// made of that part of the heap, which the asker owns.
+    kOpenArea,
+    /// Lists `contact` as the asker's.
+    kPublishContact,
+    /// Who `client` is. One that is not found is gone and fenced: none of its verbs can land.
+    kFindClient,
+    /// Renews the asker's lease in `epoch` for `size` nanoseconds. `found` is a `LeaseVerdict`.
+    kLease,
+    /// Nothing but the time, which every reply has.
+    kTime,
+    /// Begins to cut `client` off. It is fenced once `kFindClient` does not find it.
+    kExpel,
+    /// Says that the `size` bytes at `offset` are not needed, and may read as zeros from now on.
+    kRelease,
+    /// The first area that starts at `offset` or above, with its name as the `process`.
+    kNextArea,
+    /// `found` is how many processes have a lease that has not lapsed.
+    kCountLeases,
+  };
+
+  Kind kind{};
+  ClientId client{};
+  std::uint64_t size = 0;
+  std::uint64_t least = 0;
+  std::uint64_t spare = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t epoch = 0;
+  Name name{};
+  Contact contact{};
+};
+
+/// See `Leases`.
+enum class LeaseVerdict : std::uint64_t { kBehind, kWaiting, kOpen };
+
+struct NodeReply {
+  std::uint64_t found = 0;  ///< 0 if there is no such client, or no room.
+  Extent extent{};
+  Name process{};
+  Contact contact{};
+  Duration time{};  ///< The node's time of day, since 1970.
+};
+
+/// A client's line to a memory node's CPU.
+class Node {
+ public:
+  virtual ~Node() = default;
+
+  virtual const Membership& membership() const = 0;
+
+  /// May park, and cannot be cancelled. Throws `Errc::kConnectionLost`.
+  virtual NodeReply ask(const NodeRequest& request) = 0;
+
+  /// Throws `Errc::kConnectionLost` if the node is known to be gone. Cheap, and never parks.
+  virtual void check() const = 0;
+
+  /// Gives up the membership. None of the client's verbs may be in flight, or be sent later.
+  virtual void leave() noexcept = 0;
+};
+
+}  // namespace pippin::rdma

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "rdma/fabric.h"
+#include "rdma/node/fabric_server.h"
+
+namespace pippin::rdma {
+
+/// Throws `Errc::kInvalidArgument` unless the scheme is that of a fabric.
+Url parse_fabric_url(std::string_view text);
+
+/// Call on a fiber. `embedded_memory` is the size of the node if the URL makes one, or 0 for the
+/// default.
+std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
+                                    std::uint64_t embedded_memory);
+
+/// One for each URL of `options`. They lend the same region.
+std::vector<std::unique_ptr<Exporter>> open_exporters(runtime::Core& core,
+                                                      const NodeOptions& options);
+
+}  // namespace pippin::rdma

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <span>
+
+#include "rdma/node/fabric_server.h"
+#include "rdma/verbs/source.h"
+
+namespace pippin::rdma::verbs {
+
+/// Takes control connections at `where`, and registers the whole region with one of `sources`.
+std::unique_ptr<Exporter> make_exporter(runtime::Core& core, const HostPort& where,
+                                        std::span<const Source> sources,
+                                        const NodeOptions& options);
+
+}  // namespace pippin::rdma::verbs

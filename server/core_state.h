@@ -1,0 +1,83 @@
+#pragma once
+
+#include <array>
+
+#include "base/intrusive_list.h"
+#include "server/keyspace.h"
+
+namespace pippin::serve {
+
+/// A client that is connected to a core.
+class Visitor : public ListHook {
+ public:
+  virtual ~Visitor() = default;
+
+  /// Its line of Redis's `CLIENT LIST`, or none.
+  virtual std::string describe() const { return {}; }
+};
+
+enum class Protocol : std::uint8_t { kResp, kMemcached, kRpc };
+
+/// What a server counts, on one core or on all.
+struct Figures {
+  Figures& operator+=(const Figures& other);
+
+  std::uint64_t commands = 0;
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+  std::uint64_t accepted = 0;
+  std::uint64_t turned_away = 0;
+  std::uint64_t malformed = 0;
+  std::uint64_t not_reading = 0;
+};
+
+/// One core's share of a server.
+class Desk final : public runtime::Service {
+ public:
+  /// What is known of one kind of command.
+  struct Account {
+    std::uint64_t calls = 0;
+    std::uint64_t errors = 0;
+    std::string_view name;
+    std::unique_ptr<Histogram> latencies;
+  };
+
+  static constexpr std::size_t kMostCommands = 128;
+
+  Desk(const kv::Store& store, std::size_t max_request)
+      : store_{store}, max_request_{max_request} {}
+
+  Keyspace keyspace() { return {store_, max_request_}; }
+
+  /// Counts `work`, which returns whether it succeeded, and times a sample. `name` must last.
+  template <class Work>
+  [[gnu::always_inline]] void account(Protocol protocol, std::size_t command, std::string_view name,
+                                      Work work) {
+    constexpr std::uint64_t kSampleEvery = 64;
+    Account& account = accounts_[static_cast<std::size_t>(protocol)][command];
+    const bool is_timed = account.calls++ % kSampleEvery == 0;
+    const Time started = is_timed ? open(account, name) : Time{};
+    if (!work()) ++account.errors;
+    if (is_timed) [[unlikely]]
+      account.latencies->record(static_cast<std::uint64_t>((Clock::now() - started).count()));
+  }
+
+  void count_look_up(bool is_hit) { ++(is_hit ? figures.hits : figures.misses); }
+
+  /// With the count of commands.
+  Figures all_figures() const;
+
+  void report(runtime::Metrics& metrics) const override;
+
+  Figures figures;
+  IntrusiveList<Visitor> connections;
+
+ private:
+  static Time open(Account& account, std::string_view name);
+
+  const kv::Store& store_;
+  std::size_t max_request_;
+  std::array<std::array<Account, kMostCommands>, 3> accounts_;
+};
+
+}  // namespace pippin::serve

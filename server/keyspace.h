@@ -1,0 +1,66 @@
+#pragma once
+
+#include "server/entry.h"
+
+namespace pippin::serve {
+
+/// A `kv::StoreSession` that shows values as entries: with their kind and flags unwrapped. Keys are
+/// those of the store, with the prefix of their database.
+class Keyspace : public kv::StoreSession {
+ public:
+  /// May run more than once. `next` starts empty, and must be wrapped.
+  using Revise = FunctionRef<Revision(const Entry& old, std::string& next, Expiry& expiry)>;
+
+  /// Is given `Entry::outline_of` a key, and may park.
+  using Visit = FunctionRef<void(std::string_view stored, const Entry& entry)>;
+
+  using StoreSession::StoreSession;
+
+  template <class Take>
+  void read(std::string_view key, Take take) {
+    get(key, [&](const kv::Holding& holding) { take(Entry::of(holding)); });
+  }
+
+  /// As `get_together`.
+  void read_together(std::span<const std::string_view> keys,
+                     FunctionRef<void(std::size_t index, const Entry&)> take) {
+    get_together(keys,
+                 [take](std::size_t i, const kv::Holding& found) { take(i, Entry::of(found)); });
+  }
+
+  void put(std::string_view key, std::string_view value, const Envelope& envelope, Expiry expiry) {
+    if (lies_bare(value, envelope)) [[likely]]
+      return set(key, value, expiry);
+    std::string stored{value};
+    wrap(stored, envelope);
+    set(key, stored, expiry);
+  }
+
+  void revise(std::string_view key, Revise revise) {
+    modify(key, [revise](const kv::Holding& old, std::string& next, Expiry& expiry) {
+      return revise(Entry::of(old), next, expiry);
+    });
+  }
+
+  /// As `visit_some` and `visit_all`.
+  std::uint64_t scan(std::uint64_t cursor, std::size_t count, Visit visit) {
+    return visit_some(cursor, count, [visit](std::string_view key, const kv::Holding& found) {
+      visit(key, Entry::outline_of(found));
+    });
+  }
+  void for_each(Visit visit) {
+    visit_all([visit](std::string_view key, const kv::Holding& found) {
+      visit(key, Entry::outline_of(found));
+    });
+  }
+
+  /// Erases the keys of one database, or with none, of all.
+  void flush(std::optional<unsigned> database) {
+    erase_if([database](std::string_view key) {
+      const std::optional<Name> name = Name::of(key);
+      return name && name->database == database.value_or(name->database);
+    });
+  }
+};
+
+}  // namespace pippin::serve

@@ -1,0 +1,63 @@
+#include "server/protocol_session.h"
+
+namespace pippin::serve {
+
+Dialogue::Dialogue(Server& server, std::size_t most_replies)
+    : replies{most_replies + 2 * kEnoughReplies},
+      server_{server},
+      is_stranger_{!server.settings().password.empty()} {}
+
+void Dialogue::forget_window() {
+  steps_.clear();
+  reply_ends_.clear();
+  kept_.clear();
+  forget_requests();
+}
+
+void Dialogue::take_requests(std::string_view& input) {
+  if (done() != 0) forget_window();
+  const std::size_t enough = taken() + kv::StoreSession::kMostSteps;
+  while (!input.empty() && !is_over_ && taken() < enough && parse(input)) {
+  }
+}
+
+void Dialogue::proceed() {
+  const Shield shield;
+  runtime::Stage& stage = server_.stages().here();
+  const std::size_t first = done();
+  const std::size_t limit = std::min(taken(), first + kv::StoreSession::kMostSteps);
+
+  // The front core serves the hot keys that lead. To take later ones out would cost their order.
+  std::size_t end = first;
+  std::size_t hot_end = first;
+  for (; end != limit && steps_[end].use != Use::kNone; ++end) {
+    if (stage.keeps(steps_[end].key) && hot_end == end) ++hot_end;
+  }
+  if (end == first) hot_end = ++end;
+
+  if (hot_end != first) carry_out(hot_end);
+  if (hot_end != end && done() == hot_end) stage.hand_over([this, end] { carry_out(end); });
+  stage.count(done() - first);
+}
+
+void Dialogue::carry_out(std::size_t end) {
+  Desk& desk = server_.desk();
+  Keyspace keys = desk.keyspace();
+  const std::size_t first = done();
+  const std::size_t enough = replies.size() + kEnoughReplies;
+  keys.foresee(std::span{steps_}.subspan(first, end - first));
+  for (std::size_t request = first; request != end && replies.size() < enough; ++request) {
+    keys.turn_to(request - first);
+    execute(request, desk, keys);
+    reply_ends_.push_back(replies.size());
+  }
+}
+
+std::string_view Dialogue::prefixed(Name name) { return keep(name.prefixed()); }
+
+void Dialogue::give_up() {
+  ++server_.desk().figures.malformed;
+  is_over_ = true;
+}
+
+}  // namespace pippin::serve

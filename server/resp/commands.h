@@ -1,0 +1,90 @@
+#pragma once
+
+#include <span>
+
+#include "kv/store/session.h"
+
+namespace pippin::serve::resp {
+
+class Call;
+
+/// The release whose replies these are, by which clients choose what to send.
+inline constexpr const char* kRedisVersion = "7.0.15";
+
+struct Command {
+  enum Trait : std::uint8_t {
+    kReads = 1,
+    kWrites = 2,
+    kForStrangers = 4,  ///< It needs no password.
+    kNeverQueued = 8,   ///< It runs at once inside MULTI.
+    kHasSubcommands = 16,
+  };
+
+  /// Which of the arguments are keys. A negative `last` counts from the end.
+  struct Keys {
+    int first = 0;
+    int last = 0;
+    int step = 0;
+  };
+
+  /// In lower case; for a subcommand, as `client|id`.
+  std::string_view name;
+
+  /// The count of words, its name included; if negative, the least.
+  int arity = 0;
+
+  /// Null if it needs a subcommand.
+  void (*run)(Call&) = nullptr;
+
+  unsigned traits = 0;
+  Keys keys{};
+
+  /// What it is likely to do with its first key.
+  kv::StoreSession::Use use = kv::StoreSession::Use::kNone;
+
+  std::size_t number = 0;  ///< Its place in `all_commands`.
+};
+
+// The usual kinds of command.
+
+inline Command reader(std::string_view name, int arity, void (*run)(Call&)) {
+  return {name, arity, run, Command::kReads, {1, 1, 1}, kv::StoreSession::Use::kRead};
+}
+
+inline Command writer(std::string_view name, int arity, void (*run)(Call&),
+                      kv::StoreSession::Use use = kv::StoreSession::Use::kOther) {
+  return {name, arity, run, Command::kWrites, {1, 1, 1}, use};
+}
+
+inline Command family(std::string_view name) {
+  return {name, -2, nullptr, Command::kHasSubcommands};
+}
+
+inline Command on_keys(std::string_view name, int arity, void (*run)(Call&), unsigned traits,
+                       Command::Keys keys) {
+  return {name, arity, run, traits, keys, kv::StoreSession::Use::kOther};
+}
+
+std::vector<Command> string_commands();
+std::vector<Command> hash_commands();
+std::vector<Command> key_commands();
+std::vector<Command> client_commands();
+std::vector<Command> server_commands();
+
+/// The HELP of any command that has subcommands.
+void list_subcommands(Call& call);
+
+std::span<const Command> all_commands();
+
+/// In any letter case. Null if there is none.
+const Command* find_command(std::string_view name);
+const Command* find_subcommand(const Command& parent, std::string_view name);
+
+/// Whether `text` is `lower`, in any letter case.
+inline bool spells(std::string_view text, std::string_view lower) {
+  return std::ranges::equal(text, lower, [](char letter, char wanted) {
+    return letter == wanted || (letter >= 'A' && letter <= 'Z' && letter - 'A' + 'a' == wanted);
+  });
+}
+
+}  // namespace pippin::serve::resp

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <map>
+
+#include "server/protocol_session.h"
+#include "server/resp/commands.h"
+#include "server/resp/reader.h"
+#include "server/resp/writer.h"
+
+namespace pippin::serve::resp {
+
+using Arguments = std::span<const std::string_view>;
+
+/// A Redis client's dialogue, and the state that its commands share.
+class Session final : public Dialogue {
+ public:
+  static constexpr std::string_view kFull = "-ERR max number of clients reached\r\n";
+
+  /// The commands since MULTI.
+  struct Queue {
+    struct Item {
+      const Command* command;
+      std::vector<std::string> words;
+    };
+
+    std::vector<Item> items;
+    std::size_t bytes = 0;
+    bool is_spoilt = false;
+  };
+
+  explicit Session(Server& server)
+      : Dialogue{server, server.settings().max_unread}, id{++server.last_client} {}
+
+  std::string describe() const override;
+
+  /// Runs a command whose arity is right, and replies. Returns false if it was refused, and throws
+  /// what the store does.
+  bool run(const Command& command, Arguments args, Desk& desk, Keyspace& keys);
+
+  using Dialogue::is_over_;
+  using Dialogue::is_stranger_;
+  using Dialogue::server_;
+  using Dialogue::stored;
+
+  Writer reply{replies};
+  unsigned database = 0;
+  std::optional<Queue> queue;
+  std::map<std::string, Keyspace::Mark, std::less<>> watched;  ///< By their stored keys.
+
+  const std::uint64_t id;
+  std::string name;
+  std::string library;
+  std::string library_version;
+
+ private:
+  struct Request {
+    const Command* command = nullptr;  ///< Null if it is answered with `refusal_`.
+    std::size_t first_arg = 0;
+    std::size_t arg_count = 0;
+  };
+
+  bool parse(std::string_view& input) override;
+  void execute(std::size_t request, Desk& desk, Keyspace& keys) override;
+  void forget_requests() override;
+
+  const Command* recognize(Arguments args);
+  bool enqueue(const Command& command, Arguments args);
+  bool turn_down(std::string error);
+
+  Reader reader_;
+  std::vector<Request> requests_;
+  std::vector<std::string_view> args_;
+  std::string refusal_;
+  Time born_ = Clock::now();
+};
+
+}  // namespace pippin::serve::resp

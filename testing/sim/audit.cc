@@ -1,0 +1,80 @@
+#include "testing/sim/audit.h"
+
+#include <algorithm>
+
+#include "kv/gc/inspection.h"
+
+namespace pippin::sim {
+namespace {
+
+kv::Inspection inspect_soundly(kv::Client& client) {
+  kv::Inspection report = kv::Inspection::of(client.connection(), client.heap(), /*verifies=*/true);
+  if (report.fault_count != 0) fail(Errc::kCorrupt, "{}", report.faults.front());
+  return report;
+}
+
+std::uint64_t read_slack(kv::Client& client) {
+  client.heap().reclaimer().await_grace();
+  return rdma::read_word(client.connection(), client.heap().root().slack());
+}
+
+}  // namespace
+
+Audit::Audit(rdma::sim::MemoryNode& node, Tally& tally, bool poisons)
+    : node_{node}, tally_{tally}, poisons_{poisons} {
+  node.observers().push_back(this);
+}
+
+void Audit::follow(kv::Client& client) {
+  client.heap().watch_frees([this](rdma::Extent freed) {
+    ++tally_.counts[Tally::kFreedChunks];
+    if (poisons_)
+      std::ranges::fill(node_.region().subspan(freed.start.offset, freed.size), std::byte{1});
+  });
+}
+
+void Audit::on_request(rdma::sim::Link& /*asker*/, const rdma::NodeRequest& request,
+                       const rdma::NodeReply& reply) {
+  if (request.name.view() == "kv/queues") queues_ = reply.extent;
+}
+
+void Audit::check_books(kv::Client& client) const {
+  const kv::Inspection report = inspect_soundly(client);
+  if (has_lost_a_client_) return;
+  const Bytes queues = node_.region().subspan(queues_.start.offset, queues_.size);
+  if (std::ranges::any_of(queues, [](std::byte each) { return each != std::byte{}; })) {
+    fail(Errc::kCorrupt,
+         "a writer has left itself as a queue's tail, so the next must wait out a time-out");
+  }
+  // A collection leaves the count of what clients hold inexact, and may find no room to thaw a
+  // slot.
+  if (rdma::read_word(client.connection(), client.heap().root().collection()) != 0 ||
+      report.untouched_bytes < 64 * kKiB)
+    return;
+  for (const kv::Inspection::OfStore& store : report.stores) {
+    if (store.intents != 0) fail(Errc::kCorrupt, "a transaction has left an intent behind");
+  }
+  if (const std::uint64_t held = read_slack(client); held != report.unlisted_bytes()) {
+    fail(Errc::kCorrupt,
+         "memory has leaked, or has two owners: {} bytes are not in use, and the clients held {}",
+         report.unlisted_bytes(), held);
+  }
+}
+
+void Audit::check_recovery(kv::Client& client) const {
+  client.compact();
+  const kv::Inspection report = inspect_soundly(client);
+  for (const kv::Inspection::OfStore& store : report.stores) {
+    const bool keeps_nodes = store.index == "tree" && store.index_bytes != 0 &&
+                             !has_lost_a_client_ && report.untouched_bytes >= 64 * kKiB;
+    if (store.keys == 0 && !keeps_nodes) continue;
+    fail(Errc::kCorrupt, "the erased store {} has {} keys, and an index of {} bytes",
+         quote(store.name), store.keys, store.index_bytes);
+  }
+  // The collector itself keeps the rest of what it took to move things into.
+  if (report.unlisted_bytes() > read_slack(client) + 2 * kKiB) {
+    fail(Errc::kCorrupt, "a collection has left {} bytes leaked", report.unlisted_bytes());
+  }
+}
+
+}  // namespace pippin::sim

@@ -1,0 +1,287 @@
+#include "testing/sim/caller.h"
+
+#include <map>
+
+#include "kv/store/dump.h"
+#include "kv/store/transaction_attempt.h"
+#include "runtime/simulation.h"
+#include "testing/sim/disk.h"
+
+namespace pippin::sim {
+namespace {
+
+using kv::Operation;
+using Effect = Access::Effect;
+using Test = Access::Test;
+
+/// A value is a name, a colon, and padding that repeats the name's last letter.
+std::string padded(const std::string& name, std::size_t padding) {
+  return name + ':' + std::string(padding, name.back());
+}
+
+check::Value name_in(std::optional<std::string_view> value) {
+  if (!value) return std::nullopt;
+  const std::size_t colon = value->find(':');
+  if (colon == 0 || colon == std::string_view::npos ||
+      value->find_first_not_of((*value)[colon - 1], colon + 1) != std::string_view::npos) {
+    fail(Errc::kCorrupt, "the store gave back {}, which nobody wrote", quote(*value));
+  }
+  return std::string{value->substr(0, colon)};
+}
+
+/// The true time, whatever the error of this compute node's clock.
+std::uint64_t calendar_now() {
+  const runtime::Simulation* const simulation = runtime::Simulation::of_thread();
+  const auto now = simulation != nullptr ? simulation->calendar_time()
+                                         : sched::Scheduler::here().calendar_time();
+  return static_cast<std::uint64_t>(now.time_since_epoch() / std::chrono::milliseconds{1});
+}
+
+std::uint64_t expiry_after(kv::Ttl ttl) {
+  return ttl ? calendar_now() + static_cast<std::uint64_t>(ttl->count()) : 0;
+}
+
+/// `access` says what the call is to write. While the call runs, it says what holds if that works.
+void perform(kv::Share& client, Operation operation, const std::string& key,
+             const Caller::Extras& extras, Access& access) {
+  std::string value = padded(access.written.value_or("?"), extras.padding);
+  if (operation == Operation::kGet) {
+    access = {access.key, Test::kEquals};
+    if (client.get(key, value)) access.seen = name_in(value);
+  } else if (operation == Operation::kModify) {
+    access.test = Test::kEquals;
+    access.effect = Effect::kSetValueOnly;
+    client.modify(key, [&](std::optional<std::string_view> old, std::string& next) {
+      access.seen = name_in(old);
+      next = value;
+      return true;
+    });
+  } else {
+    if (operation != Operation::kPut)
+      access.test = operation == Operation::kInsert ? Test::kEquals : Test::kPresent;
+    if (operation == Operation::kErase) access.written.reset();
+    if (operation == Operation::kExpire) access.effect = Effect::kSetExpiryOnly;
+    if (client.write(operation, key, value, extras.ttl)) return;
+    access = {access.key, operation == Operation::kInsert ? Test::kPresent : Test::kEquals};
+  }
+}
+
+}  // namespace
+
+check::Moment Caller::next_event() {
+  events_.push_back(Clock::now());
+  return static_cast<check::Moment>(events_.size());
+}
+
+Caller::Reply Caller::record(FunctionRef<void(Deed&)> perform) {
+  Deed deed{.accesses = {}, .began = next_event(), .began_ms = calendar_now()};
+  try {
+    perform(deed);
+  } catch (const Error& error) {
+    last_error_ = error.what();
+    if (last_error_.find("has not moved on") != std::string::npos) throw;  // It must be cut off.
+    if (error.code() == Errc::kFull || error.code() == Errc::kTimedOut) return Reply::kRefused;
+    if (error.code() == Errc::kConnectionLost || error.code() == Errc::kUnavailable)
+      return Reply::kDisconnected;
+    if (error.code() != Errc::kOutcomeUnknown) throw;
+    // A write must be refused before its commit if a copy cannot take it.
+    if (last_error_.find("has no room") != std::string::npos) throw;
+    deeds_.push_back(std::move(deed));
+    return Reply::kDisconnected;
+  }
+  deed.ended = next_event();
+  deed.ended_ms = calendar_now();
+  deeds_.push_back(std::move(deed));
+  return Reply::kAnswered;
+}
+
+void Caller::add_to_history(const Who& who, Operation operation, const Deed& deed,
+                            const Access& access) {
+  static_assert(static_cast<int>(Operation::kModify) ==
+                static_cast<int>(check::Operation::kModify));
+  history_.calls.push_back(
+      {.client = who.number,
+       .operation = static_cast<check::Operation>(operation),
+       .result = operation == Operation::kGet || access.effect != Effect::kNone,
+       .key = access.key,
+       .seen = access.seen,
+       .written = access.written ? *access.written : next_name(),
+       .began = deed.began,
+       .ended = deed.ended});
+}
+
+Caller::Reply Caller::call(const Who& who, Operation operation, const std::string& key,
+                           const Extras& extras) {
+  if (operation == Operation::kCompareAndSet) return compare_and_set(who, key, extras);
+  has_retimed_ |= operation == Operation::kExpire;
+  bool is_kept = false;
+  const Reply reply = record([&](Deed& deed) {
+    Access& access = deed.accesses.emplace_back(Access{
+        who.store + key, Test::kNone, {}, Effect::kSet, next_name(), expiry_after(extras.ttl)});
+    try {
+      perform(who.client, operation, key, extras, access);
+      is_kept = true;
+    } catch (const Error& error) {
+      is_kept = error.code() == Errc::kOutcomeUnknown;
+      throw;
+    }
+  });
+  if (is_kept && operation != Operation::kExpire)
+    add_to_history(who, operation, deeds_.back(), deeds_.back().accesses[0]);
+  return reply;
+}
+
+Caller::Reply Caller::compare_and_set(const Who& who, const std::string& key,
+                                      const Extras& extras) {
+  std::optional<kv::Item> item;
+  check::Value seen;
+  const Reply reply = record([&](Deed& deed) {
+    item = who.client.get_item(key);
+    if (item) seen = name_in(item->value);
+    if (item &&
+        value_of_version_.emplace(std::pair{who.store + key, item->version}, seen).first->second !=
+            seen)
+      fail(Errc::kCorrupt, "two values of the key {} have had the same version", quote(key));
+    deed.accesses.push_back({who.store + key, Test::kEquals, seen});
+  });
+  if (reply != Reply::kAnswered) return reply;
+  return record([&](Deed& deed) {
+    const std::string name = next_name();
+    deed.accesses.push_back(
+        {who.store + key, Test::kEquals, seen, Effect::kSet, name, expiry_after(extras.ttl)});
+    if (!who.client.write(Operation::kCompareAndSet, key, padded(name, extras.padding), extras.ttl,
+                          item ? item->version : kv::kAbsent)) {
+      deed.accesses[0] = {who.store + key, has_retimed_ ? Test::kNone : Test::kDiffers, seen};
+    }
+  });
+}
+
+Caller::Reply Caller::transact(const Who& who, std::span<const Use> uses, bool throws) {
+  struct Planned {};
+  std::vector<std::string_view> declared;
+  for (const Use& use : uses) {
+    if (use.is_declared) declared.push_back(use.key);
+  }
+  const auto run = [&](kv::Transaction& transaction, Deed& deed) {
+    deed.accesses.clear();
+    for (const Use& use : uses) {
+      Access access{who.store + use.key};
+      if (use.reads) access = {access.key, Test::kEquals, name_in(transaction.get(use.key))};
+      if (use.writes && !throws) access.effect = Effect::kSet;
+      if (use.writes && use.erases) {
+        transaction.erase(use.key);
+      } else if (use.writes) {
+        access.written = next_name();
+        access.expiry = expiry_after(use.extras.ttl);
+        transaction.put(use.key, padded(*access.written, use.extras.padding), use.extras.ttl);
+      }
+      deed.accesses.push_back(std::move(access));
+    }
+    if (throws) throw Planned{};
+  };
+  return record([&](Deed& deed) {
+    try {
+      kv::TransactionRun::repeat(who.client, declared,
+                                 [&](kv::Transaction& transaction) { run(transaction, deed); });
+    } catch (const Planned&) {
+      // Its reads count all the same.
+    }
+  });
+}
+
+Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
+                           const kv::Range& range) {
+  const bool is_ordered = who.client.describe().ordered;
+  std::map<std::string, check::Value> found;
+  const auto is_in_range = [&](std::string_view key) {
+    return !is_ordered ||
+           (key.starts_with(range.prefix) && key >= range.from && (!range.to || key < *range.to));
+  };
+  const auto note = [&](std::string_view key, std::string_view value) {
+    if (!is_in_range(key) || (is_ordered && !found.empty() && key <= found.rbegin()->first)) {
+      fail(Errc::kCorrupt, "a scan gave the key {} out of order, or outside its range", quote(key));
+    }
+    found[std::string{key}] = name_in(value);
+    return true;
+  };
+  const Reply reply = record([&](Deed&) {
+    if (is_ordered) return void(who.client.scan(range, note));
+    std::string spare;
+    for (kv::Position position; !position.is_over;) {
+      const kv::Share::PageLoan page = who.client.read_page(position, 1);
+      position = page->position;
+      for (const auto& [key, value, outline] : page->entries) {
+        if (value || who.client.get(key, spare)) note(key, value.value_or(spare));
+      }
+    }
+  });
+  if (reply != Reply::kAnswered) return reply;
+
+  const bool was_cut_short = is_ordered && found.size() == range.limit;
+  const Deed whole = deeds_.back();
+  for (const std::string& key : keys) {
+    if (!is_in_range(key) || (was_cut_short && key > found.rbegin()->first)) continue;
+    Deed& read = deeds_.emplace_back(whole);
+    read.accesses = {
+        {who.store + key, Test::kEquals, found.contains(key) ? found[key] : std::nullopt}};
+    add_to_history(who, Operation::kGet, read, read.accesses[0]);
+  }
+  return reply;
+}
+
+void Caller::add_reads(const Deed& whole, std::vector<Access> reads, std::size_t together) {
+  for (std::size_t i = 0; i < reads.size(); ++i) {
+    if (i == 0 || i >= together) deeds_.push_back(whole);
+    deeds_.back().accesses.push_back(std::move(reads[i]));
+  }
+}
+
+Caller::Reply Caller::dump(const std::string& url, const kv::Options& options,
+                           const std::string& store, std::span<const std::string> keys,
+                           std::size_t together) {
+  Disk disk{1};
+  const auto folder = disk.open();
+  const Reply reply =
+      record([&](Deed&) { kv::dump_store(url, options, *folder, "dump", [](const auto&) {}); });
+  if (reply != Reply::kAnswered) return reply;
+  const Deed whole = deeds_.back();
+  std::map<std::string, check::Value, std::less<>> found;
+  kv::SnapshotReader{*folder, "dump"}.load_all([&](const kv::SnapshotPair& pair) {
+    if (!found.emplace(pair.key, name_in(pair.value)).second)
+      fail(Errc::kCorrupt, "a dump has the key {} twice", quote(pair.key));
+  });
+  std::vector<Access> reads;
+  for (const std::string& key : keys) reads.push_back({store + key, Test::kEquals, found[key]});
+  add_reads(whole, std::move(reads), together);
+  return reply;
+}
+
+void Caller::note_recovery(const Who& who, std::span<const std::string> keys, std::size_t together,
+                           std::optional<Time> earliest, Time crash) {
+  const auto event_at = [this](Time time) {
+    return static_cast<check::Moment>(std::ranges::lower_bound(events_, time) - events_.begin());
+  };
+  std::vector<Access> reads;
+  std::vector<Access> writes;
+  for (const std::string& key : keys) {
+    who.client.look(key, [&](const kv::Holding& found) {
+      const check::Value name = found.is_present ? name_in(found.value) : std::nullopt;
+      if (name && !earliest)
+        fail(Errc::kCorrupt, "the key {} has outlived a node without a disk", quote(key));
+      reads.push_back({who.store + key, Test::kEquals, name});
+      writes.push_back({who.store + key, Test::kNone, {}, Effect::kSet, name, found.expiry});
+    });
+  }
+  if (earliest)
+    add_reads({{},
+               event_at(std::min(*earliest, crash)) + 1,
+               event_at(crash + Duration{1}) + 1,
+               0,
+               calendar_now()},
+              std::move(reads), together);
+  next_event();  // Or the first write would touch the reads, and explain whatever they have found.
+  for (Access& write : writes)
+    deeds_.push_back({{std::move(write)}, next_event(), next_event(), 0, 0});
+}
+
+}  // namespace pippin::sim

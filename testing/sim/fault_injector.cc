@@ -1,0 +1,107 @@
+#include "testing/sim/fault_injector.h"
+
+#include <algorithm>
+
+#include "base/fail.h"
+#include "kv/sync/key_queue.h"
+
+namespace pippin::sim {
+namespace {
+
+using rdma::sim::Link;
+using Cue = Mishap::Cue;
+using MessageKind = kv::KeyQueues::Message::Kind;
+
+bool is_of_kind(Bytes message, MessageKind kind) {
+  constexpr std::size_t kPlace = offsetof(kv::KeyQueues::Message, kind);
+  return message.size() > kPlace && load<MessageKind>(&message[kPlace]) == kind;
+}
+
+}  // namespace
+
+Saboteur::Saboteur(std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes, Tally& tally)
+    : nodes_{nodes}, tally_{tally} {
+  for (const auto& node : nodes) node->observers().push_back(this);
+}
+
+void Saboteur::plan(const std::vector<Mishap>& mishaps) {
+  plans_.clear();
+  for (const Mishap& mishap : mishaps) plans_.push_back({mishap});
+}
+
+void Saboteur::on_request(Link& /*asker*/, const rdma::NodeRequest& request,
+                          const rdma::NodeReply& reply) {
+  const std::string_view area = request.name.view();
+  if (area == "kv/queues" || area.ends_with("-locks"))
+    lock_tables_[reply.extent.start] = reply.extent.size;
+}
+
+void Saboteur::on_effect(Link& sender, const rdma::Verb& verb) {
+  const auto covers = [&](const auto& table) {
+    return verb.remote.offset - table.first.offset < table.second;
+  };
+  const bool took_a_free_lock = verb.is_atomic() && load<std::uint64_t>(verb.local) == 0 &&
+                                std::ranges::any_of(lock_tables_, covers);
+  constexpr Duration kIdleness =
+      std::chrono::microseconds{1500};  // Longer than between two rounds.
+  const Time now = nodes_.front()->simulation().now();
+  const bool has_woken = now - std::exchange(last_verbs_[&sender.core()], now) > kIdleness;
+  step(sender, took_a_free_lock ? Cue::kHolder : has_woken ? Cue::kWaking : Cue::kAnyTime);
+}
+
+void Saboteur::on_sent(Link& sender, Bytes message) {
+  if (is_of_kind(message, MessageKind::kLink)) return step(sender, Cue::kWaiter);
+  step(sender, is_of_kind(message, MessageKind::kExecute) ? Cue::kCoordinator : Cue::kAnyTime);
+}
+
+void Saboteur::on_received(Link& receiver, Bytes message) {
+  if (is_of_kind(message, MessageKind::kGrant)) return step(receiver, Cue::kHolder);
+  step(receiver, is_of_kind(message, MessageKind::kExecute) ? Cue::kExecutor : Cue::kAnyTime);
+}
+
+void Saboteur::step(Link& link, Cue cue) {
+  for (Plan& plan : plans_) {
+    if (plan.done || link.is_cut()) continue;
+    Mishap& mishap = plan.mishap;
+    if (plan.target == nullptr &&
+        (mishap.cue == cue || (mishap.cue == Cue::kAnyTime && cue == Cue::kWaking)) &&
+        mishap.occasion-- == 0)
+      plan.target = &link.core();
+    plan.done = plan.target == &link.core() && mishap.steps-- == 0;
+    if (plan.done) strike(link, mishap);
+  }
+}
+
+void Saboteur::strike(Link& link, const Mishap& mishap) {
+  const Time now = nodes_.front()->simulation().now();
+  log_ += fmt::format("at {} ns: {} of client {}\n", now.time_since_epoch().count(),
+                      kFaultNames.at(static_cast<std::size_t>(mishap.fault)),
+                      link.membership().client.index);
+  if (mishap.fault == Fault::kPause) {
+    ++tally_.counts[Tally::kPauses];
+    link.processor().suspend_until(now + mishap.length);
+  } else if (mishap.fault == Fault::kBreak) {
+    ++tally_.counts[Tally::kBrokenConnections];
+    link.cut(mishap.length);
+  } else {
+    ++tally_.counts[Tally::kCrashes];
+    if (mishap.cue != Cue::kAnyTime)
+      ++tally_.counts.at(Tally::kCrashes + static_cast<std::size_t>(mishap.cue));
+    crash(link.core().runtime(), mishap.length);
+  }
+}
+
+// To everybody else, a node that is cut off and stands still is dead.
+void Saboteur::crash(runtime::Runtime& runtime, Duration lingering) {
+  crashed_.insert(runtime.id());
+  for (const auto& node : nodes_) {
+    for (std::size_t index = 0; node->link_at(index) != nullptr; ++index) {
+      if (&node->link_at(index)->core().runtime() == &runtime) node->link_at(index)->cut(lingering);
+    }
+  }
+  for (unsigned index = 0; index < runtime.core_count(); ++index) {
+    nodes_.front()->simulation().processor_of(runtime.core(index)).suspend_until(sched::kNever);
+  }
+}
+
+}  // namespace pippin::sim

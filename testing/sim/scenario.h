@@ -1,0 +1,108 @@
+#pragma once
+
+#include <array>
+#include <bitset>
+#include <string>
+#include <vector>
+
+#include <pippin/kv/store.h>
+
+#include "kv/access/write.h"
+#include "rdma/sim/settings.h"
+#include "testing/sim/tally.h"
+
+namespace pippin::sim {
+
+enum class Fault : std::uint8_t {
+  kDelay,
+  kLoss,
+  kPause,
+  kBreak,
+  kCrash,
+  kFull,
+  kClock,
+  kStop,
+  kPower
+};
+inline constexpr std::array<std::string_view, 9> kFaultNames{
+    "delay", "loss", "pause", "break", "crash", "full", "clock", "stop", "power"};
+
+/// What the user has fixed. The seed chooses the rest.
+struct Constraints {
+  Subject subject = Subject::kStore;
+  std::string index{};
+  std::string sync{};
+  std::bitset<kFaultNames.size()> faults = std::bitset<kFaultNames.size()>{}.set();
+};
+
+/// Something that befalls a client.
+struct Mishap {
+  /// When it starts counting the client's verbs and messages.
+  enum class Cue : std::uint8_t { kAnyTime, kWaiter, kHolder, kCoordinator, kExecutor, kWaking };
+
+  Fault fault{};  ///< `kPause`, `kBreak` or `kCrash`.
+  Cue cue{};
+  std::uint64_t occasion = 0;  ///< How many cues pass first.
+  std::uint64_t steps = 0;
+  Duration length{};  ///< Of the pause; or how long verbs in flight may still land.
+};
+
+/// All that sets one trial apart from another.
+struct Scenario {
+  struct ComputeNode {
+    unsigned cores = 0;
+    unsigned fibers_per_core = 0;
+    std::size_t memory_node = 0;
+    kv::Options options;
+    Duration clock_error{};
+  };
+
+  /// What the keys have in common, where the index lets them be chosen.
+  enum class Kinship : std::uint8_t { kNone, kQueue, kBucketAndFingerprint };
+
+  static constexpr std::uint64_t kRegionSize = kMiB;
+
+  static Scenario of(std::uint64_t seed, const Constraints& constraints);
+
+  std::string describe() const;
+
+  std::size_t memory_nodes = 1;
+  rdma::sim::Settings network;
+  std::optional<std::uint64_t> free_memory;  ///< What is left on each node, if it is nearly full.
+  std::vector<ComputeNode> compute_nodes;
+  std::vector<Mishap> mishaps;
+
+  /// Without any fault, no wait may time out, and no small write be refused.
+  bool is_calm = false;
+
+  unsigned keys = 0;
+  unsigned other_keys = 0;  ///< Inserted and erased in bursts.
+  bool scans = false;
+  bool compacts = false;
+  bool poisons = false;
+  bool dumps = false;
+
+  // For the trials in which memory nodes fail too.
+  bool has_operator = false;  ///< Without a cluster, whether it is such a trial.
+  bool has_data_folders = false;
+  bool loses_power = false;
+  bool has_unequal_nodes = false;
+
+  /// With any of these three, or with versions, dumps or restarts, the calls are checked by a
+  /// search for a serial order.
+  bool transacts = false;
+  bool expires = false;
+  bool evicts = false;
+  bool needs_serial_order() const {
+    return transacts || expires || evicts || dumps || loses_power || has_operator ||
+           weights[static_cast<std::size_t>(kv::Operation::kCompareAndSet)] != 0;
+  }
+
+  Kinship kinship{};
+  std::array<unsigned, kv::kOperations> weights{};
+  unsigned calls_per_fiber = 0;
+  std::size_t longest_padding = 0;  ///< Of a value.
+  Duration longest_rest{};          ///< Before one call in eight.
+};
+
+}  // namespace pippin::sim

@@ -1,0 +1,191 @@
+#include "testing/sim/serial.h"
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <unordered_set>
+
+#include "base/bytes.h"
+#include "base/fail.h"
+#include "base/hash.h"
+
+namespace pippin::sim {
+namespace {
+
+std::string describe(const Deed& deed) {
+  constexpr std::uint64_t kShownMs = 100'000;
+  std::string text = fmt::format("  from {} ({} ms)", deed.began, deed.began_ms % kShownMs);
+  if (deed.ended != check::kUnanswered)
+    text += fmt::format(" to {} ({} ms)", deed.ended, deed.ended_ms % kShownMs);
+  text += ':';
+  for (const Access& access : deed.accesses) {
+    text += ' ' + quote(access.key);
+    if (access.test == Access::Test::kPresent) text += " is present";
+    if (access.test == Access::Test::kEquals) text += " is " + access.seen.value_or("absent");
+    if (access.test == Access::Test::kDiffers) text += " is not " + access.seen.value_or("absent");
+    if (access.effect != Access::Effect::kNone) {
+      text += access.effect == Access::Effect::kSetExpiryOnly
+                  ? " stays"
+                  : " becomes " + access.written.value_or("absent");
+      if (access.expiry != 0) text += fmt::format(" until {} ms", access.expiry % kShownMs);
+    }
+    text += ';';
+  }
+  return text + '\n';
+}
+
+/// Wing and Gong's search, which remembers the states that led nowhere.
+class SerialSearch {
+ public:
+  /// The deeds are sorted by when they began.
+  SerialSearch(std::vector<const Deed*> deeds, bool evicts)
+      : deeds_{std::move(deeds)}, evicts_{evicts} {}
+
+  std::string refute() {
+    constexpr std::size_t kMostStates = 4'000'000;
+    constexpr check::Moment kContext = 24;
+    std::vector<State> open(1);
+    check::Moment furthest = 0;
+    while (!open.empty()) {
+      State state = std::move(open.back());
+      open.pop_back();
+      take_reads(state);
+      if (!tried_.insert(state.hash()).second) continue;
+      if (tried_.size() > kMostStates) return "the search for a serial order has given up\n";
+      const check::Moment horizon = widen(state);
+      if (horizon == check::kUnanswered) return {};
+      furthest = std::max(furthest, horizon);
+
+      // The one that ends first is tried first.
+      std::vector<std::size_t> order = state.pending;
+      std::ranges::sort(order, std::greater{}, [this](std::size_t i) { return deeds_[i]->ended; });
+      for (const std::size_t index : order) {
+        State next = state;
+        if (!apply(*deeds_[index], next.cells)) continue;
+        std::erase(next.pending, index);
+        open.push_back(std::move(next));
+      }
+    }
+    std::string text = "not serializable: no order gets past these calls\n";
+    for (const Deed* const deed : deeds_) {
+      if (deed->began <= furthest && deed->ended >= furthest - kContext) text += describe(*deed);
+    }
+    return text;
+  }
+
+ private:
+  struct Cell {
+    std::string_view value;
+    std::uint64_t expiry = 0;
+    bool operator==(const Cell&) const = default;
+  };
+  using Cells = std::map<std::string_view, Cell>;  // Those of the keys that are present.
+
+  struct State {
+    std::uint64_t hash() const {
+      std::string all{as_text(bytes_of(next))};
+      for (const auto& [key, cell] : cells)
+        all += fmt::format("{}={}@{};", key, cell.value, cell.expiry);
+      return hash_of(all += as_text(std::as_bytes(std::span{pending})));
+    }
+
+    Cells cells;
+    std::vector<std::size_t> pending;  ///< Of the deeds before `next`, those not yet in the order.
+    std::size_t next = 0;
+  };
+
+  /// Adds to `pending` all that may come next. Returns the first end among them.
+  check::Moment widen(State& state) const {
+    check::Moment horizon = check::kUnanswered;
+    for (const std::size_t index : state.pending) horizon = std::min(horizon, deeds_[index]->ended);
+    for (; state.next < deeds_.size() && deeds_[state.next]->began <= horizon; ++state.next) {
+      state.pending.push_back(state.next);
+      horizon = std::min(horizon, deeds_[state.next]->ended);
+    }
+    return horizon;
+  }
+
+  /// A deed that only reads loses nothing by coming as early as it can.
+  void take_reads(State& state) const {
+    const auto is_true_read = [&](std::size_t index) {
+      const Deed& deed = *deeds_[index];
+      const auto writes = [](const Access& access) {
+        return access.effect != Access::Effect::kNone;
+      };
+      if (std::ranges::any_of(deed.accesses, writes)) return false;
+      Cells cells = state.cells;
+      return apply(deed, cells) && cells == state.cells;
+    };
+    for (widen(state); std::erase_if(state.pending, is_true_read) != 0;) widen(state);
+  }
+
+  /// A key is absent for a deed that begins after its expiry, and may be for one that ends after
+  /// it.
+  bool apply(const Deed& deed, Cells& cells) const {
+    for (const Access& access : deed.accesses) {
+      const auto found = cells.find(access.key);
+      std::optional<Cell> cell = found != cells.end() ? std::optional{found->second} : std::nullopt;
+      const auto has_expired_by = [&](std::uint64_t ms) {
+        return cell && cell->expiry != 0 && cell->expiry <= ms;
+      };
+      if (has_expired_by(deed.began_ms) ||
+          (!passes(access, cell) && (evicts_ || has_expired_by(deed.ended_ms))))
+        cell.reset();
+      if (!passes(access, cell)) return false;
+
+      if (access.effect == Access::Effect::kSetExpiryOnly) {
+        if (cell) cell->expiry = access.expiry;
+      } else if (access.effect != Access::Effect::kNone) {
+        const std::uint64_t kept = cell ? cell->expiry : 0;
+        cell.reset();
+        if (access.written)
+          cell = {*access.written, access.effect == Access::Effect::kSet ? access.expiry : kept};
+      }
+      cell ? void(cells[access.key] = *cell) : void(cells.erase(access.key));
+    }
+    return true;
+  }
+
+  static bool passes(const Access& access, const std::optional<Cell>& cell) {
+    const bool is_equal = cell ? access.seen == cell->value : !access.seen;
+    switch (access.test) {
+      case Access::Test::kEquals: return is_equal;
+      case Access::Test::kDiffers: return !is_equal;
+      case Access::Test::kPresent: return cell.has_value();
+      default: return true;
+    }
+  }
+
+  std::vector<const Deed*> deeds_;
+  bool evicts_;
+  std::unordered_set<std::uint64_t> tried_;
+};
+
+}  // namespace
+
+// Keys that no deed joins are checked apart.
+std::string refute_serial_order(const std::vector<Deed>& deeds, bool evicts) {
+  std::map<std::string_view, std::string_view> joined;
+  const auto group_of = [&](std::string_view key) {
+    for (auto link = joined.find(key); link != joined.end(); link = joined.find(key))
+      key = link->second;
+    return key;
+  };
+  for (const Deed& deed : deeds) {
+    for (const Access& access : deed.accesses) {
+      const std::string_view first = group_of(deed.accesses.front().key);
+      if (const std::string_view own = group_of(access.key); own != first) joined[own] = first;
+    }
+  }
+  std::map<std::string_view, std::vector<const Deed*>> groups;
+  for (const Deed& deed : deeds) {
+    if (!deed.accesses.empty()) groups[group_of(deed.accesses.front().key)].push_back(&deed);
+  }
+  for (auto& [key, group] : groups) {
+    std::ranges::stable_sort(group, {}, &Deed::began);
+    if (std::string why = SerialSearch{std::move(group), evicts}.refute(); !why.empty()) return why;
+  }
+  return {};
+}
+
+}  // namespace pippin::sim

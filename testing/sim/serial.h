@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "testing/history/history.h"
+
+// A checker of strict serializability, for histories with transactions, expiry and eviction. It
+// searches for an order, and so suits the short histories of the simulator.
+namespace pippin::sim {
+
+/// What one call found in a key, and left there. Values are the names of their writes.
+struct Access {
+  enum class Test : std::uint8_t { kNone, kEquals, kDiffers, kPresent };
+  enum class Effect : std::uint8_t { kNone, kSet, kSetValueOnly, kSetExpiryOnly };
+
+  std::string key;
+  Test test = Test::kNone;
+  check::Value seen{};
+  Effect effect = Effect::kNone;
+  check::Value written{};
+  std::uint64_t expiry = 0;  ///< In milliseconds of calendar time; 0 for never.
+};
+
+/// A call that takes effect at one moment. Each of its keys comes once.
+struct Deed {
+  std::vector<Access> accesses;
+  check::Moment began = 0;
+  check::Moment ended = check::kUnanswered;
+  std::uint64_t began_ms = 0;
+  std::uint64_t ended_ms = UINT64_MAX;
+};
+
+/// Returns nothing if some order of the deeds, each between its beginning and its end, explains
+/// them, all keys being absent at first. Otherwise it says, in whole lines, where every order
+/// fails. If the store `evicts`, a key may vanish at any time.
+std::string refute_serial_order(const std::vector<Deed>& deeds, bool evicts);
+
+}  // namespace pippin::sim
