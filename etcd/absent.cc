@@ -3,7 +3,8 @@
 
 namespace pippin::etcd {
 
-std::unique_ptr<Agreement> open_etcd(const Locator& /*locator*/, const rdma::Options& /*options*/) {
+std::unique_ptr<EtcdClient> open_etcd(const ClusterUrl& /*locator*/,
+                                      const rdma::Options& /*options*/) {
   fail(Errc::kUnavailable,
        "this Pippin was built without libcurl, so it cannot reach etcd; install it (on Debian: apt "
        "install libcurl4-openssl-dev nlohmann-json3-dev), and build again, as tools/run then does");

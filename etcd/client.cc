@@ -8,7 +8,7 @@ namespace pippin::etcd {
 
 using namespace std::chrono_literals;
 
-Locator Locator::parse(std::string_view url) {
+ClusterUrl ClusterUrl::parse(std::string_view url) {
   constexpr std::size_t kMostEndpoints = 16;
   constexpr std::size_t kLongestName = 64;
   const auto reject = [url](std::string_view why) {
@@ -26,7 +26,7 @@ Locator Locator::parse(std::string_view url) {
   const auto [scheme, place] = Url::parse(url);
   const std::size_t slash = std::min(place.find('/'), place.size());
   if (scheme != kScheme) reject("it does not start with etcd://");
-  Locator locator{{}, place.substr(std::min(slash + 1, place.size()))};
+  ClusterUrl locator{{}, place.substr(std::min(slash + 1, place.size()))};
   if (locator.name.empty() || locator.name.size() > kLongestName || !is_plain(locator.name, "-_."))
     reject("it must end in a name of 1 to 64 letters, digits, dots, dashes and underscores");
   for (const std::string_view endpoint : split(std::string_view{place}.substr(0, slash), ',')) {
@@ -42,14 +42,15 @@ Locator Locator::parse(std::string_view url) {
   return locator;
 }
 
-std::string Locator::to_string() const {
+std::string ClusterUrl::to_string() const {
   std::string text;
   for (const HostPort& endpoint : endpoints)
     text += (text.empty() ? "" : ",") + endpoint.to_string();
   return fmt::format("{}://{}/{}", kScheme, text, name);
 }
 
-std::unique_ptr<Agreement> Agreement::open(const Locator& locator, const rdma::Options& options) {
+std::unique_ptr<EtcdClient> EtcdClient::open(const ClusterUrl& locator,
+                                             const rdma::Options& options) {
   runtime::Simulation* const simulation = runtime::Simulation::of_thread();
   return simulation != nullptr ? SimulatedEtcd::of(*simulation, locator.name).connect()
                                : open_etcd(locator, options);

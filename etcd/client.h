@@ -12,9 +12,9 @@ namespace pippin::etcd {
 inline constexpr std::string_view kScheme = "etcd";
 
 /// `etcd://HOST:PORT,HOST:PORT/NAME`.
-struct Locator {
+struct ClusterUrl {
   /// Throws `Errc::kInvalidArgument`.
-  static Locator parse(std::string_view url);
+  static ClusterUrl parse(std::string_view url);
 
   std::string to_string() const;
 
@@ -25,7 +25,7 @@ struct Locator {
 /// What a cluster needs of etcd: a few keys of its own, some of them on leases. For the fibers of
 /// one core. Calls park, cancellably. They throw `Errc::kUnavailable` if no endpoint answers, and a
 /// change may then have been made or not; and `Errc::kFull` if etcd has reached its quota.
-class Agreement {
+class EtcdClient {
  public:
   using Revision = std::int64_t;
   using Lease = std::int64_t;
@@ -55,9 +55,9 @@ class Agreement {
   };
 
   /// In a simulation, it is a simulated one.
-  static std::unique_ptr<Agreement> open(const Locator& locator, const rdma::Options& options);
+  static std::unique_ptr<EtcdClient> open(const ClusterUrl& locator, const rdma::Options& options);
 
-  virtual ~Agreement() = default;
+  virtual ~EtcdClient() = default;
 
   /// All keys that start with `prefix`, as they are at one moment of the call.
   virtual Snapshot read(std::string_view prefix) = 0;
@@ -81,7 +81,7 @@ class Agreement {
 };
 
 /// Throws `Errc::kUnavailable` in a build without libcurl.
-std::unique_ptr<Agreement> open_etcd(const Locator& locator, const rdma::Options& options);
+std::unique_ptr<EtcdClient> open_etcd(const ClusterUrl& locator, const rdma::Options& options);
 
 /// Calls `work` again while it finds etcd unavailable, as during an election, for up to `patience`.
 void persist(Duration patience, FunctionRef<void()> work);

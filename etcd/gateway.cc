@@ -40,9 +40,9 @@ std::int64_t number_in(const Json& object, const char* field) {
   return parse_integer<std::int64_t>(object.value(field, "0")).value_or(0);
 }
 
-class Etcd final : public Agreement {
+class Etcd final : public EtcdClient {
  public:
-  Etcd(const Locator& locator, rdma::Options options)
+  Etcd(const ClusterUrl& locator, rdma::Options options)
       : locator_{locator},
         options_{std::move(options)},
         root_{"/pippin/" + locator.name + '/'},
@@ -248,7 +248,7 @@ class Etcd final : public Agreement {
     return false;
   }
 
-  Locator locator_;
+  ClusterUrl locator_;
   rdma::Options options_;
   std::string root_;
   std::size_t endpoint_;
@@ -258,7 +258,7 @@ class Etcd final : public Agreement {
 
 }  // namespace
 
-std::unique_ptr<Agreement> open_etcd(const Locator& locator, const rdma::Options& options) {
+std::unique_ptr<EtcdClient> open_etcd(const ClusterUrl& locator, const rdma::Options& options) {
   if (options.etcd_ca.empty() && !(options.etcd_cert + options.etcd_key).empty())
     fail(Errc::kInvalidArgument, "--etcd-cert and --etcd-key need --etcd-ca, which turns TLS on");
   return std::make_unique<Etcd>(locator, options);

@@ -17,11 +17,11 @@ void Membership::run(Participant& self) {
   FiberGroup fibers{OnFailure::kCancelOthers};
   fibers.spawn([&] {
     set_fiber_name(options_.group + " lease");
-    keep_at(pause, options_.logs, keep_lease);
+    repeat_forever(pause, options_.logs, keep_lease);
   });
   fibers.spawn([&] {
     set_fiber_name(options_.group + " reconciler");
-    keep_at(pause, options_.logs, [&] { reconcile(self); });
+    repeat_forever(pause, options_.logs, [&] { reconcile(self); });
   });
   fibers.join();
   throw Cancelled{};
@@ -30,19 +30,18 @@ void Membership::run(Participant& self) {
 void Membership::reconcile(Participant& self) {
   const bool was_published = registration_.is_published();
   is_current_ = false;
-  const Agreement::Snapshot keys = agreement_.read("");
+  const EtcdClient::Snapshot keys = etcd_.read("");
 
   // After a restart of all members, the first to be back gives the others a lease's time.
   const Plan plan = self.plan(keys, Clock::now() < started_ + registration_.granted());
 
   const auto entry_of = [&](const std::string& key) {
-    return std::ranges::find(keys.entries, key, &Agreement::Entry::key);
+    return std::ranges::find(keys.entries, key, &EtcdClient::Entry::key);
   };
   const auto own = entry_of(options_.members_prefix + options_.name);
 
   // A member that is absent would plan its own copies away, perhaps in favor of a dead member's.
-  if (own == keys.entries.end())
-    return agreement_.await_change("", keys.mark(), options_.lease / 3);
+  if (own == keys.entries.end()) return etcd_.await_change("", keys.mark(), options_.lease / 3);
 
   // Until this process has published, the key may be left over from its predecessor.
   const std::optional<std::string> rival = self.rival_in(own->value);
@@ -52,16 +51,16 @@ void Membership::reconcile(Participant& self) {
   if (plan.is_held_back) return sleep_for(options_.lease / 32);
   if (!plan.next) {
     is_current_ = !rival;
-    return agreement_.await_change("", keys.mark(), options_.lease / 3);
+    return etcd_.await_change("", keys.mark(), options_.lease / 3);
   }
 
   // The members wait in the order of their keys, so that mostly only the first one's swap is made.
-  const auto ahead = std::count_if(keys.entries.begin(), own, [&](const Agreement::Entry& each) {
+  const auto ahead = std::count_if(keys.entries.begin(), own, [&](const EtcdClient::Entry& each) {
     return each.key.starts_with(options_.members_prefix);
   });
   sleep_for(options_.lease / 32 * std::min<std::ptrdiff_t>(ahead, 8));
-  agreement_.swap(options_.configuration_key, entry_of(options_.configuration_key)->changed,
-                  *plan.next, {});
+  etcd_.swap(options_.configuration_key, entry_of(options_.configuration_key)->changed, *plan.next,
+             {});
 }
 
 }  // namespace pippin::etcd

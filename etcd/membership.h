@@ -42,13 +42,13 @@ class Membership {
 
     /// Adopts the configuration in `keys`, and plans the next. If `awaits_others`, this member has
     /// only just started, and must not yet give up the members that are absent.
-    virtual Plan plan(const Agreement::Snapshot& keys, bool awaits_others) = 0;
+    virtual Plan plan(const EtcdClient::Snapshot& keys, bool awaits_others) = 0;
   };
 
-  Membership(Agreement& agreement, Options options)
-      : agreement_{agreement},
+  Membership(EtcdClient& etcd_client, Options options)
+      : etcd_{etcd_client},
         options_{std::move(options)},
-        registration_{agreement, options_.members_prefix + options_.name, options_.lease} {}
+        registration_{etcd_client, options_.members_prefix + options_.name, options_.lease} {}
 
   /// Keeps the lease and reconciles the configuration until the fiber is cancelled. It waits out
   /// any failure of etcd, and throws `Errc::kMisuse` if another process has this member's name.
@@ -62,7 +62,7 @@ class Membership {
  private:
   void reconcile(Participant& self);
 
-  Agreement& agreement_;
+  EtcdClient& etcd_;
   Options options_;
   Registration registration_;
   Time started_ = Clock::now();

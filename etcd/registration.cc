@@ -5,7 +5,7 @@
 namespace pippin::etcd {
 
 void Registration::take_lease() {
-  const Agreement::Grant grant = agreement_.grant(length_);
+  const EtcdClient::Grant grant = etcd_.grant(length_);
   lease_ = grant.lease;
   if (std::exchange(granted_, grant.length) == grant.length || grant.length <= length_) return;
   using namespace std::chrono_literals;
@@ -18,7 +18,7 @@ void Registration::take_lease() {
 bool Registration::keep(FunctionRef<std::string()> value) {
   if (lease_ == 0) take_lease();
   const std::string now = value();
-  if (!agreement_.renew(lease_) || (published_ != now && !agreement_.put(key_, now, lease_))) {
+  if (!etcd_.renew(lease_) || (published_ != now && !etcd_.put(key_, now, lease_))) {
     lease_ = 0;
     published_.reset();
     return false;
@@ -33,12 +33,12 @@ bool Registration::keep(FunctionRef<std::string()> value) {
 
 bool Registration::withdraw() noexcept try {
   const Shield shield;
-  return lease_ != 0 && with_timeout(length_ / 3, [&] { agreement_.revoke(lease_); });
+  return lease_ != 0 && with_timeout(length_ / 3, [&] { etcd_.revoke(lease_); });
 } catch (const Error&) {
   return false;  // The lease will lapse.
 }
 
-void keep_at(Duration pause, bool logs, FunctionRef<void()> step) {
+void repeat_forever(Duration pause, bool logs, FunctionRef<void()> step) {
   for (Time next_complaint{};; sleep_for(pause)) {
     try {
       for (;;) step();

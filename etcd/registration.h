@@ -7,11 +7,11 @@ namespace pippin::etcd {
 /// A key that etcd has for as long as this process keeps saying so. Calls park.
 class Registration {
  public:
-  Registration(Agreement& agreement, std::string key, Duration lease)
-      : agreement_{agreement}, key_{std::move(key)}, length_{lease} {}
+  Registration(EtcdClient& etcd_client, std::string key, Duration lease)
+      : etcd_{etcd_client}, key_{std::move(key)}, length_{lease} {}
 
   /// Renews the lease and publishes `value()`; then rests until either is due again. Returns false
-  /// if the lease has lapsed, and the next call takes a new one. Throws as `Agreement` does.
+  /// if the lease has lapsed, and the next call takes a new one. Throws as `EtcdClient` does.
   bool keep(FunctionRef<std::string()> value);
 
   /// Whether etcd has taken the value since the lease was granted.
@@ -31,16 +31,16 @@ class Registration {
  private:
   void take_lease();
 
-  Agreement& agreement_;
+  EtcdClient& etcd_;
   std::string key_;
   Duration length_;
   Duration granted_ = length_;
-  Agreement::Lease lease_ = 0;
+  EtcdClient::Lease lease_ = 0;
   std::optional<std::string> published_;
 };
 
 /// Repeats `step` until the fiber is cancelled, with a `pause` after each failure, of which it logs
 /// a few if it is to. Only `Errc::kMisuse` ends it.
-[[noreturn]] void keep_at(Duration pause, bool logs, FunctionRef<void()> step);
+[[noreturn]] void repeat_forever(Duration pause, bool logs, FunctionRef<void()> step);
 
 }  // namespace pippin::etcd

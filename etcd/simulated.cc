@@ -6,7 +6,7 @@ namespace pippin::etcd {
 
 using namespace std::chrono_literals;
 
-class SimulatedEtcd::Line final : public Agreement {
+class SimulatedEtcd::Line final : public EtcdClient {
  public:
   explicit Line(SimulatedEtcd& etcd) : etcd_{etcd} {}
 
@@ -94,9 +94,9 @@ SimulatedEtcd& SimulatedEtcd::of(runtime::Simulation& simulation, const std::str
   return *static_cast<SimulatedEtcd*>(named.get());
 }
 
-std::unique_ptr<Agreement> SimulatedEtcd::connect() { return std::make_unique<Line>(*this); }
+std::unique_ptr<EtcdClient> SimulatedEtcd::connect() { return std::make_unique<Line>(*this); }
 
-void SimulatedEtcd::set(std::string_view key, std::string_view value, Agreement::Lease lease) {
+void SimulatedEtcd::set(std::string_view key, std::string_view value, EtcdClient::Lease lease) {
   keys_[std::string{key}] = {{std::string{key}, std::string{value}, ++revision_}, lease};
 }
 

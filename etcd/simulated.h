@@ -16,7 +16,7 @@ class SimulatedEtcd {
   static SimulatedEtcd& of(runtime::Simulation& simulation, const std::string& name);
 
   /// For the calling core.
-  std::unique_ptr<Agreement> connect();
+  std::unique_ptr<EtcdClient> connect();
 
   /// As it is now, with no delay. There must be one.
   const std::string& value_of(std::string_view key) const {
@@ -29,8 +29,8 @@ class SimulatedEtcd {
   class Line;
 
   struct Held {
-    Agreement::Entry entry;
-    Agreement::Lease lease = 0;
+    EtcdClient::Entry entry;
+    EtcdClient::Lease lease = 0;
   };
 
   struct Term {
@@ -38,13 +38,13 @@ class SimulatedEtcd {
     Time end{};
   };
 
-  void set(std::string_view key, std::string_view value, Agreement::Lease lease);
+  void set(std::string_view key, std::string_view value, EtcdClient::Lease lease);
   void end_lapsed_leases();
 
-  Agreement::Revision revision_ = 1;
-  Agreement::Lease last_lease_ = 0;
+  EtcdClient::Revision revision_ = 1;
+  EtcdClient::Lease last_lease_ = 0;
   std::map<std::string, Held, std::less<>> keys_;  // One that was removed stays, with no value.
-  std::map<Agreement::Lease, Term> leases_;
+  std::map<EtcdClient::Lease, Term> leases_;
 };
 
 }  // namespace pippin::etcd

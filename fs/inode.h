@@ -57,7 +57,7 @@ struct Child {
 };
 
 /// A lease on an inode. There is one writer, or any number of readers.
-struct Holding {
+struct InodeLease {
   SessionId session = 0;
   bool writes = false;
   std::uint64_t token = 0;  ///< Tells it from the session's earlier leases.
@@ -97,7 +97,7 @@ struct InodeImage {
   std::string target;
   std::vector<Named> children{};
   std::vector<PlacedBlock> blocks{};
-  std::vector<Holding> holders{};
+  std::vector<InodeLease> holders{};
 };
 
 class Inode {
@@ -136,8 +136,8 @@ class Inode {
   Block set_block(std::uint32_t index, Block block);
 
   Attributes attributes;
-  std::string target;            ///< Of a symbolic link.
-  std::vector<Holding> holders;  ///< A client knows only its own. Some sessions may have ended.
+  std::string target;               ///< Of a symbolic link.
+  std::vector<InodeLease> holders;  ///< A client knows only its own. Some sessions may have ended.
 
  private:
   struct NameHash : std::hash<std::string_view> {

@@ -154,7 +154,7 @@ class Rules {
     check_may_write(inode.attributes);
     refuse_if(block.stored > kBlockSize || block.valid != block.stored, EINVAL);
     refuse_if(inode.block_count() == kMostBlocksOfFile && inode.block(index).number == 0, EFBIG);
-    site_.claim_block(block.number);
+    site_.take_block(block.number);
     site_.set_block(inode, index, block);
     inode.attributes.size = std::max(inode.attributes.size, index * kBlockSize + block.valid);
     note_writing(inode.attributes);

@@ -30,7 +30,7 @@ class Site {
   virtual void note_orphan(InodeNumber number) = 0;
   virtual void release(const Release& lease) = 0;
 
-  virtual void claim_block(std::uint32_t /*number*/) {}
+  virtual void take_block(std::uint32_t /*number*/) {}
   virtual void set_block(Inode& inode, std::uint32_t index, Block block) {
     inode.set_block(index, block);
   }

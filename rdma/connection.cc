@@ -73,7 +73,7 @@ void Connection::wake_completed() {
   const std::uint64_t completed = completed_;
   sched::Scheduler& scheduler = scheduler_;
   while (!waiters_.empty() && waiters_.front().verbs <= completed) {
-    scheduler.unpark_ahead(*waiters_.pop().fiber);
+    scheduler.unpark_boosted(*waiters_.pop().fiber);
   }
 }
 

@@ -24,11 +24,11 @@ void Messenger::send(ClientId to, Bytes message) {
     ++dropped_;
     return;
   }
-  Letter& letter = backlog_.emplace_back();
-  letter.expiry = scheduler_.now() + kLongestDelay;
-  letter.to = to;
-  letter.size = static_cast<std::uint32_t>(message.size());
-  std::ranges::copy(message, letter.bytes.begin());
+  PendingMessage& pending_message = backlog_.emplace_back();
+  pending_message.expiry = scheduler_.now() + kLongestDelay;
+  pending_message.to = to;
+  pending_message.size = static_cast<std::uint32_t>(message.size());
+  std::ranges::copy(message, pending_message.bytes.begin());
 }
 
 bool Messenger::poll() {
@@ -42,15 +42,15 @@ bool Messenger::work_off_backlog() {
   const Time now = scheduler_.now();
   bool moved = false;
   retrying_.swap(backlog_);
-  for (const Letter& letter : retrying_) {
-    const Bytes message{letter.bytes.data(), letter.size};
-    if (letter.to == self_) {
+  for (const PendingMessage& pending_message : retrying_) {
+    const Bytes message{pending_message.bytes.data(), pending_message.size};
+    if (pending_message.to == self_) {
       if (listener_) listener_(message);
       moved = true;
-    } else if (transport_.send(letter.to, message)) {
+    } else if (transport_.send(pending_message.to, message)) {
       moved = true;
-    } else if (now < letter.expiry) {
-      backlog_.push_back(letter);
+    } else if (now < pending_message.expiry) {
+      backlog_.push_back(pending_message);
     } else {
       ++dropped_;
     }

@@ -32,7 +32,7 @@ class Messenger {
 
  private:
   /// A message to this core itself, or one that the transport could not take yet.
-  struct Letter {
+  struct PendingMessage {
     Time expiry;
     ClientId to;
     std::uint32_t size = 0;
@@ -46,8 +46,8 @@ class Messenger {
   ClientId self_;
   bool closed_ = false;
   std::function<void(Bytes)> listener_;
-  std::vector<Letter> backlog_;
-  std::vector<Letter> retrying_;
+  std::vector<PendingMessage> backlog_;
+  std::vector<PendingMessage> retrying_;
   std::uint64_t sent_ = 0;
   std::uint64_t dropped_ = 0;
 };

@@ -48,7 +48,8 @@ struct NodeRequest {
     kPublishContact,
     /// Who `client` is. One that is not found is gone and fenced: none of its verbs can land.
     kFindClient,
-    /// Renews the asker's lease in `epoch` for `size` nanoseconds. `found` is a `LeaseVerdict`.
+    /// Renews the asker's lease in `map_version` for `size` nanoseconds. `found` is a
+    /// `LeaseVerdict`.
     kLease,
     /// Nothing but the time, which every reply has.
     kTime,
@@ -68,7 +69,7 @@ struct NodeRequest {
   std::uint64_t least = 0;
   std::uint64_t spare = 0;
   std::uint64_t offset = 0;
-  std::uint64_t epoch = 0;
+  std::uint64_t map_version = 0;
   Name name{};
   Contact contact{};
 };

@@ -13,7 +13,7 @@ namespace pippin::rdma {
 /// holders apart, and is never 0.
 struct ClientId {
   std::uint16_t index = 0;
-  std::uint16_t generation = 0;
+  std::uint16_t incarnation = 0;
 
   bool operator==(const ClientId&) const = default;
 };

@@ -63,7 +63,7 @@ class Backlog {
   std::size_t detached_ = 0;  // So many of the pieces are known to be copies.
   std::size_t size_ = 0;
 
-  std::vector<Parcel> blocks_;
+  std::vector<MessageBuffer> blocks_;
   const std::byte* unlisted_ = nullptr;  // From here to `out_` is the last piece, and still grows.
   std::byte* out_ = nullptr;
   std::byte* end_ = nullptr;

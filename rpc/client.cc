@@ -61,7 +61,8 @@ Client Client::connect(std::string_view url, const ClientOptions& options) {
   return Client{std::move(handle)};
 }
 
-Parcel Client::exchange(const Signature& method, const Outgoing& request, Deadline deadline) const {
+MessageBuffer Client::exchange(const Signature& method, const Outgoing& request,
+                               Deadline deadline) const {
   return handle_->session().call(method, request, deadline.time());
 }
 

@@ -26,8 +26,9 @@ void compare_types(std::string_view what, const std::string& ours, const std::st
 
 }  // namespace
 
-ClientConnection::ClientConnection(Hub& hub, std::unique_ptr<Link> link, std::size_t copy_below)
-    : Connection{hub, Side::kClient, std::move(link), copy_below},
+ClientConnection::ClientConnection(CoreContext& context, std::unique_ptr<Link> link,
+                                   std::size_t copy_below)
+    : Connection{context, Side::kClient, std::move(link), copy_below},
       calls_{scheduler_},
       large_bytes_{scheduler_} {}
 
@@ -57,31 +58,31 @@ void ClientConnection::await_last_call() {
   await(sched::kNever, [&] { return dismissed_ && std::ranges::none_of(slots_, is_awaited); });
 }
 
-std::optional<Parcel> ClientConnection::call(const Errand& errand) {
-  struct Presence {
-    ~Presence() {
+std::optional<MessageBuffer> ClientConnection::call(const PendingCall& pending) {
+  struct CallRegistration {
+    ~CallRegistration() {
       if (--at.callers_ == 0 && at.closer_ != nullptr) at.scheduler_.unpark(*at.closer_);
     }
     ClientConnection& at;
-  } const presence{*this};
+  } const registration{*this};
   ++callers_;
 
-  const wire::Extent extent = outbox_.measure(errand.request);
+  const wire::Extent extent = outbox_.measure(pending.request);
   Header header{.kind = Kind::kRequest,
                 .size = static_cast<std::uint32_t>(extent.size),
-                .method = place_of(errand.method)};
-  if (!take_credits(header, errand.deadline)) return std::nullopt;
+                .method = place_of(pending.method)};
+  if (!take_credits(header, pending.deadline)) return std::nullopt;
 
-  header.timeout_ms = milliseconds_in(errand.deadline - scheduler_.now());
+  header.timeout_ms = milliseconds_in(pending.deadline - scheduler_.now());
   Answer answer{scheduler_.current()};
   header.call = take_slot({.weight = header.weight(), .taken = true});
-  const Letter letter{outbox_, header, errand.request, extent};
+  const OutgoingMessage outgoing{outbox_, header, pending.request, extent};
   slots_[header.call].answer = &answer;
-  errand.meter.request_bytes += header.size;
+  pending.meter.request_bytes += header.size;
 
   static constexpr sched::WaitKind kAnswer{"the answer to an RPC", sched::Reach::kWorld};
-  if (scheduler_.await({&kAnswer, errand.deadline}, answer.has_come)) [[likely]]
-    return open_answer(answer, errand);
+  if (scheduler_.await({&kAnswer, pending.deadline}, answer.has_come)) [[likely]]
+    return open_answer(answer, pending);
   slots_[header.call].answer = nullptr;
   outbox_.post({.kind = Kind::kCancel, .call = header.call});
   if (dismissed_) tell_news();
@@ -141,9 +142,9 @@ std::uint16_t ClientConnection::take_slot(const Slot& slot) {
   return call;
 }
 
-Parcel ClientConnection::open_answer(Answer& answer, const Errand& errand) {
+MessageBuffer ClientConnection::open_answer(Answer& answer, const PendingCall& pending) {
   if (answer.kind == Kind::kResponse) [[likely]] {
-    errand.meter.response_bytes += answer.message.bytes().size();
+    pending.meter.response_bytes += answer.message.bytes().size();
     return std::move(answer.message);
   }
   if (answer.kind != Kind::kFailure) {
@@ -164,7 +165,7 @@ void ClientConnection::expect(const Header& header) {
   report_breach("a frame that nothing asked for", header);
 }
 
-void ClientConnection::deliver(const Header& header, Parcel message) {
+void ClientConnection::deliver(const Header& header, MessageBuffer message) {
   if (header.kind == Kind::kDirectory) [[unlikely]] {
     read_directory(message.bytes());
   } else if (header.kind == Kind::kGoodbye) [[unlikely]] {

@@ -6,7 +6,7 @@
 namespace pippin::rpc {
 
 /// One call, on its caller's stack.
-struct Errand {
+struct PendingCall {
   const Signature& method;
   const Outgoing& request;
   Meter& meter;
@@ -17,7 +17,7 @@ struct Errand {
 /// The client's end, which the fibers of a core share.
 class ClientConnection final : Connection {
  public:
-  ClientConnection(Hub& hub, std::unique_ptr<Link> link, std::size_t copy_below);
+  ClientConnection(CoreContext& context, std::unique_ptr<Link> link, std::size_t copy_below);
 
   /// Fails the calls in flight, and parks until their callers have left.
   ~ClientConnection() override;
@@ -32,14 +32,14 @@ class ClientConnection final : Connection {
 
   /// The response; or nothing, if the request was not sent and needs another connection. The errors
   /// are clauses, except for a `RemoteError`.
-  std::optional<Parcel> call(const Errand& errand);
+  std::optional<MessageBuffer> call(const PendingCall& pending);
 
  private:
   struct Answer {
     sched::FiberState& caller;
     bool has_come = false;
     Kind kind{};  ///< None if the connection was lost.
-    Parcel message{};
+    MessageBuffer message{};
   };
 
   /// Taken until the server answers, even if the caller has left.
@@ -50,7 +50,7 @@ class ClientConnection final : Connection {
   };
 
   void expect(const Header& header) override;
-  void deliver(const Header& header, Parcel message) override;
+  void deliver(const Header& header, MessageBuffer message) override;
   void read_directory(Bytes message);
 
   std::uint32_t place_of(const Signature& method) {
@@ -61,7 +61,7 @@ class ClientConnection final : Connection {
   std::uint32_t look_up(const Signature& method);
   bool take_credits(const Header& request, Time deadline);
   std::uint16_t take_slot(const Slot& slot);
-  Parcel open_answer(Answer& answer, const Errand& errand);
+  MessageBuffer open_answer(Answer& answer, const PendingCall& pending);
 
   std::optional<Directory> directory_;
   std::vector<std::uint32_t> places_;  // By `Signature::index`: 1 more than its place, or 0.

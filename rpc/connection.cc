@@ -2,24 +2,25 @@
 
 namespace pippin::rpc {
 
-Connection::Connection(Hub& hub, Side side, std::unique_ptr<Link> link, std::size_t copy_below)
-    : hub_{hub},
-      scheduler_{hub.core().scheduler()},
+Connection::Connection(CoreContext& context, Side side, std::unique_ptr<Link> link,
+                       std::size_t copy_below)
+    : context_{context},
+      scheduler_{context.core().scheduler()},
       link_{std::move(link)},
       inbox_{scheduler_, *link_},
-      outbox_{hub, *link_, copy_below},
+      outbox_{context, *link_, copy_below},
       side_{side} {
-  ++hub.counters().connections[static_cast<std::size_t>(side)];
+  ++context.counters().connections[static_cast<std::size_t>(side)];
 }
 
-Connection::~Connection() { --hub_.counters().connections[static_cast<std::size_t>(side_)]; }
+Connection::~Connection() { --context_.counters().connections[static_cast<std::size_t>(side_)]; }
 
 void Connection::start() {
-  const sched::Lineage lineage{scheduler_.current().lineage.role};
+  const sched::InheritedAttributes inherited{scheduler_.current().inherited.role};
   const auto receive = [this] { keep_going([this] { inbox_.run(*this); }); };
   const auto send = [this] { keep_going([this] { outbox_.run(); }); };
-  scheduler_.spawn(directions_, lineage, receive).set_name("rpc receiver");
-  scheduler_.spawn(directions_, lineage, send).set_name("rpc sender");
+  scheduler_.spawn(directions_, inherited, receive).set_name("rpc receiver");
+  scheduler_.spawn(directions_, inherited, send).set_name("rpc sender");
 }
 
 void Connection::keep_going(FunctionRef<void()> direction) {

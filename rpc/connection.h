@@ -15,7 +15,7 @@ class Connection : protected Inbox::Addressee {
   ~Connection() override;
 
  protected:
-  Connection(Hub& hub, Side side, std::unique_ptr<Link> link, std::size_t copy_below);
+  Connection(CoreContext& context, Side side, std::unique_ptr<Link> link, std::size_t copy_below);
 
   void start();
 
@@ -40,7 +40,7 @@ class Connection : protected Inbox::Addressee {
   /// Parks until the two fibers have ended. The most derived destructor must call it first.
   void hang_up() noexcept;
 
-  Hub& hub_;
+  CoreContext& context_;
   sched::Scheduler& scheduler_;
   const std::unique_ptr<Link> link_;
   Inbox inbox_;
@@ -52,7 +52,7 @@ class Connection : protected Inbox::Addressee {
   Side side_;
   std::optional<Error> ending_;
   sched::WaitQueue news_;
-  sched::Family directions_;
+  sched::FiberSet directions_;
 };
 
 }  // namespace pippin::rpc

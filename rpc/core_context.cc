@@ -28,31 +28,31 @@ void report_method(runtime::Metrics& metrics, const Meter& meter,
 
 }  // namespace
 
-Hub& Hub::here() {
+CoreContext& CoreContext::here() {
   runtime::Core& core = runtime::Core::here();
-  Hub* const hub = core.find<Hub>();
-  return hub != nullptr ? *hub : core.start<Hub>(core);
+  CoreContext* const context = core.find<CoreContext>();
+  return context != nullptr ? *context : core.start<CoreContext>(core);
 }
 
-bool Hub::poll() noexcept {
+bool CoreContext::poll() noexcept {
   bool worked = !due_.empty();
   due_.clear_and_dispose([](Doorbell* doorbell) { doorbell->ring(); });
   for (Polled& polled : polled_) worked |= polled.poll();
   return worked;
 }
 
-bool Hub::prepare_to_sleep() noexcept {
+bool CoreContext::prepare_to_sleep() noexcept {
   return due_.empty() && std::all_of(polled_.begin(), polled_.end(),
                                      [](Polled& polled) { return polled.prepare_to_sleep(); });
 }
 
-void Hub::stop() noexcept {
+void CoreContext::stop() noexcept {
   while (!sessions_.empty()) std::shared_ptr<Session> {
       *sessions_.begin()
     } -> close();
 }
 
-void Hub::report(runtime::Metrics& metrics) const {
+void CoreContext::report(runtime::Metrics& metrics) const {
   for (const auto& [key, meter] : meters_) {
     report_method(metrics, meter, {{"method", key.second}, {"side", name_of_side(key.first)}});
   }

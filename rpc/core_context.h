@@ -47,7 +47,7 @@ struct Meter {
 };
 
 /// A core's service for all of its connections.
-class Hub final : public runtime::Service {
+class CoreContext final : public runtime::Service {
  public:
   struct Counters {
     std::array<std::uint64_t, 2> connections{};  ///< By `Side`.
@@ -60,9 +60,9 @@ class Hub final : public runtime::Service {
   };
 
   /// The calling core's, started on first use.
-  static Hub& here();
+  static CoreContext& here();
 
-  explicit Hub(runtime::Core& core) : core_{core} {}
+  explicit CoreContext(runtime::Core& core) : core_{core} {}
 
   runtime::Core& core() const { return core_; }
   Counters& counters() { return counters_; }

@@ -12,8 +12,8 @@
 // What the two ends of a connection send each other. The structs are the wire format.
 namespace pippin::rpc {
 
+using wire::MessageBuffer;
 using wire::Outgoing;
-using wire::Parcel;
 using wire::Signature;
 
 /// A small message follows its header. A large one comes later, in slices, between other frames.

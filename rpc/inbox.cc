@@ -22,7 +22,7 @@ void Inbox::run(Addressee& addressee) {
       if (!ends_it) report_breach("a second message for one call", header);
     }
     addressee.expect(header);
-    Parcel message{header.size};
+    MessageBuffer message{header.size};
     if (header.is_large()) {
       incomplete_.emplace(header.call, Incomplete{header, std::move(message)});
     } else {

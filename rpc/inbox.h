@@ -23,7 +23,7 @@ class Inbox {
     /// Called before any memory is set aside. Throws unless such a frame may come now.
     virtual void expect(const Header& header) = 0;
 
-    virtual void deliver(const Header& header, Parcel message) = 0;
+    virtual void deliver(const Header& header, MessageBuffer message) = 0;
   };
 
   Inbox(sched::Scheduler& scheduler, Link& link) : scheduler_{scheduler}, link_{link} {}
@@ -37,7 +37,7 @@ class Inbox {
  private:
   struct Incomplete {
     Header header;
-    Parcel message;
+    MessageBuffer message;
     std::size_t filled = 0;
   };
 

@@ -106,10 +106,12 @@ constinit thread_local BlockCache block_cache;
 
 }  // namespace
 
-Parcel::Parcel(std::size_t size) {
+MessageBuffer::MessageBuffer(std::size_t size) {
   if (size != 0) bytes_ = {block_cache.take(SizeClass::of(size)), size};
 }
 
-void Parcel::release() noexcept { block_cache.give(SizeClass::of(bytes_.size()), bytes_.data()); }
+void MessageBuffer::release() noexcept {
+  block_cache.give(SizeClass::of(bytes_.size()), bytes_.data());
+}
 
 }  // namespace pippin::rpc::wire

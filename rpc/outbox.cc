@@ -2,9 +2,9 @@
 
 namespace pippin::rpc {
 
-Outbox::Outbox(Hub& hub, Link& link, std::size_t copy_below)
-    : hub_{hub},
-      scheduler_{hub.core().scheduler()},
+Outbox::Outbox(CoreContext& context, Link& link, std::size_t copy_below)
+    : context_{context},
+      scheduler_{context.core().scheduler()},
       link_{link},
       copy_below_{copy_below != 0 ? copy_below : link.copy_below()} {}
 
@@ -40,13 +40,13 @@ void Outbox::post(Header header, const Outgoing& message) {
 void Outbox::add(const Header& header) {
   filling_.add(header);
   ++frames_waiting_;
-  ++hub_.counters().frames;
+  ++context_.counters().frames;
 }
 
 std::size_t Outbox::add(Backlog& to, const Outgoing& message, const wire::Extent& extent) {
   const std::size_t gathered = to.add(message, extent);
-  hub_.counters().gathered_bytes += gathered;
-  hub_.counters().copied_bytes += extent.size - gathered;
+  context_.counters().gathered_bytes += gathered;
+  context_.counters().copied_bytes += extent.size - gathered;
   return gathered;
 }
 
@@ -55,13 +55,13 @@ void Outbox::ask_to_send() {
   constexpr std::size_t kFullBatch = 48 * kKiB;
   if (idle_sender_ == nullptr) return;
   if (filling_.size() >= kFullBatch) return ring();
-  hub_.ring_after_turn(*this);
+  context_.ring_after_turn(*this);
 }
 
 void Outbox::ring() noexcept {
   if (idle_sender_ == nullptr) return;
   rung_ = true;
-  scheduler_.unpark_ahead(*std::exchange(idle_sender_, nullptr));
+  scheduler_.unpark_boosted(*std::exchange(idle_sender_, nullptr));
 }
 
 void Outbox::await_work() {
@@ -77,17 +77,17 @@ void Outbox::await_work() {
 }
 
 void Outbox::cut_slice() {
-  Letter& letter = large_.front();
-  letter.large_->pass_on(kLargestSlice, slice_);
-  slice_owner_ = &letter;
+  OutgoingMessage& outgoing = large_.front();
+  outgoing.large_->pass_on(kLargestSlice, slice_);
+  slice_owner_ = &outgoing;
   add({.kind = Kind::kSlice,
-       .call = letter.call_,
+       .call = outgoing.call_,
        .size = static_cast<std::uint32_t>(slice_.size())});
   large_.pop_front();
-  if (letter.large_->empty()) {
+  if (outgoing.large_->empty()) {
     --large_count_;
   } else {
-    large_.push_back(letter);
+    large_.push_back(outgoing);
   }
 }
 
@@ -95,7 +95,7 @@ void Outbox::send_batch() {
   std::swap(filling_, sending_);
   filling_from_ += sending_.size();
   frames_waiting_ = 0;
-  ++hub_.counters().doorbells;
+  ++context_.counters().doorbells;
   while (!sending_.empty()) {
     const std::size_t sent = link_.send(sending_.pieces());
     sending_.advance(sent);
@@ -123,8 +123,8 @@ void Outbox::close() {
   progress_.wake_all();
 }
 
-Letter::Letter(Outbox& outbox, const Header& header, const Outgoing& message,
-               const wire::Extent& extent)
+OutgoingMessage::OutgoingMessage(Outbox& outbox, const Header& header, const Outgoing& message,
+                                 const wire::Extent& extent)
     : outbox_{outbox}, call_{header.call} {
   if (outbox.closed_) return;
   if (header.is_large()) [[unlikely]] {
@@ -140,7 +140,7 @@ Letter::Letter(Outbox& outbox, const Header& header, const Outgoing& message,
   outbox.ask_to_send();
 }
 
-void Letter::withdraw() noexcept {
+void OutgoingMessage::withdraw() noexcept {
   if (is_linked()) {
     unlink();
     --outbox_.large_count_;

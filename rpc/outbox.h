@@ -9,12 +9,13 @@ class Outbox;
 
 /// A message that is posted without copying its large fields. Their memory may be in use until this
 /// is destroyed, which copies what is still needed, and may park for a moment.
-class Letter : public ListHook {
+class OutgoingMessage : public ListHook {
  public:
-  Letter(Outbox& outbox, const Header& header, const Outgoing& message, const wire::Extent& extent);
-  Letter(const Letter&) = delete;
-  Letter& operator=(const Letter&) = delete;
-  ~Letter() {
+  OutgoingMessage(Outbox& outbox, const Header& header, const Outgoing& message,
+                  const wire::Extent& extent);
+  OutgoingMessage(const OutgoingMessage&) = delete;
+  OutgoingMessage& operator=(const OutgoingMessage&) = delete;
+  ~OutgoingMessage() {
     if (is_in_use()) [[unlikely]]
       withdraw();
   }
@@ -42,7 +43,7 @@ class Letter : public ListHook {
 class Outbox final : Doorbell {
  public:
   /// With a `copy_below` of 0, the link's.
-  Outbox(Hub& hub, Link& link, std::size_t copy_below);
+  Outbox(CoreContext& context, Link& link, std::size_t copy_below);
 
   /// Sends until the link fails or the fiber is cancelled. From then on, frames are dropped.
   [[noreturn]] void run();
@@ -61,7 +62,7 @@ class Outbox final : Doorbell {
   std::size_t waiting() const { return frames_waiting_ + large_count_; }
 
  private:
-  friend Letter;
+  friend OutgoingMessage;
 
   void ring() noexcept override;
   void add(const Header& header);
@@ -73,7 +74,7 @@ class Outbox final : Doorbell {
   void send_slice();
   void close();
 
-  Hub& hub_;
+  CoreContext& context_;
   sched::Scheduler& scheduler_;
   Link& link_;
   std::size_t copy_below_;
@@ -87,10 +88,11 @@ class Outbox final : Doorbell {
   std::uint64_t sent_ = 0;
   std::uint64_t detached_ = 0;
 
-  IntrusiveList<Letter> large_;  // Those with bytes that are in no slice yet. They take turns.
+  IntrusiveList<OutgoingMessage>
+      large_;  // Those with bytes that are in no slice yet. They take turns.
   std::size_t large_count_ = 0;
   Backlog slice_;
-  const Letter* slice_owner_ = nullptr;
+  const OutgoingMessage* slice_owner_ = nullptr;
 
   sched::FiberState* idle_sender_ = nullptr;
   bool rung_ = false;
@@ -98,11 +100,11 @@ class Outbox final : Doorbell {
   sched::WaitQueue progress_;
 };
 
-inline bool Letter::is_in_use() const {
+inline bool OutgoingMessage::is_in_use() const {
   return needed_until_ > outbox_.sent_ || is_linked() || outbox_.slice_owner_ == this;
 }
 
-inline void Letter::await_sent() {
+inline void OutgoingMessage::await_sent() {
   static constexpr sched::WaitKind kSent{"an RPC message to leave", sched::Reach::kWorld};
   while (is_in_use()) outbox_.progress_.wait(kSent, sched::kNever);
 }

@@ -13,10 +13,11 @@ class Server::State {
   State(std::string_view url, const Handlers& handlers, const ServerOptions& options)
       : offer_{handlers, options} {
     const Endpoint endpoint{url, options.fabric};
-    std::unique_ptr<Door> door = endpoint.transport->listen(endpoint);
-    url_ = door->url();
+    std::unique_ptr<Listener> listener_ptr = endpoint.transport->listen(endpoint);
+    url_ = listener_ptr->url();
     home_.check("an rpc::Server");
-    fibers_.spawn({.name = "rpc listener"}, [this, own = std::move(door)] { accept_all(*own); });
+    fibers_.spawn({.name = "rpc listener"},
+                  [this, own = std::move(listener_ptr)] { accept_all(*own); });
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -37,10 +38,10 @@ class Server::State {
   }
 
  private:
-  void accept_all(Door& door) {
+  void accept_all(Listener& listener_ptr) {
     const ServerOptions& options = offer_.options();
     for (unsigned turn = this_core();; ++turn) {
-      std::unique_ptr<Arrival> arrival = door.accept();
+      std::unique_ptr<IncomingConnection> arrival = listener_ptr.accept();
       const unsigned cores =
           options.dealt_cores ? std::clamp(options.dealt_cores(), 1U, core_count()) : core_count();
       const unsigned core = options.all_cores ? turn % cores : this_core();
@@ -65,10 +66,10 @@ class Server::State {
     }
   }
 
-  void host(Arrival& arrival) {
+  void host(IncomingConnection& arrival) {
     try {
-      Hub& hub = Hub::here();
-      ServerConnection connection{hub, arrival.admit(hub), offer_};
+      CoreContext& context = CoreContext::here();
+      ServerConnection connection{context, arrival.admit(context), offer_};
       try {
         connection.serve();
       } catch (const Cancelled&) {

@@ -37,15 +37,16 @@ class ServerConnection::Serving final : public Call {
     Outbox& outbox = connection_.outbox_;
     const wire::Extent extent = outbox.measure(response);
     const auto size = static_cast<std::uint32_t>(extent.size);
-    Letter letter{outbox, {.kind = Kind::kResponse, .call = call_, .size = size}, response, extent};
+    OutgoingMessage outgoing{
+        outbox, {.kind = Kind::kResponse, .call = call_, .size = size}, response, extent};
     // The client may use the slot again before this fiber hears that the response has left.
     connection_.release(call_);
     is_released_ = is_answered_ = true;
     meter_.response_bytes += size;
     try {
-      letter.await_sent();
+      outgoing.await_sent();
     } catch (const Cancelled&) {
-      is_answered_ = !letter.has_slices_left();
+      is_answered_ = !outgoing.has_slices_left();
       throw;
     }
   }
@@ -60,8 +61,9 @@ class ServerConnection::Serving final : public Call {
   bool is_answered_ = false;
 };
 
-ServerConnection::ServerConnection(Hub& hub, std::unique_ptr<Link> link, const Offer& offer)
-    : Connection{hub, Side::kServer, std::move(link), offer.options().copy_below},
+ServerConnection::ServerConnection(CoreContext& context, std::unique_ptr<Link> link,
+                                   const Offer& offer)
+    : Connection{context, Side::kServer, std::move(link), offer.options().copy_below},
       offer_{offer},
       meters_(offer.directory().methods.size()) {}
 
@@ -77,7 +79,7 @@ void ServerConnection::serve() {
   const Outgoing directory = Outgoing::of(offer_.directory());
   const wire::Extent extent = outbox_.measure(directory);
   const Header header{.kind = Kind::kDirectory, .size = static_cast<std::uint32_t>(extent.size)};
-  Letter{outbox_, header, directory, extent}.await_sent();
+  OutgoingMessage{outbox_, header, directory, extent}.await_sent();
   has_sent_directory_ = true;
   await_end();
   if (ending()->code() != Errc::kConnectionLost) throw Error{*ending()};
@@ -108,7 +110,7 @@ void ServerConnection::expect(const Header& header) {
   large_bytes_ += header.weight();
 }
 
-void ServerConnection::deliver(const Header& header, Parcel message) {
+void ServerConnection::deliver(const Header& header, MessageBuffer message) {
   if (header.kind == Kind::kRequest) [[likely]]
     return start_handler(header, std::move(message));
   const Slot& slot = slots_[header.call];
@@ -120,11 +122,11 @@ void ServerConnection::deliver(const Header& header, Parcel message) {
   }
 }
 
-void ServerConnection::start_handler(const Header& request, Parcel message) {
+void ServerConnection::start_handler(const Header& request, MessageBuffer message) {
   const Time arrived = slots_[request.call].arrived;
   try {
     slots_[request.call].handler =
-        &scheduler_.spawn(handlers_, scheduler_.current().lineage,
+        &scheduler_.spawn(handlers_, scheduler_.current().inherited,
                           [this, request, arrived, own = std::move(message)] {
                             handle(request, own.bytes(), arrived);
                           });
@@ -169,7 +171,8 @@ void ServerConnection::post_failure(std::uint16_t call, Errc code, std::string_v
 
 Meter& ServerConnection::meter_of(std::uint32_t method) {
   Meter*& meter = meters_[method];
-  if (meter == nullptr) meter = &hub_.meter(Side::kServer, offer_.directory().methods[method].name);
+  if (meter == nullptr)
+    meter = &context_.meter(Side::kServer, offer_.directory().methods[method].name);
   return *meter;
 }
 

@@ -8,7 +8,7 @@ namespace pippin::rpc {
 /// The server's end. It gives each request a fiber, and holds the client to its credits.
 class ServerConnection final : Connection {
  public:
-  ServerConnection(Hub& hub, std::unique_ptr<Link> link, const Offer& offer);
+  ServerConnection(CoreContext& context, std::unique_ptr<Link> link, const Offer& offer);
 
   /// Cancels the handlers, and parks until they have ended.
   ~ServerConnection() override;
@@ -30,8 +30,8 @@ class ServerConnection final : Connection {
   };
 
   void expect(const Header& header) override;
-  void deliver(const Header& header, Parcel message) override;
-  void start_handler(const Header& request, Parcel message);
+  void deliver(const Header& header, MessageBuffer message) override;
+  void start_handler(const Header& request, MessageBuffer message);
   void handle(const Header& request, Bytes message, Time arrived);
   void release(std::uint16_t call);
   void post_failure(std::uint16_t call, Errc code, std::string_view message);
@@ -43,7 +43,7 @@ class ServerConnection final : Connection {
   std::size_t large_bytes_ = 0;  // Of requests that are not answered,
   std::size_t held_bytes_ = 0;   // and of those that a handler still holds.
   bool has_sent_directory_ = false;
-  sched::Family handlers_;
+  sched::FiberSet handlers_;
 };
 
 }  // namespace pippin::rpc

@@ -16,13 +16,13 @@ bool may_pass(const Error& error) {
 }  // namespace
 
 std::shared_ptr<Session> Session::open(const Endpoint& endpoint, const ClientOptions& options) {
-  Hub& hub = Hub::here();
-  return *hub.sessions().insert(std::make_shared<Session>(hub, endpoint, options)).first;
+  CoreContext& context = CoreContext::here();
+  return *context.sessions().insert(std::make_shared<Session>(context, endpoint, options)).first;
 }
 
-Session::Session(Hub& hub, Endpoint endpoint, ClientOptions options)
-    : hub_{hub},
-      scheduler_{hub.core().scheduler()},
+Session::Session(CoreContext& context, Endpoint endpoint, ClientOptions options)
+    : context_{context},
+      scheduler_{context.core().scheduler()},
       endpoint_{std::move(endpoint)},
       options_{std::move(options)} {}
 
@@ -32,23 +32,23 @@ void Session::connect() {
       [&] { await_connection(sched::after(scheduler_.now(), endpoint_.options.timeout), 0s); });
 }
 
-Parcel Session::call(const Signature& method, const Outgoing& request, Time deadline) {
+MessageBuffer Session::call(const Signature& method, const Outgoing& request, Time deadline) {
   if (closed_) fail(Errc::kMisuse, "cannot call {}: the runtime is stopping", method.name);
   scheduler_.check_may_park();
   const Time now = scheduler_.now();
-  const Errand errand{method, request, meter_of(method), now,
-                      deadline != sched::kNever ? deadline : now + options_.call_timeout};
+  const PendingCall pending{method, request, meter_of(method), now,
+                            deadline != sched::kNever ? deadline : now + options_.call_timeout};
   Outcome outcome = Outcome::kCancelled;
   const ScopeGuard account{[&] {
-    --errand.meter.in_flight;
+    --pending.meter.in_flight;
     --callers_;
-    errand.meter.count(outcome, scheduler_.now() - errand.began);
+    pending.meter.count(outcome, scheduler_.now() - pending.began);
   }};
-  ++errand.meter.in_flight;
+  ++pending.meter.in_flight;
   ++callers_;
 
   try {
-    Parcel response = run(errand);
+    MessageBuffer response = run(pending);
     outcome = Outcome::kOk;
     return response;
   } catch (const RemoteError&) {
@@ -68,23 +68,24 @@ void Session::close() noexcept {
   scheduler_.wait_for(connections_);
   attempt_ended_.wake_all();
   while (callers_ != 0) scheduler_.yield();
-  hub_.sessions().erase(shared_from_this());
+  context_.sessions().erase(shared_from_this());
 }
 
 Meter& Session::meter_of(const Signature& method) {
   if (method.index >= meters_.size()) meters_.resize(method.index + 1);
   Meter*& meter = meters_[method.index];
-  if (meter == nullptr) meter = &hub_.meter(Side::kClient, method.name);
+  if (meter == nullptr) meter = &context_.meter(Side::kClient, method.name);
   return *meter;
 }
 
-Parcel Session::run(const Errand& errand) {
-  if (errand.deadline <= errand.began) fail(Errc::kTimedOut, "its deadline had passed already");
+MessageBuffer Session::run(const PendingCall& pending) {
+  if (pending.deadline <= pending.began) fail(Errc::kTimedOut, "its deadline had passed already");
   for (;;) {
     const bool is_ready = current_ != nullptr && current_->takes_calls();
     ClientConnection& connection =
-        is_ready ? *current_ : await_connection(errand.deadline, options_.reconnect_timeout);
-    if (std::optional<Parcel> response = connection.call(errand)) return std::move(*response);
+        is_ready ? *current_ : await_connection(pending.deadline, options_.reconnect_timeout);
+    if (std::optional<MessageBuffer> response = connection.call(pending))
+      return std::move(*response);
   }
 }
 
@@ -117,7 +118,8 @@ void Session::live_a_connection() {
   std::optional<ClientConnection> connection;
   try {
     sleep_for(pause_);
-    connection.emplace(hub_, endpoint_.transport->dial(hub_, endpoint_), options_.copy_below);
+    connection.emplace(context_, endpoint_.transport->dial(context_, endpoint_),
+                       options_.copy_below);
     connection->open(sched::after(scheduler_.now(), endpoint_.options.timeout));
     last_failure_.reset();
   } catch (const Error& error) {
@@ -125,10 +127,10 @@ void Session::live_a_connection() {
   }
   dialling_ = false;
   attempt_ended_.wake_all();
-  pause_ = backoff_.pause_after(last_failure_.has_value(), hub_.core().random());
+  pause_ = backoff_.pause_after(last_failure_.has_value(), context_.core().random());
   if (last_failure_) return;
 
-  hub_.counters().reconnections += std::exchange(has_connected_, true) ? 1 : 0;
+  context_.counters().reconnections += std::exchange(has_connected_, true) ? 1 : 0;
   current_ = &*connection;
   const ScopeGuard forget{[&] {
     if (current_ == &*connection) current_ = nullptr;

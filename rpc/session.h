@@ -15,25 +15,25 @@ class Session : public std::enable_shared_from_this<Session> {
   /// It connects on first need.
   static std::shared_ptr<Session> open(const Endpoint& endpoint, const ClientOptions& options);
 
-  Session(Hub& hub, Endpoint endpoint, ClientOptions options);
+  Session(CoreContext& context, Endpoint endpoint, ClientOptions options);
 
   /// Tries once. Parks.
   void connect();
 
-  Parcel call(const Signature& method, const Outgoing& request, Time deadline);
+  MessageBuffer call(const Signature& method, const Outgoing& request, Time deadline);
 
   /// Fails the calls in flight, and parks until their callers have left.
   void close() noexcept;
 
  private:
   Meter& meter_of(const Signature& method);
-  Parcel run(const Errand& errand);
+  MessageBuffer run(const PendingCall& pending);
 
   /// Tries again and again until `patience`, unless it is no use.
   ClientConnection& await_connection(Time deadline, Duration patience);
   void live_a_connection();
 
-  Hub& hub_;
+  CoreContext& context_;
   sched::Scheduler& scheduler_;
   Endpoint endpoint_;
   ClientOptions options_;
@@ -49,7 +49,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   bool closed_ = false;
   std::size_t callers_ = 0;
-  sched::Family connections_;
+  sched::FiberSet connections_;
 };
 
 }  // namespace pippin::rpc

@@ -12,25 +12,25 @@
 namespace pippin::rpc {
 
 /// A client that has reached a server, and is yet to be let in or turned away. Both park.
-class Arrival {
+class IncomingConnection {
  public:
-  virtual ~Arrival() = default;
+  virtual ~IncomingConnection() = default;
 
   /// On the core that will serve it.
-  virtual std::unique_ptr<Link> admit(Hub& hub) = 0;
+  virtual std::unique_ptr<Link> admit(CoreContext& context) = 0;
 
   virtual void refuse(const Error& error) = 0;
 };
 
 /// Where a server listens.
-class Door {
+class Listener {
  public:
-  virtual ~Door() = default;
+  virtual ~Listener() = default;
 
   /// With the real port, if 0 was asked for.
   virtual std::string url() const = 0;
 
-  virtual std::unique_ptr<Arrival> accept() = 0;
+  virtual std::unique_ptr<IncomingConnection> accept() = 0;
 };
 
 struct Endpoint;
@@ -39,9 +39,9 @@ struct Transport {
   std::string_view scheme;
 
   /// Parks, cancellably, for the options' time-out at each step. Its errors are clauses.
-  std::unique_ptr<Link> (*dial)(Hub& hub, const Endpoint& endpoint);
+  std::unique_ptr<Link> (*dial)(CoreContext& context, const Endpoint& endpoint);
 
-  std::unique_ptr<Door> (*listen)(const Endpoint& endpoint);
+  std::unique_ptr<Listener> (*listen)(const Endpoint& endpoint);
 };
 
 extern const Transport kTcpTransport;

@@ -17,19 +17,19 @@ bool is_shielded(const sched::FiberState& fiber) {
 Calls::Calls(Core& core, unsigned core_count)
     : core_{core}, outboxes_(core_count), inboxes_(core_count) {}
 
-void Calls::make(std::span<Call> calls, sched::Lineage lineage) {
+void Calls::make(std::span<Call> calls, sched::InheritedAttributes inherited) {
   sched::Scheduler& scheduler = core_.scheduler();
   std::size_t unanswered = calls.size();
   for (Call& call : calls) {
     call.origin = core_.index();
-    call.lineage = lineage;
+    call.inherited = inherited;
     call.shielded = is_shielded(scheduler.current());
     call.caller = &scheduler.current();
     call.unanswered = &unanswered;
     send(call.target, call);
   }
   sched::FiberState& caller = scheduler.current();
-  bool passed_on = lineage.role != sched::Role::kProgram;
+  bool passed_on = inherited.role != sched::Role::kProgram;
   static constexpr sched::WaitKind kOwn{"a call on another core", sched::Reach::kFibers};
   static constexpr sched::WaitKind kServices{"a service on another core", sched::Reach::kWorld};
   const sched::Wait wait{passed_on ? &kServices : &kOwn};
@@ -116,7 +116,7 @@ void Calls::serve(Call& call) {
     return answer();
   }
   try {
-    call.server = &core_.scheduler().spawn(servers_, call.lineage, [&call, answer] {
+    call.server = &core_.scheduler().spawn(servers_, call.inherited, [&call, answer] {
       try {
         std::optional<Shield> shield;  // While the runtime stops, a fiber is born cancelled.
         if (call.shielded) shield.emplace();

@@ -29,7 +29,7 @@ class Calls final : public Service {
     bool answered = false;
     bool shielded = false;
     unsigned origin = 0;
-    sched::Lineage lineage{};
+    sched::InheritedAttributes inherited{};
     sched::FiberState* caller = nullptr;
     std::size_t* unanswered = nullptr;
 
@@ -38,9 +38,9 @@ class Calls final : public Service {
 
   Calls(Core& core, unsigned core_count);
 
-  /// Runs each call as a fiber of `lineage` on its target, and parks until all have returned.
+  /// Runs each call as a fiber of `inherited` on its target, and parks until all have returned.
   /// Cancelling the caller cancels those of the program. Rethrows the first failure.
-  void make(std::span<Call> calls, sched::Lineage lineage);
+  void make(std::span<Call> calls, sched::InheritedAttributes inherited);
 
   bool poll() noexcept override;
   bool prepare_to_sleep() noexcept override;
@@ -68,7 +68,7 @@ class Calls final : public Service {
   std::vector<std::atomic<Ring*>> inboxes_;        // By origin, set by the origin.
   std::vector<unsigned> to_notify_;
   std::size_t overflowing_ = 0;
-  sched::Family servers_;
+  sched::FiberSet servers_;
   alignas(kCacheLine) std::atomic<bool> has_mail_ = false;  // Spares a look at every inbox.
 };
 

@@ -137,7 +137,7 @@ void Runtime::abort_for_service(const sched::FiberState& fiber, std::exception_p
   log("{} failed, which stops the runtime: {}", label_of(fiber.number, fiber.name.data()),
       message_of(failure));
   // A group cancels its fibers, and whoever waits for it can be unwound.
-  if (!fiber.family->is_group) has_failed_service_ = true;
+  if (!fiber.fiber_set->is_group) has_failed_service_ = true;
   abort(std::move(failure));
 }
 
@@ -146,19 +146,19 @@ void Runtime::rethrow_failure() const {
   if (failure_) std::rethrow_exception(failure_);
 }
 
-void Runtime::call(unsigned core, sched::Lineage lineage, FunctionRef<void()> fn) {
+void Runtime::call(unsigned core, sched::InheritedAttributes inherited, FunctionRef<void()> fn) {
   if (core >= core_count()) {
     fail(Errc::kInvalidArgument, "there is no core {}; this runtime has {}", core, core_count());
   }
   Calls::Call one{core, fn};
-  calls_of(this_core()).make({&one, 1}, lineage);
+  calls_of(this_core()).make({&one, 1}, inherited);
 }
 
-void Runtime::call_all(sched::Lineage lineage, FunctionRef<void()> fn) {
+void Runtime::call_all(sched::InheritedAttributes inherited, FunctionRef<void()> fn) {
   std::vector<Calls::Call> all;
   all.reserve(core_count());
   for (unsigned index = 0; index < core_count(); ++index) all.push_back({index, fn});
-  calls_of(this_core()).make(all, lineage);
+  calls_of(this_core()).make(all, inherited);
 }
 
 }  // namespace pippin::runtime

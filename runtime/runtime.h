@@ -61,9 +61,9 @@ class Runtime {
   /// Once finished, throws what `main` threw or `abort` was given.
   void rethrow_failure() const;
 
-  /// From a fiber: runs `fn` on one core, or on all, as fibers of `lineage`.
-  void call(unsigned core, sched::Lineage lineage, FunctionRef<void()> fn);
-  void call_all(sched::Lineage lineage, FunctionRef<void()> fn);
+  /// From a fiber: runs `fn` on one core, or on all, as fibers of `inherited`.
+  void call(unsigned core, sched::InheritedAttributes inherited, FunctionRef<void()> fn);
+  void call_all(sched::InheritedAttributes inherited, FunctionRef<void()> fn);
 
  private:
   class StopListener;
@@ -82,7 +82,7 @@ class Runtime {
   std::vector<Calls*> calls_;
   StopListener* stop_listener_ = nullptr;
   std::vector<std::size_t> permanent_services_;
-  sched::Family supervisor_;
+  sched::FiberSet supervisor_;
   std::atomic<bool> stop_requested_ = false;
   std::atomic<bool> stopping_services_ = false;
   std::atomic<bool> has_failed_service_ = false;

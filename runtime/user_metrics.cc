@@ -64,10 +64,10 @@ void check_definition(const SeriesDefinition& series) {
 }
 
 /// Every series that the process has defined. None is ever removed or changed.
-class Catalogue {
+class SeriesCatalog {
  public:
-  static Catalogue& instance() {
-    return once([] { return Catalogue{}; });
+  static SeriesCatalog& instance() {
+    return once([] { return SeriesCatalog{}; });
   }
 
   std::size_t define(SeriesDefinition series) {
@@ -112,14 +112,14 @@ class Catalogue {
 }  // namespace
 
 void UserMetrics::add_cell(std::size_t series) {
-  const SeriesDefinition& definition = Catalogue::instance().at(series);
+  const SeriesDefinition& definition = SeriesCatalog::instance().at(series);
   cells_.resize(std::max(cells_.size(), series + 1));
   cells_[series].definition = &definition;
   if (!definition.bounds.empty()) cells_[series].buckets.resize(definition.bounds.size() + 1);
 }
 
 void UserMetrics::report(Metrics& metrics) {
-  for (std::size_t index = 0, count = Catalogue::instance().size(); index < count; ++index) {
+  for (std::size_t index = 0, count = SeriesCatalog::instance().size(); index < count; ++index) {
     const auto& [definition, value, buckets] = cell(index);
     Metrics::Series& series =
         metrics.find(definition->kind, {definition->name, definition->help}, definition->labels);
@@ -144,7 +144,7 @@ runtime::UserMetrics::Cell& cell_of(std::size_t series) {
 }
 
 std::size_t define(runtime::SeriesDefinition series) {
-  return runtime::Catalogue::instance().define(std::move(series));
+  return runtime::SeriesCatalog::instance().define(std::move(series));
 }
 
 std::vector<double> or_latencies(std::vector<double> bounds) {

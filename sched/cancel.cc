@@ -11,7 +11,7 @@ class Timeout {
  public:
   Timeout(Scheduler& scheduler, Time deadline)
       : scheduler_{scheduler},
-        was_timed_{std::exchange(scheduler.current().lineage.timed, true)},
+        was_timed_{std::exchange(scheduler.current().inherited.timed, true)},
         scope_{.cancelled = deadline <= scheduler.now(), .has_deadline = true},
         timer_{{}, deadline, &scheduler.current(), &scope_} {
     scheduler.enter(scope_);
@@ -21,7 +21,7 @@ class Timeout {
   Timeout& operator=(const Timeout&) = delete;
   ~Timeout() {
     scheduler_.leave(scope_);
-    scheduler_.current().lineage.timed = was_timed_;
+    scheduler_.current().inherited.timed = was_timed_;
   }
 
   bool was_cut_short() const { return scope_.cut_short; }

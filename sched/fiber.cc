@@ -9,32 +9,33 @@ namespace pippin {
 namespace sched {
 namespace {
 
-[[noreturn]] void reject_stranger() {
+[[noreturn]] void reject_foreign_thread() {
   fail(Errc::kMisuse,
        "a fiber or a FiberGroup was used from another core than its own; reach that core with "
        "pippin::on_core");
 }
 
 /// The calling fiber's scheduler, which must be the family's.
-Scheduler& home_of(const Family& family) {
+Scheduler& home_of(const FiberSet& fiber_set) {
   Scheduler& scheduler = Scheduler::here();
-  if (family.home == nullptr || family.home == &scheduler) [[likely]]
+  if (fiber_set.home == nullptr || fiber_set.home == &scheduler) [[likely]]
     return scheduler;
-  reject_stranger();
+  reject_foreign_thread();
 }
 
 /// Parks until the family has ended, and takes its failure.
-[[gnu::always_inline]] inline std::exception_ptr join_family(Scheduler& scheduler, Family& family) {
-  if (family.joiner != nullptr) {
+[[gnu::always_inline]] inline std::exception_ptr join_set(Scheduler& scheduler,
+                                                          FiberSet& fiber_set) {
+  if (fiber_set.joiner != nullptr) {
     fail(Errc::kMisuse, "two fibers tried to join the same fiber or FiberGroup; only one may");
   }
-  if (scheduler.current().family == &family) {
+  if (scheduler.current().fiber_set == &fiber_set) {
     fail(Errc::kMisuse, "a fiber tried to join itself or its own FiberGroup, which cannot end");
   }
   // A caller that is cancelled waits too, since the fibers may be using its variables.
   scheduler.check_parking_is_allowed();
-  scheduler.wait_for(family);
-  return std::exchange(family.failure, nullptr);
+  scheduler.wait_for(fiber_set);
+  return std::exchange(fiber_set.failure, nullptr);
 }
 
 /// Marks the scopes that `Cancelled` would have left, so that none passes for complete.
@@ -46,47 +47,48 @@ void mark_cut_short(FiberState& fiber) {
   for (CancelScope* each = fiber.scope; each != end; each = each->outer) each->cut_short = true;
 }
 
-Awaitable end_of(const Family& family) {
-  home_of(family);
-  return Awaitable::of<&Family::has_ended>(family, family.watchers);
+Awaitable end_of(const FiberSet& fiber_set) {
+  home_of(fiber_set);
+  return Awaitable::of<&FiberSet::has_ended>(fiber_set, fiber_set.watchers);
 }
 
 }  // namespace
 
-FiberState* spawn(const Body& body, void* source, Family* family, const FiberOptions* options) {
-  Scheduler& scheduler = family != nullptr ? home_of(*family) : Scheduler::here();
-  Lineage lineage = scheduler.current().lineage;
-  if (options == nullptr) return &scheduler.spawn(body, source, family, lineage);
+FiberState* spawn(const Body& body, void* source, FiberSet* fiber_set,
+                  const FiberOptions* options) {
+  Scheduler& scheduler = fiber_set != nullptr ? home_of(*fiber_set) : Scheduler::here();
+  InheritedAttributes inherited = scheduler.current().inherited;
+  if (options == nullptr) return &scheduler.spawn(body, source, fiber_set, inherited);
 
-  lineage.priority = options->priority.value_or(lineage.priority);
-  FiberState& fiber = scheduler.spawn(body, source, family, lineage, options->stack_size);
+  inherited.priority = options->priority.value_or(inherited.priority);
+  FiberState& fiber = scheduler.spawn(body, source, fiber_set, inherited, options->stack_size);
   fiber.set_name(options->name);
   return &fiber;
 }
 
-Family& Handle::family() const {
+FiberSet& Handle::fiber_set() const {
   if (state_ != nullptr && home_ == core_identity) [[likely]]
-    return state_->own_family;
+    return state_->own_set;
   if (state_ == nullptr) {
     fail(Errc::kMisuse, "this handle holds no fiber; it was joined before, or moved from");
   }
-  if (home_ <= fork_generation) reject_inherited("a Fiber");
+  if (home_ <= fork_count) reject_inherited("a Fiber");
   Scheduler::here();
-  reject_stranger();
+  reject_foreign_thread();
 }
 
 void Handle::join(void (*take)(void* place, void* into), void* into) {
-  Scheduler& scheduler = home_of(family());
-  const std::exception_ptr failure = join_family(scheduler, state_->own_family);
+  Scheduler& scheduler = home_of(fiber_set());
+  const std::exception_ptr failure = join_set(scheduler, state_->own_set);
   if (take != nullptr && !state_->whole.cut_short) take(state_->body_place, into);
   scheduler.release_handle(*std::exchange(state_, nullptr));
   if (failure) std::rethrow_exception(failure);
   scheduler.check_may_park();
 }
 
-void Handle::cancel() { home_of(family()).cancel(*state_); }
+void Handle::cancel() { home_of(fiber_set()).cancel(*state_); }
 
-Awaitable Handle::awaitable() const { return end_of(family()); }
+Awaitable Handle::awaitable() const { return end_of(fiber_set()); }
 
 void Handle::release() noexcept {
   Scheduler* const scheduler = Scheduler::of_thread();
@@ -95,12 +97,13 @@ void Handle::release() noexcept {
             "a fiber's handle was dropped on another core");
     return;  // The handle outlived its runtime, and so its fiber.
   }
-  Family& family = state_->own_family;
+  FiberSet& fiber_set = state_->own_set;
   const bool unwinding = scheduler->exceptions_in_flight() > state_->exceptions_at_spawn;
   if (unwinding && &scheduler->current() != state_ && scheduler->is_parking_allowed()) {
-    scheduler->cancel(family);
-    scheduler->wait_for(family);
-    if (family.failure) scheduler->report_dropped_failure(std::exchange(family.failure, nullptr));
+    scheduler->cancel(fiber_set);
+    scheduler->wait_for(fiber_set);
+    if (fiber_set.failure)
+      scheduler->report_dropped_failure(std::exchange(fiber_set.failure, nullptr));
   }
   scheduler->release_handle(*state_);
 }
@@ -132,28 +135,28 @@ Local& find_local(std::uint64_t key, std::unique_ptr<Local> (*make)()) {
 }  // namespace sched
 
 void FiberGroup::join() {
-  sched::Scheduler& scheduler = sched::home_of(family_);
-  const std::exception_ptr failure = sched::join_family(scheduler, family_);
+  sched::Scheduler& scheduler = sched::home_of(fiber_set_);
+  const std::exception_ptr failure = sched::join_set(scheduler, fiber_set_);
   if (failure) std::rethrow_exception(failure);
   scheduler.check_may_park();
 }
 
-void FiberGroup::cancel() { sched::home_of(family_).cancel(family_); }
+void FiberGroup::cancel() { sched::home_of(fiber_set_).cancel(fiber_set_); }
 
-Awaitable FiberGroup::awaitable() const { return sched::end_of(family_); }
+Awaitable FiberGroup::awaitable() const { return sched::end_of(fiber_set_); }
 
 FiberGroup::~FiberGroup() {
   sched::Scheduler* const scheduler = sched::Scheduler::of_thread();
-  if (scheduler == nullptr || (family_.has_ended() && !family_.failure)) return;
-  if (family_.home != scheduler && last_spawn_.is_inherited()) return;
-  require(family_.home == scheduler, "a FiberGroup was destroyed on another core than its own");
+  if (scheduler == nullptr || (fiber_set_.has_ended() && !fiber_set_.failure)) return;
+  if (fiber_set_.home != scheduler && last_spawn_.is_inherited()) return;
+  require(fiber_set_.home == scheduler, "a FiberGroup was destroyed on another core than its own");
   const bool unwinding = std::uncaught_exceptions() > exceptions_at_birth_;
-  if (unwinding) scheduler->cancel(family_);
-  const bool cancelled_them = scheduler->wait_for(family_);
+  if (unwinding) scheduler->cancel(fiber_set_);
+  const bool cancelled_them = scheduler->wait_for(fiber_set_);
   if (cancelled_them && !unwinding) sched::mark_cut_short(scheduler->current());
-  if (!family_.failure) return;
-  unwinding ? scheduler->report_dropped_failure(family_.failure)
-            : scheduler->report_stray_failure(family_.failure);
+  if (!fiber_set_.failure) return;
+  unwinding ? scheduler->report_dropped_failure(fiber_set_.failure)
+            : scheduler->report_stray_failure(fiber_set_.failure);
 }
 
 void yield() { sched::Scheduler::here().yield(); }

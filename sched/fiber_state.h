@@ -19,7 +19,7 @@ struct FiberPool;
 enum class Role : std::uint8_t { kProgram, kService };
 
 /// What a fiber passes on to those that it spawns, on any core.
-struct Lineage {
+struct InheritedAttributes {
   Role role = Role::kProgram;
   Priority priority = Priority::kNormal;
   bool timed = false;  ///< It or an ancestor is inside `with_timeout`.
@@ -41,7 +41,7 @@ struct alignas(kCacheLine) FiberState {
   static constexpr std::uint8_t kMustNotPark = 2;
   static constexpr std::uint8_t kHasCanary = 4;
   static constexpr std::uint8_t kInBackground = 8;
-  static constexpr std::uint8_t kHasRightOfWay = 16;
+  static constexpr std::uint8_t kIsBoosted = 16;
   static constexpr std::uint8_t kInForkedChild = 32;
 
   static constexpr std::size_t kInlineBodySize = 64;
@@ -59,19 +59,19 @@ struct alignas(kCacheLine) FiberState {
   bool parked = false;
   bool cancellable = false;  ///< Parked such that cancelling wakes it.
   std::uint8_t objections = 0;
-  std::uint32_t head_starts = 0;  ///< Since it last stood in the queue.
-  const Wait* wait = nullptr;     ///< Null also while it waits inside a service.
+  std::uint32_t wake_up_boosts = 0;  ///< Since it last stood in the queue.
+  const Wait* wait = nullptr;        ///< Null also while it waits inside a service.
 
-  Lineage lineage;
+  InheritedAttributes inherited;
   bool alive = false;
   bool has_handle = false;
   const Body* body = nullptr;
   void* body_place = nullptr;
 
-  Family* family = nullptr;  ///< A group's, or `own_family` for a fiber that was given a handle.
+  FiberSet* fiber_set = nullptr;  ///< A group's, or `own_set` for a fiber that was given a handle.
   FiberState* previous_sibling = nullptr;
   FiberState* next_sibling = nullptr;
-  Family own_family{.keeps_failure = true};
+  FiberSet own_set{.keeps_failure = true};
   unsigned exceptions_at_spawn = 0;  ///< In flight in its parent.
 
   CancelScope whole;

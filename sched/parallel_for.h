@@ -8,9 +8,9 @@ namespace pippin::kv {
 
 /// Calls `work(i)` for each `i` below `count`, on several fibers, so that the calls share their
 /// round trips. Parks until all have ended, and rethrows the first failure, after which no call
-/// begins. The fibers are those of `lineage`, and are cancelled if the caller is.
-inline void do_together(sched::Scheduler& scheduler, sched::Lineage lineage, std::size_t count,
-                        FunctionRef<void(std::size_t)> work) {
+/// begins. The fibers are those of `inherited`, and are cancelled if the caller is.
+inline void parallel_for(sched::Scheduler& scheduler, sched::InheritedAttributes inherited,
+                         std::size_t count, FunctionRef<void(std::size_t)> work) {
   constexpr std::size_t kMostFibers = 64;
   std::size_t next = 0;
   std::exception_ptr failure;
@@ -23,10 +23,10 @@ inline void do_together(sched::Scheduler& scheduler, sched::Lineage lineage, std
       failure = std::current_exception();  // It says more than a cancellation.
     }
   };
-  sched::Family helpers;
+  sched::FiberSet helpers;
   try {
     for (std::size_t i = 1; i < std::min(count, kMostFibers); ++i) {
-      scheduler.spawn(helpers, lineage, take_turns);
+      scheduler.spawn(helpers, inherited, take_turns);
     }
   } catch (const Error&) {
     // Fewer will do.
@@ -37,10 +37,10 @@ inline void do_together(sched::Scheduler& scheduler, sched::Lineage lineage, std
 }
 
 /// The same for work that has no point of cancellation.
-inline void do_together(sched::Scheduler& scheduler, std::size_t count,
-                        FunctionRef<void(std::size_t)> work) {
-  do_together(scheduler, {sched::Role::kService, scheduler.current().lineage.priority}, count,
-              work);
+inline void parallel_for(sched::Scheduler& scheduler, std::size_t count,
+                         FunctionRef<void(std::size_t)> work) {
+  parallel_for(scheduler, {sched::Role::kService, scheduler.current().inherited.priority}, count,
+               work);
 }
 
 }  // namespace pippin::kv

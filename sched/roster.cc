@@ -33,7 +33,7 @@ extern "C" {
 }
 
 [[gnu::tls_model("initial-exec")]] constinit thread_local std::uint64_t core_identity = 0;
-constinit std::uint64_t fork_generation = 0;
+constinit std::uint64_t fork_count = 0;
 
 namespace {
 
@@ -42,7 +42,7 @@ constinit std::mutex roster_mutex;
 
 /// A child has none of its parent's cores. Their entries stay in memory, but leave the roster.
 [[maybe_unused]] const int kEmptiesRosterInChild = ::pthread_atfork(nullptr, nullptr, [] {
-  if (std::exchange(pippin_debug_layout.first, nullptr) != nullptr) fork_generation = last_identity;
+  if (std::exchange(pippin_debug_layout.first, nullptr) != nullptr) fork_count = last_identity;
   Scheduler::leave_in_child();
 });
 
@@ -64,7 +64,7 @@ RosterEntry::RosterEntry(unsigned index, FiberState* const& running)
 }
 
 RosterEntry::~RosterEntry() {
-  if (identity <= fork_generation) return;
+  if (identity <= fork_count) return;
   const ProcessLock lock{roster_mutex};
   (previous != nullptr ? previous->next : pippin_debug_layout.first) = next;
   if (next != nullptr) next->previous = previous;

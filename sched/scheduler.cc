@@ -50,7 +50,7 @@ void Scheduler::leave_in_child() noexcept {
 }
 
 void Scheduler::reject_outsider() {
-  if (fork_generation != 0) {
+  if (fork_count != 0) {
     fail(
         Errc::kMisuse,
         "this call needs a fiber, and the child of a fork has none of its parent's; make it inside "
@@ -73,11 +73,11 @@ bool Scheduler::run_turn(Time now) {
     keep_queue_moving(now);
   // A few fibers that do next to nothing between switches get longer turns.
   constexpr Duration kShortTurn = std::chrono::microseconds{4};
-  const bool was_short = now - std::exchange(last_turn_, now) < kShortTurn && ahead_.empty();
+  const bool was_short = now - std::exchange(last_turn_, now) < kShortTurn && boosted_.empty();
   fewest_switches_ = was_short ? std::min(2 * fewest_switches_, kMostSwitchesPerTurn)
                                : std::max(fewest_switches_ / 2, kFewestSwitchesPerTurn);
   switches_left_ = static_cast<std::ptrdiff_t>(
-      std::clamp(ready_.size() + ahead_.size(), fewest_switches_, kMostSwitchesPerTurn));
+      std::clamp(ready_.size() + boosted_.size(), fewest_switches_, kMostSwitchesPerTurn));
   if (shuffler_ != nullptr) [[unlikely]] {
     ready_.swap_to_front(shuffler_->below(ready_.size()));
     switches_left_ = 1;
@@ -94,7 +94,7 @@ void Scheduler::fire_timers(Time now) {
     } else if (fiber.cancellable) {
       unpark(fiber);
     } else {
-      unpark_ahead(fiber);  // It is in the middle of its work, and others may wait for it.
+      unpark_boosted(fiber);  // It is in the middle of its work, and others may wait for it.
     }
   }
 }
@@ -102,16 +102,16 @@ void Scheduler::fire_timers(Time now) {
 /// However many have the right of way, the queue does not stand still.
 void Scheduler::keep_queue_moving(Time now) {
   next_promotion_ = now + std::chrono::milliseconds{1};
-  if (!ahead_.empty() && !ready_.empty()) ahead_.push(&take_from_queue());
+  if (!boosted_.empty() && !ready_.empty()) boosted_.push(&take_from_queue());
 }
 
 /// A turn of one fiber, so that whatever arrives meanwhile waits for no second one.
 void Scheduler::run_in_background(Time now) {
   constexpr int kUrgentShare = 9;
   FiberState& fiber = *background_.pop();
-  fiber.head_starts = kFairHeadStarts - 1;  // It gives way after one operation on a store.
-  ahead_.push(&fiber);
-  ahead_.swap_to_front(ahead_.size() - 1);
+  fiber.wake_up_boosts = kFairWakeUpBoosts - 1;  // It gives way after one operation on a store.
+  boosted_.push(&fiber);
+  boosted_.swap_to_front(boosted_.size() - 1);
   switches_left_ = 1;
   switch_away();
   const Time end = this->now();
@@ -153,8 +153,8 @@ void Scheduler::unpark_from_afar(FiberState& fiber) {
 }
 
 void Scheduler::give_way() {
-  current_->head_starts = 0;
-  if (current_->lineage.priority == Priority::kBackground) return yield();
+  current_->wake_up_boosts = 0;
+  if (current_->inherited.priority == Priority::kBackground) return yield();
   if (ready_.empty()) return;
   // Those who wait are likely as deep in their work as this fiber, and long out of the cache.
   constexpr std::size_t kLines = 32;
@@ -234,9 +234,9 @@ void Scheduler::cancel(FiberState& fiber, CancelScope& scope) {
   if (fiber.cancellable && (fiber.objections & FiberState::kCancelled) != 0) unpark(fiber);
 }
 
-void Scheduler::cancel(Family& family) {
-  family.cancelled = true;
-  for (FiberState* fiber = family.first; fiber != nullptr; fiber = fiber->next_sibling) {
+void Scheduler::cancel(FiberSet& fiber_set) {
+  fiber_set.cancelled = true;
+  for (FiberState* fiber = fiber_set.first; fiber != nullptr; fiber = fiber->next_sibling) {
     cancel(*fiber);
   }
 }
@@ -244,7 +244,7 @@ void Scheduler::cancel(Family& family) {
 std::uint64_t Scheduler::cancel_program() {
   program_cancelled_ = true;
   for (FiberState* const fiber : fibers_) {
-    if (fiber->alive && fiber->lineage.role == Role::kProgram) cancel(*fiber);
+    if (fiber->alive && fiber->inherited.role == Role::kProgram) cancel(*fiber);
   }
   program_waiter_ = current_;
   while (program_fibers_ != 0) park();

@@ -116,14 +116,14 @@ class Scheduler {
   std::chrono::system_clock::time_point calendar_time() const { return time_.calendar_time(); }
   FiberState& current() const { return *current_; }
 
-  /// Starts a fiber in `family`, or with none, in one of its own for a handle to hold.
-  FiberState& spawn(const Body& body, void* source, Family* family, Lineage lineage,
-                    std::size_t stack_size = 0);
+  /// Starts a fiber in `fiber_set`, or with none, in one of its own for a handle to hold.
+  FiberState& spawn(const Body& body, void* source, FiberSet* fiber_set,
+                    InheritedAttributes inherited, std::size_t stack_size = 0);
 
-  /// Starts a copy of `fn` as a fiber of `family`.
+  /// Starts a copy of `fn` as a fiber of `fiber_set`.
   template <class Fn>
-  FiberState& spawn(Family& family, Lineage lineage, Fn fn) {
-    return spawn(BodyOf<Fn, void>::kBody, &fn, &family, lineage);
+  FiberState& spawn(FiberSet& fiber_set, InheritedAttributes inherited, Fn fn) {
+    return spawn(BodyOf<Fn, void>::kBody, &fn, &fiber_set, inherited);
   }
 
   /// Makes a parked fiber ready, behind those that already are. Does nothing to any other fiber.
@@ -140,16 +140,16 @@ class Scheduler {
   /// The same as `unpark` for a fiber that waited only briefly, in the middle of its work. It gets
   /// a head start on the queue while its stack is still in the cache, a bounded number of times in
   /// a row.
-  void unpark_ahead(FiberState& fiber) {
+  void unpark_boosted(FiberState& fiber) {
     if (!std::exchange(fiber.parked, false)) return;
-    if (++fiber.head_starts > kMaxHeadStarts && !has_right_of_way(fiber)) [[unlikely]]
+    if (++fiber.wake_up_boosts > kMaxWakeUpBoosts && !is_boosted(fiber)) [[unlikely]]
       return ready_.push(&fiber);
-    ahead_.push(&fiber);
+    boosted_.push(&fiber);
   }
 
   /// Makes the fiber's present or next cancellable call throw `Cancelled`, and every later one.
   void cancel(FiberState& fiber) { cancel(fiber, fiber.whole); }
-  void cancel(Family& family);
+  void cancel(FiberSet& fiber_set);
 
   /// Gives up the handle of a fiber, which may still be running.
   void release_handle(FiberState& fiber) noexcept;
@@ -203,7 +203,7 @@ class Scheduler {
   /// Starts with `check_may_park`.
   [[gnu::always_inline]] void yield() {
     FiberState& from = *current_;
-    if (needs_care(from) || !ahead_.empty() || --switches_left_ < 0) [[unlikely]]
+    if (needs_care(from) || !boosted_.empty() || --switches_left_ < 0) [[unlikely]]
       return yield_with_care();
     ready_.push(&from);
     FiberState& to = take_from_queue();
@@ -217,7 +217,7 @@ class Scheduler {
   /// Call between two pieces of work. A fiber that has had its share of head starts yields here,
   /// rather than at some worse moment in the middle of the next piece.
   void yield_if_due() {
-    if (current_->head_starts >= kFairHeadStarts) [[unlikely]]
+    if (current_->wake_up_boosts >= kFairWakeUpBoosts) [[unlikely]]
       give_way();
   }
 
@@ -246,9 +246,9 @@ class Scheduler {
   void leave(CancelScope& scope);
   void arm(Timer& timer) { timers_.arm(timer); }
 
-  /// Parks until `family` has no running fiber. Cancelling the caller cancels the family, and
+  /// Parks until `fiber_set` has no running fiber. Cancelling the caller cancels the family, and
   /// then it returns true.
-  bool wait_for(Family& family);
+  bool wait_for(FiberSet& fiber_set);
 
   /// Cancels the program's fibers, present and future, and parks until none is left. Returns how
   /// many have started since the first call.
@@ -257,8 +257,8 @@ class Scheduler {
  private:
   // Together these keep the fibers that take turns at the NIC few enough to fit the cache, however
   // many are ready. Larger values buy throughput with tail latency.
-  static constexpr std::uint32_t kFairHeadStarts = 64;
-  static constexpr std::uint32_t kMaxHeadStarts = 2 * kFairHeadStarts;
+  static constexpr std::uint32_t kFairWakeUpBoosts = 64;
+  static constexpr std::uint32_t kMaxWakeUpBoosts = 2 * kFairWakeUpBoosts;
 
   // A turn runs about as many fibers as were ready when it began: enough to pay for a poll, and few
   // enough that completions and timers are seen promptly.
@@ -275,16 +275,16 @@ class Scheduler {
     core_identity = scheduler != nullptr ? scheduler->roster_entry_.identity : 0;
   }
 
-  bool has_urgent_fibers() const { return !ready_.empty() || !ahead_.empty(); }
+  bool has_urgent_fibers() const { return !ready_.empty() || !boosted_.empty(); }
 
-  static bool has_right_of_way(const FiberState& fiber) {
-    return (fiber.objections & FiberState::kHasRightOfWay) != 0;
+  static bool is_boosted(const FiberState& fiber) {
+    return (fiber.objections & FiberState::kIsBoosted) != 0;
   }
 
   void make_ready(FiberState& fiber) {
-    constexpr auto kUnusual = FiberState::kInBackground | FiberState::kHasRightOfWay;
+    constexpr auto kUnusual = FiberState::kInBackground | FiberState::kIsBoosted;
     if ((fiber.objections & kUnusual) != 0) [[unlikely]]
-      return (has_right_of_way(fiber) ? ahead_ : background_).push(&fiber);
+      return (is_boosted(fiber) ? boosted_ : background_).push(&fiber);
     ready_.push(&fiber);
   }
 
@@ -304,7 +304,7 @@ class Scheduler {
   void yield_with_care();
   void give_way();
   FiberState& pick_next();
-  FiberState& take_from_ahead();
+  FiberState& take_boosted();
   FiberState& take_from_queue();
   void switch_between(FiberState& from, FiberState& to);
 
@@ -318,7 +318,7 @@ class Scheduler {
 
   FiberState* current_ = &loop_;
   std::ptrdiff_t switches_left_ = 0;
-  Ring<FiberState*> ahead_;
+  Ring<FiberState*> boosted_;
   Ring<FiberState*> ready_;
   ThreadVariables thread_;
   Counters counters_;
@@ -358,18 +358,18 @@ class Scheduler {
 [[gnu::always_inline]] inline FiberState& Scheduler::pick_next() {
   if (--switches_left_ < 0) [[unlikely]]
     return loop_;
-  if (!ahead_.empty()) return take_from_ahead();
+  if (!boosted_.empty()) return take_boosted();
   return ready_.empty() ? loop_ : take_from_queue();
 }
 
-[[gnu::always_inline]] inline FiberState& Scheduler::take_from_ahead() {
+[[gnu::always_inline]] inline FiberState& Scheduler::take_boosted() {
   // Only in a crowd does a short wait push a fiber's frames out of the nearest cache.
-  if (!ready_.empty() && ahead_.size() > 2) {
-    const std::uintptr_t frames = ahead_.peek(2)->context.registers().stack;
+  if (!ready_.empty() && boosted_.size() > 2) {
+    const std::uintptr_t frames = boosted_.peek(2)->context.registers().stack;
     prefetch(reinterpret_cast<const void*>(frames));
     prefetch(reinterpret_cast<const void*>(frames + kCacheLine));
   }
-  return *ahead_.pop();
+  return *boosted_.pop();
 }
 
 [[gnu::always_inline]] inline FiberState& Scheduler::take_from_queue() {
@@ -380,7 +380,7 @@ class Scheduler {
     prefetch(reinterpret_cast<const void*>(soon - line * kCacheLine));
   }
   FiberState& next = *ready_.pop();
-  next.head_starts = 0;
+  next.wake_up_boosts = 0;
   return next;
 }
 
@@ -395,22 +395,22 @@ class Scheduler {
   *thread_.error_number = error_number;
 }
 
-[[gnu::always_inline]] inline bool Scheduler::wait_for(Family& family) {
+[[gnu::always_inline]] inline bool Scheduler::wait_for(FiberSet& fiber_set) {
   static constexpr WaitKind kJoin{"the end of a fiber", Reach::kFibers};
-  const Wait wait{.kind = &kJoin, .culprit = &family.first};
+  const Wait wait{.kind = &kJoin, .culprit = &fiber_set.first};
   FiberState& fiber = *current_;
   fiber.wait = &wait;
-  family.joiner = &fiber;
+  fiber_set.joiner = &fiber;
   bool passed_on = false;
-  while (family.first != nullptr) {
+  while (fiber_set.first != nullptr) {
     fiber.cancellable = (fiber.objections & FiberState::kCancelled) == 0;
-    if (!fiber.cancellable && !std::exchange(passed_on, true)) cancel(family);
+    if (!fiber.cancellable && !std::exchange(passed_on, true)) cancel(fiber_set);
     park();
   }
   fiber.cancellable = false;
   fiber.wait = nullptr;
-  family.joiner = nullptr;
-  family.cancelled = false;
+  fiber_set.joiner = nullptr;
+  fiber_set.cancelled = false;
   return passed_on;
 }
 
@@ -430,20 +430,19 @@ class NoParking {
 
 /// Marks a stretch in which the calling fiber goes ahead of the run queue whenever it wakes. It is
 /// for work that others wait for, and for a duty that cannot wait until a crowd has had its turn.
-class RightOfWay {
+class PriorityBoost {
  public:
-  explicit RightOfWay(Scheduler& scheduler)
-      : fiber_{scheduler.current()},
-        is_nested_{(fiber_.objections & FiberState::kHasRightOfWay) != 0} {
-    fiber_.objections |= FiberState::kHasRightOfWay;
+  explicit PriorityBoost(Scheduler& scheduler)
+      : fiber_{scheduler.current()}, is_nested_{(fiber_.objections & FiberState::kIsBoosted) != 0} {
+    fiber_.objections |= FiberState::kIsBoosted;
   }
-  RightOfWay(const RightOfWay&) = delete;
-  RightOfWay& operator=(const RightOfWay&) = delete;
+  PriorityBoost(const PriorityBoost&) = delete;
+  PriorityBoost& operator=(const PriorityBoost&) = delete;
 
-  ~RightOfWay() {
+  ~PriorityBoost() {
     if (is_nested_) return;
-    fiber_.objections &= static_cast<std::uint8_t>(~FiberState::kHasRightOfWay);
-    fiber_.head_starts = 0;
+    fiber_.objections &= static_cast<std::uint8_t>(~FiberState::kIsBoosted);
+    fiber_.wake_up_boosts = 0;
   }
 
  private:

@@ -34,16 +34,16 @@ void destroy_result(FiberState& fiber) {
   }
 }
 
-void enter_family(FiberState& fiber, Family& family) {
-  fiber.family = &family;
+void enter_set(FiberState& fiber, FiberSet& fiber_set) {
+  fiber.fiber_set = &fiber_set;
   fiber.previous_sibling = nullptr;
-  fiber.next_sibling = std::exchange(family.first, &fiber);
+  fiber.next_sibling = std::exchange(fiber_set.first, &fiber);
   if (fiber.next_sibling != nullptr) fiber.next_sibling->previous_sibling = &fiber;
 }
 
-void leave_family(FiberState& fiber) {
+void leave_set(FiberState& fiber) {
   FiberState* const before = fiber.previous_sibling;
-  (before != nullptr ? before->next_sibling : fiber.family->first) = fiber.next_sibling;
+  (before != nullptr ? before->next_sibling : fiber.fiber_set->first) = fiber.next_sibling;
   if (fiber.next_sibling != nullptr) fiber.next_sibling->previous_sibling = before;
 }
 
@@ -64,7 +64,7 @@ FiberState& Scheduler::create_fiber(FiberPool& pool, Role role) {
          kMaxFibers);
   }
   const std::size_t capacity = std::bit_ceil(fibers_.size() + 1);
-  ahead_.reserve(capacity);
+  boosted_.reserve(capacity);
   ready_.reserve(capacity);
   background_.reserve(capacity);
   fibers_.reserve(capacity);
@@ -76,10 +76,10 @@ FiberState& Scheduler::create_fiber(FiberPool& pool, Role role) {
   return *fibers_.emplace_back(fiber);
 }
 
-FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Lineage lineage,
-                             std::size_t stack_size) {
+FiberState& Scheduler::spawn(const Body& body, void* source, FiberSet* fiber_set,
+                             InheritedAttributes inherited, std::size_t stack_size) {
   FiberPool& pool = pool_for(stack_size);
-  FiberState& fiber = pool.idle.empty() ? create_fiber(pool, lineage.role) : *pool.idle.back();
+  FiberState& fiber = pool.idle.empty() ? create_fiber(pool, inherited.role) : *pool.idle.back();
   if (!pool.idle.empty()) pool.idle.pop_back();
   fiber.body = &body;
   fiber.body_place = fiber.inline_body.data();
@@ -92,25 +92,25 @@ FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Lin
     throw;
   }
 
-  const bool is_late = lineage.role == Role::kProgram && program_cancelled_;
+  const bool is_late = inherited.role == Role::kProgram && program_cancelled_;
   // A service's poll may go on spawning until it is stopped, and waits for those fibers itself.
   latecomers_ += is_late && is_parking_allowed() ? 1 : 0;
   fiber.whole.cut_short = false;
-  fiber.whole.cancelled = is_late || (family != nullptr && family->cancelled);
+  fiber.whole.cancelled = is_late || (fiber_set != nullptr && fiber_set->cancelled);
   fiber.objections &= FiberState::kHasCanary;
   if (fiber.whole.cancelled) fiber.objections |= FiberState::kCancelled;
-  if (lineage.priority == Priority::kBackground) fiber.objections |= FiberState::kInBackground;
+  if (inherited.priority == Priority::kBackground) fiber.objections |= FiberState::kInBackground;
 
   fiber.alive = true;
-  fiber.lineage = lineage;
+  fiber.inherited = inherited;
   fiber.number = ++counters_.spawned;
   fiber.name.front() = '\0';
-  fiber.has_handle = family == nullptr;
+  fiber.has_handle = fiber_set == nullptr;
   if (fiber.has_handle) fiber.exceptions_at_spawn = exceptions_in_flight();
-  enter_family(fiber, fiber.has_handle ? fiber.own_family : *family);
-  fiber.family->home = this;
+  enter_set(fiber, fiber.has_handle ? fiber.own_set : *fiber_set);
+  fiber.fiber_set->home = this;
   ++counters_.alive;
-  if (lineage.role == Role::kProgram) ++program_fibers_;
+  if (inherited.role == Role::kProgram) ++program_fibers_;
   make_ready(fiber);
   return fiber;
 }
@@ -126,13 +126,13 @@ FiberState& Scheduler::spawn(const Body& body, void* source, Family* family, Lin
 }
 
 void Scheduler::note_failure(FiberState& fiber, std::exception_ptr failure) noexcept {
-  Family& family = *fiber.family;
-  if (!family.keeps_failure) {
+  FiberSet& fiber_set = *fiber.fiber_set;
+  if (!fiber_set.keeps_failure) {
     require(options_.on_service_failure != nullptr, "an exception escaped a service's fiber");
     return options_.on_service_failure(fiber, std::move(failure));
   }
-  if (!family.failure) family.failure = std::move(failure);
-  if (family.failure_cancels && !family.cancelled) cancel(family);
+  if (!fiber_set.failure) fiber_set.failure = std::move(failure);
+  if (fiber_set.failure_cancels && !fiber_set.cancelled) cancel(fiber_set);
 }
 
 // A pooled fiber keeps its context and runs one body after another, so spawning sets up no stack.
@@ -155,14 +155,14 @@ void Scheduler::finish(FiberState& fiber) noexcept {
     destroy_result(fiber);
     if (fiber.locals != nullptr) destroy_locals(fiber);
   }
-  leave_family(fiber);
-  if (const Family& family = *fiber.family; family.has_ended()) {
-    family.watchers.wake_all();
-    if (family.joiner != nullptr) unpark(*family.joiner);
+  leave_set(fiber);
+  if (const FiberSet& fiber_set = *fiber.fiber_set; fiber_set.has_ended()) {
+    fiber_set.watchers.wake_all();
+    if (fiber_set.joiner != nullptr) unpark(*fiber_set.joiner);
   }
   fiber.alive = false;
   --counters_.alive;
-  const bool was_last = fiber.lineage.role == Role::kProgram && --program_fibers_ == 0;
+  const bool was_last = fiber.inherited.role == Role::kProgram && --program_fibers_ == 0;
   if (was_last && program_waiter_ != nullptr) unpark(*program_waiter_);
   if (!fiber.has_handle) recycle(fiber);
 }
@@ -175,8 +175,8 @@ void Scheduler::release_handle(FiberState& fiber) noexcept {
 }
 
 void Scheduler::recycle(FiberState& fiber) noexcept {
-  if (fiber.own_family.failure) [[unlikely]] {
-    report_stray_failure(std::exchange(fiber.own_family.failure, nullptr));
+  if (fiber.own_set.failure) [[unlikely]] {
+    report_stray_failure(std::exchange(fiber.own_set.failure, nullptr));
   }
   free_body(fiber);
   fiber.pool->idle.push_back(&fiber);

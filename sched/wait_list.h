@@ -35,7 +35,7 @@ class WaitList {
 
   void wake_one() {
     if (waiters_.empty()) return;
-    scheduler_.unpark_ahead(waiters_.front().fiber);
+    scheduler_.unpark_boosted(waiters_.front().fiber);
     waiters_.pop_front();
   }
 
@@ -59,9 +59,9 @@ class WaitList {
 
 /// Lets one fiber of a core at a time through a stretch of code that parks. Not fair: a newcomer
 /// may pass those who wait.
-class Turnstile {
+class LocalMutex {
  public:
-  explicit Turnstile(Scheduler& scheduler) : waiters_{scheduler} {}
+  explicit LocalMutex(Scheduler& scheduler) : waiters_{scheduler} {}
 
   void lock() {
     while (taken_) waiters_.wait();

@@ -13,13 +13,13 @@ Figures& Figures::operator+=(const Figures& other) {
   return *this;
 }
 
-Time Desk::open(Account& account, std::string_view name) {
+Time CoreState::open(Account& account, std::string_view name) {
   account.name = name;
   if (!account.latencies) account.latencies = std::make_unique<Histogram>();
   return Clock::now();
 }
 
-Figures Desk::all_figures() const {
+Figures CoreState::all_figures() const {
   Figures all = figures;
   for (const auto& of_protocol : accounts_) {
     for (const Account& account : of_protocol) all.commands += account.calls;
@@ -27,7 +27,7 @@ Figures Desk::all_figures() const {
   return all;
 }
 
-void Desk::report(runtime::Metrics& metrics) const {
+void CoreState::report(runtime::Metrics& metrics) const {
   constexpr std::array kProtocols{"resp", "memcached", "rpc"};
   for (std::size_t protocol = 0; protocol < kProtocols.size(); ++protocol) {
     for (const Account& account : accounts_[protocol]) {

@@ -8,9 +8,9 @@
 namespace pippin::serve {
 
 /// A client that is connected to a core.
-class Visitor : public ListHook {
+class Client : public ListHook {
  public:
-  virtual ~Visitor() = default;
+  virtual ~Client() = default;
 
   /// Its line of Redis's `CLIENT LIST`, or none.
   virtual std::string describe() const { return {}; }
@@ -32,7 +32,7 @@ struct Figures {
 };
 
 /// One core's share of a server.
-class Desk final : public runtime::Service {
+class CoreState final : public runtime::Service {
  public:
   /// What is known of one kind of command.
   struct Account {
@@ -44,7 +44,7 @@ class Desk final : public runtime::Service {
 
   static constexpr std::size_t kMostCommands = 128;
 
-  Desk(const kv::Store& store, std::size_t max_request)
+  CoreState(const kv::Store& store, std::size_t max_request)
       : store_{store}, max_request_{max_request} {}
 
   Keyspace keyspace() { return {store_, max_request_}; }
@@ -70,7 +70,7 @@ class Desk final : public runtime::Service {
   void report(runtime::Metrics& metrics) const override;
 
   Figures figures;
-  IntrusiveList<Visitor> connections;
+  IntrusiveList<Client> connections;
 
  private:
   static Time open(Account& account, std::string_view name);

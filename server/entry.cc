@@ -25,12 +25,11 @@ void Entry::unwrap() {
   value.remove_prefix(kEnvelopeSize);
 }
 
-Entry Entry::outline_of(const kv::Holding& holding) {
-  const bool is_hash = holding.value.starts_with(kValueMagic) &&
-                       holding.value.size() >= kEnvelopeSize &&
-                       static_cast<Kind>(holding.value[4]) == Kind::kHash;
+Entry Entry::outline_of(const kv::ValueView& view) {
+  const bool is_hash = view.value.starts_with(kValueMagic) && view.value.size() >= kEnvelopeSize &&
+                       static_cast<Kind>(view.value[4]) == Kind::kHash;
   const Kind kind = is_hash ? Kind::kHash : Kind::kString;
-  return {.envelope = {holding.is_present ? kind : Kind::kAbsent}, .expiry = holding.expiry};
+  return {.envelope = {view.is_present ? kind : Kind::kAbsent}, .expiry = view.expiry};
 }
 
 void wrap(std::string& value, const Envelope& envelope) {

@@ -38,18 +38,16 @@ inline constexpr std::string_view kKeyMagic = "\xF0PD";
 /// What a key holds, as a client sees it.
 struct Entry {
   /// Throws `Errc::kIncompatible` for an envelope of a later version.
-  [[gnu::always_inline]] static Entry of(const kv::Holding& holding) {
-    Entry entry{{holding.is_present ? Kind::kString : Kind::kAbsent},
-                holding.value,
-                holding.expiry,
-                holding.version};
-    if (starts_with_magic(holding.value, kValueMagic)) [[unlikely]]
+  [[gnu::always_inline]] static Entry of(const kv::ValueView& view) {
+    Entry entry{
+        {view.is_present ? Kind::kString : Kind::kAbsent}, view.value, view.expiry, view.version};
+    if (starts_with_magic(view.value, kValueMagic)) [[unlikely]]
       entry.unwrap();
     return entry;
   }
 
   /// Only the kind and the expiry. It never throws, so that one odd value stops no walk.
-  static Entry outline_of(const kv::Holding& holding);
+  static Entry outline_of(const kv::ValueView& view);
 
   explicit operator bool() const { return envelope.kind != Kind::kAbsent; }
   bool is_string() const { return envelope.kind == Kind::kString; }

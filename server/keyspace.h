@@ -18,14 +18,14 @@ class Keyspace : public kv::StoreSession {
 
   template <class Take>
   void read(std::string_view key, Take take) {
-    get(key, [&](const kv::Holding& holding) { take(Entry::of(holding)); });
+    get(key, [&](const kv::ValueView& view) { take(Entry::of(view)); });
   }
 
   /// As `get_together`.
   void read_together(std::span<const std::string_view> keys,
                      FunctionRef<void(std::size_t index, const Entry&)> take) {
     get_together(keys,
-                 [take](std::size_t i, const kv::Holding& found) { take(i, Entry::of(found)); });
+                 [take](std::size_t i, const kv::ValueView& found) { take(i, Entry::of(found)); });
   }
 
   void put(std::string_view key, std::string_view value, const Envelope& envelope, Expiry expiry) {
@@ -37,19 +37,19 @@ class Keyspace : public kv::StoreSession {
   }
 
   void revise(std::string_view key, Revise revise) {
-    modify(key, [revise](const kv::Holding& old, std::string& next, Expiry& expiry) {
+    modify(key, [revise](const kv::ValueView& old, std::string& next, Expiry& expiry) {
       return revise(Entry::of(old), next, expiry);
     });
   }
 
   /// As `visit_some` and `visit_all`.
   std::uint64_t scan(std::uint64_t cursor, std::size_t count, Visit visit) {
-    return visit_some(cursor, count, [visit](std::string_view key, const kv::Holding& found) {
+    return visit_some(cursor, count, [visit](std::string_view key, const kv::ValueView& found) {
       visit(key, Entry::outline_of(found));
     });
   }
   void for_each(Visit visit) {
-    visit_all([visit](std::string_view key, const kv::Holding& found) {
+    visit_all([visit](std::string_view key, const kv::ValueView& found) {
       visit(key, Entry::outline_of(found));
     });
   }

@@ -2,26 +2,26 @@
 
 namespace pippin::serve {
 
-Dialogue::Dialogue(Server& server, std::size_t most_replies)
+ProtocolSession::ProtocolSession(Server& server, std::size_t most_replies)
     : replies{most_replies + 2 * kEnoughReplies},
       server_{server},
-      is_stranger_{!server.settings().password.empty()} {}
+      is_unauthenticated_{!server.settings().password.empty()} {}
 
-void Dialogue::forget_window() {
+void ProtocolSession::forget_window() {
   steps_.clear();
   reply_ends_.clear();
   kept_.clear();
   forget_requests();
 }
 
-void Dialogue::take_requests(std::string_view& input) {
+void ProtocolSession::take_requests(std::string_view& input) {
   if (done() != 0) forget_window();
   const std::size_t enough = taken() + kv::StoreSession::kMostSteps;
   while (!input.empty() && !is_over_ && taken() < enough && parse(input)) {
   }
 }
 
-void Dialogue::proceed() {
+void ProtocolSession::proceed() {
   const Shield shield;
   runtime::Stage& stage = server_.stages().here();
   const std::size_t first = done();
@@ -40,23 +40,23 @@ void Dialogue::proceed() {
   stage.count(done() - first);
 }
 
-void Dialogue::carry_out(std::size_t end) {
-  Desk& desk = server_.desk();
-  Keyspace keys = desk.keyspace();
+void ProtocolSession::carry_out(std::size_t end) {
+  CoreState& core_state = server_.core_state();
+  Keyspace keys = core_state.keyspace();
   const std::size_t first = done();
   const std::size_t enough = replies.size() + kEnoughReplies;
-  keys.foresee(std::span{steps_}.subspan(first, end - first));
+  keys.prefetch(std::span{steps_}.subspan(first, end - first));
   for (std::size_t request = first; request != end && replies.size() < enough; ++request) {
     keys.turn_to(request - first);
-    execute(request, desk, keys);
+    execute(request, core_state, keys);
     reply_ends_.push_back(replies.size());
   }
 }
 
-std::string_view Dialogue::prefixed(Name name) { return keep(name.prefixed()); }
+std::string_view ProtocolSession::prefixed(Name name) { return keep(name.prefixed()); }
 
-void Dialogue::give_up() {
-  ++server_.desk().figures.malformed;
+void ProtocolSession::give_up() {
+  ++server_.core_state().figures.malformed;
   is_over_ = true;
 }
 

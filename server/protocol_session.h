@@ -12,13 +12,13 @@ namespace pippin::serve {
 /// It takes the requests that have come as a *window*, and carries them out in order. Those with
 /// keys share their round trips, and may run on a back core. One without a key runs where the
 /// client is, and so may look at or change the state of the connection.
-class Dialogue : public Visitor {
+class ProtocolSession : public Client {
  public:
   /// A window is interrupted once the replies are this long, for the caller to take them.
   static constexpr std::size_t kEnoughReplies = 256 * kKiB;
 
   /// `most_replies` bounds those that have not been taken.
-  Dialogue(Server& server, std::size_t most_replies);
+  ProtocolSession(Server& server, std::size_t most_replies);
 
   /// Adds requests from the front of `input` to the window, which must be done or not begun, and
   /// drops them from `input`. Those bytes must stay where they are until the window is done. What
@@ -50,7 +50,7 @@ class Dialogue : public Visitor {
   /// Calls `add_request` for what is at the front of `input`, and returns whether a request behind
   /// it may be parsed before this has run.
   virtual bool parse(std::string_view& input) = 0;
-  virtual void execute(std::size_t request, Desk& desk, Keyspace& keys) = 0;
+  virtual void execute(std::size_t request, CoreState& core_state, Keyspace& keys) = 0;
   virtual void forget_requests() = 0;
 
   [[gnu::always_inline]] void add_request(std::string_view stored_key = {}, Use use = Use::kNone) {
@@ -70,7 +70,7 @@ class Dialogue : public Visitor {
 
   Server& server_;
   bool is_over_ = false;
-  bool is_stranger_;  ///< It has yet to give the password.
+  bool is_unauthenticated_;  ///< It has yet to give the password.
 
  private:
   std::string_view prefixed(Name name);

@@ -15,7 +15,8 @@ Server::Server(const kv::Store& store, Settings settings)
 
 Server::Server(Settings settings, const kv::Store& store) : Server{store, std::move(settings)} {
   first_core_.runtime().call_all({sched::Role::kService}, [this] {
-    desks_[this_core()] = &runtime::Core::here().start<Desk>(store_, settings_.max_request);
+    core_states_[this_core()] =
+        &runtime::Core::here().start<CoreState>(store_, settings_.max_request);
   });
   stages_ = std::make_unique<runtime::Stages>(settings_.stages);
 }
@@ -25,7 +26,7 @@ Server::~Server() {
   first_core_.scheduler().cancel(flusher_);
   first_core_.scheduler().wait_for(flusher_);
   first_core_.runtime().call_all({sched::Role::kService}, [this] {
-    if (Desk* const own = desks_[this_core()]) runtime::Core::here().stop(*own);
+    if (CoreState* const own = core_states_[this_core()]) runtime::Core::here().stop(*own);
   });
 }
 
@@ -41,7 +42,7 @@ bool Server::is_password(std::string_view guess) const {
 
 Figures Server::figures() const {
   std::vector<Figures> of_core(core_count());
-  on_each_core([&] { of_core[this_core()] = desk().all_figures(); });
+  on_each_core([&] { of_core[this_core()] = core_state().all_figures(); });
   Figures sum;
   for (const Figures& each : of_core) sum += each;
   return sum;
@@ -58,7 +59,7 @@ void Server::flush_at(Time time) {
         if (Clock::now() < flush_due_) continue;
         flush_due_ = sched::kNever;
         try {
-          desk().keyspace().flush(0);
+          core_state().keyspace().flush(0);
         } catch (const Error& error) {
           runtime::log("a delayed flush_all has failed: {}", error.what());
         }

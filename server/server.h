@@ -21,7 +21,7 @@ class Server {
   runtime::Stages& stages() const { return *stages_; }
 
   /// The calling core's.
-  Desk& desk() const { return *desks_[runtime::Core::of_thread()->index()]; }
+  CoreState& core_state() const { return *core_states_[runtime::Core::of_thread()->index()]; }
 
   /// Takes as long for any guess.
   bool is_password(std::string_view guess) const;
@@ -44,10 +44,10 @@ class Server {
   kv::Store store_;
   runtime::Core& first_core_ = runtime::Core::here();
   Time started_ = Clock::now();
-  std::vector<Desk*> desks_ = std::vector<Desk*>(core_count());
+  std::vector<CoreState*> core_states_ = std::vector<CoreState*>(core_count());
   std::unique_ptr<runtime::Stages> stages_;
   Time flush_due_ = sched::kNever;
-  sched::Family flusher_;
+  sched::FiberSet flusher_;
 };
 
 }  // namespace pippin::serve

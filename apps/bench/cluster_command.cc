@@ -55,7 +55,7 @@ class ScalePoint {
     const kv::Store store = kv::Store::open(sim::Cluster::kUrl, {.cache_bytes = 0});
     on_each_core([&] { work(store); });
     verbs_ = store.statistics().verbs;
-    connections_ = cluster_.nodes().front().memory->ledger().client_count();
+    connections_ = cluster_.nodes().front().memory->node_state().client_count();
   }
 
   void load() {

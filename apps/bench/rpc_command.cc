@@ -35,7 +35,7 @@ void measure_calls(Sheet& sheet, const rpc::Client& client, Duration window, std
   const rpc::Buffer buffer{size};
   std::ranges::fill(buffer.bytes(), std::byte{'e'});
   const Text request{as_text(buffer.bytes())};
-  const rpc::Hub::Counters before = rpc::Hub::here().counters();
+  const rpc::CoreContext::Counters before = rpc::CoreContext::here().counters();
 
   Stopwatch stopwatch{window};
   FiberGroup callers{OnFailure::kCancelOthers};
@@ -49,7 +49,7 @@ void measure_calls(Sheet& sheet, const rpc::Client& client, Duration window, std
   }
   callers.join();
 
-  const rpc::Hub::Counters& after = rpc::Hub::here().counters();
+  const rpc::CoreContext::Counters& after = rpc::CoreContext::here().counters();
   const Measurement& result = stopwatch.result();
   sheet.add({{"size", size}, {"in_flight", in_flight}}, result,
             {{"gigabits", result.rate() * static_cast<double>(size) * 8e-9},

@@ -17,14 +17,14 @@
 namespace pippin::apps {
 namespace {
 
-using kv::cluster::Agreement;
+using kv::cluster::ClusterState;
+using kv::cluster::ClusterUrl;
+using kv::cluster::EtcdClient;
 using kv::cluster::Health;
 using kv::cluster::Load;
-using kv::cluster::Locator;
 using kv::cluster::Map;
 using kv::cluster::Member;
 using kv::cluster::Partition;
-using kv::cluster::View;
 
 struct ClusterArguments {
   std::string cluster;
@@ -40,7 +40,7 @@ std::string_view state_of(const Member& member, const Load& load) {
   return !member.is_draining ? "up" : load.copies + load.learning != 0 ? "draining" : "drained";
 }
 
-void print_json(const Map& map, const Locator& cluster) {
+void print_json(const Map& map, const ClusterUrl& cluster) {
   using Json = nlohmann::ordered_json;
   const Health health = Health::of(map);
   Json nodes = Json::array();
@@ -59,7 +59,7 @@ void print_json(const Map& map, const Locator& cluster) {
                    {"version", 1},
                    {"name", cluster.name},
                    {"state", health.state()},
-                   {"epoch", map.epoch},
+                   {"epoch", map.version},
                    {"copies", map.copies},
                    {"lease_seconds", map.lease_ms / 1000},
                    {"partitions", map.partitions.size()},
@@ -71,12 +71,12 @@ void print_json(const Map& map, const Locator& cluster) {
   std::cout << whole.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
 }
 
-void print_table(const Map& map, const Locator& cluster) {
+void print_table(const Map& map, const ClusterUrl& cluster) {
   const Health health = Health::of(map);
   std::cout << fmt::format(
       "cluster {}: {}\nepoch {}, copies {}, lease {}s\n"
       "{} partitions: {} unavailable, {} short of copies, {} being copied\n\n",
-      cluster.name, health.state(), map.epoch, map.copies, map.lease_ms / 1000,
+      cluster.name, health.state(), map.version, map.copies, map.lease_ms / 1000,
       map.partitions.size(), health.unavailable, health.short_of_copies, health.moving);
   Table table{"<<>>>"};
   table.add_row({"node", "state", "partitions", "primary of", "learning"});
@@ -102,16 +102,16 @@ class Console {
  public:
   explicit Console(const ClusterArguments& arguments)
       : arguments_{arguments},
-        cluster_{Locator::parse(arguments.cluster)},
-        agreement_{Agreement::open(cluster_, arguments.fabric)} {}
+        cluster_{ClusterUrl::parse(arguments.cluster)},
+        etcd_{EtcdClient::open(cluster_, arguments.fabric)} {}
 
   void status() {
     const auto is_healthy = [](const Map& map) { return Health::of(map).state() == "healthy"; };
-    const bool is_safe = await(arguments_.wait, [&](const View& view) {
-      const Map& map = view.map.value();
+    const bool is_safe = await(arguments_.wait, [&](const ClusterState& state) {
+      const Map& map = state.map.value();
       return is_healthy(map) && (arguments_.wait == Duration{} || are_all_alive(map));
     });
-    const Map& map = view_.map.value();
+    const Map& map = state_.map.value();
     arguments_.json ? print_json(map, cluster_) : print_table(map, cluster_);
     if (Health::of(map).unavailable != 0 || (arguments_.wait != Duration{} && !is_safe))
       throw Exit{1};
@@ -131,16 +131,16 @@ class Console {
     });
     if (arguments_.undoes) return fmt::print("{} takes keys again\n", arguments_.node);
 
-    const auto is_over = [&](const View& view) {
-      const Map& map = view.map.value();
+    const auto is_over = [&](const ClusterState& state) {
+      const Map& map = state.map.value();
       const Member* const member = map.member(node);
-      const std::string_view state =
+      const std::string_view phase =
           member != nullptr ? state_of(*member, Load::of(map, node)) : "";
-      return state != "draining" && (state != "drained" || !view.needs_checkpoints_of(node));
+      return phase != "draining" && (phase != "drained" || !state.needs_checkpoints_of(node));
     };
     const bool has_ended =
         await(arguments_.wait != Duration{} ? arguments_.wait : std::chrono::hours{1}, is_over);
-    const Map& map = view_.map.value();
+    const Map& map = state_.map.value();
     if (!has_ended) {
       fail(Errc::kTimedOut,
            "{} still has {} partitions, or the only checkpoint of some, and goes on draining; see "
@@ -170,15 +170,15 @@ class Console {
   }
 
  private:
-  Map edit(FunctionRef<void(Map&)> change) { return edit_map(*agreement_, cluster_, change); }
+  Map edit(FunctionRef<void(Map&)> change) { return edit_map(*etcd_, cluster_, change); }
 
   /// The stored map lags behind a member that has stopped or restarted, and for good if none is
   /// left to change it. This one has those changes, but makes no learner a copy ahead of time.
-  View view_of_the_present() {
-    View view = View::of_cluster(*agreement_, cluster_, "");
-    for (kv::cluster::Presence& each : view.present) each.mended = 0;
-    view.map = view.plan();
-    return view;
+  ClusterState present_state() {
+    ClusterState state = ClusterState::of_cluster(*etcd_, cluster_, "");
+    for (kv::cluster::MemberStatus& each : state.present) each.repaired = 0;
+    state.map = state.plan();
+    return state;
   }
 
   /// One that has crashed stays up in the map for a lease. This host may have no way to the
@@ -190,17 +190,17 @@ class Console {
     };
     if (std::ranges::all_of(map.members, answers)) return true;
     sleep_for(map.lease() + std::chrono::seconds{1});
-    return view_of_the_present().map.value().members == map.members;
+    return present_state().map.value().members == map.members;
   }
 
-  /// Reads `view_` until it is as wanted, for at most `longest`. Returns whether it is.
-  bool await(Duration longest, FunctionRef<bool(const View&)> is_wanted) {
+  /// Reads `state_` until it is as wanted, for at most `longest`. Returns whether it is.
+  bool await(Duration longest, FunctionRef<bool(const ClusterState&)> is_wanted) {
     for (const Time deadline = Clock::now() + longest;; sleep_for(std::chrono::milliseconds{100})) {
-      view_ = view_of_the_present();
-      if (is_wanted(view_)) return true;
+      state_ = present_state();
+      if (is_wanted(state_)) return true;
       if (Clock::now() >= deadline) break;
     }
-    view_ = view_of_the_present();  // The last test may have taken a lease's time.
+    state_ = present_state();  // The last test may have taken a lease's time.
     return false;
   }
 
@@ -218,9 +218,9 @@ class Console {
   }
 
   const ClusterArguments& arguments_;
-  Locator cluster_;
-  std::unique_ptr<Agreement> agreement_;
-  View view_;
+  ClusterUrl cluster_;
+  std::unique_ptr<EtcdClient> etcd_;
+  ClusterState state_;
 };
 
 }  // namespace

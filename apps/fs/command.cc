@@ -101,7 +101,7 @@ void serve_agent(FsArguments& arguments) {
     options.advertise = rdma::parse_fabric_url(options.advertise).to_string();
   if (arguments.lease != Duration{}) options.lease = whole_lease(arguments.lease);
   if (!arguments.cluster.empty()) {
-    options.cluster = etcd::Locator::parse(arguments.cluster);
+    options.cluster = etcd::ClusterUrl::parse(arguments.cluster);
     const Url reached = rdma::parse_fabric_url(options.advertise.empty() ? options.listen.back()
                                                                          : options.advertise);
     if (reached.scheme == "shm" || reached.place.starts_with("0.0.0.0:") ||

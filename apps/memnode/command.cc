@@ -61,7 +61,7 @@ std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
          "of shm cannot be fenced");
   }
   kv::cluster::AgentOptions options{
-      kv::cluster::Locator::parse(flags.cluster), {}, flags.node.fabric, flags.copies};
+      kv::cluster::ClusterUrl::parse(flags.cluster), {}, flags.node.fabric, flags.copies};
   if (flags.lease != Duration{}) options.lease = whole_lease(flags.lease);
   return options;
 }

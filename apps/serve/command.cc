@@ -89,7 +89,7 @@ void run_server(ServeFlags& flags) {
   try {
     run(flags.runtime, [&] {
       serve::Server server{settings, kv::Store::open(settings.fabric, settings.store)};
-      serve::open_doors(server, [](std::string_view protocol, const std::string& address) {
+      serve::listen_and_serve(server, [](std::string_view protocol, const std::string& address) {
         fmt::print("listening for {} on {}\n", protocol, address);
         std::fflush(stdout);
       });
@@ -99,7 +99,7 @@ void run_server(ServeFlags& flags) {
   }
 }
 
-void add_door_flags(CLI::App& command, serve::Settings& settings) {
+void add_listener_flags(CLI::App& command, serve::Settings& settings) {
   const auto add_address = [&](const char* flag, std::string& address, const char* help) {
     command.add_option(flag, address, help)->type_name("ADDR");
   };
@@ -147,7 +147,7 @@ void add_serve_command(CLI::App& app) {
   CLI::App& command = *app.add_subcommand("serve", "Serve a store to Redis and memcached clients");
   command.add_option("--config", flags->config, "A TOML file with any of these settings")
       ->type_name("FILE");
-  add_door_flags(command, settings);
+  add_listener_flags(command, settings);
   command.add_option("--udp", flags->runtime.udp, "kernel, or dpdk://DEVICE?address=IP/PREFIX")
       ->type_name("KIND");
   command.add_option("--fabric", settings.fabric, "A memory node's URL (an embedded one)")

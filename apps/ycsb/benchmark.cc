@@ -117,8 +117,8 @@ void adapt_to_index(const kv::Description& store, const Setup& setup, Workload& 
 
 /// Tells the team why this process leaves by an exception. A cancelled fiber can use the store only
 /// while it unwinds.
-struct Resignation {
-  ~Resignation() {
+struct LeaveOnFailure {
+  ~LeaveOnFailure() {
     if (std::uncaught_exceptions() != 0) team.resign(reason);
   }
 
@@ -149,7 +149,7 @@ Measurement measure(Workload& workload, const Setup& setup,
     measurement.result =
         perform(stage, workload, setup, database, recorder ? &*recorder : nullptr, team);
   };
-  Resignation resignation{team};
+  LeaveOnFailure leave_on_failure{team};
   try {
     team.agree_on(describe_shared_settings(workload) +
                   (recorder ? "history=true\n" : "history=false\n"));
@@ -157,7 +157,7 @@ Measurement measure(Workload& workload, const Setup& setup,
     if (workload.stages != Stages::kRun) perform_stage(Stage::kLoad);
     if (workload.stages != Stages::kLoad) perform_stage(Stage::kRun);
   } catch (const std::exception& failure) {
-    resignation.reason = failure.what();
+    leave_on_failure.reason = failure.what();
     throw;
   }
   return measurement;

@@ -26,7 +26,7 @@ struct Setup {
   std::string fabric{kEmbedded};
   Options runtime{};    ///< `cores` is an upper limit.
   kv::Options store{};  ///< `keys`, and `memory` if it is 0, are taken from the workload.
-  Share process{};
+  WorkPart process{};
   std::chrono::seconds process_timeout{30};
   bool status = false;
   std::string history{};  ///< The file to record calls in, if any.

@@ -38,7 +38,7 @@ Stages stages_of(const Arguments& arguments) {
   return run ? Stages::kRun : Stages::kLoadAndRun;
 }
 
-Share parse_process(std::string_view text) {
+WorkPart parse_process(std::string_view text) {
   const std::size_t slash = text.find('/');
   const std::optional<std::uint64_t> index = parse_count(text.substr(0, slash));
   const std::optional<std::uint64_t> count = parse_count(text.substr(slash + 1));

@@ -83,7 +83,7 @@ class Agent final : public runtime::Service {
       if (membership_) {
         fibers.spawn([this] {
           membership_->run(
-              neighbours_.lease(), [this] { return candidate(); },
+              peers_.lease(), [this] { return candidate(); },
               [this](Chain chain, bool is_formed) {
                 if (is_formed) check_is_covered(chain);
                 adopt(std::move(chain));
@@ -101,7 +101,7 @@ class Agent final : public runtime::Service {
       // It is the way to stop.
     }
     const Shield shield;
-    desk_.close(options_.is_embedded ? 1h : 2 * neighbours_.lease());
+    clients_.close(options_.is_embedded ? 1h : 2 * peers_.lease());
     fibers.cancel();
     fibers.join();
   }
@@ -113,15 +113,16 @@ class Agent final : public runtime::Service {
     if (membership_) membership_->withdraw();
     relay_.end_round();
     servers_.clear();
-    desk_.close({});
+    clients_.close({});
   }
 
   void report(runtime::Metrics& metrics) const override {
     figures_.report(metrics);
     relay_.report(metrics);
-    desk_.report(metrics);
-    const Chain& chain = neighbours_.chain();
-    metrics.gauge({"pippin_fs_epoch", "The latest chain that this agent knows."}, chain.epoch);
+    clients_.report(metrics);
+    const Chain& chain = peers_.chain();
+    metrics.gauge({"pippin_fs_epoch", "The latest chain that this agent knows."},
+                  chain.chain_version);
     metrics.gauge({"pippin_fs_replicas", "The links of it that are complete."},
                   std::ranges::count(chain.links, true, &ChainLink::is_complete));
     metrics.gauge({"pippin_fs_free_bytes", "What no file and no client has."},
@@ -136,7 +137,7 @@ class Agent final : public runtime::Service {
     rpc::Handlers handlers;
     relay_.offer(handlers);
     link_.offer(handlers);
-    desk_.offer(handlers);
+    clients_.offer(handlers);
     std::vector<std::string> urls;
     urls.reserve(options_.listen.size());
     for (const std::string& url : options_.listen)
@@ -162,15 +163,15 @@ class Agent final : public runtime::Service {
       fail(Errc::kInvalidArgument, "the cluster was founded with --lease {}s; give that, or none",
            chain.lease_ms / 1000);
     adopt(std::move(chain));
-    const bool is_founder = neighbours_.place().has_value();
+    const bool is_founder = peers_.place().has_value();
     if (!options_.is_embedded && (replica_->has_crashed() || !is_founder))
-      former_leases_end_ = Clock::now() + neighbours_.lease();
+      former_leases_end_ = Clock::now() + peers_.lease();
   }
 
   Candidate candidate() const {
     Candidate now = self_;
     now.formed = relay_.formed();
-    now.epoch = replica_->label().epoch;
+    now.chain_version = replica_->label().chain_version;
     now.is_partial = replica_->label().is_partial != 0;
     now.has_diverged = replica_->label().has_diverged != 0;
     return now;
@@ -191,20 +192,20 @@ class Agent final : public runtime::Service {
   void adopt(Chain chain) {
     if (chain.file_system != replica_->label().file_system)
       fail(Errc::kMisuse, "etcd now has another file system under this name");
-    if (!neighbours_.adopt(std::move(chain))) return;
+    if (!peers_.adopt(std::move(chain))) return;
     relay_.end_round();
-    if (neighbours_.place()) self_.is_near = false;
+    if (peers_.place()) self_.is_near = false;
     if (!membership_) return;
     std::string urls;
-    for (const ChainLink& link : neighbours_.chain().links) add_with_comma(urls, link.url);
-    tell("epoch {}: the chain is {}{}", neighbours_.chain().epoch, urls,
-         neighbours_.place() ? "" : "; this agent has no place in it yet");
+    for (const ChainLink& link : peers_.chain().links) add_with_comma(urls, link.url);
+    tell("epoch {}: the chain is {}{}", peers_.chain().chain_version, urls,
+         peers_.place() ? "" : "; this agent has no place in it yet");
   }
 
   /// One that the chain has no place for serves its clients through the others.
   bool is_serving() const {
-    const std::optional<std::size_t> place = neighbours_.place();
-    const std::vector<ChainLink>& links = neighbours_.chain().links;
+    const std::optional<std::size_t> place = peers_.place();
+    const std::vector<ChainLink>& links = peers_.chain().links;
     if (!place)
       return links.size() == kLongestChain &&
              std::ranges::count(links, self_.replica, &ChainLink::replica) == 0;
@@ -212,20 +213,20 @@ class Agent final : public runtime::Service {
   }
 
   void keep_chain() {
-    const Duration pause = std::min<Duration>(neighbours_.lease() / 64, 100ms);
-    for (Time next_complaint = Clock::now() + 2 * neighbours_.lease();; sleep_for(pause)) {
+    const Duration pause = std::min<Duration>(peers_.lease() / 64, 100ms);
+    for (Time next_complaint = Clock::now() + 2 * peers_.lease();; sleep_for(pause)) {
       if (const std::exception_ptr failure = replica_->failure()) std::rethrow_exception(failure);
       try {
-        const std::optional<std::size_t> place = neighbours_.place();
+        const std::optional<std::size_t> place = peers_.place();
         // A head that has formed before has the sessions; one that has restarted has lost them.
         const bool may_lead = relay_.formed() != 0 || Clock::now() >= former_leases_end_;
         if (place == 0U && !relay_.is_leading() && may_lead) relay_.open_round();
-        if (!place && !self_.is_near && neighbours_.chain().links.size() < kLongestChain &&
-            neighbours_.chain().covers(candidate())) {
+        if (!place && !self_.is_near && peers_.chain().links.size() < kLongestChain &&
+            peers_.chain().covers(candidate())) {
           relay_.come_near();
-          self_.is_near = !neighbours_.place();
+          self_.is_near = !peers_.place();
         }
-        next_complaint = Clock::now() + 2 * neighbours_.lease();
+        next_complaint = Clock::now() + 2 * peers_.lease();
       } catch (const Error& error) {
         if (Clock::now() < next_complaint) continue;
         tell("waiting for the chain: {}", error.what());
@@ -235,8 +236,8 @@ class Agent final : public runtime::Service {
   }
 
   void keep_sessions() {
-    etcd::keep_at(neighbours_.lease() / 4, /*logs=*/false, [this] {
-      sleep_for(neighbours_.lease() / 4);
+    etcd::repeat_forever(peers_.lease() / 4, /*logs=*/false, [this] {
+      sleep_for(peers_.lease() / 4);
       head_.tick();
     });
   }
@@ -246,12 +247,12 @@ class Agent final : public runtime::Service {
   std::unique_ptr<ChainMember> membership_;
   std::unique_ptr<Replica> replica_;
   Candidate self_{replica_->label().replica, random_word(), {}};
-  Neighbours neighbours_{self_.run, options_.fabric};
-  Relay relay_{*replica_, neighbours_, figures_};
-  Head head_{*replica_, relay_, neighbours_};
-  HeadLink link_{head_, neighbours_};
-  FrontDesk desk_{
-      *replica_, neighbours_, {link_, figures_, options_.chunks_in_flight}, options_.fabric};
+  ChainPeers peers_{self_.run, options_.fabric};
+  Relay relay_{*replica_, peers_, figures_};
+  Head head_{*replica_, relay_, peers_};
+  HeadLink link_{head_, peers_};
+  ClientService clients_{
+      *replica_, peers_, {link_, figures_, options_.chunks_in_flight}, options_.fabric};
   std::vector<rpc::Server> servers_;
   Time former_leases_end_{};
 };

@@ -15,7 +15,7 @@ struct AgentOptions {
   std::string advertise{};  ///< In the place of that.
 
   std::uint64_t size = 0;  ///< Of a new file system.
-  std::optional<etcd::Locator> cluster{};
+  std::optional<etcd::ClusterUrl> cluster{};
   std::optional<Duration> lease{};  ///< In a cluster, the founder fixes it.
   bool detaches = false;            ///< Makes a replica a file system of its own.
   unsigned chunks_in_flight = 16;

@@ -33,13 +33,13 @@ const rpc::Method<InodesWanted, InodesGiven> kFetchInodes{"fs.chain.inodes"};
 /// The leases of sessions that have ended do not count.
 std::uint64_t word_of(const Inode& inode, FunctionRef<bool(SessionId)> is_alive) {
   std::uint64_t word = inode.attributes.stamp;
-  for (const Holding& each : inode.holders)
+  for (const InodeLease& each : inode.holders)
     word += is_alive(each.session) ? Random{each.token + each.session}.next() : 0;
   return word;
 }
 
 /// Returns the inodes of which it could not get every block.
-std::unordered_set<InodeNumber> copy_blocks(Replica& replica, Neighbours& neighbours,
+std::unordered_set<InodeNumber> copy_blocks(Replica& replica, ChainPeers& peers,
                                             const std::string& source,
                                             std::span<const InodeImage> images,
                                             CatchUpFigures& figures) {
@@ -57,7 +57,7 @@ std::unordered_set<InodeNumber> copy_blocks(Replica& replica, Neighbours& neighb
       if (own[i].empty()) request.blocks.push_back(some[i]);
     }
     if (request.blocks.empty()) continue;
-    std::vector<std::string> theirs = neighbours.call(source, kReadBlocks, request);
+    std::vector<std::string> theirs = peers.call(source, kReadBlocks, request);
     theirs.resize(request.blocks.size());
     Payload payload;
     for (std::size_t i = 0; i < theirs.size(); ++i) {
@@ -100,11 +100,11 @@ void offer_catching_up(rpc::Handlers& handlers, Replica& replica,
 
 // A link lags only by records whose blocks are free in its own state, so the copying spoils
 // nothing.
-void catch_up(Replica& replica, Neighbours& neighbours, const std::string& source,
-              std::uint64_t round, CatchUpFigures& figures) {
+void catch_up(Replica& replica, ChainPeers& peers, const std::string& source, std::uint64_t round,
+              CatchUpFigures& figures) {
   constexpr std::size_t kAtOnce = 8192;
   replica.drain();
-  Inventory inventory = neighbours.call(source, kListInodes, round);
+  Inventory inventory = peers.call(source, kListInodes, round);
   if (round == 0) replica.mark_partial(true);
   State& state = replica.state();
 
@@ -124,9 +124,9 @@ void catch_up(Replica& replica, Neighbours& neighbours, const std::string& sourc
   for (std::span<const InodeNumber> rest = differing; !rest.empty();) {
     const std::span<const InodeNumber> some = rest.first(std::min(kAtOnce, rest.size()));
     InodesGiven given =
-        neighbours.call(source, kFetchInodes, InodesWanted{round, {some.begin(), some.end()}});
+        peers.call(source, kFetchInodes, InodesWanted{round, {some.begin(), some.end()}});
     rest = rest.subspan(std::clamp<std::size_t>(given.answered, 1, some.size()));
-    const auto lacking = copy_blocks(replica, neighbours, source, given.images, figures);
+    const auto lacking = copy_blocks(replica, peers, source, given.images, figures);
     for (InodeImage& image : given.images) {
       // Outside a round the file has changed meanwhile. In one, the block is damaged everywhere.
       if (round != 0 || !lacking.contains(image.number)) changed.push_back(std::move(image));

@@ -20,7 +20,7 @@ void offer_catching_up(rpc::Handlers& handlers, Replica& replica,
 
 /// In a round, the replica ends up exactly as the source is, or as it was. With round 0 the source
 /// goes on working, and the replica only comes near. Parks.
-void catch_up(Replica& replica, Neighbours& neighbours, const std::string& source,
-              std::uint64_t round, CatchUpFigures& figures);
+void catch_up(Replica& replica, ChainPeers& peers, const std::string& source, std::uint64_t round,
+              CatchUpFigures& figures);
 
 }  // namespace pippin::fs

@@ -23,7 +23,7 @@ struct FormerLink {
   bool operator==(const FormerLink&) const = default;
 
   std::uint64_t replica = 0;
-  std::uint64_t last_epoch = 0;
+  std::uint64_t last_chain_version = 0;
 };
 
 struct Candidate;
@@ -42,7 +42,7 @@ struct Chain {
   std::uint64_t file_system = 0;
   std::uint32_t blocks = 0;
   std::uint32_t lease_ms = 0;
-  std::uint64_t epoch = 0;  ///< Grows when the links, or their order, change.
+  std::uint64_t chain_version = 0;  ///< Grows when the links, or their order, change.
   std::vector<ChainLink> links{};
   std::vector<FormerLink> former_links{};  ///< The latest to have left.
   std::uint64_t inherited = 0;  ///< A head has come from this epoch, which etcd did not know.
@@ -57,13 +57,13 @@ struct Candidate {
   std::uint64_t formed = 0;  ///< The latest epoch in which it has caught up as a link.
 
   // As its `Label` has them.
-  std::uint64_t epoch = 0;
+  std::uint64_t chain_version = 0;
   bool is_partial = false;
   bool has_diverged = false;
 };
 
-inline constexpr rpc::Seal kChainSeal{"PIPNCHN", 2, "the file system's chain in etcd"};
-inline constexpr rpc::Seal kCandidateSeal{"PIPNAGT", 2, "an agent's key in etcd"};
+inline constexpr rpc::VersionedFormat kChainFormat{"PIPNCHN", 2, "the file system's chain in etcd"};
+inline constexpr rpc::VersionedFormat kCandidateFormat{"PIPNAGT", 2, "an agent's key in etcd"};
 
 /// What the chain should become, given who is present. If no complete link is, it stays as it is
 /// until one comes back; or if it `awaits_all`, until all have, so that the latest becomes the
@@ -71,9 +71,9 @@ inline constexpr rpc::Seal kCandidateSeal{"PIPNAGT", 2, "an agent's key in etcd"
 Chain plan(const Chain& chain, std::span<const Candidate> present, bool awaits_all = false);
 
 /// An agent's view of its chain, and its calls to the other agents.
-class Neighbours {
+class ChainPeers {
  public:
-  Neighbours(std::uint64_t run, rdma::Options fabric) : run_{run}, fabric_{std::move(fabric)} {}
+  ChainPeers(std::uint64_t run, rdma::Options fabric) : run_{run}, fabric_{std::move(fabric)} {}
 
   const Chain& chain() const { return chain_; }
   Duration lease() const { return std::chrono::milliseconds{chain_.lease_ms}; }

@@ -16,7 +16,7 @@ class ChainMember final : private etcd::Membership::Participant {
   /// Is shown a chain, and told whether its head has begun to serve in it.
   using Adopt = std::function<void(Chain, bool is_formed)>;
 
-  ChainMember(etcd::Locator cluster, const rdma::Options& options);
+  ChainMember(etcd::ClusterUrl cluster, const rdma::Options& options);
 
   /// Waits out an election.
   View read();
@@ -33,16 +33,16 @@ class ChainMember final : private etcd::Membership::Participant {
   }
 
  private:
-  static View view_of(const etcd::Agreement::Snapshot& keys);
+  static View view_of(const etcd::EtcdClient::Snapshot& keys);
 
   std::string status() const override;
   std::optional<std::string> rival_in(std::string_view status) const override;
-  etcd::Membership::Plan plan(const etcd::Agreement::Snapshot& keys, bool awaits_others) override;
+  etcd::Membership::Plan plan(const etcd::EtcdClient::Snapshot& keys, bool awaits_others) override;
 
   Duration patience_;
   std::function<Candidate()> self_;
   Adopt adopt_;
-  std::unique_ptr<etcd::Agreement> agreement_;
+  std::unique_ptr<etcd::EtcdClient> etcd_;
   std::optional<etcd::Membership> membership_;
 };
 

@@ -4,46 +4,46 @@
 
 namespace pippin::fs {
 
-void FrontDesk::offer(rpc::Handlers& handlers) {
-  HeadLink& head = workshop_.head;
+void ClientService::offer(rpc::Handlers& handlers) {
+  HeadLink& head = shared_.head;
   handlers.on(kJoin, [this](const Join& request) { return join(request); });
   handlers.on(kWatch,
-              [this](const Watch& watch) { return intake_of(watch.session)->watch(watch); });
+              [this](const Watch& watch) { return ingester_of(watch.session)->watch(watch); });
   handlers.on(kFlush,
-              [this](const Flush& flush) { intake_of(flush.session)->flush(flush.position); });
+              [this](const Flush& flush) { ingester_of(flush.session)->flush(flush.position); });
   handlers.on(kAcquire, [this, &head](const Acquire& request) {
-    intake_of(request.session)->flush(request.after);
+    ingester_of(request.session)->flush(request.after);
     return head.acquire(request);
   });
   handlers.on(kReserve, [&head](const Reserve& request) { return head.reserve(request); });
   handlers.on(kUsage, [&head](rpc::Nothing) { return head.usage(); });
   handlers.on(kReadBlocks, [this](const ReadBlocks& request) { return read(request); });
-  handlers.on(kLeave, [this](SessionId session) { intake_of(session)->see_off(); });
+  handlers.on(kLeave, [this](SessionId session) { ingester_of(session)->see_off(); });
 }
 
-Joined FrontDesk::join(const Join& request) {
+Joined ClientService::join(const Join& request) {
   const auto check_open = [this] {
-    if (is_closed_ || neighbours_.chain().links.empty())
+    if (is_closed_ || peers_.chain().links.empty())
       fail(Errc::kUnavailable, "the agent is starting or stopping");
   };
   check_open();
-  auto intake = std::make_shared<Intake>(workshop_, request, fabric_);
+  auto ingester = std::make_shared<LogIngester>(shared_, request, fabric_);
   check_open();
-  const SessionId session = intake->session();
-  intakes_[session] = intake;
+  const SessionId session = ingester->session();
+  intakes_[session] = ingester;
   scheduler_
       .spawn(fibers_, {sched::Role::kService},
-             [this, own = std::move(intake)]() mutable {
-               const std::shared_ptr<Intake> mine = std::move(own);
+             [this, own = std::move(ingester)]() mutable {
+               const std::shared_ptr<LogIngester> mine = std::move(own);
                mine->run();
                intakes_.erase(mine->session());
              })
       .set_name("intake");
-  return {session, neighbours_.chain().lease_ms, replica_.label().blocks,
+  return {session, peers_.chain().lease_ms, replica_.label().blocks,
           replica_.disk().path_of(Disk::File::kBlocks)};
 }
 
-std::shared_ptr<Intake> FrontDesk::intake_of(SessionId session) const {
+std::shared_ptr<LogIngester> ClientService::ingester_of(SessionId session) const {
   const auto found = intakes_.find(session);
   if (found == intakes_.end())
     fail(Errc::kNotFound,
@@ -52,13 +52,13 @@ std::shared_ptr<Intake> FrontDesk::intake_of(SessionId session) const {
   return found->second;
 }
 
-std::vector<std::string> FrontDesk::read(const ReadBlocks& request) {
+std::vector<std::string> ClientService::read(const ReadBlocks& request) {
   constexpr std::size_t kMostBlocks = 1024;
   if (request.blocks.size() > kMostBlocks)
     fail(Errc::kInvalidArgument, "a call reads at most {} blocks", kMostBlocks);
   std::vector<std::string> found = read_blocks(replica_.disk(), request.blocks);
-  const std::vector<ChainLink> links = neighbours_.chain().links;
-  const std::optional<std::size_t> own = neighbours_.place();
+  const std::vector<ChainLink> links = peers_.chain().links;
+  const std::optional<std::size_t> own = peers_.place();
   for (std::size_t place = 0; request.asks_others && place < links.size(); ++place) {
     ReadBlocks missing{{}, false};
     std::vector<std::size_t> places;
@@ -70,9 +70,8 @@ std::vector<std::string> FrontDesk::read(const ReadBlocks& request) {
     if (places.empty()) continue;
     std::vector<std::string> theirs;
     try {
-      (void)with_timeout(neighbours_.lease(), [&] {
-        theirs = neighbours_.call(links[place].url, kReadBlocks, missing);
-      });
+      (void)with_timeout(peers_.lease(),
+                         [&] { theirs = peers_.call(links[place].url, kReadBlocks, missing); });
     } catch (const Error&) {
       // The next may have them.
     }
@@ -81,8 +80,7 @@ std::vector<std::string> FrontDesk::read(const ReadBlocks& request) {
       const FileBlock& block = missing.blocks[i];
       if (!block.placed.block.is(theirs[i])) continue;
       found[places[i]] = theirs[i];
-      const bool is_complete =
-          own && own == neighbours_.place() && replica_.label().is_partial == 0;
+      const bool is_complete = own && own == peers_.place() && replica_.label().is_partial == 0;
       if (!is_complete || !replica_.repair(block, theirs[i])) continue;
       ++repaired_blocks_;
       runtime::log("block {}, at byte {} of inode {}, was damaged; repaired it from {}",
@@ -93,9 +91,9 @@ std::vector<std::string> FrontDesk::read(const ReadBlocks& request) {
   return found;
 }
 
-void FrontDesk::close(Duration patience) {
+void ClientService::close(Duration patience) {
   is_closed_ = true;
-  for (const auto& [session, intake] : intakes_) intake->end("the agent has stopped");
+  for (const auto& [session, ingester] : intakes_) ingester->end("the agent has stopped");
   for (const Time deadline = Clock::now() + patience; !intakes_.empty() && Clock::now() < deadline;)
     scheduler_.pause(std::chrono::milliseconds{1});
   scheduler_.cancel(fibers_);
@@ -103,12 +101,12 @@ void FrontDesk::close(Duration patience) {
   std::exchange(intakes_, {}).clear();
 }
 
-void FrontDesk::report(runtime::Metrics& metrics) const {
+void ClientService::report(runtime::Metrics& metrics) const {
   metrics.gauge({"pippin_fs_clients", "Those of this agent."}, intakes_.size());
   metrics.counter({"pippin_fs_fetched_bytes_total", "Bytes read from their logs."},
-                  workshop_.fetched_bytes);
+                  shared_.fetched_bytes);
   metrics.counter({"pippin_fs_coalesced_bytes_total", "Bytes of blocks that were dead on arrival."},
-                  workshop_.coalesced_bytes);
+                  shared_.coalesced_bytes);
   metrics.counter({"pippin_fs_repaired_blocks_total", "Damaged blocks that another replica had."},
                   repaired_blocks_);
 }

@@ -4,14 +4,11 @@
 
 namespace pippin::fs {
 
-/// Answers an agent's own clients, and has an `Intake` for each.
-class FrontDesk {
+/// Answers an agent's own clients, and has an `LogIngester` for each.
+class ClientService {
  public:
-  FrontDesk(Replica& replica, Neighbours& neighbours, Workshop workshop, rdma::Options fabric)
-      : replica_{replica},
-        neighbours_{neighbours},
-        workshop_{workshop},
-        fabric_{std::move(fabric)} {}
+  ClientService(Replica& replica, ChainPeers& peers, Dependencies shared, rdma::Options fabric)
+      : replica_{replica}, peers_{peers}, shared_{shared}, fabric_{std::move(fabric)} {}
 
   void offer(rpc::Handlers& handlers);
 
@@ -22,18 +19,18 @@ class FrontDesk {
 
  private:
   Joined join(const Join& request);
-  std::shared_ptr<Intake> intake_of(SessionId session) const;
+  std::shared_ptr<LogIngester> ingester_of(SessionId session) const;
 
   /// From this replica, or else from another; it then repairs its own.
   std::vector<std::string> read(const ReadBlocks& request);
 
   Replica& replica_;
-  Neighbours& neighbours_;
-  Workshop workshop_;
+  ChainPeers& peers_;
+  Dependencies shared_;
   rdma::Options fabric_;
   sched::Scheduler& scheduler_ = sched::Scheduler::here();
-  std::map<SessionId, std::shared_ptr<Intake>> intakes_;
-  sched::Family fibers_;
+  std::map<SessionId, std::shared_ptr<LogIngester>> intakes_;
+  sched::FiberSet fibers_;
   bool is_closed_ = false;
   std::uint64_t repaired_blocks_ = 0;
 };

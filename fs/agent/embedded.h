@@ -27,7 +27,7 @@ class EmbeddedAgent {
   std::exception_ptr failure_;
   Promise<void> stop_;
   Future<void> is_to_stop_ = stop_.get_future();
-  sched::Family fiber_;
+  sched::FiberSet fiber_;
 };
 
 }  // namespace pippin::fs

@@ -9,8 +9,8 @@ namespace {
 
 constexpr std::size_t kMostSessions = 1024;
 
-const Holding* holding_of(const Inode& inode, SessionId session) {
-  const auto found = std::ranges::find(inode.holders, session, &Holding::session);
+const InodeLease* lease_of(const Inode& inode, SessionId session) {
+  const auto found = std::ranges::find(inode.holders, session, &InodeLease::session);
   return found != inode.holders.end() ? &*found : nullptr;
 }
 
@@ -46,13 +46,13 @@ rpc::Nothing Head::dismiss(const SessionId& session) {
 const Inode* Head::within_reach(SessionId session, InodeNumber number) const {
   const Inode* const inode = state_.find(number);
   const bool is_anothers_orphan =
-      inode != nullptr && inode->attributes.links == 0 && holding_of(*inode, session) == nullptr;
+      inode != nullptr && inode->attributes.links == 0 && lease_of(*inode, session) == nullptr;
   return is_anothers_orphan ? nullptr : inode;
 }
 
-bool Head::is_in_the_way(const Holding& holding, SessionId session, const Want& want) const {
-  return holding.session != session && (holding.writes || want.writes) &&
-         state_.sessions().contains(holding.session);
+bool Head::is_in_the_way(const InodeLease& held, SessionId session, const Want& want) const {
+  return held.session != session && (held.writes || want.writes) &&
+         state_.sessions().contains(held.session);
 }
 
 bool Head::must_wait(const Acquire& request) const {
@@ -60,9 +60,9 @@ bool Head::must_wait(const Acquire& request) const {
   for (const Want& want : request.wants) {
     const Inode* const inode = within_reach(request.session, want.inode);
     if (inode == nullptr) continue;
-    for (const Holding& holding : inode->holders) {
-      if (is_in_the_way(holding, request.session, want)) return true;
-      was_granted |= holding.session == request.session && holding.token != want.token;
+    for (const InodeLease& held : inode->holders) {
+      if (is_in_the_way(held, request.session, want)) return true;
+      was_granted |= held.session == request.session && held.token != want.token;
     }
   }
   // If its answer was lost, those in front may be waiting for a lease that it does not know of.
@@ -96,7 +96,7 @@ Grant Head::acquire(const Acquire& request) {
   const std::uint64_t token = random_word() | 2;
   for (const Want& want : request.wants) {
     const Inode* const inode = within_reach(request.session, want.inode);
-    const Holding* const held = inode != nullptr ? holding_of(*inode, request.session) : nullptr;
+    const InodeLease* const held = inode != nullptr ? lease_of(*inode, request.session) : nullptr;
     if (inode == nullptr ||
         (held != nullptr && held->token == want.token && (held->writes || !want.writes)))
       continue;
@@ -114,7 +114,7 @@ std::vector<Release> Head::recalls_for(SessionId session) const {
   for (const Acquire* const request : waiting_) {
     for (const Want& want : request->wants) {
       const Inode* const inode = within_reach(request->session, want.inode);
-      const Holding* const held = inode != nullptr ? holding_of(*inode, session) : nullptr;
+      const InodeLease* const held = inode != nullptr ? lease_of(*inode, session) : nullptr;
       if (held != nullptr && is_in_the_way(*held, request->session, want))
         recalls.push_back({want.inode, held->token});
     }
@@ -125,7 +125,7 @@ std::vector<Release> Head::recalls_for(SessionId session) const {
 Recalls Head::watch(const Watch& watch) {
   hear(watch.session);
   if (watch.renews) commit(watch.session, Heartbeat{});
-  for (const Time deadline = Clock::now() + neighbours_.lease() / 4;; relay_.await_news(deadline)) {
+  for (const Time deadline = Clock::now() + peers_.lease() / 4;; relay_.await_news(deadline)) {
     hear(watch.session);
     Recalls recalls{recalls_for(watch.session)};
     if (watch.renews || !recalls.leases.empty() || Clock::now() >= deadline) return recalls;

@@ -11,8 +11,8 @@ namespace pippin::fs {
 /// may be repeated after `Errc::kUnavailable`.
 class Head {
  public:
-  Head(Replica& replica, Relay& relay, const Neighbours& neighbours)
-      : replica_{replica}, state_{replica.state()}, relay_{relay}, neighbours_{neighbours} {}
+  Head(Replica& replica, Relay& relay, const ChainPeers& peers)
+      : replica_{replica}, state_{replica.state()}, relay_{relay}, peers_{peers} {}
 
   SessionId admit(const Credentials& credentials);
   Recalls watch(const Watch& watch);
@@ -35,14 +35,14 @@ class Head {
 
   /// Null if the session may never have it.
   const Inode* within_reach(SessionId session, InodeNumber number) const;
-  bool is_in_the_way(const Holding& holding, SessionId session, const Want& want) const;
+  bool is_in_the_way(const InodeLease& held, SessionId session, const Want& want) const;
   bool must_wait(const Acquire& request) const;
   std::vector<Release> recalls_for(SessionId session) const;
 
   Replica& replica_;
   State& state_;
   Relay& relay_;
-  const Neighbours& neighbours_;
+  const ChainPeers& peers_;
   std::list<const Acquire*> waiting_;  // In the order of their coming.
   std::map<SessionId, unsigned> silent_ticks_;
 };

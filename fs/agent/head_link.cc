@@ -41,8 +41,7 @@ auto HeadLink::ask(Here here, There there) {
   std::optional<Time> deadline;
   for (;; sleep_for(std::min<Duration>(lease() / 64, std::chrono::milliseconds{50}))) {
     try {
-      return neighbours_.place() == 0U ? here()
-                                       : there(std::string{neighbours_.chain().links.front().url});
+      return peers_.place() == 0U ? here() : there(std::string{peers_.chain().links.front().url});
     } catch (const Error& error) {
       const auto code = error.code();
       if (code != Errc::kUnavailable && code != Errc::kConnectionLost && code != Errc::kTimedOut)
@@ -59,7 +58,7 @@ template <class Request, class Response>
 Response HeadLink::ask(const rpc::Method<Request, Response>& method,
                        Response (Head::*answer)(const Request&), const Request& request) {
   return ask([&] { return (own_.*answer)(request); },
-             [&](const std::string& url) { return neighbours_.call(url, method, request); });
+             [&](const std::string& url) { return peers_.call(url, method, request); });
 }
 
 SessionId HeadLink::admit(const Credentials& credentials) {
@@ -79,7 +78,7 @@ void HeadLink::publish(SessionId session, const Publish& stretch,
                        const std::shared_ptr<Payload>& payload) {
   ask([&] { own_.publish(session, stretch, payload); },
       [&](const std::string& url) {
-        neighbours_.call(url, kHeadPublish, Submission{session, stretch, payload->wire()});
+        peers_.call(url, kHeadPublish, Submission{session, stretch, payload->wire()});
       });
 }
 

@@ -8,7 +8,7 @@ namespace pippin::fs {
 /// of the chain, until they run out of patience.
 class HeadLink {
  public:
-  HeadLink(Head& own, Neighbours& neighbours) : own_{own}, neighbours_{neighbours} {}
+  HeadLink(Head& own, ChainPeers& peers) : own_{own}, peers_{peers} {}
 
   /// Answers the other agents.
   void offer(rpc::Handlers& handlers);
@@ -21,12 +21,10 @@ class HeadLink {
   void dismiss(SessionId session);
   void publish(SessionId session, const Publish& stretch, const std::shared_ptr<Payload>& payload);
 
-  Duration lease() const { return neighbours_.lease(); }
+  Duration lease() const { return peers_.lease(); }
 
   /// Whether what is published crosses a network.
-  bool is_alone() const {
-    return neighbours_.chain().links.size() == 1 && neighbours_.place() == 0U;
-  }
+  bool is_alone() const { return peers_.chain().links.size() == 1 && peers_.place() == 0U; }
 
  private:
   template <class Here, class There>
@@ -36,7 +34,7 @@ class HeadLink {
                Response (Head::*answer)(const Request&), const Request& request);
 
   Head& own_;
-  Neighbours& neighbours_;
+  ChainPeers& peers_;
 };
 
 }  // namespace pippin::fs

@@ -30,8 +30,8 @@ rdma::Connection& connect_to_log(const std::string& text, const rdma::Options& o
 
 }  // namespace
 
-Intake::Intake(Workshop& workshop, const Join& join, const rdma::Options& fabric)
-    : workshop_{workshop}, log_{&connect_to_log(join.log_url, fabric)} {
+LogIngester::LogIngester(Dependencies& shared, const Join& join, const rdma::Options& fabric)
+    : shared_{shared}, log_{&connect_to_log(join.log_url, fabric)} {
   const std::uint64_t format =
       rdma::read_word(*log_, {LogHeader::kOffset + offsetof(LogHeader, format)});
   capacity_ = rdma::read_word(*log_, {LogHeader::kOffset + offsetof(LogHeader, capacity)});
@@ -39,35 +39,35 @@ Intake::Intake(Workshop& workshop, const Join& join, const rdma::Options& fabric
       capacity_ % kChunkSize != 0)
     fail(Errc::kIncompatible,
          "the client and its agent are of different releases; run the same on both");
-  session_ = workshop.head.admit(join.credentials);
+  session_ = shared.head.admit(join.credentials);
 }
 
-std::vector<runtime::Pipeline<Intake::Chunk>::Stage> Intake::stages() {
+std::vector<runtime::Pipeline<LogIngester::Chunk>::Stage> LogIngester::stages() {
   const auto submit = [this](Chunk& chunk) {
-    workshop_.head.publish(session_, chunk.stretch, chunk.payload);
+    shared_.head.publish(session_, chunk.stretch, chunk.payload);
   };
   return {{"fetch", [this](Chunk& chunk) { fetch(chunk); }, 4},
           {"verify", verify, 4},
           {"coalesce", [this](Chunk& chunk) { coalesce(chunk); }, 4},
           {"compress", [this](Chunk& chunk) { compress(chunk); }, 4},
-          {"submit", submit, workshop_.chunks_in_flight},
+          {"submit", submit, shared_.chunks_in_flight},
           {"acknowledge", [this](Chunk& chunk) { acknowledge(chunk); }}};
 }
 
-void Intake::fetch(Chunk& chunk) {
+void LogIngester::fetch(Chunk& chunk) {
   chunk.buffer = std::make_unique<rdma::Buffer>(log_->buffers());
   rdma::read(*log_, {LogHeader::kRingOffset + chunk.stretch.start % capacity_},
              chunk.buffer->prepare(chunk.size()));
-  workshop_.fetched_bytes += chunk.size();
+  shared_.fetched_bytes += chunk.size();
 }
 
-void Intake::verify(Chunk& chunk) {
+void LogIngester::verify(Chunk& chunk) {
   work_on(chunk.size(), [&] {
     chunk.entries = parse_log(as_text({chunk.buffer->data(), chunk.size()}), chunk.stretch.start);
   });
 }
 
-void Intake::coalesce(Chunk& chunk) {
+void LogIngester::coalesce(Chunk& chunk) {
   std::size_t written = 0;
   work_on(chunk.size(), [&] {
     std::vector<Entry> entries;
@@ -79,20 +79,20 @@ void Intake::coalesce(Chunk& chunk) {
     chunk.stretch.entries = as_text(rpc::encode(entries));
     chunk.payload = std::make_shared<Payload>(Payload::coalesce(chunk.entries));
   });
-  workshop_.coalesced_bytes += written - chunk.payload->size();
+  shared_.coalesced_bytes += written - chunk.payload->size();
   chunk.buffer.reset();
 }
 
-void Intake::compress(Chunk& chunk) {
+void LogIngester::compress(Chunk& chunk) {
   constexpr unsigned kChunksAfterAMiss = 15;
-  if (workshop_.head.is_alone() || chunk.payload->size() <= kBlockSize) return;
+  if (shared_.head.is_alone() || chunk.payload->size() <= kBlockSize) return;
   if (chunks_unpacked_ != 0) return void(--chunks_unpacked_);
   bool has_paid = false;
   work_on(chunk.payload->size(), [&] { has_paid = chunk.payload->pack(); });
   if (!has_paid) chunks_unpacked_ = kChunksAfterAMiss;
 }
 
-void Intake::acknowledge(Chunk& chunk) {
+void LogIngester::acknowledge(Chunk& chunk) {
   try {
     rdma::Batch batch{*log_};
     batch.write({LogHeader::kOffset + offsetof(LogHeader, published)}, bytes_of(chunk.stretch.end));
@@ -107,14 +107,14 @@ void Intake::acknowledge(Chunk& chunk) {
   cutter_.wake_one();
 }
 
-bool Intake::cut_chunks() {
+bool LogIngester::cut_chunks() {
   constexpr Duration kLongestLinger = 100ms;
   const std::uint64_t before = head_;
   head_ = rdma::read_word(*log_, {LogHeader::kOffset + offsetof(LogHeader, head)});
   if (head_ < before || head_ - cut_ > capacity_)
     fail(Errc::kCorrupt, "the head of the client's log is damaged");
   if (cut_ == before) last_cut_ = Clock::now();
-  while (cut_ != head_ && pipeline_.size() < workshop_.chunks_in_flight) {
+  while (cut_ != head_ && pipeline_.size() < shared_.chunks_in_flight) {
     const std::uint64_t boundary = round_down(cut_, kChunkSize) + kChunkSize;
     // A part waits a while for more, which it may coalesce with.
     if (head_ < boundary && cut_ >= demanded_ && Clock::now() < last_cut_ + kLongestLinger) break;
@@ -125,7 +125,7 @@ bool Intake::cut_chunks() {
   return head_ != before;
 }
 
-void Intake::follow_log() {
+void LogIngester::follow_log() {
   constexpr Duration kShortestRest = 500us;
   constexpr Duration kLongestRest = 50ms;
   std::optional<std::uint64_t> last;  // Once it is ending.
@@ -143,18 +143,18 @@ void Intake::follow_log() {
 }
 
 // A client that only computes keeps its session, until somebody needs what it has.
-void Intake::guard() try {
+void LogIngester::guard() try {
   const auto is_silent = [this] { return watches_ == 0 && Clock::now() > promised_until_; };
-  for (;; sleep_for(std::min<Duration>(workshop_.head.lease() / 16, 100ms))) {
+  for (;; sleep_for(std::min<Duration>(shared_.head.lease() / 16, 100ms))) {
     log_->check_node();
-    if (is_silent() && !workshop_.head.watch({session_}).leases.empty() && is_silent())
+    if (is_silent() && !shared_.head.watch({session_}).leases.empty() && is_silent())
       return end("it was silent for a lease while another client waited for it");
   }
 } catch (const Error& error) {
   end(error.what());
 }
 
-void Intake::run() {
+void LogIngester::run() {
   {
     FiberGroup guardian{OnFailure::kStopRuntime};
     try {
@@ -176,7 +176,7 @@ void Intake::run() {
   try {
     // Until then, a client that lives may answer reads from its leases.
     while (Clock::now() < promised_until_ && !is_client_gone()) sleep_for(1ms);
-    workshop_.head.dismiss(session_);
+    shared_.head.dismiss(session_);
   } catch (const Error&) {
     // The head will miss it.
   }
@@ -184,49 +184,49 @@ void Intake::run() {
   waiting_.wake_all();
 }
 
-bool Intake::is_client_gone() const try {
+bool LogIngester::is_client_gone() const try {
   if (log_->traits().outlasts_node) log_->check_node();
   return has_left_;
 } catch (const Error&) {
   return true;
 }
 
-void Intake::end(std::string why) {
+void LogIngester::end(std::string why) {
   if (!why_ending_) why_ending_ = std::move(why);
   demanded_ = UINT64_MAX;
   cutter_.wake_one();
   waiting_.wake_all();
 }
 
-void Intake::see_off() {
+void LogIngester::see_off() {
   has_left_ = true;
   end("it has left");
   while (!has_ended_) waiting_.wait_cancellably();
   if (failure_) std::rethrow_exception(failure_);
 }
 
-void Intake::check() const {
+void LogIngester::check() const {
   if (why_ending_) fail(Errc::kNotFound, "its session has been ended: {}", *why_ending_);
 }
 
-void Intake::flush(std::uint64_t position) {
+void LogIngester::flush(std::uint64_t position) {
   demanded_ = std::max(demanded_, position);
   for (cutter_.wake_one(); published_ < position; waiting_.wait_cancellably()) {
     if (failure_ || has_ended_) check();
   }
 }
 
-Recalls Intake::watch(const Watch& watch) {
+Recalls LogIngester::watch(const Watch& watch) {
   check();
   const Time asked = Clock::now();
   ++watches_;
   const ScopeGuard count_down{[this] { --watches_; }};
-  Recalls recalls = workshop_.head.watch(watch);
+  Recalls recalls = shared_.head.watch(watch);
   check();
   if (!watch.renews) return recalls;
-  promised_until_ = asked + workshop_.head.lease();
+  promised_until_ = asked + shared_.head.lease();
   recalls.valid_ns =
-      (workshop_.head.lease() * 15 / 16).count();  // The client's clock may run slower.
+      (shared_.head.lease() * 15 / 16).count();  // The client's clock may run slower.
   return recalls;
 }
 

@@ -6,7 +6,7 @@
 namespace pippin::fs {
 
 /// What the intakes of one agent share.
-struct Workshop {
+struct Dependencies {
   HeadLink& head;
   runtime::StageFigures& figures;
   unsigned chunks_in_flight = 0;
@@ -16,11 +16,11 @@ struct Workshop {
 
 /// One client of this agent. It reaches the client's log by verbs alone, cuts that into chunks, and
 /// takes each through a pipeline to the head. Calls park.
-class Intake {
+class LogIngester {
  public:
-  Intake(Workshop& workshop, const Join& join, const rdma::Options& fabric);
-  Intake(const Intake&) = delete;
-  Intake& operator=(const Intake&) = delete;
+  LogIngester(Dependencies& shared, const Join& join, const rdma::Options& fabric);
+  LogIngester(const LogIngester&) = delete;
+  LogIngester& operator=(const LogIngester&) = delete;
 
   SessionId session() const { return session_; }
 
@@ -66,7 +66,7 @@ class Intake {
   bool is_client_gone() const;
   void check() const;
 
-  Workshop& workshop_;
+  Dependencies& shared_;
   std::unique_ptr<rdma::Connection, Disconnect> log_;
   std::uint64_t capacity_ = 0;
   SessionId session_ = 0;
@@ -80,14 +80,14 @@ class Intake {
   Time last_cut_{};
   unsigned chunks_unpacked_ = 0;  // How many more go without a try at compressing.
   unsigned watches_ = 0;
-  Time promised_until_ = Clock::now() + workshop_.head.lease();
+  Time promised_until_ = Clock::now() + shared_.head.lease();
   std::optional<std::string> why_ending_;
   std::exception_ptr failure_;
   bool has_left_ = false;
   bool has_ended_ = false;
   sched::WaitList cutter_{sched::Scheduler::here()};
   sched::WaitList waiting_{sched::Scheduler::here()};
-  runtime::Pipeline<Chunk> pipeline_{workshop_.figures, stages()};
+  runtime::Pipeline<Chunk> pipeline_{shared_.figures, stages()};
 };
 
 }  // namespace pippin::fs

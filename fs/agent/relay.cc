@@ -13,7 +13,7 @@ namespace {
 
 void Relay::offer(rpc::Handlers& handlers) {
   handlers.on(kForm, [this](const Form& request) { form(request); });
-  handlers.on(kPass, [this](Parcel& parcel) { take(parcel); });
+  handlers.on(kForward, [this](Forwarded& forwarded) { take(forwarded); });
   offer_catching_up(handlers, replica_, [this](std::uint64_t round) {
     const bool stands_still = round_ && round_->id == round && round_->records == 0;
     if (round != 0 ? !stands_still : replica_.label().is_partial != 0) report_no_round();
@@ -30,7 +30,7 @@ void Relay::end_round() {
 }
 
 void Relay::open_round() {
-  const Form own{neighbours_.chain().epoch, random_word() | 1};
+  const Form own{peers_.chain().chain_version, random_word() | 1};
   form(own);
   if (!round_ || round_->id != own.round) report_no_round();
   round_->is_open = true;
@@ -39,20 +39,20 @@ void Relay::open_round() {
 void Relay::form(const Form& form) {
   constexpr unsigned kMostInFlight = 256;
   std::unique_lock turn{catching_up_};
-  const auto check_epoch = [&] {
-    if (neighbours_.chain().epoch != form.epoch || !neighbours_.place()) report_no_round();
+  const auto check_chain_version = [&] {
+    if (peers_.chain().chain_version != form.chain_version || !peers_.place()) report_no_round();
   };
-  check_epoch();
-  const std::size_t place = neighbours_.place().value_or(0);
-  const std::vector<ChainLink> links = neighbours_.chain().links;
+  check_chain_version();
+  const std::size_t place = peers_.place().value_or(0);
+  const std::vector<ChainLink> links = peers_.chain().links;
   end_round();
   std::exchange(ended_, {}).clear();
-  place != 0 ? catch_up(replica_, neighbours_, links[place - 1].url, form.round, caught_up_)
+  place != 0 ? catch_up(replica_, peers_, links[place - 1].url, form.round, caught_up_)
              : replica_.drain();
-  check_epoch();
-  replica_.mark_epoch(form.epoch);
-  check_epoch();
-  formed_ = form.epoch;
+  check_chain_version();
+  replica_.mark_chain_version(form.chain_version);
+  check_chain_version();
+  formed_ = form.chain_version;
   round_ = std::make_shared<Round>();
   round_->id = form.round;
   if (place + 1 == links.size()) return;
@@ -60,7 +60,7 @@ void Relay::form(const Form& form) {
   const std::string next = links[place + 1].url;
   const auto transfer = [this, next, round = round_.get()](Transfer& each) {
     try {
-      neighbours_.call(next, kPass, each.parcel);
+      peers_.call(next, kForward, each.forwarded);
     } catch (const Error&) {
       if (round == round_.get()) end_round();
       report_no_round();
@@ -69,17 +69,17 @@ void Relay::form(const Form& form) {
   round_->onward.emplace(figures_, std::vector<runtime::Pipeline<Transfer>::Stage>{
                                        {"transfer", transfer, kMostInFlight}});
   turn.unlock();
-  neighbours_.call(next, kForm, form);
+  peers_.call(next, kForm, form);
 }
 
 void Relay::come_near() {
   const std::scoped_lock turn{catching_up_};
-  const std::vector<ChainLink> links = neighbours_.chain().links;
+  const std::vector<ChainLink> links = peers_.chain().links;
   if (std::ranges::count(links, replica_.label().replica, &ChainLink::replica) != 0)
     report_no_round();
   const auto source =
       std::find_if(links.rbegin(), links.rend(), std::mem_fn(&ChainLink::is_complete));
-  catch_up(replica_, neighbours_, source->url, 0, caught_up_);
+  catch_up(replica_, peers_, source->url, 0, caught_up_);
 }
 
 void Relay::check_leading() const {
@@ -92,12 +92,13 @@ void Relay::commit(Record record, std::shared_ptr<Payload> payload) {
 }
 
 // Calls may overtake each other on the way.
-void Relay::take(Parcel& parcel) {
-  auto payload = std::make_shared<Payload>(parcel.payload);
+void Relay::take(Forwarded& forwarded) {
+  auto payload = std::make_shared<Payload>(forwarded.payload);
   for (;; await_news()) {
-    if (!round_ || round_->id != parcel.round || round_->records > parcel.number) report_no_round();
-    if (round_->records == parcel.number)
-      return enter(std::move(parcel.record), std::move(payload));
+    if (!round_ || round_->id != forwarded.round || round_->records > forwarded.number)
+      report_no_round();
+    if (round_->records == forwarded.number)
+      return enter(std::move(forwarded.record), std::move(payload));
   }
 }
 
@@ -110,9 +111,9 @@ void Relay::enter(Record record, std::shared_ptr<Payload> payload) {
   if (round->onward) {
     const Payload::Wire wire = payload ? payload->wire() : Payload::Wire{};
     plain_bytes_ += payload ? payload->size() : 0;
-    Parcel parcel{round->id, number, std::move(record), wire};
-    wire_bytes_ += rpc::encoded_size(parcel);
-    round->onward->await(round->onward->push({std::move(parcel), std::move(payload)}));
+    Forwarded forwarded{round->id, number, std::move(record), wire};
+    wire_bytes_ += rpc::encoded_size(forwarded);
+    round->onward->await(round->onward->push({std::move(forwarded), std::move(payload)}));
   }
   if (waits_for_disk) replica_.await(published);
 }

@@ -13,8 +13,8 @@ namespace pippin::fs {
 /// no round, or it ends.
 class Relay {
  public:
-  Relay(Replica& replica, Neighbours& neighbours, runtime::StageFigures& figures)
-      : replica_{replica}, neighbours_{neighbours}, figures_{figures} {}
+  Relay(Replica& replica, ChainPeers& peers, runtime::StageFigures& figures)
+      : replica_{replica}, peers_{peers}, figures_{figures} {}
 
   void offer(rpc::Handlers& handlers);
 
@@ -45,11 +45,11 @@ class Relay {
 
  private:
   struct Form {
-    std::uint64_t epoch = 0;
+    std::uint64_t chain_version = 0;
     std::uint64_t round = 0;
   };
 
-  struct Parcel {
+  struct Forwarded {
     std::uint64_t round = 0;
     std::uint64_t number = 0;
     Record record;
@@ -57,7 +57,7 @@ class Relay {
   };
 
   struct Transfer {
-    Parcel parcel;
+    Forwarded forwarded;
     std::shared_ptr<Payload> payload;  ///< What the parcel points into.
   };
 
@@ -69,14 +69,14 @@ class Relay {
   };
 
   inline static const rpc::Method<Form> kForm{"fs.chain.form"};
-  inline static const rpc::Method<Parcel> kPass{"fs.chain.pass"};
+  inline static const rpc::Method<Forwarded> kForward{"fs.chain.pass"};
 
   void form(const Form& form);
-  void take(Parcel& parcel);
+  void take(Forwarded& forwarded);
   void enter(Record record, std::shared_ptr<Payload> payload);
 
   Replica& replica_;
-  Neighbours& neighbours_;
+  ChainPeers& peers_;
   runtime::StageFigures& figures_;
   Mutex catching_up_;
   std::uint64_t formed_ = 0;

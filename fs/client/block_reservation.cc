@@ -2,18 +2,18 @@
 
 namespace pippin::fs {
 
-void Stock::use_block(Session& session) {
+void BlockReservation::use_block(Session& session) {
   ++runs_.front().first;
   if (--runs_.front().count == 0) runs_.pop_front();
   if (--blocks_ < low_.blocks) order(session, {.blocks = 1});
 }
 
-void Stock::use_credit(Session& session, std::uint32_t credit) {
+void BlockReservation::use_credit(Session& session, std::uint32_t credit) {
   credit_ -= credit;
   if (credit_ < low_.credit) order(session, {.credit = 1});
 }
 
-void Stock::order(Session& session, Amount least) {
+void BlockReservation::order(Session& session, Amount least) {
   static constexpr Amount kLargestBatch{16'384, 2 * kMiB};
   if (std::exchange(is_ordering_, true)) return;
   const Reserve request{session.id(), least.blocks != 0 ? std::max(batch_.blocks, least.blocks) : 0,
@@ -36,7 +36,7 @@ void Stock::order(Session& session, Amount least) {
   });
 }
 
-void Stock::fill(Session& session, Amount amount) {
+void BlockReservation::fill(Session& session, Amount amount) {
   for (bool has_flushed = false;;) {
     while (is_ordering_) session.wait();
     if (has(amount)) return;

@@ -8,7 +8,7 @@ namespace pippin::fs {
 
 /// The blocks and the credit that a client was given, and has not used. So a write that has
 /// returned is sure of its room. It asks for more before it runs out.
-class Stock {
+class BlockReservation {
  public:
   struct Amount {
     std::uint32_t blocks = 0;

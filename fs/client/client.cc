@@ -86,7 +86,7 @@ void Client::supply(Needs& needs) {
   switch (needs.lack) {
     case Needs::Lack::kLease: return acquire(needs);
     case Needs::Lack::kBlocks: return fetch_blocks(needs);
-    case Needs::Lack::kStock: return stock_.fill(session_, needs.stock);
+    case Needs::Lack::kReservation: return reservation_.fill(session_, needs.reservation);
     case Needs::Lack::kRoom:
       return session_.flush(log.head() - std::min(log.head(), log.capacity() / 2));
   }
@@ -97,22 +97,22 @@ void Client::need_room(std::size_t bytes) {
     lack(Needs::Lack::kRoom);
 }
 
-void Client::need_stock(Stock::Amount amount) {
-  if (stock_.has(amount)) [[likely]]
+void Client::need_reservation(BlockReservation::Amount amount) {
+  if (reservation_.has(amount)) [[likely]]
     return;
-  needs_->stock = amount;
-  lack(Needs::Lack::kStock);
+  needs_->reservation = amount;
+  lack(Needs::Lack::kReservation);
 }
 
 void Client::commit(const decltype(Entry::deed)& deed) {
   const Entry entry{now_, deed};
   const auto weight = static_cast<std::uint32_t>(std::min(weight_of(entry), kRoomForAnOperation));
   need_room(2 * kRoomForAnOperation);
-  need_stock({.credit = weight});
+  need_reservation({.credit = weight});
   orphan_ = 0;
   apply(entry, *this);
   session_.log().append(entry);
-  if (weight != 0) stock_.use_credit(session_, weight);
+  if (weight != 0) reservation_.use_credit(session_, weight);
   if (orphan_ == 0 || handles_.contains(orphan_)) return;
   destroy(orphan_);
   session_.log().append({now_, Forget{orphan_}});
@@ -177,7 +177,7 @@ std::vector<DirectoryEntry> Client::list(InodeNumber number) {
 Usage Client::usage() {
   sync();
   Usage usage = session_.call(kUsage, {});
-  usage.free_bytes += stock_.blocks() * kBlockSize;
+  usage.free_bytes += reservation_.blocks() * kBlockSize;
   return usage;
 }
 

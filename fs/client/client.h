@@ -74,7 +74,7 @@ class Client final : private Site {
   void check_core() const;
   /// What one operation has asked for so far.
   struct Needs {
-    enum class Lack { kLease, kBlocks, kStock, kRoom };
+    enum class Lack { kLease, kBlocks, kReservation, kRoom };
 
     Lack lack{};
     std::vector<Want> leases{};
@@ -82,7 +82,7 @@ class Client final : private Site {
     std::vector<FileBlock> blocks{};
     std::map<std::pair<std::uint32_t, std::uint64_t>, std::string>
         fetched{};  ///< By number and sum.
-    Stock::Amount stock{};
+    BlockReservation::Amount reservation{};
   };
 
   /// Unwinds an operation.
@@ -92,7 +92,7 @@ class Client final : private Site {
   [[noreturn]] void lack(Needs::Lack what);
   void supply(Needs& needs);
   void need_room(std::size_t bytes);
-  void need_stock(Stock::Amount amount);
+  void need_reservation(BlockReservation::Amount amount);
 
   // Leases, in leases.cc.
   Inode& leased(InodeNumber number, bool writes);
@@ -130,7 +130,7 @@ class Client final : private Site {
   bool is_acquiring_ = false;
   std::uint64_t last_release_ = 0;
   std::uint64_t hurried_to_ = 0;
-  Stock stock_;
+  BlockReservation reservation_;
   Session session_;  // Its fibers end before all that they use.
   Mapping log_positions_;
 };

@@ -87,7 +87,7 @@ void Client::write_piece(InodeNumber number, std::uint64_t offset, std::string_v
   }
   const std::size_t logged = count * (kBlockSize + kFraming);
   need_room(logged + kLongestWhole + 4 * kBlockSize);
-  need_stock({.blocks = count});
+  need_reservation({.blocks = count});
 
   std::array<std::array<char, kBlockSize>, 2> edges;  // NOLINT(*-init)
   const auto contents_for = [&](std::uint32_t index, std::array<char, kBlockSize>& edge) {
@@ -112,12 +112,12 @@ void Client::write_piece(InodeNumber number, std::uint64_t offset, std::string_v
                                   : i == count - 1 ? back
                                                    : contents_for(first + i, edges[1]);
     const auto size = static_cast<std::uint16_t>(data.size());
-    const Block block{stock_.next_block(), size, size, Block::sum_of(data)};
+    const Block block{reservation_.next_block(), size, size, Block::sum_of(data)};
     const Entry entry{now_, WriteBlock{number, {first + i, block}}};
     apply(entry, *this);
     if (i == 0 && count > 1 && bytes.size() <= kLongestWhole) log.keep_together(logged);
     logged_at(block.number) = log.append(entry, data);
-    stock_.use_block(session_);
+    reservation_.use_block(session_);
   }
 }
 

@@ -49,7 +49,7 @@ void Client::acquire(Needs& needs) {
 void Client::take(Grant grant) {
   for (InodeImage& image : grant) {
     std::erase_if(image.holders,
-                  [this](const Holding& each) { return each.session != session_.id(); });
+                  [this](const InodeLease& each) { return each.session != session_.id(); });
     if (image.holders.empty())
       fail(Errc::kCorrupt, "the agent has sent an inode without its lease");
     const InodeNumber number = image.number;

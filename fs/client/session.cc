@@ -51,7 +51,7 @@ Session::Session(std::string_view url, const Options& options, const Credentials
 
 Session::~Session() {
   lose("it is closed");
-  for (sched::Family* const family : {&helpers_, &log_node_}) {
+  for (sched::FiberSet* const family : {&helpers_, &log_node_}) {
     scheduler_.cancel(*family);
     scheduler_.wait_for(*family);
   }

@@ -83,8 +83,8 @@ class Session {
   Event is_lost_;
   std::string why_lost_;
   sched::WaitList waiting_{scheduler_};
-  sched::Family helpers_;
-  sched::Family log_node_;
+  sched::FiberSet helpers_;
+  sched::FiberSet log_node_;
 };
 
 }  // namespace pippin::fs

@@ -45,7 +45,7 @@ class Journal {
   static std::uint64_t room_for(std::size_t record_size);
 
  private:
-  enum class Kind : std::uint32_t { kStart = 1, kCheckpoint, kSeal, kRecords };
+  enum class Kind : std::uint32_t { kStart = 1, kCheckpoint, kVersionedFormat, kRecords };
 
   struct Frame {
     std::uint64_t sum;

@@ -16,8 +16,9 @@ constexpr std::uint64_t kBytesOfAPlacedBlock = 20;
 
 std::uint64_t sum_of(Label label) {
   label.sum = 0;
-  return hash_of(as_text(bytes_of(label))
-                     .substr(0, label.version == 1 ? offsetof(Label, epoch) : sizeof label));
+  return hash_of(
+      as_text(bytes_of(label))
+          .substr(0, label.version == 1 ? offsetof(Label, chain_version) : sizeof label));
 }
 
 }  // namespace
@@ -40,7 +41,7 @@ std::optional<Label> Label::read(Disk& disk) {
     fail(Errc::kCorrupt,
          "{} is damaged at byte 0; if it is a replica, start it with an empty data directory",
          path);
-  if (std::exchange(label.version, kVersion) == 1) label.epoch = label.has_diverged = 0;
+  if (std::exchange(label.version, kVersion) == 1) label.chain_version = label.has_diverged = 0;
   return label;
 }
 

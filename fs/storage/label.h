@@ -35,7 +35,8 @@ struct Label {
   std::uint64_t sum = 0;
 
   // Version 1 ends here.
-  std::uint64_t epoch = 0;  ///< The last in which it has been a link, with all that its chain had.
+  std::uint64_t chain_version =
+      0;  ///< The last in which it has been a link, with all that its chain had.
   std::uint64_t has_diverged = 0;  ///< A chain has gone on from an earlier state than it has.
 };
 

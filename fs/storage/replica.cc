@@ -156,9 +156,9 @@ void Replica::mark_shared(bool is_shared) {
   });
 }
 
-void Replica::mark_epoch(std::uint64_t epoch) {
-  change_label([epoch](Label& label) {
-    if (label.is_shared != 0) label.epoch = epoch;
+void Replica::mark_chain_version(std::uint64_t chain_version) {
+  change_label([chain_version](Label& label) {
+    if (label.is_shared != 0) label.chain_version = chain_version;
     label.has_diverged = 0;
   });
 }

@@ -55,7 +55,7 @@ class Replica {
   void mark_shared(bool is_shared);
 
   /// As `Label` has them. Call the first before it takes any record of that epoch.
-  void mark_epoch(std::uint64_t epoch);
+  void mark_chain_version(std::uint64_t chain_version);
   void mark_diverged();
 
   // For catching up, during which it takes no record.

@@ -57,7 +57,7 @@ class State::Change final : public Site {
   Inode& reach(InodeNumber number, bool writes) {
     const auto found = state_.inodes_.find(number);
     if (found == state_.inodes_.end()) fail(Errc::kDenied, "there is no inode {}", number);
-    const auto allows = [&](const Holding& each) {
+    const auto allows = [&](const InodeLease& each) {
       return each.session == session_ && (each.writes || !writes);
     };
     if (session_ != kFree && std::ranges::none_of(found->second.holders, allows))
@@ -97,14 +97,14 @@ class State::Change final : public Site {
   void release(const Release& lease) override {
     const auto found = state_.inodes_.find(lease.inode);
     if (found == state_.inodes_.end()) return;
-    std::vector<Holding>& holders = found->second.holders;
+    std::vector<InodeLease>& holders = found->second.holders;
     undo_.emplace_back([&holders, before = holders] { holders = before; });
-    std::erase_if(holders, [&](const Holding& each) {
+    std::erase_if(holders, [&](const InodeLease& each) {
       return each.session == session_ && each.token == lease.token;
     });
   }
 
-  void claim_block(std::uint32_t number) override {
+  void take_block(std::uint32_t number) override {
     if (number == 0 || number >= state_.owners_.size() ||
         (session_ != kFree && state_.owners_[number] != session_))
       fail(Errc::kDenied, "the client was not given block {}", number);
@@ -174,8 +174,8 @@ std::string State::apply(const Record& record) {
 }
 
 void State::lend(SessionId session, const Want& want, std::uint64_t token) {
-  std::vector<Holding>& holders = inodes_.at(want.inode).holders;
-  std::erase_if(holders, [&](const Holding& each) {
+  std::vector<InodeLease>& holders = inodes_.at(want.inode).holders;
+  std::erase_if(holders, [&](const InodeLease& each) {
     return each.session == session || !sessions_.contains(each.session);
   });
   holders.push_back({session, want.writes, token});
@@ -265,7 +265,7 @@ void State::replace(std::vector<InodeImage> changed, std::span<const InodeNumber
   sessions_.clear();
   for (SessionImage& image : sessions) {
     sessions_[image.id] = std::move(image.state);
-    apply({image.id, 0, Allotment{std::move(image.stock)}});
+    apply({image.id, 0, Allotment{std::move(image.reservation)}});
   }
 }
 

@@ -15,7 +15,7 @@ struct SessionState {
 struct SessionImage {
   SessionId id = 0;
   SessionState state;
-  std::vector<BlockRun> stock{};
+  std::vector<BlockRun> reservation{};
 };
 
 /// A replica's file system, in memory, and who has what of it. It depends only on the records that

@@ -21,9 +21,10 @@ class WaitTimer {
 };
 
 /// Replaces the intent of a transaction that has decided. Returns whether that emptied the slot.
-bool resolve_intent(Context& context, Sighting seen, const Intent& intent, std::uint64_t status) {
+bool resolve_intent(Context& context, SlotSnapshot seen, const Intent& intent,
+                    std::uint64_t status) {
   const SlotWord outcome = intent.outcome(context.connection, status);
-  if (!swing(context.connection, seen, resolved_word(context, seen.word, outcome))) return false;
+  if (!try_swap(context.connection, seen, resolved_word(context, seen.word, outcome))) return false;
   if (intent.old.chunk() && intent.old.chunk() != outcome.chunk())
     context.heap.reclaimer().retire(intent.old.chunk());
   ++context.counters.intents_resolved;
@@ -36,12 +37,12 @@ bool locate_by_cache(Context& context, const Key& key, Part part, Probe& probe, 
   const std::uint64_t generation = context.heap.reclaimer().generation();
   if (context.addresses.find(key, part, pin, probe)) return true;
   if (!context.index->find(key, part, probe)) return false;
-  context.addresses.remember(key, probe.sighting(), pin, generation);
+  context.addresses.remember(key, probe.snapshot(), pin, generation);
   return true;
 }
 
 Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe,
-                       std::optional<Pin>& pin, Manner manner) {
+                       std::optional<Pin>& pin, OnConflict on_conflict) {
   constexpr unsigned kMostDoublings = 7;
   rdma::Connection& connection = context.connection;
   WaitTimer timer;
@@ -53,14 +54,15 @@ Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe
       const rdma::RemoteAddress descriptor = intent.descriptor.address();
       std::uint64_t status = rdma::read_word(connection, descriptor);
       if (status == Intent::kPending) {
-        if (manner == Manner::kGiveWay) return Found::kLocked;
-        if (manner == Manner::kAbort || timer.has_outlasted(intent, connection.core().now())) {
+        if (on_conflict == OnConflict::kGiveUp) return Found::kLocked;
+        if (on_conflict == OnConflict::kAbort ||
+            timer.has_outlasted(intent, connection.core().now())) {
           status = set_once(connection, descriptor, Intent::kAborted);
         }
       }
       is_pending = status == Intent::kPending;
       has_emptied = !is_pending && !probe.word.is_frozen() &&
-                    resolve_intent(context, probe.sighting(), intent, status);
+                    resolve_intent(context, probe.snapshot(), intent, status);
     } else if (probe.word.has_value() &&
                (!probe.word.expires() ||
                 !context.clock().has_passed(probe.record.view().expiry()))) {
@@ -70,7 +72,7 @@ Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe
     } else if (!probe.word.is_frozen()) {
       // An expired record must be gone before the key is reported absent. Otherwise a slower
       // writer, which has read the record in time, could still commit a change of it.
-      has_emptied = remove_record(context, key, probe.sighting());
+      has_emptied = remove_record(context, key, probe.snapshot());
       context.counters.expired += has_emptied ? 1 : 0;
     }
 
@@ -78,7 +80,7 @@ Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe
     if (is_pending) {
       runtime::back_off(connection.core(), tries, kMostDoublings);
     } else if (probe.word.is_frozen()) {
-      context.index->make_way(key, tries);
+      context.index->grow(key, tries);
     } else if (has_emptied) {
       shrink_index(context, key);
     }

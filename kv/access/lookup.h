@@ -19,15 +19,15 @@ enum class Found {
 
 /// What to do about a transaction that holds the key and has not decided yet. The key's old value
 /// is no answer, because the transaction may already have its place in the serial order.
-enum class Manner {
-  kWait,     ///< Wait for as long as the transaction asks, and then abort it.
-  kGiveWay,  ///< Report `Found::kLocked`.
+enum class OnConflict {
+  kWait,    ///< Wait for as long as the transaction asks, and then abort it.
+  kGiveUp,  ///< Report `Found::kLocked`.
   kAbort,
 };
 
 bool locate_by_cache(Context& context, const Key& key, Part part, Probe& probe, const Pin& pin);
 Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe,
-                       std::optional<Pin>& pin, Manner manner);
+                       std::optional<Pin>& pin, OnConflict on_conflict);
 
 /// Finds the key's slot through the address cache or the index, and fills `probe` as `Index::find`
 /// does. The record may be of any kind. Parks.
@@ -41,11 +41,11 @@ Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe
 /// `pin` is held before and after the call, but may be a newer pin by then. Parks.
 [[gnu::always_inline]] inline Found find_committed(Context& context, const Key& key, Part part,
                                                    Probe& probe, std::optional<Pin>& pin,
-                                                   Manner manner = Manner::kWait) {
+                                                   OnConflict on_conflict = OnConflict::kWait) {
   if (!locate(context, key, part, probe, *pin)) return Found::kAbsent;
   if (probe.word.is_plain()) [[likely]]
     return Found::kPresent;
-  return resolve_and_find(context, key, part, probe, pin, manner);
+  return resolve_and_find(context, key, part, probe, pin, on_conflict);
 }
 
 /// The word that replaces an intent, given what `Intent::outcome` says.

@@ -16,12 +16,12 @@ void Page::start(const Range& range) {
 void Page::clear() {
   entries.clear();
   copies.clear();
-  stretch.slots.clear();
+  walked.slots.clear();
 }
 
 void Page::add_copy(const Entry& entry) {
   const std::string_view both =
-      copies.emplace_back(entry.key).append(entry.outline.value_or(Holding{}).value);
+      copies.emplace_back(entry.key).append(entry.outline.value_or(ValueView{}).value);
   Entry& copy = entries.emplace_back(entry);
   copy.key = both.substr(0, entry.key.size());
   if (copy.outline) copy.outline->value = both.substr(entry.key.size());
@@ -31,15 +31,15 @@ void Page::add_copy(const Entry& entry) {
 void read_page(Context& context, Page& page, std::size_t wanted) {
   constexpr std::size_t kMostKeys = 256;
   constexpr std::size_t kLongestRecord = 4 * kKiB;
-  const std::vector<Sighting>& slots = page.stretch.slots;
+  const std::vector<SlotSnapshot>& slots = page.walked.slots;
   std::vector<Page::Entry>& entries = page.entries;
   RecordCopies& records = page.records ? *page.records : page.records.emplace(context.connection);
   page.clear();
   page.from = page.position.from;
-  page.stretch.wanted = std::min(wanted, kMostKeys - 1) + 1;  // The first may be below `from`.
+  page.walked.wanted = std::min(wanted, kMostKeys - 1) + 1;  // The first may be below `from`.
   {
     const Pin pin{context.heap.reclaimer()};
-    context.index->walk(page.position, page.stretch);
+    context.index->walk(page.position, page.walked);
     records.fetch(slots, kLongestRecord);
   }
 
@@ -58,7 +58,7 @@ void read_page(Context& context, Page& page, std::size_t wanted) {
     entry.outline = {.is_present = true,
                      .value = record.value().substr(0, kLongestRecord - record.value_offset()),
                      .expiry = record.expiry(),
-                     .is_settled = record.header().is_settled()};
+                     .is_replicated = record.header().is_replicated()};
     if (word.chunk().size() > kLongestRecord) [[unlikely]]
       continue;
     record.verify(word.chunk(), {key, context.store.hash_seed});
@@ -69,11 +69,11 @@ void read_page(Context& context, Page& page, std::size_t wanted) {
 std::size_t count_page(Context& context, Page& page) {
   constexpr std::size_t kKeysAtOnce = 4096;
   page.clear();
-  page.stretch.wanted = kKeysAtOnce;
+  page.walked.wanted = kKeysAtOnce;
   const Pin pin{context.heap.reclaimer()};
-  context.index->walk(page.position, page.stretch);
+  context.index->walk(page.position, page.walked);
   return static_cast<std::size_t>(
-      std::ranges::count_if(page.stretch.slots, [&context](Sighting seen) {
+      std::ranges::count_if(page.walked.slots, [&context](SlotSnapshot seen) {
         if (!seen.word.is_intent()) return true;
         const Intent intent = Intent::read(context.connection, seen.word);
         const std::uint64_t status =

@@ -18,7 +18,7 @@ struct Page {
 
     std::string_view key;
     std::optional<std::string_view> value;
-    std::optional<Holding> outline;  ///< Unless it may be absent. The value may be cut short.
+    std::optional<ValueView> outline;  ///< Unless it may be absent. The value may be cut short.
   };
 
   /// Goes to the start of the keys that `range` bounds.
@@ -36,7 +36,7 @@ struct Page {
   std::optional<RecordCopies> records;
   std::deque<std::string> copies;
   std::string from;
-  Stretch stretch;
+  WalkBatch walked;
 };
 
 /// Fills a page from one memory node with about `wanted` keys, perhaps with none. Parks.

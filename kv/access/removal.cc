@@ -28,7 +28,7 @@ void remove_records(Context& context, std::vector<Victim>& victims) {
   victims.resize(removed);
 }
 
-bool remove_record(Context& context, const Key& key, Sighting seen) {
+bool remove_record(Context& context, const Key& key, SlotSnapshot seen) {
   std::vector victims{Victim{seen, key.hash}};
   remove_records(context, victims);
   return !victims.empty();
@@ -36,7 +36,7 @@ bool remove_record(Context& context, const Key& key, Sighting seen) {
 
 void shrink_index(Context& context, const Key& key) noexcept {
   try {
-    context.index->tidy(key);
+    context.index->shrink(key);
   } catch (const Error&) {
     // The key is gone all the same.
   }

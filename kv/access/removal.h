@@ -8,7 +8,7 @@
 namespace pippin::kv {
 
 struct Victim {
-  Sighting seen;
+  SlotSnapshot seen;
   std::uint64_t key_hash = 0;
 };
 
@@ -18,9 +18,9 @@ struct Victim {
 void remove_records(Context& context, std::vector<Victim>& victims);
 
 /// The same for one slot. Returns whether it has emptied it.
-bool remove_record(Context& context, const Key& key, Sighting seen);
+bool remove_record(Context& context, const Key& key, SlotSnapshot seen);
 
-/// As `Index::tidy`, but it leaves a failure for the next operation to meet.
+/// As `Index::shrink`, but it leaves a failure for the next operation to meet.
 void shrink_index(Context& context, const Key& key) noexcept;
 
 }  // namespace pippin::kv

@@ -24,23 +24,23 @@ enum class Operation : std::uint8_t {
 inline constexpr std::size_t kOperations = 8;
 
 /// What a key holds.
-struct Holding {
-  static Holding of(RecordView record) {
+struct ValueView {
+  static ValueView of(RecordView record) {
     const RecordHeader header = record.header();
-    return {true, record.value(), record.expiry(), header.version(), header.is_settled()};
+    return {true, record.value(), record.expiry(), header.version(), header.is_replicated()};
   }
 
   bool is_present = false;
   std::string_view value{};
   Expiry expiry = 0;
   std::uint64_t version = kAbsent;  ///< Also once another write of the same batch has changed it.
-  bool is_settled = false;          ///< As `RecordHeader` says.
+  bool is_replicated = false;       ///< As `RecordHeader` says.
 };
 
 enum class Revision { kKeep, kSet, kRetime, kErase };
 
 /// As `Store::Edit`, for a function that sees and decides all. `expiry` starts as the old one.
-using Revise = FunctionRef<Revision(const Holding& old, std::string& next, Expiry& expiry)>;
+using Revise = FunctionRef<Revision(const ValueView& old, std::string& next, Expiry& expiry)>;
 
 /// One call that may change a key. It lives on its caller's stack, but any fiber of the core may
 /// carry it out.

@@ -27,7 +27,7 @@ bool WriteBatch::sealed_are_blind() const {
   return false;
 }
 
-WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
+WriteBatch::Plan WriteBatch::apply_in_order(ValueView state) {
   if (context_.clock().has_passed(state.expiry))
     return {Action::kLookAgain};  // Perhaps before a member began.
   const bool was_present = state.is_present;
@@ -38,7 +38,7 @@ WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
     if (write->result) {
       // A record that has expired already is written all the same, for its CAS to prove the rest.
       const bool lasts = plan.action == Action::kSet && !context_.clock().has_passed(plan.expiry);
-      state = lasts ? Holding{true, plan.value, plan.expiry} : Holding{};
+      state = lasts ? ValueView{true, plan.value, plan.expiry} : ValueView{};
     }
     if (write == sealed_ && plan.action == Action::kNothing) return {};
     if (write == sealed_ && is_undone()) return {Action::kUndone};
@@ -48,7 +48,7 @@ WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
 
 /// Returns the write's answer, which is whether it has changed `plan`.
 [[gnu::always_inline]] inline bool WriteBatch::apply_one(Write& write, Plan& plan,
-                                                         const Holding& state) {
+                                                         const ValueView& state) {
   const auto plan_if = [&](bool condition, const Plan& next) {
     if (condition) plan = next;
     return condition;
@@ -69,7 +69,7 @@ WriteBatch::Plan WriteBatch::apply_in_order(Holding state) {
   }
 }
 
-bool WriteBatch::run_edit(Write& write, Plan& plan, const Holding& state) {
+bool WriteBatch::run_edit(Write& write, Plan& plan, const ValueView& state) {
   auto& [first, second] = context_.edited_values;
   std::string& next = plan.value.data() == first.data() ? second : first;
   next.clear();
@@ -123,7 +123,7 @@ void WriteBatch::answer_followers_through(const Write& final) {
     Write& follower = *leader_.next;
     leader_.next = follower.next;
     follower.answered = true;
-    context_.connection.scheduler().unpark_ahead(*follower.fiber);
+    context_.connection.scheduler().unpark_boosted(*follower.fiber);
     ++context_.counters.combined_locally;
     answered = &follower;
   }

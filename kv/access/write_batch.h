@@ -77,7 +77,7 @@ class WriteBatch {
   [[gnu::always_inline]] Plan apply(bool is_present, Read read) {
     admit();
     if (has_followers() || !leader_.is_blind() || !is_present) [[unlikely]]
-      return apply_in_order(is_present ? read() : Holding{});
+      return apply_in_order(is_present ? read() : ValueView{});
     leader_.result = true;
     return {Plan::Action::kSet, leader_.value, &leader_, leader_.expiry};
   }
@@ -106,10 +106,10 @@ class WriteBatch {
     if (waiting_ != nullptr && *waiting_ != nullptr) admit_waiting();
   }
   void admit_waiting();
-  Plan apply_in_order(Holding state);
-  bool apply_one(Write& write, Plan& plan, const Holding& state);
+  Plan apply_in_order(ValueView state);
+  bool apply_one(Write& write, Plan& plan, const ValueView& state);
   static bool adopt(Write& write, Plan& plan, const Plan& computed);
-  bool run_edit(Write& write, Plan& plan, const Holding& state);
+  bool run_edit(Write& write, Plan& plan, const ValueView& state);
   void answer_through(const Write& final) {
     leader_.answered = true;
     if (&final != &leader_) answer_followers_through(final);

@@ -11,12 +11,12 @@ WriteStep::Result WriteStep::link(Mode mode) {
   if (link == Index::Link::kLost) return lose({});
   if (mode == Mode::kIntent) return Result::kCommitted;
   context_.heap.reclaimer().note_commit(context_.store.number, {}, probe_.word);
-  context_.addresses.remember(key_, probe_.sighting(), pin_.value(), generation_);
+  context_.addresses.remember(key_, probe_.snapshot(), pin_.value(), generation_);
   return Result::kCommitted;
 }
 
 WriteStep::Result WriteStep::commit_erasure(SlotWord next) {
-  const Sighting old = probe_.sighting();
+  const SlotSnapshot old = probe_.snapshot();
   if (old.word.is_frozen()) return block();
   ErasureStamp stamp;
   rdma::Batch batch{context_.connection};
@@ -28,7 +28,7 @@ WriteStep::Result WriteStep::commit_erasure(SlotWord next) {
 WriteStep::Result WriteStep::erase() {
   const SlotWord old = probe_.word;
   const bool is_replica = context_.store.is_replica;
-  const SlotWord next = is_replica ? old.buried() : context_.index->emptied(old);
+  const SlotWord next = is_replica ? old.as_tombstone() : context_.index->emptied(old);
   const Result result = commit_erasure(next);
   if (result != Result::kCommitted) return result;
   publish(old, next, /*retires=*/!is_replica);
@@ -47,7 +47,7 @@ void WriteStep::prepare_retry(Reserve reserve) {
     first_collection_ = std::min(first_collection_, collections);
     if (collections - first_collection_ > kMostCollections)
       context_.heap.throttle().refuse(record_size(key_.text.size(), 0));
-    context_.index->make_way(key_, failures_++);
+    context_.index->grow(key_, failures_++);
   }
   if (lacks_bytes_ != 0) draft_.reserve(std::exchange(lacks_bytes_, 0), reserve);
 }

@@ -46,15 +46,15 @@ class WriteStep {
   void unpin() { pin_.reset(); }
 
   /// As `find_committed`. Call `pin` first.
-  [[gnu::always_inline]] Found find(Part part, Manner manner = Manner::kWait) {
+  [[gnu::always_inline]] Found find(Part part, OnConflict on_conflict = OnConflict::kWait) {
     generation_ = context_.heap.reclaimer().generation();
-    const Found found = find_committed(context_, key_, part, probe_, pin_, manner);
+    const Found found = find_committed(context_, key_, part, probe_, pin_, on_conflict);
     has_slot_ = found == Found::kPresent;
     return found;
   }
 
   /// Takes the place of `find`, for a slot that the caller knows to be valid under `pin()`.
-  void assume(Sighting seen) {
+  void assume(SlotSnapshot seen) {
     generation_ = context_.heap.reclaimer().generation();
     probe_.slot = seen.slot;
     probe_.word = seen.word;
@@ -75,7 +75,7 @@ class WriteStep {
   /// Leaves the key's slot and its new word in the probe, if it wins.
   [[gnu::always_inline]] Result commit(Mode mode = Mode::kPlain) {
     if (!has_slot_) return link(mode);
-    const Sighting old = probe_.sighting();
+    const SlotSnapshot old = probe_.snapshot();
     if (old.word.is_frozen()) [[unlikely]]
       return block();
     const SlotWord next = draft_.word(old.word.fingerprint());

@@ -18,7 +18,7 @@ class SizeClass {
   constexpr explicit SizeClass(std::size_t index) : index_{static_cast<std::uint8_t>(index)} {}
 
   /// The smallest class of at least `bytes`, which is from 1 to the last class's size.
-  static constexpr SizeClass holding(std::size_t bytes) {
+  static constexpr SizeClass view(std::size_t bytes) {
     return SizeClass{within(bytes - 1).index() + 1};
   }
 

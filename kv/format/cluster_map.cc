@@ -8,10 +8,10 @@
 namespace pippin::kv::cluster {
 namespace {
 
-constexpr rpc::Seal kMapSeal{"PIPNMAP", 2, "the cluster's map in etcd"};
-constexpr rpc::Seal kPresenceSeal{"PIPNMEM", 2, "a node's key in etcd"};
-constexpr rpc::Seal kComplaintSeal{"PIPNCPL", 1, "a client's key in etcd"};
-constexpr rpc::Seal kCheckpointSeal{"PIPNCKP", 1, "the cluster's checkpoint in etcd"};
+constexpr rpc::VersionedFormat kMapFormat{"PIPNMAP", 2, "the cluster's map in etcd"};
+constexpr rpc::VersionedFormat kStatusFormat{"PIPNMEM", 2, "a node's key in etcd"};
+constexpr rpc::VersionedFormat kComplaintFormat{"PIPNCPL", 1, "a client's key in etcd"};
+constexpr rpc::VersionedFormat kCheckpointFormat{"PIPNCKP", 1, "the cluster's checkpoint in etcd"};
 
 struct MapOfVersion1 {
   struct OfMember {
@@ -28,7 +28,7 @@ struct MapOfVersion1 {
   };
 
   std::uint64_t id;
-  std::uint64_t epoch;
+  std::uint64_t version;
   std::uint32_t copies;
   std::uint32_t lease_ms;
   std::vector<OfMember> members;
@@ -37,13 +37,13 @@ struct MapOfVersion1 {
 };
 
 Map migrate(const MapOfVersion1& old) {
-  Map map{old.id, old.epoch, old.copies, old.lease_ms, {}, {}, old.stores};
+  Map map{old.id, old.version, old.copies, old.lease_ms, {}, {}, old.stores};
   for (const auto& [instance, url, is_up, is_draining] : old.members)
     map.members.push_back({instance, url, is_up, is_draining});
   for (const auto& [term, copies, learners] : old.partitions) {
     Partition& partition = map.partitions.emplace_back(
-        Partition{.term = term, .copies = copies, .emptied = old.epoch});
-    for (const Instance node : learners) partition.learners.push_back({node, old.epoch});
+        Partition{.term = term, .copies = copies, .emptied = old.version});
+    for (const Instance node : learners) partition.learners.push_back({node, old.version});
   }
   return map;
 }
@@ -59,7 +59,7 @@ bool is_sound(const Map& map) {
            all.size() == partition.copies.size() + partition.learners.size() &&
            std::ranges::all_of(all, [&](Instance node) { return known.contains(node); });
   };
-  return map.id != 0 && map.epoch != 0 && map.lease_ms != 0 && map.copies >= 1 &&
+  return map.id != 0 && map.version != 0 && map.lease_ms != 0 && map.copies >= 1 &&
          map.copies <= kMostCopies && known.size() == map.members.size() &&
          !map.partitions.empty() && std::ranges::all_of(map.partitions, is_sound_partition);
 }
@@ -67,14 +67,14 @@ bool is_sound(const Map& map) {
 }  // namespace
 
 Map Map::parse(std::string_view bytes) {
-  const rpc::Seal first = kMapSeal.of_version(1);
+  const rpc::VersionedFormat first = kMapFormat.of_version(1);
   Map map =
-      first.marks(bytes) ? migrate(first.open<MapOfVersion1>(bytes)) : kMapSeal.open<Map>(bytes);
+      first.marks(bytes) ? migrate(first.open<MapOfVersion1>(bytes)) : kMapFormat.open<Map>(bytes);
   if (!is_sound(map)) fail(Errc::kCorrupt, "the cluster's map in etcd is damaged");
   return map;
 }
 
-std::string Map::to_bytes() const { return kMapSeal.close(*this); }
+std::string Map::to_bytes() const { return kMapFormat.close(*this); }
 
 const Member* Map::member(Instance instance) const {
   const auto found = std::ranges::find(members, instance, &Member::instance);
@@ -94,19 +94,23 @@ const StoreEntry& Map::store_called(std::string_view name) const {
        names.empty() ? "none" : names);
 }
 
-Complaint Complaint::parse(std::string_view bytes) { return kComplaintSeal.open<Complaint>(bytes); }
-
-std::string Complaint::to_bytes() const { return kComplaintSeal.close(*this); }
-
-CheckpointRecord CheckpointRecord::parse(std::string_view bytes) {
-  return kCheckpointSeal.open<CheckpointRecord>(bytes);
+Complaint Complaint::parse(std::string_view bytes) {
+  return kComplaintFormat.open<Complaint>(bytes);
 }
 
-std::string CheckpointRecord::to_bytes() const { return kCheckpointSeal.close(*this); }
+std::string Complaint::to_bytes() const { return kComplaintFormat.close(*this); }
 
-Presence Presence::parse(std::string_view bytes) { return kPresenceSeal.open<Presence>(bytes); }
+CheckpointRecord CheckpointRecord::parse(std::string_view bytes) {
+  return kCheckpointFormat.open<CheckpointRecord>(bytes);
+}
 
-std::string Presence::to_bytes() const { return kPresenceSeal.close(*this); }
+std::string CheckpointRecord::to_bytes() const { return kCheckpointFormat.close(*this); }
+
+MemberStatus MemberStatus::parse(std::string_view bytes) {
+  return kStatusFormat.open<MemberStatus>(bytes);
+}
+
+std::string MemberStatus::to_bytes() const { return kStatusFormat.close(*this); }
 
 Health Health::of(const Map& map) {
   Health health;

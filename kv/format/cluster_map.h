@@ -100,8 +100,8 @@ struct Map {
     return scale_to(Random{key.hash}.next(), partitions.size());
   }
 
-  std::uint64_t id = 0;     ///< Random, and never 0.
-  std::uint64_t epoch = 0;  ///< Grows with every change.
+  std::uint64_t id = 0;       ///< Random, and never 0.
+  std::uint64_t version = 0;  ///< Grows with every change.
   std::uint32_t copies = 0;
   std::uint32_t lease_ms = 0;
   std::vector<Member> members{};
@@ -117,7 +117,7 @@ struct CheckpointFile {
   bool operator==(const CheckpointFile&) const = default;
 
   /// It is what the member held while it was stopped, and no part of a common checkpoint.
-  bool is_of_a_stop() const { return id % 2 != 0; }
+  bool is_from_shutdown() const { return id % 2 != 0; }
   bool has(std::size_t partition) const {
     return std::ranges::binary_search(partitions, partition);
   }
@@ -129,17 +129,17 @@ struct CheckpointFile {
 };
 
 /// What a memory node says of itself, for as long as its lease lasts.
-struct Presence {
+struct MemberStatus {
   /// Throws as `Map::parse`.
-  static Presence parse(std::string_view bytes);
+  static MemberStatus parse(std::string_view bytes);
   std::string to_bytes() const;
 
   Instance instance = 0;
   std::string url;
 
-  /// It has done all that a `Mender` does in this epoch, but for these partitions.
-  std::uint64_t mended = 0;
-  std::vector<std::uint32_t> unmended{};
+  /// It has done all that a `Repairer` does in this epoch, but for these partitions.
+  std::uint64_t repaired = 0;
+  std::vector<std::uint32_t> unrepaired{};
 
   std::uint64_t memory = 0;
   std::uint32_t most_partitions = UINT32_MAX;  ///< It has no room to learn more.

@@ -3,7 +3,7 @@
 namespace pippin::kv {
 
 Intent Intent::read(rdma::Connection& connection, SlotWord word) {
-  const Sighting seen{{}, word};
+  const SlotSnapshot seen{{}, word};
   RecordCopies copies{connection};
   copies.fetch({&seen, 1}, RecordCopies::kLongestHead + 2 * sizeof(Intent));
   if (copies[0].size() > copies.bytes_of(0).size() || copies[0].value().size() != sizeof(Intent)) {

@@ -12,7 +12,7 @@
 namespace pippin::kv::cluster {
 
 /// The value of a claim's record, as `rpc::encode` writes it.
-struct Claim {
+struct LockRecord {
   struct Change {
     std::string_view key;
     std::optional<std::string_view> value;
@@ -20,18 +20,18 @@ struct Claim {
   };
 
   /// It points into `stored`.
-  static Claim in(const std::string& stored) {
-    return rpc::decode<Claim>(std::as_bytes(std::span{stored}));
+  static LockRecord in(const std::string& stored) {
+    return rpc::decode<LockRecord>(std::as_bytes(std::span{stored}));
   }
 
   /// The same, with the erasure that a void mark adds to a run that has committed.
-  static Claim in(const std::string& stored, bool is_void) {
-    Claim claim = in(stored);
-    if (!is_void || claim.changes.empty()) return claim;
-    const auto place = std::ranges::lower_bound(claim.changes, claim.anchor, {}, &Change::key);
-    *(claim.change_of(claim.anchor) != nullptr ? place : claim.changes.emplace(place)) = {
-        claim.anchor, std::nullopt};
-    return claim;
+  static LockRecord in(const std::string& stored, bool is_void) {
+    LockRecord lock = in(stored);
+    if (!is_void || lock.changes.empty()) return lock;
+    const auto place = std::ranges::lower_bound(lock.changes, lock.primary_lock, {}, &Change::key);
+    *(lock.change_of(lock.primary_lock) != nullptr ? place : lock.changes.emplace(place)) = {
+        lock.primary_lock, std::nullopt};
+    return lock;
   }
 
   /// Null if the run leaves the key as it was.
@@ -40,9 +40,9 @@ struct Claim {
     return found != changes.end() && found->key == key ? &*found : nullptr;
   }
 
-  std::uint64_t run = 0;
+  std::uint64_t attempt = 0;
   std::uint32_t patience_ms = 0;
-  std::string_view anchor;
+  std::string_view primary_lock;
   std::uint64_t old_version = kAbsent;
   Expiry old_expiry = 0;
   std::string_view old_value{};

@@ -59,7 +59,7 @@ bool RecordCopy::fetch_key(SlotWord word, const Key& key) {
   return accept(word, key, Part::kKey);
 }
 
-std::size_t RecordCopies::read(std::span<const Sighting> slots, std::size_t most) {
+std::size_t RecordCopies::read(std::span<const SlotSnapshot> slots, std::size_t most) {
   offsets_.resize(slots.size() + 1);
   for (std::size_t i = 0; i < slots.size(); ++i) {
     offsets_[i + 1] = offsets_[i] + std::min(slots[i].word.chunk().size(), most);
@@ -79,7 +79,7 @@ std::size_t RecordCopies::read(std::span<const Sighting> slots, std::size_t most
   return whole;
 }
 
-void RecordCopies::fetch(std::span<const Sighting> slots, std::size_t most) {
+void RecordCopies::fetch(std::span<const SlotSnapshot> slots, std::size_t most) {
   const std::size_t whole = read(slots, most);
   if (whole == slots.size()) return;
   fail(Errc::kCorrupt,
@@ -87,7 +87,7 @@ void RecordCopies::fetch(std::span<const Sighting> slots, std::size_t most) {
        slots[whole].word.chunk().address().offset);
 }
 
-void RecordCopies::fetch_heads(std::span<const Sighting> slots) {
+void RecordCopies::fetch_heads(std::span<const SlotSnapshot> slots) {
   constexpr std::size_t kUsualHead = 64;
   if (read(slots, kUsualHead) != slots.size()) fetch(slots, kLongestHead);
 }

@@ -53,7 +53,7 @@ class RecordHeader {
   bool is_blind_overwrite() const { return (first_ >> kChecksumBits & kBlind) != 0; }
 
   /// In a cluster: whether every other copy of the key is known to be no older.
-  bool is_settled() const { return (first_ >> kChecksumBits & kSettled) != 0; }
+  bool is_replicated() const { return (first_ >> kChecksumBits & kReplicated) != 0; }
 
   /// In a cluster: whether it came to this node as a follower.
   bool is_copy() const { return (first_ >> kChecksumBits & kCopy) != 0; }
@@ -65,11 +65,11 @@ class RecordHeader {
 
   /// The record's first word, and what a CAS puts there to say that it is settled.
   std::uint64_t first_word() const { return first_; }
-  std::uint64_t settled_word() const { return first_ | kSettled << kChecksumBits; }
+  std::uint64_t replicated_word() const { return first_ | kReplicated << kChecksumBits; }
 
   // All that the checksum covers.
   std::uint64_t value_word() const {
-    return first_ >> kChecksumBits & ~(kBlind | kSettled | kCopy);
+    return first_ >> kChecksumBits & ~(kBlind | kReplicated | kCopy);
   }
   std::uint64_t key_word() const { return second_; }
 
@@ -78,7 +78,7 @@ class RecordHeader {
   static constexpr unsigned kKeySizeBits = 11;
   static constexpr std::uint64_t kBlind = 1U << 27;
   static constexpr std::uint64_t kExpires = 1U << 28;
-  static constexpr std::uint64_t kSettled = 1U << 29;
+  static constexpr std::uint64_t kReplicated = 1U << 29;
   static constexpr std::uint64_t kCopy = 1U << 30;
 
   std::uint64_t first_ = 0;
@@ -96,7 +96,7 @@ struct RecordContents {
   std::string_view value;
   bool blind_overwrite = false;
   Expiry expiry = 0;
-  SlotWord::Marks kind = SlotWord::kPlain;  ///< Or `kIntent`, `kBuried` or `kClaim`.
+  SlotWord::Marks kind = SlotWord::kPlain;  ///< Or `kIntent`, `kTombstone` or `kLockRecord`.
   std::uint64_t version = kAbsent;          ///< If it is that of an earlier write.
   bool is_copy = false;
 
@@ -208,10 +208,10 @@ class RecordCopies {
 
   /// Reads up to `most` bytes of each, which is at least `kLongestHead`. Throws `Errc::kCorrupt` if
   /// a key does not fit its chunk.
-  void fetch(std::span<const Sighting> slots, std::size_t most);
+  void fetch(std::span<const SlotSnapshot> slots, std::size_t most);
 
   /// Reads each as far as its value.
-  void fetch_heads(std::span<const Sighting> slots);
+  void fetch_heads(std::span<const SlotSnapshot> slots);
 
   RecordView operator[](std::size_t index) const {
     return RecordView{buffer_.data() + offsets_[index]};
@@ -224,7 +224,7 @@ class RecordCopies {
 
  private:
   /// Returns the first whose head it has cut short, or the count.
-  std::size_t read(std::span<const Sighting> slots, std::size_t most);
+  std::size_t read(std::span<const SlotSnapshot> slots, std::size_t most);
 
   rdma::Connection& connection_;
   rdma::Buffer buffer_;

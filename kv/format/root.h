@@ -58,7 +58,7 @@ struct Format {
 void check_format(rdma::Connection& connection, rdma::RemoteAddress word, const Format& format);
 
 /// What every core that is at work reads once a round.
-struct Notices {
+struct GlobalState {
   std::uint64_t clients_seen = 0;  ///< One more than the highest index that any client has had.
 
   /// Grows when a collection begins and when it ends, so it is odd during one.
@@ -117,17 +117,23 @@ class Root {
   rdma::RemoteAddress refusals() const { return start_ + offsetof(Layout, refusals); }
   rdma::RemoteAddress largest_record() const { return start_ + offsetof(Layout, largest_record); }
   rdma::RemoteAddress checkpoint_step() const { return start_ + offsetof(Layout, checkpoint_step); }
-  rdma::RemoteAddress notices() const { return start_ + offsetof(Layout, notices); }
-  rdma::RemoteAddress clients_seen() const { return notices() + offsetof(Notices, clients_seen); }
-  rdma::RemoteAddress collection() const { return notices() + offsetof(Notices, collection); }
-  rdma::RemoteAddress generation() const { return notices() + offsetof(Notices, generation); }
-  rdma::RemoteAddress slack() const { return notices() + offsetof(Notices, slack); }
-  rdma::RemoteAddress cluster() const { return notices() + offsetof(Notices, cluster); }
-  rdma::RemoteAddress snapshot() const { return notices() + offsetof(Notices, snapshot); }
-  rdma::RemoteAddress log_head() const { return notices() + offsetof(Notices, log_head); }
-  rdma::RemoteAddress changes() const { return notices() + offsetof(Notices, changes); }
+  rdma::RemoteAddress global_state() const { return start_ + offsetof(Layout, global_state); }
+  rdma::RemoteAddress clients_seen() const {
+    return global_state() + offsetof(GlobalState, clients_seen);
+  }
+  rdma::RemoteAddress collection() const {
+    return global_state() + offsetof(GlobalState, collection);
+  }
+  rdma::RemoteAddress generation() const {
+    return global_state() + offsetof(GlobalState, generation);
+  }
+  rdma::RemoteAddress slack() const { return global_state() + offsetof(GlobalState, slack); }
+  rdma::RemoteAddress cluster() const { return global_state() + offsetof(GlobalState, cluster); }
+  rdma::RemoteAddress snapshot() const { return global_state() + offsetof(GlobalState, snapshot); }
+  rdma::RemoteAddress log_head() const { return global_state() + offsetof(GlobalState, log_head); }
+  rdma::RemoteAddress changes() const { return global_state() + offsetof(GlobalState, changes); }
   rdma::RemoteAddress next_collection() const {
-    return notices() + offsetof(Notices, next_collection);
+    return global_state() + offsetof(GlobalState, next_collection);
   }
 
  private:
@@ -137,7 +143,7 @@ class Root {
     std::uint64_t epoch;
     std::uint64_t next_version;
     std::uint64_t collector;  ///< The client that is collecting, if any.
-    Notices notices;
+    GlobalState global_state;
     std::uint64_t log_tail;  ///< How many words of the change log writers have taken.
     std::uint64_t history;
     std::uint64_t checkpoint_step;  ///< How far a member has come in its cluster's checkpoint.

@@ -5,7 +5,7 @@
 namespace pippin::kv {
 
 void freeze(rdma::Connection& connection, rdma::RemoteAddress first, std::span<SlotWord> words) {
-  const sched::RightOfWay right_of_way{connection.scheduler()};
+  const sched::PriorityBoost priority_boost{connection.scheduler()};
   std::array<std::uint64_t, 128> found{};
   for (std::size_t start = 0; start < words.size(); start += found.size()) {
     const std::span<SlotWord> some =

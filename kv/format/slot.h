@@ -26,10 +26,11 @@ class SlotWord {
   static constexpr Marks kInner = 3;   ///< A node of a tree. The other bits are its shape.
 
   // Only in a cluster.
-  static constexpr Marks kBuried = 8;  ///< The key is absent, but other copies may still have it.
-  static constexpr Marks kClaim = 16;  ///< A record that locks its key for a transaction.
+  static constexpr Marks kTombstone =
+      8;  ///< The key is absent, but other copies may still have it.
+  static constexpr Marks kLockRecord = 16;  ///< A record that locks its key for a transaction.
 
-  static constexpr Marks kVoidClaim = 24;  ///< See `cluster/claims.h`.
+  static constexpr Marks kVoidLock = 24;  ///< See `cluster/claims.h`.
 
   constexpr SlotWord() = default;
   constexpr explicit SlotWord(std::uint64_t bits) : bits_{bits} {}
@@ -52,9 +53,9 @@ class SlotWord {
 
   bool expires() const { return marks() == kExpires; }
   bool is_intent() const { return marks() == kIntent; }
-  bool is_buried() const { return marks() == kBuried; }
-  bool is_claim() const { return marks() == kClaim || is_void_claim(); }
-  bool is_void_claim() const { return marks() == kVoidClaim; }
+  bool is_tombstone() const { return marks() == kTombstone; }
+  bool is_lock_record() const { return marks() == kLockRecord || is_void_lock(); }
+  bool is_void_lock() const { return marks() == kVoidLock; }
   bool is_inner() const { return (marks() & kInner) == kInner; }
 
   /// A frozen slot never changes again. Its part of the index is being replaced, or has been.
@@ -62,8 +63,8 @@ class SlotWord {
   SlotWord frozen() const { return SlotWord{bits_ | kFrozen}; }
   SlotWord thawed() const { return SlotWord{bits_ & ~kFrozen}; }
 
-  SlotWord buried() const { return {fingerprint(), chunk(), kBuried}; }
-  SlotWord voided() const { return {fingerprint(), chunk(), kVoidClaim}; }
+  SlotWord as_tombstone() const { return {fingerprint(), chunk(), kTombstone}; }
+  SlotWord voided() const { return {fingerprint(), chunk(), kVoidLock}; }
 
   /// The same pointer, for another slot.
   SlotWord with_fingerprint(std::uint8_t fingerprint) const {
@@ -81,7 +82,7 @@ class SlotWord {
 };
 
 /// A slot, and what was read there.
-struct Sighting {
+struct SlotSnapshot {
   rdma::RemoteAddress slot;
   SlotWord word;
 };
@@ -104,7 +105,7 @@ struct Sighting {
 }
 
 /// Swings a slot in a way that changes no key's value, and returns whether it did. Parks.
-inline bool swing(rdma::Connection& connection, Sighting seen, SlotWord desired) {
+inline bool try_swap(rdma::Connection& connection, SlotSnapshot seen, SlotWord desired) {
   return rdma::compare_and_swap(connection, seen.slot, seen.word.bits(), desired.bits()) ==
          seen.word.bits();
 }

@@ -41,16 +41,16 @@ struct SnapshotHeader {
 struct SnapshotPair {
   enum class Kind : std::uint8_t {
     kValue,
-    kClaim,  ///< The value is a claim of a transaction in a cluster.
-    kArea,   ///< The value is the node's bytes at `address()`.
-    kVoidClaim,
+    kLockRecord,  ///< The value is a claim of a transaction in a cluster.
+    kArea,        ///< The value is the node's bytes at `address()`.
+    kVoidLock,
   };
 
   static SnapshotPair of_area(rdma::RemoteAddress start, std::string_view bytes) {
     return {Kind::kArea, 0, {}, bytes, start.offset};
   }
   rdma::RemoteAddress address() const { return {expiry}; }
-  bool is_claim() const { return kind == Kind::kClaim || kind == Kind::kVoidClaim; }
+  bool is_lock_record() const { return kind == Kind::kLockRecord || kind == Kind::kVoidLock; }
 
   Kind kind = Kind::kValue;
   std::uint8_t store = 0;

@@ -13,7 +13,7 @@ struct Ticket {
   static Ticket in(std::uint64_t word) { return std::bit_cast<Ticket>(word); }
   std::uint64_t word() const { return std::bit_cast<std::uint64_t>(*this); }
 
-  explicit operator bool() const { return client.generation != 0; }
+  explicit operator bool() const { return client.incarnation != 0; }
   bool operator==(const Ticket&) const = default;
 
   rdma::ClientId client;

@@ -45,7 +45,7 @@ class TreeNode {
   }
 
   static SizeClass class_of(std::size_t shape, std::size_t depth) {
-    return SizeClass::holding(prefix_offset(kCapacities[shape]) + depth);
+    return SizeClass::view(prefix_offset(kCapacities[shape]) + depth);
   }
 
   static int byte_of(std::string_view key, std::size_t depth) {
@@ -66,7 +66,7 @@ class TreeNode {
   /// The terminal is the last.
   std::span<SlotWord> slots() const { return words_in(bytes_).first(capacity_ + 1); }
 
-  Sighting sighting(std::size_t index) const {
+  SlotSnapshot snapshot(std::size_t index) const {
     return {word_.chunk().address() + index * sizeof(SlotWord), slots()[index]};
   }
 
@@ -83,13 +83,13 @@ class TreeNode {
 
   /// The byte's slot, or the one that it would take. In a full node that has neither, there is no
   /// address, and the word is 0 or that frozen.
-  Sighting slot_for(int byte) const {
-    if (byte == kTerminal) return sighting(capacity_);
-    if (is_wide()) return sighting(static_cast<std::size_t>(byte));
+  SlotSnapshot slot_for(int byte) const {
+    if (byte == kTerminal) return snapshot(capacity_);
+    if (is_wide()) return snapshot(static_cast<std::size_t>(byte));
     // A READ may have found a slot still empty, and the one behind it already taken.
     for (std::size_t index = 0; index < capacity_; ++index) {
       const SlotWord word = slots()[index];
-      if (word.fingerprint() == byte || word.thawed() == SlotWord{}) return sighting(index);
+      if (word.fingerprint() == byte || word.thawed() == SlotWord{}) return snapshot(index);
     }
     return {{}, slots()[capacity_ - 1].is_frozen() ? SlotWord{}.frozen() : SlotWord{}};
   }

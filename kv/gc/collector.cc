@@ -12,10 +12,10 @@ constexpr std::size_t kKeysPerStep = 4096;
 }  // namespace
 
 /// The right to collect.
-class Collector::Office {
+class Collector::CollectorLock {
  public:
   /// Takes it, unless a client that lives has it.
-  explicit Office(Collector& collector)
+  explicit CollectorLock(Collector& collector)
       : connection_{collector.connection_},
         heap_{collector.heap_},
         own_{std::bit_cast<std::uint32_t>(connection_.membership().client)},
@@ -28,10 +28,10 @@ class Collector::Office {
       expected = found;
     }
   }
-  Office(const Office&) = delete;
-  Office& operator=(const Office&) = delete;
+  CollectorLock(const CollectorLock&) = delete;
+  CollectorLock& operator=(const CollectorLock&) = delete;
 
-  ~Office() {
+  ~CollectorLock() {
     if (!is_ours()) return;
     try {
       end_collection();
@@ -80,7 +80,7 @@ class Collector::Office {
 
   rdma::Connection& connection_;
   Heap& heap_;
-  sched::RightOfWay right_of_way_{connection_.scheduler()};
+  sched::PriorityBoost boost_{connection_.scheduler()};
   Reclaimer::KeepAwake keep_awake_{heap_.reclaimer()};
   std::uint64_t own_;
   std::uint64_t taken_at_;
@@ -90,60 +90,60 @@ class Collector::Office {
 bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
   reserve_ = reserve;
   constexpr int kMostCompactions = 4;
-  const Office office{*this};
-  if (!office.is_ours()) {
-    if (is_urgent) office.await_holder();
+  const CollectorLock lock{*this};
+  if (!lock.is_ours()) {
+    if (is_urgent) lock.await_holder();
     return true;
   }
-  office.end_collection();
+  lock.end_collection();
   if (is_urgent && blocks_.has_room_for(wanted, reserve)) {  // Another client has just made it.
     heap_.reclaimer().await_grace();
     return true;
   }
 
   const std::uint64_t size = wanted.bytes();
-  Census census = take_census();
-  if (census.free < size) return false;
+  HeapUsage usage = measure_usage();
+  if (usage.free < size) return false;
   // Taking the little that others hold is worth it only on a node that is all but full.
   const bool is_tight =
-      is_urgent && (census.free < census.heap.size / 4 || size > blocks_.size() / 8);
-  const Yield yield = run(census, choose_to_sweep(census, is_tight ? 1 : blocks_.size() / 8),
+      is_urgent && (usage.free < usage.heap.size / 4 || size > blocks_.size() / 8);
+  const Yield yield = run(usage, choose_to_sweep(usage, is_tight ? 1 : blocks_.size() / 8),
                           /*compacts=*/false, size);
-  bool is_splintered = size <= blocks_.size() / 8 && yield.free > census.heap.size / 16 &&
+  bool is_splintered = size <= blocks_.size() / 8 && yield.free > usage.heap.size / 16 &&
                        yield.fitting < yield.free / 2;
   Bitmap condemned{blocks_.count()};
   for (int i = 0; i < kMostCompactions &&
                   (is_splintered || (is_urgent && !blocks_.has_room_for(wanted, reserve)));
        ++i) {
-    census = take_census();
+    usage = measure_usage();
     // What has just stayed behind found no gap of its size. The gaps around it now serve others.
-    for (std::size_t index = 0; index < census.blocks.size(); ++index) {
-      Census::Block& block = census.blocks[index];
-      block.is_anchored |= condemned.test(index) && block.used != 0;
+    for (std::size_t index = 0; index < usage.blocks.size(); ++index) {
+      HeapUsage::Block& block = usage.blocks[index];
+      block.is_pinned |= condemned.test(index) && block.used != 0;
     }
     const std::uint64_t moved_before = counters_.bytes_moved;
-    condemned = choose_to_empty(census, size);
-    run(census, condemned, /*compacts=*/true, size);
+    condemned = choose_to_empty(usage, size);
+    run(usage, condemned, /*compacts=*/true, size);
     if (counters_.bytes_moved == moved_before) break;
     is_splintered = false;
   }
   if (is_urgent) return blocks_.has_room_for(wanted, reserve);
   // The little that is left in use would keep nearly every huge page.
-  if (census.free > census.heap.size / 4 * 3) pack();
+  if (usage.free > usage.heap.size / 4 * 3) pack();
   blocks_.release_empty();
   return true;
 }
 
 void Collector::compact() {
   for (;;) {
-    const Office office{*this};
-    if (!office.is_ours()) {
-      office.await_holder();
+    const CollectorLock lock{*this};
+    if (!lock.is_ours()) {
+      lock.await_holder();
       continue;
     }
-    office.end_collection();
-    const Census census = take_census();
-    run(census, choose_to_sweep(census, 1), /*compacts=*/false, 0);
+    lock.end_collection();
+    const HeapUsage usage = measure_usage();
+    run(usage, choose_to_sweep(usage, 1), /*compacts=*/false, 0);
     pack();
     blocks_.release_empty();
     return;
@@ -151,21 +151,21 @@ void Collector::compact() {
 }
 
 void Collector::pack() {
-  const Census census = take_census();
-  run(census, choose_to_empty(census, 0), /*compacts=*/true, 0);
+  const HeapUsage usage = measure_usage();
+  run(usage, choose_to_empty(usage, 0), /*compacts=*/true, 0);
 }
 
-Collector::Census Collector::take_census() const {
-  Census census{blocks_.ask_for_heap(), std::vector<Census::Block>(blocks_.count())};
-  blocks_.for_each_piece(census.heap, [&](std::size_t block, rdma::Extent piece) {
-    census.blocks[block].size = piece.size;
+Collector::HeapUsage Collector::measure_usage() const {
+  HeapUsage usage{blocks_.ask_for_heap(), std::vector<HeapUsage::Block>(blocks_.count())};
+  blocks_.for_each_piece(usage.heap, [&](std::size_t block, rdma::Extent piece) {
+    usage.blocks[block].size = piece.size;
   });
   const auto count_extent = [&](rdma::Extent extent, bool is_movable) {
     blocks_.for_each_piece(extent, [&](std::size_t block, rdma::Extent piece) {
-      Census::Block& counted = census.blocks.at(block);
+      HeapUsage::Block& counted = usage.blocks.at(block);
       counted.used += piece.size;
       counted.largest = std::max<std::uint64_t>(counted.largest, extent.size);
-      counted.is_anchored |= !is_movable;
+      counted.is_pinned |= !is_movable;
     });
   };
   const auto count = [&](Chunk chunk, bool is_movable) {
@@ -175,37 +175,37 @@ Collector::Census Collector::take_census() const {
   const rdma::RemoteAddress largest_at = heap_.root().largest_record();
   const std::uint64_t largest_before = rdma::read_word(connection_, largest_at);
   std::uint64_t largest = 0;
-  survey_.walk(kKeysPerStep, [&](const Survey::Step& step) {
-    for (const auto& [slot, word] : step.stretch.slots) {
+  walker_.walk(kKeysPerStep, [&](const IndexWalker::Step& step) {
+    for (const auto& [slot, word] : step.walked.slots) {
       if (!step.store.evicts)
         largest = std::max(largest, blocks_.reserve_added_by(word.chunk().size_class()));
       count(word.chunk(), !word.is_intent());
-      if (word.is_intent()) survey_.follow_intent(word, [&](Chunk chunk) { count(chunk, false); });
+      if (word.is_intent()) walker_.follow_intent(word, [&](Chunk chunk) { count(chunk, false); });
     }
-    for (const IndexPart& part : step.stretch.parts) count(part.chunk, part.is_movable);
+    for (const IndexPart& part : step.walked.parts) count(part.chunk, part.is_movable);
   });
   if (largest != largest_before)
     rdma::compare_and_swap(connection_, largest_at, largest_before, largest);
   const std::vector<Blocks::Summary> summaries = blocks_.read_summaries();
   for (std::size_t block = 0; block < summaries.size(); ++block) {
-    census.blocks[block].listed = blocks_.free_in(summaries[block]);
-    census.free += census.blocks[block].free();
+    usage.blocks[block].listed = blocks_.free_in(summaries[block]);
+    usage.free += usage.blocks[block].free();
   }
   // While these were closed, nobody would know to spare what is left of their run.
   const Blocks::Run spared = blocks_.ask_for_spared_run(summaries);
   for (std::size_t index = spared.first; index != spared.end; ++index) {
-    Census::Block& block = census.blocks[index];
+    HeapUsage::Block& block = usage.blocks[index];
     block.listed = block.free();
-    block.is_anchored = true;
+    block.is_pinned = true;
   }
-  return census;
+  return usage;
 }
 
 /// The blocks where at least so many bytes are free, and not listed as such.
-Bitmap Collector::choose_to_sweep(const Census& census, std::uint64_t least) const {
+Bitmap Collector::choose_to_sweep(const HeapUsage& usage, std::uint64_t least) const {
   Bitmap chosen{blocks_.count()};
-  for (std::size_t index = 0; index < census.blocks.size(); ++index) {
-    const Census::Block& block = census.blocks[index];
+  for (std::size_t index = 0; index < usage.blocks.size(); ++index) {
+    const HeapUsage::Block& block = usage.blocks[index];
     if (block.free() >= block.listed + least) chosen.set(index, index + 1);
   }
   return chosen;
@@ -213,23 +213,23 @@ Bitmap Collector::choose_to_sweep(const Census& census, std::uint64_t least) con
 
 /// The emptiest row of blocks that would hold `wanted` bytes; and the emptiest others, for as long
 /// as what they hold would fill at most half of the gaps in the rest.
-Bitmap Collector::choose_to_empty(const Census& census, std::uint64_t wanted) const {
+Bitmap Collector::choose_to_empty(const HeapUsage& usage, std::uint64_t wanted) const {
   Bitmap chosen{blocks_.count()};
   std::uint64_t to_move = 0;
-  std::uint64_t room = census.free;
+  std::uint64_t room = usage.free;
   const auto choose = [&](std::size_t index) {
     chosen.set(index, index + 1);
-    to_move += census.blocks[index].used;
-    room -= census.blocks[index].free();
+    to_move += usage.blocks[index].used;
+    room -= usage.blocks[index].free();
   };
 
   const auto cost_of = [&](std::size_t index) {
-    const Census::Block& block = census.blocks[index];
-    return block.is_anchored || block.size != blocks_.size() ? census.heap.size : block.used;
+    const HeapUsage::Block& block = usage.blocks[index];
+    return block.is_pinned || block.size != blocks_.size() ? usage.heap.size : block.used;
   };
   // To move a chunk of the wanted size would take the very gap that is missing.
   const auto cost_in_row = [&](std::size_t index) {
-    return cost_of(index) + (census.blocks[index].largest >= wanted ? census.heap.size : 0);
+    return cost_of(index) + (usage.blocks[index].largest >= wanted ? usage.heap.size : 0);
   };
   const std::size_t length = std::min(divide_up(wanted, blocks_.size()), blocks_.count());
   std::uint64_t cost = 0;
@@ -245,7 +245,7 @@ Bitmap Collector::choose_to_empty(const Census& census, std::uint64_t wanted) co
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, cost_of);
   for (const std::size_t index : order) {
-    const Census::Block& block = census.blocks[index];
+    const HeapUsage::Block& block = usage.blocks[index];
     if (chosen.test(index) || block.used == 0) continue;
     if (cost_of(index) > blocks_.size() * 3 / 4 || 2 * (to_move + block.used) + block.free() > room)
       break;
@@ -254,7 +254,7 @@ Bitmap Collector::choose_to_empty(const Census& census, std::uint64_t wanted) co
   return chosen;
 }
 
-Collector::Yield Collector::run(const Census& census, const Bitmap& condemned, bool compacts,
+Collector::Yield Collector::run(const HeapUsage& usage, const Bitmap& condemned, bool compacts,
                                 std::uint64_t wanted) {
   if (condemned.find(true, 0) == condemned.size()) return {};
   const Root& root = heap_.root();
@@ -266,14 +266,14 @@ Collector::Yield Collector::run(const Census& census, const Bitmap& condemned, b
   for (std::size_t block = 0; block < blocks_.count(); ++block) {
     if (condemned.test(block)) used_[block] = Bitmap{blocks_.units()};
   }
-  const rdma::RemoteAddress heap_end = census.heap.start + census.heap.size;
-  mark({{}, census.heap.start.offset});
+  const rdma::RemoteAddress heap_end = usage.heap.start + usage.heap.size;
+  mark({{}, usage.heap.start.offset});
   mark({heap_end, blocks_.start_of(blocks_.count()).offset - heap_end.offset});
   for (const rdma::Extent area : blocks_.ask_for_inner_areas())
     mark({area.start, round_up(area.size, SizeClass::kUnit)});
   unmovable_size_ = SIZE_MAX;
-  survey_.walk(kKeysPerStep,
-               [&](const Survey::Step& step) { mark_or_move(step, condemned, compacts); });
+  walker_.walk(kKeysPerStep,
+               [&](const IndexWalker::Step& step) { mark_or_move(step, condemned, compacts); });
 
   rdma::fetch_and_add(connection_, root.generation(), 1);  // Caches may know unmarked parts.
   heap_.reclaimer().await_grace();
@@ -311,14 +311,15 @@ void Collector::mark(rdma::Extent extent) {
   });
 }
 
-void Collector::mark_or_move(const Survey::Step& step, const Bitmap& condemned, bool compacts) {
+void Collector::mark_or_move(const IndexWalker::Step& step, const Bitmap& condemned,
+                             bool compacts) {
   constexpr std::uint64_t kMostAtOnce = kMiB;
-  std::vector<Sighting> movers;
+  std::vector<SlotSnapshot> movers;
   std::uint64_t bytes = 0;
-  for (const Sighting seen : step.stretch.slots) {
+  for (const SlotSnapshot seen : step.walked.slots) {
     const Chunk chunk = seen.word.chunk();
     if (seen.word.is_intent()) {
-      survey_.follow_intent(seen.word, [this](Chunk kept) { mark(kept.extent()); });
+      walker_.follow_intent(seen.word, [this](Chunk kept) { mark(kept.extent()); });
     } else if (compacts && !seen.word.is_frozen() && blocks_.touches(condemned, chunk.extent())) {
       if (bytes + chunk.size() > kMostAtOnce) {
         move_records(step.store, std::exchange(movers, {}));
@@ -332,7 +333,7 @@ void Collector::mark_or_move(const Survey::Step& step, const Bitmap& condemned, 
   }
   move_records(step.store, movers);
 
-  for (const IndexPart& part : step.stretch.parts) {
+  for (const IndexPart& part : step.walked.parts) {
     if (compacts && part.is_movable && blocks_.touches(condemned, part.chunk.extent()) &&
         step.index.move(part)) {
       counters_.bytes_moved += part.chunk.size();
@@ -342,10 +343,10 @@ void Collector::mark_or_move(const Survey::Step& step, const Bitmap& condemned, 
   }
 }
 
-void Collector::move_records(const Listing& store, std::span<const Sighting> slots) {
-  std::vector<Sighting> movers;
+void Collector::move_records(const CatalogEntry& store, std::span<const SlotSnapshot> slots) {
+  std::vector<SlotSnapshot> movers;
   std::deque<Reservation> rooms;
-  for (const Sighting seen : slots) {
+  for (const SlotSnapshot seen : slots) {
     const Chunk chunk = seen.word.chunk();
     if (chunk.size() < unmovable_size_) {
       Reservation& room = rooms.emplace_back(heap_);

@@ -21,7 +21,7 @@ class Collector {
         heap_{heap},
         blocks_{heap.blocks()},
         counters_{counters},
-        survey_{connection, heap, counters} {}
+        walker_{connection, heap, counters} {}
 
   /// As `MemoryPressureHandler::collect`. Call without a `Pin`.
   bool collect(SizeClass wanted, bool is_urgent, Reserve reserve);
@@ -30,16 +30,16 @@ class Collector {
   void compact();
 
  private:
-  class Office;
+  class CollectorLock;
 
   /// What a walk has found of each block.
-  struct Census {
+  struct HeapUsage {
     struct Block {
       std::uint64_t size = 0;  ///< How much of it is part of the heap.
       std::uint64_t used = 0;
       std::uint64_t listed = 0;   ///< Free, and open to all.
       std::uint64_t largest = 0;  ///< The size of the largest chunk that reaches into it.
-      bool is_anchored = false;   ///< It holds something that cannot be moved.
+      bool is_pinned = false;     ///< It holds something that cannot be moved.
 
       std::uint64_t free() const { return size - std::min(used, size); }
     };
@@ -55,21 +55,21 @@ class Collector {
     std::uint64_t fitting = 0;
   };
 
-  Census take_census() const;
-  Bitmap choose_to_sweep(const Census& census, std::uint64_t least) const;
-  Bitmap choose_to_empty(const Census& census, std::uint64_t wanted) const;
+  HeapUsage measure_usage() const;
+  Bitmap choose_to_sweep(const HeapUsage& usage, std::uint64_t least) const;
+  Bitmap choose_to_empty(const HeapUsage& usage, std::uint64_t wanted) const;
   void pack();
 
-  Yield run(const Census& census, const Bitmap& condemned, bool compacts, std::uint64_t wanted);
+  Yield run(const HeapUsage& usage, const Bitmap& condemned, bool compacts, std::uint64_t wanted);
   void mark(rdma::Extent extent);
-  void mark_or_move(const Survey::Step& step, const Bitmap& condemned, bool compacts);
-  void move_records(const Listing& store, std::span<const Sighting> slots);
+  void mark_or_move(const IndexWalker::Step& step, const Bitmap& condemned, bool compacts);
+  void move_records(const CatalogEntry& store, std::span<const SlotSnapshot> slots);
 
   rdma::Connection& connection_;
   Heap& heap_;
   Blocks& blocks_;
   Statistics& counters_;
-  Survey survey_;
+  IndexWalker walker_;
   Reserve reserve_ = Reserve::kKeep;  // For what it moves too.
   std::vector<Bitmap> used_;          // By block. Empty for those that are not condemned.
   std::size_t unmovable_size_ = 0;    // The least for which there was no room elsewhere.

@@ -8,7 +8,7 @@ Evictor::Evictor(Context& context)
     : connection_{context.connection},
       store_{context.store},
       counters_{context.counters},
-      reaper_{context},
+      remover_{context},
       stamps_{open_area(connection_, "kv/recency",
                         std::min(connection_.membership().region_size / 64, 64 * kMiB),
                         "no eviction")},
@@ -48,12 +48,12 @@ bool Evictor::evict(std::uint64_t bytes) {
   set_clock();
   std::uint64_t freed = 0;
   std::vector<Tick> ages;
-  const auto pick = [&](std::span<const Sighting> slots, const RecordCopies& records,
+  const auto pick = [&](std::span<const SlotSnapshot> slots, const RecordCopies& records,
                         std::vector<std::size_t>& victims) {
     ages.resize(slots.size());
     rdma::Batch batch{connection_};
     for (std::size_t i = 0; i < slots.size(); ++i) {
-      batch.read(stamp_of(reaper_.key_of(records[i])), mutable_bytes_of(ages[i]));
+      batch.read(stamp_of(remover_.key_of(records[i])), mutable_bytes_of(ages[i]));
     }
     batch.wait();
     // Another client's clock may be a little ahead.
@@ -71,10 +71,10 @@ bool Evictor::evict(std::uint64_t bytes) {
 
   // The first lap is only what was left of one.
   for (int laps = 0; freed < bytes && laps < (freed == 0 ? 3 : 2);) {
-    const Reaper::Haul haul = reaper_.step(/*only_expiring=*/false, pick);
-    freed += haul.bytes;
-    counters_.evicted += haul.keys;
-    if (haul.ended_a_lap && ++laps == 2) ages_seen_ = {};
+    const KeyRemover::Progress progress = remover_.step(/*only_expiring=*/false, pick);
+    freed += progress.bytes;
+    counters_.evicted += progress.keys;
+    if (progress.ended_a_lap && ++laps == 2) ages_seen_ = {};
   }
   return freed != 0;
 }

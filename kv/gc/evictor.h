@@ -33,9 +33,9 @@ class Evictor {
   Tick least_age_to_evict(std::span<const Tick> ages);
 
   rdma::Connection& connection_;
-  const Listing& store_;
+  const CatalogEntry& store_;
   Statistics& counters_;
-  Reaper reaper_;
+  KeyRemover remover_;
   rdma::Extent stamps_;
   std::uint64_t bytes_per_tick_;
   std::uint64_t unreported_bytes_ = 0;

@@ -5,18 +5,18 @@
 
 namespace pippin::kv {
 
-BareClient::BareClient(rdma::Connection& connection)
+HeapClient::HeapClient(rdma::Connection& connection)
     : connection_{connection},
       root_{connection},
       heap_{connection, root_, Options{}.reclaim_timeout} {
   heap_.start(*this);
 }
 
-bool BareClient::remove_expired(std::uint64_t& next_expiry) {
+bool HeapClient::remove_expired(std::uint64_t& next_expiry) {
   return remove_all_expired(connection_, heap_, counters_, nullptr, next_expiry);
 }
 
-bool BareClient::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
+bool HeapClient::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
   return is_urgent && Collector{connection_, heap_, counters_}.collect(wanted, is_urgent, reserve);
 }
 
@@ -31,7 +31,7 @@ void make_inner_area(rdma::Connection& connection, Heap& heap, const rdma::Name&
   };
   for (Reservation room{heap}; ask(0, {}).found == 0;) {
     // The tables that every client opens fit in the reserve, so a full node can still be read.
-    room.allocate(SizeClass::holding(size),
+    room.allocate(SizeClass::view(size),
                   size <= reserve_of(connection) / 2 ? Reserve::kUse : Reserve::kKeep);
     const Pin pin{heap.reclaimer()};
     if (!room.is_valid()) continue;
@@ -50,7 +50,7 @@ void open_with_areas(rdma::Connection& connection, FunctionRef<void()> open) {
       lack = error;
     }
     try {
-      make_inner_area(connection, std::make_unique<BareClient>(connection)->heap(), lack->name,
+      make_inner_area(connection, std::make_unique<HeapClient>(connection)->heap(), lack->name,
                       lack->size);
     } catch (const Error& error) {
       if (error.code() != Errc::kFull) throw;

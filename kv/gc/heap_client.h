@@ -6,10 +6,10 @@ namespace pippin::kv {
 
 /// A client of a memory node that has a heap, and no store. No other may be using its connection.
 /// Making it and ending it park.
-class BareClient final : private MemoryPressureHandler {
+class HeapClient final : private MemoryPressureHandler {
  public:
-  explicit BareClient(rdma::Connection& connection);
-  ~BareClient() override { heap_.stop(); }
+  explicit HeapClient(rdma::Connection& connection);
+  ~HeapClient() override { heap_.stop(); }
 
   rdma::Connection& connection() const { return connection_; }
   Root& root() { return root_; }

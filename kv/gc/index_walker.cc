@@ -4,20 +4,20 @@
 
 namespace pippin::kv {
 
-void Survey::walk(std::size_t keys, FunctionRef<void(const Step&)> visit) const {
-  Stretch stretch{.wanted = keys, .wants_parts = true};
-  for (const Listing& store : Catalogue{connection_, heap_.root()}.list()) {
+void IndexWalker::walk(std::size_t keys, FunctionRef<void(const Step&)> visit) const {
+  WalkBatch walked{.wanted = keys, .wants_parts = true};
+  for (const CatalogEntry& store : Catalog{connection_, heap_.root()}.list()) {
     const Context context{connection_, heap_, counters_, store};
-    for (Position position; !position.is_over; stretch.slots.clear(), stretch.parts.clear()) {
+    for (Position position; !position.is_over; walked.slots.clear(), walked.parts.clear()) {
       if (heap_.reclaimer().is_stopping()) fail(Errc::kCancelled, "the store is closing");
       const Pin pin{heap_.reclaimer()};
-      context.index->walk(position, stretch);
-      visit({store, *context.index, stretch});
+      context.index->walk(position, walked);
+      visit({store, *context.index, walked});
     }
   }
 }
 
-void Survey::follow_intent(SlotWord word, FunctionRef<void(Chunk)> visit) const {
+void IndexWalker::follow_intent(SlotWord word, FunctionRef<void(Chunk)> visit) const {
   const Intent intent = Intent::read(connection_, word);
   visit(intent.descriptor);
   if (intent.old.chunk()) visit(intent.old.chunk());

@@ -6,16 +6,16 @@
 namespace pippin::kv {
 
 /// Walks every index of a memory node, to find all that is in use.
-class Survey {
+class IndexWalker {
  public:
   /// One stretch of one store. The `Pin` that it was read under is held while it is visited.
   struct Step {
-    const Listing& store;
+    const CatalogEntry& store;
     Index& index;
-    const Stretch& stretch;
+    const WalkBatch& walked;
   };
 
-  Survey(rdma::Connection& connection, Heap& heap, Statistics& counters)
+  IndexWalker(rdma::Connection& connection, Heap& heap, Statistics& counters)
       : connection_{connection}, heap_{heap}, counters_{counters} {}
 
   /// Takes about `keys` keys at a time. Parks. Throws `Errc::kCancelled` once the heap stops.

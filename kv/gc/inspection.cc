@@ -14,7 +14,7 @@ class Inspector {
         heap_{heap},
         blocks_{heap.blocks()},
         verifies_{verifies},
-        survey_{connection, heap, counters_} {}
+        walker_{connection, heap, counters_} {}
 
   Inspection run() {
     constexpr std::size_t kKeysPerStep = 256;
@@ -23,7 +23,7 @@ class Inspector {
     report_.collections = collection_ / 2;
     read_open_blocks();
     extent_ = blocks_.ask_for_heap();
-    survey_.walk(kKeysPerStep, [this](const Survey::Step& step) { visit(step); });
+    walker_.walk(kKeysPerStep, [this](const IndexWalker::Step& step) { visit(step); });
 
     const rdma::Extent rest = connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent;
     report_.heap_bytes = rest.start.offset - extent_.start.offset;
@@ -53,20 +53,20 @@ class Inspector {
     }
   }
 
-  void visit(const Survey::Step& step) {
+  void visit(const IndexWalker::Step& step) {
     connection_.scheduler().check_may_park();
     const std::string name = step.store.name + (step.store.is_replica ? " (cluster)" : "");
     if (report_.stores.empty() || report_.stores.back().name != name) {
       report_.stores.push_back({name, step.store.index->name, step.store.evicts});
     }
     Inspection::OfStore& store = report_.stores.back();
-    for (const IndexPart& part : step.stretch.parts) {
+    for (const IndexPart& part : step.walked.parts) {
       check_place(part.chunk);
       store.index_bytes += part.chunk.size();
     }
     // A fiber for each would hold too many of the long ones at once.
-    std::vector<Sighting> short_ones;
-    for (const Sighting seen : step.stretch.slots) {
+    std::vector<SlotSnapshot> short_ones;
+    for (const SlotSnapshot seen : step.walked.slots) {
       if (!check_place(seen.word.chunk())) continue;
       if (seen.word.chunk().size() > RecordCopy::kLongestGuess) {
         check_record(step, seen, store);
@@ -74,8 +74,8 @@ class Inspector {
         short_ones.push_back(seen);
       }
     }
-    do_together(connection_.scheduler(), short_ones.size(),
-                [&](std::size_t i) { check_record(step, short_ones[i], store); });
+    parallel_for(connection_.scheduler(), short_ones.size(),
+                 [&](std::size_t i) { check_record(step, short_ones[i], store); });
   }
 
   /// Returns whether the chunk may be read.
@@ -104,13 +104,13 @@ class Inspector {
     return true;
   }
 
-  void check_record(const Survey::Step& step, Sighting seen, Inspection::OfStore& store) {
+  void check_record(const IndexWalker::Step& step, SlotSnapshot seen, Inspection::OfStore& store) {
     const Chunk chunk = seen.word.chunk();
     store.record_bytes += chunk.size();
     try {
       if (seen.word.is_intent()) {
         ++store.intents;
-        survey_.follow_intent(seen.word, [this](Chunk kept) { check_place(kept); });
+        walker_.follow_intent(seen.word, [this](Chunk kept) { check_place(kept); });
       }
       RecordCopies records{connection_};
       verifies_ ? records.fetch({&seen, 1}, SIZE_MAX) : records.fetch_heads({&seen, 1});
@@ -120,7 +120,7 @@ class Inspector {
         record.verify(chunk, key);
         check_path(step.index, key, seen);
       }
-      store.intents += seen.word.is_claim() ? 1 : 0;
+      store.intents += seen.word.is_lock_record() ? 1 : 0;
       if (!seen.word.has_value()) return;
       ++store.keys;
       store.expiring_keys += seen.word.expires() ? 1 : 0;
@@ -132,7 +132,7 @@ class Inspector {
   }
 
   /// A key that stays in its slot is found there.
-  void check_path(Index& index, const Key& key, Sighting seen) {
+  void check_path(Index& index, const Key& key, SlotSnapshot seen) {
     for (int tries = 0; tries < 3; ++tries) {  // An intent may come and go in between.
       Probe probe{connection_};
       if (index.find(key, Part::kKey, probe) && probe.slot == seen.slot) return;
@@ -153,7 +153,7 @@ class Inspector {
   Blocks& blocks_;
   bool verifies_;
   Statistics counters_;
-  Survey survey_;
+  IndexWalker walker_;
   Inspection report_;
   std::uint64_t collection_ = 0;
   rdma::Extent extent_;
@@ -163,7 +163,7 @@ class Inspector {
 }  // namespace
 
 Inspection Inspection::of(rdma::Connection& connection, Wishes wishes) {
-  const auto client = std::make_unique<BareClient>(connection);
+  const auto client = std::make_unique<HeapClient>(connection);
   if (wishes.compacts) Collector{connection, client->heap(), client->counters()}.compact();
   return of(connection, client->heap(), wishes.verifies);
 }

@@ -5,39 +5,39 @@
 
 namespace pippin::kv {
 
-Reaper::Haul Reaper::step(bool only_expiring, Pick pick) {
-  const sched::RightOfWay right_of_way{context_.connection.scheduler()};
-  std::vector<Sighting>& slots = stretch_.slots;
+KeyRemover::Progress KeyRemover::step(bool only_expiring, Pick pick) {
+  const sched::PriorityBoost priority_boost{context_.connection.scheduler()};
+  std::vector<SlotSnapshot>& slots = walked_.slots;
   slots.clear();
   victims_.clear();
   RecordCopies records{context_.connection};
-  Haul haul;
+  Progress progress;
 
   std::optional<Pin> pin{context_.heap.reclaimer()};
-  context_.index->walk(position_, stretch_);
-  haul.ended_a_lap = position_.is_over;
-  if (haul.ended_a_lap) position_ = {};
-  std::erase_if(slots, [&](Sighting seen) {
+  context_.index->walk(position_, walked_);
+  progress.ended_a_lap = position_.is_over;
+  if (progress.ended_a_lap) position_ = {};
+  std::erase_if(slots, [&](SlotSnapshot seen) {
     return !seen.word.has_value() || (only_expiring && !seen.word.expires());
   });
-  haul.seen = slots.size();
+  progress.seen = slots.size();
   records.fetch_heads(slots);
   pick(slots, records, victims_);
   if (context_.options.replicas != nullptr) {
     pin.reset();
-    remove_from_replicas(records, haul);
-    return haul;
+    remove_from_replicas(records, progress);
+    return progress;
   }
-  remove_victims(records, haul);
+  remove_victims(records, progress);
   pin.reset();
-  if (!context_.index->needs_tidying()) return haul;
+  if (!context_.index->can_shrink()) return progress;
   for (const std::size_t victim : victims_) shrink_index(context_, key_of(records[victim]));
-  return haul;
+  return progress;
 }
 
-Reaper::Haul Reaper::remove_expired(Expiry& next_expiry) {
+KeyRemover::Progress KeyRemover::remove_expired(Expiry& next_expiry) {
   return step(/*only_expiring=*/true,
-              [&](std::span<const Sighting> slots, const RecordCopies& records,
+              [&](std::span<const SlotSnapshot> slots, const RecordCopies& records,
                   std::vector<std::size_t>& victims) {
                 for (std::size_t i = 0; i < slots.size(); ++i) {
                   const Expiry expiry = records[i].expiry();
@@ -50,23 +50,23 @@ Reaper::Haul Reaper::remove_expired(Expiry& next_expiry) {
               });
 }
 
-void Reaper::remove_victims(const RecordCopies& records, Haul& haul) {
+void KeyRemover::remove_victims(const RecordCopies& records, Progress& progress) {
   std::vector<Victim> victims;
   victims.reserve(victims_.size());
   for (const std::size_t i : victims_)
-    victims.push_back({stretch_.slots[i], key_of(records[i]).hash});
+    victims.push_back({walked_.slots[i], key_of(records[i]).hash});
   remove_records(context_, victims);
-  haul.keys = victims.size();
-  for (const Victim& removed : victims) haul.bytes += removed.seen.word.chunk().size();
+  progress.keys = victims.size();
+  for (const Victim& removed : victims) progress.bytes += removed.seen.word.chunk().size();
 }
 
-void Reaper::remove_from_replicas(const RecordCopies& records, Haul& haul) {
-  do_together(context_.connection.scheduler(), victims_.size(), [&](std::size_t i) {
+void KeyRemover::remove_from_replicas(const RecordCopies& records, Progress& progress) {
+  parallel_for(context_.connection.scheduler(), victims_.size(), [&](std::size_t i) {
     const RecordView record = records[victims_[i]];
     if (!context_.options.replicas->remove_everywhere(key_of(record), record.header().version()))
       return;
-    ++haul.keys;
-    haul.bytes += stretch_.slots[victims_[i]].word.chunk().size();
+    ++progress.keys;
+    progress.bytes += walked_.slots[victims_[i]].word.chunk().size();
   });
 }
 

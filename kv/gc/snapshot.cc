@@ -36,7 +36,7 @@ void Snapshot::persist(FunctionRef<void(unsigned)> take) {
   }
 }
 
-Snapshot::Snapshot(BareClient& client, unsigned failures)
+Snapshot::Snapshot(HeapClient& client, unsigned failures)
     : client_{client},
       connection_{client.connection()},
       heap_{client.heap()},
@@ -121,13 +121,13 @@ void Snapshot::end() noexcept {
 }
 
 void Snapshot::close_gate() {
-  const sched::RightOfWay right_of_way{connection_.scheduler()};
+  const sched::PriorityBoost priority_boost{connection_.scheduler()};
   enter(SnapshotWord::Phase::kGated);
   await_grace(heap_.reclaimer().begin_grace());
 }
 
 void Snapshot::open_gate() {
-  const sched::RightOfWay right_of_way{connection_.scheduler()};
+  const sched::PriorityBoost priority_boost{connection_.scheduler()};
   pins_.emplace_back(heap_.reclaimer(), Pin::PastTheGate{});
   moment_ = heap_.root().clock().now_ms();
   enter(SnapshotWord::Phase::kLogging);
@@ -136,7 +136,7 @@ void Snapshot::open_gate() {
 // What a round has found is judged after the next grace, by when the log says whether it was added.
 // A record that is yet to be given stays in place until its removal is in the log. The pins of the
 // last three rounds keep it from then until it is judged.
-void Snapshot::read(std::span<const Listing> stores, Sink& sink) {
+void Snapshot::read(std::span<const CatalogEntry> stores, Sink& sink) {
   constexpr std::size_t kPinsKept = 3;
   constexpr int kMostSteps = 64;
   stores_ = stores;
@@ -156,7 +156,7 @@ void Snapshot::read(std::span<const Listing> stores, Sink& sink) {
     for (int steps = 0; !stores.empty() && to_give.size() <= 2 * kKeysPerRound &&
                         found.size() < kKeysPerRound && steps < kMostSteps;
          ++steps) {
-      const Listing& store = stores.front();
+      const CatalogEntry& store = stores.front();
       if (!context) context.emplace(connection_, heap_, client_.counters(), store);
       walk(*context->index, store, position, found);
       if (!position.is_over) continue;
@@ -179,23 +179,23 @@ void Snapshot::read(std::span<const Listing> stores, Sink& sink) {
   end();
 }
 
-void Snapshot::walk(Index& index, const Listing& store, Position& position,
+void Snapshot::walk(Index& index, const CatalogEntry& store, Position& position,
                     std::vector<Entry>& found) {
   constexpr std::size_t kSlotsOfLargestTable = 17 * 1024;
-  stretch_.wanted = store.index->is_ordered ? kKeysPerRound / 2 : kSlotsOfLargestTable;
-  stretch_.slots.clear();
-  index.walk(position, stretch_);
+  walked_.wanted = store.index->is_ordered ? kKeysPerRound / 2 : kSlotsOfLargestTable;
+  walked_.slots.clear();
+  index.walk(position, walked_);
   // Loaded in the order of their buckets, the keys of a hash table would overflow it early.
-  for (std::size_t i = stretch_.slots.size(); i > 1 && !store.index->is_ordered; --i)
-    std::swap(stretch_.slots[i - 1], stretch_.slots[connection_.core().random().below(i)]);
-  for (auto [slot, word] : stretch_.slots) {
+  for (std::size_t i = walked_.slots.size(); i > 1 && !store.index->is_ordered; --i)
+    std::swap(walked_.slots[i - 1], walked_.slots[connection_.core().random().below(i)]);
+  for (auto [slot, word] : walked_.slots) {
     word = word.thawed();
     if (word.is_intent()) {
       const Intent intent = Intent::read(connection_, word);
       const std::uint64_t status = rdma::read_word(connection_, intent.descriptor.address());
       word = status == Intent::kPending ? intent.old : intent.outcome(connection_, status);
     }
-    if (word.chunk() && !word.is_buried())
+    if (word.chunk() && !word.is_tombstone())
       found.push_back(word.with_fingerprint(static_cast<std::uint8_t>(store.number - 1)));
   }
 }
@@ -249,7 +249,7 @@ bool Snapshot::mark(Entry entry) {
 void Snapshot::give(std::deque<Entry>& entries, std::size_t most_entries, std::uint64_t most_bytes,
                     Sink& sink) {
   constexpr std::uint64_t kBytesAtOnce = 32 * kKiB;
-  std::vector<Sighting> some;
+  std::vector<SlotSnapshot> some;
   const std::size_t to_leave = entries.size() - std::min(most_entries, entries.size());
   for (std::uint64_t given = 0; entries.size() > to_leave && given < most_bytes; some.clear()) {
     for (const std::uint64_t end = given + kBytesAtOnce; !entries.empty() && given < end;
@@ -265,8 +265,8 @@ void Snapshot::give(std::deque<Entry>& entries, std::size_t most_entries, std::u
       const RecordView record = records[i];
       const std::uint8_t store = place_of_store_[entry.fingerprint()].value();
       record.verify(entry.chunk(), {record.key(), stores_[store].hash_seed});
-      sink.add({store, record.key(), record.value(), record.expiry(), entry.is_claim(),
-                entry.is_void_claim()});
+      sink.add({store, record.key(), record.value(), record.expiry(), entry.is_lock_record(),
+                entry.is_void_lock()});
     }
   }
 }

@@ -29,7 +29,7 @@ class Snapshot {
     std::string_view key;
     std::string_view value;
     Expiry expiry = 0;
-    bool is_claim = false;
+    bool is_lock_record = false;
     bool is_void = false;  ///< Of a claim.
   };
 
@@ -49,7 +49,7 @@ class Snapshot {
   static void persist(FunctionRef<void(unsigned failures)> take);
 
   /// Waits for its turn. After more `failures`, the cores wait longer at the gate.
-  Snapshot(BareClient& client, unsigned failures);
+  Snapshot(HeapClient& client, unsigned failures);
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
   ~Snapshot() { end(); }
@@ -59,7 +59,7 @@ class Snapshot {
   void open_gate();
 
   /// Gives each record of these stores once. List them after the gate was opened.
-  void read(std::span<const Listing> stores, Sink& sink);
+  void read(std::span<const CatalogEntry> stores, Sink& sink);
 
   /// In milliseconds since 1970.
   std::uint64_t moment() const { return moment_; }
@@ -76,13 +76,13 @@ class Snapshot {
   void await_grace(std::uint64_t grace);
   void end() noexcept;
 
-  void walk(Index& index, const Listing& store, Position& position, std::vector<Entry>& found);
+  void walk(Index& index, const CatalogEntry& store, Position& position, std::vector<Entry>& found);
   void take_log(std::vector<Entry>& removed);
   bool mark(Entry entry);
   void give(std::deque<Entry>& entries, std::size_t most_entries, std::uint64_t most_bytes,
             Sink& sink);
 
-  BareClient& client_;
+  HeapClient& client_;
   rdma::Connection& connection_;
   Heap& heap_;
   Reclaimer::KeepAwake keep_awake_{heap_.reclaimer()};
@@ -90,10 +90,10 @@ class Snapshot {
   std::deque<Pin> pins_;
   std::uint64_t log_head_ = 0;
   std::uint64_t moment_ = 0;
-  std::span<const Listing> stores_;
+  std::span<const CatalogEntry> stores_;
   std::array<std::optional<std::uint8_t>, kMaxStores> place_of_store_{};
   Mapping marks_;  // A bit for each address: whether a record there was added, or has been given.
-  Stretch stretch_;
+  WalkBatch walked_;
 };
 
 }  // namespace pippin::kv

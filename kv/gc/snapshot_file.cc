@@ -8,10 +8,10 @@
 
 namespace pippin::kv {
 
-std::vector<SnapshotHeader::OfStore> describe_stores(BareClient& client,
-                                                     std::span<const Listing> stores) {
+std::vector<SnapshotHeader::OfStore> describe_stores(HeapClient& client,
+                                                     std::span<const CatalogEntry> stores) {
   std::vector<SnapshotHeader::OfStore> all;
-  for (const Listing& store : stores) {
+  for (const CatalogEntry& store : stores) {
     const Context context{client.connection(), client.heap(), client.counters(), store};
     all.push_back(
         {store.name, std::string{store.index->name}, store.evicts, context.index->capacity()});
@@ -35,9 +35,9 @@ void SnapshotWriter::begin(const SnapshotHeader& header) {
 void SnapshotWriter::add(const Snapshot::Record& record) {
   if (filter && !filter(record)) return;
   using Kind = SnapshotPair::Kind;
-  add({record.is_void    ? Kind::kVoidClaim
-       : record.is_claim ? Kind::kClaim
-                         : Kind::kValue,
+  add({record.is_void          ? Kind::kVoidLock
+       : record.is_lock_record ? Kind::kLockRecord
+                               : Kind::kValue,
        record.store, record.key, record.value, record.expiry});
 }
 
@@ -106,7 +106,7 @@ std::vector<SnapshotPair> SnapshotReader::next() {
     rest.remove_prefix(sizeof(PairHeader));
     if (key_size > kMaxKeySize || value_size > kMaxValueSize ||
         key_size + value_size > rest.size() || expiry > INT64_MAX ||
-        kind > SnapshotPair::Kind::kVoidClaim ||
+        kind > SnapshotPair::Kind::kVoidLock ||
         (kind != SnapshotPair::Kind::kArea && store >= header_.stores.size())) {
       file_->reject("has a pair that cannot be");
     }

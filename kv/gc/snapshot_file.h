@@ -9,8 +9,8 @@
 namespace pippin::kv {
 
 /// Describes these stores of the client's node. Parks.
-std::vector<SnapshotHeader::OfStore> describe_stores(BareClient& client,
-                                                     std::span<const Listing> stores);
+std::vector<SnapshotHeader::OfStore> describe_stores(HeapClient& client,
+                                                     std::span<const CatalogEntry> stores);
 
 /// For a message.
 std::string describe_moment(std::uint64_t milliseconds);

@@ -71,14 +71,14 @@ bool Sweeper::sweep() {
   Expiry next_expiry = 0;
   bool any_left = false;
   Duration owed{};
-  for (Reaper::Haul haul; !haul.ended_a_lap && !stopping_;) {
+  for (KeyRemover::Progress progress; !progress.ended_a_lap && !stopping_;) {
     const Time started = scheduler_.now();
-    haul = reaper_.remove_expired(next_expiry);
-    counters_.expired += haul.keys;
-    any_left |= haul.seen > haul.keys;
+    progress = remover_.remove_expired(next_expiry);
+    counters_.expired += progress.keys;
+    any_left |= progress.seen > progress.keys;
 
     // It takes up to half of the time where it finds much, and a two-hundredth where little.
-    owed += (scheduler_.now() - started) * (haul.keys * 16 > haul.seen ? 1 : 200);
+    owed += (scheduler_.now() - started) * (progress.keys * 16 > progress.seen ? 1 : 200);
     if (owed < kInterval / 4) continue;
     const std::uint64_t next = clock_.now_ms() + 2 * kInterval.count();
     rdma::Batch batch{connection_};
@@ -92,17 +92,17 @@ bool Sweeper::sweep() {
 bool remove_all_expired(rdma::Connection& connection, Heap& heap, Statistics& counters,
                         Context* own, Expiry& next_expiry) {
   bool found = false;
-  for (const Listing& store : Catalogue{connection, heap.root()}.list()) {
+  for (const CatalogEntry& store : Catalog{connection, heap.root()}.list()) {
     // Only a client of a cluster's store can remove that store's keys from all their copies.
     const bool is_own = own != nullptr && store.number == own->store.number;
     if (store.is_replica ? !is_own : rdma::read_word(connection, store.expiry_news()) == 0)
       continue;
     std::optional<Context> other;
-    Reaper reaper{is_own ? *own : other.emplace(connection, heap, counters, store)};
-    for (Reaper::Haul haul; !haul.ended_a_lap;) {
-      haul = reaper.remove_expired(next_expiry);
-      counters.expired += haul.keys;
-      found |= haul.keys != 0;
+    KeyRemover remover{is_own ? *own : other.emplace(connection, heap, counters, store)};
+    for (KeyRemover::Progress progress; !progress.ended_a_lap;) {
+      progress = remover.remove_expired(next_expiry);
+      counters.expired += progress.keys;
+      found |= progress.keys != 0;
     }
   }
   return found;

@@ -15,7 +15,7 @@ class Sweeper {
         store_{context.store},
         clock_{context.heap.root().clock()},
         counters_{context.counters},
-        reaper_{context},
+        remover_{context},
         resting_{scheduler_} {}
 
   /// Call before a record is committed; and again after, since a sweep that ran meanwhile has
@@ -44,14 +44,14 @@ class Sweeper {
 
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;
-  const Listing& store_;
+  const CatalogEntry& store_;
   const StoreClock& clock_;
   Statistics& counters_;
-  Reaper reaper_;
+  KeyRemover remover_;
   bool has_news_ = false;
   bool stopping_ = false;
   sched::WaitList resting_;
-  sched::Family fiber_;
+  sched::FiberSet fiber_;
 };
 
 /// As `MemoryPressureHandler::remove_expired`, for every store of the node. `own` is the caller's

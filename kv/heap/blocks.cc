@@ -34,13 +34,13 @@ Blocks::Blocks(rdma::Connection& connection, const Root& root)
       root_{root},
       shift_{block_shift_for(connection.membership().region_size)},
       count_{divide_up(connection.membership().region_size, size())},
-      keepers_buffer_{connection.buffers()} {
+      condemned_buffer_{connection.buffers()} {
   const std::size_t set_size = Bitmap{count_}.bytes().size();
   summaries_ =
       open_area(connection, "kv/blocks", count_ * (sizeof(Summary) + units() / 8) + set_size).start;
   maps_ = summary_of(count_);
   condemned_ = map_of(count_);
-  keepers_buffer_.prepare(set_size);  // Later there may be no memory to register.
+  condemned_buffer_.prepare(set_size);  // Later there may be no memory to register.
 }
 
 bool Blocks::touches(const Bitmap& blocks, rdma::Extent extent) const {
@@ -71,7 +71,7 @@ Bitmap Blocks::read_map(std::size_t block) const {
 
 Bitmap Blocks::read_condemned() {
   Bitmap blocks{count_};
-  read_through(keepers_buffer_, connection_, condemned_, blocks.bytes());
+  read_through(condemned_buffer_, connection_, condemned_, blocks.bytes());
   return blocks;
 }
 
@@ -174,7 +174,7 @@ Blocks::Shortfall Blocks::ask_for_shortfall(SizeClass size_class) const {
 // Every client searches from the start, so that they all spare the same run.
 Blocks::Run Blocks::spared_run(std::span<const Summary> summaries, Shortfall shortfall) const {
   if (shortfall.in_one_piece == 0) return {};
-  return find_run(summaries, SizeClass::holding(shortfall.in_one_piece), {}, 0);
+  return find_run(summaries, SizeClass::view(shortfall.in_one_piece), {}, 0);
 }
 
 Blocks::Run Blocks::find_run_beyond_reserve(std::span<const Summary> summaries,
@@ -199,7 +199,7 @@ bool Blocks::has_room_for(SizeClass size_class, Reserve reserve) const {
                                                    ask_for_shortfall(size_class), reserve));
 }
 
-bool Blocks::claim(std::size_t block, Summary seen) {
+bool Blocks::try_to_close(std::size_t block, Summary seen) {
   const auto expected = std::bit_cast<std::uint64_t>(seen);
   return rdma::compare_and_swap(connection_, summary_of(block), expected, 0) == expected;
 }
@@ -210,14 +210,14 @@ void Blocks::release_empty() {
   for (std::size_t first = 0; first + per_step <= count_; first += per_step) {
     const auto step = std::span{summaries}.subspan(first, per_step);
     if (!std::ranges::all_of(step, [this](Summary each) { return each.head == units(); })) continue;
-    std::size_t claimed = 0;
-    while (claimed != per_step && claim(first + claimed, step[claimed])) ++claimed;
+    std::size_t closed = 0;
+    while (closed != per_step && try_to_close(first + closed, step[closed])) ++closed;
     connection_.ask({.kind = rdma::NodeRequest::Kind::kRelease,
-                     .size = claimed * size(),
+                     .size = closed * size(),
                      .offset = start_of(first).offset});
-    std::vector<std::uint64_t> found(claimed);
+    std::vector<std::uint64_t> found(closed);
     rdma::Batch batch{connection_};
-    for (std::size_t i = 0; i < claimed; ++i)
+    for (std::size_t i = 0; i < closed; ++i)
       batch.compare_and_swap(summary_of(first + i), 0, std::bit_cast<std::uint64_t>(step[i]),
                              found[i]);
     batch.wait();
@@ -247,7 +247,7 @@ bool Blocks::take(SizeClass size_class, const Bitmap& barred, std::uint64_t coll
 
   rdma::Extent gap;
   for (std::size_t block = run.first; block != run.end; ++block) {
-    if (!claim(block, std::exchange(known_[block], {}))) {
+    if (!try_to_close(block, std::exchange(known_[block], {}))) {
       known_as_of_ = 0;
       break;
     }

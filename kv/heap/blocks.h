@@ -121,7 +121,7 @@ class Blocks {
     return summaries_ + block * sizeof(Summary);
   }
   rdma::RemoteAddress map_of(std::size_t block) const { return maps_ + block * (units() / 8); }
-  bool claim(std::size_t block, Summary seen);
+  bool try_to_close(std::size_t block, Summary seen);
 
   Shortfall ask_for_shortfall(SizeClass size_class) const;
 
@@ -140,7 +140,7 @@ class Blocks {
   rdma::RemoteAddress summaries_;
   rdma::RemoteAddress maps_;
   rdma::RemoteAddress condemned_;
-  rdma::Buffer keepers_buffer_;
+  rdma::Buffer condemned_buffer_;
 
   std::vector<Summary> known_;
   std::uint64_t known_as_of_ = 0;

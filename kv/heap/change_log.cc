@@ -7,7 +7,9 @@ namespace {
 
 using Phase = SnapshotWord::Phase;
 
-bool is_content(SlotWord word) { return word.chunk() && (word.has_value() || word.is_claim()); }
+bool is_content(SlotWord word) {
+  return word.chunk() && (word.has_value() || word.is_lock_record());
+}
 
 /// Returns what the word is afterwards.
 SnapshotWord try_to_abort(rdma::Connection& connection, const Root& root, SnapshotWord seen) {
@@ -42,17 +44,18 @@ void ChangeLog::add(std::uint16_t store, SlotWord old, SlotWord next) {
   unplaced_ += entries_.size() - before;
 }
 
-void ChangeLog::report_changes(const Notices& notices) {
-  if (notices.changes % 2 == 0) rdma::fetch_and_add(connection_, root_.changes(), 1);
+void ChangeLog::report_changes(const GlobalState& global_state) {
+  if (global_state.changes % 2 == 0) rdma::fetch_and_add(connection_, root_.changes(), 1);
 }
 
-Phase ChangeLog::heed(const Notices& notices) {
-  SnapshotWord word{notices.snapshot};
+Phase ChangeLog::follow_snapshot(const GlobalState& global_state) {
+  SnapshotWord word{global_state.snapshot};
   const Time now = connection_.core().now();
-  if (word == heeded_ && word.phase() == Phase::kGated && now - heeded_since_ >= word.patience())
+  if (word == followed_ && word.phase() == Phase::kGated &&
+      now - followed_since_ >= word.patience())
     word = try_to_abort(connection_, root_, word);
-  if (std::exchange(heeded_, word) != word) {
-    heeded_since_ = now;
+  if (std::exchange(followed_, word) != word) {
+    followed_since_ = now;
     is_logging_ = word.phase() == Phase::kLogging;
     entries_.clear();
     places_.clear();
@@ -61,7 +64,7 @@ Phase ChangeLog::heed(const Notices& notices) {
   return word.phase();
 }
 
-void ChangeLog::flush(const Notices& notices) {
+void ChangeLog::flush(const GlobalState& global_state) {
   constexpr std::uint64_t kWord = sizeof(std::uint64_t);
   constexpr std::uint64_t kMostAtOnce = 64 * kKiB / kWord;
   if (const std::size_t count = std::exchange(unplaced_, 0)) {
@@ -70,10 +73,10 @@ void ChangeLog::flush(const Notices& notices) {
   }
   const rdma::Extent ring = root_.change_log();
   const std::uint64_t size = ring.size / kWord;
-  while (!places_.empty() && places_.front().start < notices.log_head + size) {
+  while (!places_.empty() && places_.front().start < global_state.log_head + size) {
     auto& [start, end] = places_.front();
-    const std::uint64_t count =
-        std::min({end - start, notices.log_head + size - start, size - start % size, kMostAtOnce});
+    const std::uint64_t count = std::min(
+        {end - start, global_state.log_head + size - start, size - start % size, kMostAtOnce});
     rdma::Buffer buffer{connection_.buffers()};
     const MutableBytes piece = buffer.prepare(count * kWord);
     std::copy_n(entries_.begin(), count, reinterpret_cast<std::uint64_t*>(piece.data()));

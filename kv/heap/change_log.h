@@ -26,7 +26,7 @@ class ChangeLog {
   ChangeLog(rdma::Connection& connection, const Root& root)
       : connection_{connection}, root_{root} {}
 
-  /// Call after each commit, under its `Pin`. `store` is as `Listing::number`.
+  /// Call after each commit, under its `Pin`. `store` is as `CatalogEntry::number`.
   [[gnu::always_inline]] void note(std::uint16_t store, SlotWord old, SlotWord next) {
     has_changes_ = true;
     if (is_logging_) [[unlikely]]
@@ -36,13 +36,13 @@ class ChangeLog {
   /// Returns whether there have been any since the last call. Read the notices after that, and give
   /// both to `report_changes`.
   bool take_changes() { return std::exchange(has_changes_, false); }
-  void report_changes(const Notices& notices);
+  void report_changes(const GlobalState& global_state);
 
   /// Returns the phase that the core is to be in.
-  SnapshotWord::Phase heed(const Notices& notices);
+  SnapshotWord::Phase follow_snapshot(const GlobalState& global_state);
 
   /// Takes a place in the ring for all entries so far, and writes those that it has room for.
-  void flush(const Notices& notices);
+  void flush(const GlobalState& global_state);
 
   bool is_done() const { return entries_.empty() && !has_changes_; }
   bool has_backlog() const { return !places_.empty(); }
@@ -60,8 +60,8 @@ class ChangeLog {
   bool is_logging_ = false;
   rdma::Connection& connection_;
   const Root& root_;
-  SnapshotWord heeded_;
-  Time heeded_since_{};
+  SnapshotWord followed_;
+  Time followed_since_{};
   std::deque<std::uint64_t> entries_;
   std::size_t unplaced_ = 0;  // So many of the last entries.
   std::deque<Place> places_;

@@ -46,7 +46,7 @@ class CollectionScheduler {
   std::uint64_t heap_size_ = 0;        // As this core has last heard it.
   std::uint64_t reclaimed_bytes_ = 0;  // Since the last check.
   Time next_check_ = sched::kNever;
-  sched::Family fiber_;
+  sched::FiberSet fiber_;
 };
 
 }  // namespace pippin::kv

@@ -12,7 +12,7 @@ class Draft {
 
   /// Replaces what the draft holds, without parking. False if `reserve` must come first.
   [[gnu::always_inline]] bool try_fill(const RecordContents& contents) {
-    if (!room_.try_allocate(SizeClass::holding(contents.size()))) return false;
+    if (!room_.try_allocate(SizeClass::view(contents.size()))) return false;
     unsent_ = encode_record(contents, room_.version(), buffer_);
     marks_ = contents.marks();
     return true;
@@ -20,7 +20,7 @@ class Draft {
 
   /// Gets a chunk for a record of `size` bytes, as `WriteThrottle::allocate` does.
   void reserve(std::size_t size, Reserve reserve = Reserve::kKeep) {
-    room_.allocate(SizeClass::holding(size), reserve);
+    room_.allocate(SizeClass::view(size), reserve);
   }
 
   /// Uses a chunk that was reserved for its next record.
@@ -51,9 +51,9 @@ class Draft {
 
 /// Writes `draft`, and commits `word` in the place of `expected`. Returns what the slot held. The
 /// draft is released if that is `expected`, or if the outcome is unknown.
-[[gnu::always_inline]] inline SlotWord commit_draft(rdma::Connection& connection, Sighting expected,
-                                                    Draft& draft, SlotWord word,
-                                                    bool hurries = false) {
+[[gnu::always_inline]] inline SlotWord commit_draft(rdma::Connection& connection,
+                                                    SlotSnapshot expected, Draft& draft,
+                                                    SlotWord word, bool hurries = false) {
   rdma::Batch batch{connection};
   draft.write(batch);
   try {

@@ -24,7 +24,7 @@ Epochs::Epochs(rdma::Connection& connection, const Root& root)
 }
 
 Epochs::Announcement Epochs::announcement_of(Epoch epoch) const {
-  return epoch << kGenerationBits | connection_.membership().client.generation;
+  return epoch << kIncarnationBits | connection_.membership().client.incarnation;
 }
 
 rdma::RemoteAddress Epochs::place_of(std::size_t client_index) const {
@@ -36,16 +36,16 @@ void Epochs::announce() {
   rdma::Batch batch{connection_};
   batch.write(place_of(connection_.membership().client.index), bytes_of(stale));
   batch.read(root_.epoch(), mutable_bytes_of(latest_));
-  read_notices(batch);
+  read_global_state(batch);
   oldest_ = end_;
 }
 
-void Epochs::read_notices(rdma::Batch& batch) {
-  Notices fresh;
+void Epochs::read_global_state(rdma::Batch& batch) {
+  GlobalState fresh;
   batch.fence();
-  batch.read(root_.notices(), mutable_bytes_of(fresh));
+  batch.read(root_.global_state(), mutable_bytes_of(fresh));
   batch.wait();
-  notices_ = fresh;
+  global_state_ = fresh;
 }
 
 void Epochs::withdraw() {
@@ -83,7 +83,7 @@ Epochs::Epoch Epochs::catch_up(bool advance) {
   } else {
     batch.read(root_.epoch(), mutable_bytes_of(latest_));
   }
-  read_notices(batch);
+  read_global_state(batch);
   return advance ? ++latest_ : latest_;
 }
 
@@ -95,7 +95,7 @@ Epochs::Epoch Epochs::oldest_pinned() {
 Epochs::Oldest Epochs::exchange_announcements(Epoch own_epoch) {
   const Announcement own = announcement_of(own_epoch);
   announcements_.resize(
-      std::min<std::uint64_t>(notices_.clients_seen, connection_.membership().max_clients));
+      std::min<std::uint64_t>(global_state_.clients_seen, connection_.membership().max_clients));
   const MutableBytes table = std::as_writable_bytes(std::span{announcements_});
 
   rdma::Batch batch{connection_};
@@ -107,7 +107,7 @@ Epochs::Oldest Epochs::exchange_announcements(Epoch own_epoch) {
   announcements_.at(connection_.membership().client.index) = 0;
   Epoch least = UINT64_MAX;
   for (const Announcement each : announcements_) {
-    if (each != 0) least = std::min(least, each >> kGenerationBits);
+    if (each != 0) least = std::min(least, each >> kIncarnationBits);
   }
   return {std::min(least, own_epoch), least};
 }
@@ -116,7 +116,7 @@ std::vector<Epochs::Laggard> Epochs::look_into_laggards(Epoch needed) {
   std::vector<Laggard> living;
   for (std::size_t index = 0; index < announcements_.size(); ++index) {
     const Announcement each = announcements_[index];
-    if (each == 0 || each >> kGenerationBits >= needed) continue;
+    if (each == 0 || each >> kIncarnationBits >= needed) continue;
     const rdma::ClientId client{static_cast<std::uint16_t>(index),
                                 static_cast<std::uint16_t>(each)};
     if (std::optional<std::string> process = find_client(connection_, client)) {

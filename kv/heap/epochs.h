@@ -60,7 +60,7 @@ class Epochs {
   void admit(bool is_gated);
 
   /// They were read after the epoch.
-  const Notices& notices() const { return notices_; }
+  const GlobalState& global_state() const { return global_state_; }
 
   /// No operation may be pinned.
   void withdraw();
@@ -84,12 +84,12 @@ class Epochs {
  private:
   /// An epoch above its client's generation; 0 for none.
   using Announcement = std::uint64_t;
-  static constexpr unsigned kGenerationBits = 16;
+  static constexpr unsigned kIncarnationBits = 16;
 
   Announcement announcement_of(Epoch epoch) const;
   rdma::RemoteAddress place_of(std::size_t client_index) const;
   Cohort& oldest() { return cohorts_[oldest_ % cohorts_.size()]; }
-  void read_notices(rdma::Batch& batch);
+  void read_global_state(rdma::Batch& batch);
 
   Cohort* open_ = nullptr;
   Cohort* newest_ = nullptr;
@@ -102,7 +102,7 @@ class Epochs {
   rdma::Connection& connection_;
   const Root& root_;
   rdma::RemoteAddress table_;
-  Notices notices_;
+  GlobalState global_state_;
   std::vector<Announcement> announcements_;
   rdma::Buffer buffer_;
 };

@@ -29,7 +29,7 @@ bool FreeLists::turn_to_gap_for(SizeClass size_class) {
 
 bool FreeLists::break_up_larger_than(SizeClass size_class) {
   for (std::size_t index = size_class.index() + 1; index < SizeClass::kCount; ++index) {
-    if (shelves_[index].empty()) continue;
+    if (lists_[index].empty()) continue;
     add_gap(take(SizeClass{index}).extent());
     return true;
   }
@@ -38,8 +38,8 @@ bool FreeLists::break_up_larger_than(SizeClass size_class) {
 
 void FreeLists::drop_if(FunctionRef<bool(rdma::Extent)> is_lost) {
   add_gap(std::exchange(carved_, {}));
-  for (std::vector<Chunk>& shelf : shelves_) {
-    std::erase_if(shelf, [&](Chunk chunk) { return is_lost(chunk.extent()); });
+  for (std::vector<Chunk>& list : lists_) {
+    std::erase_if(list, [&](Chunk chunk) { return is_lost(chunk.extent()); });
   }
   gap_bytes_ = 0;
   for (std::vector<rdma::Extent>& gaps : gaps_) {
@@ -50,8 +50,8 @@ void FreeLists::drop_if(FunctionRef<bool(rdma::Extent)> is_lost) {
 
 std::uint64_t FreeLists::free_bytes() const {
   std::uint64_t bytes = carved_.size + gap_bytes_;
-  for (const std::vector<Chunk>& shelf : shelves_) {
-    if (!shelf.empty()) bytes += shelf.size() * shelf.front().size();
+  for (const std::vector<Chunk>& list : lists_) {
+    if (!list.empty()) bytes += list.size() * list.front().size();
   }
   return bytes;
 }

@@ -15,21 +15,21 @@ class FreeLists {
  public:
   /// A chunk of the class, or none.
   Chunk take(SizeClass size_class) {
-    std::vector<Chunk>& shelf = shelves_[size_class.index()];
-    if (shelf.empty()) return carve(size_class);
-    const Chunk chunk = shelf.back();
-    shelf.pop_back();
+    std::vector<Chunk>& list = lists_[size_class.index()];
+    if (list.empty()) return carve(size_class);
+    const Chunk chunk = list.back();
+    list.pop_back();
     return chunk;
   }
 
   /// What `take` would give after so many others, if that has been used before.
   Chunk peek(SizeClass size_class, std::size_t later) const {
-    const std::vector<Chunk>& shelf = shelves_[size_class.index()];
-    return later < shelf.size() ? shelf[shelf.size() - 1 - later] : Chunk{};
+    const std::vector<Chunk>& list = lists_[size_class.index()];
+    return later < list.size() ? list[list.size() - 1 - later] : Chunk{};
   }
 
   /// Each adds memory that nobody can be reading.
-  void put(Chunk chunk) { shelves_[chunk.size_class().index()].push_back(chunk); }
+  void put(Chunk chunk) { lists_[chunk.size_class().index()].push_back(chunk); }
   void add_gap(rdma::Extent gap);
 
   /// Makes a gap of a chunk that is larger than `size_class`. False if there is none.
@@ -52,7 +52,7 @@ class FreeLists {
   bool turn_to_gap_for(SizeClass size_class);
 
   rdma::Extent carved_;
-  std::array<std::vector<Chunk>, SizeClass::kCount> shelves_;
+  std::array<std::vector<Chunk>, SizeClass::kCount> lists_;
   std::array<std::vector<rdma::Extent>, SizeClass::kCount> gaps_;  // By the largest that fits.
   std::uint64_t gap_bytes_ = 0;
 };

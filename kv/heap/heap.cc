@@ -127,7 +127,7 @@ void Heap::add_gap(FreeLists& lists, rdma::Extent gap) const {
   lists.add_gap(kept);
 }
 
-void Heap::on_global_state(const Notices& state, bool was_idle) {
+void Heap::on_global_state(const GlobalState& state, bool was_idle) {
   if (state.collection == collection_) return drop_condemned_retirees();
   const bool has_begun = state.collection % 2 != 0;
   Bitmap condemned = has_begun ? blocks_.read_condemned() : Bitmap{};
@@ -140,7 +140,7 @@ void Heap::on_global_state(const Notices& state, bool was_idle) {
 
   // A core that was idle cannot know which blocks were collected meanwhile, and so drops
   // everything.
-  ++purges_;
+  ++invalidations_;
   const auto is_lost = [&](rdma::Extent free) {
     return was_idle || blocks_.touches(condemned_, free);
   };

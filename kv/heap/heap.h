@@ -63,11 +63,12 @@ class Heap final : private Reclaimer::Listener {
   /// Grows whenever a collection may take what this core has allocated and not yet published. A
   /// chunk may be written or published only under a `Pin` during which this number is still what it
   /// was at the allocation.
-  std::uint64_t purges() const { return purges_; }
+  std::uint64_t invalidations() const { return invalidations_; }
 
-  /// Frees a chunk that was never in an index, and was allocated when `purges()` was `as_of`.
+  /// Frees a chunk that was never in an index, and was allocated when `invalidations()` was
+  /// `as_of`.
   void free(Chunk chunk, std::uint64_t as_of) {
-    as_of == purges_ ? put_back(chunk) : abandon(chunk);
+    as_of == invalidations_ ? put_back(chunk) : abandon(chunk);
   }
 
   /// Leaves a chunk to the collector.
@@ -98,7 +99,7 @@ class Heap final : private Reclaimer::Listener {
   MemoryPressureHandler& handler() const { return *handler_; }
 
  private:
-  void on_global_state(const Notices& state, bool was_idle) override;
+  void on_global_state(const GlobalState& state, bool was_idle) override;
   void on_round() override;
   Reclaimer::Freed on_reclaimed(std::span<const Chunk> chunks) override;
   Time next_round_when_idle() const override { return collections_.next_check(); }
@@ -113,7 +114,7 @@ class Heap final : private Reclaimer::Listener {
 
   std::uint64_t next_version_ = 0;
   std::uint64_t version_limit_ = 0;
-  std::uint64_t purges_ = 0;
+  std::uint64_t invalidations_ = 0;
   Reclaimer reclaimer_;
   FreeLists free_;
   std::unique_ptr<FreeLists> reserve_;  // What this core has taken of the node's reserve.
@@ -129,7 +130,7 @@ class Heap final : private Reclaimer::Listener {
 
   std::uint64_t grant_size_;
   std::uint64_t granted_bytes_ = 0;
-  sched::Turnstile refilling_{connection_.scheduler()};
+  sched::LocalMutex refilling_{connection_.scheduler()};
 
   std::uint64_t collection_ = 0;
   Bitmap condemned_;

@@ -142,7 +142,7 @@ void Reclaimer::drop_dead_parts() {
 }
 
 void Reclaimer::run() {
-  const sched::RightOfWay right_of_way{scheduler_};
+  const sched::PriorityBoost priority_boost{scheduler_};
   while (is_running_) {
     if (waiters_.empty() && scheduler_.now() < listener_.next_round_when_idle()) {
       sleeping_.wait(listener_.next_round_when_idle());
@@ -210,9 +210,9 @@ void Reclaimer::do_round() {
 }
 
 void Reclaimer::adopt_global_state(bool was_idle) {
-  const Notices state = global_state();
+  const GlobalState state = global_state();
   generation_ = state.generation;
-  snapshot_ = log_.heed(state);
+  snapshot_ = log_.follow_snapshot(state);
   listener_.on_global_state(state, was_idle);
   epochs_.admit(snapshot_ == SnapshotWord::Phase::kGated);
 }

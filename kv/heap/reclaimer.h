@@ -30,7 +30,7 @@ class Reclaimer {
     virtual ~Listener() = default;
 
     /// Is called before new operations may pin the epoch that was read with `state`.
-    virtual void on_global_state(const Notices& state, bool was_idle) = 0;
+    virtual void on_global_state(const GlobalState& state, bool was_idle) = 0;
     virtual void on_round() = 0;
 
     /// Nobody can be reading these any more. Some may be empty. This call must not park.
@@ -119,7 +119,7 @@ class Reclaimer {
 
   // For the heap.
 
-  const Notices& global_state() const { return epochs_.notices(); }
+  const GlobalState& global_state() const { return epochs_.global_state(); }
 
   /// Whether so much awaits reclamation that writers must wait.
   bool is_backlogged() const { return retired_bytes_ >= retired_limit_; }
@@ -217,7 +217,7 @@ class Reclaimer {
   std::exception_ptr failure_;
   sched::WaitList sleeping_{scheduler_};
   sched::WaitList waiters_{scheduler_};
-  sched::Family fiber_;
+  sched::FiberSet fiber_;
 };
 
 /// While a pin exists, no chunk that its fiber finds in an index is reused.

@@ -17,7 +17,7 @@ class Reservation {
   Reservation& operator=(const Reservation&) = delete;
   ~Reservation() { discard(); }
 
-  bool is_valid() const { return allocation_.chunk && purges_ == heap_.purges(); }
+  bool is_valid() const { return allocation_.chunk && invalidations_ == heap_.invalidations(); }
   bool holds(SizeClass size_class) const {
     return chunk().size_class() == size_class && is_valid();
   }
@@ -42,16 +42,16 @@ class Reservation {
   void take_from(Reservation& other) {
     discard();
     allocation_ = std::exchange(other.allocation_, {});
-    purges_ = other.purges_;
+    invalidations_ = other.invalidations_;
   }
 
   /// Gives half of a chunk whose size is a power of two to `other`, in the place of what that
   /// holds.
   void share_with(Reservation& other) {
-    const SizeClass half = SizeClass::holding(chunk().size() / 2);
+    const SizeClass half = SizeClass::view(chunk().size() / 2);
     other.discard();
     other.keep({{chunk().address() + half.bytes(), half}});
-    other.purges_ = purges_;
+    other.invalidations_ = invalidations_;
     allocation_.chunk = {chunk().address(), half};
   }
 
@@ -67,17 +67,17 @@ class Reservation {
       give_back();
   }
 
-  [[gnu::noinline]] void give_back() { heap_.free(release(), purges_); }
+  [[gnu::noinline]] void give_back() { heap_.free(release(), invalidations_); }
 
   bool keep(const Allocation& allocation) {
     allocation_ = allocation;
-    purges_ = heap_.purges();
+    invalidations_ = heap_.invalidations();
     return static_cast<bool>(chunk());
   }
 
   Heap& heap_;
   Allocation allocation_;
-  std::uint64_t purges_ = 0;
+  std::uint64_t invalidations_ = 0;
 };
 
 }  // namespace pippin::kv

@@ -76,7 +76,7 @@ class WriteThrottle {
   Heap& heap_;
   sched::WaitList waiting_{scheduler_};
   bool has_polling_waiter_ = false;
-  sched::Turnstile making_room_{scheduler_};
+  sched::LocalMutex making_room_{scheduler_};
   std::uint64_t times_room_was_made_ = 0;
   std::uint64_t urgent_collections_ = 0;
   FailedCollection failed_;

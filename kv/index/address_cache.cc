@@ -69,7 +69,7 @@ bool AddressCache::find(const Key& key, Part part, const Pin& pin, Probe& probe)
   return is_ours;
 }
 
-void AddressCache::remember(const Key& key, Sighting seen, const Pin& pin,
+void AddressCache::remember(const Key& key, SlotSnapshot seen, const Pin& pin,
                             std::uint64_t generation) {
   if (!awake_ || seen.word.is_frozen() || seen.word.is_intent() || !seen.word.has_key()) return;
   entry_of(key) = {seen.slot,   seen.word, pin.epoch(), static_cast<std::uint32_t>(generation),

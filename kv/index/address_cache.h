@@ -30,10 +30,10 @@ class AddressCache {
   bool find(const Key& key, Part part, const Pin& pin, Probe& probe);
 
   /// `seen` was the key's under `pin`, and `generation` the heap's before the look-up.
-  void remember(const Key& key, Sighting seen, const Pin& pin, std::uint64_t generation);
+  void remember(const Key& key, SlotSnapshot seen, const Pin& pin, std::uint64_t generation);
 
   /// The same for a word that this core has just put in the slot, if that is the one it knows.
-  void follow(const Key& key, Sighting seen, const Pin& pin) {
+  void follow(const Key& key, SlotSnapshot seen, const Pin& pin) {
     if (!awake_) return;
     Entry& entry = entry_of(key);
     if (entry.slot != seen.slot) return;

@@ -33,9 +33,9 @@ class ArrayIndex final : public Index {
     return found == SlotWord{} ? Link::kLinked : Link::kLost;
   }
 
-  void walk(Position& position, Stretch& stretch) override {
+  void walk(Position& position, WalkBatch& walked) override {
     const std::uint64_t count = std::min<std::uint64_t>(capacity() - position.number,
-                                                        std::max<std::size_t>(stretch.wanted, 64));
+                                                        std::max<std::size_t>(walked.wanted, 64));
     const rdma::RemoteAddress first = slots_.start + position.number * sizeof(SlotWord);
     position.is_over = (position.number += count) == capacity();
     if (count == 0) return;
@@ -44,7 +44,7 @@ class ArrayIndex final : public Index {
     rdma::read(connection_, first, copy);
     for (std::size_t i = 0; i < count; ++i) {
       const SlotWord word = words_in(copy)[i];
-      if (word.has_key()) stretch.slots.push_back({first + i * sizeof word, word});
+      if (word.has_key()) walked.slots.push_back({first + i * sizeof word, word});
     }
   }
 

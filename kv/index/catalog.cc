@@ -5,7 +5,7 @@
 namespace pippin::kv {
 namespace {
 
-using Layout = Listing::Layout;
+using Layout = CatalogEntry::Layout;
 
 constexpr std::uint64_t kEvicts = 1;
 
@@ -42,14 +42,14 @@ void check_store_suits(const Options& options, std::string_view index, bool evic
   }
 }
 
-Catalogue::Catalogue(rdma::Connection& connection, const Root& root)
+Catalog::Catalog(rdma::Connection& connection, const Root& root)
     : connection_{connection},
       hash_seed_{root.hash_seed()},
       table_{open_area(connection, "kv/catalogue",
                        entries_for(connection.membership().region_size) * sizeof(Layout))} {}
 
-Listing Catalogue::listing_of(std::size_t place, std::string_view name, std::uint64_t kind,
-                              std::uint64_t cluster) const {
+CatalogEntry Catalog::entry_of(std::size_t place, std::string_view name, std::uint64_t kind,
+                               std::uint64_t cluster) const {
   const auto index = std::ranges::find(Indexes::all(), kind & ~kEvicts, [](const IndexKind& each) {
     return kind_word(each, false);
   });
@@ -68,7 +68,7 @@ Listing Catalogue::listing_of(std::size_t place, std::string_view name, std::uin
       .entry = entry_at(place)};
 }
 
-Listing Catalogue::open(const Options& options, std::uint64_t cluster) const {
+CatalogEntry Catalog::open(const Options& options, std::uint64_t cluster) const {
   const IndexKind& wanted = IndexKind::named(trim(options.index).empty() ? "hash" : options.index);
   const std::uint64_t hash = hash_of(options.name, hash_seed_ + cluster) | 1;
   std::size_t place = scale_to(hash, size());
@@ -94,21 +94,21 @@ Listing Catalogue::open(const Options& options, std::uint64_t cluster) const {
   batch.wait();
   if (kind == 0 && !options.create) report_missing(options.name);
 
-  Listing listing = listing_of(place, options.name, kind != 0 ? kind : own_kind, cluster);
-  check_store_suits(options, listing.index->name, listing.evicts);
-  return listing;
+  CatalogEntry catalog_entry = entry_of(place, options.name, kind != 0 ? kind : own_kind, cluster);
+  check_store_suits(options, catalog_entry.index->name, catalog_entry.evicts);
+  return catalog_entry;
 }
 
-void Catalogue::report_missing(std::string_view name) const {
+void Catalog::report_missing(std::string_view name) const {
   std::string names;
-  for (const Listing& each : list()) {
+  for (const CatalogEntry& each : list()) {
     if (!each.is_replica) add_with_comma(names, quote(each.name));
   }
   fail(Errc::kNotFound, "the memory node has no store {}; it has {}", quote(name),
        names.empty() ? "none" : names);
 }
 
-std::vector<Listing> Catalogue::list() const {
+std::vector<CatalogEntry> Catalog::list() const {
   std::vector<std::uint64_t> kinds(size());
   rdma::Batch batch{connection_};
   for (std::size_t place = 0; place < size(); ++place) {
@@ -116,17 +116,17 @@ std::vector<Listing> Catalogue::list() const {
   }
   batch.wait();
 
-  std::vector<Listing> listings;
+  std::vector<CatalogEntry> entries;
   for (std::size_t place = 0; place < size(); ++place) {
     if (kinds[place] == 0) continue;
     rdma::Name name;
     rdma::read(connection_, entry_at(place) + offsetof(Layout, name), mutable_bytes_of(name));
     const std::uint64_t cluster =
         rdma::read_word(connection_, entry_at(place) + offsetof(Layout, cluster));
-    listings.push_back(listing_of(place, name.view(), kinds[place], cluster));
+    entries.push_back(entry_of(place, name.view(), kinds[place], cluster));
   }
-  std::ranges::sort(listings, {}, &Listing::name);
-  return listings;
+  std::ranges::sort(entries, {}, &CatalogEntry::name);
+  return entries;
 }
 
 }  // namespace pippin::kv

@@ -10,7 +10,7 @@
 namespace pippin::kv {
 
 /// One of the stores of a memory node, as its catalogue has it.
-struct Listing {
+struct CatalogEntry {
   using Layout = CatalogLayout;
 
   rdma::RemoteAddress expiry_news() const { return entry + offsetof(Layout, expiry_news); }
@@ -29,24 +29,24 @@ struct Listing {
 };
 
 /// The named stores of a memory node: a fixed table that is only ever added to. Calls park.
-class Catalogue {
+class Catalog {
  public:
-  Catalogue(rdma::Connection& connection, const Root& root);
+  Catalog(rdma::Connection& connection, const Root& root);
 
   /// Finds the store that `options` names, or makes it. Throws if it is not what they ask for.
   /// The replicas of a `cluster` are apart from the node's own stores.
-  Listing open(const Options& options, std::uint64_t cluster = 0) const;
+  CatalogEntry open(const Options& options, std::uint64_t cluster = 0) const;
 
   /// Throws `Errc::kIncompatible` if one has an index that this program has not.
-  std::vector<Listing> list() const;
+  std::vector<CatalogEntry> list() const;
 
  private:
-  std::size_t size() const { return table_.size / sizeof(Listing::Layout); }
+  std::size_t size() const { return table_.size / sizeof(CatalogEntry::Layout); }
   rdma::RemoteAddress entry_at(std::size_t place) const {
-    return table_.start + place * sizeof(Listing::Layout);
+    return table_.start + place * sizeof(CatalogEntry::Layout);
   }
-  Listing listing_of(std::size_t place, std::string_view name, std::uint64_t kind,
-                     std::uint64_t cluster) const;
+  CatalogEntry entry_of(std::size_t place, std::string_view name, std::uint64_t kind,
+                        std::uint64_t cluster) const;
   [[noreturn]] void report_missing(std::string_view name) const;
 
   rdma::Connection& connection_;

@@ -37,7 +37,7 @@ struct ContextOptions {
 struct Context {
   /// Opens the store's index. Parks.
   Context(rdma::Connection& its_connection, Heap& its_heap, Statistics& its_counters,
-          Listing its_store, const ContextOptions& its_options = {})
+          CatalogEntry its_store, const ContextOptions& its_options = {})
       : connection{its_connection},
         heap{its_heap},
         counters{its_counters},
@@ -55,7 +55,7 @@ struct Context {
   rdma::Connection& connection;
   Heap& heap;
   Statistics& counters;
-  const Listing store;
+  const CatalogEntry store;
   const ContextOptions options;
   const std::unique_ptr<Index> index;
   AddressCache addresses;

@@ -61,7 +61,7 @@ class TableDirectory {
   bool has_level(unsigned depth);
   void add_level(unsigned depth, Reservation& room);
   static SizeClass class_of_level(unsigned depth) {
-    return SizeClass::holding(sizeof(Entry) << depth);
+    return SizeClass::view(sizeof(Entry) << depth);
   }
 
   /// Adds the chunks of the levels.
@@ -82,7 +82,7 @@ class TableDirectory {
   /// The index's first word is level 0, and each later one has the chunk of its level.
   rdma::RemoteAddress words_;
   std::array<Chunk, kMaxDepth + 1> levels_{};
-  sched::Turnstile reloading_;
+  sched::LocalMutex reloading_;
 };
 
 }  // namespace pippin::kv

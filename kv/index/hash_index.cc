@@ -89,21 +89,21 @@ class HashIndex final : public Index {
   Link link(const Key& key, Draft& draft, Probe& probe, unsigned failures) override {
     if (!probe.slot) return Link::kBlocked;
     const std::uint8_t fingerprint = Buckets::fingerprint_of(key);
-    const SlotWord claim{fingerprint, draft.chunk(), SlotWord::kTentative};
+    const SlotWord tentative{fingerprint, draft.chunk(), SlotWord::kTentative};
     probe.word = draft.word(fingerprint);
     Buckets buckets{Table{probe.hint}, key};
     std::uint64_t found = 0;
     rdma::Batch batch{connection_};
     draft.write(batch);
-    batch.compare_and_swap(probe.slot, 0, claim.bits(), found);
+    batch.compare_and_swap(probe.slot, 0, tentative.bits(), found);
     buckets.read(batch);
     batch.wait();
     if (found != 0) return Link::kLost;
 
     const Chunk record = draft.release();
     if (!clear_rivals(key, buckets, probe, failures)) {
-      swing(connection_, {probe.slot, claim}, {});
-    } else if (commit(batch, probe.slot, claim, probe.word) == claim) {
+      try_swap(connection_, {probe.slot, tentative}, {});
+    } else if (commit(batch, probe.slot, tentative, probe.word) == tentative) {
       return Link::kLinked;
     }
     heap_.reclaimer().retire(record);  // A rival may be reading it.
@@ -111,7 +111,7 @@ class HashIndex final : public Index {
     return Link::kLost;
   }
 
-  void make_way(const Key& key, unsigned failures) override {
+  void grow(const Key& key, unsigned failures) override {
     std::optional<Pin> pin{heap_.reclaimer()};
     const TableDirectory::Reading seen = directory_.read(TableDirectory::suffix_of(key.hash));
     Buckets buckets{seen.entry.table(), key};
@@ -128,20 +128,20 @@ class HashIndex final : public Index {
     pause();
   }
 
-  void walk(Position& position, Stretch& stretch) override {
-    if (position.number == 0 && stretch.wants_parts) directory_.list_levels(stretch.parts);
+  void walk(Position& position, WalkBatch& walked) override {
+    if (position.number == 0 && walked.wants_parts) directory_.list_levels(walked.parts);
     auto [start, depth, slice] = HashPosition::of(position.number, slices_);
     TableDirectory::Reading seen = directory_.read(HashPosition::reversed(start));
     if (slice == 0) depth = seen.place.depth;
     if (slice == 0) start -= start % (HashPosition::kEnd >> depth);
     const std::size_t slice_slots = seen.entry.table().size() / sizeof(SlotWord) / slices_ + 1;
     const std::size_t count =
-        std::clamp<std::size_t>(stretch.wanted / slice_slots, 1, slices_ - slice);
+        std::clamp<std::size_t>(walked.wanted / slice_slots, 1, slices_ - slice);
 
     const std::uint32_t end = start + (HashPosition::kEnd >> depth);
     for (std::uint32_t next = start;; seen = directory_.read(HashPosition::reversed(next))) {
-      if (slice == 0 && stretch.wants_parts) list_tables(seen, stretch.parts);
-      read_slices(seen.entry.table(), slice, count, stretch.slots);
+      if (slice == 0 && walked.wants_parts) list_tables(seen, walked.parts);
+      read_slices(seen.entry.table(), slice, count, walked.slots);
       next += HashPosition::kEnd >> seen.place.depth;
       if (next >= end) break;
     }
@@ -236,7 +236,7 @@ class HashIndex final : public Index {
   }
 
   void read_slices(Table table, std::size_t first, std::size_t count,
-                   std::vector<Sighting>& slots) {
+                   std::vector<SlotSnapshot>& slots) {
     if (!table) return;
     const std::size_t slice_size = table.size() / slices_;
     const rdma::RemoteAddress start = table.start() + first * slice_size;

@@ -9,10 +9,10 @@ namespace pippin::kv {
 
 void Index::guess(rdma::Connection& connection, std::span<const Key> keys,
                   std::vector<Guess>& guesses) {
-  do_together(connection.scheduler(), keys.size(), [&](std::size_t i) {
+  parallel_for(connection.scheduler(), keys.size(), [&](std::size_t i) {
     Probe probe{connection};
     if (find(keys[i], Part::kKey, probe))
-      guesses.push_back({probe.sighting(), static_cast<std::uint32_t>(i)});
+      guesses.push_back({probe.snapshot(), static_cast<std::uint32_t>(i)});
   });
 }
 

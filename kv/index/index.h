@@ -15,7 +15,7 @@ namespace pippin::kv {
 struct Probe {
   explicit Probe(rdma::Connection& connection) : record{connection} {}
 
-  Sighting sighting() const { return {slot, word}; }
+  SlotSnapshot snapshot() const { return {slot, word}; }
 
   /// The key's slot and its word. For an absent key, these and `hint` are whatever the index wants
   /// to tell its own `link`.
@@ -55,14 +55,14 @@ struct IndexPart {
 };
 
 /// One step of a walk.
-struct Stretch {
+struct WalkBatch {
   /// About how many keys to take. An index may have to take several hundred.
   std::size_t wanted = 0;
   bool wants_parts = false;
 
   /// Those whose words have a key, frozen or not. In an ordered index they are in order, except
   /// that a key may come again.
-  std::vector<Sighting> slots{};
+  std::vector<SlotSnapshot> slots{};
   std::vector<IndexPart> parts{};
 };
 
@@ -82,7 +82,7 @@ class Index {
 
   /// A slot that may be a key's.
   struct Guess {
-    Sighting seen;
+    SlotSnapshot seen;
     std::uint32_t key = 0;    ///< Which of those that were asked for.
     std::uint32_t bytes = 0;  ///< For the caller's use.
   };
@@ -100,19 +100,19 @@ class Index {
 
   /// Gives `draft` a slot, after `find` said that its key has none. Of several racers at most one
   /// is linked, and has its slot and word in `probe`. The others, perhaps with an empty draft, must
-  /// look again; if blocked, after `make_way`. `failures` counts the caller's earlier tries.
+  /// look again; if blocked, after `grow`. `failures` counts the caller's earlier tries.
   virtual Link link(const Key& key, Draft& draft, Probe& probe, unsigned failures) = 0;
 
   /// Works on what keeps a writer from the key, such as a frozen slot or a full table. Call without
   /// a `Pin`, then look again. Throws as `WriteThrottle::allocate` does.
-  virtual void make_way(const Key& /*key*/, unsigned /*failures*/) {}
+  virtual void grow(const Key& /*key*/, unsigned /*failures*/) {}
 
   /// Frees what the key's slot was the last use of. Call without a `Pin`, having emptied the slot.
-  virtual void tidy(const Key& /*key*/) {}
+  virtual void shrink(const Key& /*key*/) {}
 
-  /// Adds the next slots to `stretch`. A whole walk sees each key and each part that is there
+  /// Adds the next slots to `walked`. A whole walk sees each key and each part that is there
   /// throughout.
-  virtual void walk(Position& position, Stretch& stretch) = 0;
+  virtual void walk(Position& position, WalkBatch& walked) = 0;
 
   // For an index without order, so that the walks of several nodes can be merged: a walk goes
   // through numbered places, and can start at any. An index that has none is one single place.
@@ -130,7 +130,7 @@ class Index {
   virtual std::uint64_t capacity() const { return 0; }
 
   bool dedicates_slots() const { return traits_.dedicates_slots; }
-  bool needs_tidying() const { return traits_.keeps_fingerprints; }
+  bool can_shrink() const { return traits_.keeps_fingerprints; }
 
   /// What takes the place of `word` when its key is removed.
   SlotWord emptied(SlotWord word) const {

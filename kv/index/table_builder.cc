@@ -27,9 +27,9 @@ class TableBuilder::Frozen {
   template <class Visit>
   void for_each_key(Visit visit) const {
     constexpr std::size_t kAtOnce = 128;
-    const sched::RightOfWay right_of_way{context_.connection.scheduler()};
+    const sched::PriorityBoost priority_boost{context_.connection.scheduler()};
     RecordCopies records{context_.connection};
-    std::vector<Sighting> some;
+    std::vector<SlotSnapshot> some;
     for (std::size_t next = 0; next < words_.size(); some.clear()) {
       for (; next < words_.size() && some.size() < kAtOnce; ++next) {
         if (words_[next] != SlotWord{}) some.push_back({{next}, words_[next]});
@@ -107,7 +107,7 @@ bool TableBuilder::is_first_to_freeze(Table table) {
   for (;;) {
     const SlotWord word{rdma::read_word(context_.connection, table.start())};
     if (word.is_frozen()) return false;
-    if (swing(context_.connection, {table.start(), word}, word.frozen())) return true;
+    if (try_swap(context_.connection, {table.start(), word}, word.frozen())) return true;
   }
 }
 
@@ -136,7 +136,7 @@ bool TableBuilder::await_other_client(Reading seen) {
 // Memory comes first: a table that is frozen takes no erase until it has been replaced.
 void TableBuilder::enlarge(Reading seen, std::size_t size, bool is_helper) {
   Reservation room{context_.heap};
-  room.allocate(SizeClass::holding(size), is_helper ? Reserve::kUse : Reserve::kKeep);
+  room.allocate(SizeClass::view(size), is_helper ? Reserve::kUse : Reserve::kKeep);
   const Pin pin{context_.heap.reclaimer()};
   if (!is_current(seen) || !room.is_valid()) return;
   if (!is_helper && !is_first_to_freeze(seen.entry.table())) return;
@@ -172,7 +172,7 @@ void TableBuilder::split(Reading seen, bool is_helper) {
   const SizeClass size_class = entry.chunk().size_class();
   if (!rooms[0].obtain(size_class) || !rooms[1].obtain(size_class)) {
     // A collection for the second would take the first away.
-    rooms[0].allocate(SizeClass::holding(2 * size_class.bytes()),
+    rooms[0].allocate(SizeClass::view(2 * size_class.bytes()),
                       is_helper ? Reserve::kUse : Reserve::kKeep);
     rooms[0].share_with(rooms[1]);
   }

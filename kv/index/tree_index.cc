@@ -32,30 +32,31 @@ class TreeIndex final : public Index {
   Link link(const Key& key, Draft& draft, Probe& probe, unsigned /*failures*/) override {
     if (!probe.slot || probe.word.is_frozen()) return Link::kBlocked;
     if (probe.word.chunk()) return fork(key.text, draft, probe);
-    const Sighting empty = probe.sighting();
+    const SlotSnapshot empty = probe.snapshot();
     probe.word = draft.word(static_cast<std::uint8_t>(probe.hint));
     const bool won = commit_draft(connection_, empty, draft, probe.word) == empty.word;
     return won ? Link::kLinked : Link::kLost;
   }
 
-  void make_way(const Key& key, unsigned /*failures*/) override {
+  void grow(const Key& key, unsigned /*failures*/) override {
     Reservation room{context_.heap};
     Reserve reserve = Reserve::kKeep;
     for (SizeClass needed = TreeNode::class_of(0, key.text.size());;
          room.allocate(needed, reserve)) {
       const Pin pin{context_.heap.reclaimer()};
-      const std::optional<Sighting> obstacle = search(key.text, [&](Sighting, Sighting next) {
-        // A node that is frozen takes no erase until it has been replaced.
-        if (next.word.is_frozen()) reserve = Reserve::kUse;
-        return !next.slot || next.word.is_frozen();
-      });
+      const std::optional<SlotSnapshot> obstacle =
+          search(key.text, [&](SlotSnapshot, SlotSnapshot next) {
+            // A node that is frozen takes no erase until it has been replaced.
+            if (next.word.is_frozen()) reserve = Reserve::kUse;
+            return !next.slot || next.word.is_frozen();
+          });
       // Without one, it was perhaps the memory for a fork that was missing.
       if (obstacle ? replace(*obstacle, 1, room, needed) != Replaced::kNoRoom : room.obtain(needed))
         return;
     }
   }
 
-  void tidy(const Key& key) override {
+  void shrink(const Key& key) override {
     const Pin pin{context_.heap.reclaimer()};
     rdma::Buffer buffer{connection_.buffers()};
     for (;;) {
@@ -64,23 +65,24 @@ class TreeIndex final : public Index {
       const std::size_t children = read_whole(last, buffer).count_children();
       const bool is_roomy = TreeNode::shape_for(4 * children) < TreeNode::shape_of(last);
       if (children > 1 && !is_roomy) return;
-      const std::optional<Sighting> link = search(key.text, [&](Sighting at, Sighting next) {
-        return at.word.chunk() == last.chunk() || next.word.is_frozen();
-      });
+      const std::optional<SlotSnapshot> link =
+          search(key.text, [&](SlotSnapshot at, SlotSnapshot next) {
+            return at.word.chunk() == last.chunk() || next.word.is_frozen();
+          });
       if (link && shrink_node(*link) == Replaced::kNoRoom) return;
     }
   }
 
-  void walk(Position& position, Stretch& stretch) override {
-    walkers_.take(context_, cache_)->walk(position, stretch);
+  void walk(Position& position, WalkBatch& walked) override {
+    walkers_.take(context_, cache_)->walk(position, walked);
   }
 
   bool move(const IndexPart& part) override {
     rdma::Buffer buffer{connection_.buffers()};
     const SlotWord node{part.hint};
-    const std::optional<Sighting> link =
+    const std::optional<SlotSnapshot> link =
         search(read_whole(node, buffer).prefix(),
-               [&](Sighting at, Sighting) { return at.word.chunk() == part.chunk; });
+               [&](SlotSnapshot at, SlotSnapshot) { return at.word.chunk() == part.chunk; });
     return link && !link->word.is_frozen() && shrink_node(*link) == Replaced::kYes;
   }
 
@@ -88,7 +90,7 @@ class TreeIndex final : public Index {
   /// Where the way to a key ends: at a leaf, an empty slot, a node with another prefix, or with no
   /// slot, in a full node.
   struct End {
-    Sighting at;
+    SlotSnapshot at;
     int byte = 0;   ///< What the slot is for.
     SlotWord node;  ///< The one that it is in; none for the root.
   };
@@ -142,7 +144,7 @@ class TreeIndex final : public Index {
       const std::string_view prefix = node.prefix();
       const int byte = TreeNode::byte_of(key, prefix.size());
       const bool is_on_the_way = key.starts_with(prefix);
-      const Sighting next = is_on_the_way ? node.slot_for(byte) : Sighting{};
+      const SlotSnapshot next = is_on_the_way ? node.slot_for(byte) : SlotSnapshot{};
       if (is_cached && (!is_on_the_way || next.word.is_frozen())) [[unlikely]] {
         cache_.forget(key.substr(0, depth));
         continue;
@@ -161,7 +163,7 @@ class TreeIndex final : public Index {
 
   /// Puts a new node in the slot, with the draft and what was there as its children.
   Link fork(std::string_view key, Draft& draft, Probe& probe) {
-    const Sighting old = probe.sighting();
+    const SlotSnapshot old = probe.snapshot();
     rdma::Buffer buffer{connection_.buffers()};
     RecordCopies leaf{connection_};
     if (!old.word.is_inner()) leaf.fetch_heads({&old, 1});
@@ -175,7 +177,7 @@ class TreeIndex final : public Index {
     if (!room.obtain(TreeNode::class_of(0, depth))) return Link::kBlocked;
     const SlotWord word = TreeNode::word_for(room.chunk(), 0, old.word.fingerprint());
     const MutableBytes image = TreeNode::encode(0, key.substr(0, depth), children, buffer);
-    const Sighting own = TreeNode{word, image}.slot_for(children[0].byte);
+    const SlotSnapshot own = TreeNode{word, image}.slot_for(children[0].byte);
 
     rdma::Batch batch{connection_};
     batch.write(room.chunk().address(), image);
@@ -191,15 +193,16 @@ class TreeIndex final : public Index {
 
   /// Goes down from the root towards `key`, until `stop(parents_slot, next_slot)` holds for a node.
   /// Returns that node's slot in its parent.
-  std::optional<Sighting> search(std::string_view key, FunctionRef<bool(Sighting, Sighting)> stop) {
+  std::optional<SlotSnapshot> search(std::string_view key,
+                                     FunctionRef<bool(SlotSnapshot, SlotSnapshot)> stop) {
     rdma::Buffer buffer{connection_.buffers()};
-    Sighting at{context_.store.index_words(),
-                SlotWord{rdma::read_word(connection_, context_.store.index_words())}};
+    SlotSnapshot at{context_.store.index_words(),
+                    SlotWord{rdma::read_word(connection_, context_.store.index_words())}};
     for (std::size_t depth = 0; at.word.is_inner();) {
       const TreeNode node = read_for(key, at.word, depth, buffer);
       if (!key.starts_with(node.prefix())) break;
       depth = node.prefix().size();
-      const Sighting next = node.slot_for(TreeNode::byte_of(key, depth++));
+      const SlotSnapshot next = node.slot_for(TreeNode::byte_of(key, depth++));
       if (stop(at, next)) return at;
       at = next;
     }
@@ -207,7 +210,7 @@ class TreeIndex final : public Index {
   }
 
   /// The highest node on the way to `key` that is frozen there, or full.
-  Replaced shrink_node(Sighting link) {
+  Replaced shrink_node(SlotSnapshot link) {
     Reservation room{context_.heap};
     SizeClass needed{0};
     return replace(link, 0, room, needed);
@@ -215,7 +218,7 @@ class TreeIndex final : public Index {
 
   /// Replaces the node that `link` points to, by one with room for `extra` more children; or if it
   /// has at most one, by that. Without memory, it says in `needed` what `room` should hold.
-  Replaced replace(Sighting link, std::size_t extra, Reservation& room, SizeClass& needed) {
+  Replaced replace(SlotSnapshot link, std::size_t extra, Reservation& room, SizeClass& needed) {
     rdma::Buffer buffer{connection_.buffers()};
     const TreeNode node = read_whole(link.word, buffer);
     std::size_t shape = 0;

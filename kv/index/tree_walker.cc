@@ -10,16 +10,16 @@ constexpr std::array<std::size_t, TreeNode::kCapacities.size()> kKeysUnder{2, 10
 
 }  // namespace
 
-void TreeWalker::walk(Position& position, Stretch& stretch) {
-  const std::size_t goal = stretch.slots.size() + std::max<std::size_t>(stretch.wanted, 1);
+void TreeWalker::walk(Position& position, WalkBatch& walked) {
+  const std::size_t goal = walked.slots.size() + std::max<std::size_t>(walked.wanted, 1);
   begun_ = cache_.begin();
-  while (!position.is_over && stretch.slots.size() < goal) {
-    const std::optional<std::string_view> started_at = start(position, stretch);
-    while (!ahead_.empty() && stretch.slots.size() < goal) {
-      if (ahead_.back().sighting.word.is_inner()) {
-        open_nodes(position, stretch, goal - stretch.slots.size());
+  while (!position.is_over && walked.slots.size() < goal) {
+    const std::optional<std::string_view> started_at = start(position, walked);
+    while (!ahead_.empty() && walked.slots.size() < goal) {
+      if (ahead_.back().snapshot.word.is_inner()) {
+        open_nodes(position, walked, goal - walked.slots.size());
       } else {
-        stretch.slots.push_back(ahead_.back().sighting);
+        walked.slots.push_back(ahead_.back().snapshot);
         ahead_.pop_back();
       }
     }
@@ -37,17 +37,17 @@ void TreeWalker::walk(Position& position, Stretch& stretch) {
   }
 }
 
-std::optional<std::string_view> TreeWalker::start(const Position& position, Stretch& stretch) {
+std::optional<std::string_view> TreeWalker::start(const Position& position, WalkBatch& walked) {
   ahead_.clear();
   prefixes_.clear();
-  const NodeCache::Hit hit = stretch.wants_parts ? NodeCache::Hit{} : cache_.find(position.from);
+  const NodeCache::Hit hit = walked.wants_parts ? NodeCache::Hit{} : cache_.find(position.from);
   if (const Chunk chunk = hit.node.chunk()) {
     const MutableBytes copy = buffer_.prepare(chunk.size());
     rdma::read(connection_, chunk.address(), copy);
     const TreeNode node{hit.node, copy};
     if (position.from.starts_with(node.prefix()) &&
         std::ranges::none_of(node.slots(), &SlotWord::is_frozen)) {
-      push_children(node, position, stretch);
+      push_children(node, position, walked);
       return start_ = node.prefix();
     }
     cache_.forget(std::string_view{position.from}.substr(0, hit.depth));
@@ -62,13 +62,13 @@ bool TreeWalker::leads_to(const Branch& branch, std::string_view key) const {
          key.starts_with(prefix_of(branch));
 }
 
-void TreeWalker::open_nodes(const Position& position, Stretch& stretch, std::size_t missing) {
+void TreeWalker::open_nodes(const Position& position, WalkBatch& walked, std::size_t missing) {
   // Beside the way down to the first key lie whole subtrees, which are mostly not needed.
   const bool is_descent = leads_to(ahead_.back(), position.from);
   std::size_t size = 0;
   opening_.clear();
   for (std::size_t promised = 0; !ahead_.empty() && promised < (is_descent ? 1 : missing);) {
-    const SlotWord word = opening_.emplace_back(ahead_.back()).sighting.word;
+    const SlotWord word = opening_.emplace_back(ahead_.back()).snapshot.word;
     ahead_.pop_back();
     promised += word.is_inner() ? kKeysUnder[TreeNode::shape_of(word)] : 1;
     size += word.is_inner() ? word.chunk().size() : 0;
@@ -78,8 +78,8 @@ void TreeWalker::open_nodes(const Position& position, Stretch& stretch, std::siz
   std::size_t offset = 0;
   rdma::Batch batch{connection_};
   for (const Branch& branch : opening_) {
-    if (!branch.sighting.word.is_inner()) continue;
-    const Chunk chunk = branch.sighting.word.chunk();
+    if (!branch.snapshot.word.is_inner()) continue;
+    const Chunk chunk = branch.snapshot.word.chunk();
     batch.read(chunk.address(), copies.subspan(offset, chunk.size()));
     offset += chunk.size();
   }
@@ -87,19 +87,19 @@ void TreeWalker::open_nodes(const Position& position, Stretch& stretch, std::siz
 
   // NOLINTNEXTLINE(modernize-loop-convert)
   for (auto branch = opening_.rbegin(); branch != opening_.rend(); ++branch) {
-    const SlotWord word = branch->sighting.word;
+    const SlotWord word = branch->snapshot.word;
     if (!word.is_inner()) {
       ahead_.push_back(*branch);
       continue;
     }
     offset -= word.chunk().size();
     const TreeNode node{word, copies.subspan(offset, word.chunk().size())};
-    if (is_descent && !stretch.wants_parts) cache_.remember(node.prefix(), word, begun_);
-    push_children(node, position, stretch);
+    if (is_descent && !walked.wants_parts) cache_.remember(node.prefix(), word, begun_);
+    push_children(node, position, walked);
   }
 }
 
-void TreeWalker::push_children(const TreeNode& node, const Position& position, Stretch& stretch) {
+void TreeWalker::push_children(const TreeNode& node, const Position& position, WalkBatch& walked) {
   const std::string_view prefix = node.prefix();
   int first = TreeNode::kTerminal;
   if (position.from.starts_with(prefix)) {
@@ -112,8 +112,8 @@ void TreeWalker::push_children(const TreeNode& node, const Position& position, S
     if (prefix >= *position.to) return;
     if (position.to->starts_with(prefix)) last = TreeNode::byte_of(*position.to, prefix.size());
   }
-  if (stretch.wants_parts && first == TreeNode::kTerminal) {
-    stretch.parts.push_back({node.word().chunk(), /*is_movable=*/true, node.word().bits()});
+  if (walked.wants_parts && first == TreeNode::kTerminal) {
+    walked.parts.push_back({node.word().chunk(), /*is_movable=*/true, node.word().bits()});
   }
 
   const auto offset = static_cast<std::uint32_t>(prefixes_.size());
@@ -122,7 +122,7 @@ void TreeWalker::push_children(const TreeNode& node, const Position& position, S
     if (byte < first || byte > last) return;
     // Member by member: to copy one that was just put together would stall the processor.
     Branch& branch = ahead_.emplace_back();
-    branch.sighting = node.sighting(index);
+    branch.snapshot = node.snapshot(index);
     branch.prefix_offset = offset;
     branch.prefix_size = static_cast<std::uint16_t>(prefix.size());
     branch.byte = static_cast<std::int16_t>(byte);

@@ -21,21 +21,21 @@ class TreeWalker {
         buffer_{connection_.buffers()} {}
 
   /// As `Index::walk`.
-  void walk(Position& position, Stretch& stretch);
+  void walk(Position& position, WalkBatch& walked);
 
  private:
   /// A slot that is yet to be visited.
   struct Branch {
-    Sighting sighting;
+    SlotSnapshot snapshot;
     std::uint32_t prefix_offset = 0;  ///< Of its node, in `prefixes_`.
     std::uint16_t prefix_size = 0;
     std::int16_t byte = TreeNode::kTerminal;
   };
 
   /// Returns the prefix of the cached node where it has started, or none for the root.
-  std::optional<std::string_view> start(const Position& position, Stretch& stretch);
-  void open_nodes(const Position& position, Stretch& stretch, std::size_t missing);
-  void push_children(const TreeNode& node, const Position& position, Stretch& stretch);
+  std::optional<std::string_view> start(const Position& position, WalkBatch& walked);
+  void open_nodes(const Position& position, WalkBatch& walked, std::size_t missing);
+  void push_children(const TreeNode& node, const Position& position, WalkBatch& walked);
   std::string_view prefix_of(const Branch& branch) const {
     return std::string_view{prefixes_}.substr(branch.prefix_offset, branch.prefix_size);
   }

@@ -9,38 +9,38 @@ namespace pippin::kv {
 /// The life of one claim.
 class LockClient::Agent {
  public:
-  Agent(LockClient& client, Claim& claim)
-      : client_{client}, claim_{claim}, entry_{client.directory_.find(claim.name_hash)} {}
+  Agent(LockClient& client, LockRequest& request)
+      : client_{client}, request_{request}, entry_{client.directory_.find(request.name_hash)} {}
 
   void run() {
-    if (!enter_at_once() && claim_.queues && is_wanted()) enter_from_line();
-    if (claim_.token == 0) return;
+    if (!enter_at_once() && request_.queues && is_wanted()) enter_from_line();
+    if (request_.token == 0) return;
     keep_lease();
     leave();
   }
 
  private:
-  bool is_wanted() const { return !claim_.dropped && !client_.stopping_; }
+  bool is_wanted() const { return !request_.dropped && !client_.stopping_; }
 
   bool enter_at_once() {
     word_ = entry_.seen.word;
-    while (!entry_.seen.line.tail && word_.admits(claim_.shared) && is_wanted()) {
+    while (!entry_.seen.line.tail && word_.admits(request_.shared) && is_wanted()) {
       if (try_enter()) return true;
-      if (claim_.queues) return false;
+      if (request_.queues) return false;
     }
-    if (claim_.queues || !client_.is_deserted(entry_, word_) || !try_enter()) return false;
+    if (request_.queues || !client_.is_deserted(entry_, word_) || !try_enter()) return false;
     // Anybody alive in the line would have entered by now.
     rdma::compare_and_swap(client_.connection_, entry_.tail(), entry_.seen.line.tail.word(), 0);
     return true;
   }
 
   void enter_from_line() {
-    Lines::Place place{client_.lines_, entry_};
-    place.wait_for_turn(claim_.dropped, client_.stopping_);
+    LockQueues::Place place{client_.queues_, entry_};
+    place.wait_for_turn(request_.dropped, client_.stopping_);
     if (place.has_stepped_out()) return;
 
     for (word_ = place.watch();;) {
-      const bool may_enter = word_.admits(claim_.shared) || client_.is_deserted(entry_, word_);
+      const bool may_enter = word_.admits(request_.shared) || client_.is_deserted(entry_, word_);
       if (!is_wanted() || (may_enter && try_enter())) return;
       if (may_enter) continue;
       const std::optional<LockWord> news = place.await_news();
@@ -52,40 +52,40 @@ class LockClient::Agent {
     if (word_.is_worn_out()) {
       fail(Errc::kFull, "a lock has used up its 2^48 fencing tokens; use another name");
     }
-    const sched::RightOfWay right_of_way{client_.scheduler_};
-    const bool takes_over = !word_.admits(claim_.shared);
+    const sched::PriorityBoost priority_boost{client_.scheduler_};
+    const bool takes_over = !word_.admits(request_.shared);
     const Time sent = client_.scheduler_.now();
-    if (!change_to(word_.entered(claim_.shared))) return false;
+    if (!change_to(word_.entered(request_.shared))) return false;
     client_.counters_.takeovers += takes_over ? 1 : 0;
     client_.sightings_.erase(entry_.start.offset);
     extend_lease(sent);
-    claim_.token = client_.connection_.membership().first_token + word_.stamp();
-    claim_.news.wake_all();
+    request_.token = client_.connection_.membership().first_token + word_.stamp();
+    request_.news.wake_all();
     return true;
   }
 
   void keep_lease() {
     constexpr int kRenewalsPerLease = 4;
-    const sched::RightOfWay right_of_way{client_.scheduler_};
-    while (is_wanted() && claim_.is_valid()) {
-      const Time due = claim_.valid_until - client_.lease_ + client_.lease_ / kRenewalsPerLease;
+    const sched::PriorityBoost priority_boost{client_.scheduler_};
+    while (is_wanted() && request_.is_valid()) {
+      const Time due = request_.valid_until - client_.lease_ + client_.lease_ / kRenewalsPerLease;
       if (client_.scheduler_.park_until(due) != sched::Woken::kByDeadline) continue;
       const Time sent = client_.scheduler_.now();
-      if (change_as_holder(&LockWord::renewed) && claim_.is_valid()) extend_lease(sent);
+      if (change_as_holder(&LockWord::renewed) && request_.is_valid()) extend_lease(sent);
     }
     client_.counters_.lost_leases += is_wanted() ? 1 : 0;
   }
 
   void leave() {
-    const Time lease_end = std::exchange(claim_.valid_until, {});
+    const Time lease_end = std::exchange(request_.valid_until, {});
     if (change_as_holder(&LockWord::left, lease_end) && word_.is_free() && line_.tail) {
-      client_.lines_.tell_freed(line_.watcher, word_);
+      client_.queues_.tell_freed(line_.watcher, word_);
     }
   }
 
   void extend_lease(Time sent) {
     constexpr int kClockDrift = 64;  // One part in so many.
-    claim_.valid_until = sent + client_.lease_ - client_.lease_ / kClockDrift;
+    request_.valid_until = sent + client_.lease_ - client_.lease_ / kClockDrift;
   }
 
   /// Other readers change the word too. What a lost CAS finds still counts this holder only if it
@@ -99,9 +99,9 @@ class LockClient::Agent {
       }
       if (change_to((word_.*next)())) return true;
       is_lost_ =
-          !claim_.shared || client_.scheduler_.now() >= lease_end.value_or(claim_.valid_until);
+          !request_.shared || client_.scheduler_.now() >= lease_end.value_or(request_.valid_until);
     }
-    claim_.valid_until = {};
+    request_.valid_until = {};
     return false;
   }
 
@@ -118,7 +118,7 @@ class LockClient::Agent {
   }
 
   LockClient& client_;
-  Claim& claim_;
+  LockRequest& request_;
   LockEntry entry_;
   LockWord word_;
   LockEntry::Line line_;
@@ -130,59 +130,59 @@ LockClient::LockClient(rdma::Connection& connection, const LockOptions& options)
       scheduler_{connection.scheduler()},
       lease_{options.lease},
       directory_{connection, options},
-      lines_{connection, lease_} {
+      queues_{connection, lease_} {
   // A holder from before the crash may not have heard of it, and its lock's word is lost.
   if (const Duration since = connection.membership().since_crash; since < lease_)
     sleep_for(lease_ - since);
 }
 
-std::shared_ptr<Claim> LockClient::acquire(std::string_view name, bool shared,
-                                           std::optional<Time> deadline) {
+std::shared_ptr<LockRequest> LockClient::acquire(std::string_view name, bool shared,
+                                                 std::optional<Time> deadline) {
   static constexpr sched::WaitKind kLock{"a lock on the memory node", sched::Reach::kWorld};
   scheduler_.check_may_park();
   const Time start = scheduler_.now();
-  auto claim = std::make_shared<Claim>();
-  claim->name_hash = directory_.hash_of_name(name);
-  claim->connection = &connection_;
-  claim->shared = shared;
-  claim->queues = deadline.has_value();
-  claim->home.check("a Lease");
-  claim->agent =
-      &scheduler_.spawn(agents_, {sched::Role::kService}, [this, claim] { serve(*claim); });
+  auto request = std::make_shared<LockRequest>();
+  request->name_hash = directory_.hash_of_name(name);
+  request->connection = &connection_;
+  request->shared = shared;
+  request->queues = deadline.has_value();
+  request->home.check("a Lease");
+  request->agent =
+      &scheduler_.spawn(agents_, {sched::Role::kService}, [this, request] { serve(*request); });
   try {
-    claim->news.wait(kLock, deadline.value_or(sched::kNever));
+    request->news.wait(kLock, deadline.value_or(sched::kNever));
   } catch (const Cancelled&) {
-    claim->drop();
+    request->drop();
     throw;
   }
-  if (claim->token != 0) {
+  if (request->token != 0) {
     waits_.record(static_cast<std::uint64_t>((scheduler_.now() - start).count()));
-    return claim;
+    return request;
   }
-  if (claim->failure) std::rethrow_exception(claim->failure);
-  claim->drop();
+  if (request->failure) std::rethrow_exception(request->failure);
+  request->drop();
   return nullptr;
 }
 
-void LockClient::serve(Claim& claim) {
+void LockClient::serve(LockRequest& request) {
   set_fiber_name("lock agent");
   try {
-    Agent{*this, claim}.run();
+    Agent{*this, request}.run();
   } catch (const std::exception&) {
-    claim.failure = std::current_exception();
+    request.failure = std::current_exception();
   }
-  claim.valid_until = {};
-  claim.agent = nullptr;
-  claim.news.wake_all();
+  request.valid_until = {};
+  request.agent = nullptr;
+  request.news.wake_all();
 }
 
 bool LockClient::is_deserted(const LockEntry& entry, LockWord word) {
   constexpr std::size_t kMostSightings = std::size_t{1} << 20;
   if (sightings_.size() == kMostSightings) sightings_.clear();
   const Time now = scheduler_.now();
-  Sighting& sighting = sightings_.try_emplace(entry.start.offset, word, now).first->second;
-  if (sighting.word != word) sighting = {word, now};
-  return now - sighting.since >= lease_;
+  Observation& observation = sightings_.try_emplace(entry.start.offset, word, now).first->second;
+  if (observation.word != word) observation = {word, now};
+  return now - observation.since >= lease_;
 }
 
 void LockClient::stop() noexcept {
@@ -196,7 +196,7 @@ void LockClient::stop() noexcept {
 void LockClient::report(runtime::Metrics& metrics) const {
   metrics.latencies({"pippin_lock_wait_seconds", "Time until a lock was taken."}, waits_);
   metrics.gauge({"pippin_lock_waiters", "Places in the lines in front of locks."},
-                lines_.waiting());
+                queues_.waiting());
   metrics.counter({"pippin_lock_takeovers_total", "Locks taken from holders that were silent."},
                   counters_.takeovers);
   metrics.counter({"pippin_lock_lost_leases_total", "Leases that could not be renewed in time."},

@@ -10,7 +10,7 @@ namespace pippin::kv {
 
 /// What a caller and its agent share. The agent is a fiber that waits for the lock, renews the
 /// lease and frees the lock, so the caller may stop caring at any time.
-struct Claim {
+struct LockRequest {
   /// Tells the agent that the caller is done, or no longer waits.
   void drop() {
     dropped = true;
@@ -50,7 +50,8 @@ class LockClient final : public runtime::Service {
   LockClient(rdma::Connection& connection, const LockOptions& options);
 
   /// Returns a claim that has entered, or null. Without a `deadline`, waits for no holder.
-  std::shared_ptr<Claim> acquire(std::string_view name, bool shared, std::optional<Time> deadline);
+  std::shared_ptr<LockRequest> acquire(std::string_view name, bool shared,
+                                       std::optional<Time> deadline);
 
   const Counters& counters() const { return counters_; }
 
@@ -60,12 +61,12 @@ class LockClient final : public runtime::Service {
  private:
   class Agent;
 
-  struct Sighting {
+  struct Observation {
     LockWord word;
     Time since;
   };
 
-  void serve(Claim& claim);
+  void serve(LockRequest& request);
 
   /// Whether this core has seen the lock stand at `word` for a whole lease.
   bool is_deserted(const LockEntry& entry, LockWord word);
@@ -74,12 +75,12 @@ class LockClient final : public runtime::Service {
   sched::Scheduler& scheduler_;
   Duration lease_;
   LockDirectory directory_;
-  Lines lines_;
-  sched::Family agents_;
+  LockQueues queues_;
+  sched::FiberSet agents_;
   bool stopping_ = false;
 
   /// By entry. They outlive their claims, or callers with short deadlines would never take over.
-  std::unordered_map<std::uint64_t, Sighting> sightings_;
+  std::unordered_map<std::uint64_t, Observation> sightings_;
 
   Counters counters_;
   Histogram waits_;

@@ -4,26 +4,26 @@
 
 namespace pippin::kv {
 
-Lines::Lines(rdma::Connection& connection, Duration lease)
+LockQueues::LockQueues(rdma::Connection& connection, Duration lease)
     : connection_{connection},
       scheduler_{connection.scheduler()},
       between_looks_{lease / kLooksPerLease} {
   connection.messenger().listen([this](Bytes bytes) { deliver(bytes); });
 }
 
-Lines::~Lines() { connection_.messenger().listen(nullptr); }
+LockQueues::~LockQueues() { connection_.messenger().listen(nullptr); }
 
-Ticket Lines::issue_ticket(Place& place) {
+Ticket LockQueues::issue_ticket(Place& place) {
   while (!places_.try_emplace(++last_number_, &place).second) {
   }
   return {connection_.membership().client, last_number_};
 }
 
-void Lines::send(const Message& message) {
+void LockQueues::send(const Message& message) {
   connection_.messenger().send(message.to.client, bytes_of(message));
 }
 
-void Lines::deliver(Bytes bytes) {
+void LockQueues::deliver(Bytes bytes) {
   using enum Message::Kind;
   if (bytes.size() != sizeof(Message)) return;
   const auto message = load<Message>(bytes.data());
@@ -36,12 +36,12 @@ void Lines::deliver(Bytes bytes) {
   }
 }
 
-void Lines::Place::receive(const Message& message) {
+void LockQueues::Place::receive(const Message& message) {
   using enum Message::Kind;
   switch (message.kind) {
     case kLink:
       successor_ = message.from;
-      lines_.send({.kind = kStay, .to = successor_});
+      queues_.send({.kind = kStay, .to = successor_});
       if (!stepping_out_) return;
       break;
     case kStay:
@@ -55,7 +55,7 @@ void Lines::Place::receive(const Message& message) {
         predecessor_ = Ticket::in(message.word);
         predecessor_lives_ = false;
       }
-      lines_.send({.kind = kSkipped, .to = message.from});
+      queues_.send({.kind = kSkipped, .to = message.from});
       break;
     case kGrant:
       // One that has stepped out may answer a link that was still on its way.
@@ -65,100 +65,101 @@ void Lines::Place::receive(const Message& message) {
     case kSkipped: is_out_ = stepping_out_; break;
     case kRetreated:
       if (successor_ == message.from) successor_ = {};
-      lines_.send({.kind = kStay, .to = message.from});
+      queues_.send({.kind = kStay, .to = message.from});
       break;
   }
-  lines_.scheduler_.unpark_ahead(fiber_);
+  queues_.scheduler_.unpark_boosted(fiber_);
 }
 
 // The ticket is listed first, since a successor may write before the swap returns.
-Lines::Place::Place(Lines& lines, const LockEntry& entry)
-    : lines_{lines},
+LockQueues::Place::Place(LockQueues& queues, const LockEntry& entry)
+    : queues_{queues},
       entry_{entry},
-      fiber_{lines.scheduler_.current()},
-      ticket_{lines.issue_ticket(*this)},
-      listing_{lines, ticket_} {
+      fiber_{queues.scheduler_.current()},
+      ticket_{queues.issue_ticket(*this)},
+      registration_{queues, ticket_} {
   std::uint64_t previous = 0;
-  rdma::Batch batch{lines.connection_};
+  rdma::Batch batch{queues.connection_};
   batch.masked_swap(entry.tail(), {.swap = ticket_.word()}, previous);
   batch.wait();
   predecessor_ = Ticket::in(previous);
 }
 
-bool Lines::Place::await_message(Time deadline) {
-  return lines_.scheduler_.park_until(deadline) != sched::Woken::kByDeadline;
+bool LockQueues::Place::await_message(Time deadline) {
+  return queues_.scheduler_.park_until(deadline) != sched::Woken::kByDeadline;
 }
 
-void Lines::Place::wait_for_turn(const bool& unwanted, const bool& closing) {
+void LockQueues::Place::wait_for_turn(const bool& unwanted, const bool& closing) {
   constexpr Duration kPatienceToClose = std::chrono::milliseconds{30};
   while (!is_head() && unanswered_++ < kLooksPerLease) {
     const Ticket asked = predecessor_;
-    lines_.send({.kind = Message::Kind::kLink, .to = asked, .from = ticket_});
-    const Time next = lines_.scheduler_.now() + lines_.between_looks_;
+    queues_.send({.kind = Message::Kind::kLink, .to = asked, .from = ticket_});
+    const Time next = queues_.scheduler_.now() + queues_.between_looks_;
     do {
-      if (closing) return step_out(std::min(lines_.between_looks_, kPatienceToClose));
+      if (closing) return step_out(std::min(queues_.between_looks_, kPatienceToClose));
       // Behind a silent one it stays, or callers with short deadlines would never pass the dead.
-      if (unwanted && predecessor_lives_) return step_out(lines_.between_looks_);
+      if (unwanted && predecessor_lives_) return step_out(queues_.between_looks_);
     } while (await_message(next) && !is_head() && predecessor_ == asked);
     if (predecessor_ != asked) unanswered_ = 0;
   }
 }
 
-void Lines::Place::step_out(Duration patience) {
+void LockQueues::Place::step_out(Duration patience) {
   stepping_out_ = true;
   for (int silences = 0; !is_head() && !is_out_ && silences < kLooksPerLease;) {
     const Ticket offered = successor_;
     if (offered) {
-      lines_.send({.kind = Message::Kind::kSkip,
-                   .to = offered,
-                   .from = ticket_,
-                   .word = predecessor_.word()});
+      queues_.send({.kind = Message::Kind::kSkip,
+                    .to = offered,
+                    .from = ticket_,
+                    .word = predecessor_.word()});
     }
     if (move_tail(ticket_, predecessor_)) return finish_retreat(patience);
     const bool has_news = is_head() || is_out_ || successor_ != offered;
-    if (!has_news && !await_message(lines_.scheduler_.now() + patience)) ++silences;
+    if (!has_news && !await_message(queues_.scheduler_.now() + patience)) ++silences;
   }
 }
 
 // A predecessor that has left meanwhile must not stay as the tail: its client may close, and the
 // next to come would wait out its silence.
-void Lines::Place::finish_retreat(Duration patience) {
+void LockQueues::Place::finish_retreat(Duration patience) {
   is_out_ = true;
   predecessor_lives_ = false;
-  lines_.send({.kind = Message::Kind::kRetreated, .to = predecessor_, .from = ticket_});
-  const Time deadline = lines_.scheduler_.now() + patience;
+  queues_.send({.kind = Message::Kind::kRetreated, .to = predecessor_, .from = ticket_});
+  const Time deadline = queues_.scheduler_.now() + patience;
   while (!predecessor_lives_ && !granted_ && await_message(deadline)) {
   }
   if (granted_) move_tail(predecessor_, {});
 }
 
-bool Lines::Place::move_tail(Ticket from, Ticket to) {
-  return rdma::compare_and_swap(lines_.connection_, entry_.tail(), from.word(), to.word()) ==
+bool LockQueues::Place::move_tail(Ticket from, Ticket to) {
+  return rdma::compare_and_swap(queues_.connection_, entry_.tail(), from.word(), to.word()) ==
          from.word();
 }
 
 // A holder changes the word and then reads the watcher, so one of the two sees the other.
-LockWord Lines::Place::watch() {
+LockWord LockQueues::Place::watch() {
   LockWord word;
-  rdma::Batch batch{lines_.connection_};
+  rdma::Batch batch{queues_.connection_};
   batch.write(entry_.watcher(), bytes_of(ticket_));
   batch.read(entry_.word(), mutable_bytes_of(word));
   batch.wait();
   return word;
 }
 
-std::optional<LockWord> Lines::Place::await_news() {
-  if (!news_) await_message(lines_.scheduler_.now() + lines_.between_looks_);
+std::optional<LockWord> LockQueues::Place::await_news() {
+  if (!news_) await_message(queues_.scheduler_.now() + queues_.between_looks_);
   return std::exchange(news_, std::nullopt);
 }
 
 // A successor that has yet to link itself is granted when it does. One that has linked itself may
 // have retreated since.
-Lines::Place::~Place() {
-  lines_.places_.erase(ticket_.number);
+LockQueues::Place::~Place() {
+  queues_.places_.erase(ticket_.number);
   if (is_out_) return;
   try {
-    if (successor_) lines_.send({.kind = Message::Kind::kGrant, .to = successor_, .from = ticket_});
+    if (successor_)
+      queues_.send({.kind = Message::Kind::kGrant, .to = successor_, .from = ticket_});
     move_tail(ticket_, {});
   } catch (const Error&) {
     // The connection is lost. The others will find this client silent.

@@ -16,7 +16,7 @@ namespace pippin::kv {
 ///
 /// Being the head of a line is only the right to try for the lock word. A line with two heads is
 /// unfair for a moment, and never unsafe.
-class Lines {
+class LockQueues {
  public:
   /// How many times in a lease a waiter asks after its predecessor, or the head looks at the word.
   static constexpr int kLooksPerLease = 8;
@@ -45,7 +45,7 @@ class Lines {
   class Place {
    public:
     /// Joins the line. Parks.
-    Place(Lines& lines, const LockEntry& entry);
+    Place(LockQueues& queues, const LockEntry& entry);
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
 
@@ -64,17 +64,17 @@ class Lines {
     std::optional<LockWord> await_news();
 
    private:
-    friend Lines;
+    friend LockQueues;
 
     /// Takes the ticket out of circulation, even if joining fails.
-    struct Listing {
-      ~Listing() { lines.places_.erase(ticket.number); }
+    struct Registration {
+      ~Registration() { queues.places_.erase(ticket.number); }
 
-      Lines& lines;
+      LockQueues& queues;
       Ticket ticket;
     };
 
-    bool is_head() const { return !predecessor_ || granted_ || lines_.connection_.has_failed(); }
+    bool is_head() const { return !predecessor_ || granted_ || queues_.connection_.has_failed(); }
     void step_out(Duration patience);
     void finish_retreat(Duration patience);
     bool move_tail(Ticket from, Ticket to);
@@ -83,11 +83,11 @@ class Lines {
     /// Parks until a message comes or the fiber is unparked; or returns false at `deadline`.
     bool await_message(Time deadline);
 
-    Lines& lines_;
+    LockQueues& queues_;
     const LockEntry& entry_;
     sched::FiberState& fiber_;
     Ticket ticket_;
-    Listing listing_;
+    Registration registration_;
     Ticket predecessor_;
 
     // What messages have brought.
@@ -100,10 +100,10 @@ class Lines {
     std::optional<LockWord> news_;
   };
 
-  Lines(rdma::Connection& connection, Duration lease);
-  Lines(const Lines&) = delete;
-  Lines& operator=(const Lines&) = delete;
-  ~Lines();
+  LockQueues(rdma::Connection& connection, Duration lease);
+  LockQueues(const LockQueues&) = delete;
+  LockQueues& operator=(const LockQueues&) = delete;
+  ~LockQueues();
 
   void tell_freed(Ticket watcher, LockWord word) {
     if (watcher) send({.kind = Message::Kind::kFreed, .to = watcher, .word = word.bits()});

@@ -52,10 +52,10 @@ std::optional<Lease> Locks::acquire(std::string_view name, bool shared,
          name.size(), kLongestName);
   }
   LockClient& client = clients_->here();
-  std::shared_ptr<Claim> claim =
+  std::shared_ptr<LockRequest> request =
       client.acquire(name, shared, patience ? std::optional{patience->time()} : std::nullopt);
-  if (!claim) return std::nullopt;
-  return Lease{clients_, std::move(claim)};
+  if (!request) return std::nullopt;
+  return Lease{clients_, std::move(request)};
 }
 
 Lease Locks::lock(std::string_view name) const { return acquire(name, false, Deadline{}).value(); }
@@ -80,37 +80,38 @@ std::optional<Lease> Locks::try_lock_shared(std::string_view name, Deadline dead
   return acquire(name, true, deadline);
 }
 
-Lease::Lease(std::shared_ptr<runtime::PerCore<LockClient>> clients, std::shared_ptr<Claim> claim)
-    : clients_{std::move(clients)}, claim_{std::move(claim)} {}
+Lease::Lease(std::shared_ptr<runtime::PerCore<LockClient>> clients,
+             std::shared_ptr<LockRequest> request)
+    : clients_{std::move(clients)}, request_{std::move(request)} {}
 
 Lease& Lease::operator=(Lease other) noexcept {
   std::swap(clients_, other.clients_);
-  std::swap(claim_, other.claim_);
+  std::swap(request_, other.request_);
   return *this;
 }
 
 Lease::~Lease() {
-  if (!claim_ || claim_->agent == nullptr || claim_->home.is_inherited()) return;
-  require(claim_->home.is_here(),
+  if (!request_ || request_->agent == nullptr || request_->home.is_inherited()) return;
+  require(request_->home.is_here(),
           "a Lease was destroyed on another core than the one that took it");
-  claim_->drop();
+  request_->drop();
 }
 
-Claim& Lease::claim() const {
-  if (!claim_) fail(Errc::kMisuse, "this Lease was moved from");
-  claim_->home.check("a Lease");
-  return *claim_;
+LockRequest& Lease::request() const {
+  if (!request_) fail(Errc::kMisuse, "this Lease was moved from");
+  request_->home.check("a Lease");
+  return *request_;
 }
 
-std::uint64_t Lease::token() const { return claim().token; }
+std::uint64_t Lease::token() const { return request().token; }
 
-bool Lease::is_valid() const { return !claim().dropped && claim_->is_valid(); }
+bool Lease::is_valid() const { return !request().dropped && request_->is_valid(); }
 
 bool Lease::unlock() {
   static constexpr sched::WaitKind kRelease{"a lock to be freed", sched::Reach::kWorld};
   const bool was_valid = is_valid();
-  claim_->drop();
-  while (claim_->agent != nullptr) claim_->news.wait(kRelease, sched::kNever);
+  request_->drop();
+  while (request_->agent != nullptr) request_->news.wait(kRelease, sched::kNever);
   return was_valid;
 }
 

@@ -4,7 +4,7 @@
 
 namespace pippin::kv {
 
-Expiry Share::expiry_of(Ttl ttl) const {
+Expiry Backend::expiry_of(Ttl ttl) const {
   if (!ttl) return 0;
   if (*ttl > std::chrono::years{100}) {
     fail(Errc::kInvalidArgument,
@@ -13,23 +13,24 @@ Expiry Share::expiry_of(Ttl ttl) const {
   return clock_->now_ms() + static_cast<Expiry>(std::max<std::int64_t>(ttl->count(), 0));
 }
 
-bool Share::read(std::string_view key, std::string& value) {
+bool Backend::read(std::string_view key, std::string& value) {
   bool is_present = false;
-  look(key, [&](const Holding& found) {
+  look(key, [&](const ValueView& found) {
     is_present = found.is_present;
     if (is_present) value = found.value;
   });
   return is_present;
 }
 
-std::optional<Item> Share::get_item(std::string_view key) {
+std::optional<Item> Backend::get_item(std::string_view key) {
   if (begin(key)) {
     const auto found = std::make_shared<std::optional<Item>>();
-    errands_.run([this, found, copy = std::string{key}] { *found = get_item(copy); }, false);
+    detached_operations_.run([this, found, copy = std::string{key}] { *found = get_item(copy); },
+                             false);
     return std::move(*found);
   }
   std::optional<Item> item;
-  look(key, [&](const Holding& found) {
+  look(key, [&](const ValueView& found) {
     if (!found.is_present) return;
     item = {std::string{found.value}, found.version};
     if (found.expiry == 0) return;
@@ -39,23 +40,23 @@ std::optional<Item> Share::get_item(std::string_view key) {
 }
 
 template <class Work>
-void Share::work_on(PageLoan& page, Work work) {
-  const bool is_errand = begin({});
+void Backend::work_on(PageLoan& page, Work work) {
+  const bool is_detached = begin({});
   scheduler_.yield_if_due();
-  if (!is_errand) return work(*page);
+  if (!is_detached) return work(*page);
   const auto shared = std::make_shared<PageLoan>(std::move(page));
-  errands_.run([shared, work] { work(**shared); }, false);
+  detached_operations_.run([shared, work] { work(**shared); }, false);
   page = std::move(*shared);
 }
 
-Share::PageLoan Share::read_page(const Position& position, std::size_t wanted) {
+Backend::PageLoan Backend::read_page(const Position& position, std::size_t wanted) {
   PageLoan page = take_page();
   page->position = position;
   work_on(page, [this, wanted](Page& own) { fill(own, wanted); });
   return page;
 }
 
-std::size_t Share::scan(const Range& range, Store::Visit visit) {
+std::size_t Backend::scan(const Range& range, Store::Visit visit) {
   if (const Description store = describe(); !store.ordered) {
     fail(Errc::kInvalidArgument,
          "the {} index keeps no order to scan by; create the store with the tree index, or use a "
@@ -77,7 +78,7 @@ std::size_t Share::scan(const Range& range, Store::Visit visit) {
   return visited;
 }
 
-std::uint64_t Share::count_keys() {
+std::uint64_t Backend::count_keys() {
   PageLoan page = take_page();
   page->start({});
   const auto keys = std::make_shared<std::uint64_t>();
@@ -85,15 +86,15 @@ std::uint64_t Share::count_keys() {
   return *keys;
 }
 
-void Share::compact() {
-  see_through([this] { collect_all(); });
+void Backend::compact() {
+  run_to_completion([this] { collect_all(); });
 }
 
-void Share::see_through(const std::function<void()>& work) {
-  begin({}) ? errands_.run(work, false) : work();
+void Backend::run_to_completion(const std::function<void()>& work) {
+  begin({}) ? detached_operations_.run(work, false) : work();
 }
 
-void Share::report(runtime::Metrics& metrics) const {
+void Backend::report(runtime::Metrics& metrics) const {
   metrics.counter({"pippin_store_transactions_total", "Transactions that took effect."},
                   counters_.transactions);
   metrics.counter(

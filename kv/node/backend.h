@@ -45,7 +45,7 @@ inline Statistics& operator+=(Statistics& sum, const Statistics& more) {
 /// One core's share of an open store. It checks arguments, and sees to deadlines, scans and
 /// transactions. What derives from it reaches the keys: `Client` over one connection, `Redialer`
 /// over one after another, and `cluster::Router` over one to each node of a cluster.
-class Share : public runtime::Service {
+class Backend : public runtime::Service {
  public:
   using PageLoan = Pool<Page>::Loan;
 
@@ -53,7 +53,7 @@ class Share : public runtime::Service {
 
   bool get(std::string_view key, std::string& value) {
     if (begin(key)) [[unlikely]]
-      return errands_.run({key_of(key), Operation::kGet}, &value);
+      return detached_operations_.run({key_of(key), Operation::kGet}, &value);
     return read(key, value);
   }
 
@@ -65,13 +65,13 @@ class Share : public runtime::Service {
     check_value_size(value.size());
     const bool is_timed = begin(key);
     Write write{key_of(key), operation, value, nullptr, ttl ? expiry_of(ttl) : 0, version};
-    return is_timed ? errands_.run(write, nullptr) : perform(write);
+    return is_timed ? detached_operations_.run(write, nullptr) : perform(write);
   }
 
   bool modify(std::string_view key, Store::Edit edit) {
     const bool is_timed = begin(key);
     Write write{key_of(key), Operation::kModify, {}, &edit};
-    return is_timed ? errands_.run(write, nullptr) : perform(write);
+    return is_timed ? detached_operations_.run(write, nullptr) : perform(write);
   }
 
   std::size_t scan(const Range& range, Store::Visit visit);
@@ -87,7 +87,7 @@ class Share : public runtime::Service {
   // caller's deadline.
 
   /// A `get` that shows all. `take` must not park.
-  virtual void look(std::string_view key, FunctionRef<void(const Holding&)> take) = 0;
+  virtual void look(std::string_view key, FunctionRef<void(const ValueView&)> take) = 0;
 
   /// Makes a write whose arguments have been checked.
   virtual bool perform(Write& write) = 0;
@@ -121,7 +121,7 @@ class Share : public runtime::Service {
   const StoreClock& clock() const { return *clock_; }
   runtime::Core& core() const { return core_; }
   sched::Scheduler& scheduler() const { return scheduler_; }
-  Errands& errands() { return errands_; }
+  DetachedOperations& detached_operations() { return detached_operations_; }
   Statistics& counters() { return counters_; }
   std::chrono::milliseconds queue_timeout() const { return queue_timeout_; }
 
@@ -130,14 +130,14 @@ class Share : public runtime::Service {
   [[gnu::always_inline]] bool begin(std::string_view key) {
     scheduler_.check_may_park();
     check_key_size(key.size());
-    return scheduler_.current().lineage.timed;
+    return scheduler_.current().inherited.timed;
   }
 
   /// Does work that parks and cannot be unwound; on an errand, if the caller has a deadline.
-  void see_through(const std::function<void()>& work);
+  void run_to_completion(const std::function<void()>& work);
 
  protected:
-  Share(runtime::Core& core, const Options& options)
+  Backend(runtime::Core& core, const Options& options)
       : core_{core}, scheduler_{core.scheduler()}, queue_timeout_{options.queue_timeout} {}
 
   /// A `get`, whatever deadline the caller has.
@@ -157,7 +157,7 @@ class Share : public runtime::Service {
 
   std::chrono::milliseconds queue_timeout_;
   Pool<Page> pages_;
-  Errands errands_{*this, scheduler_};
+  DetachedOperations detached_operations_{*this, scheduler_};
 };
 
 }  // namespace pippin::kv

@@ -36,24 +36,24 @@ class Client::Stopwatch {
 
 Client::Client(rdma::Connection& connection, const Options& options, const Home& home,
                const PolicyChoice& policy)
-    : Share{connection.core(), options},
+    : Backend{connection.core(), options},
       connection_{connection},
       root_{connection, home.clock},
       heap_{connection, root_, options.reclaim_timeout},
       context_{connection,
                heap_,
                counters_,
-               Catalogue{connection, root_}.open(options, home.cluster),
+               Catalog{connection, root_}.open(options, home.cluster),
                {.keys = options.keys,
                 .index_cache_bytes = options.cache_bytes,
                 .address_cache_bytes = options.cache_bytes / 4,
                 .absorbs = policy.absorb,
                 .replicas = home.replicas}},
-      evictor_{listing().evicts ? std::make_unique<Evictor>(context_) : nullptr},
+      evictor_{catalog_entry().evicts ? std::make_unique<Evictor>(context_) : nullptr},
       policy_{policy.open(context_, policy, options)},
       combiner_{policy.combine},
-      lookaheads_{std::make_unique<Pool<Lookahead>>()} {
-  hash_seed_ = listing().hash_seed;
+      prefetchers_{std::make_unique<Pool<Prefetcher>>()} {
+  hash_seed_ = catalog_entry().hash_seed;
   clock_ = &root_.clock();
   heap_.start(*this);
 }
@@ -61,7 +61,7 @@ Client::Client(rdma::Connection& connection, const Options& options, const Home&
 Client::~Client() = default;
 
 void Client::stop() noexcept {
-  errands().finish();
+  detached_operations().finish();
   sweeper_.stop();
   heap_.stop();
 }
@@ -87,9 +87,9 @@ bool Client::read(std::string_view key, std::string& value) {
   });
 }
 
-void Client::look(std::string_view key, FunctionRef<void(const Holding&)> take) {
+void Client::look(std::string_view key, FunctionRef<void(const ValueView&)> take) {
   check_key_size(key.size());
-  if (!find(key, [take](RecordView record) { take(Holding::of(record)); })) take({});
+  if (!find(key, [take](RecordView record) { take(ValueView::of(record)); })) take({});
 }
 
 bool Client::perform(Write& write) {
@@ -141,13 +141,13 @@ std::unique_ptr<Locker> Client::open_locker(std::chrono::milliseconds patience) 
 
 Description Client::describe() const {
   return {.fabric = {},
-          .index = std::string{listing().index->name},
+          .index = std::string{catalog_entry().index->name},
           .sync = {},
           .simulated = connection_.traits().simulated,
           .native_masked_cas = connection_.traits().native_masked_swap,
-          .integer_keys = listing().index->integer_keys,
-          .ordered = listing().index->is_ordered,
-          .evicts = listing().evicts,
+          .integer_keys = catalog_entry().index->integer_keys,
+          .ordered = catalog_entry().index->is_ordered,
+          .evicts = catalog_entry().evicts,
           .keys = index().capacity(),
           .memory = connection_.membership().region_size};
 }
@@ -202,7 +202,7 @@ void Client::report(runtime::Metrics& metrics) const {
                   counters_.collections);
   metrics.counter({"pippin_store_moved_bytes_total", "What collections have moved."},
                   counters_.bytes_moved);
-  Share::report(metrics);
+  Backend::report(metrics);
   policy_->report(metrics);
 }
 

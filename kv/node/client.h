@@ -16,13 +16,13 @@
 namespace pippin::kv {
 
 class Client;
-class Lookahead;
+class Prefetcher;
 
-/// While one exists, a `Tether` keeps the client, even if its connection has failed.
+/// While one exists, a `NodeConnection` keeps the client, even if its connection has failed.
 using ClientRef = boost::intrusive_ptr<Client>;
 
 /// One core's share of a store on one memory node. It stands on a connection that outlives it.
-class Client final : public Share, private MemoryPressureHandler {
+class Client final : public Backend, private MemoryPressureHandler {
  public:
   /// What a client that is one of several has from its owner.
   struct Home {
@@ -39,7 +39,7 @@ class Client final : public Share, private MemoryPressureHandler {
   Description describe() const override;
   Statistics statistics() const override;
   bool read(std::string_view key, std::string& value) override;
-  void look(std::string_view key, FunctionRef<void(const Holding&)> take) override;
+  void look(std::string_view key, FunctionRef<void(const ValueView&)> take) override;
   bool perform(Write& write) override;
   void fill(Page& page, std::size_t wanted) override { kv::read_page(context_, page, wanted); }
   std::size_t count(Page& page) override { return count_page(context_, page); }
@@ -72,10 +72,10 @@ class Client final : public Share, private MemoryPressureHandler {
 
   rdma::Connection& connection() const { return connection_; }
   Heap& heap() { return heap_; }
-  const Listing& listing() const { return context_.store; }
+  const CatalogEntry& catalog_entry() const { return context_.store; }
   const Index& index() const { return *context_.index; }
   Context& context() { return context_; }
-  Pool<Lookahead>& lookaheads() { return *lookaheads_; }
+  Pool<Prefetcher>& prefetchers() { return *prefetchers_; }
   bool is_in_use() const { return uses_ != 0; }
 
   void stop() noexcept override;
@@ -90,7 +90,7 @@ class Client final : public Share, private MemoryPressureHandler {
   Client(rdma::Connection& connection, const Options& options, const Home& home,
          const PolicyChoice& policy);
 
-  bool evicts() const override { return listing().evicts; }
+  bool evicts() const override { return catalog_entry().evicts; }
   bool remove_expired(std::uint64_t& next_expiry) override {
     return remove_all_expired(connection_, heap_, counters_, &context_, next_expiry);
   }
@@ -113,7 +113,7 @@ class Client final : public Share, private MemoryPressureHandler {
   std::unique_ptr<Policy> policy_;
   Combiner combiner_;
   Sweeper sweeper_{context_};
-  std::unique_ptr<Pool<Lookahead>> lookaheads_;
+  std::unique_ptr<Pool<Prefetcher>> prefetchers_;
   std::size_t uses_ = 0;
   std::array<std::unique_ptr<Histogram>, kOperations> latencies_;  // Of those that were used.
 };

@@ -5,24 +5,24 @@
 
 namespace pippin::kv {
 
-bool Errands::run(const Write& call, std::string* found) {
-  Errand& errand = take_idle();
-  errand.operation = call.operation;
-  errand.key = call.key.text;
-  errand.value = call.value;
-  errand.edit = call.edit;
-  errand.expiry = call.expiry;
-  errand.version = call.version;
-  return see_through(errand, call.operation != Operation::kGet, found);
+bool DetachedOperations::run(const Write& call, std::string* found) {
+  Detached& detached = take_idle();
+  detached.operation = call.operation;
+  detached.key = call.key.text;
+  detached.value = call.value;
+  detached.edit = call.edit;
+  detached.expiry = call.expiry;
+  detached.version = call.version;
+  return run_to_completion(detached, call.operation != Operation::kGet, found);
 }
 
-void Errands::run(std::function<void()> work, bool commits) {
-  Errand& errand = take_idle();
-  errand.work = std::move(work);
-  see_through(errand, commits, nullptr);
+void DetachedOperations::run(std::function<void()> work, bool commits) {
+  Detached& detached = take_idle();
+  detached.work = std::move(work);
+  run_to_completion(detached, commits, nullptr);
 }
 
-void Errands::drop(std::shared_ptr<void> owned) noexcept {
+void DetachedOperations::drop(std::shared_ptr<void> owned) noexcept {
   try {
     scheduler_.spawn(runners_, {sched::Role::kService},
                      [owned = std::move(owned)]() mutable { owned.reset(); });
@@ -31,80 +31,80 @@ void Errands::drop(std::shared_ptr<void> owned) noexcept {
   }
 }
 
-bool Errands::see_through(Errand& errand, bool commits, std::string* found) {
+bool DetachedOperations::run_to_completion(Detached& detached, bool commits, std::string* found) {
   try {
-    const Priority priority = scheduler_.current().lineage.priority;
+    const Priority priority = scheduler_.current().inherited.priority;
     scheduler_.spawn(runners_, {sched::Role::kService, priority},
-                     [this, &errand] { carry_out(errand); });
+                     [this, &detached] { carry_out(detached); });
   } catch (...) {
-    recycle(errand);
+    recycle(detached);
     throw;
   }
-  errand.caller = &scheduler_.current();
-  errand.begun = errand.done = false;
+  detached.caller = &scheduler_.current();
+  detached.begun = detached.done = false;
 
   static constexpr sched::WaitKind kStore{"a store", sched::Reach::kWorld};
-  if (!scheduler_.await({&kStore}, errand.done)) {
-    errand.caller = nullptr;
+  if (!scheduler_.await({&kStore}, detached.done)) {
+    detached.caller = nullptr;
     ++given_up_;
-    if (!errand.begun || !commits || scheduler_.is_stopping()) throw Cancelled{};
+    if (!detached.begun || !commits || scheduler_.is_stopping()) throw Cancelled{};
     fail(Errc::kOutcomeUnknown, "{} ran out of time half way, and may still take effect",
-         errand.work ? "a transaction" : "a write to the key " + quote(errand.key));
+         detached.work ? "a transaction" : "a write to the key " + quote(detached.key));
   }
-  const bool answer = errand.answer;
-  const std::exception_ptr failure = std::exchange(errand.failure, nullptr);
-  if (found != nullptr && answer && !failure) found->swap(errand.value);
-  recycle(errand);
+  const bool answer = detached.answer;
+  const std::exception_ptr failure = std::exchange(detached.failure, nullptr);
+  if (found != nullptr && answer && !failure) found->swap(detached.value);
+  recycle(detached);
   if (failure) std::rethrow_exception(failure);
   return answer;
 }
 
-void Errands::carry_out(Errand& errand) {
+void DetachedOperations::carry_out(Detached& detached) {
   const auto edit = [&](std::optional<std::string_view> old, std::string& next) {
-    return errand.caller != nullptr && (*errand.edit)(old, next);
+    return detached.caller != nullptr && (*detached.edit)(old, next);
   };
-  errand.begun = errand.caller != nullptr;
+  detached.begun = detached.caller != nullptr;
   try {
-    if (errand.begun && errand.work) {
-      errand.work();
-    } else if (errand.begun && errand.operation == Operation::kGet) {
-      errand.answer = share_.get(errand.key, errand.value);
-    } else if (errand.begun) {
+    if (detached.begun && detached.work) {
+      detached.work();
+    } else if (detached.begun && detached.operation == Operation::kGet) {
+      detached.answer = backend_.get(detached.key, detached.value);
+    } else if (detached.begun) {
       const Store::Edit guarded{edit};
-      Write write{share_.key_of(errand.key),
-                  errand.operation,
-                  errand.value,
+      Write write{backend_.key_of(detached.key),
+                  detached.operation,
+                  detached.value,
                   &guarded,
-                  errand.expiry,
-                  errand.version};
-      errand.answer = share_.perform(write);
+                  detached.expiry,
+                  detached.version};
+      detached.answer = backend_.perform(write);
     }
   } catch (...) {
-    errand.failure = std::current_exception();
+    detached.failure = std::current_exception();
   }
-  errand.done = true;
-  if (errand.caller != nullptr) return scheduler_.unpark_ahead(*errand.caller);
+  detached.done = true;
+  if (detached.caller != nullptr) return scheduler_.unpark_boosted(*detached.caller);
   --given_up_;
   throttled_.dismiss_all();
-  errand.failure = nullptr;
-  recycle(errand);
+  detached.failure = nullptr;
+  recycle(detached);
 }
 
-Errands::Errand& Errands::take_idle() {
+DetachedOperations::Detached& DetachedOperations::take_idle() {
   // While the memory node stands still, callers that keep giving up must not use up the core.
   constexpr std::size_t kMostGivenUp = 16'384;
   while (given_up_ >= kMostGivenUp) throttled_.wait_cancellably();
   if (idle_.empty()) return all_.emplace_back();
-  Errand& errand = *idle_.back();
+  Detached& detached = *idle_.back();
   idle_.pop_back();
-  return errand;
+  return detached;
 }
 
-void Errands::recycle(Errand& errand) {
+void DetachedOperations::recycle(Detached& detached) {
   constexpr std::size_t kLargestKept = 16 * kKiB;
-  if (errand.value.capacity() > kLargestKept) std::string{}.swap(errand.value);
-  const std::function<void()> done = std::exchange(errand.work, nullptr);  // Its end may park.
-  idle_.push_back(&errand);
+  if (detached.value.capacity() > kLargestKept) std::string{}.swap(detached.value);
+  const std::function<void()> done = std::exchange(detached.work, nullptr);  // Its end may park.
+  idle_.push_back(&detached);
 }
 
 }  // namespace pippin::kv

@@ -11,13 +11,14 @@
 
 namespace pippin::kv {
 
-class Share;
+class Backend;
 
 /// Operations whose callers have a deadline. An operation cannot be unwound half way, so another
 /// fiber makes it on copies of the arguments, and the caller may stop waiting at any time.
-class Errands {
+class DetachedOperations {
  public:
-  Errands(Share& share, sched::Scheduler& scheduler) : share_{share}, scheduler_{scheduler} {}
+  DetachedOperations(Backend& backend, sched::Scheduler& scheduler)
+      : backend_{backend}, scheduler_{scheduler} {}
 
   /// Returns the operation's answer; a `kGet` also fills `found`. A write that has begun and is
   /// given up throws `Errc::kOutcomeUnknown`, and all else `Cancelled`.
@@ -33,7 +34,7 @@ class Errands {
   void finish() { scheduler_.wait_for(runners_); }
 
  private:
-  struct Errand {
+  struct Detached {
     std::function<void()> work;  ///< Or else the call that the next members describe.
     Operation operation{};
     Expiry expiry = 0;
@@ -48,18 +49,18 @@ class Errands {
     std::exception_ptr failure;
   };
 
-  Errand& take_idle();
+  Detached& take_idle();
 
   /// Returns the errand's answer, and fills `found` with its value if that is yes.
-  bool see_through(Errand& errand, bool commits, std::string* found);
-  void carry_out(Errand& errand);
-  void recycle(Errand& errand);
+  bool run_to_completion(Detached& detached, bool commits, std::string* found);
+  void carry_out(Detached& detached);
+  void recycle(Detached& detached);
 
-  Share& share_;
+  Backend& backend_;
   sched::Scheduler& scheduler_;
-  sched::Family runners_;
-  std::deque<Errand> all_;
-  std::vector<Errand*> idle_;
+  sched::FiberSet runners_;
+  std::deque<Detached> all_;
+  std::vector<Detached*> idle_;
   std::size_t given_up_ = 0;
   sched::WaitList throttled_{scheduler_};
 };

@@ -34,7 +34,7 @@ void read_raw_areas(rdma::Connection& connection, std::span<const Area> areas,
 }
 
 std::vector<SnapshotHeader::OfArea> describe_areas(std::span<const Area> areas,
-                                                   std::span<const Listing> stores) {
+                                                   std::span<const CatalogEntry> stores) {
   std::vector<SnapshotHeader::OfArea> described;
   for (const Area& area : areas | std::views::reverse) {
     SnapshotHeader::OfArea& own = described.emplace_back(
@@ -66,7 +66,7 @@ void recreate_areas(rdma::Connection& connection, const SnapshotHeader& header) 
   }
   for (auto [name, offset, size, array_of] : header.areas) {
     if (array_of && *array_of < header.stores.size()) {
-      name = array_area_of(Catalogue{connection, Root{connection}}
+      name = array_area_of(Catalog{connection, Root{connection}}
                                .open(options_for(header.stores[*array_of], {}))
                                .index_words());
     } else if (name.starts_with("kv/array/")) {  // Of a cluster's store, which will make its own.
@@ -106,9 +106,9 @@ bool has_stores(rdma::Connection& connection) {
              .found != 0;
 }
 
-std::vector<Listing> own_stores(rdma::Connection& connection, const Root& root) {
-  std::vector<Listing> stores = Catalogue{connection, root}.list();
-  std::erase_if(stores, std::mem_fn(&Listing::is_replica));
+std::vector<CatalogEntry> own_stores(rdma::Connection& connection, const Root& root) {
+  std::vector<CatalogEntry> stores = Catalog{connection, root}.list();
+  std::erase_if(stores, std::mem_fn(&CatalogEntry::is_replica));
   return stores;
 }
 
@@ -138,13 +138,13 @@ void NodeCheckpoints::recover(const rdma::NodeStart& start) {
 void NodeCheckpoints::add_missing_tables() const {
   const rdma::ScopedConnection connection{url_, fabric_};
   if (!has_stores(*connection)) return;
-  const auto client = std::make_unique<BareClient>(*connection);
+  const auto client = std::make_unique<HeapClient>(*connection);
   const auto tables = Root::tables_for(*connection);
   if (client->root().change_log().size == tables[0].size &&
       client->root().erasure_stamps().size == tables[1].size)
     return;
-  const std::vector<Listing> stores = own_stores(*connection, client->root());
-  const auto cache = std::ranges::find(stores, true, &Listing::evicts);
+  const std::vector<CatalogEntry> stores = own_stores(*connection, client->root());
+  const auto cache = std::ranges::find(stores, true, &CatalogEntry::evicts);
   std::optional<Loader> evictor;
   if (cache != stores.end())
     evictor.emplace(url_, options_for(describe_stores(*client, {cache, 1}).front(), fabric_));
@@ -232,11 +232,11 @@ void NodeCheckpoints::write() {
         header.from = header.until = StoreClock{connection->scheduler()}.now_ms();
         file.begin(header);
       } else {
-        const auto client = std::make_unique<BareClient>(*connection);
+        const auto client = std::make_unique<HeapClient>(*connection);
         Snapshot snapshot{*client, failures};
         snapshot.close_gate();
         snapshot.open_gate();
-        const std::vector<Listing> stores = own_stores(*connection, client->root());
+        const std::vector<CatalogEntry> stores = own_stores(*connection, client->root());
         header.from = header.until = snapshot.moment();
         header.history = client->root().history();
         header.stores = describe_stores(*client, stores);

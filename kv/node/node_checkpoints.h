@@ -58,7 +58,7 @@ class NodeCheckpoints final : public runtime::Service {
 bool has_stores(rdma::Connection& connection);
 
 /// Those that are no cluster's.
-std::vector<Listing> own_stores(rdma::Connection& connection, const Root& root);
+std::vector<CatalogEntry> own_stores(rdma::Connection& connection, const Root& root);
 
 /// The metrics of a node's own checkpoints, or of its part in those of its cluster.
 void report_checkpoints(runtime::Metrics& metrics, const char* scope, Time safe_until,

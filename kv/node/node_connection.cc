@@ -9,25 +9,26 @@ namespace pippin::kv {
 
 using namespace std::chrono_literals;
 
-Tether::Tether(runtime::Core& core, std::string url, Options options, const Client::Home& home)
-    : Share{core, options}, url_{std::move(url)}, options_{std::move(options)}, home_{home} {
+NodeConnection::NodeConnection(runtime::Core& core, std::string url, Options options,
+                               const Client::Home& home)
+    : Backend{core, options}, url_{std::move(url)}, options_{std::move(options)}, home_{home} {
   if (home_.clock == nullptr) home_.clock = &node_clock_;
   clock_ = home_.clock;
 }
 
-void Tether::start(std::shared_ptr<rdma::Fabric> fabric) {
+void NodeConnection::start(std::shared_ptr<rdma::Fabric> fabric) {
   core_.scheduler()
       .spawn(fiber_, {sched::Role::kService},
              [this, first = std::move(fabric)]() mutable { run(std::move(first)); })
       .set_name("node connection");
 }
 
-void Tether::connect(std::shared_ptr<rdma::Fabric> fabric) {
+void NodeConnection::connect(std::shared_ptr<rdma::Fabric> fabric) {
   start(std::move(fabric));
   while (client() == nullptr && !failure_) awaiting_try_.wait_cancellably();
   if (client() == nullptr) std::rethrow_exception(failure_);
   description_ = client_->describe();
-  hash_seed_ = client_->listing().hash_seed;
+  hash_seed_ = client_->catalog_entry().hash_seed;
 
   // If the node comes back empty, the store must be made again as it was.
   options_.index = description_.index;
@@ -35,7 +36,7 @@ void Tether::connect(std::shared_ptr<rdma::Fabric> fabric) {
   options_.keys = description_.keys;
 }
 
-void Tether::vet(rdma::Connection& connection) {
+void NodeConnection::on_connect(rdma::Connection& connection) {
   const std::uint64_t met = connection.membership().node_instance;
   const std::uint64_t known = std::exchange(node_instance_, met);
   if (known != 0 && known != met && core_.index() == 0 && !connection.traits().simulated)
@@ -43,13 +44,13 @@ void Tether::vet(rdma::Connection& connection) {
   node_clock_.follow(connection);
 }
 
-Duration Tether::tend(Client& client) {
+Duration NodeConnection::heartbeat(Client& client) {
   node_clock_.follow(client.connection());
   if (core_.index() == 0) client.look_for_expiries();
   return 1s;
 }
 
-ClientRef Tether::reach() {
+ClientRef NodeConnection::reach() {
   Client* client = this->client();
   if (client == nullptr) [[unlikely]]
     client = await_try();
@@ -61,7 +62,7 @@ ClientRef Tether::reach() {
 }
 
 template <class Work>
-auto Tether::on_client(Work work) {
+auto NodeConnection::on_client(Work work) {
   std::exception_ptr failure;
   std::uint64_t instance = 0;
   {
@@ -79,29 +80,29 @@ auto Tether::on_client(Work work) {
   return work(*client);
 }
 
-bool Tether::read(std::string_view key, std::string& value) {
+bool NodeConnection::read(std::string_view key, std::string& value) {
   return on_client([&](Client& client) { return client.read(key, value); });
 }
 
-void Tether::look(std::string_view key, FunctionRef<void(const Holding&)> take) {
+void NodeConnection::look(std::string_view key, FunctionRef<void(const ValueView&)> take) {
   on_client([&](Client& client) { client.look(key, take); });
 }
 
-bool Tether::perform(Write& write) {
+bool NodeConnection::perform(Write& write) {
   return on_client([&](Client& client) {
     // A node that has started afresh hashes in its own way.
-    if (client.listing().hash_seed != hash_seed_) [[unlikely]]
+    if (client.catalog_entry().hash_seed != hash_seed_) [[unlikely]]
       write.key = client.key_of(write.key.text);
     write.answered = false;
     return client.perform(write);
   });
 }
 
-std::uint64_t Tether::erasure_stamp(std::string_view key) {
+std::uint64_t NodeConnection::erasure_stamp(std::string_view key) {
   return on_client([&](Client& client) { return client.erasure_stamp(key); });
 }
 
-void Tether::fill(Page& page, std::size_t wanted) {
+void NodeConnection::fill(Page& page, std::size_t wanted) {
   on_client([&](Client& client) {
     const PageLoan there = client.take_page();
     there->position = page.position;
@@ -112,7 +113,7 @@ void Tether::fill(Page& page, std::size_t wanted) {
   });
 }
 
-void Tether::run(std::shared_ptr<rdma::Fabric> fabric) {
+void NodeConnection::run(std::shared_ptr<rdma::Fabric> fabric) {
   constexpr Duration kSteady = 200ms;
   runtime::ReconnectBackoff backoff;
   for (Duration pause{}; !is_let_go_; rest(pause)) {
@@ -120,10 +121,10 @@ void Tether::run(std::shared_ptr<rdma::Fabric> fabric) {
     try {
       dial(std::exchange(fabric, nullptr));
       end_try();
-      const sched::RightOfWay right_of_way{core_.scheduler()};
-      for (; !is_let_go_ && client() != nullptr; close_unused()) rest(tend(*client_));
+      const sched::PriorityBoost priority_boost{core_.scheduler()};
+      for (; !is_let_go_ && client() != nullptr; close_unused()) rest(heartbeat(*client_));
       if (client() == nullptr) client_->connection().throw_failure();
-      take_leave(*client_);
+      on_close(*client_);
     } catch (const Error&) {
       failure_ = std::current_exception();
     } catch (const Cancelled&) {
@@ -139,36 +140,36 @@ void Tether::run(std::shared_ptr<rdma::Fabric> fabric) {
   for (; !sessions_.empty(); close_unused()) core_.scheduler().pause(1ms);
 }
 
-void Tether::dial(std::shared_ptr<rdma::Fabric> fabric) {
+void NodeConnection::dial(std::shared_ptr<rdma::Fabric> fabric) {
   is_trying_ = true;
   if (!fabric) fabric = rdma::open_fabric(rdma::parse_fabric_url(url_), options_.fabric, 0);
   auto connection = std::make_unique<rdma::Connection>(core_, std::move(fabric), options_.fabric);
   Session& session = sessions_.emplace_back(Session{std::move(connection)});
-  vet(*session.connection);
+  on_connect(*session.connection);
   open_with_areas(*session.connection, [&] {
     session.client = std::make_unique<Client>(*session.connection, options_, home_);
   });
   client_ = session.client.get();
 }
 
-void Tether::end_try() {
+void NodeConnection::end_try() {
   is_trying_ = false;
   awaiting_try_.wake_all();
   on_try_ended();
 }
 
-Client* Tether::await_try() {
+Client* NodeConnection::await_try() {
   is_trying_ |= client_ != nullptr && client() == nullptr;  // The fiber is about to hear of it.
   while (is_trying_) awaiting_try_.wait();
   return client();
 }
 
-void Tether::rest(Duration duration) {
-  if (!is_nudged_ && !is_let_go_ && duration > Duration{}) resting_.wait(core_.now() + duration);
-  is_nudged_ = false;
+void NodeConnection::rest(Duration duration) {
+  if (!is_woken_ && !is_let_go_ && duration > Duration{}) resting_.wait(core_.now() + duration);
+  is_woken_ = false;
 }
 
-void Tether::close_unused() {
+void NodeConnection::close_unused() {
   const Shield shield;
   for (auto session = sessions_.begin(); session != sessions_.end();) {
     Client* const client = session->client.get();
@@ -189,7 +190,7 @@ void Tether::close_unused() {
   }
 }
 
-std::string Tether::why_not() const {
+std::string NodeConnection::why_not() const {
   try {
     if (client_ != nullptr && client() == nullptr) client_->connection().throw_failure();
     if (failure_) std::rethrow_exception(failure_);
@@ -199,24 +200,24 @@ std::string Tether::why_not() const {
   return fmt::format("the memory node at {} has not answered yet", url_);
 }
 
-void Tether::break_down(const std::string& why) {
+void NodeConnection::break_down(const std::string& why) {
   for (Session& session : sessions_)
     session.connection->break_down(Error{Errc::kConnectionLost, why});
 }
 
-void Tether::let_go() {
+void NodeConnection::let_go() {
   is_let_go_ = true;
   if (client_ == nullptr) core_.scheduler().cancel(fiber_);
-  nudge();
+  wake();
 }
 
-void Tether::stop() noexcept {
-  errands().finish();
+void NodeConnection::stop() noexcept {
+  detached_operations().finish();
   let_go();
   core_.scheduler().wait_for(fiber_);
 }
 
-bool Tether::poll() noexcept {
+bool NodeConnection::poll() noexcept {
   bool worked = false;
   for (Session& session : sessions_) worked |= session.connection->poll();
   if (client_ != nullptr && client() == nullptr) [[unlikely]]
@@ -224,13 +225,13 @@ bool Tether::poll() noexcept {
   return worked;
 }
 
-bool Tether::prepare_to_sleep() noexcept {
+bool NodeConnection::prepare_to_sleep() noexcept {
   if (client_ != nullptr && client() == nullptr) resting_.wake_one();
   return std::ranges::all_of(
       sessions_, [](Session& session) { return session.connection->prepare_to_sleep(); });
 }
 
-Statistics Tether::statistics() const {
+Statistics NodeConnection::statistics() const {
   Statistics sum = counters_;
   sum += past_statistics_;
   for (const Session& session : sessions_) {
@@ -239,13 +240,13 @@ Statistics Tether::statistics() const {
   return sum;
 }
 
-void Tether::report(runtime::Metrics& metrics) const {
-  Share::report(metrics);
+void NodeConnection::report(runtime::Metrics& metrics) const {
+  Backend::report(metrics);
   report_connections(metrics);
   if (client() == nullptr) metrics.hinder(why_not());
 }
 
-void Tether::report_connections(runtime::Metrics& metrics) const {
+void NodeConnection::report_connections(runtime::Metrics& metrics) const {
   metrics.add_counts_of(past_metrics_);
   for (const Session& session : sessions_) {
     session.connection->report(metrics);

@@ -9,10 +9,11 @@ namespace pippin::kv {
 /// The back end for a store on a memory node in another process. It keeps one `Client` connected,
 /// and a fiber of its own makes a new one whenever the connection fails. While the node is lost,
 /// calls fail at once; when it is back, they go on.
-class Tether : public Share {
+class NodeConnection : public Backend {
  public:
   /// Unless `home` has a clock, keys expire by that of the node.
-  Tether(runtime::Core& core, std::string url, Options options, const Client::Home& home = {});
+  NodeConnection(runtime::Core& core, std::string url, Options options,
+                 const Client::Home& home = {});
 
   /// Begins to connect, the first time through `fabric` if there is one.
   void start(std::shared_ptr<rdma::Fabric> fabric = {});
@@ -22,7 +23,7 @@ class Tether : public Share {
 
   Description describe() const override { return description_; }
   Statistics statistics() const override;
-  void look(std::string_view key, FunctionRef<void(const Holding&)> take) override;
+  void look(std::string_view key, FunctionRef<void(const ValueView&)> take) override;
   bool perform(Write& write) override;
   void fill(Page& page, std::size_t wanted) override;
   std::size_t count(Page& page) override { return reach()->count(page); }
@@ -66,18 +67,18 @@ class Tether : public Share {
   // A `cluster::Peer` overrides these.
 
   /// Is shown each new connection before the store is opened, and throws to refuse it.
-  virtual void vet(rdma::Connection& connection);
+  virtual void on_connect(rdma::Connection& connection);
   virtual void on_try_ended() {}
 
   /// Does what the connection needs now and then, and returns how long it can wait for the next.
-  virtual Duration tend(Client& client);
+  virtual Duration heartbeat(Client& client);
 
   /// The last use of a connection that has not failed.
-  virtual void take_leave(Client& /*client*/) {}
+  virtual void on_close(Client& /*client*/) {}
 
-  /// Has `tend` called soon.
-  void nudge() {
-    is_nudged_ = true;
+  /// Has `heartbeat` called soon.
+  void wake() {
+    is_woken_ = true;
     resting_.wake_one();
   }
 
@@ -119,13 +120,13 @@ class Tether : public Share {
   Client* client_ = nullptr;
   std::exception_ptr failure_;
   bool is_trying_ = true;
-  bool is_nudged_ = false;
+  bool is_woken_ = false;
   bool is_let_go_ = false;
   Statistics past_statistics_;
   runtime::Metrics past_metrics_;
   sched::WaitList resting_{core_.scheduler()};
   sched::WaitList awaiting_try_{core_.scheduler()};
-  sched::Family fiber_;
+  sched::FiberSet fiber_;
 };
 
 }  // namespace pippin::kv

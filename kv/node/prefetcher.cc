@@ -4,7 +4,7 @@
 
 namespace pippin::kv {
 
-void Lookahead::start(std::span<const Step> steps) {
+void Prefetcher::start(std::span<const Step> steps) {
   require(steps.size() <= kMostSteps, "too many steps to look ahead");
   plans_.clear();
   keys_.clear();
@@ -16,7 +16,7 @@ void Lookahead::start(std::span<const Step> steps) {
     if (step.use == Use::kNone || step.key.size() > kMaxKeySize) continue;
     plan.use = step.use;
     plan.key = static_cast<std::uint32_t>(keys_.size());
-    keys_.emplace_back(step.key, client_.listing().hash_seed);
+    keys_.emplace_back(step.key, client_.catalog_entry().hash_seed);
     step_of_key_.push_back(static_cast<std::uint32_t>(plans_.size() - 1));
   }
 
@@ -29,7 +29,8 @@ void Lookahead::start(std::span<const Step> steps) {
 }
 
 /// 0 if the record is not worth reading, or cannot be the key's.
-[[gnu::always_inline]] inline std::size_t Lookahead::bytes_needed(const Index::Guess& guess) const {
+[[gnu::always_inline]] inline std::size_t Prefetcher::bytes_needed(
+    const Index::Guess& guess) const {
   const SlotWord word = guess.seen.word;
   if (!word.is_plain() && (!word.expires() || word.is_frozen())) return 0;
   const std::size_t size = word.chunk().size();
@@ -40,7 +41,7 @@ void Lookahead::start(std::span<const Step> steps) {
 }
 
 /// Reads a word where the new records are likely to go, or each write would miss the cache alone.
-void Lookahead::warm_chunks(rdma::Batch& batch) {
+void Prefetcher::warm_chunks(rdma::Batch& batch) {
   std::size_t writes = 0;
   for (const Index::Guess& guess : guesses_) {
     Plan& plan = plans_[step_of_key_[guess.key]];
@@ -50,7 +51,7 @@ void Lookahead::warm_chunks(rdma::Batch& batch) {
   }
 }
 
-void Lookahead::read_records(const Pin& pin) {
+void Prefetcher::read_records(const Pin& pin) {
   std::size_t total = 0;
   for (Index::Guess& guess : guesses_)
     total += guess.bytes = static_cast<std::uint32_t>(bytes_needed(guess));
@@ -82,7 +83,7 @@ void Lookahead::read_records(const Pin& pin) {
   }
 }
 
-std::size_t Lookahead::confirm_run(std::size_t first) {
+std::size_t Prefetcher::confirm_run(std::size_t first) {
   std::size_t end = first;
   while (end < plans_.size() && plans_[end].use == Use::kRead && plans_[end].record != nullptr)
     ++end;
@@ -111,7 +112,7 @@ std::size_t Lookahead::confirm_run(std::size_t first) {
   return confirmed_end_;
 }
 
-bool Lookahead::overwrite(std::size_t step, std::string_view value, Expiry expiry) {
+bool Prefetcher::overwrite(std::size_t step, std::string_view value, Expiry expiry) {
   const Plan& plan = plans_[step];
   if (plan.record == nullptr) return false;
   const Key& key = keys_[plan.key];

@@ -13,7 +13,7 @@ namespace pippin::kv {
 /// A run of reads is answered once their slots are seen unchanged, for then all those records were
 /// current just before. A write makes its CAS against the word that was found. Whatever has changed
 /// meanwhile, or is absent, is left to the caller's ordinary operation.
-class Lookahead {
+class Prefetcher {
  public:
   static constexpr std::size_t kMostSteps = 64;
 
@@ -24,7 +24,7 @@ class Lookahead {
     Use use = Use::kNone;
   };
 
-  explicit Lookahead(Client& client) : client_{client} {}
+  explicit Prefetcher(Client& client) : client_{client} {}
 
   /// The caller then takes the steps in order. Parks.
   void start(std::span<const Step> steps);
@@ -39,7 +39,7 @@ class Lookahead {
   void interrupt() { confirmed_end_ = 0; }
 
   /// The answer to a read that is confirmed.
-  Holding holding(std::size_t step) const { return Holding::of(RecordView{plans_[step].record}); }
+  ValueView view(std::size_t step) const { return ValueView::of(RecordView{plans_[step].record}); }
 
   /// Makes a `put`, or returns false having done nothing. Parks.
   bool overwrite(std::size_t step, std::string_view value, Expiry expiry);
@@ -49,7 +49,7 @@ class Lookahead {
     Use use = Use::kNone;
     std::uint32_t key = 0;              ///< Its place in `keys_`.
     const std::byte* record = nullptr;  ///< Null unless it was found.
-    Sighting seen{};
+    SlotSnapshot seen{};
     std::uint64_t word_now = 0;
   };
 

@@ -41,10 +41,10 @@ bool Cursor::next() {
   for (current = {}; !current.value; ahead.pop_front()) {
     while (ahead.empty()) {
       if (position.is_over) return false;
-      const Share::PageLoan page = backend_of(store).read_page(position, SIZE_MAX);
+      const Backend::PageLoan page = backend_of(store).read_page(position, SIZE_MAX);
       for (const Page::Entry& entry : page->entries) {
         ahead.push_back({std::string{entry.key}, std::optional<std::string>{entry.value},
-                         entry.outline.value_or(Holding{}).expiry});
+                         entry.outline.value_or(ValueView{}).expiry});
       }
       position = page->position;
     }

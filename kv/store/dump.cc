@@ -15,16 +15,16 @@ struct Source {
   Source(const std::string& url, const rdma::Options& fabric) : connection{url, fabric} {}
 
   /// Empty if no client has opened the store there yet.
-  std::vector<Listing> find(std::string_view name, bool is_replica) {
-    std::vector<Listing> stores = Catalogue{*connection, client.root()}.list();
-    std::erase_if(stores, [&](const Listing& each) {
+  std::vector<CatalogEntry> find(std::string_view name, bool is_replica) {
+    std::vector<CatalogEntry> stores = Catalog{*connection, client.root()}.list();
+    std::erase_if(stores, [&](const CatalogEntry& each) {
       return each.name != name || each.is_replica != is_replica;
     });
     return stores;
   }
 
   rdma::ScopedConnection connection;
-  BareClient client{*connection};
+  HeapClient client{*connection};
   std::optional<Snapshot> snapshot;
 };
 
@@ -32,14 +32,15 @@ struct Source {
 class PrimarySink final : public Snapshot::Sink {
  public:
   PrimarySink(const cluster::Map& map, cluster::Instance node, std::uint64_t seed,
-              SnapshotWriter& file, cluster::ClaimsOfSnapshot& claims)
-      : map_{map}, node_{node}, seed_{seed}, file_{file}, claims_{claims} {}
+              SnapshotWriter& file, cluster::LocksOfSnapshot& locks)
+      : map_{map}, node_{node}, seed_{seed}, file_{file}, locks_{locks} {}
 
   bool is_ready() const override { return file_.is_ready(); }
 
   void add(const Snapshot::Record& record) override {
     if (!map_.partitions[map_.partition_of({record.key, seed_})].is_led_by(node_)) return;
-    record.is_claim ? claims_.add(record.key, record.value, record.is_void) : file_.add(record);
+    record.is_lock_record ? locks_.add(record.key, record.value, record.is_void)
+                          : file_.add(record);
   }
 
  private:
@@ -47,7 +48,7 @@ class PrimarySink final : public Snapshot::Sink {
   cluster::Instance node_;
   std::uint64_t seed_;
   SnapshotWriter& file_;
-  cluster::ClaimsOfSnapshot& claims_;
+  cluster::LocksOfSnapshot& locks_;
 };
 
 auto unexpired_at(std::uint64_t moment) {
@@ -59,7 +60,7 @@ auto unexpired_at(std::uint64_t moment) {
 std::uint64_t dump_node(const std::string& url, const Options& options, unsigned failures,
                         SnapshotWriter& file) {
   const auto source = std::make_unique<Source>(url, options.fabric);
-  const std::vector stores{Catalogue{*source->connection, source->client.root()}.open(
+  const std::vector stores{Catalog{*source->connection, source->client.root()}.open(
       {.name = options.name, .create = false})};
   Snapshot& snapshot = source->snapshot.emplace(source->client, failures);
   snapshot.close_gate();
@@ -82,10 +83,10 @@ void on_each_source(std::size_t count, FunctionRef<void(std::size_t)> work) {
 // write. So the dump needs no lease, and it does not matter where keys move afterwards.
 std::uint64_t dump_cluster(const std::string& url, const Options& options, unsigned failures,
                            SnapshotWriter& file) {
-  const cluster::Locator locator = cluster::Locator::parse(url);
-  const auto agreement = cluster::Agreement::open(locator, options.fabric);
+  const cluster::ClusterUrl locator = cluster::ClusterUrl::parse(url);
+  const auto etcd_client = cluster::EtcdClient::open(locator, options.fabric);
   const auto read_map = [&] {
-    return cluster::View::of_cluster(*agreement, locator, cluster::kMapKey).map.value();
+    return cluster::ClusterState::of_cluster(*etcd_client, locator, cluster::kMapKey).map.value();
   };
   const cluster::Map map = read_map();
   const cluster::StoreEntry& store = map.store_called(options.name);
@@ -113,12 +114,12 @@ std::uint64_t dump_cluster(const std::string& url, const Options& options, unsig
   file.begin(
       {moment, moment, map.id + map.losses, {{store.name, store.index, store.evicts, store.keys}}});
   file.filter = unexpired_at(moment);
-  cluster::ClaimsOfSnapshot claims;
+  cluster::LocksOfSnapshot locks;
   on_each_source(sources.size(), [&](std::size_t i) {
-    PrimarySink sink{map, nodes[i], replica_seed(store.name, map.id), file, claims};
+    PrimarySink sink{map, nodes[i], replica_seed(store.name, map.id), file, locks};
     sources[i].snapshot->read(sources[i].find(store.name, /*is_replica=*/true), sink);
   });
-  claims.resolve([&](std::string_view key, std::string_view value, Expiry expiry) {
+  locks.resolve([&](std::string_view key, std::string_view value, Expiry expiry) {
     file.add(Snapshot::Record{0, key, value, expiry});
   });
   return map.id + map.losses;
@@ -170,23 +171,23 @@ std::uint64_t restore_store(const Store& target, SnapshotFolder& folder, const s
                             std::string_view store) {
   SnapshotReader file{folder, name};
   const std::uint8_t meant = store_meant(file.header(), store);
-  Share& share = backend_of(target);
+  Backend& backend = backend_of(target);
   std::uint64_t count = 0;
   const auto put = [&](std::string_view key, std::string_view value, Expiry expiry) {
-    if (share.clock().has_passed(expiry)) return;
-    Write write{share.key_of(key), Operation::kPut, value, nullptr, expiry};
-    share.perform(write);
+    if (backend.clock().has_passed(expiry)) return;
+    Write write{backend.key_of(key), Operation::kPut, value, nullptr, expiry};
+    backend.perform(write);
     ++count;
   };
-  cluster::ClaimsOfSnapshot claims;
+  cluster::LocksOfSnapshot locks;
   try {
     file.load_all([&](const SnapshotPair& pair) {
       if (pair.store != meant) return;
       if (pair.kind == SnapshotPair::Kind::kValue) put(pair.key, pair.value, pair.expiry);
-      if (pair.is_claim())
-        claims.add(pair.key, pair.value, pair.kind == SnapshotPair::Kind::kVoidClaim);
+      if (pair.is_lock_record())
+        locks.add(pair.key, pair.value, pair.kind == SnapshotPair::Kind::kVoidLock);
     });
-    claims.resolve(put);
+    locks.resolve(put);
   } catch (const Error& error) {
     fail(code_of(error), "the restore has stopped after {}, which stay: {}", counted(count, "key"),
          error.what());

@@ -24,17 +24,17 @@ void find_or_add_store(cluster::Map& map, const Options& options) {
       {options.name, std::string{index.name}, options.evict, index.integer_keys ? keys : 0});
 }
 
-Starter<Share> router_starter(const Url& url, const Options& options) {
+Starter<Backend> router_starter(const Url& url, const Options& options) {
   rdma::check_options(options.fabric);
-  const auto locator = etcd::Locator::parse(url.to_string());
-  const auto feed = std::make_shared<cluster::Feed>(
-      cluster::edit_map(*etcd::Agreement::open(locator, options.fabric), locator,
+  const auto locator = etcd::ClusterUrl::parse(url.to_string());
+  const auto map_cache = std::make_shared<cluster::MapCache>(
+      cluster::edit_map(*etcd::EtcdClient::open(locator, options.fabric), locator,
                         [&](cluster::Map& map) { find_or_add_store(map, options); }));
-  return [feed, locator, &options](runtime::ServiceSet& services) -> Share& {
+  return [map_cache, locator, &options](runtime::ServiceSet& services) -> Backend& {
     runtime::Core& core = runtime::Core::here();
     auto& router = services.start<cluster::Router>(
-        core, feed, options,
-        core.index() == 0 ? etcd::Agreement::open(locator, options.fabric) : nullptr);
+        core, map_cache, options,
+        core.index() == 0 ? etcd::EtcdClient::open(locator, options.fabric) : nullptr);
     router.await_first_tries();
     return router;
   };
@@ -59,12 +59,12 @@ Starter<Client> client_starter(std::shared_ptr<rdma::Fabric> fabric, const Optio
   };
 }
 
-Starter<Share> backend_starter(const Url& url, const Options& options) {
+Starter<Backend> backend_starter(const Url& url, const Options& options) {
   if (url.scheme == etcd::kScheme) return router_starter(url, options);
   std::shared_ptr<rdma::Fabric> fabric = rdma::open_fabric(url, options.fabric, options.memory);
   if (url.place.empty() || url.scheme == "sim") return client_starter(std::move(fabric), options);
-  return [fabric, url, &options](runtime::ServiceSet& services) -> Share& {
-    auto& node = services.start<Tether>(runtime::Core::here(), url.to_string(), options);
+  return [fabric, url, &options](runtime::ServiceSet& services) -> Backend& {
+    auto& node = services.start<NodeConnection>(runtime::Core::here(), url.to_string(), options);
     node.connect(fabric);
     return node;
   };

@@ -15,15 +15,16 @@ Url parse_store_url(std::string_view text);
 template <class T>
 using Starter = std::function<T&(runtime::ServiceSet&)>;
 
-/// Chooses the back end that suits the URL: a `Client` for a node inside this process, a `Tether`
-/// for one in another, or a `cluster::Router`. `options` must outlive the result. Parks.
-Starter<Share> backend_starter(const Url& url, const Options& options);
+/// Chooses the back end that suits the URL: a `Client` for a node inside this process, a
+/// `NodeConnection` for one in another, or a `cluster::Router`. `options` must outlive the result.
+/// Parks.
+Starter<Backend> backend_starter(const Url& url, const Options& options);
 
 /// A `Client` on a connection of its own, which is never made again.
 Starter<Client> client_starter(std::shared_ptr<rdma::Fabric> fabric, const Options& options);
 
 /// The calling core's back end.
-Share& backend_of(const Store& store);
+Backend& backend_of(const Store& store);
 
 /// Sums the counters of every core. Parks.
 template <class T>

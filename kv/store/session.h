@@ -6,7 +6,7 @@
 
 namespace pippin::kv {
 
-class TransactionRun;
+class TransactionAttempt;
 
 /// The store as a protocol server uses it, and all that a server needs of it beside `Store`.
 ///
@@ -18,11 +18,11 @@ class TransactionRun;
 /// given must not park, unless they say so.
 class StoreSession {
  public:
-  using Step = Lookahead::Step;
-  using Use = Lookahead::Use;
+  using Step = Prefetcher::Step;
+  using Use = Prefetcher::Use;
 
   /// Is shown a key, and at most the start of its value.
-  using Visit = FunctionRef<void(std::string_view key, const Holding& outline)>;
+  using Visit = FunctionRef<void(std::string_view key, const ValueView& outline)>;
 
   /// What `WATCH` remembers of a key.
   struct Mark {
@@ -30,8 +30,8 @@ class StoreSession {
     std::uint64_t erasure_stamp = 0;  ///< If the key is absent.
   };
 
-  /// How many commands `foresee` takes at once.
-  static constexpr std::size_t kMostSteps = Lookahead::kMostSteps;
+  /// How many commands `prefetch` takes at once.
+  static constexpr std::size_t kMostSteps = Prefetcher::kMostSteps;
 
   /// Any number below this is a cursor at some place of the store.
   static constexpr std::uint64_t kCursorPlaces = Position::kPlaces;
@@ -40,24 +40,24 @@ class StoreSession {
   StoreSession(const Store& store, std::size_t most_written);
 
   /// Announces the next commands. Call `turn_to` before each of them.
-  void foresee(std::span<const Step> steps);
+  void prefetch(std::span<const Step> steps);
   void turn_to(std::size_t step) {
-    if (ahead_) step_ = &steps_[step];
+    if (prefetcher_) step_ = &steps_[step];
   }
 
   /// Calls `take` with what the key holds.
   template <class Take>
   void get(std::string_view key, Take take) {
-    if (const std::optional<std::size_t> step = foreseen(key, Use::kRead);
-        step && ahead_->confirm(*step) != *step) {
-      return take(ahead_->holding(*step));
+    if (const std::optional<std::size_t> step = prefetched(key, Use::kRead);
+        step && prefetcher_->confirm(*step) != *step) {
+      return take(prefetcher_->view(*step));
     }
     look(key, take);
   }
 
   /// Reads all keys at one moment. It may start again from the first.
   void get_together(std::span<const std::string_view> keys,
-                    FunctionRef<void(std::size_t index, const Holding&)> take);
+                    FunctionRef<void(std::size_t index, const ValueView&)> take);
 
   void set(std::string_view key, std::string_view value, Expiry expiry);
   bool erase(std::string_view key);
@@ -91,30 +91,30 @@ class StoreSession {
   void give_way();
 
   /// The store's time of day. Never parks.
-  Expiry now() const { return share_.clock().now_ms(); }
+  Expiry now() const { return backend_.clock().now_ms(); }
 
   /// About how many bytes the records and indexes take.
-  std::uint64_t used_memory() { return share_.used_memory(); }
+  std::uint64_t used_memory() { return backend_.used_memory(); }
 
  private:
   /// The present command's step, once, if it was announced as this use of this key.
-  [[gnu::always_inline]] std::optional<std::size_t> foreseen(std::string_view key, Use use) {
+  [[gnu::always_inline]] std::optional<std::size_t> prefetched(std::string_view key, Use use) {
     const Step* const step = std::exchange(step_, nullptr);
     if (step == nullptr || step->use != use || !same_text(step->key, key)) return std::nullopt;
     return step - steps_.data();
   }
 
-  void look(std::string_view key, FunctionRef<void(const Holding&)> take);
-  void write_in_run(std::string_view key, std::string_view value, Expiry expiry);
+  void look(std::string_view key, FunctionRef<void(const ValueView&)> take);
+  void write_in_transaction(std::string_view key, std::string_view value, Expiry expiry);
   bool perform(Write write);
 
-  Share& share_;
+  Backend& backend_;
   std::size_t most_written_;
-  ClientRef client_;  // The one that `ahead_` belongs to.
-  Pool<Lookahead>::Loan ahead_;
+  ClientRef client_;  // The one that `prefetcher_` belongs to.
+  Pool<Prefetcher>::Loan prefetcher_;
   std::span<const Step> steps_;
   const Step* step_ = nullptr;
-  TransactionRun* run_ = nullptr;
+  TransactionAttempt* attempt_ = nullptr;
 };
 
 }  // namespace pippin::kv

@@ -12,13 +12,13 @@ namespace pippin::kv {
 using namespace std::chrono_literals;
 
 struct Store::State {
-  runtime::PerCore<Share> backends;
+  runtime::PerCore<Backend> backends;
   Description description{};
 };
 
 Store::Store(std::shared_ptr<State> state) : state_{std::move(state)} {}
 
-Share& backend_of(const Store& store) { return store.state_->backends.here(); }
+Backend& backend_of(const Store& store) { return store.state_->backends.here(); }
 
 Store Store::open(std::string_view url, const Options& options) {
   for (const std::chrono::milliseconds timeout : {options.queue_timeout, options.reclaim_timeout}) {
@@ -51,7 +51,7 @@ std::uint64_t Store::memory_for(std::uint64_t keys, std::size_t key_size, std::s
   }
   const std::uint64_t index = keys * 40;  // A tree's, or twice that of a hash index.
   const std::uint64_t records =
-      keys * SizeClass::holding(record_size(std::min(key_size, kMaxKeySize), value_size)).bytes();
+      keys * SizeClass::view(record_size(std::min(key_size, kMaxKeySize), value_size)).bytes();
   // Beside what is live: old records that await their epoch, free lists, and blocks half used.
   constexpr std::uint64_t kPerCore = 32 * Heap::kLargestGrant;
   return round_up(index + records + records / 4 + (cores + 1) * kPerCore, kMiB);
@@ -120,8 +120,8 @@ std::vector<std::optional<std::string>> Store::multi_get(const Keys& keys) const
   sched::Scheduler& scheduler = backend_of(*this).scheduler();
   scheduler.check_may_park();
   std::vector<std::optional<std::string>> values(keys.views().size());
-  do_together(scheduler, scheduler.current().lineage, values.size(),
-              [&](std::size_t i) { values[i] = get(keys.views()[i]); });
+  parallel_for(scheduler, scheduler.current().inherited, values.size(),
+               [&](std::size_t i) { values[i] = get(keys.views()[i]); });
   return values;
 }
 
@@ -134,13 +134,13 @@ void Store::multi_put(const Pairs& pairs, Ttl ttl) const {
     check_value_size(pairs[i].second.size());
     last[pairs[i].first] = i;
   }
-  do_together(scheduler, scheduler.current().lineage, pairs.size(), [&](std::size_t i) {
+  parallel_for(scheduler, scheduler.current().inherited, pairs.size(), [&](std::size_t i) {
     if (last[pairs[i].first] == i) put(pairs[i].first, pairs[i].second, ttl);
   });
 }
 
 void Store::run_transaction(const Keys& keys, FunctionRef<void(Transaction&)> fn) const {
-  TransactionRun::repeat(backend_of(*this), keys, fn);
+  TransactionAttempt::repeat(backend_of(*this), keys, fn);
 }
 
 std::size_t Store::scan(const Range& range, Visit visit) const {

@@ -20,30 +20,30 @@ void check_key_count(std::size_t count) {
 }
 
 /// A collection for one of a run's chunks takes the others away, so it asks for all at once.
-void make_room(Share& share, std::size_t bytes, unsigned shortages, Reserve reserve) {
+void make_room(Backend& backend, std::size_t bytes, unsigned shortages, Reserve reserve) {
   constexpr unsigned kMostShortages = 8;
-  share.see_through([&share, bytes, shortages, reserve] {
-    const ClientRef client{share.sole_client()};
+  backend.run_to_completion([&backend, bytes, shortages, reserve] {
+    const ClientRef client{backend.sole_client()};
     if (!client) return;
     if (shortages == kMostShortages) client->heap().throttle().refuse(bytes);
-    Reservation{client->heap()}.allocate(SizeClass::holding(std::min(bytes, kMaxValueSize)),
-                                         reserve);
+    Reservation{client->heap()}.allocate(SizeClass::view(std::min(bytes, kMaxValueSize)), reserve);
   });
 }
 
 }  // namespace
 
-void TransactionRun::repeat(Share& share, const Keys& keys, FunctionRef<void(Transaction&)> fn) {
+void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
+                                FunctionRef<void(Transaction&)> fn) {
   constexpr unsigned kMostDoublings = 6;
-  constexpr unsigned kMostRuns = 1000;
-  share.begin({});
-  runtime::Core& core = share.core();
+  constexpr unsigned kMostAttempts = 1000;
+  backend.begin({});
+  runtime::Core& core = backend.core();
   const Time patience_ends = core.now() + 30s;
-  Forecasts forecasts;
+  ExpectedAccesses expected_accesses;
   check_key_count(keys.views().size());
   for (const std::string_view key : keys.views()) {
     check_key_size(key.size());
-    forecasts.emplace(key, Forecast::kWritten);
+    expected_accesses.emplace(key, ExpectedAccess::kWritten);
   }
 
   Reserve reserve = Reserve::kKeep;
@@ -52,29 +52,31 @@ void TransactionRun::repeat(Share& share, const Keys& keys, FunctionRef<void(Tra
     bool ran_short = false;
     std::size_t size = 0;
     {
-      auto run = std::make_shared<TransactionRun>(share, failures, reserve);
+      auto attempt = std::make_shared<TransactionAttempt>(backend, failures, reserve);
 
       // Unlocking the keys parks, which a caller with a deadline leaves to another fiber.
       const ScopeGuard unlock{[&] {
-        if (core.scheduler().current().lineage.timed) share.errands().drop(std::move(run));
+        if (core.scheduler().current().inherited.timed)
+          backend.detached_operations().drop(std::move(attempt));
       }};
-      if (run->play(forecasts, fn)) {
-        ++share.counters().transactions;
+      if (attempt->play(expected_accesses, fn)) {
+        ++backend.counters().transactions;
         return;
       }
 
-      if (forecasts.size() + run->accesses_.size() > kMaxTransactionKeys / 2) forecasts.clear();
-      for (const auto& [key, access] : run->accesses_) {
-        if (access.is_read) forecasts.emplace(key, Forecast::kRead);
-        if (access.is_written) forecasts[key] = Forecast::kWritten;
+      if (expected_accesses.size() + attempt->accesses_.size() > kMaxTransactionKeys / 2)
+        expected_accesses.clear();
+      for (const auto& [key, access] : attempt->accesses_) {
+        if (access.is_read) expected_accesses.emplace(key, ExpectedAccess::kRead);
+        if (access.is_written) expected_accesses[key] = ExpectedAccess::kWritten;
       }
-      ran_short = run->locker_->ran_short();
-      size = run->size_in_heap();
-      reserve = run->reserve_;
+      ran_short = attempt->locker_->ran_short();
+      size = attempt->size_in_heap();
+      reserve = attempt->reserve_;
     }
-    ++share.counters().transaction_retries;
-    if (ran_short) make_room(share, size, ++shortages, reserve);
-    if (++failures == kMostRuns ||
+    ++backend.counters().transaction_retries;
+    if (ran_short) make_room(backend, size, ++shortages, reserve);
+    if (++failures == kMostAttempts ||
         (failures > 4 * kFailuresBeforeHolding && core.now() > patience_ends)) {
       fail(
           Errc::kTimedOut,
@@ -86,16 +88,16 @@ void TransactionRun::repeat(Share& share, const Keys& keys, FunctionRef<void(Tra
   }
 }
 
-TransactionRun::TransactionRun(Share& share, unsigned failures, Reserve reserve)
-    : share_{share}, holds_early_{failures >= kFailuresBeforeHolding}, reserve_{reserve} {
+TransactionAttempt::TransactionAttempt(Backend& backend, unsigned failures, Reserve reserve)
+    : backend_{backend}, holds_early_{failures >= kFailuresBeforeHolding}, reserve_{reserve} {
   // One that is aborted for being slow asks for more time.
   const unsigned doublings = std::min(failures - std::min(failures, kFailuresBeforeHolding), 5U);
-  patience_ = std::min<std::chrono::milliseconds>(share.queue_timeout(), 1h) * (1 << doublings);
+  patience_ = std::min<std::chrono::milliseconds>(backend.queue_timeout(), 1h) * (1 << doublings);
 }
 
 template <class Work>
-void TransactionRun::step(bool commits, Work work) {
-  sched::Scheduler& scheduler = share_.scheduler();
+void TransactionAttempt::step(bool commits, Work work) {
+  sched::Scheduler& scheduler = backend_.scheduler();
   if (sched::Scheduler::of_thread() != &scheduler)
     fail(Errc::kMisuse, "a transaction was used from another core");
   scheduler.check_may_park();
@@ -106,7 +108,7 @@ void TransactionRun::step(bool commits, Work work) {
            "with Transaction::fetch");
     }
     try {
-      if (!locker_) locker_ = share_.open_locker(patience_);
+      if (!locker_) locker_ = backend_.open_locker(patience_);
       locker_->reserve = reserve_;
       work();
     } catch (const Error& error) {
@@ -119,17 +121,18 @@ void TransactionRun::step(bool commits, Work work) {
     }
     is_busy_ = false;
   };
-  if (!scheduler.current().lineage.timed) return guarded();
-  share_.errands().run([self = shared_from_this(), guarded] { guarded(); }, commits);
+  if (!scheduler.current().inherited.timed) return guarded();
+  backend_.detached_operations().run([self = shared_from_this(), guarded] { guarded(); }, commits);
 }
 
-bool TransactionRun::play(const Forecasts& forecasts, FunctionRef<void(Transaction&)> fn) {
+bool TransactionAttempt::play(const ExpectedAccesses& expected_accesses,
+                              FunctionRef<void(Transaction&)> fn) {
   std::vector<Entry*> to_write;
-  for (const auto& [key, forecast] : forecasts) {
+  for (const auto& [key, expected] : expected_accesses) {
     Entry& entry = *accesses_.emplace(key, Access{}).first;
-    if (forecast == Forecast::kWritten) to_write.push_back(&entry);
+    if (expected == ExpectedAccess::kWritten) to_write.push_back(&entry);
   }
-  if (!forecasts.empty()) step(false, [this, to_write] { prepare(to_write); });
+  if (!expected_accesses.empty()) step(false, [this, to_write] { prepare(to_write); });
   if (is_lost_) return false;
 
   std::exception_ptr failure;
@@ -155,7 +158,7 @@ bool TransactionRun::play(const Forecasts& forecasts, FunctionRef<void(Transacti
   return true;
 }
 
-void TransactionRun::prepare(std::span<Entry* const> to_write) {
+void TransactionAttempt::prepare(std::span<Entry* const> to_write) {
   std::vector<std::string_view> keys;
   for (const Entry* const entry : to_write) keys.emplace_back(entry->first);
   locker_->take_turns(keys);
@@ -164,13 +167,13 @@ void TransactionRun::prepare(std::span<Entry* const> to_write) {
   for (Entry& entry : accesses_) all.push_back(&entry);
   if (holds_early_) {
     is_lost_ = !std::ranges::all_of(
-        all, [this](Entry* entry) { return hold(*entry, Manner::kWait, true); });
+        all, [this](Entry* entry) { return hold(*entry, OnConflict::kWait, true); });
   } else {
-    do_together(share_.scheduler(), all.size(), [&](std::size_t i) { read(*all[i]); });
+    parallel_for(backend_.scheduler(), all.size(), [&](std::size_t i) { read(*all[i]); });
   }
 }
 
-std::size_t TransactionRun::size_in_heap() const {
+std::size_t TransactionAttempt::size_in_heap() const {
   constexpr std::size_t kIntentAndSlack = 192;
   std::size_t size = 0;
   for (const auto& [key, access] : accesses_) {
@@ -180,7 +183,7 @@ std::size_t TransactionRun::size_in_heap() const {
   return size;
 }
 
-TransactionRun::Entry& TransactionRun::entry_of(std::string_view key) {
+TransactionAttempt::Entry& TransactionAttempt::entry_of(std::string_view key) {
   auto place = accesses_.lower_bound(key);
   const bool is_new = place == accesses_.end() || place->first != key;
   if (!is_new && place->second.is_touched) return *place;
@@ -192,21 +195,22 @@ TransactionRun::Entry& TransactionRun::entry_of(std::string_view key) {
   return *place;
 }
 
-void TransactionRun::read(Entry& entry) {
+void TransactionAttempt::read(Entry& entry) {
   auto& [text, access] = entry;
   // The other transaction may be waiting for a key that this one holds.
   Locker::Seen seen =
-      locker_->look(text, Part::kWhole, holds_early_ ? Manner::kAbort : Manner::kWait).value();
+      locker_->look(text, Part::kWhole, holds_early_ ? OnConflict::kAbort : OnConflict::kWait)
+          .value();
   access.version = seen.version;
   if (seen.version == kAbsent || access.is_written) return;
   access.value = std::move(seen.value);
   access.expiry = seen.expiry;
 }
 
-bool TransactionRun::hold(Entry& entry, Manner manner, bool reads) {
+bool TransactionAttempt::hold(Entry& entry, OnConflict on_conflict, bool reads) {
   auto& [text, access] = entry;
   Locker::Seen seen;
-  access.hold = locker_->hold(text, manner, access.is_read ? access.version : std::nullopt,
+  access.hold = locker_->hold(text, on_conflict, access.is_read ? access.version : std::nullopt,
                               reads ? &seen : nullptr);
   if (access.hold && reads) {
     access.version = seen.version;
@@ -216,15 +220,15 @@ bool TransactionRun::hold(Entry& entry, Manner manner, bool reads) {
   return access.hold.has_value();
 }
 
-bool TransactionRun::is_unchanged(const Entry& entry) {
-  const auto seen = locker_->look(entry.first, Part::kHeader, Manner::kGiveWay);
+bool TransactionAttempt::is_unchanged(const Entry& entry) {
+  const auto seen = locker_->look(entry.first, Part::kHeader, OnConflict::kGiveUp);
   return seen && entry.second.version == seen->version;
 }
 
-bool TransactionRun::all_together(std::span<Entry* const> entries,
-                                  FunctionRef<bool(Entry&)> holds) {
+bool TransactionAttempt::all_together(std::span<Entry* const> entries,
+                                      FunctionRef<bool(Entry&)> holds) {
   bool all = true;
-  do_together(share_.scheduler(), entries.size(), [&](std::size_t i) {
+  parallel_for(backend_.scheduler(), entries.size(), [&](std::size_t i) {
     if (!all || holds(*entries[i])) return;
     all = false;
     locker_->note_conflict(entries[i]->first);
@@ -234,12 +238,13 @@ bool TransactionRun::all_together(std::span<Entry* const> entries,
 
 // A key that is absent twice may have been present in between. One such key can be checked at the
 // very moment at which the run takes effect, and several need their erasure stamps.
-bool TransactionRun::check_reads(std::span<Entry* const> absent, std::span<Entry* const> present) {
+bool TransactionAttempt::check_reads(std::span<Entry* const> absent,
+                                     std::span<Entry* const> present) {
   const auto check = [this](const Entry& entry) { return is_unchanged(entry); };
   const bool needs_stamps = absent.size() > 1;
   const auto stamp_and_check = [&](Entry& entry) {
     std::optional<std::uint64_t>& stamp = entry.second.erasure_stamp;
-    if (!stamp && needs_stamps) stamp = share_.erasure_stamp(entry.first);
+    if (!stamp && needs_stamps) stamp = backend_.erasure_stamp(entry.first);
     return is_unchanged(entry);
   };
   if (!all_together(absent, stamp_and_check) || !all_together(present, check) ||
@@ -251,11 +256,11 @@ bool TransactionRun::check_reads(std::span<Entry* const> absent, std::span<Entry
     if (entry.second.erasure_stamp) stamped.push_back(&entry);
   }
   return all_together(stamped, [this](const Entry& entry) {
-    return entry.second.erasure_stamp == share_.erasure_stamp(entry.first);
+    return entry.second.erasure_stamp == backend_.erasure_stamp(entry.first);
   });
 }
 
-bool TransactionRun::conclude(bool writes) {
+bool TransactionAttempt::conclude(bool writes) {
   std::vector<Entry*> to_hold;
   std::vector<Entry*> to_check;
   std::vector<Entry*> absent;
@@ -275,8 +280,8 @@ bool TransactionRun::conclude(bool writes) {
   holds_any |= !to_hold.empty();
   if (!holds_any && to_check.size() + absent.size() <= 1) return true;
 
-  const Manner manner = holds_early_ ? Manner::kAbort : Manner::kGiveWay;
-  if (!all_together(to_hold, [&](Entry& entry) { return hold(entry, manner, false); }) ||
+  const OnConflict on_conflict = holds_early_ ? OnConflict::kAbort : OnConflict::kGiveUp;
+  if (!all_together(to_hold, [&](Entry& entry) { return hold(entry, on_conflict, false); }) ||
       !check_reads(absent, to_check)) {
     return false;
   }
@@ -291,37 +296,37 @@ bool TransactionRun::conclude(bool writes) {
   return locker_->commit(changes);
 }
 
-Holding TransactionRun::look(std::string_view key) {
+ValueView TransactionAttempt::look(std::string_view key) {
   Entry& entry = entry_of(key);
   Access& access = entry.second;
   if (!access.is_written) {
     if (!access.version) step(false, [this, &entry] { read(entry); });
     access.is_read = true;
   }
-  const bool has_expired = access.is_written && share_.clock().has_passed(access.expiry);
+  const bool has_expired = access.is_written && backend_.clock().has_passed(access.expiry);
   if (!access.value || has_expired) return {};
   return {true, *access.value, access.expiry, access.version.value_or(kAbsent)};
 }
 
-std::optional<std::string> TransactionRun::get(std::string_view key) {
-  const Holding holding = look(key);
-  return holding.is_present ? std::optional<std::string>{holding.value} : std::nullopt;
+std::optional<std::string> TransactionAttempt::get(std::string_view key) {
+  const ValueView view = look(key);
+  return view.is_present ? std::optional<std::string>{view.value} : std::nullopt;
 }
 
-std::uint64_t TransactionRun::erasure_stamp(std::string_view key) {
+std::uint64_t TransactionAttempt::erasure_stamp(std::string_view key) {
   Entry& entry = entry_of(key);
-  step(false, [this, &entry] { entry.second.erasure_stamp = share_.erasure_stamp(entry.first); });
+  step(false, [this, &entry] { entry.second.erasure_stamp = backend_.erasure_stamp(entry.first); });
   return entry.second.erasure_stamp.value();
 }
 
-std::vector<std::string> TransactionRun::keys() const {
+std::vector<std::string> TransactionAttempt::keys() const {
   std::vector<std::string> all;
   all.reserve(accesses_.size());
   for (const auto& [key, access] : accesses_) all.push_back(key);
   return all;
 }
 
-void TransactionRun::fetch(const Keys& keys) {
+void TransactionAttempt::fetch(const Keys& keys) {
   std::vector<Entry*> unread;
   for (const std::string_view key : keys.views()) {
     Entry& entry = entry_of(key);
@@ -331,16 +336,17 @@ void TransactionRun::fetch(const Keys& keys) {
                     [](const Entry* entry) -> std::string_view { return entry->first; });
   unread.erase(std::unique(unread.begin(), unread.end()), unread.end());
   step(false, [this, unread] {
-    do_together(share_.scheduler(), unread.size(), [&](std::size_t i) { read(*unread[i]); });
+    parallel_for(backend_.scheduler(), unread.size(), [&](std::size_t i) { read(*unread[i]); });
   });
 }
 
-void TransactionRun::write(std::string_view key, std::optional<std::string_view> value, Ttl ttl) {
-  write_until(key, value, share_.expiry_of(ttl));
+void TransactionAttempt::write(std::string_view key, std::optional<std::string_view> value,
+                               Ttl ttl) {
+  write_until(key, value, backend_.expiry_of(ttl));
 }
 
-void TransactionRun::write_until(std::string_view key, std::optional<std::string_view> value,
-                                 Expiry expiry) {
+void TransactionAttempt::write_until(std::string_view key, std::optional<std::string_view> value,
+                                     Expiry expiry) {
   check_value_size(value.value_or("").size());
   Access& access = entry_of(key).second;
   if (access.is_written && access.value) written_bytes_ -= access.value->size();
@@ -350,14 +356,14 @@ void TransactionRun::write_until(std::string_view key, std::optional<std::string
   access.is_written = true;
 }
 
-std::optional<std::string> Transaction::get(std::string_view key) { return run_.get(key); }
+std::optional<std::string> Transaction::get(std::string_view key) { return attempt_.get(key); }
 
-void Transaction::fetch(const Keys& keys) { run_.fetch(keys); }
+void Transaction::fetch(const Keys& keys) { attempt_.fetch(keys); }
 
 void Transaction::put(std::string_view key, std::string_view value, Ttl ttl) {
-  run_.write(key, value, ttl);
+  attempt_.write(key, value, ttl);
 }
 
-void Transaction::erase(std::string_view key) { run_.write(key, std::nullopt, {}); }
+void Transaction::erase(std::string_view key) { attempt_.write(key, std::nullopt, {}); }
 
 }  // namespace pippin::kv

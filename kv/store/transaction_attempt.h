@@ -7,7 +7,7 @@
 
 namespace pippin::kv {
 
-class Share;
+class Backend;
 
 /// One run of a transaction's function.
 ///
@@ -15,15 +15,15 @@ class Share;
 /// writes, checks that all it has read is still so, and decides by one CAS. It takes effect when it
 /// holds the last of them. It never waits for a key while it holds another out of order, so there
 /// is no deadlock. A run that comes after several failures holds its keys from the start.
-class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
+class TransactionAttempt : public std::enable_shared_from_this<TransactionAttempt> {
  public:
   /// Calls `fn` in one run after another, until one counts.
-  static void repeat(Share& share, const Keys& keys, FunctionRef<void(Transaction&)> fn);
+  static void repeat(Backend& backend, const Keys& keys, FunctionRef<void(Transaction&)> fn);
 
   /// `reserve` is what the last run could use.
-  TransactionRun(Share& share, unsigned failures, Reserve reserve);
+  TransactionAttempt(Backend& backend, unsigned failures, Reserve reserve);
 
-  static TransactionRun& of(Transaction& transaction) { return transaction.run_; }
+  static TransactionAttempt& of(Transaction& transaction) { return transaction.attempt_; }
 
   // As for `Transaction`.
   std::optional<std::string> get(std::string_view key);
@@ -31,10 +31,11 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   void write(std::string_view key, std::optional<std::string_view> value, Ttl ttl);
 
   /// Its value lasts until the key is written. The version is that from before the run.
-  Holding look(std::string_view key);
+  ValueView look(std::string_view key);
   void write_until(std::string_view key, std::optional<std::string_view> value, Expiry expiry);
 
-  /// As `Share::erasure_stamp`. The run counts only if that is still the same when it takes effect.
+  /// As `Backend::erasure_stamp`. The run counts only if that is still the same when it takes
+  /// effect.
   std::uint64_t erasure_stamp(std::string_view key);
 
   /// The size of the values that it would commit.
@@ -45,8 +46,8 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
 
  private:
   /// What earlier runs tell of a key.
-  enum class Forecast : std::uint8_t { kRead, kWritten };
-  using Forecasts = std::map<std::string, Forecast, std::less<>>;
+  enum class ExpectedAccess : std::uint8_t { kRead, kWritten };
+  using ExpectedAccesses = std::map<std::string, ExpectedAccess, std::less<>>;
 
   struct Access {
     std::optional<std::uint64_t> version;  ///< If it was fetched.
@@ -62,7 +63,7 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   using Entry = Accesses::value_type;
 
   /// Returns whether the run counts.
-  bool play(const Forecasts& forecasts, FunctionRef<void(Transaction&)> fn);
+  bool play(const ExpectedAccesses& expected_accesses, FunctionRef<void(Transaction&)> fn);
 
   /// Does work that parks and cannot be unwound; on an errand, if the caller has a deadline.
   template <class Work>
@@ -74,13 +75,13 @@ class TransactionRun : public std::enable_shared_from_this<TransactionRun> {
   Entry& entry_of(std::string_view key);
   void prepare(std::span<Entry* const> to_write);
   void read(Entry& entry);
-  bool hold(Entry& entry, Manner manner, bool reads);
+  bool hold(Entry& entry, OnConflict on_conflict, bool reads);
   bool is_unchanged(const Entry& entry);
   bool all_together(std::span<Entry* const> entries, FunctionRef<bool(Entry&)> holds);
   bool check_reads(std::span<Entry* const> absent, std::span<Entry* const> present);
   bool conclude(bool writes);
 
-  Share& share_;
+  Backend& backend_;
   std::chrono::milliseconds patience_;
   bool holds_early_;
   Reserve reserve_;

@@ -55,11 +55,11 @@ inline Part Attempt::part_needed() const {
   return first.is_blind() || first.operation == Operation::kErase ? Part::kKey : Part::kWhole;
 }
 
-Holding Attempt::state_found() const {
+ValueView Attempt::state_found() const {
   const RecordView record = step_.probe().record.view();
   if (part_needed() == Part::kKey)
     return {true, {}, step_.probe().word.expires() ? record.expiry() : 0};
-  return Holding::of(record);
+  return ValueView::of(record);
 }
 
 /// Returns false if the write cannot be made on this node alone.

@@ -67,7 +67,7 @@ class Attempt {
   };
 
   Part part_needed() const;
-  Holding state_found() const;
+  ValueView state_found() const;
   bool look_up();
   void stamp_erasure() const;
   void read_winner();

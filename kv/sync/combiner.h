@@ -12,7 +12,7 @@ namespace pippin::kv {
 class Combiner {
  public:
   /// A key that some fiber of the core is writing.
-  struct Desk {
+  struct KeyEntry {
     std::uint64_t tag = 0;
     Write* waiting = nullptr;
   };
@@ -28,13 +28,13 @@ class Combiner {
         : scheduler_{scheduler} {
       if (!combiner.enabled_) return;
       const std::uint64_t tag = write.key.hash | 1;
-      Desk& desk = combiner.desks_[(write.key.hash >> 16) % combiner.desks_.size()];
-      if (desk.tag == 0) [[likely]] {
-        desk.tag = tag;
-      } else if (desk.tag != tag || !wait_at(desk, write)) {
+      KeyEntry& entry = combiner.entries_[(write.key.hash >> 16) % combiner.entries_.size()];
+      if (entry.tag == 0) [[likely]] {
+        entry.tag = tag;
+      } else if (entry.tag != tag || !wait_at(entry, write)) {
         return;
       }
-      led_ = &desk;
+      led_ = &entry;
     }
     Visit(const Visit&) = delete;
     Visit& operator=(const Visit&) = delete;
@@ -44,7 +44,7 @@ class Combiner {
       if (led_ == nullptr) return;
       if (Write* const heir = led_->waiting) {
         led_->waiting = heir->next;
-        scheduler_.unpark_ahead(*std::exchange(heir->fiber, nullptr));
+        scheduler_.unpark_boosted(*std::exchange(heir->fiber, nullptr));
       } else {
         led_->tag = 0;
       }
@@ -55,20 +55,20 @@ class Combiner {
 
    private:
     /// Returns whether the fiber now leads.
-    [[gnu::noinline]] bool wait_at(Desk& desk, Write& write) {
+    [[gnu::noinline]] bool wait_at(KeyEntry& entry, Write& write) {
       write.fiber = &scheduler_.current();
-      write.next = std::exchange(desk.waiting, &write);
+      write.next = std::exchange(entry.waiting, &write);
       while (!write.answered && write.fiber != nullptr) scheduler_.park();
       return !write.answered;
     }
 
     sched::Scheduler& scheduler_;
-    Desk* led_ = nullptr;
+    KeyEntry* led_ = nullptr;
   };
 
  private:
   bool enabled_;
-  std::array<Desk, 256> desks_{};
+  std::array<KeyEntry, 256> entries_{};
 };
 
 }  // namespace pippin::kv

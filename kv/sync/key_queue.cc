@@ -53,7 +53,7 @@ void KeyQueues::deliver(Bytes bytes) {
     case Message::Kind::kExecute: place->coordinator_ = message.other; break;
     case Message::Kind::kResult: place->result_ = message; break;
   }
-  if (place->waiter_ != nullptr) connection_.scheduler().unpark_ahead(*place->waiter_);
+  if (place->waiter_ != nullptr) connection_.scheduler().unpark_boosted(*place->waiter_);
 }
 
 KeyQueues::Place::Place(KeyQueues& queues, const Key& key)

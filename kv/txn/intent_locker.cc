@@ -44,12 +44,13 @@ void IntentLocker::take_turns(std::span<const std::string_view> texts) {
   }
 }
 
-std::optional<Locker::Seen> IntentLocker::look(std::string_view text, Part part, Manner manner) {
+std::optional<Locker::Seen> IntentLocker::look(std::string_view text, Part part,
+                                               OnConflict on_conflict) {
   const Key key = context_.key_of(text);
   if (part == Part::kWhole && evictor_ != nullptr) evictor_->touch(key, 0);
   Probe probe{context_.connection};
   std::optional<Pin> pin{heap_.reclaimer()};
-  const Found found = find_committed(context_, key, part, probe, pin, manner);
+  const Found found = find_committed(context_, key, part, probe, pin, on_conflict);
   if (found == Found::kLocked) return std::nullopt;
   if (found == Found::kAbsent) return Seen{};
   const RecordView record = probe.record.view();
@@ -61,21 +62,21 @@ std::optional<Locker::Seen> IntentLocker::look(std::string_view text, Part part,
 void IntentLocker::make_descriptor() {
   const std::scoped_lock turn{making_descriptor_};
   for (Reservation room{heap_}; !descriptor_;) {
-    room.allocate(SizeClass::holding(sizeof status_), reserve);
+    room.allocate(SizeClass::view(sizeof status_), reserve);
     const Pin pin{heap_.reclaimer()};
     if (!room.is_valid()) continue;
-    const std::uint64_t purges = heap_.purges();
+    const std::uint64_t invalidations = heap_.invalidations();
     std::uint64_t proof = 0;
     rdma::Batch batch{context_.connection};
     batch.write(room.chunk().address(), bytes_of(status_));
     batch.read(room.chunk().address(), mutable_bytes_of(proof));
     batch.wait();
-    purges_ = purges;
+    invalidations_ = invalidations;
     descriptor_ = room.release();
   }
 }
 
-std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, Manner manner,
+std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, OnConflict on_conflict,
                                                 std::optional<std::uint64_t> expected, Seen* seen) {
   const Key key = context_.key_of(text);
   const auto number = static_cast<std::uint32_t>(held_.size());
@@ -83,15 +84,15 @@ std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, Manner ma
   if (!descriptor_) make_descriptor();
   for (WriteStep step{context_, key};; step.prepare_retry(reserve)) {
     step.pin();
-    const Found found = step.find(seen != nullptr ? Part::kWhole : Part::kHeader, manner);
+    const Found found = step.find(seen != nullptr ? Part::kWhole : Part::kHeader, on_conflict);
     const Probe& probe = step.probe();
     const bool is_present = found == Found::kPresent;
     const std::uint64_t version = is_present ? probe.record.view().header().version() : kAbsent;
-    if (found == Found::kLocked || version != expected.value_or(version) || is_dispossessed()) {
+    if (found == Found::kLocked || version != expected.value_or(version) || has_lost_memory()) {
       return std::nullopt;
     }
     if (seen != nullptr) {
-      const Holding old = is_present ? Holding::of(probe.record.view()) : Holding{};
+      const ValueView old = is_present ? ValueView::of(probe.record.view()) : ValueView{};
       *seen = {version, std::string{old.value}, old.expiry};
     }
     if (is_present && probe.word.expires()) any_expiry_ = probe.record.view().expiry();
@@ -100,7 +101,7 @@ std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, Manner ma
     const Intent intent{descriptor_, held.old, number, patience_ms_};
     if (step.draft({.key = key, .value = intent.as_value(), .kind = SlotWord::kIntent}) &&
         step.commit(WriteStep::Mode::kIntent) == WriteStep::Result::kCommitted) {
-      held.intent = probe.sighting();
+      held.intent = probe.snapshot();
       held.generation = step.generation();
       return number;
     }
@@ -124,11 +125,11 @@ bool IntentLocker::commit(std::span<const Change> changes) {
   const MutableBytes words = buffer.prepare(held_.size() * sizeof(SlotWord));
   std::ranges::transform(held_, words_in(words).begin(), &Held::next);
   // A run that changes nothing ends as if aborted, which proves that nobody else has aborted it.
-  if (!changes.empty()) list.allocate(SizeClass::holding(words.size()), reserve);
+  if (!changes.empty()) list.allocate(SizeClass::view(words.size()), reserve);
   const SlotWord decision{changes.empty() ? Intent::kAborted : list.chunk().bits()};
 
   const Pin pin{heap_.reclaimer()};
-  if (is_dispossessed()) return false;
+  if (has_lost_memory()) return false;
   std::deque<ErasureStamp> stamps;
   rdma::Batch batch{context_.connection};
   for (const Held& held : held_) {
@@ -150,9 +151,9 @@ bool IntentLocker::commit(std::span<const Change> changes) {
   return true;
 }
 
-bool IntentLocker::swing_slots(std::vector<const Held*>& emptied) {
+bool IntentLocker::replace_intents(std::vector<const Held*>& emptied) {
   const Pin pin{heap_.reclaimer()};
-  if (is_dispossessed()) return false;
+  if (has_lost_memory()) return false;
   if (status_ == Intent::kPending)
     status_ = set_once(context_.connection, descriptor_.address(), Intent::kAborted);
 
@@ -190,20 +191,20 @@ bool IntentLocker::swing_slots(std::vector<const Held*>& emptied) {
 
 void IntentLocker::let_go() {
   std::vector<const Held*> emptied;
-  if (!swing_slots(emptied)) {
-    const auto manner = status_ == Intent::kPending ? Manner::kAbort : Manner::kGiveWay;
-    do_together(context_.connection.scheduler(), held_.size(), [&](std::size_t i) {
+  if (!replace_intents(emptied)) {
+    const auto on_conflict = status_ == Intent::kPending ? OnConflict::kAbort : OnConflict::kGiveUp;
+    parallel_for(context_.connection.scheduler(), held_.size(), [&](std::size_t i) {
       if (!held_[i].intent.slot) return;
       Probe probe{context_.connection};
       std::optional<Pin> pin{heap_.reclaimer()};
-      find_committed(context_, held_[i].key, Part::kKey, probe, pin, manner);
+      find_committed(context_, held_[i].key, Part::kKey, probe, pin, on_conflict);
     });
   }
   for (const Held* const held : emptied) shrink_index(context_, held->key);
 
   const Pin pin{heap_.reclaimer()};
   const auto dispose_of = [this](Chunk chunk) {
-    if (chunk) is_dispossessed() ? heap_.abandon(chunk) : heap_.reclaimer().retire(chunk);
+    if (chunk) has_lost_memory() ? heap_.abandon(chunk) : heap_.reclaimer().retire(chunk);
   };
   for (const Held& held : held_) dispose_of(held.intent.word.chunk());
   dispose_of(list_);

@@ -18,8 +18,8 @@ class IntentLocker : public Locker {
                std::chrono::milliseconds patience);
   ~IntentLocker() override;
 
-  std::optional<Seen> look(std::string_view text, Part part, Manner manner) override;
-  std::optional<std::uint32_t> hold(std::string_view text, Manner manner,
+  std::optional<Seen> look(std::string_view text, Part part, OnConflict on_conflict) override;
+  std::optional<std::uint32_t> hold(std::string_view text, OnConflict on_conflict,
                                     std::optional<std::uint64_t> expected, Seen* seen) override;
   bool commit(std::span<const Change> changes) override;
   void take_turns(std::span<const std::string_view> texts) override;
@@ -27,26 +27,26 @@ class IntentLocker : public Locker {
     policy_.note_conflict(context_.key_of(text));
   }
   bool ran_short() const override {
-    return is_dispossessed() && collections_ != heap_.throttle().urgent_collections();
+    return has_lost_memory() && collections_ != heap_.throttle().urgent_collections();
   }
 
  private:
   struct Held {
     Key key;
-    Sighting intent;
+    SlotSnapshot intent;
     std::uint64_t generation = 0;
     SlotWord old;
     SlotWord next;
   };
 
   /// Whether a collection has taken its memory.
-  bool is_dispossessed() const { return descriptor_ && purges_ != heap_.purges(); }
+  bool has_lost_memory() const { return descriptor_ && invalidations_ != heap_.invalidations(); }
 
   void make_descriptor();
   void let_go();
 
   /// Returns whether no intent of the run is left anywhere.
-  bool swing_slots(std::vector<const Held*>& emptied);
+  bool replace_intents(std::vector<const Held*>& emptied);
 
   Context& context_;
   Policy& policy_;
@@ -57,10 +57,10 @@ class IntentLocker : public Locker {
   Expiry any_expiry_ = 0;
   std::vector<std::unique_ptr<Turn>> turns_;
   std::uint32_t patience_ms_;
-  sched::Turnstile making_descriptor_;
+  sched::LocalMutex making_descriptor_;
   Chunk descriptor_;
   Chunk list_;
-  std::uint64_t purges_ = 0;
+  std::uint64_t invalidations_ = 0;
   std::uint64_t status_ = Intent::kPending;
   std::deque<Held> held_;  // One whose intent has no slot is not held.
 };

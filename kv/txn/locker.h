@@ -32,12 +32,12 @@ class Locker {
   virtual ~Locker() = default;
 
   /// None if it has given way. It has the value only for `Part::kWhole`.
-  virtual std::optional<Seen> look(std::string_view key, Part part, Manner manner) = 0;
+  virtual std::optional<Seen> look(std::string_view key, Part part, OnConflict on_conflict) = 0;
 
   /// Returns the number of the hold, or none if it has given way, the key has not the `expected`
   /// version, or the run is lost. Fills `seen`, if there is one. Several fibers may call it at
   /// once, each for another key.
-  virtual std::optional<std::uint32_t> hold(std::string_view key, Manner manner,
+  virtual std::optional<std::uint32_t> hold(std::string_view key, OnConflict on_conflict,
                                             std::optional<std::uint64_t> expected, Seen* seen) = 0;
 
   /// Makes the changes, and keeps the other keys as they are. Returns false if the run was lost.

@@ -26,21 +26,21 @@ std::optional<std::uint16_t> port_of(const std::string& device) {
   return std::nullopt;
 }
 
-std::mutex claims_mutex;
-std::set<std::string> claims;
+std::mutex locked_devices_mutex;
+std::set<std::string> locked_devices;
 
 }  // namespace
 
-Port::Claim::Claim(const std::string& name) {
-  const std::scoped_lock lock{claims_mutex};
-  const auto [place, is_new] = claims.insert(name);
+Port::DeviceLock::DeviceLock(const std::string& name) {
+  const std::scoped_lock lock{locked_devices_mutex};
+  const auto [place, is_new] = locked_devices.insert(name);
   if (!is_new) fail(Errc::kUnavailable, "another runtime of this process is using {}", quote(name));
   place_ = place;
 }
 
-Port::Claim::~Claim() {
-  const std::scoped_lock lock{claims_mutex};
-  claims.erase(place_);
+Port::DeviceLock::~DeviceLock() {
+  const std::scoped_lock lock{locked_devices_mutex};
+  locked_devices.erase(place_);
 }
 
 Port::Port(const DeviceName& device) : name_{device.name} {

@@ -32,19 +32,19 @@ class Port {
   void await_link() const;
 
   /// Keeps a second runtime of the process from taking, and then closing, a device that is in use.
-  class Claim {
+  class DeviceLock {
    public:
-    explicit Claim(const std::string& name);
-    Claim(const Claim&) = delete;
-    Claim& operator=(const Claim&) = delete;
-    ~Claim();
+    explicit DeviceLock(const std::string& name);
+    DeviceLock(const DeviceLock&) = delete;
+    DeviceLock& operator=(const DeviceLock&) = delete;
+    ~DeviceLock();
 
    private:
     std::set<std::string>::iterator place_;
   };
 
   std::string name_;
-  Claim claim_{name_};
+  DeviceLock lock_{name_};
   std::uint16_t id_ = 0;
   rte_eth_dev_info abilities_{};
 };

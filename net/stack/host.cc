@@ -4,7 +4,7 @@
 
 namespace pippin::net::stack {
 
-std::uint16_t PortDirectory::claim(std::uint16_t port, unsigned core, bool shares, Random& random) {
+std::uint16_t PortDirectory::lock(std::uint16_t port, unsigned core, bool shares, Random& random) {
   constexpr unsigned kFirstFree = 32'768;
   constexpr unsigned kFreeCount = 65'536 - kFirstFree;
   const std::scoped_lock lock{mutex_};

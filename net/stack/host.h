@@ -35,7 +35,7 @@ class PortDirectory {
   using Cores = std::uint64_t;
 
   /// Returns the port, having chosen one for 0. Throws `Errc::kUnavailable`.
-  std::uint16_t claim(std::uint16_t port, unsigned core, bool shares, Random& random);
+  std::uint16_t lock(std::uint16_t port, unsigned core, bool shares, Random& random);
   void release(std::uint16_t port, unsigned core);
 
   Cores cores_on(std::uint16_t port) const { return cores_[port].load(std::memory_order_relaxed); }

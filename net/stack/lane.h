@@ -41,7 +41,7 @@ class Lane final : public runtime::Service {
   unsigned first_served_ = 0;
   bool is_stopping_ = false;
   sched::WaitQueue senders_;
-  sched::Family clock_;
+  sched::FiberSet clock_;
 };
 
 }  // namespace pippin::net::stack

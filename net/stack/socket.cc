@@ -11,8 +11,8 @@ class StackSocket final : public UdpBackend {
  public:
   StackSocket(Lane& lane, const raw::Peer& own, bool share_port)
       : lane_{lane}, own_{own}, shares_port_{share_port} {
-    own_.port = lane.station.host.directory.claim(own.port, lane.station.core, share_port,
-                                                  runtime::Core::here().random());
+    own_.port = lane.station.host.directory.lock(own.port, lane.station.core, share_port,
+                                                 runtime::Core::here().random());
     lane.receiver.mailboxes()[own_.port] = &mailbox_;
   }
 

@@ -53,8 +53,8 @@ class KernelSocket final : public UdpBackend {
       require(home.is_here(),
               "a UDP socket was destroyed on another core than the one that bound it");
       const Shield shield;
-      scheduler_.cancel(lookout_);
-      scheduler_.wait_for(lookout_);
+      scheduler_.cancel(poller_);
+      scheduler_.wait_for(poller_);
     }
     commons_->counters[Drop::kSocketFull] += drops_of(socket_.fd());
     std::erase(commons_->descriptors, socket_.fd());
@@ -152,7 +152,7 @@ class KernelSocket final : public UdpBackend {
 
   /// If it is not, makes sure that a fiber looks out for it.
   bool is_readable() const {
-    if (!lookout_.has_ended()) return false;
+    if (!poller_.has_ended()) return false;
     pollfd request{fd(), POLLIN, 0};
     ::poll(&request, 1, 0);
     if ((request.revents & POLLIN) != 0) return true;
@@ -161,7 +161,7 @@ class KernelSocket final : public UdpBackend {
       socklen_t size = sizeof error;
       ::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size);
     }
-    scheduler_.spawn(lookout_, {scheduler_.current().lineage.role}, [this] {
+    scheduler_.spawn(poller_, {scheduler_.current().inherited.role}, [this] {
       try {
         socket_.await_readable(sched::kNever);
       } catch (const Error&) {
@@ -175,7 +175,7 @@ class KernelSocket final : public UdpBackend {
   sched::Scheduler& scheduler_ = sched::Scheduler::here();
   std::shared_ptr<KernelCommons> commons_ = KernelUdpService::commons_here();
   mutable sched::WaitQueue readers_;
-  mutable sched::Family lookout_;
+  mutable sched::FiberSet poller_;
   mutable Socket socket_;
   bool segments_ = false;
   unsigned calls_ = 0;

@@ -48,11 +48,11 @@ struct NodeOptions {
 
 /// A fabric's side of a memory node: owns the region, and lets clients' verbs reach it. Its
 /// constructor may start fibers of its own; its destructor may park to end them.
-class Exporter {
+class FabricServer {
  public:
   using Answer = FunctionRef<NodeReply(const NodeRequest&)>;
 
-  virtual ~Exporter() = default;
+  virtual ~FabricServer() = default;
 
   /// Where control connections arrive.
   virtual net::Socket& listener() = 0;
@@ -65,7 +65,7 @@ class Exporter {
   /// For the node to load and save.
   virtual MutableBytes region() = 0;
 
-  /// As `Ledger::Host::release`, for whole huge pages.
+  /// As `NodeState::Host::release`, for whole huge pages.
   virtual void release(Extent /*extent*/) {}
 
   /// Serves an authenticated client until it goes, and ends by throwing. The client is then fenced.

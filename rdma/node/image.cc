@@ -47,7 +47,7 @@ bool DataFolder::has(std::string_view file) const {
   return exists;
 }
 
-NodeStart DataFolder::load(MutableBytes region, Ledger& ledger) const {
+NodeStart DataFolder::load(MutableBytes region, NodeState& node_state) const {
   FolderLabel label{entropy() | 1};
   if (has(kLabelFile)) {
     ArchiveReader file{path_of(kLabelFile), kFolderLabel};
@@ -59,20 +59,20 @@ NodeStart DataFolder::load(MutableBytes region, Ledger& ledger) const {
                   .folder = label.folder};
   if (has(kImageFile)) {
     start.image = NodeStart::Image::kCurrent;
-    load_image(kImageFile, region, ledger, start);
+    load_image(kImageFile, region, node_state, start);
   } else if (has(kOldImageFile) && !has(kCheckpointFile)) {
     start.image = NodeStart::Image::kStale;
-    load_image(kOldImageFile, region, ledger, start);
+    load_image(kOldImageFile, region, node_state, start);
   }
-  ledger.follow_run(label.first_token, start.has_crashed);
-  label.first_token = ledger.first_token();
+  node_state.follow_run(label.first_token, start.has_crashed);
+  label.first_token = node_state.first_token();
   ArchiveWriter file{path_of(kLabelFile), kFolderLabel};
   file.add(as_text(bytes_of(label)));
   file.commit();
   return start;
 }
 
-void DataFolder::load_image(std::string_view name, MutableBytes region, Ledger& ledger,
+void DataFolder::load_image(std::string_view name, MutableBytes region, NodeState& node_state,
                             NodeStart& start) const {
   ArchiveReader file{path_of(name), kImage};
   // Only the checkpoint of the run that saved the image may be removed in its favor.
@@ -84,7 +84,7 @@ void DataFolder::load_image(std::string_view name, MutableBytes region, Ledger& 
          "one that you do not want",
          quote(path_of(name)), quote(path_of(kCheckpointFile)));
   }
-  if (!ledger.restore(file.next(), start.image == NodeStart::Image::kCurrent))
+  if (!node_state.restore(file.next(), start.image == NodeStart::Image::kCurrent))
     file.reject("has no ledger");
   for (std::string_view block; !(block = file.next()).empty();) {
     std::uint64_t offset = UINT64_MAX;
@@ -109,11 +109,11 @@ void DataFolder::begin_run() const {
     fail(Errc::kUnavailable, "cannot change {}: {}", quote(path_), describe_errno(errno));
 }
 
-void DataFolder::save(Bytes region, const Ledger& ledger) const {
+void DataFolder::save(Bytes region, const NodeState& node_state) const {
   ArchiveWriter file{path_of(kImageFile), kImage};
-  file.add(ledger.saved());
+  file.add(node_state.saved());
   std::string block;
-  for (const Extent extent : ledger.handed_out()) {
+  for (const Extent extent : node_state.handed_out()) {
     const std::uint64_t end = extent.start.offset + extent.size;
     for (std::uint64_t offset = extent.start.offset; offset < end; offset += kMiB) {
       const std::string_view bytes = as_text(region.subspan(offset, std::min(kMiB, end - offset)));

@@ -23,18 +23,18 @@ class DataFolder {
   explicit DataFolder(std::string path);
 
   /// Loads the latest image into an empty region and ledger, unless a checkpoint is later.
-  NodeStart load(MutableBytes region, Ledger& ledger) const;
+  NodeStart load(MutableBytes region, NodeState& node_state) const;
 
   /// Call before any other process can change the region, after which the image is not current.
   void begin_run() const;
 
   /// No client may be writing.
-  void save(Bytes region, const Ledger& ledger) const;
+  void save(Bytes region, const NodeState& node_state) const;
 
  private:
   std::string path_of(std::string_view file) const { return (path_ + '/').append(file); }
   bool has(std::string_view file) const;
-  void load_image(std::string_view name, MutableBytes region, Ledger& ledger,
+  void load_image(std::string_view name, MutableBytes region, NodeState& node_state,
                   NodeStart& start) const;
 
   std::string path_;

@@ -4,18 +4,18 @@
 
 namespace pippin::rdma {
 
-LeaseVerdict Leases::renew(ClientId client, std::uint64_t epoch, Duration length, Time now) {
-  if (epoch == 0) drop(client);
-  if (epoch == 0 || epoch < epoch_) return LeaseVerdict::kBehind;
-  if (epoch > epoch_) {
-    epoch_ = epoch;
+LeaseVerdict Leases::renew(ClientId client, std::uint64_t map_version, Duration length, Time now) {
+  if (map_version == 0) drop(client);
+  if (map_version == 0 || map_version < map_version_) return LeaseVerdict::kBehind;
+  if (map_version > map_version_) {
+    map_version_ = map_version;
     current_ = 0;
     end_of_earlier_ = std::max(end_of_earlier_, end_of_current_);
   }
   length = std::clamp(length, Duration{}, kLongest);
   longest_ = std::max(longest_, length);
   drop(client);
-  leases_[client.index] = {client, epoch, now + length};
+  leases_[client.index] = {client, map_version, now + length};
   ++current_;
   next_lapse_ = std::min(next_lapse_, now + length);
   if (now >= next_lapse_) expel_lapsed(now);
@@ -36,19 +36,19 @@ void Leases::expel_lapsed(Time now) {
 
 void Leases::drop(ClientId client) {
   const auto lease = leases_.extract(client.index);
-  if (lease && lease.mapped().epoch == epoch_) --current_;
+  if (lease && lease.mapped().map_version == map_version_) --current_;
 }
 
 void Leases::outlive(ClientId client) {
   const auto lease = leases_.find(client.index);
   if (lease == leases_.end()) return;
-  Time& end = lease->second.epoch == epoch_ ? end_of_current_ : end_of_earlier_;
+  Time& end = lease->second.map_version == map_version_ ? end_of_current_ : end_of_earlier_;
   end = std::max(end, lease->second.end);
   drop(client);
 }
 
 void Leases::restore(const Saved& saved, Time now) {
-  epoch_ = saved.epoch;
+  map_version_ = saved.map_version;
   longest_ = std::clamp(saved.longest, Duration{}, kLongest);
   end_of_earlier_ = now + longest_;
 }

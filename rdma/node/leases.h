@@ -18,14 +18,14 @@ class Leases {
  public:
   /// What must outlast a restart.
   struct Saved {
-    std::uint64_t epoch = 0;
+    std::uint64_t map_version = 0;
     Duration longest{};
   };
 
   static constexpr Duration kLongest = std::chrono::hours{1};
 
   /// With epoch 0, gives the lease up.
-  LeaseVerdict renew(ClientId client, std::uint64_t epoch, Duration length, Time now);
+  LeaseVerdict renew(ClientId client, std::uint64_t map_version, Duration length, Time now);
 
   /// Call once a client is fenced. It may not know that, and go on reading other nodes.
   void outlive(ClientId client);
@@ -35,7 +35,7 @@ class Leases {
     return lease != leases_.end() && lease->second.end > now;
   }
 
-  Saved saved() const { return {epoch_, longest_}; }
+  Saved saved() const { return {map_version_, longest_}; }
   void restore(const Saved& saved, Time now);
 
   /// Is to end the connection of a client whose lease has lapsed. It must not park.
@@ -44,17 +44,17 @@ class Leases {
  private:
   struct Lease {
     ClientId client;
-    std::uint64_t epoch = 0;
+    std::uint64_t map_version = 0;
     Time end{};
   };
 
   void drop(ClientId client);
   void expel_lapsed(Time now);
 
-  std::uint64_t epoch_ = 0;
+  std::uint64_t map_version_ = 0;
   Duration longest_{};
   std::map<std::uint16_t, Lease> leases_;  // By the client's index.
-  std::size_t current_ = 0;                // How many of them are of `epoch_`.
+  std::size_t current_ = 0;                // How many of them are of `map_version_`.
   Time next_lapse_{};
 
   // When the last leases of fenced clients end.

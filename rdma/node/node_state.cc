@@ -18,13 +18,13 @@ constexpr std::uint64_t kLargestRegion = std::uint64_t{1} << 46;  // What an ind
 constexpr std::uint64_t kAlignment = kCacheLine;
 
 /// Any number of `SavedArea` follow.
-struct SavedLedger {
+struct SavedNodeState {
   std::uint64_t region_size;
   std::uint64_t heap_end;
   std::uint64_t areas_start;
   std::uint64_t instance;
   Leases::Saved leases;
-  std::array<std::uint16_t, kMaxClients> generations;
+  std::array<std::uint16_t, kMaxClients> incarnations;
 };
 
 struct SavedArea {
@@ -59,8 +59,8 @@ Extent huge_pages_in(Extent extent) {
           std::max(start, round_down(extent.start.offset + extent.size, kHugePage)) - start};
 }
 
-Ledger::Ledger(Host& host, std::uint64_t instance, std::uint64_t region_size,
-               std::uint32_t max_clients)
+NodeState::NodeState(Host& host, std::uint64_t instance, std::uint64_t region_size,
+                     std::uint32_t max_clients)
     : host_{host},
       first_token_{static_cast<std::uint64_t>(host.time_of_day().count())},
       instance_{instance},
@@ -72,12 +72,12 @@ Ledger::Ledger(Host& host, std::uint64_t instance, std::uint64_t region_size,
 
 // A lock changes less often than once a nanosecond, so its tokens stay behind the clock. If that
 // has been put back, the step is the most changes that one lock can have.
-void Ledger::follow_run(std::uint64_t earlier, bool has_crashed) {
+void NodeState::follow_run(std::uint64_t earlier, bool has_crashed) {
   if (first_token_ <= earlier) first_token_ = earlier + (std::uint64_t{1} << 48);
   if (has_crashed) crash_ = Clock::now();
 }
 
-Membership Ledger::join(const Process& process) {
+Membership NodeState::join(const Process& process) {
   auto place = std::ranges::find(clients_, false, &Client::present);
   if (place - clients_.begin() >= max_clients_) {
     fail(Errc::kUnavailable,
@@ -85,28 +85,28 @@ Membership Ledger::join(const Process& process) {
          max_clients_);
   }
   if (place == clients_.end()) place = clients_.emplace(place);
-  const auto generation = static_cast<std::uint16_t>(place->generation % UINT16_MAX + 1);
-  *place = {.generation = generation, .present = true, .process = process};
+  const auto incarnation = static_cast<std::uint16_t>(place->incarnation % UINT16_MAX + 1);
+  *place = {.incarnation = incarnation, .present = true, .process = process};
   return {.node_instance = instance_,
           .region_size = region_size_,
           .max_clients = max_clients_,
-          .client = {static_cast<std::uint16_t>(place - clients_.begin()), generation},
+          .client = {static_cast<std::uint16_t>(place - clients_.begin()), incarnation},
           .first_token = first_token_,
           .since_crash = crash_ ? Clock::now() - *crash_ : Duration::max()};
 }
 
-void Ledger::leave(ClientId client) {
+void NodeState::leave(ClientId client) {
   clients_.at(client.index).present = false;
   leases_.outlive(client);
 }
 
-NodeReply Ledger::answer(ClientId asker, const NodeRequest& request) {
+NodeReply NodeState::answer(ClientId asker, const NodeRequest& request) {
   NodeReply reply = dispatch(asker, request);
   reply.time = host_.time_of_day();
   return reply;
 }
 
-NodeReply Ledger::dispatch(ClientId asker, const NodeRequest& request) {
+NodeReply NodeState::dispatch(ClientId asker, const NodeRequest& request) {
   switch (request.kind) {
     case NodeRequest::Kind::kAllocate: return allocate(request);
     case NodeRequest::Kind::kOpenArea: return open_area(request);
@@ -116,7 +116,7 @@ NodeReply Ledger::dispatch(ClientId asker, const NodeRequest& request) {
       return find(asker);
     case NodeRequest::Kind::kLease:
       return {.found = static_cast<std::uint64_t>(
-                  leases_.renew(asker, request.epoch,
+                  leases_.renew(asker, request.map_version,
                                 Duration{static_cast<Duration::rep>(request.size)}, Clock::now()))};
     case NodeRequest::Kind::kTime: return {};
     case NodeRequest::Kind::kExpel:
@@ -133,21 +133,21 @@ NodeReply Ledger::dispatch(ClientId asker, const NodeRequest& request) {
        static_cast<std::uint32_t>(request.kind));
 }
 
-std::string Ledger::saved() const {
-  SavedLedger head{region_size_, heap_end_, areas_start_, instance_, leases_.saved(), {}};
-  std::ranges::transform(clients_, head.generations.begin(), &Client::generation);
+std::string NodeState::saved() const {
+  SavedNodeState head{region_size_, heap_end_, areas_start_, instance_, leases_.saved(), {}};
+  std::ranges::transform(clients_, head.incarnations.begin(), &Client::incarnation);
   std::string bytes{as_text(bytes_of(head))};
   for (const auto& [name, extent] : areas_)
     bytes += as_text(bytes_of(SavedArea{Name{name}, extent}));
   return bytes;
 }
 
-bool Ledger::restore(std::string_view bytes, bool is_current) {
-  if (bytes.size() < sizeof(SavedLedger) ||
-      (bytes.size() - sizeof(SavedLedger)) % sizeof(SavedArea) != 0)
+bool NodeState::restore(std::string_view bytes, bool is_current) {
+  if (bytes.size() < sizeof(SavedNodeState) ||
+      (bytes.size() - sizeof(SavedNodeState)) % sizeof(SavedArea) != 0)
     return false;
   const Bytes all = std::as_bytes(std::span{bytes});
-  const auto head = load<SavedLedger>(all.data());
+  const auto head = load<SavedNodeState>(all.data());
   if (head.region_size != region_size_) {
     fail(Errc::kInvalidArgument,
          "the node was saved with --memory {}; give that. For another size, move its keys with "
@@ -158,8 +158,9 @@ bool Ledger::restore(std::string_view bytes, bool is_current) {
   if (is_member() && is_current) instance_ = head.instance;
   heap_end_ = head.heap_end;
   areas_start_ = head.areas_start;
-  clients_.resize(head.generations.size());
-  for (std::size_t i = 0; i < clients_.size(); ++i) clients_[i].generation = head.generations.at(i);
+  clients_.resize(head.incarnations.size());
+  for (std::size_t i = 0; i < clients_.size(); ++i)
+    clients_[i].incarnation = head.incarnations.at(i);
   for (std::size_t at = sizeof head; at != all.size(); at += sizeof(SavedArea)) {
     const auto area = load<SavedArea>(&all[at]);
     areas_.emplace(area.name.view(), area.extent);
@@ -167,28 +168,28 @@ bool Ledger::restore(std::string_view bytes, bool is_current) {
   return kReservedBytes <= heap_end_ && heap_end_ <= areas_start_ && areas_start_ <= region_size_;
 }
 
-std::size_t Ledger::client_count() const {
+std::size_t NodeState::client_count() const {
   return static_cast<std::size_t>(std::ranges::count(clients_, true, &Client::present));
 }
 
-std::uint64_t Ledger::free_beyond(std::uint64_t spare) const {
+std::uint64_t NodeState::free_beyond(std::uint64_t spare) const {
   const std::uint64_t left = areas_start_ - heap_end_;
   return round_down(left - std::min(spare, left), kAlignment);
 }
 
-bool Ledger::is_in_heap(Extent extent) const {
+bool NodeState::is_in_heap(Extent extent) const {
   return extent.start.offset >= kReservedBytes && extent.start.offset <= heap_end_ &&
          extent.size <= heap_end_ - extent.start.offset;
 }
 
-NodeReply Ledger::allocate(const NodeRequest& request) {
+NodeReply NodeState::allocate(const NodeRequest& request) {
   const std::uint64_t granted =
       round_up(std::min(request.size, free_beyond(request.spare)), kAlignment);
   if (granted == 0 || granted < request.least) return {.extent = {{heap_end_}, free_beyond(0)}};
   return {.found = 1, .extent = {{std::exchange(heap_end_, heap_end_ + granted)}, granted}};
 }
 
-NodeReply Ledger::open_area(const NodeRequest& request) {
+NodeReply NodeState::open_area(const NodeRequest& request) {
   const std::string_view name = request.name.view();
   if (const auto area = areas_.find(name); area != areas_.end()) {
     return {.found = 1, .extent = area->second};
@@ -206,7 +207,7 @@ NodeReply Ledger::open_area(const NodeRequest& request) {
   return {.found = 1, .extent = areas_.emplace(name, area).first->second};
 }
 
-NodeReply Ledger::next_area(RemoteAddress from) const {
+NodeReply NodeState::next_area(RemoteAddress from) const {
   NodeReply next;
   for (const auto& [name, area] : areas_) {
     if (area.start >= from && (next.found == 0 || area.start < next.extent.start))
@@ -215,7 +216,7 @@ NodeReply Ledger::next_area(RemoteAddress from) const {
   return next;
 }
 
-std::uint64_t Ledger::count_leases() const {
+std::uint64_t NodeState::count_leases() const {
   std::set<std::uint64_t> processes;
   for (std::size_t index = 0; index < clients_.size(); ++index) {
     if (leases_.is_held_by(static_cast<std::uint16_t>(index), Clock::now()))
@@ -224,10 +225,10 @@ std::uint64_t Ledger::count_leases() const {
   return processes.size();
 }
 
-NodeReply Ledger::find(ClientId id) const {
+NodeReply NodeState::find(ClientId id) const {
   if (id.index >= clients_.size()) return {};
   const Client& client = clients_[id.index];
-  if (!client.present || client.generation != id.generation) return {};
+  if (!client.present || client.incarnation != id.incarnation) return {};
   return {.found = 1, .process = client.process.name, .contact = client.contact};
 }
 

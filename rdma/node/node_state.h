@@ -21,7 +21,7 @@ Extent huge_pages_in(Extent extent);
 
 /// All that a memory node's CPU knows: who its clients are, and what it has handed out. It does no
 /// I/O, never touches the region, and is not thread-safe.
-class Ledger {
+class NodeState {
  public:
   /// What the ledger needs of the node around it. No call may park.
   class Host {
@@ -41,9 +41,10 @@ class Ledger {
     virtual void release(Extent /*extent*/) {}
   };
 
-  Ledger(Host& host, std::uint64_t instance, std::uint64_t region_size, std::uint32_t max_clients);
-  Ledger(const Ledger&) = delete;
-  Ledger& operator=(const Ledger&) = delete;
+  NodeState(Host& host, std::uint64_t instance, std::uint64_t region_size,
+            std::uint32_t max_clients);
+  NodeState(const NodeState&) = delete;
+  NodeState& operator=(const NodeState&) = delete;
 
   /// Throws `Errc::kUnavailable` if the node has all the clients that it can take.
   Membership join(const Process& process);
@@ -71,7 +72,7 @@ class Ledger {
   }
 
   /// Whether clients have used it as a member of a cluster. It is then the same after a restart.
-  bool is_member() const { return leases_.saved().epoch != 0; }
+  bool is_member() const { return leases_.saved().map_version != 0; }
 
   std::uint64_t region_size() const { return region_size_; }
   std::uint64_t bytes_handed_out() const { return heap_end_ + (region_size_ - areas_start_); }
@@ -79,7 +80,7 @@ class Ledger {
 
  private:
   struct Client {
-    std::uint16_t generation = 0;
+    std::uint16_t incarnation = 0;
     bool present = false;
     Process process;
     Contact contact{};

@@ -60,7 +60,7 @@ RemoteNode::RemoteNode(runtime::Core& core, std::string url,
 NodeReply RemoteNode::ask(const NodeRequest& request) {
   // An exchange that was cut short would leave its reply for the next one.
   const Shield shield;
-  const sched::RightOfWay right_of_way{sched::Scheduler::here()};
+  const sched::PriorityBoost priority_boost{sched::Scheduler::here()};
   const std::scoped_lock turn{one_request_};
   check();
   NodeReply reply;

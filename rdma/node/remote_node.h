@@ -19,7 +19,8 @@ using Attach = FunctionRef<void(net::Channel&, const Membership&)>;
 net::Channel dial_node(const std::string& url, const std::vector<net::Address>& addresses,
                        const Options& options);
 
-/// Authenticates and joins; then `attach` does the fabric's own exchange with `Exporter::serve`.
+/// Authenticates and joins; then `attach` does the fabric's own exchange with
+/// `FabricServer::serve`.
 Membership join_node(net::Channel& channel, const std::string& url, const Options& options,
                      Attach attach);
 
@@ -51,7 +52,7 @@ class RemoteNode final : public Node {
   std::string url_;
   net::Channel channel_;
   Membership membership_;
-  sched::Turnstile one_request_;
+  sched::LocalMutex one_request_;
   std::optional<runtime::Poller::Watch> hang_up_;
   std::string lost_because_;
 };

@@ -14,14 +14,14 @@ namespace {
 struct FabricKind {
   std::string_view scheme;
   std::shared_ptr<Fabric> (*open_fabric)(const Url&, const Options&, std::uint64_t);
-  std::unique_ptr<Exporter> (*open_exporter)(runtime::Core&, const Url&, const NodeOptions&);
+  std::unique_ptr<FabricServer> (*open_server)(runtime::Core&, const Url&, const NodeOptions&);
 };
 
 constexpr std::array kFabricKinds{
-    FabricKind{"shm", shm::open_fabric, shm::open_exporter},
+    FabricKind{"shm", shm::open_fabric, shm::open_server},
     FabricKind{"sim", sim::open_fabric, nullptr},
-    FabricKind{"tcp", tcp::open_fabric, tcp::open_exporter},
-    FabricKind{"verbs", verbs::open_fabric, verbs::open_exporter},
+    FabricKind{"tcp", tcp::open_fabric, tcp::open_server},
+    FabricKind{"verbs", verbs::open_fabric, verbs::open_server},
 };
 
 const FabricKind* find_kind(std::string_view scheme) {
@@ -51,8 +51,8 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
   return find_kind(url.scheme)->open_fabric(url, options, embedded_memory);
 }
 
-std::vector<std::unique_ptr<Exporter>> open_exporters(runtime::Core& core,
-                                                      const NodeOptions& options) {
+std::vector<std::unique_ptr<FabricServer>> open_servers(runtime::Core& core,
+                                                        const NodeOptions& options) {
   check_options(options.fabric);
   std::vector<Url> urls;
   for (const std::string_view text : split(options.url, ','))
@@ -60,7 +60,7 @@ std::vector<std::unique_ptr<Exporter>> open_exporters(runtime::Core& core,
   std::ranges::sort(urls, {}, &Url::scheme);
   if (urls.size() > 1 && (urls.size() > 2 || urls[0].scheme != "shm" || urls[1].scheme != "tcp"))
     fail(Errc::kInvalidArgument, "a node can listen on one URL, or on one of shm and one of tcp");
-  if (find_kind(urls[0].scheme)->open_exporter == nullptr) {
+  if (find_kind(urls[0].scheme)->open_server == nullptr) {
     fail(Errc::kInvalidArgument, "a simulated node cannot listen; give sim:// to a client instead");
   }
   const auto for_url = [&](const Url& url) {
@@ -68,14 +68,14 @@ std::vector<std::unique_ptr<Exporter>> open_exporters(runtime::Core& core,
     own.url = url.to_string();
     return own;
   };
-  std::vector<std::unique_ptr<Exporter>> exporters;
-  exporters.push_back(find_kind(urls[0].scheme)->open_exporter(core, urls[0], for_url(urls[0])));
+  std::vector<std::unique_ptr<FabricServer>> fabric_servers;
+  fabric_servers.push_back(find_kind(urls[0].scheme)->open_server(core, urls[0], for_url(urls[0])));
   if (urls.size() == 2) {
-    exporters.push_back(tcp::export_memory(urls[1], for_url(urls[1]),
-                                           shm::map_exported(*exporters[0], options.memory),
-                                           exporters[0]->max_clients()));
+    fabric_servers.push_back(tcp::export_memory(
+        urls[1], for_url(urls[1]), shm::map_exported(*fabric_servers[0], options.memory),
+        fabric_servers[0]->max_clients()));
   }
-  return exporters;
+  return fabric_servers;
 }
 
 }  // namespace pippin::rdma

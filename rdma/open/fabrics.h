@@ -14,7 +14,7 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory);
 
 /// One for each URL of `options`. They lend the same region.
-std::vector<std::unique_ptr<Exporter>> open_exporters(runtime::Core& core,
-                                                      const NodeOptions& options);
+std::vector<std::unique_ptr<FabricServer>> open_servers(runtime::Core& core,
+                                                        const NodeOptions& options);
 
 }  // namespace pippin::rdma

@@ -17,18 +17,19 @@ namespace {
 /// Connections beyond the clients' own, for peers that have yet to prove themselves.
 constexpr std::size_t kSpareConnections = 256;
 
-class Server final : public runtime::Service, private Ledger::Host {
+class Server final : public runtime::Service, private NodeState::Host {
  public:
   Server(runtime::Core& core, const NodeOptions& options)
       : secret_{net::cluster_secret(options.fabric.secret)},
         timeout_{options.fabric.timeout},
-        exporters_{open_exporters(core, options)},
-        ledger_{*this, entropy(), options.memory, exporters_.front()->max_clients()} {
-    if (options.on_region) options.on_region(exporters_.front()->region());
+        fabric_servers_{open_servers(core, options)},
+        node_state_{*this, entropy(), options.memory, fabric_servers_.front()->max_clients()} {
+    if (options.on_region) options.on_region(fabric_servers_.front()->region());
     if (options.data_folder.empty()) return;
     is_recovering_ = true;
     run_blocking([&] {
-      start_ = data_.emplace(options.data_folder).load(exporters_.front()->region(), ledger_);
+      start_ =
+          data_.emplace(options.data_folder).load(fabric_servers_.front()->region(), node_state_);
     });
     if (start_.image == NodeStart::Image::kCurrent)
       runtime::log("loaded what was saved in {}", quote(options.data_folder));
@@ -37,7 +38,7 @@ class Server final : public runtime::Service, private Ledger::Host {
   /// Ends by letting other processes in.
   void recover(const NodeOptions& options) {
     if (!data_) return;
-    if (options.recover) options.recover(exporters_.front()->url(), start_);
+    if (options.recover) options.recover(fabric_servers_.front()->url(), start_);
     const Shield shield;
     run_blocking([&] { data_->begin_run(); });
     is_recovering_ = false;
@@ -48,7 +49,7 @@ class Server final : public runtime::Service, private Ledger::Host {
     const Shield shield;
     while (data_ && !is_recovering_) {  // Half a checkpoint must not replace the whole.
       try {
-        run_blocking([&] { data_->save(exporters_.front()->region(), ledger_); });
+        run_blocking([&] { data_->save(fabric_servers_.front()->region(), node_state_); });
         return runtime::log("saved the memory");
       } catch (const Error& error) {
         if (!options.should_save_again || !options.should_save_again(error)) throw;
@@ -56,30 +57,34 @@ class Server final : public runtime::Service, private Ledger::Host {
     }
   }
 
-  const std::vector<std::unique_ptr<Exporter>>& exporters() const { return exporters_; }
+  const std::vector<std::unique_ptr<FabricServer>>& fabric_servers() const {
+    return fabric_servers_;
+  }
 
-  [[noreturn]] void accept_clients(Exporter& exporter) {
+  [[noreturn]] void accept_clients(FabricServer& fabric_server) {
     FiberGroup sessions{OnFailure::kStopRuntime};
     for (;;) {
-      net::Channel channel{exporter.listener().accept(sched::kNever), timeout_};
-      if (connections_ >= exporter.max_clients() + kSpareConnections) {
+      net::Channel channel{fabric_server.listener().accept(sched::kNever), timeout_};
+      if (connections_ >= fabric_server.max_clients() + kSpareConnections) {
         ++refusals_;
         continue;
       }
       ++connections_;
-      sessions.spawn([this, &exporter, own = std::move(channel)]() mutable {
+      sessions.spawn([this, &fabric_server, own = std::move(channel)]() mutable {
         set_fiber_name("memory node session");
         const ScopeGuard count_down{[this] { --connections_; }};
-        serve(exporter, own);
+        serve(fabric_server, own);
       });
     }
   }
 
   void report(runtime::Metrics& metrics) const override {
-    metrics.gauge({"pippin_memnode_clients", "Cores that are connected."}, ledger_.client_count());
-    metrics.gauge({"pippin_memnode_size_bytes", "The size of the region."}, ledger_.region_size());
+    metrics.gauge({"pippin_memnode_clients", "Cores that are connected."},
+                  node_state_.client_count());
+    metrics.gauge({"pippin_memnode_size_bytes", "The size of the region."},
+                  node_state_.region_size());
     metrics.gauge({"pippin_memnode_used_bytes", "How much of the region has been handed out."},
-                  ledger_.bytes_handed_out());
+                  node_state_.bytes_handed_out());
     metrics.counter({"pippin_memnode_refusals_total", "Connections that were turned away."},
                     refusals_);
     metrics.counter({"pippin_memnode_expulsions_total", "Clients cut off for standing still."},
@@ -89,9 +94,9 @@ class Server final : public runtime::Service, private Ledger::Host {
  private:
   /// Keeps a client in the ledger until after it is fenced.
   struct Member {
-    ~Member() { ledger.leave(membership.client); }
+    ~Member() { node_state.leave(membership.client); }
 
-    Ledger& ledger;
+    NodeState& node_state;
     Membership membership;
   };
 
@@ -100,31 +105,31 @@ class Server final : public runtime::Service, private Ledger::Host {
   }
 
   void zero(Extent extent) override {
-    std::memset(&exporters_.front()->region()[extent.start.offset], 0, extent.size);
+    std::memset(&fabric_servers_.front()->region()[extent.start.offset], 0, extent.size);
   }
 
-  void release(Extent extent) override { exporters_.front()->release(huge_pages_in(extent)); }
+  void release(Extent extent) override { fabric_servers_.front()->release(huge_pages_in(extent)); }
 
   void log_expulsion(ClientId client) {
     const NodeReply found =
-        ledger_.answer(client, {.kind = NodeRequest::Kind::kFindClient, .client = client});
+        node_state_.answer(client, {.kind = NodeRequest::Kind::kFindClient, .client = client});
     if (found.found == 0) return;
     ++expulsions_;
     runtime::log("cut off a core of {}, which stood still while others waited for it",
                  found.process.view());
   }
 
-  void serve(Exporter& exporter, net::Channel& channel) {
+  void serve(FabricServer& fabric_server, net::Channel& channel) {
     try {
       const Process process = net::greet_client(channel, secret_);
       if (is_recovering_ && process.id != net::this_process().id)
         return channel.refuse({Errc::kUnavailable, "it is still loading its data directory"});
-      const Member member{ledger_, ledger_.join(process)};
+      const Member member{node_state_, node_state_.join(process)};
       sessions_[member.membership.client.index] = &sched::Scheduler::here().current();
       channel.send(member.membership);
-      exporter.serve(channel, member.membership, [&](const NodeRequest& request) {
+      fabric_server.serve(channel, member.membership, [&](const NodeRequest& request) {
         if (request.kind == NodeRequest::Kind::kExpel) log_expulsion(request.client);
-        return ledger_.answer(member.membership.client, request);
+        return node_state_.answer(member.membership.client, request);
       });
     } catch (const Error& error) {
       if (error.code() == Errc::kConnectionLost) return;
@@ -138,8 +143,8 @@ class Server final : public runtime::Service, private Ledger::Host {
 
   std::string secret_;
   Duration timeout_;
-  std::vector<std::unique_ptr<Exporter>> exporters_;
-  Ledger ledger_;
+  std::vector<std::unique_ptr<FabricServer>> fabric_servers_;
+  NodeState node_state_;
   std::optional<DataFolder> data_;
   NodeStart start_;
   bool is_recovering_ = false;
@@ -162,13 +167,13 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
   } running{core, core.start<Server>(core, options)};
   std::exception_ptr failure;
   try {
-    FiberGroup doors{OnFailure::kCancelOthers};
-    for (const std::unique_ptr<Exporter>& exporter : running.server.exporters())
-      doors.spawn([&] { running.server.accept_clients(*exporter); });
+    FiberGroup listeners{OnFailure::kCancelOthers};
+    for (const std::unique_ptr<FabricServer>& fabric_server : running.server.fabric_servers())
+      listeners.spawn([&] { running.server.accept_clients(*fabric_server); });
     running.server.recover(options);
-    for (const std::unique_ptr<Exporter>& exporter : running.server.exporters())
-      on_ready(exporter->url());
-    doors.join();
+    for (const std::unique_ptr<FabricServer>& fabric_server : running.server.fabric_servers())
+      on_ready(fabric_server->url());
+    listeners.join();
   } catch (const Cancelled&) {
     // It is the way to stop.
   } catch (const Error&) {

@@ -12,43 +12,43 @@ namespace pippin::rdma::shm {
 namespace {
 
 /// The node has no CPU of its own, so its clients take turns at the ledger.
-struct SharedLedger {
+struct SharedNodeState {
   std::mutex mutex;
-  Ledger ledger;
+  NodeState node_state;
 };
 
 class EmbeddedNode final : public Node {
  public:
-  explicit EmbeddedNode(SharedLedger& shared) : shared_{shared} {
+  explicit EmbeddedNode(SharedNodeState& shared) : shared_{shared} {
     const std::scoped_lock lock{shared_.mutex};
-    membership_ = shared_.ledger.join(net::this_process());
+    membership_ = shared_.node_state.join(net::this_process());
   }
 
   const Membership& membership() const override { return membership_; }
 
   NodeReply ask(const NodeRequest& request) override {
     const std::scoped_lock lock{shared_.mutex};
-    return shared_.ledger.answer(membership_.client, request);
+    return shared_.node_state.answer(membership_.client, request);
   }
 
   void check() const override {}
 
   void leave() noexcept override {
     const std::scoped_lock lock{shared_.mutex};
-    shared_.ledger.leave(membership_.client);
+    shared_.node_state.leave(membership_.client);
   }
 
  private:
-  SharedLedger& shared_;
+  SharedNodeState& shared_;
   Membership membership_;
 };
 
-class EmbeddedFabric final : public Fabric, private Ledger::Host {
+class EmbeddedFabric final : public Fabric, private NodeState::Host {
  public:
   EmbeddedFabric(std::uint64_t size, std::uint32_t clients)
       : memory_{Mapping::of_huge_pages(size, runtime::interleave_over_numa_nodes),
                 Mapping::of_small_pages(Mailboxes::size_for(clients))},
-        shared_{{}, Ledger{*this, entropy(), size, clients}} {}
+        shared_{{}, NodeState{*this, entropy(), size, clients}} {}
 
   void prefault() {
     is_prefaulted_ = true;
@@ -81,7 +81,7 @@ class EmbeddedFabric final : public Fabric, private Ledger::Host {
 
   bool is_prefaulted_ = false;
   Memory memory_;
-  SharedLedger shared_;
+  SharedNodeState shared_;
 };
 
 }  // namespace

@@ -67,9 +67,9 @@ bool hang_up(net::Channel& channel) {
   }
 }
 
-class NamedExporter final : public Exporter {
+class NamedServer final : public FabricServer {
  public:
-  NamedExporter(const Url& url, const NodeOptions& options)
+  NamedServer(const Url& url, const NodeOptions& options)
       : url_{url},
         size_{options.memory},
         listener_{listen_for_clients(node_address(url), options)},
@@ -97,7 +97,7 @@ class NamedExporter final : public Exporter {
 
   void serve(net::Channel& channel, const Membership& membership, Answer answer) override {
     std::atomic<std::uint16_t>& permit = Mailboxes::permit_of(permits_.data(), membership.client);
-    permit = membership.client.generation;
+    permit = membership.client.incarnation;
     channel.stream().send_file(region_, channel.deadline());
     channel.stream().send_file(mailboxes_, channel.deadline());
     FileDescriptor alarm;
@@ -175,8 +175,9 @@ class NamedFabric final : public Fabric {
 
 net::Address address_of(std::string_view name, std::string_view kind, std::string_view what) {
   constexpr std::size_t kLongestName = 64;
-  const bool plain = std::ranges::all_of(name, [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
+  const bool plain = std::ranges::all_of(name, [](unsigned char pending_message) {
+    return std::isalnum(pending_message) != 0 || pending_message == '-' || pending_message == '_' ||
+           pending_message == '.';
   });
   if (name.empty() || name.size() > kLongestName || !plain) {
     fail(Errc::kInvalidArgument,
@@ -206,13 +207,13 @@ std::shared_ptr<Fabric> open_lasting_fabric(const Url& url, const Options& optio
   return std::make_unique<NamedFabric>(url, options, /*lasts=*/true);
 }
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& /*core*/, const Url& url,
-                                        const NodeOptions& options) {
-  return std::make_unique<NamedExporter>(url, options);
+std::unique_ptr<FabricServer> open_server(runtime::Core& /*core*/, const Url& url,
+                                          const NodeOptions& options) {
+  return std::make_unique<NamedServer>(url, options);
 }
 
-Memory map_exported(const Exporter& exporter, std::uint64_t size) {
-  return dynamic_cast<const NamedExporter&>(exporter).map(size);
+Memory map_exported(const FabricServer& fabric_server, std::uint64_t size) {
+  return dynamic_cast<const NamedServer&>(fabric_server).map(size);
 }
 
 }  // namespace pippin::rdma::shm

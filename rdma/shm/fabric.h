@@ -13,11 +13,11 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
 /// For `shm://NAME`. Its verbs go on working after the node has died.
 std::shared_ptr<Fabric> open_lasting_fabric(const Url& url, const Options& options);
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
-                                        const NodeOptions& options);
+std::unique_ptr<FabricServer> open_server(runtime::Core& core, const Url& url,
+                                          const NodeOptions& options);
 
 /// What an exporter of this fabric lends, for the node itself to work on.
-Memory map_exported(const Exporter& exporter, std::uint64_t size);
+Memory map_exported(const FabricServer& fabric_server, std::uint64_t size);
 
 /// The local socket of this user's `shm://NAME`. Each `kind` has names of its own, and `what` names
 /// it in a message.

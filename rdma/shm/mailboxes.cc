@@ -9,16 +9,16 @@
 namespace pippin::rdma::shm {
 
 std::size_t Mailboxes::size_for(std::uint32_t clients) {
-  return clients * (sizeof(Door) + clients * sizeof(Ring));
+  return clients * (sizeof(Listener) + clients * sizeof(Ring));
 }
 
 Mailboxes::Mailboxes(std::byte* memory, const Membership& membership)
     : self_{membership.client.index},
-      generation_{membership.client.generation},
+      incarnation_{membership.client.incarnation},
       clients_{membership.max_clients},
       node_instance_{membership.node_instance},
-      doors_{reinterpret_cast<Door*>(memory)},
-      rings_{reinterpret_cast<Ring*>(doors_ + clients_)},
+      listeners_{reinterpret_cast<Listener*>(memory)},
+      rings_{reinterpret_cast<Ring*>(listeners_ + clients_)},
       bell_{::socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)} {
   const net::Address address = bell_of(membership.client);
   if (!bell_ || ::bind(bell_.get(), address.get(), address.size()) != 0) {
@@ -30,7 +30,7 @@ Mailboxes::Mailboxes(std::byte* memory, const Membership& membership)
 net::Address Mailboxes::bell_of(ClientId client) const {
   std::array<char, 64> name{};
   const auto written = fmt::format_to_n(name.data(), name.size(), "pippin-bell/{:x}/{}.{}",
-                                        node_instance_, client.index, client.generation);
+                                        node_instance_, client.index, client.incarnation);
   return net::abstract_address({name.data(), written.out});
 }
 
@@ -44,12 +44,12 @@ bool Mailboxes::send(ClientId to, Bytes message) {
     outgoing.push();
   }
 
-  Door& door = doors_[to.index];
-  std::atomic<std::uint64_t>& senders = door.senders[self_ / 64];
+  Listener& listening = listeners_[to.index];
+  std::atomic<std::uint64_t>& senders = listening.senders[self_ / 64];
   const std::uint64_t own_bit = std::uint64_t{1} << self_ % 64;
   if ((senders.load(std::memory_order_relaxed) & own_bit) == 0) senders |= own_bit;
   // Both sides exchange the word, so either the sleeper sees the message or this sees the sleeper.
-  if (const std::uint16_t sleeper = door.sleeper.exchange(0)) {
+  if (const std::uint16_t sleeper = listening.sleeper.exchange(0)) {
     const net::Address bell = bell_of({to.index, sleeper});
     ::sendto(bell_.get(), nullptr, 0, 0, bell.get(), bell.size());
   }
@@ -60,7 +60,7 @@ template <class Visit>
 bool Mailboxes::any_incoming(Visit visit) const {
   bool any = false;
   for (std::size_t first = 0; first < clients_; first += 64) {
-    std::uint64_t senders = doors_[self_].senders[first / 64].load(std::memory_order_acquire);
+    std::uint64_t senders = listeners_[self_].senders[first / 64].load(std::memory_order_acquire);
     for (; senders != 0; senders &= senders - 1) {
       any |= visit(ring(first + static_cast<std::size_t>(std::countr_zero(senders)), self_));
     }
@@ -81,7 +81,7 @@ bool Mailboxes::receive(FunctionRef<void(Bytes)> deliver) {
 }
 
 bool Mailboxes::prepare_to_sleep() {
-  doors_[self_].sleeper.exchange(generation_);
+  listeners_[self_].sleeper.exchange(incarnation_);
   return !any_incoming([](Ring& incoming) { return incoming.front() != nullptr; });
 }
 

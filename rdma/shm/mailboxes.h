@@ -22,7 +22,7 @@ class Mailboxes {
 
   /// See permit.h.
   static std::atomic<std::uint16_t>& permit_of(std::byte* memory, ClientId client) {
-    return reinterpret_cast<Door*>(memory)[client.index].permit;
+    return reinterpret_cast<Listener*>(memory)[client.index].permit;
   }
 
   Mailboxes(std::byte* memory, const Membership& membership);
@@ -45,7 +45,7 @@ class Mailboxes {
   static constexpr std::size_t kRingSize = 64;
   using Ring = SpscRing<Message, kRingSize>;
 
-  struct Door {
+  struct Listener {
     /// A bit for each client that has ever written here.
     alignas(kCacheLine) std::array<std::atomic<std::uint64_t>, kMostClients / 64> senders;
     alignas(kCacheLine) std::atomic<std::uint16_t> permit;
@@ -62,10 +62,10 @@ class Mailboxes {
   bool any_incoming(Visit visit) const;
 
   std::size_t self_;
-  std::uint16_t generation_;
+  std::uint16_t incarnation_;
   std::size_t clients_;
   std::uint64_t node_instance_;
-  Door* doors_;
+  Listener* listeners_;
   Ring* rings_;
   FileDescriptor bell_;
 };

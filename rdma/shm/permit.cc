@@ -22,7 +22,7 @@ Permit::Permit(const Memory& memory, ClientId client, std::string url)
     : url_{std::move(url)},
       memory_{memory},
       word_{Mailboxes::permit_of(memory.mailboxes.data(), client)},
-      generation_{client.generation},
+      incarnation_{client.incarnation},
       next_{permits_of_thread.load()} {
   runtime::handle_urgent_signal(detach_revoked);
   sigset_t urgent;
@@ -60,7 +60,7 @@ void Permit::report_revoked() const {
 bool Permit::detach_revoked(const ucontext_t& /*interrupted*/) noexcept {
   bool found = false;
   for (const Permit* permit = permits_of_thread; permit != nullptr; permit = permit->next_) {
-    if (permit->word_ == permit->generation_) continue;
+    if (permit->word_ == permit->incarnation_) continue;
     permit->memory_.mailboxes.detach();
     permit->memory_.region.detach();
     found = true;

@@ -45,7 +45,7 @@ class Permit {
   std::string url_;
   const Memory& memory_;
   const std::atomic<std::uint16_t>& word_;
-  std::uint16_t generation_;
+  std::uint16_t incarnation_;
   FileDescriptor own_end_;
   FileDescriptor nodes_end_;
   std::atomic<Permit*> next_;  // Of this thread's.

@@ -12,8 +12,8 @@ class SharedMemoryTransport final : public Transport {
                         Traits traits, std::unique_ptr<Permit> permit)
       : traits_{traits},
         permit_{std::move(permit)},
-        generation_{node->membership().client.generation},
-        permit_word_{permit_ ? permit_->word() : generation_},
+        incarnation_{node->membership().client.incarnation},
+        permit_word_{permit_ ? permit_->word() : incarnation_},
         scheduler_{core.scheduler()},
         doorbell_{memory.region.data()},
         node_{std::move(node)},
@@ -63,13 +63,13 @@ class SharedMemoryTransport final : public Transport {
   }
 
   void check_permit() const {
-    if (permit_word_.load() != generation_.load(std::memory_order_relaxed)) [[unlikely]]
+    if (permit_word_.load() != incarnation_.load(std::memory_order_relaxed)) [[unlikely]]
       permit_->report_revoked();
   }
 
   Traits traits_;
   std::unique_ptr<Permit> permit_;
-  std::atomic<std::uint16_t> generation_;
+  std::atomic<std::uint16_t> incarnation_;
   const std::atomic<std::uint16_t>& permit_word_;
   const sched::Scheduler& scheduler_;
   Progress progress_ = Progress::kDone;

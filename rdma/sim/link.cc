@@ -14,7 +14,7 @@ Link::Link(MemoryNode& node, runtime::Core& core, const Membership& membership)
       membership_{membership},
       fence_{node.simulation(), [this] {
                fenced_ = true;
-               node_.ledger().leave(membership_.client);
+               node_.node_state().leave(membership_.client);
              }} {}
 
 runtime::Simulation& Link::simulation() const { return node_.simulation(); }
@@ -58,8 +58,8 @@ std::size_t Link::reap() {
 bool Link::receive(FunctionRef<void(Bytes)> deliver) {
   bool any = false;
   for (; !cut_ && !inbox_.empty() && inbox_.begin()->first <= simulation().now(); any = true) {
-    const auto letter = inbox_.extract(inbox_.begin());
-    const Bytes message{letter.mapped().bytes.data(), letter.mapped().size};
+    const auto pending_message = inbox_.extract(inbox_.begin());
+    const Bytes message{pending_message.mapped().bytes.data(), pending_message.mapped().size};
     deliver(message);
     for (Observer* const observer : node_.observers()) observer->on_received(*this, message);
   }
@@ -85,8 +85,9 @@ void Link::complete_at(Time time) {
 
 void Link::dispatch(ClientId to, Bytes message, Time arrival) {
   if (Link* const receiver = node_.link_at(to.index); receiver != nullptr && !receiver->cut_) {
-    Letter& letter = receiver->inbox_.emplace(arrival, Letter{message.size()})->second;
-    std::ranges::copy(message, letter.bytes.begin());
+    PendingMessage& pending_message =
+        receiver->inbox_.emplace(arrival, PendingMessage{message.size()})->second;
+    std::ranges::copy(message, pending_message.bytes.begin());
     receiver->processor_.wake_by(arrival);
   }
   for (Observer* const observer : node_.observers()) observer->on_sent(*this, message);

@@ -62,7 +62,7 @@ class Link {
   runtime::Simulation& simulation() const;
 
  private:
-  struct Letter {
+  struct PendingMessage {
     std::size_t size = 0;
     std::array<std::byte, kMaxMessageSize> bytes{};
   };
@@ -78,7 +78,7 @@ class Link {
   Time silent_until_{};
   runtime::Simulation::Alarm fence_;
   std::deque<Time> completions_;
-  std::multimap<Time, Letter> inbox_;
+  std::multimap<Time, PendingMessage> inbox_;
 };
 
 }  // namespace pippin::rdma::sim

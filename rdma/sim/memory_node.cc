@@ -40,7 +40,7 @@ class SimulatedTransport final : public Transport, Node {
     link_->core().scheduler().pause(link_->request_delay());
     while (link_->is_silent()) link_->core().scheduler().pause(std::chrono::milliseconds{1});
     check();
-    const NodeReply reply = node_.ledger().answer(membership().client, request);
+    const NodeReply reply = node_.node_state().answer(membership().client, request);
     for (Observer* const observer : node_.observers()) observer->on_request(*link_, request, reply);
     return reply;
   }
@@ -70,7 +70,7 @@ MemoryNode::MemoryNode(runtime::Simulation& simulation, std::uint64_t size,
     : simulation_{simulation},
       settings_{settings},
       region_{map_region(size)},
-      ledger_{*this, simulation.random().next(), size, settings.max_clients} {}
+      node_state_{*this, simulation.random().next(), size, settings.max_clients} {}
 
 Nic& MemoryNode::nic() { return nic_ ? *nic_ : nic_.emplace(settings_.nic); }
 
@@ -83,7 +83,7 @@ std::unique_ptr<Transport> MemoryNode::connect(runtime::Core& core) {
                          : settings_.network == kUnruly ? make_unruly_link
                                                         : make_instant_link;
   const Membership membership =
-      ledger_.join({Name{fmt::format("simulated core {}", core.index())}, core.runtime().id()});
+      node_state_.join({Name{fmt::format("simulated core {}", core.index())}, core.runtime().id()});
   const std::size_t index = membership.client.index;
   links_.resize(std::max(links_.size(), index + 1));
   links_[index] = make_link(*this, core, membership);

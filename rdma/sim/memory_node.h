@@ -31,7 +31,7 @@ class Observer {
 };
 
 /// A memory node of a simulation, with its network. Any of the simulation's cores may connect.
-class MemoryNode final : public Fabric, private Ledger::Host {
+class MemoryNode final : public Fabric, private NodeState::Host {
  public:
   MemoryNode(runtime::Simulation& simulation, std::uint64_t size, const Settings& settings);
 
@@ -43,7 +43,7 @@ class MemoryNode final : public Fabric, private Ledger::Host {
 
   runtime::Simulation& simulation() const { return simulation_; }
   MutableBytes region() const { return region_.bytes(); }
-  Ledger& ledger() { return ledger_; }
+  NodeState& node_state() { return node_state_; }
   Nic& nic();
   std::vector<Observer*>& observers() { return observers_; }
 
@@ -70,7 +70,7 @@ class MemoryNode final : public Fabric, private Ledger::Host {
   runtime::Simulation& simulation_;
   Settings settings_;
   Mapping region_;
-  Ledger ledger_;
+  NodeState node_state_;
   std::optional<Nic> nic_;
   std::vector<Observer*> observers_;
   std::vector<std::shared_ptr<Link>> links_;

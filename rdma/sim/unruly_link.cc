@@ -33,7 +33,7 @@ class UnrulyLink final : public Link {
 
  private:
   /// When the verbs of a fiber's present batch will have taken effect, by kind.
-  struct Order {
+  struct Schedule {
     Time writes{};
     Time atomics{};
     Time reads{};
@@ -46,7 +46,7 @@ class UnrulyLink final : public Link {
   };
 
   void post(const Verb& verb, bool is_last) {
-    Order& order = orders_[verb.issuer];
+    Schedule& order = orders_[verb.issuer];
     if (verb.opens_batch) order = {};
     const bool is_write = verb.opcode == Opcode::kWrite;
     Time earliest = std::max(now(), order.writes);
@@ -107,7 +107,7 @@ class UnrulyLink final : public Link {
 
   const Disorder& disorder_;
   Random random_;
-  std::unordered_map<const void*, Order> orders_;
+  std::unordered_map<const void*, Schedule> orders_;
   std::multimap<Time, Piece> pieces_;
   runtime::Simulation::Alarm alarm_;
 };

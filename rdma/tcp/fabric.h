@@ -11,11 +11,11 @@ namespace pippin::rdma::tcp {
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory);
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
-                                        const NodeOptions& options);
+std::unique_ptr<FabricServer> open_server(runtime::Core& core, const Url& url,
+                                          const NodeOptions& options);
 
 /// For a region that `shm` clients have too, with mailboxes for so many clients.
-std::unique_ptr<Exporter> export_memory(const Url& url, const NodeOptions& options,
-                                        shm::Memory memory, std::uint32_t max_clients);
+std::unique_ptr<FabricServer> export_memory(const Url& url, const NodeOptions& options,
+                                            shm::Memory memory, std::uint32_t max_clients);
 
 }  // namespace pippin::rdma::tcp

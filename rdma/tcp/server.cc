@@ -5,10 +5,10 @@
 namespace pippin::rdma::tcp {
 namespace {
 
-class StreamExporter final : public Exporter {
+class StreamServer final : public FabricServer {
  public:
-  StreamExporter(const Url& url, const NodeOptions& options, shm::Memory memory,
-                 std::uint32_t max_clients)
+  StreamServer(const Url& url, const NodeOptions& options, shm::Memory memory,
+               std::uint32_t max_clients)
       : where_{url.host_and_port()},
         options_{options.fabric},
         listener_{listen_for_clients(net::resolve(where_).front(), options)},
@@ -47,13 +47,13 @@ class StreamExporter final : public Exporter {
 
 }  // namespace
 
-std::unique_ptr<Exporter> export_memory(const Url& url, const NodeOptions& options,
-                                        shm::Memory memory, std::uint32_t max_clients) {
-  return std::make_unique<StreamExporter>(url, options, std::move(memory), max_clients);
+std::unique_ptr<FabricServer> export_memory(const Url& url, const NodeOptions& options,
+                                            shm::Memory memory, std::uint32_t max_clients) {
+  return std::make_unique<StreamServer>(url, options, std::move(memory), max_clients);
 }
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& /*core*/, const Url& url,
-                                        const NodeOptions& options) {
+std::unique_ptr<FabricServer> open_server(runtime::Core& /*core*/, const Url& url,
+                                          const NodeOptions& options) {
   constexpr std::uint32_t kClients = shm::Mailboxes::kMostClients;
   shm::Memory memory{Mapping::of_huge_pages(options.memory, runtime::interleave_over_numa_nodes),
                      Mapping::of_small_pages(shm::Mailboxes::size_for(kClients))};

@@ -7,23 +7,24 @@
 
 namespace pippin::rdma::tcp {
 
-Verb verb_of(const Order& order, const std::byte* body, std::byte* result,
+Verb verb_of(const Request& request, const std::byte* body, std::byte* result,
              std::uint64_t region_size) {
-  if (order.kind >= kOpcodes) fail(Errc::kInvalidArgument, "there is no order {}", order.kind);
+  if (request.kind >= kOpcodes) fail(Errc::kInvalidArgument, "there is no order {}", request.kind);
   Verb verb{};
-  verb.opcode = static_cast<Opcode>(order.kind);
-  verb.length = order.length;
-  verb.remote = {order.target};
+  verb.opcode = static_cast<Opcode>(request.kind);
+  verb.length = request.length;
+  verb.remote = {request.target};
   verb.local = verb.opcode == Opcode::kWrite ? const_cast<std::byte*>(body) : result;
-  const bool is_inside = order.target <= region_size && order.length <= region_size - order.target;
-  if (!is_inside || (verb.is_atomic() && (order.length != 8 || order.target % 8 != 0))) {
+  const bool is_inside =
+      request.target <= region_size && request.length <= region_size - request.target;
+  if (!is_inside || (verb.is_atomic() && (request.length != 8 || request.target % 8 != 0))) {
     fail(Errc::kInvalidArgument,
          "a verb of {} bytes at offset {} is outside the region, or is no aligned atomic",
-         order.length, order.target);
+         request.length, request.target);
   }
   if (verb.is_atomic()) {
     std::array<std::uint64_t, 4> operands{};
-    std::memcpy(operands.data(), body, order.body_size());
+    std::memcpy(operands.data(), body, request.body_size());
     std::tie(verb.operand, verb.compare, verb.compare_mask, verb.swap_mask) =
         std::tuple_cat(operands);
   }
@@ -31,7 +32,7 @@ Verb verb_of(const Order& order, const std::byte* body, std::byte* result,
 }
 
 Session::Session(net::Pipe& pipe, const shm::Memory& memory, const Membership& membership,
-                 Exporter::Answer answer)
+                 FabricServer::Answer answer)
     : pipe_{pipe},
       region_{memory.region.data()},
       region_size_{membership.region_size},
@@ -50,7 +51,7 @@ void Session::run() {
     }
   });
   try {
-    serve_orders();
+    serve_requests();
   } catch (const Error& error) {
     if (error.code() == Errc::kInvalidArgument)
       send_frame(Frame::Kind::kRefusal, std::as_bytes(std::span{std::string_view{error.what()}}));
@@ -58,33 +59,34 @@ void Session::run() {
   }
 }
 
-void Session::serve_orders() {
+void Session::serve_requests() {
   for (;;) {
     incoming_.extend(pipe_.receive_some(incoming_.room(), sched::kNever));
     Bytes rest = incoming_.unread();
-    while (rest.size() >= sizeof(Order)) {
-      const auto order = load<Order>(rest.data());
-      if (order.length > kLongestPiece)
-        fail(Errc::kInvalidArgument, "an order of {} bytes is too long", order.length);
-      if (rest.size() < sizeof order + order.body_size()) break;
-      take_order(order, rest.data() + sizeof order);
-      rest = rest.subspan(sizeof order + order.body_size());
+    while (rest.size() >= sizeof(Request)) {
+      const auto request = load<Request>(rest.data());
+      if (request.length > kLongestPiece)
+        fail(Errc::kInvalidArgument, "an order of {} bytes is too long", request.length);
+      if (rest.size() < sizeof request + request.body_size()) break;
+      take_request(request, rest.data() + sizeof request);
+      rest = rest.subspan(sizeof request + request.body_size());
     }
     execute_gathered();
     incoming_.drop(incoming_.unread().size() - rest.size());
   }
 }
 
-void Session::take_order(const Order& order, const std::byte* body) {
+void Session::take_request(const Request& request, const std::byte* body) {
   constexpr std::size_t kMostVerbs = 4096;
-  if (order.kind == Order::kMessage && order.length <= kMaxMessageSize) {
-    post(std::bit_cast<ClientId>(static_cast<std::uint32_t>(order.target)), {body, order.length});
-  } else if (order.kind == Order::kRequest && order.length == sizeof(NodeRequest)) {
+  if (request.kind == Request::kMessage && request.length <= kMaxMessageSize) {
+    post(std::bit_cast<ClientId>(static_cast<std::uint32_t>(request.target)),
+         {body, request.length});
+  } else if (request.kind == Request::kRequest && request.length == sizeof(NodeRequest)) {
     send_frame(Frame::Kind::kReply, bytes_of(answer_(load<NodeRequest>(body))));
   } else {
     if (gathered_.empty()) results_.extend(sizeof(Frame));
-    gathered_.push_back(verb_of(order, body, results_.room().data(), region_size_));
-    results_.extend(order.result_size());
+    gathered_.push_back(verb_of(request, body, results_.room().data(), region_size_));
+    results_.extend(request.result_size());
     if (gathered_.size() == kMostVerbs || results_.unread().size() > kFullFrame) execute_gathered();
   }
 }

@@ -14,7 +14,7 @@ namespace pippin::rdma::tcp {
 
 /// Checks an order for a verb against the region, and makes the verb. Throws
 /// `Errc::kInvalidArgument`. `body` is whole, and `result` has room.
-Verb verb_of(const Order& order, const std::byte* body, std::byte* result,
+Verb verb_of(const Request& request, const std::byte* body, std::byte* result,
              std::uint64_t region_size);
 
 /// What a core of the node does for one client, as its NIC would. It keeps the client's mailbox
@@ -22,15 +22,15 @@ Verb verb_of(const Order& order, const std::byte* body, std::byte* result,
 class Session {
  public:
   Session(net::Pipe& pipe, const shm::Memory& memory, const Membership& membership,
-          Exporter::Answer answer);
+          FabricServer::Answer answer);
 
   /// Ends by throwing. None of the client's verbs lands after that.
   [[noreturn]] void run();
 
  private:
-  [[noreturn]] void serve_orders();
+  [[noreturn]] void serve_requests();
   [[noreturn]] void forward_mail();
-  void take_order(const Order& order, const std::byte* body);
+  void take_request(const Request& request, const std::byte* body);
   void post(ClientId to, Bytes message);
   void execute_gathered();
   void send_frame(Frame::Kind kind, Bytes body);
@@ -39,12 +39,12 @@ class Session {
   net::Pipe& pipe_;
   std::byte* region_;
   std::uint64_t region_size_;
-  Exporter::Answer answer_;
+  FabricServer::Answer answer_;
   shm::Mailboxes mailboxes_;
   std::set<std::uint16_t> stopped_;  // The clients that did not take their last message.
-  Spool incoming_;
+  ByteQueue incoming_;
   std::vector<Verb> gathered_;
-  Spool results_;
+  ByteQueue results_;
   Mutex sending_;
 };
 

@@ -77,20 +77,20 @@ void StreamTransport::encode_piece() {
   const std::uint64_t offset = verb.remote.offset + written_of_first_;
   std::size_t length = verb.length - written_of_first_;
   if (length > kLongestPiece) length = kLongestPiece - offset % kLongestPiece;
-  const Order order{static_cast<std::uint32_t>(verb.opcode), static_cast<std::uint32_t>(length),
-                    offset};
+  const Request request{static_cast<std::uint32_t>(verb.opcode), static_cast<std::uint32_t>(length),
+                        offset};
   std::byte* const local = verb.local + written_of_first_;
-  outgoing_.append(bytes_of(order));
+  outgoing_.append(bytes_of(request));
   if (verb.is_atomic()) {
     const std::array operands{verb.operand, verb.compare, verb.compare_mask, verb.swap_mask};
-    outgoing_.append(bytes_of(operands).first(order.body_size()));
+    outgoing_.append(bytes_of(operands).first(request.body_size()));
   } else {
-    outgoing_.append({local, order.body_size()});
+    outgoing_.append({local, request.body_size()});
   }
 
   written_of_first_ += length;
   const bool ends_verb = written_of_first_ == verb.length;
-  expected_.push_or_grow({local, static_cast<std::uint32_t>(order.result_size()), ends_verb});
+  expected_.push_or_grow({local, static_cast<std::uint32_t>(request.result_size()), ends_verb});
   if (!ends_verb) return;
   unwritten_.pop();
   written_of_first_ = 0;
@@ -108,9 +108,9 @@ void StreamTransport::write_backlog() {
   }
 }
 
-bool StreamTransport::try_append(const Order& order, Bytes body) {
-  if (outgoing_.room().size() < sizeof order + body.size()) return false;
-  outgoing_.append(bytes_of(order));
+bool StreamTransport::try_append(const Request& request, Bytes body) {
+  if (outgoing_.room().size() < sizeof request + body.size()) return false;
+  outgoing_.append(bytes_of(request));
   outgoing_.append(body);
   return true;
 }
@@ -118,7 +118,7 @@ bool StreamTransport::try_append(const Order& order, Bytes body) {
 // It leaves with the next doorbell, or at the end of the turn.
 bool StreamTransport::send(ClientId to, Bytes message) {
   return outgoing_.unread().size() < kFullFrame &&
-         try_append({Order::kMessage, static_cast<std::uint32_t>(message.size()),
+         try_append({Request::kMessage, static_cast<std::uint32_t>(message.size()),
                      std::bit_cast<std::uint32_t>(to)},
                     message);
 }
@@ -127,7 +127,7 @@ NodeReply StreamTransport::ask(const NodeRequest& request) {
   const std::scoped_lock turn{one_request_};
   check();
   reply_.reset();
-  require(try_append({Order::kRequest, sizeof request, 0}, bytes_of(request)),
+  require(try_append({Request::kRequest, sizeof request, 0}, bytes_of(request)),
           "verbs and messages have left no room for a request");
   flush();
   for (const Time limit = sched::after(scheduler_.now(), timeout_); !reply_; check()) {
@@ -161,7 +161,7 @@ void StreamTransport::read_frames() {
 }
 
 void StreamTransport::take_frame(const Frame& frame, Bytes body) {
-  constexpr std::size_t kMostLetters = 65'536;
+  constexpr std::size_t kMostMessages = 65'536;
   const auto expect = [](bool holds) {
     if (!holds) fail(Errc::kCorrupt, "it sent a frame that was not due");
   };
@@ -177,9 +177,9 @@ void StreamTransport::take_frame(const Frame& frame, Bytes body) {
       return;
     case Frame::Kind::kMessage: {
       expect(body.size() <= kMaxMessageSize);
-      Letter letter{frame.size, {}};
-      std::ranges::copy(body, letter.bytes.begin());
-      if (letters_.size() < kMostLetters) letters_.push_or_grow(letter);
+      QueuedMessage message{frame.size, {}};
+      std::ranges::copy(body, message.bytes.begin());
+      if (messages_.size() < kMostMessages) messages_.push_or_grow(message);
       return;
     }
     case Frame::Kind::kReply:
@@ -195,17 +195,17 @@ void StreamTransport::take_frame(const Frame& frame, Bytes body) {
 std::size_t StreamTransport::reap() { return std::exchange(completed_, 0); }
 
 bool StreamTransport::receive(FunctionRef<void(Bytes)> deliver) {
-  const bool any = !letters_.empty();
-  while (!letters_.empty()) {
-    const Letter letter = letters_.pop();
-    deliver({letter.bytes.data(), letter.size});
+  const bool any = !messages_.empty();
+  while (!messages_.empty()) {
+    const QueuedMessage message = messages_.pop();
+    deliver({message.bytes.data(), message.size});
   }
   flush();
   return any;
 }
 
 bool StreamTransport::prepare_to_sleep() noexcept {
-  return lost_because_.empty() && completed_ == 0 && letters_.empty() &&
+  return lost_because_.empty() && completed_ == 0 && messages_.empty() &&
          (is_blocked_ || outgoing_.empty());
 }
 

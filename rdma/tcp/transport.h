@@ -38,7 +38,7 @@ class StreamTransport final : public Transport, private Node {
     bool ends_verb;
   };
 
-  struct Letter {
+  struct QueuedMessage {
     std::uint32_t size;
     std::array<std::byte, kMaxMessageSize> bytes;
   };
@@ -50,7 +50,7 @@ class StreamTransport final : public Transport, private Node {
 
   void flush();
   void encode_piece();
-  bool try_append(const Order& order, Bytes body);
+  bool try_append(const Request& request, Bytes body);
   void write_backlog();
   void read_frames();
   void take_frame(const Frame& frame, Bytes body);
@@ -66,19 +66,19 @@ class StreamTransport final : public Transport, private Node {
 
   Ring<const Verb*> unwritten_;
   std::size_t written_of_first_ = 0;
-  Spool outgoing_;
+  ByteQueue outgoing_;
   bool is_blocked_ = false;  // The writing fiber has taken over.
   sched::WaitList writer_{scheduler_};
 
-  Spool incoming_;
+  ByteQueue incoming_;
   Ring<Expected> expected_;
   std::size_t completed_ = 0;
-  Ring<Letter> letters_;
+  Ring<QueuedMessage> messages_;
 
-  sched::Turnstile one_request_{scheduler_};
+  sched::LocalMutex one_request_{scheduler_};
   sched::WaitList asker_{scheduler_};
   std::optional<NodeReply> reply_;
-  sched::Family fibers_;
+  sched::FiberSet fibers_;
 };
 
 }  // namespace pippin::rdma::tcp

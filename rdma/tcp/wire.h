@@ -18,7 +18,7 @@ inline constexpr std::size_t kLongestPiece = 64 * kKiB;
 /// The body of a frame ends with the first result that takes it past this.
 inline constexpr std::size_t kFullFrame = 128 * kKiB;
 
-struct Order {
+struct Request {
   // Beside those of `Opcode`.
   static constexpr std::uint32_t kMessage = 16;  ///< `target` is a `ClientId`.
   static constexpr std::uint32_t kRequest = 17;  ///< The body is a `NodeRequest`.
@@ -51,7 +51,7 @@ struct Frame {
 };
 
 /// Bytes on their way, in memory that is committed as it is touched.
-class Spool {
+class ByteQueue {
  public:
   /// Room for a full frame or its like, and a piece more.
   static constexpr std::size_t kCapacity = 4 * kFullFrame;

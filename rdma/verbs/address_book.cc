@@ -31,16 +31,16 @@ AddressBook::~AddressBook() {
 }
 
 void AddressBook::publish(std::uint32_t queue_pair) {
-  const Listing own{std::bit_cast<Ip>(own_gid_.gid), queue_pair, domain_.port().lid};
+  const ContactInfo own{std::bit_cast<Ip>(own_gid_.gid), queue_pair, domain_.port().lid};
   node_.ask({.kind = NodeRequest::Kind::kPublishContact, .contact = std::bit_cast<Contact>(own)});
 }
 
 std::optional<AddressBook::Destination> AddressBook::find(ClientId client) {
-  if (client.index >= entries_.size() || client.generation == 0) return Destination{};
+  if (client.index >= entries_.size() || client.incarnation == 0) return Destination{};
   Entry& entry = entries_[client.index];
-  if (client.generation == entry.present) [[likely]]
+  if (client.incarnation == entry.present) [[likely]]
     return entry.destination;
-  if (client.generation == entry.gone || core_.now() < entry.unreachable_until)
+  if (client.incarnation == entry.gone || core_.now() < entry.unreachable_until)
     return Destination{};
   if (!std::exchange(entry.being_asked, true)) {
     wanted_.push_back(client);
@@ -69,27 +69,27 @@ void AddressBook::serve_lookups() {
 
 void AddressBook::look_up(ClientId client) {
   const NodeReply reply = node_.ask({.kind = NodeRequest::Kind::kFindClient, .client = client});
-  const auto listing = std::bit_cast<Listing>(reply.contact);
+  const auto contact_info = std::bit_cast<ContactInfo>(reply.contact);
   Entry& entry = entries_[client.index];
   if (reply.found == 0) {
-    entry.gone = client.generation;
-  } else if (listing.queue_pair != 0) {
-    entry.destination = {handle_for(listing), listing.queue_pair};
-    entry.present = client.generation;
+    entry.gone = client.incarnation;
+  } else if (contact_info.queue_pair != 0) {
+    entry.destination = {handle_for(contact_info), contact_info.queue_pair};
+    entry.present = client.incarnation;
   }
 }
 
-ibv_ah* AddressBook::handle_for(const Listing& listing) {
-  Owned<ibv_ah>& handle = handles_[{listing.gid.bytes, listing.local_id}];
+ibv_ah* AddressBook::handle_for(const ContactInfo& contact_info) {
+  Owned<ibv_ah>& handle = handles_[{contact_info.gid.bytes, contact_info.local_id}];
   if (handle) return handle.get();
   if (own_gid_.gid_type != IBV_GID_TYPE_IB) {
     // Making the handle needs the next hop's Ethernet address, and would block the core to get it.
     const Source source{.ip = std::bit_cast<Ip>(own_gid_.gid), .interface = own_gid_.ndev_ifindex};
-    const Link resolved{core_, source, listing.gid, 0, sched::after(core_.now(), timeout_)};
+    const Link resolved{core_, source, contact_info.gid, 0, sched::after(core_.now(), timeout_)};
   }
   ibv_ah_attr path = path_;
-  path.grh.dgid = std::bit_cast<ibv_gid>(listing.gid);
-  path.dlid = listing.local_id;
+  path.grh.dgid = std::bit_cast<ibv_gid>(contact_info.gid);
+  path.dlid = contact_info.local_id;
   handle = domain_.make_address_handle(path);
   return handle.get();
 }

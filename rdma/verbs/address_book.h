@@ -35,7 +35,7 @@ class AddressBook {
 
  private:
   /// The fabric's `Contact`.
-  struct Listing {
+  struct ContactInfo {
     Ip gid;
     std::uint32_t queue_pair = 0;  ///< 0 until the client has published.
     std::uint16_t local_id = 0;    ///< InfiniBand's LID.
@@ -54,7 +54,7 @@ class AddressBook {
 
   [[noreturn]] void serve_lookups();
   void look_up(ClientId client);
-  ibv_ah* handle_for(const Listing& listing);
+  ibv_ah* handle_for(const ContactInfo& contact_info);
 
   runtime::Core& core_;
   const Domain& domain_;
@@ -68,7 +68,7 @@ class AddressBook {
   // One for each port of the cluster, kept for good, since a send in flight may refer to it.
   std::map<std::pair<decltype(Ip::bytes), std::uint16_t>, Owned<ibv_ah>> handles_;
 
-  sched::Family family_;
+  sched::FiberSet family_;
 };
 
 }  // namespace pippin::rdma::verbs

@@ -42,10 +42,10 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
   return std::make_unique<DeviceFabric>(url, url.host_and_port(), options);
 }
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
-                                        const NodeOptions& options) {
+std::unique_ptr<FabricServer> open_server(runtime::Core& core, const Url& url,
+                                          const NodeOptions& options) {
   const HostPort where = url.host_and_port();
-  return make_exporter(core, where, find_sources(), options);
+  return make_server(core, where, find_sources(), options);
 }
 
 }  // namespace pippin::rdma::verbs

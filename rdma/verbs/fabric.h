@@ -9,7 +9,7 @@ namespace pippin::rdma::verbs {
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
                                     std::uint64_t embedded_memory);
 
-std::unique_ptr<Exporter> open_exporter(runtime::Core& core, const Url& url,
-                                        const NodeOptions& options);
+std::unique_ptr<FabricServer> open_server(runtime::Core& core, const Url& url,
+                                          const NodeOptions& options);
 
 }  // namespace pippin::rdma::verbs

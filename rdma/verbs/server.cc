@@ -36,10 +36,10 @@ DatagramKey make_datagram_key() {
   return {static_cast<std::uint32_t>(bits >> 33), static_cast<std::uint32_t>(bits)};
 }
 
-class DeviceExporter final : public Exporter {
+class DeviceServer final : public FabricServer {
  public:
-  DeviceExporter(runtime::Core& core, HostPort where, std::span<const Source> sources,
-                 const NodeOptions& options)
+  DeviceServer(runtime::Core& core, HostPort where, std::span<const Source> sources,
+               const NodeOptions& options)
       : where_{std::move(where)},
         options_{options.fabric},
         listener_{listen_for_clients(net::resolve(where_).front(), options)},
@@ -62,7 +62,7 @@ class DeviceExporter final : public Exporter {
   MutableBytes region() override { return memory_.bytes(); }
 
   void serve(net::Channel& channel, const Membership& /*membership*/, Answer answer) override {
-    Guest guest{*this};
+    ConnectedClient guest{*this};
     channel.send(Invitation{
         .token = guest.token,
         .region = {reinterpret_cast<std::uintptr_t>(region_->addr), region_->rkey},
@@ -77,15 +77,15 @@ class DeviceExporter final : public Exporter {
  private:
   /// The one queue pair through which a client's verbs can reach the region. To destroy it
   /// fences the client.
-  struct Guest {
-    explicit Guest(DeviceExporter& exporter)
-        : host{exporter},
+  struct ConnectedClient {
+    explicit ConnectedClient(DeviceServer& fabric_server)
+        : host{fabric_server},
           queue_pair{host.domain_.make_queue_pair(IBV_QPT_RC, *host.unused_completions_, 1, 1)} {
       host.expected_.emplace(token, this);
     }
-    ~Guest() { host.expected_.erase(token); }
+    ~ConnectedClient() { host.expected_.erase(token); }
 
-    DeviceExporter& host;
+    DeviceServer& host;
     Token token{entropy(), entropy()};
     Owned<rdma_cm_id> link;
     QueuePair queue_pair;
@@ -106,7 +106,7 @@ class DeviceExporter final : public Exporter {
 
   void admit(Owned<rdma_cm_id> link, const Admission& admission) {
     if (const auto invited = expected_.extract(admission.token)) {
-      Guest& guest = *invited.mapped();
+      ConnectedClient& guest = *invited.mapped();
       try {
         accept_link(*link, *guest.queue_pair.handle, admission.agreed, options_);
         guest.link = std::move(link);
@@ -129,16 +129,16 @@ class DeviceExporter final : public Exporter {
   Owned<ibv_mr> region_;
   Owned<ibv_cq> unused_completions_;  // A queue pair must have one, but the node posts nothing.
   DatagramKey datagram_key_ = make_datagram_key();
-  std::map<Token, Guest*> expected_;
+  std::map<Token, ConnectedClient*> expected_;
   runtime::Poller::Watch watch_;
 };
 
 }  // namespace
 
-std::unique_ptr<Exporter> make_exporter(runtime::Core& core, const HostPort& where,
-                                        std::span<const Source> sources,
-                                        const NodeOptions& options) {
-  return std::make_unique<DeviceExporter>(core, where, sources, options);
+std::unique_ptr<FabricServer> make_server(runtime::Core& core, const HostPort& where,
+                                          std::span<const Source> sources,
+                                          const NodeOptions& options) {
+  return std::make_unique<DeviceServer>(core, where, sources, options);
 }
 
 }  // namespace pippin::rdma::verbs

@@ -28,22 +28,22 @@ bool has_stopped_receiving(const ibv_qp& pair) {
 
 }  // namespace
 
-std::shared_ptr<Port> Port::of(Hub& hub, const rdma_cm_id& id) {
-  std::weak_ptr<Port>& known = hub.port(id.verbs, id.port_num);
+std::shared_ptr<Port> Port::of(CoreContext& context, const rdma_cm_id& id) {
+  std::weak_ptr<Port>& known = context.port(id.verbs, id.port_num);
   std::shared_ptr<Port> port = known.lock();
-  if (!port) known = port = std::make_shared<Port>(hub, id);
+  if (!port) known = port = std::make_shared<Port>(context, id);
   return port;
 }
 
-Port::Port(Hub& hub, const rdma_cm_id& id)
+Port::Port(CoreContext& context, const rdma_cm_id& id)
     : domain_{id},
       most_segments_{std::min<std::size_t>(domain_.most_segments(), 16)},
-      completions_{hub.core(), domain_.device(), 4 * kBuffers},
+      completions_{context.core(), domain_.device(), 4 * kBuffers},
       buffers_{Mapping::of_small_pages(kBuffers * kBufferSize)},
       buffers_handle_{domain_.register_memory(buffers_.bytes(), IBV_ACCESS_LOCAL_WRITE)},
       receives_{domain_.make_shared_receive_queue(kBuffers)} {
   for (std::size_t i = 0; i < kBuffers; ++i) offer(kFirstBuffer + i);
-  hub.watch(*this);
+  context.watch(*this);
 }
 
 rdma::verbs::QueuePair Port::open_queue_pair(User& user, std::uint32_t sends,

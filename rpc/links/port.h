@@ -39,9 +39,9 @@ class Port final : Polled {
 
   /// For the port that `id` is bound to. Each user must hold such an identifier while it holds
   /// this.
-  static std::shared_ptr<Port> of(Hub& hub, const rdma_cm_id& id);
+  static std::shared_ptr<Port> of(CoreContext& context, const rdma_cm_id& id);
 
-  Port(Hub& hub, const rdma_cm_id& id);
+  Port(CoreContext& context, const rdma_cm_id& id);
 
   const rdma::verbs::Domain& domain() const { return domain_; }
   std::size_t most_segments() const { return most_segments_; }

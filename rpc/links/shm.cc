@@ -28,14 +28,14 @@ using ByteRings = std::array<ByteRing, 2>;
 
 class ShmLink final : public Link, Polled {
  public:
-  ShmLink(Hub& hub, net::Socket socket, const FileDescriptor& file, Side side)
+  ShmLink(CoreContext& context, net::Socket socket, const FileDescriptor& file, Side side)
       : socket_{std::move(socket)},
         memory_{Mapping::of_file(file.get(), sizeof(ByteRings))},
         out_{(*reinterpret_cast<ByteRings*>(memory_.data()))[side == Side::kClient ? 0 : 1]},
         in_{(*reinterpret_cast<ByteRings*>(memory_.data()))[side == Side::kClient ? 1 : 0]},
-        bell_{std::in_place, hub.core().poller(),     socket_.fd(),
+        bell_{std::in_place, context.core().poller(), socket_.fd(),
               POLLIN,        runtime::Urgency::kSoon, [this] { answer_bell(); }} {
-    hub.watch(*this);
+    context.watch(*this);
   }
 
   std::size_t copy_below() const override { return kKiB; }
@@ -129,18 +129,19 @@ net::Address local_address_of(const Endpoint& endpoint) {
   return rdma::shm::address_of(endpoint.place, "pippin-rpc", "an RPC server");
 }
 
-std::unique_ptr<Link> dial_shm(Hub& hub, const Endpoint& endpoint) {
-  net::Channel channel = knock(std::array{local_address_of(endpoint)}, endpoint);
+std::unique_ptr<Link> dial_shm(CoreContext& context, const Endpoint& endpoint) {
+  net::Channel channel = connect_and_greet(std::array{local_address_of(endpoint)}, endpoint);
   const FileDescriptor file = channel.stream().receive_file(channel.deadline());
-  return std::make_unique<ShmLink>(hub, channel.stream().release(), file, Side::kClient);
+  return std::make_unique<ShmLink>(context, channel.stream().release(), file, Side::kClient);
 }
 
-std::unique_ptr<Door> listen_on_shm(const Endpoint& endpoint) {
-  return open_door(local_address_of(endpoint), endpoint, [](Hub& hub, net::Channel& channel) {
-    const FileDescriptor file = rdma::shm::make_file(sizeof(ByteRings));
-    channel.stream().send_file(file, channel.deadline());
-    return std::make_unique<ShmLink>(hub, channel.stream().release(), file, Side::kServer);
-  });
+std::unique_ptr<Listener> listen_on_shm(const Endpoint& endpoint) {
+  return open_listener(
+      local_address_of(endpoint), endpoint, [](CoreContext& context, net::Channel& channel) {
+        const FileDescriptor file = rdma::shm::make_file(sizeof(ByteRings));
+        channel.stream().send_file(file, channel.deadline());
+        return std::make_unique<ShmLink>(context, channel.stream().release(), file, Side::kServer);
+      });
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ using SimSettings = rdma::sim::Settings;
 
 /// A queue that the fibers of several cores wait on. They all run in one thread, so its mutex is
 /// only what waiting across cores asks for.
-class Crossing {
+class CrossCoreQueue {
  public:
   void wait() {
     static constexpr sched::WaitKind kPeer{"a simulated RPC peer", sched::Reach::kFibers};
@@ -47,7 +47,7 @@ struct Pipe {
   std::size_t bytes = 0;
   Time busy_until{};
   bool is_closed = false;
-  Crossing change;
+  CrossCoreQueue change;
 };
 
 class SimLink final : public Link {
@@ -131,48 +131,49 @@ class SimLink final : public Link {
   std::vector<std::byte> received_;
 };
 
-class SimArrival final : public Arrival {
+class IncomingSimLink final : public IncomingConnection {
  public:
-  explicit SimArrival(std::unique_ptr<Link> link) : link_{std::move(link)} {}
+  explicit IncomingSimLink(std::unique_ptr<Link> link) : link_{std::move(link)} {}
 
-  std::unique_ptr<Link> admit(Hub& /*hub*/) override { return std::move(link_); }
+  std::unique_ptr<Link> admit(CoreContext& /*hub*/) override { return std::move(link_); }
   void refuse(const Error& /*error*/) override { link_.reset(); }
 
  private:
   std::unique_ptr<Link> link_;
 };
 
-class SimDoor final : public Door {
+class SimListener final : public Listener {
  public:
   /// Where the simulation keeps the door of that name, if there is one.
-  static SimDoor*& at(const Endpoint& endpoint) {
+  static SimListener*& at(const Endpoint& endpoint) {
     const std::string name = "rpc/" + endpoint.place.substr(0, endpoint.place.find('?'));
     std::shared_ptr<void>& place = runtime::Simulation::of_thread()->equipment(name);
-    if (!place) place = std::make_shared<SimDoor*>();
-    return *static_cast<SimDoor**>(place.get());
+    if (!place) place = std::make_shared<SimListener*>();
+    return *static_cast<SimListener**>(place.get());
   }
 
-  explicit SimDoor(const Endpoint& endpoint) : endpoint_{endpoint}, listing_{at(endpoint)} {
+  explicit SimListener(const Endpoint& endpoint)
+      : endpoint_{endpoint}, registration_{at(endpoint)} {
     if (const std::size_t mark = endpoint.place.find('?'); mark != std::string::npos) {
       settings_ = SimSettings::parse(endpoint.place.substr(mark + 1));
     }
-    if (listing_ != nullptr) {
+    if (registration_ != nullptr) {
       fail(Errc::kUnavailable, "cannot listen on {}: another server does", quote(endpoint.url()));
     }
-    listing_ = this;
+    registration_ = this;
   }
-  ~SimDoor() override { listing_ = nullptr; }
+  ~SimListener() override { registration_ = nullptr; }
 
   std::string url() const override { return endpoint_.url(); }
 
-  std::unique_ptr<Arrival> accept() override {
+  std::unique_ptr<IncomingConnection> accept() override {
     while (waiting_.empty()) knocked_.wait();
-    auto arrival = std::make_unique<SimArrival>(std::move(waiting_.front()));
+    auto arrival = std::make_unique<IncomingSimLink>(std::move(waiting_.front()));
     waiting_.pop_front();
     return arrival;
   }
 
-  std::unique_ptr<Link> knock(const std::string& secret) {
+  std::unique_ptr<Link> connect_and_greet(const std::string& secret) {
     if (secret != endpoint_.options.secret) fail(Errc::kDenied, "the cluster secrets differ");
     const auto up = std::make_shared<Pipe>();
     const auto down = std::make_shared<Pipe>();
@@ -183,20 +184,20 @@ class SimDoor final : public Door {
 
  private:
   Endpoint endpoint_;
-  SimDoor*& listing_;
+  SimListener*& registration_;
   SimSettings settings_;
   std::deque<std::unique_ptr<Link>> waiting_;
-  Crossing knocked_;
+  CrossCoreQueue knocked_;
 };
 
-std::unique_ptr<Link> dial_sim(Hub& /*hub*/, const Endpoint& endpoint) {
-  SimDoor* const door = SimDoor::at(endpoint);
-  if (door == nullptr) fail(Errc::kUnavailable, "nothing listens there");
-  return door->knock(endpoint.options.secret);
+std::unique_ptr<Link> dial_sim(CoreContext& /*hub*/, const Endpoint& endpoint) {
+  SimListener* const listener_ptr = SimListener::at(endpoint);
+  if (listener_ptr == nullptr) fail(Errc::kUnavailable, "nothing listens there");
+  return listener_ptr->connect_and_greet(endpoint.options.secret);
 }
 
-std::unique_ptr<Door> listen_on_sim(const Endpoint& endpoint) {
-  return std::make_unique<SimDoor>(endpoint);
+std::unique_ptr<Listener> listen_on_sim(const Endpoint& endpoint) {
+  return std::make_unique<SimListener>(endpoint);
 }
 
 }  // namespace

@@ -39,22 +39,22 @@ void check_welcome(net::Channel& channel, const Transport& transport) {
   }
 }
 
-struct DoorSettings {
+struct ListenerSettings {
   Endpoint endpoint;
   Upgrade upgrade;
 };
 
-class SocketArrival final : public Arrival {
+class IncomingSocket final : public IncomingConnection {
  public:
-  SocketArrival(net::Socket socket, std::shared_ptr<const DoorSettings> settings)
+  IncomingSocket(net::Socket socket, std::shared_ptr<const ListenerSettings> settings)
       : channel_{std::move(socket), settings->endpoint.options.timeout},
         settings_{std::move(settings)} {}
 
-  std::unique_ptr<Link> admit(Hub& hub) override {
+  std::unique_ptr<Link> admit(CoreContext& context) override {
     try {
       net::greet_client(channel_, settings_->endpoint.options.secret);
       channel_.send(Welcome::to(*settings_->endpoint.transport));
-      return settings_->upgrade(hub, channel_);
+      return settings_->upgrade(context, channel_);
     } catch (const Error& error) {
       refuse(error);
       throw;
@@ -67,14 +67,14 @@ class SocketArrival final : public Arrival {
 
  private:
   net::Channel channel_;
-  std::shared_ptr<const DoorSettings> settings_;
+  std::shared_ptr<const ListenerSettings> settings_;
 };
 
-class SocketDoor final : public Door {
+class SocketListener final : public Listener {
  public:
-  SocketDoor(net::Socket listener, DoorSettings settings)
+  SocketListener(net::Socket listener, ListenerSettings settings)
       : listener_{std::move(listener)},
-        settings_{std::make_shared<const DoorSettings>(std::move(settings))} {}
+        settings_{std::make_shared<const ListenerSettings>(std::move(settings))} {}
 
   std::string url() const override {
     Endpoint real = settings_->endpoint;
@@ -84,13 +84,13 @@ class SocketDoor final : public Door {
     return real.url();
   }
 
-  std::unique_ptr<Arrival> accept() override {
-    return std::make_unique<SocketArrival>(listener_.accept(sched::kNever), settings_);
+  std::unique_ptr<IncomingConnection> accept() override {
+    return std::make_unique<IncomingSocket>(listener_.accept(sched::kNever), settings_);
   }
 
  private:
   net::Socket listener_;
-  std::shared_ptr<const DoorSettings> settings_;
+  std::shared_ptr<const ListenerSettings> settings_;
 };
 
 }  // namespace
@@ -99,7 +99,7 @@ std::vector<net::Address> hosts_of(const Endpoint& endpoint) {
   return net::resolve(HostPort::parse(endpoint.place), endpoint.options.timeout);
 }
 
-net::Channel knock(std::span<const net::Address> addresses, const Endpoint& endpoint) {
+net::Channel connect_and_greet(std::span<const net::Address> addresses, const Endpoint& endpoint) {
   const Duration timeout = endpoint.options.timeout;
   net::Channel channel{net::Socket::connect(addresses, sched::after(Clock::now(), timeout)),
                        timeout};
@@ -108,13 +108,13 @@ net::Channel knock(std::span<const net::Address> addresses, const Endpoint& endp
   return channel;
 }
 
-std::unique_ptr<Door> open_door(const net::Address& address, const Endpoint& endpoint,
-                                Upgrade upgrade) {
+std::unique_ptr<Listener> open_listener(const net::Address& address, const Endpoint& endpoint,
+                                        Upgrade upgrade) {
   net::require_secret_beyond_loopback(address, endpoint.options.secret, endpoint.url());
   net::Socket listener = net::explained([&] { return "listen on " + quote(endpoint.url()); },
                                         [&] { return net::Socket::bind(address, SOCK_STREAM); });
-  return std::make_unique<SocketDoor>(std::move(listener),
-                                      DoorSettings{endpoint, std::move(upgrade)});
+  return std::make_unique<SocketListener>(std::move(listener),
+                                          ListenerSettings{endpoint, std::move(upgrade)});
 }
 
 }  // namespace pippin::rpc

@@ -10,16 +10,16 @@
 namespace pippin::rpc {
 
 /// Turns a connection whose peer is known into a link.
-using Upgrade = std::function<std::unique_ptr<Link>(Hub&, net::Channel&)>;
+using Upgrade = std::function<std::unique_ptr<Link>(CoreContext&, net::Channel&)>;
 
 /// The addresses of `HOST:PORT`.
 std::vector<net::Address> hosts_of(const Endpoint& endpoint);
 
 /// The client's side.
-net::Channel knock(std::span<const net::Address> addresses, const Endpoint& endpoint);
+net::Channel connect_and_greet(std::span<const net::Address> addresses, const Endpoint& endpoint);
 
 /// The server's side. Refuses an address beyond loopback unless there is a cluster secret.
-std::unique_ptr<Door> open_door(const net::Address& address, const Endpoint& endpoint,
-                                Upgrade upgrade);
+std::unique_ptr<Listener> open_listener(const net::Address& address, const Endpoint& endpoint,
+                                        Upgrade upgrade);
 
 }  // namespace pippin::rpc

@@ -37,7 +37,7 @@ class TcpLink final : public Link {
   Bytes receive() override {
     // Another slice is likely to follow, and had better not pass through the buffer.
     const std::size_t wanted = std::exchange(after_slice_, false) ? kSmallestBuffer : wanted_;
-    if (buffer_.bytes().size() != wanted) buffer_ = Parcel{wanted};
+    if (buffer_.bytes().size() != wanted) buffer_ = MessageBuffer{wanted};
     const std::size_t size = read(buffer_.bytes());
     // A quiet connection holds little memory.
     wanted_ = std::clamp(size == wanted       ? 4 * wanted
@@ -62,22 +62,22 @@ class TcpLink final : public Link {
   }
 
   net::Socket socket_;
-  Parcel buffer_;
+  MessageBuffer buffer_;
   std::size_t wanted_ = kSmallestBuffer;
   bool after_slice_ = false;
 };
 
-std::unique_ptr<Link> make_tcp_link(Hub& /*hub*/, net::Channel& channel) {
+std::unique_ptr<Link> make_tcp_link(CoreContext& /*hub*/, net::Channel& channel) {
   return std::make_unique<TcpLink>(channel.stream().release());
 }
 
-std::unique_ptr<Link> dial_tcp(Hub& hub, const Endpoint& endpoint) {
-  net::Channel channel = knock(hosts_of(endpoint), endpoint);
-  return make_tcp_link(hub, channel);
+std::unique_ptr<Link> dial_tcp(CoreContext& context, const Endpoint& endpoint) {
+  net::Channel channel = connect_and_greet(hosts_of(endpoint), endpoint);
+  return make_tcp_link(context, channel);
 }
 
-std::unique_ptr<Door> listen_on_tcp(const Endpoint& endpoint) {
-  return open_door(hosts_of(endpoint).front(), endpoint, make_tcp_link);
+std::unique_ptr<Listener> listen_on_tcp(const Endpoint& endpoint) {
+  return open_listener(hosts_of(endpoint).front(), endpoint, make_tcp_link);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 
 namespace verbs = rdma::verbs;
 
-struct Summons {
+struct ConnectRequest {
   verbs::Token token{};
   verbs::Ip ip;
   std::uint16_t port = 0;
@@ -25,23 +25,25 @@ struct Connected {
   std::uint64_t spare = 0;
 };
 
-std::unique_ptr<Link> dial_verbs(Hub& hub, const Endpoint& endpoint) {
+std::unique_ptr<Link> dial_verbs(CoreContext& context, const Endpoint& endpoint) {
   const rdma::Options& options = endpoint.options;
   const std::vector<verbs::Source> sources = verbs::find_sources();
   verbs::choose_source(sources, options, {});  // A wrong device is known without the server.
-  net::Channel channel = knock(hosts_of(endpoint), endpoint);
-  const auto summons = channel.receive<Summons>();
+  net::Channel channel = connect_and_greet(hosts_of(endpoint), endpoint);
+  const auto connect_request = channel.receive<ConnectRequest>();
 
   const auto routes = std::make_shared<std::deque<verbs::Link>>();
   for (int i = 0; i < 2; ++i) {
-    routes->emplace_back(hub.core(), verbs::source_for_client(sources, options, summons.ip),
-                         summons.ip, summons.port, channel.deadline());
+    routes->emplace_back(context.core(),
+                         verbs::source_for_client(sources, options, connect_request.ip),
+                         connect_request.ip, connect_request.port, channel.deadline());
   }
-  auto link = std::make_unique<VerbsLink>(hub, routes->front().id(), routes);
-  const std::uint8_t mtu = std::min(summons.mtu, link->port().domain().terms_as_client().mtu);
+  auto link = std::make_unique<VerbsLink>(context, routes->front().id(), routes);
+  const std::uint8_t mtu =
+      std::min(connect_request.mtu, link->port().domain().terms_as_client().mtu);
   auto route = routes->begin();
   for (ibv_qp* const pair : link->queue_pairs()) {
-    (route++)->connect(*pair, {.token = summons.token, .agreed = {.mtu = mtu}}, options);
+    (route++)->connect(*pair, {.token = connect_request.token, .agreed = {.mtu = mtu}}, options);
   }
   channel.send(Connected{});
   link->follow(channel.stream().release());
@@ -67,20 +69,22 @@ struct Identifiers {
   std::vector<verbs::Owned<rdma_cm_id>> accepted;
 };
 
-std::unique_ptr<Link> accept_verbs(Hub& hub, net::Channel& channel, const rdma::Options& options) {
+std::unique_ptr<Link> accept_verbs(CoreContext& context, net::Channel& channel,
+                                   const rdma::Options& options) {
   const verbs::Source source = verbs::choose_source(
       verbs::find_sources(), options, verbs::Ip::of(channel.stream().local_address()));
   const auto identifiers = std::make_shared<Identifiers>();
   const verbs::Owned<rdma_cm_id> listener = verbs::listen_on(identifiers->events, source, 2);
-  auto link = std::make_unique<VerbsLink>(hub, *listener, identifiers);
-  const Summons summons{.token = {entropy(), entropy()},
-                        .ip = source.ip,
-                        .port = ntohs(rdma::verbs::library().rdma_get_src_port(listener.get())),
-                        .mtu = link->port().domain().terms_as_node().mtu};
-  channel.send(summons);
+  auto link = std::make_unique<VerbsLink>(context, *listener, identifiers);
+  const ConnectRequest connect_request{
+      .token = {entropy(), entropy()},
+      .ip = source.ip,
+      .port = ntohs(rdma::verbs::library().rdma_get_src_port(listener.get())),
+      .mtu = link->port().domain().terms_as_node().mtu};
+  channel.send(connect_request);
   for (ibv_qp* const pair : link->queue_pairs()) {
     const verbs::Terms agreed =
-        identifiers->await_request(hub.core(), summons.token, channel.deadline());
+        identifiers->await_request(context.core(), connect_request.token, channel.deadline());
     verbs::accept_link(*identifiers->accepted.back(), *pair, agreed, options);
   }
   channel.receive<Connected>();
@@ -88,12 +92,12 @@ std::unique_ptr<Link> accept_verbs(Hub& hub, net::Channel& channel, const rdma::
   return link;
 }
 
-std::unique_ptr<Door> listen_on_verbs(const Endpoint& endpoint) {
+std::unique_ptr<Listener> listen_on_verbs(const Endpoint& endpoint) {
   verbs::choose_source(verbs::find_sources(), endpoint.options, {});
-  return open_door(hosts_of(endpoint).front(), endpoint,
-                   [options = endpoint.options](Hub& hub, net::Channel& channel) {
-                     return accept_verbs(hub, channel, options);
-                   });
+  return open_listener(hosts_of(endpoint).front(), endpoint,
+                       [options = endpoint.options](CoreContext& context, net::Channel& channel) {
+                         return accept_verbs(context, channel, options);
+                       });
 }
 
 }  // namespace

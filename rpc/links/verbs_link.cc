@@ -12,10 +12,10 @@ constexpr sched::WaitKind kDevice{"an RDMA device", sched::Reach::kWorld};
 
 }  // namespace
 
-VerbsLink::VerbsLink(Hub& hub, const rdma_cm_id& id, std::shared_ptr<void> identifiers)
-    : hub_{hub},
+VerbsLink::VerbsLink(CoreContext& context, const rdma_cm_id& id, std::shared_ptr<void> identifiers)
+    : context_{context},
       identifiers_{std::move(identifiers)},
-      port_{Port::of(hub, id)},
+      port_{Port::of(context, id)},
       staging_{Mapping::of_small_pages(kLargestSlice)},
       staging_handle_{port_->domain().register_memory(staging_.bytes(), 0)} {
   requests_.reserve(kLongestChain);
@@ -39,7 +39,7 @@ void VerbsLink::shut() noexcept {
 }
 
 void VerbsLink::follow(net::Socket control) {
-  hang_up_.emplace(hub_.core().poller(), control_.emplace(std::move(control)).fd(), POLLRDHUP,
+  hang_up_.emplace(context_.core().poller(), control_.emplace(std::move(control)).fd(), POLLRDHUP,
                    runtime::Urgency::kSoon, [this] {
                      port_->poll();  // What it sent before it went still counts.
                      lose("it closed the connection");
@@ -75,7 +75,7 @@ std::size_t VerbsLink::post(const rdma::verbs::QueuePair& pair, Pieces pieces, s
       rest = rest.subspan(part.size());
     }
   });
-  hub_.counters().staged_bytes += staged_;
+  context_.counters().staged_bytes += staged_;
   requests_.back().next = nullptr;
   requests_.back().send_flags =
       IBV_SEND_SIGNALED | (size <= pair.inline_limit ? IBV_SEND_INLINE : 0);

@@ -17,7 +17,7 @@ namespace pippin::rpc {
 class VerbsLink final : public Link, Port::User {
  public:
   /// `identifiers` keeps the connection manager's, which must outlive the rest.
-  VerbsLink(Hub& hub, const rdma_cm_id& id, std::shared_ptr<void> identifiers);
+  VerbsLink(CoreContext& context, const rdma_cm_id& id, std::shared_ptr<void> identifiers);
   ~VerbsLink() override { shut(); }
 
   const Port& port() const { return *port_; }
@@ -56,7 +56,7 @@ class VerbsLink final : public Link, Port::User {
   void add_segment(ibv_send_wr& request, Bytes part);
   std::shared_ptr<const Port::Registration> registration_if_any(Bytes part);
 
-  Hub& hub_;
+  CoreContext& context_;
   std::shared_ptr<void> identifiers_;
   std::shared_ptr<Port> port_;
   Mapping staging_;

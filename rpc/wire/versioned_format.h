@@ -8,7 +8,7 @@
 namespace pippin::rpc {
 
 /// A value that is stored by itself: seven bytes of magic, one of version, and its encoding.
-struct Seal {
+struct VersionedFormat {
   template <class Value>
   std::string close(const Value& value) const {
     return (std::string{magic} + version).append(as_text(encode(value)));
@@ -28,7 +28,7 @@ struct Seal {
   }
 
   /// For a migration: the seal of an earlier version, and whether `bytes` have a seal.
-  constexpr Seal of_version(char earlier) const { return {magic, earlier, place}; }
+  constexpr VersionedFormat of_version(char earlier) const { return {magic, earlier, place}; }
   bool marks(std::string_view bytes) const {
     return bytes.starts_with(std::string{magic} + version);
   }

@@ -19,8 +19,8 @@
 
 namespace pippin {
 
-using runtime::Census;
 using runtime::Core;
+using runtime::FiberDump;
 
 namespace {
 
@@ -81,9 +81,9 @@ void run_to_the_end(runtime::Simulation& simulation, runtime::Runtime& runtime,
                     std::chrono::milliseconds limit) {
   constexpr std::chrono::milliseconds kEndless = std::chrono::years{100};
   if (simulation.run(limit < kEndless ? Time{limit} : sched::kNever)) return;
-  std::vector<std::optional<Census>> censuses;
+  std::vector<std::optional<FiberDump>> censuses;
   for (unsigned index = 0; index < runtime.core_count(); ++index) {
-    censuses.emplace_back(Census::of(runtime.core(index), false));
+    censuses.emplace_back(FiberDump::of(runtime.core(index), false));
   }
   const Error failure =
       simulation.is_at_rest()
@@ -161,20 +161,20 @@ std::uint64_t random_word() { return Core::here().random().next(); }
 void on_core(unsigned core, FunctionRef<void()> fn) {
   Core& here = Core::here();
   here.scheduler().check_may_park();
-  here.runtime().call(core, here.scheduler().current().lineage, fn);
+  here.runtime().call(core, here.scheduler().current().inherited, fn);
 }
 
 void on_each_core(FunctionRef<void()> fn) {
   Core& here = Core::here();
   here.scheduler().check_may_park();
-  here.runtime().call_all(here.scheduler().current().lineage, fn);
+  here.runtime().call_all(here.scheduler().current().inherited, fn);
 }
 
 std::string dump_fibers() {
-  std::vector<std::optional<Census>> censuses(core_count());
+  std::vector<std::optional<FiberDump>> censuses(core_count());
   on_each_core([&] {
     set_fiber_name("dump_fibers");
-    censuses[this_core()] = Census::of(Core::here(), true);
+    censuses[this_core()] = FiberDump::of(Core::here(), true);
   });
   // Reading symbols takes long, and much stack.
   return run_blocking([&] { return describe(censuses); });

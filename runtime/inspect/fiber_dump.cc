@@ -57,54 +57,54 @@ auto likeness_of(const FiberState& fiber, bool is_running) {
 
 }  // namespace
 
-Census Census::of(Core& core, bool with_services) {
+FiberDump FiberDump::of(Core& core, bool with_services) {
   const sched::Scheduler& scheduler = core.scheduler();
   std::vector<const FiberState*> fibers;
   for (const FiberState* const fiber : scheduler.pooled_fibers()) {
-    const bool is_wanted = with_services || fiber->lineage.role == sched::Role::kProgram;
+    const bool is_wanted = with_services || fiber->inherited.role == sched::Role::kProgram;
     if (fiber->alive && is_wanted) fibers.push_back(fiber);
   }
   std::ranges::sort(fibers, {}, &FiberState::number);
 
-  Census census{.crowds = {}, .fibers = fibers.size()};
+  FiberDump dump{.groups = {}, .fibers = fibers.size()};
   std::map<decltype(likeness_of(scheduler.current(), true)), std::size_t> places;
   for (const FiberState* const fiber : fibers) {
     const bool is_running = fiber == &scheduler.current();
     const auto likeness = likeness_of(*fiber, is_running);
     if (const auto place = places.find(likeness); place != places.end()) {
-      ++census.crowds[place->second].others;
+      ++dump.groups[place->second].others;
     } else if (places.size() == kMostCrowds) {
-      ++census.omitted;
+      ++dump.omitted;
     } else {
       places.emplace(likeness, places.size());
-      census.crowds.push_back({label_of(fiber->number, fiber->name.data()), 0,
-                               state_of(*fiber, is_running),
-                               is_running ? StackSample{} : StackSample::of_parked(*fiber)});
+      dump.groups.push_back({label_of(fiber->number, fiber->name.data()), 0,
+                             state_of(*fiber, is_running),
+                             is_running ? StackSample{} : StackSample::of_parked(*fiber)});
     }
   }
-  return census;
+  return dump;
 }
 
-std::string describe(std::span<const std::optional<Census>> cores) {
+std::string describe(std::span<const std::optional<FiberDump>> cores) {
   Symbolizer symbolizer;
   std::string text;
   for (std::size_t index = 0; index < cores.size(); ++index) {
-    const std::optional<Census>& census = cores[index];
-    if (!census) {
+    const std::optional<FiberDump>& dump = cores[index];
+    if (!dump) {
       text += fmt::format("core {} does not answer: a fiber holds it\n", index);
       continue;
     }
-    text += fmt::format("core {} has {}\n", index, counted(census->fibers, "fiber"));
-    for (const auto& [first, others, state, sample] : census->crowds) {
+    text += fmt::format("core {} has {}\n", index, counted(dump->fibers, "fiber"));
+    for (const auto& [first, others, state, sample] : dump->groups) {
       const std::string company = others == 0 ? "" : fmt::format(" (and {} like it)", others);
       text += fmt::format("  {}{} {}\n{}", first, company, state, symbolizer.backtrace(sample));
     }
-    if (census->omitted != 0) text += fmt::format("  and {} more\n", census->omitted);
+    if (dump->omitted != 0) text += fmt::format("  and {} more\n", dump->omitted);
   }
   return text;
 }
 
-std::string describe_deadlock(std::span<const std::optional<Census>> cores) {
+std::string describe_deadlock(std::span<const std::optional<FiberDump>> cores) {
   return "deadlock: every fiber waits, and nothing can wake one (to wait for ever on purpose, "
          "sleep)\n" +
          describe(cores);
@@ -116,7 +116,7 @@ Reach widest_reach(Core& core) {
   }
   Reach widest = Reach::kFibers;
   for (const FiberState* const fiber : core.scheduler().pooled_fibers()) {
-    if (!fiber->alive || fiber->lineage.role != sched::Role::kProgram) continue;
+    if (!fiber->alive || fiber->inherited.role != sched::Role::kProgram) continue;
     widest = std::max(widest, fiber->wait != nullptr ? fiber->wait->kind->reach : Reach::kWorld);
     if (widest == Reach::kWorld || has_deadline(*fiber)) return Reach::kWorld;
   }

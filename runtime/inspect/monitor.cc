@@ -66,7 +66,7 @@ void Monitor::look() {
 }
 
 std::string Monitor::describe_all_fibers() {
-  const std::vector<std::optional<Census>> censuses = take_censuses(true);
+  const std::vector<std::optional<FiberDump>> censuses = take_censuses(true);
   std::string text = describe(censuses);
   for (unsigned index = 0; index < cores_.size(); ++index) {
     if (censuses[index]) continue;
@@ -121,8 +121,8 @@ void Monitor::look_for_deadlock() {
   if (!may_be_deadlock_ || quiet_looks_ == kFirstAsk) return;
 
   may_be_deadlock_ = false;
-  const std::vector<std::optional<Census>> censuses = take_censuses(false);
-  const auto has_fibers = [](const auto& census) { return census && census->fibers != 0; };
+  const std::vector<std::optional<FiberDump>> censuses = take_censuses(false);
+  const auto has_fibers = [](const auto& dump) { return dump && dump->fibers != 0; };
   if (!std::ranges::any_of(censuses, has_fibers)) return;  // Services are stopping.
   const std::string report = on_large_stack([&] { return describe_deadlock(censuses); });
   if (runtime_.is_stopping()) log("{}", report);  // They cannot be unwound, so `run` cannot throw.
@@ -154,8 +154,8 @@ std::uint64_t Monitor::count_switches() const {
   return sum;
 }
 
-std::vector<std::optional<Census>> Monitor::take_censuses(bool with_services) {
-  return ask_each_core(runtime_, [=](Core& core) { return Census::of(core, with_services); });
+std::vector<std::optional<FiberDump>> Monitor::take_censuses(bool with_services) {
+  return ask_each_core(runtime_, [=](Core& core) { return FiberDump::of(core, with_services); });
 }
 
 }  // namespace pippin::runtime

@@ -19,7 +19,7 @@
 namespace pippin::runtime {
 namespace {
 
-struct Sighting {
+struct StackCapture {
   /// Safe in a signal handler, and from another thread while the core's is blocked.
   [[gnu::no_sanitize_thread]] void take(const sched::Registers& where) noexcept {
     const sched::FiberState& fiber = scheduler.current();
@@ -37,7 +37,7 @@ struct Sighting {
 };
 
 std::atomic<pid_t> sampled_thread = 0;
-std::atomic<Sighting*> wanted_sighting = nullptr;
+std::atomic<StackCapture*> wanted_capture = nullptr;
 
 sched::Registers registers_in([[maybe_unused]] const ucontext_t& context) {
 #ifdef __x86_64__
@@ -50,15 +50,15 @@ sched::Registers registers_in([[maybe_unused]] const ucontext_t& context) {
 #endif
 }
 
-bool take_wanted_sighting(const ucontext_t& interrupted) noexcept {
-  Sighting* const sighting =
-      sampled_thread == ::gettid() ? wanted_sighting.exchange(nullptr) : nullptr;
-  if (sighting != nullptr) sighting->take(registers_in(interrupted));
-  return sighting != nullptr;
+bool take_wanted_capture(const ucontext_t& interrupted) noexcept {
+  StackCapture* const capture =
+      sampled_thread == ::gettid() ? wanted_capture.exchange(nullptr) : nullptr;
+  if (capture != nullptr) capture->take(registers_in(interrupted));
+  return capture != nullptr;
 }
 
 /// A signal would cut calls such as `sleep` short, so a blocked thread is read from outside.
-bool sight_if_blocked(Sighting& sighting, pid_t thread) {
+bool sight_if_blocked(StackCapture& capture, pid_t thread) {
   std::ifstream call{fmt::format("/proc/self/task/{}/syscall", thread)};
   std::vector<std::string> words;  // The call, its arguments, the stack and the instruction.
   for (std::string word; call >> word;) words.push_back(word);
@@ -66,20 +66,20 @@ bool sight_if_blocked(Sighting& sighting, pid_t thread) {
   const auto address = [&](std::size_t from_end) {
     return std::stoul(words[words.size() - from_end], nullptr, 16);
   };
-  sighting.take({.stack = address(2), .instruction = address(1)});
+  capture.take({.stack = address(2), .instruction = address(1)});
   return true;
 }
 
-bool sight_by_signal(Sighting& sighting, pid_t thread) {
+bool sight_by_signal(StackCapture& capture, pid_t thread) {
   static std::mutex one_at_a_time;
   const ProcessLock lock{one_at_a_time};
-  handle_urgent_signal(take_wanted_sighting);
+  handle_urgent_signal(take_wanted_capture);
   sampled_thread = thread;
-  wanted_sighting = &sighting;
+  wanted_capture = &capture;
   ::tgkill(::getpid(), thread, kUrgentSignal);
-  for (int waits = 0; !sighting.done.load(std::memory_order_acquire); ++waits) {
+  for (int waits = 0; !capture.done.load(std::memory_order_acquire); ++waits) {
     // Once the handler has taken the request, it is about to finish.
-    if (waits >= 100 && wanted_sighting.exchange(nullptr) != nullptr) return false;
+    if (waits >= 100 && wanted_capture.exchange(nullptr) != nullptr) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }
   return true;
@@ -88,14 +88,14 @@ bool sight_by_signal(Sighting& sighting, pid_t thread) {
 }  // namespace
 
 std::string describe_holder(const sched::Scheduler& scheduler, pid_t thread) {
-  Sighting sighting{scheduler};
-  const bool blocked = sight_if_blocked(sighting, thread);
-  if (!blocked && !sight_by_signal(sighting, thread)) return {};
+  StackCapture capture{scheduler};
+  const bool blocked = sight_if_blocked(capture, thread);
+  if (!blocked && !sight_by_signal(capture, thread)) return {};
   std::string text =
-      sighting.number == 0 ? "a service" : label_of(sighting.number, sighting.name.data());
+      capture.number == 0 ? "a service" : label_of(capture.number, capture.name.data());
   text += blocked ? ", which is blocked in the kernel; move that call into run_blocking\n"
                   : ", which does not park; have it yield, or move the work into run_blocking\n";
-  return text + Symbolizer{}.backtrace(sighting.sample);
+  return text + Symbolizer{}.backtrace(capture.sample);
 }
 
 }  // namespace pippin::runtime

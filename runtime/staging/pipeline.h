@@ -163,7 +163,7 @@ class Pipeline {
   Ticket failed_ = UINT64_MAX;
   std::exception_ptr failure_;
   sched::WaitList waiting_{scheduler_};
-  sched::Family workers_;
+  sched::FiberSet workers_;
 };
 
 /// Does work that computes, or blocks, on a thread of the pool, so that the workers of a stage run

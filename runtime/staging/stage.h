@@ -111,7 +111,7 @@ class Stage final : public Service {
   std::size_t leaving_ = 0;
   bool is_closed_ = false;
   IntrusiveList<Tenant> tenants_;
-  sched::Family fibers_;
+  sched::FiberSet fibers_;
 };
 
 }  // namespace pippin::runtime

@@ -61,7 +61,7 @@ class Stages {
   std::vector<pid_t> threads_ = std::vector<pid_t>(core_count());
   std::optional<CacheWays> ways_;
   std::atomic<std::uint64_t> admitted_ = 0;
-  sched::Family tuner_;
+  sched::FiberSet tuner_;
 };
 
 }  // namespace pippin::runtime

@@ -15,7 +15,7 @@ void offer(rpc::Handlers& handlers, Server& server, std::size_t number,
     Response response{};
     std::exception_ptr failure;
     const auto carry_out = [&] {
-      server.desk().account(Protocol::kRpc, number, name, [&] {
+      server.core_state().account(Protocol::kRpc, number, name, [&] {
         try {
           response = work(server.store(), request);
         } catch (const Error&) {

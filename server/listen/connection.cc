@@ -8,10 +8,10 @@ namespace pippin::serve {
 
 using namespace std::chrono_literals;
 
-Connection::Connection(Server& server, net::Socket socket, std::unique_ptr<Dialogue> dialogue)
-    : server_{server}, socket_{std::move(socket)}, dialogue_{std::move(dialogue)} {
-  dialogue_->addresses = fmt::format("addr={} laddr={}", socket_->peer_address().to_string(),
-                                     socket_->local_address().to_string());
+Connection::Connection(Server& server, net::Socket socket, std::unique_ptr<ProtocolSession> session)
+    : server_{server}, socket_{std::move(socket)}, session_{std::move(session)} {
+  session_->addresses = fmt::format("addr={} laddr={}", socket_->peer_address().to_string(),
+                                    socket_->local_address().to_string());
   ++server_.connections;
 }
 
@@ -19,8 +19,8 @@ Connection::~Connection() { --server_.connections; }
 
 void Connection::serve() {
   set_fiber_name("client");
-  server_.desk().connections.push_back(*dialogue_);
-  const ScopeGuard unlist{[this] { dialogue_->unlink(); }};
+  server_.core_state().connections.push_back(*session_);
+  const ScopeGuard unlist{[this] { session_->unlink(); }};
   try {
     is_sending_ = false;
     FiberGroup sender;
@@ -34,23 +34,23 @@ void Connection::serve() {
 }
 
 void Connection::converse(FiberGroup& sender) {
-  Dialogue& dialogue = *dialogue_;
+  ProtocolSession& session = *session_;
   post_replies(sender);  // Those from before a move.
   while (await_reader(server_.settings().max_unread)) {
-    if (dialogue.done() == dialogue.taken()) {
+    if (session.done() == session.taken()) {
       std::string_view rest = input_.text().substr(parsed_);
-      dialogue.take_requests(rest);
+      session.take_requests(rest);
       parsed_ = input_.size() - rest.size();
     }
-    if (dialogue.done() != dialogue.taken()) {
-      dialogue.proceed();
-      if (dialogue.replies.size() < Dialogue::kEnoughReplies) continue;
+    if (session.done() != session.taken()) {
+      session.proceed();
+      if (session.replies.size() < ProtocolSession::kEnoughReplies) continue;
       post_replies(sender);
       yield();
       continue;
     }
     post_replies(sender);
-    if (dialogue.is_over() || !receive()) {
+    if (session.is_over() || !receive()) {
       await_reader(0);
       return;
     }
@@ -72,13 +72,13 @@ bool Connection::receive() {
 }
 
 void Connection::queue_replies() {
-  Buffer& replies = dialogue_->replies;
+  Buffer& replies = session_->replies;
   backlog_.empty() ? backlog_.swap_contents(replies) : backlog_.append(replies.text());
   replies.clear();
 }
 
 void Connection::post_replies(FiberGroup& sender) {
-  if (!dialogue_->replies.empty()) queue_replies();
+  if (!session_->replies.empty()) queue_replies();
   if (is_sending_ || unsent() == 0) return;
   is_sending_ = true;
   sender.spawn([this] {
@@ -110,7 +110,7 @@ bool Connection::await_reader(std::size_t most_unsent) {
   constexpr Duration kPatience = 10s;
   while (unsent() > most_unsent && !is_broken_) {
     if (awaiting_progress_.wait(kReader, Clock::now() + kPatience)) continue;
-    ++server_.desk().figures.not_reading;
+    ++server_.core_state().figures.not_reading;
     is_broken_ = true;
   }
   return !is_broken_;

@@ -11,7 +11,7 @@ namespace pippin::serve {
 /// So a client may write a long pipeline before it reads any reply.
 class Connection final : public runtime::Tenant {
  public:
-  Connection(Server& server, net::Socket socket, std::unique_ptr<Dialogue> dialogue);
+  Connection(Server& server, net::Socket socket, std::unique_ptr<ProtocolSession> session);
   ~Connection() override;
 
   void serve() override;
@@ -32,7 +32,7 @@ class Connection final : public runtime::Tenant {
 
   Server& server_;
   std::optional<net::Socket> socket_;
-  std::unique_ptr<Dialogue> dialogue_;
+  std::unique_ptr<ProtocolSession> session_;
 
   Buffer input_;
   std::size_t parsed_ = 0;

@@ -16,9 +16,9 @@ struct Frame {
 };
 
 /// Answers a batch of datagrams as one window, so that they share their round trips.
-class Clerk {
+class DatagramBatch {
  public:
-  Clerk(Server& server, net::UdpSocket& socket) : server_{server}, socket_{socket} {}
+  DatagramBatch(Server& server, net::UdpSocket& socket) : server_{server}, socket_{socket} {}
 
   [[noreturn]] void run() {
     for (;;) {
@@ -58,7 +58,7 @@ class Clerk {
   std::size_t take(const net::Packet& packet) {
     const Bytes bytes = packet.bytes();
     if (bytes.size() < sizeof(Frame)) {
-      ++server_.desk().figures.malformed;
+      ++server_.core_state().figures.malformed;
     } else if (load<Frame>(bytes.data()).parts.get() != 1) {
       session_->refuse_datagram();
     } else {
@@ -117,7 +117,7 @@ void serve_datagrams(Server& server, net::UdpSocket& socket) {
   constexpr int kClerks = 4;  // While one waits for the store, the others go on.
   FiberGroup clerks{OnFailure::kCancelOthers};
   for (int i = 0; i < kClerks; ++i)
-    clerks.spawn({.name = "udp clerk"}, [&] { Clerk{server, socket}.run(); });
+    clerks.spawn({.name = "udp clerk"}, [&] { DatagramBatch{server, socket}.run(); });
   clerks.join();
 }
 

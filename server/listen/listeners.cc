@@ -36,7 +36,7 @@ template <class Session>
 [[noreturn]] void accept_clients(Server& server, net::Listener& listener) {
   for (;;) {
     net::Socket socket = net::Socket::of(listener.accept());
-    Figures& figures = server.desk().figures;
+    Figures& figures = server.core_state().figures;
     if (server.connections >= server.settings().max_connections) {
       ++figures.turned_away;
       ::send(socket.fd(), Session::kFull.data(), Session::kFull.size(), MSG_NOSIGNAL);
@@ -82,7 +82,8 @@ void serve_datagrams_everywhere(Server& server, net::UdpSocket& first, Latch& bo
 
 }  // namespace
 
-void open_doors(Server& server, FunctionRef<void(std::string_view, const std::string&)> announce) {
+void listen_and_serve(Server& server,
+                      FunctionRef<void(std::string_view, const std::string&)> announce) {
   const Settings& settings = server.settings();
   std::optional<net::Listener> resp;
   std::optional<net::Listener> memcached;
@@ -115,11 +116,11 @@ void open_doors(Server& server, FunctionRef<void(std::string_view, const std::st
   }
 
   Latch bound{datagrams ? core_count() - 1 : 0};
-  FiberGroup doors{OnFailure::kCancelOthers};
-  if (resp) doors.spawn([&] { accept_clients<resp::Session>(server, *resp); });
-  if (memcached) doors.spawn([&] { accept_clients<memcached::Session>(server, *memcached); });
-  if (datagrams) doors.spawn([&] { serve_datagrams_everywhere(server, *datagrams, bound); });
-  doors.spawn([&] {
+  FiberGroup listeners{OnFailure::kCancelOthers};
+  if (resp) listeners.spawn([&] { accept_clients<resp::Session>(server, *resp); });
+  if (memcached) listeners.spawn([&] { accept_clients<memcached::Session>(server, *memcached); });
+  if (datagrams) listeners.spawn([&] { serve_datagrams_everywhere(server, *datagrams, bound); });
+  listeners.spawn([&] {
     bound.wait();
     if (resp) announce("resp", resp->address().to_string());
     if (memcached) announce("memcached", memcached->address().to_string());
@@ -127,7 +128,7 @@ void open_doors(Server& server, FunctionRef<void(std::string_view, const std::st
     if (calls) announce("rpc", calls->url());
     sleep_until(sched::kNever);  // RPC has its own fibers.
   });
-  doors.join();
+  listeners.join();
 }
 
 }  // namespace pippin::serve

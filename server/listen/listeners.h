@@ -10,8 +10,9 @@ namespace pippin::serve {
 
 /// Listens as the server's settings say, tells `announce` each protocol with its real address, and
 /// serves until it is cancelled.
-void open_doors(Server& server,
-                FunctionRef<void(std::string_view protocol, const std::string& address)> announce);
+void listen_and_serve(
+    Server& server,
+    FunctionRef<void(std::string_view protocol, const std::string& address)> announce);
 
 /// Answers memcached's datagrams on the calling core, until it is cancelled.
 void serve_datagrams(Server& server, net::UdpSocket& socket);

@@ -96,8 +96,8 @@ class MetaFlags {
 
 /// What `mg` makes of an entry. One client wins the right to fetch a value that is absent, stale or
 /// about to expire, and the others are told that one has.
-struct Glance {
-  Glance(const MetaFlags& flags, const Entry& old) : entry{old} {
+struct ItemState {
+  ItemState(const MetaFlags& flags, const Entry& old) : entry{old} {
     if (!old && flags.has('N')) entry = {.envelope = {}};
     bool is_due = !old;
     for (const std::string_view word : flags.words()) {  // Each sees what the earlier have done.
@@ -122,27 +122,28 @@ struct Glance {
 
 void meta_get(Call& call) {
   const MetaFlags flags{call, 2};
-  const auto answer = [&](const Glance& glance) {
-    call.desk.count_look_up(static_cast<bool>(glance.entry));
-    glance.entry ? flags.present(glance.entry, "cfhlst", glance.marks) : flags.conclude("EN", true);
+  const auto answer = [&](const ItemState& item_state) {
+    call.core_state.count_look_up(static_cast<bool>(item_state.entry));
+    item_state.entry ? flags.present(item_state.entry, "cfhlst", item_state.marks)
+                     : flags.conclude("EN", true);
   };
-  std::optional<Glance> glance;
+  std::optional<ItemState> item_state;
   call.read([&](const Entry& entry) {
-    if (!glance.emplace(flags, entry).changes) answer(*glance);
+    if (!item_state.emplace(flags, entry).changes) answer(*item_state);
   });
-  if (!glance || !glance->changes) return;
+  if (!item_state || !item_state->changes) return;
 
   std::string value;
   call.revise([&](const Entry& old, std::string& next, Expiry& expiry) {
-    Entry& entry = glance.emplace(flags, old).entry;
+    Entry& entry = item_state.emplace(flags, old).entry;
     entry.value = value = entry.value;
-    if (!glance->changes) return Revision::kKeep;
+    if (!item_state->changes) return Revision::kKeep;
     wrap(next = value, entry.envelope);
     expiry = entry.expiry;
     return Revision::kSet;
   });
-  if (flags.has('c')) glance->entry.version = call.version_of(value);
-  answer(*glance);
+  if (flags.has('c')) item_state->entry.version = call.version_of(value);
+  answer(*item_state);
 }
 
 void meta_set(Call& call) {

@@ -102,7 +102,7 @@ class Call {
   static std::uint64_t counted(const Entry& counter, bool adds, std::uint64_t amount);
 
   Server& server;
-  Desk& desk;
+  CoreState& core_state;
   Keyspace& keys;
   Buffer& out;
   const Request& request;

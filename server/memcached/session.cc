@@ -48,10 +48,10 @@ std::optional<std::string> from_base64(std::string_view text) {
 }  // namespace
 
 Session::Session(Server& server, Transport transport)
-    : Dialogue{server, transport == Transport::kStream
-                           ? server.settings().max_unread
-                           : std::min(server.settings().max_unread, 4 * kMiB)} {
-  if (transport == Transport::kDatagrams) is_stranger_ = false;
+    : ProtocolSession{server, transport == Transport::kStream
+                                  ? server.settings().max_unread
+                                  : std::min(server.settings().max_unread, 4 * kMiB)} {
+  if (transport == Transport::kDatagrams) is_unauthenticated_ = false;
 }
 
 void Session::take_datagram(std::string_view text) {
@@ -72,7 +72,7 @@ bool Session::parse(std::string_view& input) {
   }
   if (input.size() < awaited_) return false;
   if (input[0] == '\x80') return end_with("ERROR the binary protocol is not served; use text");
-  const std::size_t longest = is_stranger_ ? 2 * kKiB : kMiB;
+  const std::size_t longest = is_unauthenticated_ ? 2 * kKiB : kMiB;
   const std::size_t end = input.substr(0, longest).find('\n', searched_);
   searched_ = end == std::string_view::npos ? input.size() : 0;
   if (end == std::string_view::npos)
@@ -92,8 +92,8 @@ bool Session::parse_line(std::string_view& input, std::size_t line_size, Request
   const Command* const command = request.command = words.empty() ? nullptr : find_command(words[0]);
   const bool fits = command != nullptr && words.size() >= command->fewest_words &&
                     words.size() <= command->most_words;
-  const bool is_let_in = !is_stranger_ || (fits && command->name == "set");
-  request.is_silent = fits && command->most_words != SIZE_MAX && !is_stranger_ &&
+  const bool is_let_in = !is_unauthenticated_ || (fits && command->name == "set");
+  request.is_silent = fits && command->most_words != SIZE_MAX && !is_unauthenticated_ &&
                       words.size() > (command->shape == Shape::kPlain ? 1 : 2) &&
                       words.back() == "noreply";
   if (fits && is_let_in && command->shape == Shape::kStorage)
@@ -123,7 +123,7 @@ bool Session::parse_data(std::string_view& input, std::size_t line_size, Request
   if (!size || *size < 0) return end_with(kBadFormat);
   const auto with_end = static_cast<std::size_t>(*size) + kEnd.size();
   request.is_too_large =
-      std::cmp_greater(*size, is_stranger_ ? 8 * kKiB : server_.settings().max_value);
+      std::cmp_greater(*size, is_unauthenticated_ ? 8 * kKiB : server_.settings().max_value);
   if (request.is_too_large) {
     ignored_ = with_end;
     input.remove_prefix(line_size);
@@ -136,7 +136,7 @@ bool Session::parse_data(std::string_view& input, std::size_t line_size, Request
     request.data.remove_suffix(kEnd.size());
     input.remove_prefix(line_size + with_end);
   }
-  is_stranger_ ? log_in(request) : add_keyed(request);
+  is_unauthenticated_ ? log_in(request) : add_keyed(request);
   return true;
 }
 
@@ -182,9 +182,9 @@ void Session::add_keyed(Request& request) {
 /// memcached's way: the first `set` has a user's name, a space and the password as its value.
 void Session::log_in(const Request& request) {
   const std::size_t space = request.data.find(' ');
-  is_stranger_ =
+  is_unauthenticated_ =
       space == std::string_view::npos || !server_.is_password(request.data.substr(space + 1));
-  answer_with(is_stranger_ ? "CLIENT_ERROR authentication failure" : "STORED");
+  answer_with(is_unauthenticated_ ? "CLIENT_ERROR authentication failure" : "STORED");
 }
 
 bool Session::answer_with(std::string_view line, bool is_silent) {
@@ -198,7 +198,7 @@ bool Session::end_with(std::string_view line) {
   return answer_with(line);
 }
 
-void Session::execute(std::size_t index, Desk& desk, Keyspace& keys) {
+void Session::execute(std::size_t index, CoreState& core_state, Keyspace& keys) {
   const Request& request = requests_[index];
   if (is_skipping_keys_) [[unlikely]] {
     is_skipping_keys_ = !request.is_last_key;
@@ -213,7 +213,7 @@ void Session::execute(std::size_t index, Desk& desk, Keyspace& keys) {
   };
   const auto run = [&] {
     try {
-      Call call{server_, desk, keys, replies, request, words_of(request)};
+      Call call{server_, core_state, keys, replies, request, words_of(request)};
       command->run(call);
       return true;
     } catch (const Complaint& complaint) {
@@ -227,10 +227,10 @@ void Session::execute(std::size_t index, Desk& desk, Keyspace& keys) {
   };
   if (command != nullptr) [[likely]] {
     const auto number = static_cast<std::size_t>(command - all_commands().data());
-    desk.account(Protocol::kMemcached, number, command->name, run);
+    core_state.account(Protocol::kMemcached, number, command->name, run);
   } else {
-    desk.account(Protocol::kMemcached, Desk::kMostCommands - 1, "invalid",
-                 [&] { return answer("", request.data); });
+    core_state.account(Protocol::kMemcached, CoreState::kMostCommands - 1, "invalid",
+                       [&] { return answer("", request.data); });
   }
   if (request.is_silent) replies.truncate(mark);
 }

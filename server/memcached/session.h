@@ -6,7 +6,7 @@
 namespace pippin::serve::memcached {
 
 /// A memcached client's dialogue, in the text and the meta protocol.
-class Session final : public Dialogue {
+class Session final : public ProtocolSession {
  public:
   static constexpr std::string_view kFull = "ERROR Too many open connections\r\n";
 
@@ -20,7 +20,7 @@ class Session final : public Dialogue {
 
  private:
   bool parse(std::string_view& input) override;
-  void execute(std::size_t index, Desk& desk, Keyspace& keys) override;
+  void execute(std::size_t index, CoreState& core_state, Keyspace& keys) override;
   void forget_requests() override;
 
   bool parse_line(std::string_view& input, std::size_t line_size, Request& request);

@@ -30,7 +30,7 @@ void add_general_stats(Call& call) {
   add_stat(call, "get_misses", figures.misses);
   add_stat(call, "limit_maxbytes", server.store().description().memory);
   add_stat(call, "threads", core_count());
-  add_stat(call, "bytes", server.desk().keyspace().used_memory());
+  add_stat(call, "bytes", server.core_state().keyspace().used_memory());
   add_stat(call, "curr_items", server.store().size());
   add_stat(call, "evictions", server.store().statistics().evicted);
 }

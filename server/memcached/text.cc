@@ -7,7 +7,7 @@ constexpr std::string_view kBadExpiry = "CLIENT_ERROR invalid exptime argument";
 
 [[gnu::always_inline]] inline void reply_with_value(Call& call, const Entry& entry,
                                                     bool with_version) {
-  call.desk.count_look_up(static_cast<bool>(entry));
+  call.core_state.count_look_up(static_cast<bool>(entry));
   if (entry) {
     call.out.append("VALUE ", call.request.key, ' ', entry.envelope.flags, ' ', entry.value.size());
     if (with_version) call.out.append(' ', entry.version);

@@ -28,11 +28,11 @@ std::string add_floats(long double one, long double other);
 /// One command being carried out. Arguments are numbered from its name.
 class Call {
  public:
-  Call(Session& own_session, Desk& own_desk, Keyspace& keyspace, const Command& own_command,
+  Call(Session& own_session, CoreState& own_state, Keyspace& keyspace, const Command& own_command,
        Arguments arguments)
       : session{own_session},
         reply{own_session.reply},
-        desk{own_desk},
+        core_state{own_state},
         keys{keyspace},
         command{own_command},
         args{arguments},
@@ -61,7 +61,7 @@ class Call {
   template <class Take>
   void read(Kind kind, Take take) {
     keys.read(key(1), [&](const Entry& entry) {
-      desk.count_look_up(static_cast<bool>(entry));
+      core_state.count_look_up(static_cast<bool>(entry));
       expect(entry, kind);
       take(entry);
     });
@@ -84,7 +84,7 @@ class Call {
 
   Session& session;
   Writer& reply;
-  Desk& desk;
+  CoreState& core_state;
   Keyspace& keys;
   const Command& command;
   Arguments args;

@@ -8,7 +8,7 @@ void log_in(Session& session, std::string_view user, std::string_view password) 
   const Server& server = session.server_;
   if (user != "default" || (!server.settings().password.empty() && !server.is_password(password)))
     throw Refusal{"WRONGPASS invalid username-password pair or user is disabled."};
-  session.is_stranger_ = false;
+  session.is_unauthenticated_ = false;
 }
 
 void authenticate(Call& call) {
@@ -52,7 +52,7 @@ void greet(Call& call) {
     }
   }
   if (user != 0) log_in(session, call.args[user], call.args[user + 1]);
-  if (session.is_stranger_) {
+  if (session.is_unauthenticated_) {
     throw Refusal{
         "NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO "
         "AUTH <user> <pass> option can be used to authenticate the client and select the RESP "
@@ -94,7 +94,7 @@ void reset(Call& call) {
   session.watched.clear();
   session.name.clear();
   session.database = 0;
-  session.is_stranger_ = !session.server_.settings().password.empty();
+  session.is_unauthenticated_ = !session.server_.settings().password.empty();
   call.reply.version = 2;
   call.reply.status("RESET");
 }
@@ -120,7 +120,7 @@ void list_clients(Call& call) {
   if (call.args.size() > 2) refuse_syntax();
   std::vector<std::string> of_core(core_count());
   on_each_core([&] {
-    for (const Visitor& each : call.session.server_.desk().connections)
+    for (const Client& each : call.session.server_.core_state().connections)
       of_core[this_core()] += each.describe();
   });
   std::string all;
@@ -174,7 +174,7 @@ void run_transaction(Call& call) {
   for (const auto& [command, words] : queue.items) {
     const Arguments args = commands.emplace_back(words.begin(), words.end());
     if ((command->traits & Command::kWrites) == 0) continue;
-    const Call queued{session, call.desk, call.keys, *command, args};
+    const Call queued{session, call.core_state, call.keys, *command, args};
     std::ranges::copy(queued.all_keys(), std::back_inserter(expected));
   }
   std::ranges::sort(expected);
@@ -192,7 +192,7 @@ void run_transaction(Call& call) {
       call.reply.array(commands.size());
       for (std::size_t i = 0; i < commands.size(); ++i) {
         if (i % 16 == 15) call.keys.give_way();
-        session.run(*queue.items[i].command, commands[i], call.desk, call.keys);
+        session.run(*queue.items[i].command, commands[i], call.core_state, call.keys);
       }
     });
   } catch (const Error&) {
@@ -204,13 +204,13 @@ void run_transaction(Call& call) {
 }  // namespace
 
 std::vector<Command> client_commands() {
-  constexpr unsigned kForStrangers = Command::kForStrangers;
+  constexpr unsigned kNeedsNoPassword = Command::kNeedsNoPassword;
   constexpr unsigned kNeverQueued = Command::kNeverQueued;
   return {
-      {"auth", -2, authenticate, kForStrangers},
-      {"hello", -1, greet, kForStrangers},
-      {"quit", -1, quit, kForStrangers | kNeverQueued},
-      {"reset", 1, reset, kForStrangers | kNeverQueued},
+      {"auth", -2, authenticate, kNeedsNoPassword},
+      {"hello", -1, greet, kNeedsNoPassword},
+      {"quit", -1, quit, kNeedsNoPassword | kNeverQueued},
+      {"reset", 1, reset, kNeedsNoPassword | kNeverQueued},
       {"ping", -1, ping},
       {"echo", 2, [](Call& call) { call.reply.bulk(call.args[1]); }},
       {"select", 2, select_database},

@@ -15,8 +15,8 @@ struct Command {
   enum Trait : std::uint8_t {
     kReads = 1,
     kWrites = 2,
-    kForStrangers = 4,  ///< It needs no password.
-    kNeverQueued = 8,   ///< It runs at once inside MULTI.
+    kNeedsNoPassword = 4,  ///< It needs no password.
+    kNeverQueued = 8,      ///< It runs at once inside MULTI.
     kHasSubcommands = 16,
   };
 

@@ -43,7 +43,7 @@ Facts client_facts(Call& call) {
 
 Facts memory_facts(Call& call) {
   const Server& server = call.session.server_;
-  const std::uint64_t used = server.desk().keyspace().used_memory();
+  const std::uint64_t used = server.core_state().keyspace().used_memory();
   return {fact("used_memory", used),
           fact("used_memory_human", fmt::format("{:.2f}M", static_cast<double>(used) / kMiB)),
           fact("maxmemory", server.store().description().memory),

@@ -162,9 +162,9 @@ void get_encoding(Call& call) {
 }
 
 /// The names of the session's database that a walk meets, as replies.
-class Roll {
+class NameList {
  public:
-  explicit Roll(Call& call) : call_{call}, names_{call.session.server_.settings().max_unread} {}
+  explicit NameList(Call& call) : call_{call}, names_{call.session.server_.settings().max_unread} {}
 
   void add_if(std::string_view stored, FunctionRef<bool(std::string_view)> admits) {
     const std::optional<Name> name = Name::of(stored);
@@ -185,24 +185,24 @@ class Roll {
 };
 
 void list_keys(Call& call) {
-  Roll roll{call};
+  NameList names_met{call};
   call.keys.for_each([&](std::string_view stored, const Entry&) {
-    roll.add_if(stored, [&](std::string_view key) { return matches(call.args[1], key); });
+    names_met.add_if(stored, [&](std::string_view key) { return matches(call.args[1], key); });
   });
-  roll.reply();
+  names_met.reply();
 }
 
 void scan_keys(Call& call) {
   const ScanOptions options{call, 1};
-  Roll roll{call};
+  NameList names_met{call};
   const std::uint64_t next = call.keys.scan(
       options.cursor, options.count, [&](std::string_view stored, const Entry& entry) {
         if (options.type && !spells(*options.type, type_of(entry))) return;
-        roll.add_if(stored, [&](std::string_view key) { return options.admits(key); });
+        names_met.add_if(stored, [&](std::string_view key) { return options.admits(key); });
       });
   call.reply.array(2);
   call.reply.bulk(std::to_string(next));
-  roll.reply();
+  names_met.reply();
 }
 
 void get_random_key(Call& call) {

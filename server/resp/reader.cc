@@ -98,7 +98,7 @@ std::optional<std::int64_t> strict_integer(std::string_view text) {
 
 [[gnu::always_inline]] inline Reader::Outcome Reader::read_arguments(
     std::string_view& input, const Limits& limits, std::vector<std::string_view>* args) {
-  constexpr std::size_t kLongestOfStranger = 16 * kKiB;
+  constexpr std::size_t kLongestUnauthenticated = 16 * kKiB;
   for (auto [whole, left] = checked_;; --left) {
     checked_ = {whole, left};
     if (left == 0) break;
@@ -106,7 +106,7 @@ std::optional<std::int64_t> strict_integer(std::string_view text) {
     std::size_t size = 0;
     if (const Outcome outcome = read_bulk_header(input, at, size); outcome != Outcome::kRequest)
       return outcome;
-    if (limits.is_stranger && size > kLongestOfStranger)
+    if (limits.is_unauthenticated && size > kLongestUnauthenticated)
       return malformed("unauthenticated bulk length");
     if (size > limits.value || at + size > limits.request) return refuse(input, at, size, limits);
     whole = at + size + 2;
@@ -136,7 +136,7 @@ std::optional<std::int64_t> strict_integer(std::string_view text) {
   if (length == Length::kIncomplete) return Outcome::kIncomplete;
   if (length == Length::kInvalid || (!is_negative && count > kMostArguments))
     return malformed("invalid multibulk length");
-  if (limits.is_stranger && count > 10) return malformed("unauthenticated multibulk length");
+  if (limits.is_unauthenticated && count > 10) return malformed("unauthenticated multibulk length");
   checked_ = {at, is_negative ? 0 : count};
   return read_arguments(input, limits, &args);
 }

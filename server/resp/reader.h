@@ -18,7 +18,7 @@ class Reader {
   struct Limits {
     std::size_t value;
     std::size_t request;
-    bool is_stranger = false;  ///< It may send only what a log-in takes.
+    bool is_unauthenticated = false;  ///< It may send only what a log-in takes.
   };
 
   enum class Outcome {

@@ -30,7 +30,7 @@ bool Session::parse(std::string_view& input) {
   const Settings& settings = server_.settings();
   const std::size_t first = args_.size();
   const Reader::Outcome outcome =
-      reader_.read(input, {settings.max_value, settings.max_request, is_stranger_}, args_);
+      reader_.read(input, {settings.max_value, settings.max_request, is_unauthenticated_}, args_);
   if (outcome == Reader::Outcome::kIncomplete) return false;
   const Arguments args = std::span{args_}.subspan(first);
   const Command* command = nullptr;
@@ -82,27 +82,27 @@ bool Session::parse(std::string_view& input) {
     watched.clear();
     return nullptr;
   }
-  if (is_stranger_ && (command->traits & Command::kForStrangers) == 0) [[unlikely]] {
+  if (is_unauthenticated_ && (command->traits & Command::kNeedsNoPassword) == 0) [[unlikely]] {
     refusal_ = "NOAUTH Authentication required.";
     return nullptr;
   }
   return command;
 }
 
-void Session::execute(std::size_t request, Desk& desk, Keyspace& keys) {
+void Session::execute(std::size_t request, CoreState& core_state, Keyspace& keys) {
   const Command* const command = requests_[request].command;
   if (command == nullptr) [[unlikely]] {
-    desk.account(Protocol::kResp, Desk::kMostCommands - 1, "invalid",
-                 [this] { return turn_down(std::move(refusal_)); });
+    core_state.account(Protocol::kResp, CoreState::kMostCommands - 1, "invalid",
+                       [this] { return turn_down(std::move(refusal_)); });
     return;
   }
   const Arguments args{&args_[requests_[request].first_arg], requests_[request].arg_count};
-  desk.account(Protocol::kResp, command->number, command->name, [&] {
+  core_state.account(Protocol::kResp, command->number, command->name, [&] {
     if (queue && (command->traits & Command::kNeverQueued) == 0) [[unlikely]]
       return enqueue(*command, args);
     const std::size_t mark = reply.mark();
     try {
-      return run(*command, args, desk, keys);
+      return run(*command, args, core_state, keys);
     } catch (const Error& error) {
       reply.rewind(mark);
       reply.error(error.code() == Errc::kFull
@@ -114,8 +114,8 @@ void Session::execute(std::size_t request, Desk& desk, Keyspace& keys) {
   });
 }
 
-bool Session::run(const Command& command, Arguments args, Desk& desk, Keyspace& keys) {
-  Call call{*this, desk, keys, command, args};
+bool Session::run(const Command& command, Arguments args, CoreState& core_state, Keyspace& keys) {
+  Call call{*this, core_state, keys, command, args};
   try {
     command.run(call);
     return true;

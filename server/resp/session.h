@@ -12,7 +12,7 @@ namespace pippin::serve::resp {
 using Arguments = std::span<const std::string_view>;
 
 /// A Redis client's dialogue, and the state that its commands share.
-class Session final : public Dialogue {
+class Session final : public ProtocolSession {
  public:
   static constexpr std::string_view kFull = "-ERR max number of clients reached\r\n";
 
@@ -29,18 +29,18 @@ class Session final : public Dialogue {
   };
 
   explicit Session(Server& server)
-      : Dialogue{server, server.settings().max_unread}, id{++server.last_client} {}
+      : ProtocolSession{server, server.settings().max_unread}, id{++server.last_client} {}
 
   std::string describe() const override;
 
   /// Runs a command whose arity is right, and replies. Returns false if it was refused, and throws
   /// what the store does.
-  bool run(const Command& command, Arguments args, Desk& desk, Keyspace& keys);
+  bool run(const Command& command, Arguments args, CoreState& core_state, Keyspace& keys);
 
-  using Dialogue::is_over_;
-  using Dialogue::is_stranger_;
-  using Dialogue::server_;
-  using Dialogue::stored;
+  using ProtocolSession::is_over_;
+  using ProtocolSession::is_unauthenticated_;
+  using ProtocolSession::server_;
+  using ProtocolSession::stored;
 
   Writer reply{replies};
   unsigned database = 0;
@@ -60,7 +60,7 @@ class Session final : public Dialogue {
   };
 
   bool parse(std::string_view& input) override;
-  void execute(std::size_t request, Desk& desk, Keyspace& keys) override;
+  void execute(std::size_t request, CoreState& core_state, Keyspace& keys) override;
   void forget_requests() override;
 
   const Command* recognize(Arguments args);

@@ -134,7 +134,7 @@ void get_many(Call& call) {
       call.rewind();
       call.reply.array(call.args.size() - 1);
     }
-    call.desk.count_look_up(static_cast<bool>(entry));
+    call.core_state.count_look_up(static_cast<bool>(entry));
     reply_with_string(call, entry);
   });
 }

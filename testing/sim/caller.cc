@@ -42,7 +42,7 @@ std::uint64_t expiry_after(kv::Ttl ttl) {
 }
 
 /// `access` says what the call is to write. While the call runs, it says what holds if that works.
-void perform(kv::Share& client, Operation operation, const std::string& key,
+void perform(kv::Backend& client, Operation operation, const std::string& key,
              const Caller::Extras& extras, Access& access) {
   std::string value = padded(access.written.value_or("?"), extras.padding);
   if (operation == Operation::kGet) {
@@ -73,10 +73,10 @@ check::Moment Caller::next_event() {
   return static_cast<check::Moment>(events_.size());
 }
 
-Caller::Reply Caller::record(FunctionRef<void(Deed&)> perform) {
-  Deed deed{.accesses = {}, .began = next_event(), .began_ms = calendar_now()};
+Caller::Reply Caller::record(FunctionRef<void(AtomicCall&)> perform) {
+  AtomicCall atomic_call{.accesses = {}, .began = next_event(), .began_ms = calendar_now()};
   try {
-    perform(deed);
+    perform(atomic_call);
   } catch (const Error& error) {
     last_error_ = error.what();
     if (last_error_.find("has not moved on") != std::string::npos) throw;  // It must be cut off.
@@ -86,16 +86,16 @@ Caller::Reply Caller::record(FunctionRef<void(Deed&)> perform) {
     if (error.code() != Errc::kOutcomeUnknown) throw;
     // A write must be refused before its commit if a copy cannot take it.
     if (last_error_.find("has no room") != std::string::npos) throw;
-    deeds_.push_back(std::move(deed));
+    atomic_calls_.push_back(std::move(atomic_call));
     return Reply::kDisconnected;
   }
-  deed.ended = next_event();
-  deed.ended_ms = calendar_now();
-  deeds_.push_back(std::move(deed));
+  atomic_call.ended = next_event();
+  atomic_call.ended_ms = calendar_now();
+  atomic_calls_.push_back(std::move(atomic_call));
   return Reply::kAnswered;
 }
 
-void Caller::add_to_history(const Who& who, Operation operation, const Deed& deed,
+void Caller::add_to_history(const Who& who, Operation operation, const AtomicCall& atomic_call,
                             const Access& access) {
   static_assert(static_cast<int>(Operation::kModify) ==
                 static_cast<int>(check::Operation::kModify));
@@ -106,8 +106,8 @@ void Caller::add_to_history(const Who& who, Operation operation, const Deed& dee
        .key = access.key,
        .seen = access.seen,
        .written = access.written ? *access.written : next_name(),
-       .began = deed.began,
-       .ended = deed.ended});
+       .began = atomic_call.began,
+       .ended = atomic_call.ended});
 }
 
 Caller::Reply Caller::call(const Who& who, Operation operation, const std::string& key,
@@ -115,8 +115,8 @@ Caller::Reply Caller::call(const Who& who, Operation operation, const std::strin
   if (operation == Operation::kCompareAndSet) return compare_and_set(who, key, extras);
   has_retimed_ |= operation == Operation::kExpire;
   bool is_kept = false;
-  const Reply reply = record([&](Deed& deed) {
-    Access& access = deed.accesses.emplace_back(Access{
+  const Reply reply = record([&](AtomicCall& atomic_call) {
+    Access& access = atomic_call.accesses.emplace_back(Access{
         who.store + key, Test::kNone, {}, Effect::kSet, next_name(), expiry_after(extras.ttl)});
     try {
       perform(who.client, operation, key, extras, access);
@@ -127,7 +127,7 @@ Caller::Reply Caller::call(const Who& who, Operation operation, const std::strin
     }
   });
   if (is_kept && operation != Operation::kExpire)
-    add_to_history(who, operation, deeds_.back(), deeds_.back().accesses[0]);
+    add_to_history(who, operation, atomic_calls_.back(), atomic_calls_.back().accesses[0]);
   return reply;
 }
 
@@ -135,23 +135,24 @@ Caller::Reply Caller::compare_and_set(const Who& who, const std::string& key,
                                       const Extras& extras) {
   std::optional<kv::Item> item;
   check::Value seen;
-  const Reply reply = record([&](Deed& deed) {
+  const Reply reply = record([&](AtomicCall& atomic_call) {
     item = who.client.get_item(key);
     if (item) seen = name_in(item->value);
     if (item &&
         value_of_version_.emplace(std::pair{who.store + key, item->version}, seen).first->second !=
             seen)
       fail(Errc::kCorrupt, "two values of the key {} have had the same version", quote(key));
-    deed.accesses.push_back({who.store + key, Test::kEquals, seen});
+    atomic_call.accesses.push_back({who.store + key, Test::kEquals, seen});
   });
   if (reply != Reply::kAnswered) return reply;
-  return record([&](Deed& deed) {
+  return record([&](AtomicCall& atomic_call) {
     const std::string name = next_name();
-    deed.accesses.push_back(
+    atomic_call.accesses.push_back(
         {who.store + key, Test::kEquals, seen, Effect::kSet, name, expiry_after(extras.ttl)});
     if (!who.client.write(Operation::kCompareAndSet, key, padded(name, extras.padding), extras.ttl,
                           item ? item->version : kv::kAbsent)) {
-      deed.accesses[0] = {who.store + key, has_retimed_ ? Test::kNone : Test::kDiffers, seen};
+      atomic_call.accesses[0] = {who.store + key, has_retimed_ ? Test::kNone : Test::kDiffers,
+                                 seen};
     }
   });
 }
@@ -162,8 +163,8 @@ Caller::Reply Caller::transact(const Who& who, std::span<const Use> uses, bool t
   for (const Use& use : uses) {
     if (use.is_declared) declared.push_back(use.key);
   }
-  const auto run = [&](kv::Transaction& transaction, Deed& deed) {
-    deed.accesses.clear();
+  const auto run = [&](kv::Transaction& transaction, AtomicCall& atomic_call) {
+    atomic_call.accesses.clear();
     for (const Use& use : uses) {
       Access access{who.store + use.key};
       if (use.reads) access = {access.key, Test::kEquals, name_in(transaction.get(use.key))};
@@ -175,14 +176,15 @@ Caller::Reply Caller::transact(const Who& who, std::span<const Use> uses, bool t
         access.expiry = expiry_after(use.extras.ttl);
         transaction.put(use.key, padded(*access.written, use.extras.padding), use.extras.ttl);
       }
-      deed.accesses.push_back(std::move(access));
+      atomic_call.accesses.push_back(std::move(access));
     }
     if (throws) throw Planned{};
   };
-  return record([&](Deed& deed) {
+  return record([&](AtomicCall& atomic_call) {
     try {
-      kv::TransactionRun::repeat(who.client, declared,
-                                 [&](kv::Transaction& transaction) { run(transaction, deed); });
+      kv::TransactionAttempt::repeat(who.client, declared, [&](kv::Transaction& transaction) {
+        run(transaction, atomic_call);
+      });
     } catch (const Planned&) {
       // Its reads count all the same.
     }
@@ -204,11 +206,11 @@ Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
     found[std::string{key}] = name_in(value);
     return true;
   };
-  const Reply reply = record([&](Deed&) {
+  const Reply reply = record([&](AtomicCall&) {
     if (is_ordered) return void(who.client.scan(range, note));
     std::string spare;
     for (kv::Position position; !position.is_over;) {
-      const kv::Share::PageLoan page = who.client.read_page(position, 1);
+      const kv::Backend::PageLoan page = who.client.read_page(position, 1);
       position = page->position;
       for (const auto& [key, value, outline] : page->entries) {
         if (value || who.client.get(key, spare)) note(key, value.value_or(spare));
@@ -218,10 +220,10 @@ Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
   if (reply != Reply::kAnswered) return reply;
 
   const bool was_cut_short = is_ordered && found.size() == range.limit;
-  const Deed whole = deeds_.back();
+  const AtomicCall whole = atomic_calls_.back();
   for (const std::string& key : keys) {
     if (!is_in_range(key) || (was_cut_short && key > found.rbegin()->first)) continue;
-    Deed& read = deeds_.emplace_back(whole);
+    AtomicCall& read = atomic_calls_.emplace_back(whole);
     read.accesses = {
         {who.store + key, Test::kEquals, found.contains(key) ? found[key] : std::nullopt}};
     add_to_history(who, Operation::kGet, read, read.accesses[0]);
@@ -229,10 +231,10 @@ Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
   return reply;
 }
 
-void Caller::add_reads(const Deed& whole, std::vector<Access> reads, std::size_t together) {
+void Caller::add_reads(const AtomicCall& whole, std::vector<Access> reads, std::size_t together) {
   for (std::size_t i = 0; i < reads.size(); ++i) {
-    if (i == 0 || i >= together) deeds_.push_back(whole);
-    deeds_.back().accesses.push_back(std::move(reads[i]));
+    if (i == 0 || i >= together) atomic_calls_.push_back(whole);
+    atomic_calls_.back().accesses.push_back(std::move(reads[i]));
   }
 }
 
@@ -241,10 +243,10 @@ Caller::Reply Caller::dump(const std::string& url, const kv::Options& options,
                            std::size_t together) {
   Disk disk{1};
   const auto folder = disk.open();
-  const Reply reply =
-      record([&](Deed&) { kv::dump_store(url, options, *folder, "dump", [](const auto&) {}); });
+  const Reply reply = record(
+      [&](AtomicCall&) { kv::dump_store(url, options, *folder, "dump", [](const auto&) {}); });
   if (reply != Reply::kAnswered) return reply;
-  const Deed whole = deeds_.back();
+  const AtomicCall whole = atomic_calls_.back();
   std::map<std::string, check::Value, std::less<>> found;
   kv::SnapshotReader{*folder, "dump"}.load_all([&](const kv::SnapshotPair& pair) {
     if (!found.emplace(pair.key, name_in(pair.value)).second)
@@ -264,7 +266,7 @@ void Caller::note_recovery(const Who& who, std::span<const std::string> keys, st
   std::vector<Access> reads;
   std::vector<Access> writes;
   for (const std::string& key : keys) {
-    who.client.look(key, [&](const kv::Holding& found) {
+    who.client.look(key, [&](const kv::ValueView& found) {
       const check::Value name = found.is_present ? name_in(found.value) : std::nullopt;
       if (name && !earliest)
         fail(Errc::kCorrupt, "the key {} has outlived a node without a disk", quote(key));
@@ -281,7 +283,7 @@ void Caller::note_recovery(const Who& who, std::span<const std::string> keys, st
               std::move(reads), together);
   next_event();  // Or the first write would touch the reads, and explain whatever they have found.
   for (Access& write : writes)
-    deeds_.push_back({{std::move(write)}, next_event(), next_event(), 0, 0});
+    atomic_calls_.push_back({{std::move(write)}, next_event(), next_event(), 0, 0});
 }
 
 }  // namespace pippin::sim

@@ -18,7 +18,7 @@ class Caller {
 
   /// A fiber that calls. `store` tells its keys from those of other stores.
   struct Who {
-    kv::Share& client;
+    kv::Backend& client;
     std::uint64_t number = 0;
     std::string store{};
   };
@@ -66,22 +66,22 @@ class Caller {
   check::History& history() { return history_; }
 
   const std::string& last_error() const { return last_error_; }
-  const std::vector<Deed>& deeds() const { return deeds_; }
+  const std::vector<AtomicCall>& atomic_calls() const { return atomic_calls_; }
 
  private:
   /// Keeps what `perform` has made of the deed, unless it fails without effect.
-  Reply record(FunctionRef<void(Deed&)> perform);
+  Reply record(FunctionRef<void(AtomicCall&)> perform);
   Reply compare_and_set(const Who& who, const std::string& key, const Extras& extras);
-  void add_to_history(const Who& who, kv::Operation operation, const Deed& deed,
+  void add_to_history(const Who& who, kv::Operation operation, const AtomicCall& atomic_call,
                       const Access& access);
   /// Adds reads like `whole`, the first `together` in one deed.
-  void add_reads(const Deed& whole, std::vector<Access> reads, std::size_t together);
+  void add_reads(const AtomicCall& whole, std::vector<Access> reads, std::size_t together);
 
   check::Moment next_event();
   std::string next_name() { return std::to_string(++writes_); }
 
   check::History history_;
-  std::vector<Deed> deeds_;
+  std::vector<AtomicCall> atomic_calls_;
   std::string last_error_;
   std::uint64_t writes_ = 0;
   std::vector<Time> events_{Time{}};  // Their numbers are finer than the clock, on which calls tie.

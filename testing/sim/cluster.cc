@@ -6,7 +6,7 @@
 
 namespace pippin::sim {
 
-using kv::cluster::Locator;
+using kv::cluster::ClusterUrl;
 
 runtime::Runtime& Cluster::launch(unsigned cores, std::function<void()> main,
                                   Duration clock_error) {
@@ -28,7 +28,7 @@ Cluster::Node& Cluster::add_node(std::uint64_t memory) {
 }
 
 Cluster::Node& Cluster::restart(const Node& ended) {
-  return start(ended.url, ended.memory->ledger().region_size(), ended.disk);
+  return start(ended.url, ended.memory->node_state().region_size(), ended.disk);
 }
 
 Cluster::Node& Cluster::start(std::string url, std::uint64_t memory, std::shared_ptr<Disk> disk) {
@@ -52,7 +52,7 @@ void Cluster::serve(Node& node) const {
   const std::unique_ptr<kv::SnapshotFolder> folder = node.disk ? node.disk->open() : nullptr;
   const rdma::NodeStart start = node.disk ? node.disk->load(*node.memory) : rdma::NodeStart{};
   const kv::cluster::AgentOptions options{
-      .cluster = Locator::parse(kUrl),
+      .cluster = ClusterUrl::parse(kUrl),
       .url = node.url,
       .copies = plan_.copies,
       .lease = plan_.lease,
@@ -61,11 +61,12 @@ void Cluster::serve(Node& node) const {
       .partitions = plan_.partitions,
       .logs = false};
   if (plan_.free_memory && start.image == rdma::NodeStart::Image::kNone) {
-    const rdma::Ledger& ledger = node.memory->ledger();
-    const std::uint64_t tables = ledger.region_size() / 20 + 16 * kKiB;
-    node.memory->ledger().answer(
+    const rdma::NodeState& node_state = node.memory->node_state();
+    const std::uint64_t tables = node_state.region_size() / 20 + 16 * kKiB;
+    node.memory->node_state().answer(
         {}, {.kind = rdma::NodeRequest::Kind::kOpenArea,
-             .size = ledger.region_size() - ledger.bytes_handed_out() - tables - *plan_.free_memory,
+             .size = node_state.region_size() - node_state.bytes_handed_out() - tables -
+                     *plan_.free_memory,
              .name = rdma::Name{"ballast"}});
   }
   kv::NodeCheckpoints checkpoints{node.url, {}, options.checkpoints};
@@ -136,24 +137,26 @@ std::vector<Cluster::Node*> Cluster::latest_runs() {
 }
 
 kv::cluster::Map Cluster::edit(FunctionRef<void(kv::cluster::Map&)> change) {
-  return edit_map(*etcd().connect(), Locator::parse(kUrl), change);
+  return edit_map(*etcd().connect(), ClusterUrl::parse(kUrl), change);
 }
 
 void Cluster::await_calm(Duration longest) {
-  const auto is_calm = [this](const kv::cluster::View& view) {
-    const auto is_settled = [&](const Node& node) {
-      const auto found = std::ranges::find(view.present, node.url, &kv::cluster::Presence::url);
+  const auto is_calm = [this](const kv::cluster::ClusterState& state) {
+    const auto is_replicated = [&](const Node& node) {
+      const auto found =
+          std::ranges::find(state.present, node.url, &kv::cluster::MemberStatus::url);
       return node.is_leaving ||
-             (node.has_started && found != view.present.end() && found->mended == view.map->epoch &&
-              (found->unmended.empty() || plan_.free_memory) && found->unreachable.empty());
+             (node.has_started && found != state.present.end() &&
+              found->repaired == state.map->version &&
+              (found->unrepaired.empty() || plan_.free_memory) && found->unreachable.empty());
     };
-    return view.map && view.plan() == *view.map && view.complaints.empty() &&
-           std::ssize(view.present) == std::ranges::count(nodes_, false, &Node::is_leaving) &&
-           std::ranges::all_of(nodes_, is_settled);
+    return state.map && state.plan() == *state.map && state.complaints.empty() &&
+           std::ssize(state.present) == std::ranges::count(nodes_, false, &Node::is_leaving) &&
+           std::ranges::all_of(nodes_, is_replicated);
   };
   const auto is_up = [](const Node& node) { return node.is_leaving || node.has_started; };
   const Time deadline = Clock::now() + longest;
-  for (; plan_.copies != 0 ? !is_calm(view()) : !std::ranges::all_of(nodes_, is_up);
+  for (; plan_.copies != 0 ? !is_calm(state()) : !std::ranges::all_of(nodes_, is_up);
        sleep_for(plan_.lease / 16)) {
     if (Clock::now() >= deadline)
       fail(Errc::kTimedOut,

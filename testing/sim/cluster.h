@@ -71,7 +71,7 @@ class Cluster {
 
   // These are for a fiber, and park.
 
-  kv::cluster::View view() { return kv::cluster::View::read(*etcd().connect()); }
+  kv::cluster::ClusterState state() { return kv::cluster::ClusterState::read(*etcd().connect()); }
   kv::cluster::Map edit(FunctionRef<void(kv::cluster::Map&)> change);
 
   /// Waits until the map has the nodes that are not leaving, and nothing is left to copy.

@@ -12,7 +12,7 @@ namespace {
 
 using namespace std::chrono_literals;
 using runtime::Runtime;
-using Backends = runtime::PerCore<kv::Share>;
+using Backends = runtime::PerCore<kv::Backend>;
 
 class ClusterTrial {
  public:
@@ -55,7 +55,7 @@ class ClusterTrial {
 
   static Scenario scenario_of(std::uint64_t seed, const Constraints& constraints) {
     Scenario scenario = Scenario::of(seed, constraints);
-    scenario.kinship = Scenario::Kinship::kNone;
+    scenario.collisions = Scenario::KeyCollisions::kNone;
     scenario.other_keys = std::min(scenario.other_keys, 60U);
     scenario.network.max_clients = 128;
     if (scenario.free_memory) scenario.longest_padding *= 4;  // Past the least reserve.
@@ -79,11 +79,12 @@ class ClusterTrial {
   std::unique_ptr<Backends> open(const kv::Options& options) const {
     if (is_cluster())
       return std::make_unique<Backends>("a store", kv::backend_starter(Url::parse(url()), options));
-    return std::make_unique<Backends>("a store", [&](runtime::ServiceSet& services) -> kv::Share& {
-      auto& node = services.start<kv::Tether>(runtime::Core::here(), url(), options);
-      node.connect(nullptr);
-      return node;
-    });
+    return std::make_unique<Backends>(
+        "a store", [&](runtime::ServiceSet& services) -> kv::Backend& {
+          auto& node = services.start<kv::NodeConnection>(runtime::Core::here(), url(), options);
+          node.connect(nullptr);
+          return node;
+        });
   }
 
   kv::Options patient_options() const {
@@ -445,7 +446,7 @@ class ClusterTrial {
            {kv::Operation::kErase, kv::Operation::kInsert, kv::Operation::kGet})
         call(operation, keys_.all[i]);
     }
-    if (is_cluster()) report_.tally.counts[Tally::kEpochs] += cluster_.map().epoch;
+    if (is_cluster()) report_.tally.counts[Tally::kEpochs] += cluster_.map().version;
   }
 
   Constraints constraints_;

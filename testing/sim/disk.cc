@@ -98,7 +98,7 @@ rdma::NodeStart Disk::load(rdma::sim::MemoryNode& node) {
   const bool loads =
       image != files_.end() && (is_current || !files_.contains(rdma::kCheckpointFile));
   if (loads) {
-    node.ledger().restore(image->second->blocks[0], is_current);
+    node.node_state().restore(image->second->blocks[0], is_current);
     std::memcpy(node.region().data(), image->second->blocks[1].data(), node.region().size());
   }
   return {!loads       ? Image::kNone
@@ -118,7 +118,7 @@ void Disk::save(rdma::sim::MemoryNode& node) {
   saved_at_ = Clock::now();
   saved_at_by_node_ = node.simulation().calendar_time().time_since_epoch() + node.clock_error;
   files_[std::string{kCurrentImage}] = std::make_shared<const File>(
-      File{saved_at_, {node.ledger().saved(), std::string{as_text(node.region())}}});
+      File{saved_at_, {node.node_state().saved(), std::string{as_text(node.region())}}});
   for (const std::string_view outdated : {rdma::kOldImageFile, rdma::kCheckpointFile})
     files_.erase(std::string{outdated});
 }

@@ -9,7 +9,7 @@ namespace pippin::sim {
 namespace {
 
 using rdma::sim::Link;
-using Cue = Mishap::Cue;
+using Cue = InjectedFault::Cue;
 using MessageKind = kv::KeyQueues::Message::Kind;
 
 bool is_of_kind(Bytes message, MessageKind kind) {
@@ -19,24 +19,25 @@ bool is_of_kind(Bytes message, MessageKind kind) {
 
 }  // namespace
 
-Saboteur::Saboteur(std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes, Tally& tally)
+FaultInjector::FaultInjector(std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes,
+                             Tally& tally)
     : nodes_{nodes}, tally_{tally} {
   for (const auto& node : nodes) node->observers().push_back(this);
 }
 
-void Saboteur::plan(const std::vector<Mishap>& mishaps) {
+void FaultInjector::plan(const std::vector<InjectedFault>& injected_faults) {
   plans_.clear();
-  for (const Mishap& mishap : mishaps) plans_.push_back({mishap});
+  for (const InjectedFault& injected : injected_faults) plans_.push_back({injected});
 }
 
-void Saboteur::on_request(Link& /*asker*/, const rdma::NodeRequest& request,
-                          const rdma::NodeReply& reply) {
+void FaultInjector::on_request(Link& /*asker*/, const rdma::NodeRequest& request,
+                               const rdma::NodeReply& reply) {
   const std::string_view area = request.name.view();
   if (area == "kv/queues" || area.ends_with("-locks"))
     lock_tables_[reply.extent.start] = reply.extent.size;
 }
 
-void Saboteur::on_effect(Link& sender, const rdma::Verb& verb) {
+void FaultInjector::on_effect(Link& sender, const rdma::Verb& verb) {
   const auto covers = [&](const auto& table) {
     return verb.remote.offset - table.first.offset < table.second;
   };
@@ -49,50 +50,50 @@ void Saboteur::on_effect(Link& sender, const rdma::Verb& verb) {
   step(sender, took_a_free_lock ? Cue::kHolder : has_woken ? Cue::kWaking : Cue::kAnyTime);
 }
 
-void Saboteur::on_sent(Link& sender, Bytes message) {
+void FaultInjector::on_sent(Link& sender, Bytes message) {
   if (is_of_kind(message, MessageKind::kLink)) return step(sender, Cue::kWaiter);
   step(sender, is_of_kind(message, MessageKind::kExecute) ? Cue::kCoordinator : Cue::kAnyTime);
 }
 
-void Saboteur::on_received(Link& receiver, Bytes message) {
+void FaultInjector::on_received(Link& receiver, Bytes message) {
   if (is_of_kind(message, MessageKind::kGrant)) return step(receiver, Cue::kHolder);
   step(receiver, is_of_kind(message, MessageKind::kExecute) ? Cue::kExecutor : Cue::kAnyTime);
 }
 
-void Saboteur::step(Link& link, Cue cue) {
+void FaultInjector::step(Link& link, Cue cue) {
   for (Plan& plan : plans_) {
     if (plan.done || link.is_cut()) continue;
-    Mishap& mishap = plan.mishap;
+    InjectedFault& injected = plan.injected;
     if (plan.target == nullptr &&
-        (mishap.cue == cue || (mishap.cue == Cue::kAnyTime && cue == Cue::kWaking)) &&
-        mishap.occasion-- == 0)
+        (injected.cue == cue || (injected.cue == Cue::kAnyTime && cue == Cue::kWaking)) &&
+        injected.occasion-- == 0)
       plan.target = &link.core();
-    plan.done = plan.target == &link.core() && mishap.steps-- == 0;
-    if (plan.done) strike(link, mishap);
+    plan.done = plan.target == &link.core() && injected.steps-- == 0;
+    if (plan.done) strike(link, injected);
   }
 }
 
-void Saboteur::strike(Link& link, const Mishap& mishap) {
+void FaultInjector::strike(Link& link, const InjectedFault& injected) {
   const Time now = nodes_.front()->simulation().now();
   log_ += fmt::format("at {} ns: {} of client {}\n", now.time_since_epoch().count(),
-                      kFaultNames.at(static_cast<std::size_t>(mishap.fault)),
+                      kFaultNames.at(static_cast<std::size_t>(injected.fault)),
                       link.membership().client.index);
-  if (mishap.fault == Fault::kPause) {
+  if (injected.fault == Fault::kPause) {
     ++tally_.counts[Tally::kPauses];
-    link.processor().suspend_until(now + mishap.length);
-  } else if (mishap.fault == Fault::kBreak) {
+    link.processor().suspend_until(now + injected.length);
+  } else if (injected.fault == Fault::kBreak) {
     ++tally_.counts[Tally::kBrokenConnections];
-    link.cut(mishap.length);
+    link.cut(injected.length);
   } else {
     ++tally_.counts[Tally::kCrashes];
-    if (mishap.cue != Cue::kAnyTime)
-      ++tally_.counts.at(Tally::kCrashes + static_cast<std::size_t>(mishap.cue));
-    crash(link.core().runtime(), mishap.length);
+    if (injected.cue != Cue::kAnyTime)
+      ++tally_.counts.at(Tally::kCrashes + static_cast<std::size_t>(injected.cue));
+    crash(link.core().runtime(), injected.length);
   }
 }
 
 // To everybody else, a node that is cut off and stands still is dead.
-void Saboteur::crash(runtime::Runtime& runtime, Duration lingering) {
+void FaultInjector::crash(runtime::Runtime& runtime, Duration lingering) {
   crashed_.insert(runtime.id());
   for (const auto& node : nodes_) {
     for (std::size_t index = 0; node->link_at(index) != nullptr; ++index) {

@@ -11,12 +11,12 @@
 namespace pippin::sim {
 
 /// Watches verbs and messages, and makes a scenario's mishaps befall clients at their cues.
-class Saboteur final : public rdma::sim::Observer {
+class FaultInjector final : public rdma::sim::Observer {
  public:
-  Saboteur(std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes, Tally& tally);
+  FaultInjector(std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes, Tally& tally);
 
   /// Replaces the mishaps that are yet to happen.
-  void plan(const std::vector<Mishap>& mishaps);
+  void plan(const std::vector<InjectedFault>& injected_faults);
 
   bool has_crashed(const runtime::Runtime& runtime) const {
     return crashed_.contains(runtime.id());
@@ -33,13 +33,13 @@ class Saboteur final : public rdma::sim::Observer {
 
  private:
   struct Plan {
-    Mishap mishap;  // Counts down.
+    InjectedFault injected;  // Counts down.
     const runtime::Core* target = nullptr;
     bool done = false;
   };
 
-  void step(rdma::sim::Link& link, Mishap::Cue cue);
-  void strike(rdma::sim::Link& link, const Mishap& mishap);
+  void step(rdma::sim::Link& link, InjectedFault::Cue cue);
+  void strike(rdma::sim::Link& link, const InjectedFault& injected);
   void crash(runtime::Runtime& runtime, Duration lingering);
 
   std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes_;

@@ -9,21 +9,21 @@
 namespace pippin::sim {
 
 /// Is told what every simulated client does with one lock, and throws at the first foul.
-class LockReferee {
+class LockChecker {
  public:
   struct Request {
     bool shared;
     bool queues;
     Time asked;
-    std::shared_ptr<kv::Claim> claim{};  ///< Once it has entered.
+    std::shared_ptr<kv::LockRequest> granted{};  ///< Once it has entered.
   };
   using Handle = std::list<Request>::iterator;
 
   /// With a `head_start`, nobody may pass a waiter that asked more than that much earlier.
-  explicit LockReferee(std::optional<Duration> head_start) : head_start_{head_start} {}
+  explicit LockChecker(std::optional<Duration> head_start) : head_start_{head_start} {}
 
   Handle on_asked(bool shared, bool queues);
-  void on_entered(Handle request, std::shared_ptr<kv::Claim> claim);
+  void on_entered(Handle request, std::shared_ptr<kv::LockRequest> granted);
 
   /// Call at any time while the request holds the lock.
   void check_exclusion(Handle request) const;

@@ -15,15 +15,15 @@ class LockTrial {
       : scenario_{Scenario::of(seed, constraints)},
         simulation_{seed},
         nodes_{std::make_shared<rdma::sim::MemoryNode>(simulation_, kMiB, scenario_.network)},
-        saboteur_{nodes_, report_.tally},
+        injector_{nodes_, report_.tally},
         // Joining a line takes a few round trips, and more where the swap is a loop of CAS.
         head_start_{150 * scenario_.network.disorder.jitter},
         options_{.lease = std::chrono::ceil<std::chrono::milliseconds>(
                      std::max<Duration>(10ms, 4 * head_start_))},
         impatient_{simulation_.random().below(2) == 0},
         sharing_percent_{simulation_.random().below(3) * 40} {
-    referees_.resize(std::min(scenario_.keys, 2U),
-                     LockReferee{is_orderly() ? std::optional{head_start_} : std::nullopt});
+    checkers_.resize(std::min(scenario_.keys, 2U),
+                     LockChecker{is_orderly() ? std::optional{head_start_} : std::nullopt});
   }
 
   Report run() {
@@ -33,24 +33,24 @@ class LockTrial {
       report_.failure = fmt::format("{}\n", error.what());
     }
     report_.tally.counts[Tally::kSeeds] = 1;
-    for (const LockReferee& referee : referees_) {
-      report_.tally.counts[Tally::kLockOrdersChecked] += referee.orders_checked();
+    for (const LockChecker& checker : checkers_) {
+      report_.tally.counts[Tally::kLockOrdersChecked] += checker.orders_checked();
     }
     report_.story = fmt::format("{} compute nodes, {} locks, a lease of {} ms, {}% readers\n{}",
-                                runtimes_.size(), referees_.size(), options_.lease.count(),
-                                sharing_percent_, saboteur_.log());
+                                runtimes_.size(), checkers_.size(), options_.lease.count(),
+                                sharing_percent_, injector_.log());
     return std::move(report_);
   }
 
  private:
   bool is_orderly() const {
-    return scenario_.mishaps.empty() && scenario_.network.disorder.stalls == 0;
+    return scenario_.injected_faults.empty() && scenario_.network.disorder.stalls == 0;
   }
 
   /// Without a fault, the clients must have left nothing behind.
   void check_all_are_free() {
     const auto clients = open_locks({});
-    for (std::size_t name = 0; name < referees_.size(); ++name) {
+    for (std::size_t name = 0; name < checkers_.size(); ++name) {
       if (clients.here().acquire(std::to_string(name), false, std::nullopt)) continue;
       fail(Errc::kCorrupt, "a lock is not free at the end, although there was no fault");
     }
@@ -65,18 +65,18 @@ class LockTrial {
   }
 
   void play() {
-    saboteur_.plan(scenario_.mishaps);
+    injector_.plan(scenario_.injected_faults);
     for (const Scenario::ComputeNode& node : scenario_.compute_nodes) {
       runtimes_.push_back(&simulation_.add_runtime({.cores = node.cores, .stack_size = 64 * kKiB}));
       runtimes_.back()->launch(mains_.emplace_back([this, &node] { work(node); }));
     }
     const auto is_busy = [this](const runtime::Runtime* each) {
-      return !each->finished() && !saboteur_.has_crashed(*each);
+      return !each->finished() && !injector_.has_crashed(*each);
     };
     simulation_.run(Time{2'000 * options_.lease});
     const bool progressed = std::ranges::none_of(runtimes_, is_busy);
 
-    saboteur_.plan({});
+    injector_.plan({});
     over_ = true;
     for (runtime::Runtime* const runtime : runtimes_) {
       runtime->abort(nullptr);
@@ -127,29 +127,30 @@ class LockTrial {
       return Duration{random.below(static_cast<std::uint64_t>(most.count()))};
     };
     sleep_for(up_to(head_start_));
-    const std::size_t name = random.below(referees_.size());
+    const std::size_t name = random.below(checkers_.size());
     const bool shared = random.below(100) < sharing_percent_;
     std::optional<Time> deadline = sched::kNever;
     if (impatient_ && random.below(4) == 0) deadline = Clock::now() + up_to(4 * head_start_);
     if (impatient_ && random.below(8) == 0) deadline.reset();
 
-    LockReferee& referee = referees_[name];
+    LockChecker& checker = checkers_[name];
     const struct Stay {
       ~Stay() {
-        if (request->claim) request->claim->drop();
-        referee.on_gone(request);
+        if (request->granted) request->granted->drop();
+        checker.on_gone(request);
       }
-      LockReferee& referee;
-      LockReferee::Handle request;
-    } stay{referee, referee.on_asked(shared, deadline.has_value())};
+      LockChecker& checker;
+      LockChecker::Handle request;
+    } stay{checker, checker.on_asked(shared, deadline.has_value())};
     ++report_.tally.counts[Tally::kCalls];
-    std::shared_ptr<kv::Claim> claim = client.acquire(std::to_string(name), shared, deadline);
-    if (!claim) return;
-    referee.on_entered(stay.request, std::move(claim));
+    std::shared_ptr<kv::LockRequest> request =
+        client.acquire(std::to_string(name), shared, deadline);
+    if (!request) return;
+    checker.on_entered(stay.request, std::move(request));
     const Duration longest_hold = random.below(16) == 0 ? 2 * options_.lease : head_start_;
     for (const Time end = Clock::now() + up_to(longest_hold); Clock::now() < end;) {
       sleep_until(std::min(end, Clock::now() + head_start_));
-      referee.check_exclusion(stay.request);
+      checker.check_exclusion(stay.request);
     }
   }
 
@@ -166,12 +167,12 @@ class LockTrial {
   std::deque<std::function<void()>> mains_;
   runtime::Simulation simulation_;
   std::vector<std::shared_ptr<rdma::sim::MemoryNode>> nodes_;
-  Saboteur saboteur_;
+  FaultInjector injector_;
   Duration head_start_;
   kv::LockOptions options_;
   bool impatient_;
   std::uint64_t sharing_percent_;
-  std::vector<LockReferee> referees_;
+  std::vector<LockChecker> checkers_;
   std::vector<runtime::Runtime*> runtimes_;
   bool over_ = false;
 };

@@ -66,9 +66,9 @@ void draw_compute_nodes(Scenario& scenario, Dice& dice, const Constraints& const
 }
 
 void draw_workload(Scenario& scenario, Dice& dice) {
-  using enum Scenario::Kinship;
+  using enum Scenario::KeyCollisions;
   scenario.keys = dice.among({1U, 1U, 2U, 2U, 3U, 6U});
-  scenario.kinship = dice.among({kNone, kQueue, kBucketAndFingerprint});
+  scenario.collisions = dice.among({kNone, kQueue, kBucketAndFingerprint});
   for (unsigned& weight : scenario.weights) weight = dice.among({0U, 1U, 1U, 3U, 8U});
   scenario.weights[static_cast<std::size_t>(kv::Operation::kGet)] += 1;
   scenario.weights[static_cast<std::size_t>(kv::Operation::kPut)] += dice.among({0U, 1U, 8U});
@@ -122,27 +122,29 @@ void draw_faults(Scenario& scenario, Dice& dice, const Constraints& constraints)
   const bool loses_clients = dice.one_in(2);
   for (unsigned count = dice.from(0, 6); count != 0; --count) {
     const Fault fault = dice.among({Fault::kPause, Fault::kPause, Fault::kBreak, Fault::kCrash});
-    const auto cue =
-        dice.one_in(2) ? Mishap::Cue::kAnyTime : static_cast<Mishap::Cue>(dice.from(1, 4));
+    const auto cue = dice.one_in(2) ? InjectedFault::Cue::kAnyTime
+                                    : static_cast<InjectedFault::Cue>(dice.from(1, 4));
     const auto unit = dice.among<Duration>({1us, 100us, 800us});
-    const Mishap mishap{.fault = loses_clients ? fault : Fault::kPause,
-                        .cue = cue,
-                        .occasion = dice.from(0, cue == Mishap::Cue::kAnyTime ? 2'000 : 12),
-                        .steps = dice.from(0, 7),
-                        .length = unit * dice.from(0, 100)};
-    if (allows(mishap.fault)) scenario.mishaps.push_back(mishap);
+    const InjectedFault injected{
+        .fault = loses_clients ? fault : Fault::kPause,
+        .cue = cue,
+        .occasion = dice.from(0, cue == InjectedFault::Cue::kAnyTime ? 2'000 : 12),
+        .steps = dice.from(0, 7),
+        .length = unit * dice.from(0, 100)};
+    if (allows(injected.fault)) scenario.injected_faults.push_back(injected);
   }
   if (constraints.subject == Subject::kLocks) return;
 
   disorder.slow_writes = dice.among({0U, 0U, 0U, 900U}) * (allows(Fault::kDelay) ? 1 : 0);
   for (unsigned count = dice.among({0U, 0U, 1U, 6U}); count != 0; --count) {
     const bool outlasts_every_timeout = dice.one_in(4);
-    const Mishap pause{.fault = Fault::kPause,
-                       .cue = dice.one_in(4) ? Mishap::Cue::kAnyTime : Mishap::Cue::kWaking,
-                       .occasion = dice.from(0, 20),
-                       .steps = dice.from(0, 7),
-                       .length = outlasts_every_timeout ? 700ms : 6ms};
-    if (allows(Fault::kPause)) scenario.mishaps.push_back(pause);
+    const InjectedFault pause{
+        .fault = Fault::kPause,
+        .cue = dice.one_in(4) ? InjectedFault::Cue::kAnyTime : InjectedFault::Cue::kWaking,
+        .occasion = dice.from(0, 20),
+        .steps = dice.from(0, 7),
+        .length = outlasts_every_timeout ? 700ms : 6ms};
+    if (allows(Fault::kPause)) scenario.injected_faults.push_back(pause);
   }
   for (Scenario::ComputeNode& node : scenario.compute_nodes)
     node.clock_error =

@@ -36,7 +36,7 @@ struct Constraints {
 };
 
 /// Something that befalls a client.
-struct Mishap {
+struct InjectedFault {
   /// When it starts counting the client's verbs and messages.
   enum class Cue : std::uint8_t { kAnyTime, kWaiter, kHolder, kCoordinator, kExecutor, kWaking };
 
@@ -58,7 +58,7 @@ struct Scenario {
   };
 
   /// What the keys have in common, where the index lets them be chosen.
-  enum class Kinship : std::uint8_t { kNone, kQueue, kBucketAndFingerprint };
+  enum class KeyCollisions : std::uint8_t { kNone, kQueue, kBucketAndFingerprint };
 
   static constexpr std::uint64_t kRegionSize = kMiB;
 
@@ -70,7 +70,7 @@ struct Scenario {
   rdma::sim::Settings network;
   std::optional<std::uint64_t> free_memory;  ///< What is left on each node, if it is nearly full.
   std::vector<ComputeNode> compute_nodes;
-  std::vector<Mishap> mishaps;
+  std::vector<InjectedFault> injected_faults;
 
   /// Without any fault, no wait may time out, and no small write be refused.
   bool is_calm = false;
@@ -98,7 +98,7 @@ struct Scenario {
            weights[static_cast<std::size_t>(kv::Operation::kCompareAndSet)] != 0;
   }
 
-  Kinship kinship{};
+  KeyCollisions collisions{};
   std::array<unsigned, kv::kOperations> weights{};
   unsigned calls_per_fiber = 0;
   std::size_t longest_padding = 0;  ///< Of a value.

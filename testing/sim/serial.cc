@@ -12,13 +12,14 @@
 namespace pippin::sim {
 namespace {
 
-std::string describe(const Deed& deed) {
+std::string describe(const AtomicCall& atomic_call) {
   constexpr std::uint64_t kShownMs = 100'000;
-  std::string text = fmt::format("  from {} ({} ms)", deed.began, deed.began_ms % kShownMs);
-  if (deed.ended != check::kUnanswered)
-    text += fmt::format(" to {} ({} ms)", deed.ended, deed.ended_ms % kShownMs);
+  std::string text =
+      fmt::format("  from {} ({} ms)", atomic_call.began, atomic_call.began_ms % kShownMs);
+  if (atomic_call.ended != check::kUnanswered)
+    text += fmt::format(" to {} ({} ms)", atomic_call.ended, atomic_call.ended_ms % kShownMs);
   text += ':';
-  for (const Access& access : deed.accesses) {
+  for (const Access& access : atomic_call.accesses) {
     text += ' ' + quote(access.key);
     if (access.test == Access::Test::kPresent) text += " is present";
     if (access.test == Access::Test::kEquals) text += " is " + access.seen.value_or("absent");
@@ -38,8 +39,8 @@ std::string describe(const Deed& deed) {
 class SerialSearch {
  public:
   /// The deeds are sorted by when they began.
-  SerialSearch(std::vector<const Deed*> deeds, bool evicts)
-      : deeds_{std::move(deeds)}, evicts_{evicts} {}
+  SerialSearch(std::vector<const AtomicCall*> atomic_calls, bool evicts)
+      : atomic_calls_{std::move(atomic_calls)}, evicts_{evicts} {}
 
   std::string refute() {
     constexpr std::size_t kMostStates = 4'000'000;
@@ -58,17 +59,19 @@ class SerialSearch {
 
       // The one that ends first is tried first.
       std::vector<std::size_t> order = state.pending;
-      std::ranges::sort(order, std::greater{}, [this](std::size_t i) { return deeds_[i]->ended; });
+      std::ranges::sort(order, std::greater{},
+                        [this](std::size_t i) { return atomic_calls_[i]->ended; });
       for (const std::size_t index : order) {
         State next = state;
-        if (!apply(*deeds_[index], next.cells)) continue;
+        if (!apply(*atomic_calls_[index], next.cells)) continue;
         std::erase(next.pending, index);
         open.push_back(std::move(next));
       }
     }
     std::string text = "not serializable: no order gets past these calls\n";
-    for (const Deed* const deed : deeds_) {
-      if (deed->began <= furthest && deed->ended >= furthest - kContext) text += describe(*deed);
+    for (const AtomicCall* const atomic_call : atomic_calls_) {
+      if (atomic_call->began <= furthest && atomic_call->ended >= furthest - kContext)
+        text += describe(*atomic_call);
     }
     return text;
   }
@@ -97,10 +100,12 @@ class SerialSearch {
   /// Adds to `pending` all that may come next. Returns the first end among them.
   check::Moment widen(State& state) const {
     check::Moment horizon = check::kUnanswered;
-    for (const std::size_t index : state.pending) horizon = std::min(horizon, deeds_[index]->ended);
-    for (; state.next < deeds_.size() && deeds_[state.next]->began <= horizon; ++state.next) {
+    for (const std::size_t index : state.pending)
+      horizon = std::min(horizon, atomic_calls_[index]->ended);
+    for (; state.next < atomic_calls_.size() && atomic_calls_[state.next]->began <= horizon;
+         ++state.next) {
       state.pending.push_back(state.next);
-      horizon = std::min(horizon, deeds_[state.next]->ended);
+      horizon = std::min(horizon, atomic_calls_[state.next]->ended);
     }
     return horizon;
   }
@@ -108,28 +113,28 @@ class SerialSearch {
   /// A deed that only reads loses nothing by coming as early as it can.
   void take_reads(State& state) const {
     const auto is_true_read = [&](std::size_t index) {
-      const Deed& deed = *deeds_[index];
+      const AtomicCall& atomic_call = *atomic_calls_[index];
       const auto writes = [](const Access& access) {
         return access.effect != Access::Effect::kNone;
       };
-      if (std::ranges::any_of(deed.accesses, writes)) return false;
+      if (std::ranges::any_of(atomic_call.accesses, writes)) return false;
       Cells cells = state.cells;
-      return apply(deed, cells) && cells == state.cells;
+      return apply(atomic_call, cells) && cells == state.cells;
     };
     for (widen(state); std::erase_if(state.pending, is_true_read) != 0;) widen(state);
   }
 
   /// A key is absent for a deed that begins after its expiry, and may be for one that ends after
   /// it.
-  bool apply(const Deed& deed, Cells& cells) const {
-    for (const Access& access : deed.accesses) {
+  bool apply(const AtomicCall& atomic_call, Cells& cells) const {
+    for (const Access& access : atomic_call.accesses) {
       const auto found = cells.find(access.key);
       std::optional<Cell> cell = found != cells.end() ? std::optional{found->second} : std::nullopt;
       const auto has_expired_by = [&](std::uint64_t ms) {
         return cell && cell->expiry != 0 && cell->expiry <= ms;
       };
-      if (has_expired_by(deed.began_ms) ||
-          (!passes(access, cell) && (evicts_ || has_expired_by(deed.ended_ms))))
+      if (has_expired_by(atomic_call.began_ms) ||
+          (!passes(access, cell) && (evicts_ || has_expired_by(atomic_call.ended_ms))))
         cell.reset();
       if (!passes(access, cell)) return false;
 
@@ -156,7 +161,7 @@ class SerialSearch {
     }
   }
 
-  std::vector<const Deed*> deeds_;
+  std::vector<const AtomicCall*> atomic_calls_;
   bool evicts_;
   std::unordered_set<std::uint64_t> tried_;
 };
@@ -164,25 +169,26 @@ class SerialSearch {
 }  // namespace
 
 // Keys that no deed joins are checked apart.
-std::string refute_serial_order(const std::vector<Deed>& deeds, bool evicts) {
+std::string refute_serial_order(const std::vector<AtomicCall>& atomic_calls, bool evicts) {
   std::map<std::string_view, std::string_view> joined;
   const auto group_of = [&](std::string_view key) {
     for (auto link = joined.find(key); link != joined.end(); link = joined.find(key))
       key = link->second;
     return key;
   };
-  for (const Deed& deed : deeds) {
-    for (const Access& access : deed.accesses) {
-      const std::string_view first = group_of(deed.accesses.front().key);
+  for (const AtomicCall& atomic_call : atomic_calls) {
+    for (const Access& access : atomic_call.accesses) {
+      const std::string_view first = group_of(atomic_call.accesses.front().key);
       if (const std::string_view own = group_of(access.key); own != first) joined[own] = first;
     }
   }
-  std::map<std::string_view, std::vector<const Deed*>> groups;
-  for (const Deed& deed : deeds) {
-    if (!deed.accesses.empty()) groups[group_of(deed.accesses.front().key)].push_back(&deed);
+  std::map<std::string_view, std::vector<const AtomicCall*>> groups;
+  for (const AtomicCall& atomic_call : atomic_calls) {
+    if (!atomic_call.accesses.empty())
+      groups[group_of(atomic_call.accesses.front().key)].push_back(&atomic_call);
   }
   for (auto& [key, group] : groups) {
-    std::ranges::stable_sort(group, {}, &Deed::began);
+    std::ranges::stable_sort(group, {}, &AtomicCall::began);
     if (std::string why = SerialSearch{std::move(group), evicts}.refute(); !why.empty()) return why;
   }
   return {};

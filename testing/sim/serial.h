@@ -24,7 +24,7 @@ struct Access {
 };
 
 /// A call that takes effect at one moment. Each of its keys comes once.
-struct Deed {
+struct AtomicCall {
   std::vector<Access> accesses;
   check::Moment began = 0;
   check::Moment ended = check::kUnanswered;
@@ -35,6 +35,6 @@ struct Deed {
 /// Returns nothing if some order of the deeds, each between its beginning and its end, explains
 /// them, all keys being absent at first. Otherwise it says, in whole lines, where every order
 /// fails. If the store `evicts`, a key may vanish at any time.
-std::string refute_serial_order(const std::vector<Deed>& deeds, bool evicts);
+std::string refute_serial_order(const std::vector<AtomicCall>& atomic_calls, bool evicts);
 
 }  // namespace pippin::sim

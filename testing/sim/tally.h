@@ -40,7 +40,7 @@ struct Tally {
     kPowerLosses,
     kPauses,
     kBrokenConnections,
-    kCrashes,  // Followed by one for each further `Mishap::Cue`.
+    kCrashes,  // Followed by one for each further `InjectedFault::Cue`.
     kCrashedWaiters,
     kCrashedHolders,
     kCrashedCoordinators,

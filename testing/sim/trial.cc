@@ -36,7 +36,7 @@ class Trial {
       : scenario_{Scenario::of(seed, constraints)},
         simulation_{seed},
         nodes_{make_nodes()},
-        saboteur_{nodes_, report_.tally} {
+        injector_{nodes_, report_.tally} {
     for (const auto& node : nodes_) audits_.emplace_back(*node, report_.tally, scenario_.poisons);
   }
 
@@ -47,7 +47,7 @@ class Trial {
       report_.failure = fmt::format("{}\n", error.what());
     }
     judge();
-    report_.story = scenario_.describe() + saboteur_.log();
+    report_.story = scenario_.describe() + injector_.log();
     return std::move(report_);
   }
 
@@ -81,7 +81,7 @@ class Trial {
   void direct() {
     for (const Scenario::ComputeNode& node : scenario_.compute_nodes) choose_keys(node);
     for (std::size_t node = 0; scenario_.free_memory && node < nodes_.size(); ++node) fill(node);
-    saboteur_.plan(scenario_.mishaps);
+    injector_.plan(scenario_.injected_faults);
     std::vector<runtime::Runtime*> workers;
     workers.reserve(scenario_.compute_nodes.size());
     for (const Scenario::ComputeNode& node : scenario_.compute_nodes) {
@@ -93,7 +93,7 @@ class Trial {
       workers.push_back(&launch(1, [this] { dump(scenario_.compute_nodes.front()); }));
     const auto await_workers = [&](Duration limit) {
       const auto busy = [this](const runtime::Runtime* each) {
-        return !each->finished() && !saboteur_.has_crashed(*each);
+        return !each->finished() && !injector_.has_crashed(*each);
       };
       const Time deadline = Clock::now() + limit;
       while (std::ranges::any_of(workers, busy) && Clock::now() < deadline) sleep_for(1ms);
@@ -129,7 +129,8 @@ class Trial {
 
   void fill(std::size_t node) {
     const rdma::ScopedConnection connection{url_of(node), {}};
-    const std::uint64_t left = Scenario::kRegionSize - nodes_[node]->ledger().bytes_handed_out();
+    const std::uint64_t left =
+        Scenario::kRegionSize - nodes_[node]->node_state().bytes_handed_out();
     connection->ask({.kind = rdma::NodeRequest::Kind::kOpenArea,
                      .size = left - scenario_.free_memory.value_or(0) - kv::reserve_of(*connection),
                      .name = rdma::Name{"ballast"}});
@@ -179,7 +180,7 @@ class Trial {
   }
 
   void calm_down() {
-    saboteur_.plan({});
+    injector_.plan({});
     for (const auto& node : nodes_) {
       rdma::sim::Disorder& disorder = node->settings().disorder;
       disorder.stalls = disorder.slow_writes = disorder.lost_messages = 0;
@@ -273,7 +274,7 @@ class Trial {
   std::vector<std::shared_ptr<MemoryNode>> nodes_;
   std::map<std::string, KeySet> keys_;  // By the label of the store.
   std::deque<Audit> audits_;
-  Saboteur saboteur_;
+  FaultInjector injector_;
   std::vector<runtime::Runtime*> runtimes_;
   std::uint64_t fibers_ = 0;
   bool over_ = false;
@@ -284,13 +285,13 @@ class Trial {
 void judge_calls(Caller& caller, const Scenario& scenario, Report& report) {
   auto& counts = report.tally.counts;
   counts[Tally::kSeeds] = 1;
-  counts[Tally::kCalls] = caller.deeds().size();
+  counts[Tally::kCalls] = caller.atomic_calls().size();
   counts[Tally::kUnknownOutcomes] = static_cast<std::uint64_t>(
-      std::ranges::count(caller.deeds(), check::kUnanswered, &Deed::ended));
+      std::ranges::count(caller.atomic_calls(), check::kUnanswered, &AtomicCall::ended));
   if (!scenario.needs_serial_order()) report.history = std::move(caller.history());
   if (!report.failure.empty()) return;  // Calls that hang are missing from it.
   if (scenario.needs_serial_order()) {
-    report.failure = refute_serial_order(caller.deeds(), scenario.evicts);
+    report.failure = refute_serial_order(caller.atomic_calls(), scenario.evicts);
     return;
   }
   const check::Finding finding =

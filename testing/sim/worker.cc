@@ -7,12 +7,13 @@
 namespace pippin::sim {
 namespace {
 
-using Kinship = Scenario::Kinship;
+using KeyCollisions = Scenario::KeyCollisions;
 
-/// Where a key falls, as far as `kinship` cares.
-std::uint64_t family_of(const kv::Key& key, Kinship kinship) {
-  if (kinship == Kinship::kNone) return 0;
-  if (kinship == Kinship::kQueue) return scale_to(key.hash, Scenario::kRegionSize / 256 / 8);
+/// Where a key falls, as far as `collisions` cares.
+std::uint64_t family_of(const kv::Key& key, KeyCollisions collisions) {
+  if (collisions == KeyCollisions::kNone) return 0;
+  if (collisions == KeyCollisions::kQueue)
+    return scale_to(key.hash, Scenario::kRegionSize / 256 / 8);
   return (key.hash >> 8) % 8 << 8 | kv::Buckets::fingerprint_of(key);
 }
 
@@ -29,20 +30,21 @@ std::string tree_key(std::size_t number, bool is_hot) {
 
 }  // namespace
 
-KeySet KeySet::of(const Scenario& scenario, kv::Share& client, kv::Share& neighbour) {
+KeySet KeySet::of(const Scenario& scenario, kv::Backend& client, kv::Backend& neighbour) {
   const kv::IndexKind& index = kv::IndexKind::named(client.describe().index);
-  const Kinship kinship = index.integer_keys ? Kinship::kNone : scenario.kinship;
+  const KeyCollisions collisions = index.integer_keys ? KeyCollisions::kNone : scenario.collisions;
   const auto family = [&](const std::string& key) {
-    return family_of(client.key_of(key), kinship);
+    return family_of(client.key_of(key), collisions);
   };
   // So that the same key of two stores meets itself in one queue.
   const auto may_be_first = [&](const std::string& key) {
-    return kinship != Kinship::kQueue || family(key) == family_of(neighbour.key_of(key), kinship);
+    return collisions != KeyCollisions::kQueue ||
+           family(key) == family_of(neighbour.key_of(key), collisions);
   };
   KeySet keys{.all = {}, .hot = scenario.keys};
   for (std::size_t number = 0; keys.all.size() < keys.hot + scenario.other_keys; ++number) {
     const bool is_hot = keys.all.size() < keys.hot;
-    if (index.is_ordered && (kinship != Kinship::kQueue || !is_hot)) {
+    if (index.is_ordered && (collisions != KeyCollisions::kQueue || !is_hot)) {
       keys.all.push_back(tree_key(keys.all.size(), is_hot));
     } else if (std::string key = std::to_string(number);
                !is_hot ||

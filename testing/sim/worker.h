@@ -9,7 +9,7 @@ namespace pippin::sim {
 struct KeySet {
   /// Chooses them to suit the scenario, and the store that `client` has open. `neighbour` has
   /// the memory node's other store open, or else the same.
-  static KeySet of(const Scenario& scenario, kv::Share& client, kv::Share& neighbour);
+  static KeySet of(const Scenario& scenario, kv::Backend& client, kv::Backend& neighbour);
 
   /// The first `hot` are contended. The others make the index grow and shrink around those.
   std::vector<std::string> all;

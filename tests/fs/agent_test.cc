@@ -36,7 +36,7 @@ TEST(FileSystemValidation, RefusesAWholeChunkThatBreaksARule) {
   const auto picture = [&] {
     std::multiset<char> bytes;
     for (const char byte : state.checkpoint()) bytes.insert(byte);
-    return std::tuple{bytes, state.free_blocks(), state.session_images()[0].stock.at(0).count,
+    return std::tuple{bytes, state.free_blocks(), state.session_images()[0].reservation.at(0).count,
                       state.weight()};
   };
   const auto before = picture();

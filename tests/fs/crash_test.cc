@@ -188,7 +188,7 @@ TEST(FileSystemCrash, KeepsWhatItHasShownAfterItsAgentWasKilled) {
 
 /// Clients on all machines add records to one file. Each must see all that were added before it
 /// looked.
-class Ledger {
+class NodeState {
  public:
   void run(const Machine& machine, const bool& is_over) try {
     const File file = machine.connect().open_file("ledger", O_RDWR | O_CREAT);
@@ -271,17 +271,17 @@ void play_chain(std::uint64_t seed) {
     std::deque<Writer> writers;
     for (std::size_t i = 0; i < machines.size(); ++i)
       writers.emplace_back("writer" + std::to_string(i), seed + i);
-    Ledger ledger;
+    NodeState node_state;
     for (int round = 0; round < 4 && !testing::Test::HasFailure(); ++round) {
       bool is_over = false;
       FiberGroup fibers;
       for (std::size_t i = 0; i < machines.size(); ++i) {
         writers[i].is_finished = false;
         fibers.spawn([&, i] { writers[i].run(machines[i], 30); });
-        fibers.spawn([&, i] { ledger.run(machines[i], is_over); });
+        fibers.spawn([&, i] { node_state.run(machines[i], is_over); });
       }
       sleep_for(Duration{random_word() % 100'000'000});
-      ledger.is_calm = round == 0;
+      node_state.is_calm = round == 0;
       if (round != 0) strike(machines, machines[random_word() % machines.size()]);
       restart_all(machines);
       is_over = true;
@@ -293,7 +293,7 @@ void play_chain(std::uint64_t seed) {
         EXPECT_TRUE(writer.is_finished || round != 0) << writer.complaint;
         writer.expect_a_prefix(files);
       }
-      ledger.expect_all(files);
+      node_state.expect_all(files);
     }
     EXPECT_THAT(faults_of(machines), testing::IsEmpty());
   });

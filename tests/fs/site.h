@@ -121,7 +121,7 @@ class Machine {
 
   Machine(const std::string& name, bool is_replica, std::uint64_t size = 4 * kMiB)
       : options_{.listen = {"sim://" + name}, .size = size, .lease = kLease} {
-    if (is_replica) options_.cluster = etcd::Locator::parse("etcd://etcd:1/files");
+    if (is_replica) options_.cluster = etcd::ClusterUrl::parse("etcd://etcd:1/files");
   }
 
   static etcd::SimulatedEtcd& etcd() {

@@ -25,21 +25,21 @@ void try_as(Parse parse, Check is_sound) {
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  using kv::cluster::Locator;
+  using kv::cluster::ClusterUrl;
   using kv::cluster::Map;
   const std::string text{data, size};
-  try_as([&] { return Locator::parse("etcd://" + text); },
-         [](const Locator& url) { return Locator::parse(url.to_string()).name == url.name; });
+  try_as([&] { return ClusterUrl::parse("etcd://" + text); },
+         [](const ClusterUrl& url) { return ClusterUrl::parse(url.to_string()).name == url.name; });
   try_as([&] { return Map::parse((size % 2 == 0 ? "PIPNMAP\1" : "PIPNMAP\2") + text); },
          [](const Map& map) {
-           const std::array<kv::cluster::Presence, 2> present{
-               {{1, "a", map.epoch}, {2, "b", map.epoch}}};
+           const std::array<kv::cluster::MemberStatus, 2> present{
+               {{1, "a", map.version}, {2, "b", map.version}}};
            return Map::parse(plan(map, present).to_bytes()).id == map.id;
          });
-  try_as([&] { return kv::cluster::Presence::parse("PIPNMEM\2" + text); },
-         [](const kv::cluster::Presence& presence) {
-           Map map{7, 1, 2, 1000, {{1, "a", false, false, 0, presence.folder}}, {{1, {1}}, {1}}};
-           return Map::parse(plan(map, {&presence, 1}).to_bytes()).id == map.id;
+  try_as([&] { return kv::cluster::MemberStatus::parse("PIPNMEM\2" + text); },
+         [](const kv::cluster::MemberStatus& status) {
+           Map map{7, 1, 2, 1000, {{1, "a", false, false, 0, status.folder}}, {{1, {1}}, {1}}};
+           return Map::parse(plan(map, {&status, 1}).to_bytes()).id == map.id;
          });
   if (size < sizeof(rdma::tcp::Order) + 32) return 0;
   const auto* const bytes = reinterpret_cast<const std::byte*>(data);

@@ -14,16 +14,17 @@ namespace {
 using namespace pippin;  // NOLINT(google-build-using-namespace)
 
 void serve(net::Channel& channel) {
-  struct Host : rdma::Ledger::Host {
+  struct Host : rdma::NodeState::Host {
     void zero(rdma::Extent extent) override {
       if (extent.size > kMiB || extent.start.offset > kMiB - extent.size) std::abort();
     }
     void release(rdma::Extent extent) override { zero(extent); }
   } host;
-  rdma::Ledger ledger{host, 1, kMiB, 4};
-  const rdma::ClientId client = ledger.join(net::greet_client(channel, "")).client;
+  rdma::NodeState node_state{host, 1, kMiB, 4};
+  const rdma::ClientId client = node_state.join(net::greet_client(channel, "")).client;
   for (;;) {
-    const rdma::Extent extent = ledger.answer(client, channel.receive<rdma::NodeRequest>()).extent;
+    const rdma::Extent extent =
+        node_state.answer(client, channel.receive<rdma::NodeRequest>()).extent;
     if (extent.size > kMiB || extent.start.offset > kMiB - extent.size) std::abort();
   }
 }

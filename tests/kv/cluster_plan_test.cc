@@ -22,12 +22,12 @@ Map new_map(unsigned copies, std::size_t partitions) {
 /// Plans, with every node mending at once, until nothing changes.
 Map settled(Map map, std::span<const Instance> up) {
   for (;;) {
-    std::vector<Presence> present;
+    std::vector<MemberStatus> present;
     for (const Instance node : up)
-      present.push_back({node, fmt::format("tcp://n{}:1", node), map.epoch});
+      present.push_back({node, fmt::format("tcp://n{}:1", node), map.version});
     Map next = plan(map, present);
     if (next == map) return map;
-    ++next.epoch;
+    ++next.version;
     map = std::move(next);
   }
 }
@@ -54,18 +54,18 @@ TEST(ClusterPlan, MakesACopyOnlyOfAMendedLearnerWhateverHappens) {
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     Random random{seed};
     Map map = settled(new_map(1 + seed % 3, 8), std::array<Instance, 2>{1, 2});
-    for (int step = 0; step < 40; ++step, ++map.epoch) {
-      std::vector<Presence> present;
+    for (int step = 0; step < 40; ++step, ++map.version) {
+      std::vector<MemberStatus> present;
       for (Instance node = 1; node <= 5; ++node) {
         if (random.below(5) != 0)
           present.push_back(
-              {node, fmt::format("tcp://n{}:1", node), map.epoch - random.below(8) / 7});
+              {node, fmt::format("tcp://n{}:1", node), map.version - random.below(8) / 7});
       }
       map.members[random.below(map.members.size())].is_draining = random.below(3) == 0;
       const Map next = Map::parse(plan(map, present).to_bytes());
-      const auto has_mended = [&](Instance node, std::uint64_t since) {
-        const auto found = std::ranges::find(present, node, &Presence::instance);
-        return found != present.end() && found->mended >= since;
+      const auto has_repaired = [&](Instance node, std::uint64_t since) {
+        const auto found = std::ranges::find(present, node, &MemberStatus::instance);
+        return found != present.end() && found->repaired >= since;
       };
       for (std::size_t i = 0; i < 8; ++i) {
         const Partition& was = map.partitions[i];
@@ -75,8 +75,8 @@ TEST(ClusterPlan, MakesACopyOnlyOfAMendedLearnerWhateverHappens) {
         for (const Instance node : is.copies) {
           const auto learner = std::ranges::find(was.learners, node, &Learner::node);
           ASSERT_TRUE(was.has_copy(node) ||
-                      (learner != was.learners.end() && has_mended(node, learner->since) &&
-                       has_mended(was.copies[0], learner->since)))
+                      (learner != was.learners.end() && has_repaired(node, learner->since) &&
+                       has_repaired(was.copies[0], learner->since)))
               << seed;
           ASSERT_EQ(next.is_up(node), next.is_served(is)) << seed;
         }
@@ -87,13 +87,13 @@ TEST(ClusterPlan, MakesACopyOnlyOfAMendedLearnerWhateverHappens) {
 }
 
 /// Members 1, 2 and so on, of these sizes in MiB.
-std::vector<Presence> members_of(std::span<const std::uint64_t> sizes, std::uint64_t mended) {
-  std::vector<Presence> present;
+std::vector<MemberStatus> members_of(std::span<const std::uint64_t> sizes, std::uint64_t repaired) {
+  std::vector<MemberStatus> present;
   for (const std::uint64_t size : sizes) {
     const Instance node = present.size() + 1;
     present.push_back({.instance = node,
                        .url = fmt::format("tcp://n{}:1", node),
-                       .mended = mended,
+                       .repaired = repaired,
                        .memory = size * kMiB});
   }
   return present;
@@ -109,7 +109,8 @@ TEST(ClusterPlan, GivesSharesByTheSizesOfTheNodes) {
       {{1024, 1024, 1024, 4}, {683, 683, 683, 0}}};
   for (const auto& [sizes, shares] : sizes_and_shares) {
     Map map = new_map(2, 1024);
-    for (int step = 0; step < 4; ++step, ++map.epoch) map = plan(map, members_of(sizes, map.epoch));
+    for (int step = 0; step < 4; ++step, ++map.version)
+      map = plan(map, members_of(sizes, map.version));
     EXPECT_EQ(Health::of(map).state(), "healthy");
     for (Instance node = 1; node <= sizes.size(); ++node)
       EXPECT_LE(Load::of(map, node).copies, shares[node - 1] * 27 / 25) << sizes[0] << ", " << node;
@@ -118,11 +119,12 @@ TEST(ClusterPlan, GivesSharesByTheSizesOfTheNodes) {
 
 TEST(ClusterPlan, FinishesARepairThatManyEpochsInterrupt) {
   Map map = settled(new_map(2, 64), std::array<Instance, 3>{1, 2, 3});
-  const std::uint64_t walk_begins = map.epoch + 1;
-  for (int step = 0; step < 9; ++step, ++map.epoch) {  // The third comes and goes, and never mends.
-    std::vector<Presence> present = members_of(std::array<std::uint64_t, 3>{}, 0);
+  const std::uint64_t walk_begins = map.version + 1;
+  for (int step = 0; step < 9;
+       ++step, ++map.version) {  // The third comes and goes, and never mends.
+    std::vector<MemberStatus> present = members_of(std::array<std::uint64_t, 3>{}, 0);
     if (step % 2 == 0) present.pop_back();
-    if (step == 8) present[0].mended = present[1].mended = walk_begins;
+    if (step == 8) present[0].repaired = present[1].repaired = walk_begins;
     map = plan(map, present);
   }
   EXPECT_EQ(Health::of(map).short_of_copies, 0U);
@@ -130,24 +132,24 @@ TEST(ClusterPlan, FinishesARepairThatManyEpochsInterrupt) {
 
 TEST(ClusterPlan, HoldsBackOnlyThePartitionThatCouldNotBeCopied) {
   Map map = settled(new_map(2, 8), std::array<Instance, 1>{1});
-  std::vector<Presence> present = members_of(std::array<std::uint64_t, 2>{}, map.epoch + 1);
+  std::vector<MemberStatus> present = members_of(std::array<std::uint64_t, 2>{}, map.version + 1);
   map = plan(map, members_of(std::array<std::uint64_t, 2>{}, 0));
-  ++map.epoch;
-  present[0].unmended = {5};
+  ++map.version;
+  present[0].unrepaired = {5};
   map = plan(map, present);
   for (std::size_t i = 0; i < 8; ++i) EXPECT_EQ(map.partitions[i].copies.size(), i == 5 ? 1U : 2U);
 }
 
 TEST(ClusterPlan, LeavesOutAMemberThatMostCannotReachUnlessItHasALastCopy) {
   const Map map = settled(new_map(2, 8), std::array<Instance, 3>{1, 2, 3});
-  const auto left = [](const Map& of, const std::vector<Presence>& present,
+  const auto left = [](const Map& of, const std::vector<MemberStatus>& present,
                        const std::vector<Complaint>& complaints) {
     std::vector<Instance> nodes;
-    for (const Presence& each : reachable_among(of, present, complaints))
+    for (const MemberStatus& each : reachable_among(of, present, complaints))
       nodes.push_back(each.instance);
     return nodes;
   };
-  std::vector<Presence> present = members_of(std::array<std::uint64_t, 3>{}, 0);
+  std::vector<MemberStatus> present = members_of(std::array<std::uint64_t, 3>{}, 0);
   present[2].clients = 1;
   EXPECT_THAT(left(map, present, {{{3}}}), testing::ElementsAre(1, 2, 3));
   EXPECT_THAT(left(map, present, {{{3}}, {{3}}}), testing::ElementsAre(1, 2));
@@ -178,11 +180,12 @@ TEST(ClusterMap, ThatIsDamagedIsRefusedOrStillSound) {
 }
 
 TEST(ClusterUrl, IsReadAsPeopleWriteIt) {
-  EXPECT_EQ(Locator::parse(" ETCD://a:1, [::1]:2,3/Prod-1/\r\n").to_string(),
+  EXPECT_EQ(ClusterUrl::parse(" ETCD://a:1, [::1]:2,3/Prod-1/\r\n").to_string(),
             "etcd://a:1,[::1]:2,127.0.0.1:3/Prod-1");
   for (const char* const url : {"etcd://a:1", "etcd://a/b", "etcd:///b", "etcd://a:1/b/c",
                                 "tcp://a:1/b", "etcd://a:1,/b", "etcd://u@a:1/b"}) {
-    EXPECT_THAT([&] { Locator::parse(url); }, FailsWith(Errc::kInvalidArgument, "HOST:PORT/NAME"))
+    EXPECT_THAT([&] { ClusterUrl::parse(url); },
+                FailsWith(Errc::kInvalidArgument, "HOST:PORT/NAME"))
         << url;
   }
 }

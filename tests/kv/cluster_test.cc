@@ -86,7 +86,7 @@ TEST(SimulatedCluster, NamesTheLossOfALastCopyAndGoesOnOnceThatIsForgotten) {
 
 TEST(SimulatedCluster, KeepsANodeWhoseLeaseLapsesJustAsTheOtherDies) {
   on_cluster(1, 2, [](sim::Cluster& cluster) {
-    constexpr Agreement::Lease kOfFirstNode = 1;
+    constexpr EtcdClient::Lease kOfFirstNode = 1;
     sim::Cluster::Node& other = cluster.add_node();
     cluster.await_calm(10s);
     const Store store = Store::open(sim::Cluster::kUrl);
@@ -175,9 +175,9 @@ TEST(SimulatedCluster, ReplacesAMemberThatOnlyItsClientCannotReachAndTakesItBack
       link->fall_silent(200ms);
     EXPECT_EQ(store.size(), 100U);
     sleep_for(2s);
-    const std::uint64_t epoch = cluster.map().epoch;
+    const std::uint64_t version = cluster.map().version;
     sleep_for(2s);
-    EXPECT_EQ(cluster.map().epoch, epoch);
+    EXPECT_EQ(cluster.map().version, version);
     EXPECT_EQ(cluster.map().members.size(), 2U);
     node.memory->cut_off.clear();
     cluster.await_calm(10s);
@@ -224,7 +224,7 @@ TEST(SimulatedCluster, KeepsTransactionsWholeIfAMemberRestartsInTheCourseOfAChec
     add_to_all();
     sleep_for(3s);
     add_to_all();
-    while (cluster.view().checkpoint.members.empty()) sleep_for(200us);
+    while (cluster.state().checkpoint.members.empty()) sleep_for(200us);
     sleep_for(Duration{runtime::Core::here().random().below(30'000'000)});
     sim::Cluster::Node& stopped = cluster.nodes()[0];
     for (stopped.is_told_to_stop = true; !stopped.has_ended;) sleep_for(1ms);

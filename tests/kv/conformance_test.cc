@@ -83,7 +83,7 @@ TEST(Auto, DoesNotWriteToTheSlotOfAHotKeyThatItMistakesForItsOwn) {
     const Store store =
         Store::open("sim://node", {.memory = 64 * kMiB, .index = "array", .keys = 100'000});
     rdma::Connection& raw = test::connect("sim://node");
-    const std::uint64_t seed = Catalogue{raw, Root{raw}}.list().at(0).hash_seed;
+    const std::uint64_t seed = Catalog{raw, Root{raw}}.list().at(0).hash_seed;
     std::map<std::uint64_t, std::string> by_hint;  // By the bits that `HotSlots` looks at.
     std::string hot;
     std::string twin;

@@ -82,7 +82,7 @@ TEST(SimulatedCluster, ReadsAndErasesKeysThatATransactionHoldsWhenThereIsNoRoomT
     store.multi_put({{"a", large}, {"b", large}});
     std::unique_ptr<Locker> run = backend_of(store).open_locker(1ms);
     for (const char* const key : {"a", "b"})
-      ASSERT_TRUE(run->hold(key, Manner::kWait, {}, nullptr));
+      ASSERT_TRUE(run->hold(key, OnConflict::kWait, {}, nullptr));
     exhaust_node(cluster.nodes()[1]);
     EXPECT_EQ(store.get("b"), large);
     EXPECT_EQ(store.get("a"), large);
@@ -117,7 +117,7 @@ TEST(SimulatedCluster, ErasesTheKeyThatHasACommittedTransactionsChangesWhenThere
     const std::string large(200'000, 'v');
     std::unique_ptr<Locker> run = backend_of(store).open_locker(1h);
     for (const char* const key : {"a", "b"})
-      ASSERT_TRUE(run->hold(key, Manner::kWait, {}, nullptr));
+      ASSERT_TRUE(run->hold(key, OnConflict::kWait, {}, nullptr));
     ASSERT_TRUE(run->commit(std::array{Locker::Change{0, large}, Locker::Change{1, large}}));
     exhaust_node(cluster.nodes()[1]);
     EXPECT_TRUE(store.erase("a"));

@@ -194,10 +194,10 @@ TEST(SerialOrder, IsFoundForASoundHistoryAndRefutedForEachAnomaly) {
   const auto write = [](const char* key, const char* value, std::uint64_t expiry = 0) {
     return Access{key, Access::Test::kNone, {}, Access::Effect::kSet, value, expiry};
   };
-  const auto holds = [](const std::vector<sim::Deed>& deeds) {
+  const auto holds = [](const std::vector<sim::AtomicCall>& deeds) {
     return sim::refute_serial_order(deeds, false).empty();
   };
-  const sim::Deed both{{write("a", "1"), write("b", "1")}, 1, 10};
+  const sim::AtomicCall both{{write("a", "1"), write("b", "1")}, 1, 10};
   EXPECT_TRUE(holds({both, {{read("a", {})}, 2, 3}, {{read("b", "1")}, 4, 5}}));
   EXPECT_FALSE(holds({both, {{read("a", "1")}, 2, 3}, {{read("b", {})}, 4, 5}}));
   EXPECT_FALSE(holds({both, {{read("a", {})}, 11, 12}}));
@@ -205,7 +205,7 @@ TEST(SerialOrder, IsFoundForASoundHistoryAndRefutedForEachAnomaly) {
       holds({{{read("a", {}), write("b", "1")}, 1, 3}, {{read("b", {}), write("a", "2")}, 2, 4}}));
   EXPECT_TRUE(holds({{both.accesses, 1, check::kUnanswered}, {{read("a", {})}, 11, 12}}));
 
-  const sim::Deed brief{{write("a", "1", 5)}, 1, 2, 0, 0};
+  const sim::AtomicCall brief{{write("a", "1", 5)}, 1, 2, 0, 0};
   EXPECT_TRUE(holds({brief, {{read("a", {})}, 3, 4, 4, 5}}));
   EXPECT_FALSE(holds({brief, {{read("a", {})}, 3, 4, 4, 4}}));
   EXPECT_FALSE(holds({brief, {{read("a", "1")}, 3, 4, 5, 6}}));

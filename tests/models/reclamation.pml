@@ -64,7 +64,7 @@ byte version[3] = { 1, 0, 0 };      /* Of each chunk's record; 0 once it is free
 byte free_chunks = (1 << CHUNKS) - 2;
 byte next_version = 2;
 byte writes;
-byte sealed_in[CHUNKS];             /* The epoch of a retired chunk's `Seal`, or 0. */
+byte sealed_in[CHUNKS];             /* The epoch of a retired chunk's `VersionedFormat`, or 0. */
 
 typedef Core {
   byte cohort_epoch[COHORTS];       /* From the oldest cohort in use to the newest. */

@@ -17,42 +17,43 @@ using namespace std::chrono_literals;
 using test::FailsWith;
 using enum NodeRequest::Kind;
 
-struct NoRegion : Ledger::Host {
+struct NoRegion : NodeState::Host {
   void zero(Extent extent) override { zeroed += extent.size; }
   std::uint64_t zeroed = 0;
 };
 
 TEST(Ledgers, MakeAnAreaOfAPartOfTheHeapOnlyAndZeroIt) {
   NoRegion host;
-  Ledger ledger{host, 1, kMiB, 4};
-  const Extent heap = ledger.answer({}, {.kind = kAllocate, .size = kMiB, .spare = 64}).extent;
+  NodeState node_state{host, 1, kMiB, 4};
+  const Extent heap = node_state.answer({}, {.kind = kAllocate, .size = kMiB, .spare = 64}).extent;
   EXPECT_EQ(heap.size, kMiB - kReservedBytes - 64);
   const auto open = [&](std::uint64_t offset) {
-    return ledger.answer({}, {.kind = kOpenArea, .size = 128, .offset = offset, .name = Name{"a"}});
+    return node_state.answer({},
+                             {.kind = kOpenArea, .size = 128, .offset = offset, .name = Name{"a"}});
   };
   EXPECT_EQ(open(0).found + open(64).found + open(kMiB - 128).found, 0U);
   EXPECT_EQ(open(kMiB / 2).extent.start.offset, kMiB / 2);
   EXPECT_EQ(host.zeroed, 128U);
-  EXPECT_EQ(ledger.answer({}, {.kind = kNextArea}).process.view(), "a");
+  EXPECT_EQ(node_state.answer({}, {.kind = kNextArea}).process.view(), "a");
 }
 
 TEST(Ledgers, BeginTheirTokensAboveThoseOfARunWhoseClockWasAhead) {
   NoRegion host;
-  Ledger ledger{host, 1, kMiB, 4};
-  const std::uint64_t ahead = ledger.first_token() + 7'200'000'000'000;
-  ledger.follow_run(ahead, /*has_crashed=*/false);
-  EXPECT_EQ(ledger.join({}).first_token, ahead + (std::uint64_t{1} << 48));
+  NodeState node_state{host, 1, kMiB, 4};
+  const std::uint64_t ahead = node_state.first_token() + 7'200'000'000'000;
+  node_state.follow_run(ahead, /*has_crashed=*/false);
+  EXPECT_EQ(node_state.join({}).first_token, ahead + (std::uint64_t{1} << 48));
 }
 
 TEST(Ledgers, HandOutEachByteOnceAndThenWhatIsLeft) {
   NoRegion host;
-  Ledger ledger{host, 1, kMiB, 4};
-  const ClientId client = ledger.join({Name{"a"}}).client;
+  NodeState node_state{host, 1, kMiB, 4};
+  const ClientId client = node_state.join({Name{"a"}}).client;
   Random random{1};
   std::uint64_t end = kReservedBytes;
   for (;;) {
     const NodeReply reply =
-        ledger.answer(client, {.kind = kAllocate, .size = 1 + random.below(9'000), .least = 1});
+        node_state.answer(client, {.kind = kAllocate, .size = 1 + random.below(9'000), .least = 1});
     if (reply.found == 0) break;
     ASSERT_EQ(reply.extent.start.offset, round_up(end, kCacheLine));
     end = reply.extent.start.offset + reply.extent.size;
@@ -62,9 +63,9 @@ TEST(Ledgers, HandOutEachByteOnceAndThenWhatIsLeft) {
 
 TEST(Ledgers, GiveEveryoneTheAreaThatWasFirstAskedFor) {
   NoRegion host;
-  Ledger ledger{host, 1, kMiB, 4};
+  NodeState node_state{host, 1, kMiB, 4};
   const auto open = [&](std::string_view name, std::uint64_t size) {
-    return ledger.answer({}, {.kind = kOpenArea, .size = size, .name = Name{name}});
+    return node_state.answer({}, {.kind = kOpenArea, .size = size, .name = Name{name}});
   };
   const Extent first = open("a", 100).extent;
   EXPECT_EQ(open("a", 5'000).extent.start, first.start);
@@ -75,14 +76,14 @@ TEST(Ledgers, GiveEveryoneTheAreaThatWasFirstAskedFor) {
 
 TEST(Ledgers, TellTheHoldersOfAnIndexApartAndNameTheirLimit) {
   NoRegion host;
-  Ledger ledger{host, 1, kMiB, 1};
-  const ClientId former = ledger.join({Name{"former"}}).client;
-  EXPECT_THAT([&] { ledger.join({}); }, FailsWith(Errc::kUnavailable, "limit of 1 clients"));
-  ledger.leave(former);
-  const ClientId next = ledger.join({Name{"next"}}).client;
+  NodeState node_state{host, 1, kMiB, 1};
+  const ClientId former = node_state.join({Name{"former"}}).client;
+  EXPECT_THAT([&] { node_state.join({}); }, FailsWith(Errc::kUnavailable, "limit of 1 clients"));
+  node_state.leave(former);
+  const ClientId next = node_state.join({Name{"next"}}).client;
   EXPECT_EQ(next.index, former.index);
-  EXPECT_EQ(ledger.answer(next, {.kind = kFindClient, .client = former}).found, 0U);
-  EXPECT_EQ(ledger.answer(next, {.kind = kFindClient, .client = next}).process.view(), "next");
+  EXPECT_EQ(node_state.answer(next, {.kind = kFindClient, .client = former}).found, 0U);
+  EXPECT_EQ(node_state.answer(next, {.kind = kFindClient, .client = next}).process.view(), "next");
 }
 
 /// Runs both ends of a TCP connection on loopback.

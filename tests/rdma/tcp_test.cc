@@ -60,16 +60,17 @@ TEST(TcpFabric, RefusesAnOrderOutsideTheRegionAndServesOthers) {
   const TcpNode node;
   const Options options{.secret = "right"};
   run({.cores = 1}, [&] {
-    for (const Order order : {Order{kRead, 9, 16 * kMiB - 8}, Order{kRead, 16, UINT64_MAX - 8},
-                              Order{kRead, UINT32_MAX, 0}, Order{kAdd, 8, 4}, Order{99, 0, 0}}) {
+    for (const Request request :
+         {Request{kRead, 9, 16 * kMiB - 8}, Request{kRead, 16, UINT64_MAX - 8},
+          Request{kRead, UINT32_MAX, 0}, Request{kAdd, 8, 4}, Request{99, 0, 0}}) {
       net::Channel channel = node.dial();
       join_node(channel, node.url(), options, [](net::Channel&, const Membership&) {});
       const auto pipe = open_pipe(channel, net::Pipe::Side::kClient, options);
-      pipe->send_all(bytes_of(order), Clock::now() + 60s);
-      if (order.kind == kAdd) pipe->send_all(bytes_of(order.target), Clock::now() + 60s);
+      pipe->send_all(bytes_of(request), Clock::now() + 60s);
+      if (request.kind == kAdd) pipe->send_all(bytes_of(request.target), Clock::now() + 60s);
       EXPECT_THAT(last_words(*pipe).substr(sizeof(Frame)),
-                  testing::ContainsRegex("outside|too long|no order"))
-          << order.kind;
+                  testing::ContainsRegex("outside|too long|no request"))
+          << request.kind;
     }
     EXPECT_EQ(read_word(test::connect(node.url(), options), {16 * kMiB - 8}), 0U);
   });
@@ -84,10 +85,10 @@ TEST(TcpFabric, MakesOfAnyOrderAVerbInsideTheRegionOrNone) {
   };
   int made = 0;
   for (int i = 0; i < 5'000; ++i) {
-    const Order order{static_cast<std::uint32_t>(random.below(7)),
-                      static_cast<std::uint32_t>(near_an_edge()), near_an_edge()};
+    const Request request{static_cast<std::uint32_t>(random.below(7)),
+                          static_cast<std::uint32_t>(near_an_edge()), near_an_edge()};
     try {
-      const Verb verb = verb_of(order, body.data(), nullptr, kSize);
+      const Verb verb = verb_of(request, body.data(), nullptr, kSize);
       EXPECT_TRUE(verb.remote.offset <= kSize && verb.remote.offset + verb.length <= kSize);
       ++made;
     } catch (const Error& error) {

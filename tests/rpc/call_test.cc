@@ -59,7 +59,7 @@ TEST_P(CallOnTransport, ManyFibersShareAConnectionAndItsDoorbells) {
       });
     }
     callers.join();
-    const Hub::Counters& counters = Hub::here().counters();
+    const CoreContext::Counters& counters = CoreContext::here().counters();
     EXPECT_EQ(counters.connections[0], 1U);
     EXPECT_EQ(counters.frames, 600U);
     EXPECT_LT(counters.doorbells, 410U);  // Those of the first round leave together.
@@ -74,7 +74,7 @@ TEST_P(CallOnTransport, EverySizeArrivesWholeAndLargeFieldsAreNotCopied) {
       const std::string_view part = std::string_view{text}.substr(0, size);
       EXPECT_TRUE(client.call(kEcho, {.text = part}, 100s)->text == part) << size;
     }
-    EXPECT_EQ(Hub::here().counters().copied_bytes, 6 * encoded_size(Echo{}));
+    EXPECT_EQ(CoreContext::here().counters().copied_bytes, 6 * encoded_size(Echo{}));
 
     const Buffer too_large{kMaxMessageSize};
     EXPECT_THAT([&] { client.call(kEcho, {.text = as_text(too_large.bytes())}); },
@@ -160,7 +160,7 @@ TEST_P(CallOnTransport, ADeadlineOrACancelledCallerUnwindsTheHandler) {
                 FailsWith(Errc::kTimedOut, "may or may not"));
     EXPECT_EQ(client.call(kEcho, {.text = "on"})->text, "on");
     EXPECT_TRUE(eventually([&] { return service_.running == 0; }));
-    EXPECT_EQ(Hub::here().meter(Side::kClient, "hang").calls,
+    EXPECT_EQ(CoreContext::here().meter(Side::kClient, "hang").calls,
               (std::array<std::uint64_t, 4>{0, 0, 1, 1}));
   });
 }
@@ -207,7 +207,7 @@ TEST_P(CallOnTransport, AStoppingServerFinishesItsCallsAndTheClientFindsTheNext)
     sleep_for(30ms);
     server = Server::listen(url, handlers_, {.all_cores = true});
     early.join();
-    EXPECT_EQ(Hub::here().counters().reconnections, 1U);
+    EXPECT_EQ(CoreContext::here().counters().reconnections, 1U);
 
     Fiber doomed = spawn([&] { client.call(kHang, {}); });
     ASSERT_TRUE(eventually([&] { return service_.running == 1; }));
@@ -272,9 +272,9 @@ TEST(RpcOnSoftRoce, ABufferIsSentFromWhereItIsAndOtherMemoryIsStaged) {
     const auto client = Client::connect(server.url());
     const Buffer buffer{kMiB};
     client.call(kEcho, {.text = as_text(buffer.bytes())});
-    EXPECT_LT(Hub::here().counters().staged_bytes, kKiB);  // Nor has the echo been copied.
+    EXPECT_LT(CoreContext::here().counters().staged_bytes, kKiB);  // Nor has the echo been copied.
     client.call(kEcho, {.text = noise(kMiB)});
-    EXPECT_GT(Hub::here().counters().staged_bytes, kMiB);
+    EXPECT_GT(CoreContext::here().counters().staged_bytes, kMiB);
   });
 }
 

@@ -12,7 +12,7 @@ class RawClient {
  public:
   explicit RawClient(const std::string& url) {
     const Endpoint endpoint{url, {}};
-    link_ = endpoint.transport->dial(Hub::here(), endpoint);
+    link_ = endpoint.transport->dial(CoreContext::here(), endpoint);
   }
 
   void send(const Header& header, Bytes message = {}) {
@@ -46,7 +46,7 @@ class RpcProtocol : public testing::Test {
       const auto bystander = Client::connect(server.url(), {.fabric = options.fabric});
       fn(server.url());
       EXPECT_EQ(bystander.call(kEcho, {.text = "still"})->text, "still");
-      EXPECT_EQ(Hub::here().counters().reconnections, 0U);
+      EXPECT_EQ(CoreContext::here().counters().reconnections, 0U);
     });
   }
 

@@ -42,7 +42,7 @@ volatile int steps = 0;
 /// A service's fiber fails, while one of the program waits for it in a way that nothing can end.
 void lose_a_service() {
   pippin::sched::Scheduler& scheduler = pippin::sched::Scheduler::here();
-  pippin::sched::Family family;
+  pippin::sched::FiberSet family;
   scheduler.spawn(family, {pippin::sched::Role::kService}, [] { throw std::runtime_error{"lost"}; })
       .set_name("keeper");
   for (;;) scheduler.park();

@@ -50,7 +50,7 @@ TEST(Cores, TooManyAndNestedRuntimesAreRefused) {
 }
 
 TEST(Failures, OneInAServicesFiberStopsTheRuntime) {
-  sched::Family family;
+  sched::FiberSet family;
   const auto program = [&] {
     on_core(1, [&] {
       Core::here().scheduler().spawn(family, {sched::Role::kService},

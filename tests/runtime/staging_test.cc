@@ -68,7 +68,7 @@ TEST(StagingSearch, RunsToCompletionUnlessStagesWinTwice) {
 }
 
 /// What a numbering tenant has seen.
-struct Ledger {
+struct NodeState {
   std::vector<unsigned> served;
   std::set<unsigned> homes;
   unsigned handed_over = 0;
@@ -78,39 +78,39 @@ struct Ledger {
 /// Asks for the numbers in order, half of them with one hot key.
 class Numberer final : public Tenant {
  public:
-  Numberer(Stages& stages, Ledger& ledger, unsigned count)
-      : stages_{stages}, ledger_{ledger}, count_{count} {}
+  Numberer(Stages& stages, NodeState& node_state, unsigned count)
+      : stages_{stages}, node_state_{node_state}, count_{count} {}
 
   void serve() override {
-    ledger_.homes.insert(this_core());
+    node_state_.homes.insert(this_core());
     for (; next_ != count_; sleep_for(Duration{random_word() % 200'000})) {
       const Shield shield;
       const unsigned home = this_core();
       const auto work = [&, number = next_++] {
         yield();
-        ledger_.served.push_back(number);
-        ledger_.handed_over += this_core() != home ? 1 : 0;
+        node_state_.served.push_back(number);
+        node_state_.handed_over += this_core() != home ? 1 : 0;
       };
       const std::uint64_t key = next_ % 2 == 0 ? 0 : random_word();
       stages_.here().keeps(as_text(bytes_of(key))) ? work() : stages_.here().hand_over(work);
     }
   }
 
-  void say_goodbye() override { ledger_.said_goodbye = true; }
+  void say_goodbye() override { node_state_.said_goodbye = true; }
 
  private:
   Stages& stages_;
-  Ledger& ledger_;
+  NodeState& node_state_;
   unsigned count_;
   unsigned next_ = 0;
 };
 
 void change_roles_while_serving(unsigned tenants, unsigned changes) {
-  std::vector<Ledger> ledgers(tenants);
+  std::vector<NodeState> ledgers(tenants);
   {
     Stages stages{{.fixed = Staging{1}}};
-    for (Ledger& ledger : ledgers)
-      stages.admit(std::make_unique<Numberer>(stages, ledger, UINT_MAX));
+    for (NodeState& node_state : ledgers)
+      stages.admit(std::make_unique<Numberer>(stages, node_state, UINT_MAX));
     for (unsigned change = 0; change < changes; ++change) {
       sleep_for(Duration{random_word() % 1'000'000});
       stages.arrange(
@@ -119,13 +119,13 @@ void change_roles_while_serving(unsigned tenants, unsigned changes) {
   }
   unsigned handed_over = 0;
   std::size_t moved = 0;
-  for (const Ledger& ledger : ledgers) {
-    std::vector<unsigned> in_order(ledger.served.size());
+  for (const NodeState& node_state : ledgers) {
+    std::vector<unsigned> in_order(node_state.served.size());
     std::iota(in_order.begin(), in_order.end(), 0);
-    EXPECT_EQ(ledger.served, in_order);
-    EXPECT_TRUE(ledger.said_goodbye);
-    handed_over += ledger.handed_over;
-    moved += ledger.homes.size() > 1 ? 1 : 0;
+    EXPECT_EQ(node_state.served, in_order);
+    EXPECT_TRUE(node_state.said_goodbye);
+    handed_over += node_state.handed_over;
+    moved += node_state.homes.size() > 1 ? 1 : 0;
   }
   EXPECT_GT(handed_over, tenants);
   EXPECT_GT(moved, tenants / 4);
@@ -142,15 +142,15 @@ TEST(Stages, ThreadsChangeRolesAndLoseNothing) {
 
 TEST(Stages, FrontCoresLearnTheHotKeyAndKeepIt) {
   run({.cores = 4, .simulation_seed = 1}, [] {
-    Ledger ledger;
+    NodeState node_state;
     Stages stages{{.fixed = Staging{2, 10}}};
-    stages.admit(std::make_unique<Numberer>(stages, ledger, UINT_MAX));
+    stages.admit(std::make_unique<Numberer>(stages, node_state, UINT_MAX));
     sleep_for(200ms);
-    EXPECT_EQ(ledger.handed_over, ledger.served.size());
+    EXPECT_EQ(node_state.handed_over, node_state.served.size());
     sleep_for(200ms);
-    ledger = {};
+    node_state = {};
     sleep_for(200ms);
-    EXPECT_NEAR(ledger.handed_over, ledger.served.size() / 2.0, 2);
+    EXPECT_NEAR(node_state.handed_over, node_state.served.size() / 2.0, 2);
   });
 }
 

@@ -97,10 +97,10 @@ int rallies_before_the_queue_moves(bool with_right_of_way) {
     FiberGroup group;
     for (const int side : {0, 1}) {
       group.spawn([&, side] {
-        std::optional<sched::RightOfWay> right_of_way;
-        if (with_right_of_way) right_of_way.emplace(scheduler);
+        std::optional<sched::PriorityBoost> priority_boost;
+        if (with_right_of_way) priority_boost.emplace(scheduler);
         for (players[side] = &scheduler.current(); !served && rallies < 1'000'000; ++rallies) {
-          if (players[1 - side] != nullptr) scheduler.unpark_ahead(*players[1 - side]);
+          if (players[1 - side] != nullptr) scheduler.unpark_boosted(*players[1 - side]);
           scheduler.park();
         }
         scheduler.unpark(*players[1 - side]);
@@ -136,8 +136,8 @@ TEST(Fibers, WithTheRightOfWayPassTheQueueHoweverTheyAreWoken) {
       return first;
     };
     {
-      const sched::RightOfWay outer{scheduler};
-      { const sched::RightOfWay inner{scheduler}; }
+      const sched::PriorityBoost outer{scheduler};
+      { const sched::PriorityBoost inner{scheduler}; }
       EXPECT_EQ(others_that_come_first(), 0);
     }
     EXPECT_EQ(others_that_come_first(), 10);

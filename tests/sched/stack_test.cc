@@ -19,7 +19,7 @@ constexpr const char* kNamesTheFiber = "\"deep diver\" overflowed its stack of 1
 void dive(Guards guards, void (*body)()) {
   Scheduler scheduler{machine_time(), {.guards = guards}};
   const Scheduler::Activation activation{scheduler};
-  Family family;
+  FiberSet family;
   for (int i = 0; i < 3; ++i) scheduler.spawn(family, {}, [] {});
   scheduler.spawn(family, {}, [body] {
     set_fiber_name("deep diver");

@@ -214,7 +214,7 @@ int background_slices_beside(int normal) {
   ManualTime clock;
   sched::Scheduler scheduler{clock, {}};
   const sched::Scheduler::Activation activation{scheduler};
-  sched::Family family;
+  sched::FiberSet family;
   int slices = 0;
   const auto background = [&] {
     while (normal > 0) {

@@ -30,10 +30,10 @@ class KeyText {
 };
 
 /// The clients of one point, and what they time.
-class Crowd {
+class ClientGroup {
  public:
-  Crowd(const runtime::PerCore<kv::Client>& store, const Point& point, unsigned cores,
-        std::uint64_t seed)
+  ClientGroup(const runtime::PerCore<kv::Client>& store, const Point& point, unsigned cores,
+              std::uint64_t seed)
       : store_{store},
         point_{point},
         cores_{cores},
@@ -76,7 +76,7 @@ class Crowd {
     ycsb::Random random{Random{seed_ + this_core()}.next()};
     std::string found;
     FiberGroup clients;
-    const std::uint64_t count = ycsb::Share{this_core(), cores_}.of({0, point_.clients}).size();
+    const std::uint64_t count = ycsb::WorkPart{this_core(), cores_}.of({0, point_.clients}).size();
     for (std::uint64_t i = 0; i < count; ++i)
       clients.spawn([&] { run_client(tally, random, found); });
     sleep_until(opens_);
@@ -148,8 +148,8 @@ class Testbed {
                                 ? (point.clients + kClientsPerNode - 1) / kClientsPerNode
                                 : point.clients;
     const Duration window = window_for(point);
-    Figures figures =
-        Crowd{store, point, std::min(wanted, core_count()), site_.seed}.measure(window / 2, window);
+    Figures figures = ClientGroup{store, point, std::min(wanted, core_count()), site_.seed}.measure(
+        window / 2, window);
     figures.native_masked_cas = store.here().connection().traits().native_masked_swap;
     return figures;
   }
@@ -168,7 +168,7 @@ class Testbed {
     const std::string value(data.value_size, 'l');
     on_each_core([&] {
       if (this_core() >= cores) return;
-      ycsb::Interval left = ycsb::Share{this_core(), cores}.of({0, data.keys});
+      ycsb::Interval left = ycsb::WorkPart{this_core(), cores}.of({0, data.keys});
       FiberGroup loaders;
       for (int i = 0; i < kLoadersPerCore; ++i) {
         loaders.spawn([&] {

@@ -35,7 +35,7 @@ concept OrderedDatabase = requires(D& database, std::string_view key,
 
 /// All that the clients of one core share. Thousands of them take turns on the core, so whatever is
 /// here instead of on their stacks stays in its cache.
-struct alignas(kApart) Desk {
+struct alignas(kApart) CoreState {
   const Schedule& schedule;
   const Records& records;
   bool verify;
@@ -51,37 +51,38 @@ struct alignas(kApart) Desk {
 template <Database D>
 class Client {
  public:
-  Client(D& database, Desk& desk) : database_{database}, desk_{desk} {}
+  Client(D& database, CoreState& core_state) : database_{database}, core_state_{core_state} {}
 
   void run() {
     // Each operation starts when the one before ends, so the clock is read once for each.
-    for (Time start = Clock::now(); !desk_.schedule.is_over(start);) {
-      if (desk_.source.empty()) [[unlikely]] {
-        if (!desk_.source.refill()) return;
+    for (Time start = Clock::now(); !core_state_.schedule.is_over(start);) {
+      if (core_state_.source.empty()) [[unlikely]] {
+        if (!core_state_.source.refill()) return;
         start = Clock::now();
       }
-      const Request request = desk_.source.take();
-      if (desk_.schedule.target() != 0 && !await_turn(start)) return;
+      const Request request = core_state_.source.take();
+      if (core_state_.schedule.target() != 0 && !await_turn(start)) return;
 
       const Outcome outcome = perform(request);
       const Time end = Clock::now();
       const auto kind = static_cast<std::size_t>(request.action.operation());
-      desk_.result.by_operation[kind].record(outcome, end - std::exchange(start, end));
-      desk_.result.timeline.count(end - desk_.schedule.origin());
+      core_state_.result.by_operation[kind].record(outcome, end - std::exchange(start, end));
+      core_state_.result.timeline.count(end - core_state_.schedule.origin());
     }
   }
 
  private:
   /// Moves `start` to when the operation was meant to start, so that a stall counts in full.
   bool await_turn(Time& start) {
-    const std::uint64_t turn = std::exchange(desk_.next_turn, desk_.next_turn + desk_.cores);
-    const std::optional<Time> due = desk_.schedule.await(turn);
+    const std::uint64_t turn =
+        std::exchange(core_state_.next_turn, core_state_.next_turn + core_state_.cores);
+    const std::optional<Time> due = core_state_.schedule.await(turn);
     start = due.value_or(start);
     return due.has_value();
   }
 
   Outcome perform(const Request& request) {
-    const std::string_view key = desk_.source.names().pad(request.key, spare_key_);
+    const std::string_view key = core_state_.source.names().pad(request.key, spare_key_);
     const Action& action = request.action;
     if (action.operation() == Operation::kRead) return read(key, action.dice());
     if (action.operation() == Operation::kUpdate) return update(key, action.dice());
@@ -94,8 +95,9 @@ class Client {
   }
 
   Outcome read(std::string_view key, std::uint32_t dice) {
-    if (!database_.read(key, desk_.value)) return Outcome::kMiss;
-    const bool sound = !desk_.verify || desk_.records.verify(key, desk_.value, dice, spare_value_);
+    if (!database_.read(key, core_state_.value)) return Outcome::kMiss;
+    const bool sound = !core_state_.verify ||
+                       core_state_.records.verify(key, core_state_.value, dice, spare_value_);
     return sound ? Outcome::kOk : Outcome::kWrongData;
   }
 
@@ -104,32 +106,32 @@ class Client {
     if constexpr (OrderedDatabase<D>) {
       const auto visit = [&](std::string_view key, std::string_view value) {
         if (outcome == Outcome::kMiss) outcome = Outcome::kOk;
-        desk_.value.resize(value.size());  // As a read does, it hands the bytes over.
-        value.copy(desk_.value.data(), value.size());
-        if (desk_.verify && !desk_.records.verify(key, value, dice, spare_value_))
+        core_state_.value.resize(value.size());  // As a read does, it hands the bytes over.
+        value.copy(core_state_.value.data(), value.size());
+        if (core_state_.verify && !core_state_.records.verify(key, value, dice, spare_value_))
           outcome = Outcome::kWrongData;
       };
-      database_.scan(from, desk_.source.draw_scan_length(), visit);
+      database_.scan(from, core_state_.source.draw_scan_length(), visit);
     }
     return outcome;
   }
 
   Outcome update(std::string_view key, std::uint32_t dice) {
-    if (!desk_.write_whole_records) {
-      return database_.update_field(key, desk_.records.make_field(key, dice, spare_value_));
+    if (!core_state_.write_whole_records) {
+      return database_.update_field(key, core_state_.records.make_field(key, dice, spare_value_));
     }
-    const bool found = database_.update(key, desk_.records.make(key, dice, spare_value_));
+    const bool found = database_.update(key, core_state_.records.make(key, dice, spare_value_));
     return found ? Outcome::kOk : Outcome::kMiss;
   }
 
   Outcome insert(std::string_view key, const Action& action) {
-    database_.insert(key, desk_.records.make(key, action.dice(), spare_value_));
-    desk_.source.finish_insert(action);
+    database_.insert(key, core_state_.records.make(key, action.dice(), spare_value_));
+    core_state_.source.finish_insert(action);
     return Outcome::kOk;
   }
 
   D& database_;
-  Desk& desk_;
+  CoreState& core_state_;
   std::string spare_key_;
   std::string spare_value_;
 };

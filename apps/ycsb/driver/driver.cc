@@ -45,24 +45,24 @@ std::deque<Budget> budgets_for(Interval operations, std::uint64_t target, unsign
     return budgets;
   }
   for (unsigned core = 0; core < cores; ++core) {
-    budgets.emplace_back(Share{core, cores}.of(operations), chunk(target / 1000));
+    budgets.emplace_back(WorkPart{core, cores}.of(operations), chunk(target / 1000));
   }
   return budgets;
 }
 
 }  // namespace
 
-Driver::Driver(const Workload& workload, const Records& records, Stage stage, Share process)
+Driver::Driver(const Workload& workload, const Records& records, Stage stage, WorkPart process)
     : plan_{workload, stage, process, core_count()},
       schedule_{schedule_for(workload, stage)},
       budgets_{budgets_for(operations_of(plan_), schedule_.target(), core_count())},
-      desks_(core_count()) {
+      core_states_(core_count()) {
   const std::uint64_t seed = Random{workload.seed != 0 ? workload.seed : fresh_seed()}.bits();
   on_each_core([&] {
     const unsigned core = this_core();
     const Random random{seed + (std::uint64_t{process.index} << 32) + core};
     // NOLINTNEXTLINE(modernize-make-unique): it would build a desk on the stack first.
-    desks_[core].reset(new Desk{
+    core_states_[core].reset(new CoreState{
         .schedule = schedule_,
         .records = records,
         .verify = workload.fields.verify,
@@ -81,12 +81,13 @@ std::uint64_t Driver::planned() const {
 std::uint64_t Driver::completed() const {
   std::atomic<std::uint64_t> sum = 0;
   on_each_core([&] {
-    for (const Tally& tally : desks_[this_core()]->result.by_operation) sum += tally.operations();
+    for (const Tally& tally : core_states_[this_core()]->result.by_operation)
+      sum += tally.operations();
   });
   return sum;
 }
 
-std::unique_ptr<Result> Driver::run_clients(FunctionRef<void(Desk&)> client,
+std::unique_ptr<Result> Driver::run_clients(FunctionRef<void(CoreState&)> client,
                                             FunctionRef<void()> watch) {
   {
     const Ticker watcher{100ms, [&] { stop_on_failure(watch); }};
@@ -96,24 +97,24 @@ std::unique_ptr<Result> Driver::run_clients(FunctionRef<void(Desk&)> client,
   if (failure_) std::rethrow_exception(failure_);
 
   on_each_core([this] {
-    Desk& desk = *desks_[this_core()];
-    desk.result.hot_records = desk.source.hottest();
+    CoreState& core_state = *core_states_[this_core()];
+    core_state.result.hot_records = core_state.source.hottest();
   });
   auto total = std::make_unique<Result>();
   total->processes = 1;
-  for (const auto& desk : desks_) *total += desk->result;
+  for (const auto& core_state : core_states_) *total += core_state->result;
   return total;
 }
 
-void Driver::run_core(FunctionRef<void(Desk&)> client) {
-  Desk& desk = *desks_[this_core()];
-  Result& result = desk.result;
+void Driver::run_core(FunctionRef<void(CoreState&)> client) {
+  CoreState& core_state = *core_states_[this_core()];
+  Result& result = core_state.result;
   result.cores = 1;
-  result.clients = Share{this_core(), core_count()}.of({0, plan_.workload.clients}).size();
+  result.clients = WorkPart{this_core(), core_count()}.of({0, plan_.workload.clients}).size();
 
   FiberGroup clients;
   for (unsigned i = 0; i < result.clients; ++i) {
-    clients.spawn([&] { stop_on_failure([&] { client(desk); }); });
+    clients.spawn([&] { stop_on_failure([&] { client(core_state); }); });
   }
   clients.join();
   result.elapsed = Clock::now() - schedule_.origin();

@@ -17,13 +17,17 @@ namespace pippin::ycsb {
 class Driver {
  public:
   /// Sets up all that is not timed.
-  Driver(const Workload& workload, const Records& records, Stage stage, Share process = {});
+  Driver(const Workload& workload, const Records& records, Stage stage, WorkPart process = {});
 
   /// Runs the clients, once. Meanwhile calls `watch` ten times a second, on this core. The first
   /// failure, of a client or of `watch`, stops every core and is rethrown.
   template <Database D>
   std::unique_ptr<Result> run(D& database, FunctionRef<void()> watch) {
-    return run_clients([&database](Desk& desk) { Client{database, desk}.run(); }, watch);
+    return run_clients(
+        [&database](CoreState& core_state) {
+          Client{database, core_state}.run();
+        },
+        watch);
   }
 
   /// How many operations there are to do, or 0 if only the time limit ends them.
@@ -33,14 +37,15 @@ class Driver {
   std::uint64_t completed() const;
 
  private:
-  std::unique_ptr<Result> run_clients(FunctionRef<void(Desk&)> client, FunctionRef<void()> watch);
-  void run_core(FunctionRef<void(Desk&)> client);
+  std::unique_ptr<Result> run_clients(FunctionRef<void(CoreState&)> client,
+                                      FunctionRef<void()> watch);
+  void run_core(FunctionRef<void(CoreState&)> client);
   void stop_on_failure(FunctionRef<void()> work);
 
   Plan plan_;
   Schedule schedule_;
   std::deque<Budget> budgets_;
-  std::vector<std::unique_ptr<Desk>> desks_;
+  std::vector<std::unique_ptr<CoreState>> core_states_;
   std::atomic_flag failed_;
   std::exception_ptr failure_;
 };

@@ -85,7 +85,7 @@ void RequestSource::choose_among_inserts(std::span<std::uint64_t> records) {
 
   // Each process has its own inserts, so their numbers interleave.
   const std::uint64_t loaded = plan_.workload.record_count;
-  const Share process = plan_.process;
+  const WorkPart process = plan_.process;
   if (process.count == 1) return;
   for (std::uint64_t& record : records) {
     if (record >= loaded) record = loaded + (record - loaded) * process.count + process.index;

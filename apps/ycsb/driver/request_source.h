@@ -44,12 +44,12 @@ struct Request {
 
 /// What the request sources of a process have in common.
 struct Plan {
-  Plan(const Workload& workload, Stage stage, Share process, unsigned cores)
+  Plan(const Workload& workload, Stage stage, WorkPart process, unsigned cores)
       : workload{workload}, stage{stage}, process{process}, inserts{workload.record_count, cores} {}
 
   const Workload& workload;
   Stage stage;
-  Share process;
+  WorkPart process;
   Inserts inserts;
   std::atomic<std::uint64_t> sequence = 0;
 };

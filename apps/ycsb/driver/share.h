@@ -14,7 +14,7 @@ struct Interval {
 };
 
 /// One of `count` processes or cores that divide some work.
-struct Share {
+struct WorkPart {
   unsigned index = 0;
   unsigned count = 1;
 

@@ -34,7 +34,7 @@ double seconds(Duration duration) { return std::chrono::duration<double>{duratio
 
 }  // namespace
 
-Team::Team(const kv::Store& store, Share self, Duration patience)
+Team::Team(const kv::Store& store, WorkPart self, Duration patience)
     : store_{store},
       self_{self},
       patience_{patience},

@@ -29,7 +29,7 @@ class Team {
 
   /// Parks until every process has joined. A process is given up if it has not joined within
   /// `patience`, or is later silent for that long.
-  Team(const kv::Store& store, Share self, Duration patience);
+  Team(const kv::Store& store, WorkPart self, Duration patience);
 
   /// Parks until every process has made the same call, and returns their messages by index.
   std::vector<std::string> exchange(std::string_view message);
@@ -70,7 +70,7 @@ class Team {
   std::string await_message(unsigned peer, std::string_view tag) const;
 
   kv::Store store_;
-  Share self_;
+  WorkPart self_;
   Duration patience_;
   Card card_;
   std::vector<Pulse> pulses_;

@@ -17,7 +17,7 @@ class PerCore;
 
 namespace pippin::kv {
 
-struct Claim;
+struct LockRequest;
 class LockClient;
 
 struct LockOptions {
@@ -61,11 +61,12 @@ class Lease {
  private:
   friend class Locks;
 
-  Lease(std::shared_ptr<runtime::PerCore<LockClient>> clients, std::shared_ptr<Claim> claim);
-  Claim& claim() const;
+  Lease(std::shared_ptr<runtime::PerCore<LockClient>> clients,
+        std::shared_ptr<LockRequest> request);
+  LockRequest& request() const;
 
   std::shared_ptr<runtime::PerCore<LockClient>> clients_;
-  std::shared_ptr<Claim> claim_;
+  std::shared_ptr<LockRequest> request_;
 };
 
 /// Mutexes and reader-writer locks by name, shared by all clients of a memory node. Waiters enter

@@ -119,7 +119,7 @@ struct Range {
 };
 
 class Cursor;
-class Share;
+class Backend;
 
 /// A key-value store on a memory node or a cluster. Keys and values are any bytes, and every
 /// operation is linearizable. A `Store` is a handle that every core of its runtime may use or copy;
@@ -255,7 +255,7 @@ class Store {
 
  private:
   friend Cursor;
-  friend Share& backend_of(const Store& store);
+  friend Backend& backend_of(const Store& store);
   struct State;
 
   void run_transaction(const Keys& keys, FunctionRef<void(Transaction&)> fn) const;

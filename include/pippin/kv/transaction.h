@@ -11,7 +11,7 @@ namespace pippin::kv {
 /// How many keys one transaction may read or write.
 inline constexpr std::size_t kMaxTransactionKeys = 10'000;
 
-class TransactionRun;
+class TransactionAttempt;
 
 /// What the function given to `Store::transact` reads and writes through. It sees its own writes,
 /// and others see none of them before it commits. It lasts until that function returns, and is for
@@ -32,11 +32,11 @@ class Transaction {
   void erase(std::string_view key);
 
  private:
-  friend TransactionRun;
+  friend TransactionAttempt;
 
-  explicit Transaction(TransactionRun& run) : run_{run} {}
+  explicit Transaction(TransactionAttempt& run) : attempt_{run} {}
 
-  TransactionRun& run_;
+  TransactionAttempt& attempt_;
 };
 
 }  // namespace pippin::kv

@@ -45,12 +45,12 @@ class Reply {
  private:
   friend class Client;
 
-  explicit Reply(wire::Parcel message) : message_{std::move(message)} {
+  explicit Reply(wire::MessageBuffer message) : message_{std::move(message)} {
     decode(message_.bytes(), response_);
     if constexpr (!wire::kHasViews<Response>) message_ = {};
   }
 
-  wire::Parcel message_;
+  wire::MessageBuffer message_;
   Response response_{};
 };
 
@@ -80,8 +80,8 @@ class Client {
 
   explicit Client(std::shared_ptr<Handle> handle) : handle_{std::move(handle)} {}
 
-  wire::Parcel exchange(const wire::Signature& method, const wire::Outgoing& request,
-                        Deadline deadline) const;
+  wire::MessageBuffer exchange(const wire::Signature& method, const wire::Outgoing& request,
+                               Deadline deadline) const;
 
   std::shared_ptr<Handle> handle_;
 };

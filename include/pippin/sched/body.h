@@ -67,7 +67,7 @@ class BodyOf {
 ///
 /// Only a handle or a `FiberGroup` reads that failure. In any other family, which is a service's,
 /// an exception that escapes a fiber stops the runtime.
-struct Family {
+struct FiberSet {
   bool has_ended() const { return first == nullptr; }
 
   FiberState* first = nullptr;

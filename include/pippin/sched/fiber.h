@@ -37,15 +37,15 @@ struct FiberOptions {
 
 namespace sched {
 
-FiberState* spawn(const Body& body, void* source, Family* family, const FiberOptions* options);
+FiberState* spawn(const Body& body, void* source, FiberSet* fiber_set, const FiberOptions* options);
 
 template <class Result, class Fn>
-FiberState* spawn(Fn&& fn, Family* family, const FiberOptions* options) {
+FiberState* spawn(Fn&& fn, FiberSet* fiber_set, const FiberOptions* options) {
   if constexpr (std::is_function_v<std::remove_reference_t<Fn>>) {
-    return sched::spawn<Result>(&fn, family, options);
+    return sched::spawn<Result>(&fn, fiber_set, options);
   } else {
     auto* const source = const_cast<std::remove_cvref_t<Fn>*>(std::addressof(fn));
-    return spawn(BodyOf<Fn, Result>::kBody, source, family, options);
+    return spawn(BodyOf<Fn, Result>::kBody, source, fiber_set, options);
   }
 }
 
@@ -71,7 +71,7 @@ class Handle {
   Awaitable awaitable() const;
 
  private:
-  Family& family() const;
+  FiberSet& fiber_set() const;
   void release() noexcept;
 
   FiberState* state_ = nullptr;
@@ -157,9 +157,9 @@ class FiberGroup {
  public:
   FiberGroup() : FiberGroup{OnFailure::kLetOthersFinish} {}
   explicit FiberGroup(OnFailure on_failure)
-      : family_{.is_group = true,
-                .keeps_failure = on_failure != OnFailure::kStopRuntime,
-                .failure_cancels = on_failure == OnFailure::kCancelOthers} {}
+      : fiber_set_{.is_group = true,
+                   .keeps_failure = on_failure != OnFailure::kStopRuntime,
+                   .failure_cancels = on_failure == OnFailure::kCancelOthers} {}
   FiberGroup(const FiberGroup&) = delete;
   FiberGroup& operator=(const FiberGroup&) = delete;
 
@@ -170,13 +170,13 @@ class FiberGroup {
   /// Starts a copy of `fn` as a fiber of the group. Its result is dropped.
   template <FiberFunction Fn>
   void spawn(Fn&& fn) {
-    sched::spawn<void>(std::forward<Fn>(fn), &family_, nullptr);
+    sched::spawn<void>(std::forward<Fn>(fn), &fiber_set_, nullptr);
     last_spawn_.set();
   }
 
   template <FiberFunction Fn>
   void spawn(const FiberOptions& options, Fn&& fn) {
-    sched::spawn<void>(std::forward<Fn>(fn), &family_, &options);
+    sched::spawn<void>(std::forward<Fn>(fn), &fiber_set_, &options);
     last_spawn_.set();
   }
 
@@ -195,7 +195,7 @@ class FiberGroup {
   Awaitable awaitable() const;
 
  private:
-  sched::Family family_;
+  sched::FiberSet fiber_set_;
   sched::ForkMark last_spawn_;
   int exceptions_at_birth_ = std::uncaught_exceptions();
 };

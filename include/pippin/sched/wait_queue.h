@@ -17,7 +17,7 @@ struct Waiter;
 
 /// The highest identity of a core in the parent, if this process was forked from one that had a
 /// runtime running. Otherwise the parent's own value, which is 0 at first.
-extern constinit std::uint64_t fork_generation;
+extern constinit std::uint64_t fork_count;
 
 /// Throws `Errc::kMisuse`, because `what` is a copy of something in the parent process.
 [[noreturn]] void reject_inherited(const char* what);
@@ -26,15 +26,13 @@ extern constinit std::uint64_t fork_generation;
 /// do not exist in the child, so its lock may stay held, and its waits may never end.
 class ForkMark {
  public:
-  void set() const { generation_.store(fork_generation, std::memory_order_relaxed); }
+  void set() const { generation_.store(fork_count, std::memory_order_relaxed); }
 
-  bool is_inherited() const {
-    return generation_.load(std::memory_order_relaxed) < fork_generation;
-  }
+  bool is_inherited() const { return generation_.load(std::memory_order_relaxed) < fork_count; }
 
   /// Sets it, or throws if it is inherited.
   void check(const char* what) const {
-    if (generation_.load(std::memory_order_relaxed) == fork_generation) [[likely]]
+    if (generation_.load(std::memory_order_relaxed) == fork_count) [[likely]]
       return;
     if (is_inherited()) reject_inherited(what);
     set();
@@ -56,7 +54,7 @@ class Home {
   bool is_here() const { return identity_.load(std::memory_order_relaxed) == core_identity; }
 
   /// Whether its core is one of the parent process. A destructor then leaves that core alone.
-  bool is_inherited() const { return identity_.load(std::memory_order_relaxed) <= fork_generation; }
+  bool is_inherited() const { return identity_.load(std::memory_order_relaxed) <= fork_count; }
 
  private:
   void move_in(const char* what) const;

@@ -13,32 +13,33 @@ namespace pippin::kv::cluster {
 namespace {
 
 /// Takes a claim of that version off its key, with the change or without.
-bool release(Router& router, const Key& key, std::uint64_t version, const Claim& claim,
-             const Claim::Change* change, bool replaces_void = true) {
+bool release(Router& router, const Key& key, std::uint64_t version, const LockRecord& lock,
+             const LockRecord::Change* change, bool replaces_void = true) {
   const bool is_present =
-      change != nullptr ? change->value.has_value() : claim.old_version != kAbsent;
+      change != nullptr ? change->value.has_value() : lock.old_version != kAbsent;
   if (!is_present) return router.swap(key, version, {nullptr, Reserve::kUse, replaces_void});
   const RecordContents contents =
       change != nullptr
           ? RecordContents{.key = key, .value = *change->value, .expiry = change->expiry}
           : RecordContents{.key = key,
-                           .value = claim.old_value,
-                           .expiry = claim.old_expiry,
-                           .version = claim.old_version};
+                           .value = lock.old_value,
+                           .expiry = lock.old_expiry,
+                           .version = lock.old_version};
   return router.swap(key, version, {&contents, Reserve::kUse, replaces_void});
 }
 
-void finish_committed(Router& router, const Router::Stored& stored, const Claim& anchor) {
-  do_together(router.scheduler(), anchor.changes.size(), [&](std::size_t i) {
-    const Claim::Change& change = anchor.changes[i];
-    if (change.key == anchor.anchor) return;
+void finish_committed(Router& router, const Router::Stored& stored,
+                      const LockRecord& primary_lock) {
+  parallel_for(router.scheduler(), primary_lock.changes.size(), [&](std::size_t i) {
+    const LockRecord::Change& change = primary_lock.changes[i];
+    if (change.key == primary_lock.primary_lock) return;
     const Key key = router.key_of(change.key);
     const Router::Stored met = router.peek(key);
-    if (met.is_claim && Claim::in(met.value).run == anchor.run)
+    if (met.is_lock_record && LockRecord::in(met.value).attempt == primary_lock.attempt)
       release(router, key, met.version, {}, &change);
   });
-  release(router, router.key_of(anchor.anchor), stored.version, anchor,
-          anchor.change_of(anchor.anchor), /*replaces_void=*/stored.is_void);
+  release(router, router.key_of(primary_lock.primary_lock), stored.version, primary_lock,
+          primary_lock.change_of(primary_lock.primary_lock), /*replaces_void=*/stored.is_void);
 }
 
 /// What a key holds once no run does.
@@ -47,8 +48,8 @@ struct Outcome {
 
   /// If its claim is still in place for lack of memory: that error, and the claim's version.
   std::exception_ptr no_room{};
-  std::uint64_t claim_version = kAbsent;
-  bool is_committed_anchor = false;  ///< Then it has other keys' changes, and must stay.
+  std::uint64_t lock_version = kAbsent;
+  bool is_committed_primary_lock = false;  ///< Then it has other keys' changes, and must stay.
 };
 
 /// Returns the error, if it is `Errc::kFull`.
@@ -63,33 +64,36 @@ std::exception_ptr unless_full(FunctionRef<void()> work) {
 }
 
 /// What `release` would leave.
-Locker::Seen outcome_of(const Claim& claim, const Claim::Change* change, std::uint64_t version) {
-  if (change == nullptr) return {claim.old_version, std::string{claim.old_value}, claim.old_expiry};
+Locker::Seen outcome_of(const LockRecord& lock, const LockRecord::Change* change,
+                        std::uint64_t version) {
+  if (change == nullptr) return {lock.old_version, std::string{lock.old_value}, lock.old_expiry};
   return change->value ? Locker::Seen{version, std::string{*change->value}, change->expiry}
                        : Locker::Seen{};
 }
 
-std::optional<Outcome> try_to_resolve(Router& router, const Key& key, Manner manner) {
+std::optional<Outcome> try_to_resolve(Router& router, const Key& key, OnConflict on_conflict) {
   constexpr unsigned kFewestDoublings = 4;
   constexpr unsigned kMostDoublings = 11;
   std::uint64_t awaited = 0;
   Time since{};
   for (unsigned tries = kFewestDoublings;; ++tries) {
     const Router::Stored met = router.peek(key);
-    if (!met.is_claim) return Outcome{{met.version, met.value, met.expiry}};
-    const Claim claim = Claim::in(met.value);
-    const Key anchor_key = router.key_of(claim.anchor);
-    const bool is_anchor = claim.anchor == key.text;
-    const Router::Stored there = is_anchor ? met : router.peek(anchor_key);
-    const Claim anchor = there.is_claim ? Claim::in(there.value, there.is_void) : Claim{};
-    const bool is_aborted =
-        !there.is_claim || anchor.run != claim.run || (there.is_void && anchor.changes.empty());
-    const bool has_committed = !is_aborted && !anchor.changes.empty();
+    if (!met.is_lock_record) return Outcome{{met.version, met.value, met.expiry}};
+    const LockRecord lock = LockRecord::in(met.value);
+    const Key primary_key = router.key_of(lock.primary_lock);
+    const bool is_primary_lock = lock.primary_lock == key.text;
+    const Router::Stored there = is_primary_lock ? met : router.peek(primary_key);
+    const LockRecord primary_lock =
+        there.is_lock_record ? LockRecord::in(there.value, there.is_void) : LockRecord{};
+    const bool is_aborted = !there.is_lock_record || primary_lock.attempt != lock.attempt ||
+                            (there.is_void && primary_lock.changes.empty());
+    const bool has_committed = !is_aborted && !primary_lock.changes.empty();
     if (is_aborted || has_committed) {
-      const Claim::Change* const change = has_committed ? anchor.change_of(key.text) : nullptr;
+      const LockRecord::Change* const change =
+          has_committed ? primary_lock.change_of(key.text) : nullptr;
       const std::exception_ptr no_room = unless_full([&] {
-        if (has_committed && is_anchor) return finish_committed(router, there, anchor);
-        release(router, key, met.version, claim, change);
+        if (has_committed && is_primary_lock) return finish_committed(router, there, primary_lock);
+        release(router, key, met.version, lock, change);
       });
       // An anchor that is gone may have committed, unless the claim has outlasted it.
       const auto is_unchanged = [&] {
@@ -97,31 +101,31 @@ std::optional<Outcome> try_to_resolve(Router& router, const Key& key, Manner man
         return now.version == met.version && now.is_void == met.is_void;
       };
       if (no_room && is_unchanged()) {
-        const Locker::Seen seen = outcome_of(claim, change, met.version);
+        const Locker::Seen seen = outcome_of(lock, change, met.version);
         return Outcome{router.clock().has_passed(seen.expiry) ? Locker::Seen{} : seen, no_room,
-                       met.version, has_committed && is_anchor};
+                       met.version, has_committed && is_primary_lock};
       }
-    } else if (manner == Manner::kGiveWay) {
+    } else if (on_conflict == OnConflict::kGiveUp) {
       return std::nullopt;
     } else {
-      if (std::exchange(awaited, claim.run) != claim.run) since = router.core().now();
+      if (std::exchange(awaited, lock.attempt) != lock.attempt) since = router.core().now();
       const bool is_overdue =
-          router.core().now() - since >= std::chrono::milliseconds{claim.patience_ms};
-      if (manner == Manner::kWait && !is_overdue) {
+          router.core().now() - since >= std::chrono::milliseconds{lock.patience_ms};
+      if (on_conflict == OnConflict::kWait && !is_overdue) {
         runtime::back_off(router.core(), tries, kMostDoublings);
         continue;
       }
-      if (unless_full([&] { release(router, anchor_key, there.version, anchor, nullptr); }))
-        router.void_claim(anchor_key, there.version);
+      if (unless_full([&] { release(router, primary_key, there.version, primary_lock, nullptr); }))
+        router.void_lock(primary_key, there.version);
     }
     ++router.counters().intents_resolved;
   }
 }
 
-std::optional<Outcome> resolve_claims(Router& router, const Key& key, Manner manner) {
+std::optional<Outcome> resolve_locks(Router& router, const Key& key, OnConflict on_conflict) {
   for (;;) {
     try {
-      return try_to_resolve(router, key, manner);
+      return try_to_resolve(router, key, on_conflict);
     } catch (const Error& error) {
       // That was another's claim, and the next look shows what has become of it.
       if (error.code() != Errc::kOutcomeUnknown) throw;
@@ -129,12 +133,12 @@ std::optional<Outcome> resolve_claims(Router& router, const Key& key, Manner man
   }
 }
 
-class ClaimLocker final : public Locker {
+class ClusterLocker final : public Locker {
  public:
-  ClaimLocker(Router& router, std::chrono::milliseconds patience)
+  ClusterLocker(Router& router, std::chrono::milliseconds patience)
       : router_{router}, patience_ms_{static_cast<std::uint32_t>(patience.count())} {}
 
-  ~ClaimLocker() override {
+  ~ClusterLocker() override {
     const Shield shield;
     try {
       let_go();
@@ -143,40 +147,40 @@ class ClaimLocker final : public Locker {
     }
   }
 
-  std::optional<Seen> look(std::string_view key, Part /*part*/, Manner manner) override {
-    return find_past_claims(router_, router_.key_of(key), manner);
+  std::optional<Seen> look(std::string_view key, Part /*part*/, OnConflict on_conflict) override {
+    return find_past_locks(router_, router_.key_of(key), on_conflict);
   }
 
-  std::optional<std::uint32_t> hold(std::string_view text, Manner manner,
+  std::optional<std::uint32_t> hold(std::string_view text, OnConflict on_conflict,
                                     std::optional<std::uint64_t> expected, Seen* seen) override {
-    std::unique_lock turn{anchoring_};
+    std::unique_lock turn{placing_primary_lock_};
     if (is_lost_) return std::nullopt;
     if (!held_.empty()) turn.unlock();
     const auto number = static_cast<std::uint32_t>(held_.size());
     Held& held = held_.emplace_back(Held{router_.key_of(text)});
     is_lost_ |= number == 0;  // Until it is known to have its anchor.
-    if (!place_claim(held, manner, expected, seen)) return std::nullopt;
+    if (!place_lock(held, on_conflict, expected, seen)) return std::nullopt;
     if (number == 0) is_lost_ = false;
     return number;
   }
 
   bool commit(std::span<const Change> changes) override {
-    Held& anchor = held_.front();
-    Claim decision = Claim::in(anchor.claim);
+    Held& primary_lock = held_.front();
+    LockRecord decision = LockRecord::in(primary_lock.lock);
     // A run that changes nothing ends as if aborted, which proves that nobody else has aborted it.
-    if (changes.empty()) return release_unchanged(anchor);
+    if (changes.empty()) return release_unchanged(primary_lock);
 
     for (const auto& [number, value, expiry] : changes)
       decision.changes.push_back({held_[number].key.text, value, expiry});
-    std::ranges::sort(decision.changes, {}, &Claim::Change::key);
-    if (decision.change_of(decision.anchor) != nullptr) decision.old_value = {};
-    const std::uint64_t pending = anchor.version;
+    std::ranges::sort(decision.changes, {}, &LockRecord::Change::key);
+    if (decision.change_of(decision.primary_lock) != nullptr) decision.old_value = {};
+    const std::uint64_t pending = primary_lock.version;
     std::string bytes = encode(decision);
     const std::uint64_t committed = new_version();
     is_in_doubt_ = true;
-    const bool won = swap_in(anchor.key, pending, bytes, committed);
+    const bool won = swap_in(primary_lock.key, pending, bytes, committed);
     is_in_doubt_ = false;
-    if (won) anchor = {anchor.key, committed, std::move(bytes)};
+    if (won) primary_lock = {primary_lock.key, committed, std::move(bytes)};
     return won;
   }
 
@@ -184,37 +188,38 @@ class ClaimLocker final : public Locker {
   struct Held {
     Key key;
     std::uint64_t version = kAbsent;  ///< Of its claim, if that is in place or may be.
-    std::string claim{};
+    std::string lock{};
   };
 
-  static std::string encode(const Claim& claim) {
-    if (const std::size_t size = rpc::encoded_size(claim); size > kMaxValueSize) {
+  static std::string encode(const LockRecord& lock) {
+    if (const std::size_t size = rpc::encoded_size(lock); size > kMaxValueSize) {
       fail(Errc::kInvalidArgument,
            "in a cluster, what a transaction writes, and each value that it replaces, is limited "
            "to just under {}, and this has {}; split it",
            format_size(kMaxValueSize), format_size(size));
     }
-    return std::string{as_text(rpc::encode(claim))};
+    return std::string{as_text(rpc::encode(lock))};
   }
 
   /// The owner chooses it, so that it knows its claim even if it never hears the outcome.
   std::uint64_t new_version() { return router_.core().random().next() >> 11 | 1; }
 
-  bool swap_in(const Key& key, std::uint64_t old, std::string_view claim, std::uint64_t version) {
+  bool swap_in(const Key& key, std::uint64_t old, std::string_view lock, std::uint64_t version) {
     const RecordContents contents{
-        .key = key, .value = claim, .kind = SlotWord::kClaim, .version = version};
+        .key = key, .value = lock, .kind = SlotWord::kLockRecord, .version = version};
     return router_.swap(key, old, {&contents, reserve});
   }
 
-  bool place_claim(Held& held, Manner manner, std::optional<std::uint64_t> expected, Seen* seen) {
+  bool place_lock(Held& held, OnConflict on_conflict, std::optional<std::uint64_t> expected,
+                  Seen* seen) {
     for (;; held.version = kAbsent) {
-      std::optional<Seen> old = clear_claims(router_, held.key, manner);
+      std::optional<Seen> old = clear_locks(router_, held.key, on_conflict);
       if (!old || old->version != expected.value_or(old->version)) return false;
-      held.claim = encode(
-          {run_, patience_ms_, held_.front().key.text, old->version, old->expiry, old->value});
+      held.lock = encode(
+          {attempt_, patience_ms_, held_.front().key.text, old->version, old->expiry, old->value});
       held.version = new_version();
       try {
-        if (!swap_in(held.key, old->version, held.claim, held.version)) continue;
+        if (!swap_in(held.key, old->version, held.lock, held.version)) continue;
       } catch (const Error& error) {
         if (error.code() != Errc::kOutcomeUnknown) throw;
         return false;  // A claim changes no value, so the next run can simply start over.
@@ -226,8 +231,9 @@ class ClaimLocker final : public Locker {
 
   bool release_unchanged(Held& held) {
     try {
-      const bool was_held = release(router_, held.key, held.version, Claim::in(held.claim), nullptr,
-                                    /*replaces_void=*/false);
+      const bool was_held =
+          release(router_, held.key, held.version, LockRecord::in(held.lock), nullptr,
+                  /*replaces_void=*/false);
       held.version = kAbsent;
       return was_held;
     } catch (const Error& error) {
@@ -237,27 +243,28 @@ class ClaimLocker final : public Locker {
   }
 
   void let_go() {
-    if (held_.empty() || held_.front().claim.empty()) return;
+    if (held_.empty() || held_.front().lock.empty()) return;
     if (is_in_doubt_) {
-      for (const Held& held : held_) find_past_claims(router_, held.key, Manner::kAbort);
+      for (const Held& held : held_) find_past_locks(router_, held.key, OnConflict::kAbort);
       return;
     }
-    const Claim anchor = Claim::in(held_.front().claim);
+    const LockRecord primary_lock = LockRecord::in(held_.front().lock);
     const auto release_one = [&](const Held& held) {
       if (held.version == kAbsent) return;
       // An anchor that was made void after the commit is left to whoever meets it.
-      release(router_, held.key, held.version, Claim::in(held.claim),
-              anchor.change_of(held.key.text), /*replaces_void=*/anchor.changes.empty());
+      release(router_, held.key, held.version, LockRecord::in(held.lock),
+              primary_lock.change_of(held.key.text),
+              /*replaces_void=*/primary_lock.changes.empty());
     };
-    do_together(router_.scheduler(), held_.size() - 1,
-                [&](std::size_t i) { release_one(held_[i + 1]); });
+    parallel_for(router_.scheduler(), held_.size() - 1,
+                 [&](std::size_t i) { release_one(held_[i + 1]); });
     release_one(held_.front());
   }
 
   Router& router_;
   std::uint32_t patience_ms_;
-  std::uint64_t run_ = router_.core().random().next();
-  sched::Turnstile anchoring_{router_.scheduler()};
+  std::uint64_t attempt_ = router_.core().random().next();
+  sched::LocalMutex placing_primary_lock_{router_.scheduler()};
   bool is_lost_ = false;
   bool is_in_doubt_ = false;
   std::deque<Held> held_;  // The first is the anchor.
@@ -265,44 +272,46 @@ class ClaimLocker final : public Locker {
 
 }  // namespace
 
-std::optional<Locker::Seen> find_past_claims(Router& router, const Key& key, Manner manner) {
-  std::optional<Outcome> outcome = resolve_claims(router, key, manner);
+std::optional<Locker::Seen> find_past_locks(Router& router, const Key& key,
+                                            OnConflict on_conflict) {
+  std::optional<Outcome> outcome = resolve_locks(router, key, on_conflict);
   return outcome ? std::optional{std::move(outcome->seen)} : std::nullopt;
 }
 
-std::optional<Locker::Seen> clear_claims(Router& router, const Key& key, Manner manner) {
-  std::optional<Outcome> outcome = resolve_claims(router, key, manner);
+std::optional<Locker::Seen> clear_locks(Router& router, const Key& key, OnConflict on_conflict) {
+  std::optional<Outcome> outcome = resolve_locks(router, key, on_conflict);
   if (outcome && outcome->no_room) std::rethrow_exception(outcome->no_room);
   return outcome ? std::optional{std::move(outcome->seen)} : std::nullopt;
 }
 
-std::optional<bool> clear_claims_or_erase(Router& router, const Key& key) {
-  const Outcome outcome = resolve_claims(router, key, Manner::kWait).value();
-  if (outcome.is_committed_anchor) {
+std::optional<bool> clear_locks_or_erase(Router& router, const Key& key) {
+  const Outcome outcome = resolve_locks(router, key, OnConflict::kWait).value();
+  if (outcome.is_committed_primary_lock) {
     if (outcome.seen.version == kAbsent) return false;
-    return router.void_claim(key, outcome.claim_version) ? std::optional{true} : std::nullopt;
+    return router.void_lock(key, outcome.lock_version) ? std::optional{true} : std::nullopt;
   }
-  if (!outcome.no_room || !router.swap(key, outcome.claim_version, {.replaces_void = true}))
+  if (!outcome.no_room || !router.swap(key, outcome.lock_version, {.replaces_void = true}))
     return std::nullopt;
   return outcome.seen.version != kAbsent;
 }
 
-void ClaimsOfSnapshot::resolve(
+void LocksOfSnapshot::resolve(
     FunctionRef<void(std::string_view, std::string_view, Expiry)> take) const {
-  std::map<std::string_view, Claim> all;
-  for (const auto& [key, stored] : claims_)
-    all.emplace(key, Claim::in(stored.first, stored.second));
-  for (const auto& [key, claim] : all) {
-    const auto anchor = all.find(claim.anchor);
-    const bool has_anchor = anchor != all.end() && anchor->second.run == claim.run;
+  std::map<std::string_view, LockRecord> all;
+  for (const auto& [key, stored] : locks_)
+    all.emplace(key, LockRecord::in(stored.first, stored.second));
+  for (const auto& [key, lock] : all) {
+    const auto primary_lock = all.find(lock.primary_lock);
+    const bool has_primary_lock =
+        primary_lock != all.end() && primary_lock->second.attempt == lock.attempt;
     const Locker::Seen seen =
-        outcome_of(claim, has_anchor ? anchor->second.change_of(key) : nullptr, 1);
+        outcome_of(lock, has_primary_lock ? primary_lock->second.change_of(key) : nullptr, 1);
     if (seen.version != kAbsent) take(key, seen.value, seen.expiry);
   }
 }
 
-std::unique_ptr<Locker> open_claim_locker(Router& router, std::chrono::milliseconds patience) {
-  return std::make_unique<ClaimLocker>(router, patience);
+std::unique_ptr<Locker> open_cluster_locker(Router& router, std::chrono::milliseconds patience) {
+  return std::make_unique<ClusterLocker>(router, patience);
 }
 
 }  // namespace pippin::kv::cluster

@@ -16,19 +16,19 @@
 namespace pippin::kv::cluster {
 
 /// What the key holds once no run does; none if it has given way. Parks.
-std::optional<Locker::Seen> find_past_claims(Router& router, const Key& key, Manner manner);
+std::optional<Locker::Seen> find_past_locks(Router& router, const Key& key, OnConflict on_conflict);
 
 /// The same, but it throws `Errc::kFull` if there is no memory to take a claim off the key.
-std::optional<Locker::Seen> clear_claims(Router& router, const Key& key, Manner manner);
+std::optional<Locker::Seen> clear_locks(Router& router, const Key& key, OnConflict on_conflict);
 
 /// Where that would throw, this erases the key, and returns whether it was present.
-std::optional<bool> clear_claims_or_erase(Router& router, const Key& key);
+std::optional<bool> clear_locks_or_erase(Router& router, const Key& key);
 
 /// The claims of one store at one moment.
-class ClaimsOfSnapshot {
+class LocksOfSnapshot {
  public:
-  void add(std::string_view key, std::string_view claim, bool is_void) {
-    claims_.emplace(key, std::pair{claim, is_void});
+  void add(std::string_view key, std::string_view lock, bool is_void) {
+    locks_.emplace(key, std::pair{lock, is_void});
   }
 
   /// Calls `take` for each key that is present once the runs that had committed are finished, and
@@ -36,9 +36,9 @@ class ClaimsOfSnapshot {
   void resolve(FunctionRef<void(std::string_view key, std::string_view value, Expiry)> take) const;
 
  private:
-  std::map<std::string, std::pair<std::string, bool>, std::less<>> claims_;
+  std::map<std::string, std::pair<std::string, bool>, std::less<>> locks_;
 };
 
-std::unique_ptr<Locker> open_claim_locker(Router& router, std::chrono::milliseconds patience);
+std::unique_ptr<Locker> open_cluster_locker(Router& router, std::chrono::milliseconds patience);
 
 }  // namespace pippin::kv::cluster

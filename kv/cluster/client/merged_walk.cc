@@ -8,12 +8,12 @@ namespace {
 /// Reads one node from `start` until it can say exactly how far it has come, and returns that.
 Position read_node(Client& client, const Position& start, std::size_t wanted,
                    FunctionRef<void(const Page::Entry&)> take) {
-  const Share::PageLoan page = client.take_page();
+  const Backend::PageLoan page = client.take_page();
   page->position = start;
   for (;;) {
     client.fill(*page, wanted);
     for (const Page::Entry& entry : page->entries) take(entry);
-    if (page->position.is_over || client.listing().index->is_ordered) return page->position;
+    if (page->position.is_over || client.catalog_entry().index->is_ordered) return page->position;
     if (const std::optional<std::uint64_t> place = client.index().place_at(page->position))
       return {.number = *place};
   }
@@ -21,27 +21,27 @@ Position read_node(Client& client, const Position& start, std::size_t wanted,
 
 }  // namespace
 
-Position read_merged_page(const Routes::Pass& pass, Page& page, std::size_t wanted) {
+Position read_merged_page(const RoutingTable::MapGuard& guard, Page& page, std::size_t wanted) {
   constexpr std::size_t kMostBytesOfValues = 16 * kMiB;
-  const Client& any = *pass.clients().front();
-  const bool is_ordered = any.listing().index->is_ordered;
+  const Client& any = *guard.clients().front();
+  const bool is_ordered = any.catalog_entry().index->is_ordered;
   Position start = page.position;
   if (!is_ordered) start.number = any.index().place_at(start).value_or(0);
 
   page.clear();
   std::size_t bytes = 0;
   Position end{.is_over = true};
-  do_together(any.scheduler(), pass.clients().size(), [&](std::size_t node) {
+  parallel_for(any.scheduler(), guard.clients().size(), [&](std::size_t node) {
     const auto take = [&](const Page::Entry& entry) {
       const Partition& partition =
-          pass.map().partitions[pass.map().partition_of(any.key_of(entry.key))];
-      if (!partition.is_led_by(pass.peers()[node]->instance())) return;
+          guard.map().partitions[guard.map().partition_of(any.key_of(entry.key))];
+      if (!partition.is_led_by(guard.peers()[node]->instance())) return;
       const bool is_alone = partition.copies.size() + partition.learners.size() == 1;
-      const bool is_shown = entry.outline && (entry.outline->is_settled || is_alone) &&
+      const bool is_shown = entry.outline && (entry.outline->is_replicated || is_alone) &&
                             (bytes += entry.outline->value.size()) <= kMostBytesOfValues;
       page.add_copy(is_shown ? entry : Page::Entry{entry.key});
     };
-    Position own = read_node(*pass.clients()[node], start, is_ordered ? wanted : SIZE_MAX, take);
+    Position own = read_node(*guard.clients()[node], start, is_ordered ? wanted : SIZE_MAX, take);
     if (std::tie(own.is_over, own.from, own.number) < std::tie(end.is_over, end.from, end.number))
       end = std::move(own);
   });

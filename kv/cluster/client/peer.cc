@@ -2,7 +2,7 @@
 
 namespace pippin::kv::cluster {
 
-void Peer::vet(rdma::Connection& connection) {
+void Peer::on_connect(rdma::Connection& connection) {
   open_until_ = {};
   if (connection.membership().node_instance != instance_)
     fail(Errc::kUnavailable, "the memory node at {} is another than the cluster knows", url());
@@ -10,18 +10,18 @@ void Peer::vet(rdma::Connection& connection) {
   common_.on_time();
 }
 
-Duration Peer::tend(Client& client) {
-  const std::uint64_t epoch = epoch_;
+Duration Peer::heartbeat(Client& client) {
+  const std::uint64_t version = version_;
   const Time asked = core_.now();
   const auto verdict = static_cast<rdma::LeaseVerdict>(
       node_clock_
           .ask(client.connection(), {.kind = rdma::NodeRequest::Kind::kLease,
                                      .size = static_cast<std::uint64_t>(lease_.count()),
-                                     .epoch = epoch})
+                                     .map_version = version})
           .found);
   common_.on_time();
   is_behind_ = verdict == rdma::LeaseVerdict::kBehind;
-  if (verdict != rdma::LeaseVerdict::kOpen || epoch != epoch_) {
+  if (verdict != rdma::LeaseVerdict::kOpen || version != version_) {
     constexpr unsigned kMostDoublings = 5;
     return lease_ / 2048 * (1U << std::min(waits_++, kMostDoublings));
   }
@@ -32,7 +32,7 @@ Duration Peer::tend(Client& client) {
   return lease_ / 4;
 }
 
-void Peer::take_leave(Client& client) {
+void Peer::on_close(Client& client) {
   client.connection().ask({.kind = rdma::NodeRequest::Kind::kLease});
 }
 

@@ -6,7 +6,7 @@
 namespace pippin::kv::cluster {
 
 /// One core's connection to a member of a cluster, and its lease there: see `rdma::Leases`.
-class Peer final : public Tether {
+class Peer final : public NodeConnection {
  public:
   /// What a core's peers have in common.
   struct Common {
@@ -17,7 +17,7 @@ class Peer final : public Tether {
 
   Peer(runtime::Core& core, const Map& map, const Member& member, const Options& options,
        const Common& common)
-      : Tether{core, member.url, options, common.home},
+      : NodeConnection{core, member.url, options, common.home},
         instance_{member.instance},
         lease_{map.lease()},
         common_{common} {}
@@ -25,10 +25,10 @@ class Peer final : public Tether {
   Instance instance() const { return instance_; }
 
   /// Call once the core has no operation of an earlier epoch left.
-  void move_to(std::uint64_t epoch) {
-    epoch_ = epoch;
+  void move_to(std::uint64_t version) {
+    version_ = version;
     open_until_ = {};
-    nudge();
+    wake();
   }
 
   /// Whether no client, anywhere, can be at work on the node in another epoch.
@@ -44,14 +44,14 @@ class Peer final : public Tether {
 
  private:
   void on_try_ended() override { common_.waiting.wake_all(); }
-  void vet(rdma::Connection& connection) override;
-  Duration tend(Client& client) override;
-  void take_leave(Client& client) override;
+  void on_connect(rdma::Connection& connection) override;
+  Duration heartbeat(Client& client) override;
+  void on_close(Client& client) override;
 
   Instance instance_;
   Duration lease_;
   const Common& common_;
-  std::uint64_t epoch_ = 0;
+  std::uint64_t version_ = 0;
   Time open_until_{};
   Time last_open_ = core_.now();
   bool is_behind_ = false;

@@ -17,7 +17,7 @@ bool answers(const std::string& url, Instance instance, const rdma::Options& fab
   }
 }
 
-void Prober::probe(const Routes& routes, Agreement& agreement) {
+void Prober::probe(const RoutingTable& routes, EtcdClient& etcd_client) {
   for (const Peer* const peer : routes.peers()) {
     if (peer->is_suspect()) {
       suspects_.try_emplace(peer->instance(), Suspect{peer->url()});
@@ -27,9 +27,9 @@ void Prober::probe(const Routes& routes, Agreement& agreement) {
   }
   if (std::ranges::any_of(suspects_,
                           [&](const auto& each) { return !routes.map().is_up(each.first); })) {
-    const View view = View::read(agreement, kNodesPrefix);
+    const ClusterState state = ClusterState::read(etcd_client, kNodesPrefix);
     std::erase_if(suspects_,
-                  [&](const auto& each) { return view.presence_of(each.first) == nullptr; });
+                  [&](const auto& each) { return state.status_of(each.first) == nullptr; });
   }
   FiberGroup tries;
   for (auto& each : suspects_) {
@@ -52,12 +52,12 @@ std::vector<Instance> Prober::unreachable() const {
   return members;
 }
 
-void Prober::complain(const Routes& routes, Agreement& agreement) {
+void Prober::complain(const RoutingTable& routes, EtcdClient& etcd_client) {
   const Duration lease = routes.map().lease();
   const std::string key = fmt::format("{}{:016x}", kComplaintsPrefix, random_word());
   std::optional<etcd::Registration> registration;
-  etcd::keep_at(lease / 3, /*logs=*/false, [&] {
-    probe(routes, agreement);
+  etcd::repeat_forever(lease / 3, /*logs=*/false, [&] {
+    probe(routes, etcd_client);
     const Complaint complaint{unreachable()};
     // One that reaches no member is itself cut off.
     const bool reaches_any =
@@ -67,7 +67,7 @@ void Prober::complain(const Routes& routes, Agreement& agreement) {
       registration.reset();
       return sleep_for(lease / 3);
     }
-    if (!registration) registration.emplace(agreement, key, lease);
+    if (!registration) registration.emplace(etcd_client, key, lease);
     registration->keep([&] { return complaint.to_bytes(); });
   });
 }

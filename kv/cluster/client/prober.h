@@ -20,12 +20,12 @@ class Prober {
 
   /// Tries those that `routes` lacks a lease of, and those that have failed before. Call three
   /// times in a lease.
-  void probe(const Routes& routes, Agreement& agreement);
+  void probe(const RoutingTable& routes, EtcdClient& etcd_client);
 
   std::vector<Instance> unreachable() const;
 
   /// For a client: probes, and keeps its complaint in etcd, until the fiber is cancelled.
-  [[noreturn]] void complain(const Routes& routes, Agreement& agreement);
+  [[noreturn]] void complain(const RoutingTable& routes, EtcdClient& etcd_client);
 
  private:
   struct Suspect {

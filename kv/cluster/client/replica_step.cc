@@ -4,27 +4,27 @@
 
 namespace pippin::kv::cluster {
 
-void Look::read(Part part) {
+void ReplicaStep::read(Part part) {
   // To wait at this node's gate with a pin on another could deadlock with a snapshot of both.
   const Pin& pin = pin_.emplace(context_.heap.reclaimer(), Pin::PastTheGate{});
   generation_ = context_.heap.reclaimer().generation();
   has_slot_ = locate(context_, key_, part, probe_, pin);
 }
 
-bool Look::may_change() {
+bool ReplicaStep::may_change() {
   if (word().is_frozen()) block();
   is_gated_ = context_.heap.reclaimer().is_gated();
   return !word().is_frozen() && !is_gated_;
 }
 
-bool Look::put(const RecordContents& contents) {
+bool ReplicaStep::put(const RecordContents& contents) {
   return may_change() && draft(contents) && commit() == Result::kCommitted;
 }
 
-bool Look::bury() { return may_change() && erase() == Result::kCommitted; }
+bool ReplicaStep::put_tombstone() { return may_change() && erase() == Result::kCommitted; }
 
 // The change log cannot say that a record has got another mark, so a snapshot must start again.
-bool Look::void_claim() {
+bool ReplicaStep::void_lock() {
   if (!may_change()) return false;
   report_lost_changes(context_.connection, context_.heap.root());
   if (commit_erasure(probe_.word.voided()) != Result::kCommitted) return false;
@@ -32,19 +32,19 @@ bool Look::void_claim() {
   return true;
 }
 
-bool Look::remove() {
-  has_emptied_ = may_change() && remove_record(context_, key_, probe_.sighting());
+bool ReplicaStep::remove() {
+  has_emptied_ = may_change() && remove_record(context_, key_, probe_.snapshot());
   return has_emptied_;
 }
 
-void Look::mark_settled() {
+void ReplicaStep::mark_replicated() {
   const RecordHeader header = record().header();
-  if (header.is_settled() || probe_.word.is_frozen()) return;
+  if (header.is_replicated() || probe_.word.is_frozen()) return;
   rdma::compare_and_swap(context_.connection, probe_.word.chunk().address(), header.first_word(),
-                         header.settled_word());
+                         header.replicated_word());
 }
 
-void Look::prepare_retry(Reserve reserve) {
+void ReplicaStep::prepare_retry(Reserve reserve) {
   unpin();
   if (std::exchange(is_gated_, false)) context_.heap.reclaimer().wait_at_gate();
   if (std::exchange(has_emptied_, false)) shrink_index(context_, key_);

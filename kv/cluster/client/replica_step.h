@@ -7,9 +7,9 @@ namespace pippin::kv::cluster {
 
 /// A `WriteStep` on one copy of a key in a cluster. It shows the slot as it is, with a tombstone, a
 /// lock record or an expired record, since only the caller can clear those away on all copies.
-class Look : private WriteStep {
+class ReplicaStep : private WriteStep {
  public:
-  Look(Client& client, const Key& key) : WriteStep{client.context(), key} {}
+  ReplicaStep(Client& client, const Key& key) : WriteStep{client.context(), key} {}
 
   /// Pins the epoch and reads the slot. The fiber may hold a pin on another node.
   void read(Part part);
@@ -17,11 +17,11 @@ class Look : private WriteStep {
   // What `read` has found. It stays readable after `unpin`, but not after a change.
   bool has_slot() const { return has_slot_; }
   SlotWord word() const { return has_slot_ ? probe_.word : SlotWord{}; }
-  bool is_live() const { return has_slot_ && !probe_.word.is_buried(); }
+  bool is_live() const { return has_slot_ && !probe_.word.is_tombstone(); }
   RecordView record() const { return probe_.record.view(); }
   std::uint64_t version() const { return has_slot_ ? record().header().version() : kAbsent; }
-  bool is_settled() const {
-    return has_slot_ && record().header().is_settled() && !word().is_void_claim();
+  bool is_replicated() const {
+    return has_slot_ && record().header().is_replicated() && !word().is_void_lock();
   }
   bool has_expired() const {
     return word().expires() && context_.clock().has_passed(record().expiry());
@@ -29,12 +29,12 @@ class Look : private WriteStep {
 
   // Each returns whether it has made its change. If not, call `prepare_retry` and read again.
   bool put(const RecordContents& contents);
-  bool bury();
-  bool void_claim();
+  bool put_tombstone();
+  bool void_lock();
   bool remove();
 
   /// Marks the record as being on every copy, unless its slot is frozen.
-  void mark_settled();
+  void mark_replicated();
 
   /// As that of `WriteStep`, and it waits for a snapshot's gate. Call it after a change too, while
   /// the fiber holds no pin on any node.

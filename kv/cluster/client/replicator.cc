@@ -8,22 +8,22 @@ namespace pippin::kv::cluster {
 namespace {
 
 /// One settling of a key, in as many rounds as it takes.
-class Settling {
+class Replication {
  public:
-  Settling(const Key& key, std::span<const ClientRef> replicas)
+  Replication(const Key& key, std::span<const ClientRef> replicas)
       : key_{key}, primary_{*replicas.front(), key}, followers_{room_.data(), replicas.size() - 1} {
     for (std::size_t i = 0; i < followers_.size(); ++i)
       followers_[i].emplace(*replicas[i + 1], key);
   }
 
-  void run(Reserve reserve, FollowerRooms* rooms) {
+  void run(Reserve reserve, FollowerReservations* rooms) {
     for (std::size_t i = 0; rooms != nullptr && i < followers_.size(); ++i)
       followers_[i]->room = &rooms->on(i);
     for (bool is_done = false; !is_done;) {
       look_at_all();
       if (no_room_ && !primary_.is_live()) break;
       if (primary_.has_expired()) {
-        primary_.bury();
+        primary_.put_tombstone();
       } else {
         is_done = primary_.is_live() ? spread() : clear_away();
       }
@@ -33,7 +33,7 @@ class Settling {
     if (no_room_) std::rethrow_exception(no_room_);
   }
 
-  void run_while_buried() {
+  void run_while_erased() {
     const auto needs_memory = [](const auto& follower) { return follower->needs_memory(); };
     for (bool is_done = false; !is_done; prepare_retry(Reserve::kKeep)) {
       look_at_all();
@@ -45,8 +45,8 @@ class Settling {
   }
 
  private:
-  struct Follower : Look {
-    Follower(Client& replica, const Key& key) : Look{replica, key}, client{replica} {}
+  struct Follower : ReplicaStep {
+    Follower(Client& replica, const Key& key) : ReplicaStep{replica, key}, client{replica} {}
 
     void look_again() {
       read(Part::kHeader);
@@ -90,7 +90,7 @@ class Settling {
         .key = key_,
         .value = record.value(),
         .expiry = record.expiry(),
-        .kind = primary_.word().is_claim() ? primary_.word().marks() : SlotWord::kPlain,
+        .kind = primary_.word().is_lock_record() ? primary_.word().marks() : SlotWord::kPlain,
         .version = primary_.version(),
         .is_copy = true};
     bool all_are_done = true;
@@ -101,7 +101,7 @@ class Settling {
       all_have_it &= has_it;
       all_are_done &= follower->is_done;
     }
-    if (all_have_it && !followers_.empty()) primary_.mark_settled();
+    if (all_have_it && !followers_.empty()) primary_.mark_replicated();
     return all_are_done;
   }
 
@@ -109,20 +109,20 @@ class Settling {
   bool bring_up(Follower& follower, const RecordContents& copy) {
     // A key that is absent twice may have been present in between, so there is no word to expect.
     if (!follower.has_slot()) {
-      if (!follower.is_done) follower.put({.key = key_, .value = {}, .kind = SlotWord::kBuried});
+      if (!follower.is_done) follower.put({.key = key_, .value = {}, .kind = SlotWord::kTombstone});
       return false;
     }
     const bool is_same = follower.is_live() && follower.version() == copy.version;
-    if (is_same && primary_.is_settled()) return true;
-    if (is_same && primary_.word().is_void_claim())
-      return follower.word().is_void_claim() || follower.void_claim();
+    if (is_same && primary_.is_replicated()) return true;
+    if (is_same && primary_.word().is_void_lock())
+      return follower.word().is_void_lock() || follower.void_lock();
 
     // An equal version alone proves nothing, since an abort brings one back. But whoever replaces a
     // word that came after our first look has read the primary after that, too.
     follower.is_done |= follower.is_live() && follower.changes >= (is_same ? 1 : 2);
     if (follower.is_done) return false;
     follower.client.note_use(key_, copy.size());
-    if (follower.room != nullptr && follower.room->holds(SizeClass::holding(copy.size())))
+    if (follower.room != nullptr && follower.room->holds(SizeClass::view(copy.size())))
       follower.take_room_from(*follower.room);
     return follower.put(copy);
   }
@@ -133,12 +133,13 @@ class Settling {
     const auto is_live = [](const auto& follower) { return follower->is_live(); };
     if (followers_.size() > 1 && std::ranges::any_of(followers_, is_live)) {
       for (auto& follower : followers_) {
-        if (follower->is_live()) follower->bury();
+        if (follower->is_live()) follower->put_tombstone();
       }
       return false;
     }
     // An empty follower counts only if it was seen after the burial.
-    const bool was_known = std::exchange(grave_, primary_.version()) == primary_.version();
+    const bool was_known =
+        std::exchange(tombstone_version_, primary_.version()) == primary_.version();
     bool all_are_empty = true;
     for (auto& follower : followers_)
       all_are_empty &=
@@ -147,69 +148,69 @@ class Settling {
   }
 
   const Key& key_;
-  Look primary_;
+  ReplicaStep primary_;
   std::array<std::optional<Follower>, 2 * kMostCopies - 1> room_;
   std::span<std::optional<Follower>> followers_;
-  std::uint64_t grave_ = kAbsent;
+  std::uint64_t tombstone_version_ = kAbsent;
   std::exception_ptr no_room_;
 };
 
 }  // namespace
 
-bool FollowerRooms::try_allocate(std::size_t size, Reserve reserve) {
+bool FollowerReservations::try_allocate(std::size_t size, Reserve reserve) {
   const auto has_room = [size](std::optional<Reservation>& room) {
-    return !room || room->try_allocate(SizeClass::holding(size));
+    return !room || room->try_allocate(SizeClass::view(size));
   };
   lacks_bytes_ = std::ranges::all_of(rooms_, has_room) ? 0 : size;
   reserve_ = reserve;
   return !is_lacking();
 }
 
-void FollowerRooms::allocate() {
+void FollowerReservations::allocate() {
   for (std::size_t i = 0; i < followers_.size() && is_lacking(); ++i)
-    on(i).allocate(SizeClass::holding(lacks_bytes_), reserve_);
+    on(i).allocate(SizeClass::view(lacks_bytes_), reserve_);
   lacks_bytes_ = 0;
 }
 
-void Settler::clear_away(const Key& key, std::span<const ClientRef> replicas) {
-  Settling{key, replicas}.run_while_buried();
+void Replicator::clear_away(const Key& key, std::span<const ClientRef> replicas) {
+  Replication{key, replicas}.run_while_erased();
 }
 
-Settler::Settler(sched::Scheduler& scheduler) {
-  constexpr std::size_t kDesks = 256;
-  for (std::size_t i = 0; i < kDesks; ++i) desks_.emplace_back(scheduler);
+Replicator::Replicator(sched::Scheduler& scheduler) {
+  constexpr std::size_t kEntries = 256;
+  for (std::size_t i = 0; i < kEntries; ++i) entries_.emplace_back(scheduler);
 }
 
-void Settler::settle(const Key& key, std::span<const ClientRef> replicas, Reserve reserve,
-                     FollowerRooms* rooms) {
+void Replicator::replicate(const Key& key, std::span<const ClientRef> replicas, Reserve reserve,
+                           FollowerReservations* rooms) {
   const auto run = [&] {
     ++made_;
-    Settling{key, replicas}.run(reserve, rooms);
+    Replication{key, replicas}.run(reserve, rooms);
   };
   ++asked_;
-  Desk& desk = desks_[(key.hash >> 16) % desks_.size()];
-  if (desk.visitors != 0 && desk.key != key.text) return run();
-  if (desk.visitors++ == 0) desk.key = key.text;
-  const ScopeGuard leave{[&desk] { --desk.visitors; }};
+  KeyEntry& entry = entries_[(key.hash >> 16) % entries_.size()];
+  if (entry.users != 0 && entry.key != key.text) return run();
+  if (entry.users++ == 0) entry.key = key.text;
+  const ScopeGuard leave{[&entry] { --entry.users; }};
 
   // One that is under way may have read the primary too early for this caller.
-  for (const std::uint64_t needed = desk.begun + 1; desk.done < needed;) {
-    if (desk.is_busy) {
-      desk.waiting.wait();
+  for (const std::uint64_t needed = entry.begun + 1; entry.done < needed;) {
+    if (entry.is_busy) {
+      entry.waiting.wait();
       continue;
     }
-    const ScopeGuard hand_over{[&desk] {
-      desk.is_busy = false;
-      desk.waiting.wake_all();
+    const ScopeGuard hand_over{[&entry] {
+      entry.is_busy = false;
+      entry.waiting.wake_all();
     }};
-    desk.is_busy = true;
-    ++desk.begun;
+    entry.is_busy = true;
+    ++entry.begun;
     run();
-    desk.done = desk.begun;
+    entry.done = entry.begun;
   }
 }
 
-void Settler::report(runtime::Metrics& metrics) const {
+void Replicator::report(runtime::Metrics& metrics) const {
   metrics.counter({"pippin_cluster_settlings_total", "Times that a key was copied to followers."},
                   made_);
   metrics.counter({"pippin_cluster_settlings_shared_total", "Those that another's made needless."},

@@ -9,10 +9,11 @@ namespace pippin::kv::cluster {
 
 /// A chunk on each follower, for the copy of a record that is about to be committed. What the
 /// primary has taken and a follower cannot would never be settled.
-class FollowerRooms {
+class FollowerReservations {
  public:
   /// `replicas` starts with the primary.
-  explicit FollowerRooms(std::span<const ClientRef> replicas) : followers_{replicas.subspan(1)} {
+  explicit FollowerReservations(std::span<const ClientRef> replicas)
+      : followers_{replicas.subspan(1)} {
     for (std::size_t i = 0; i < followers_.size(); ++i) rooms_[i].emplace(followers_[i]->heap());
   }
 
@@ -38,17 +39,17 @@ class FollowerRooms {
 ///
 /// A settler looks at a follower, then reads the primary, and then replaces what it saw by CAS. So
 /// a follower never goes back in time. `tests/models/replication.pml` checks the details.
-class Settler {
+class Replicator {
  public:
-  explicit Settler(sched::Scheduler& scheduler);
+  explicit Replicator(sched::Scheduler& scheduler);
 
   /// On return each follower has, and will keep, a state that the primary had no earlier than the
   /// call. `replicas` starts with the primary. Parks.
   ///
   /// The fibers of a core that wait for the same key share one settling, so writes that were
   /// combined at the primary are combined at the followers too.
-  void settle(const Key& key, std::span<const ClientRef> replicas, Reserve reserve = Reserve::kUse,
-              FollowerRooms* rooms = nullptr);
+  void replicate(const Key& key, std::span<const ClientRef> replicas,
+                 Reserve reserve = Reserve::kUse, FollowerReservations* rooms = nullptr);
 
   /// Removes a key that is buried from every copy, as far as that takes no memory and no other
   /// fiber.
@@ -57,18 +58,18 @@ class Settler {
   void report(runtime::Metrics& metrics) const;
 
  private:
-  struct Desk {
-    explicit Desk(sched::Scheduler& scheduler) : waiting{scheduler} {}
+  struct KeyEntry {
+    explicit KeyEntry(sched::Scheduler& scheduler) : waiting{scheduler} {}
 
     sched::WaitList waiting;
     std::string key;
-    unsigned visitors = 0;
+    unsigned users = 0;
     bool is_busy = false;
     std::uint64_t begun = 0;
     std::uint64_t done = 0;
   };
 
-  std::deque<Desk> desks_;
+  std::deque<KeyEntry> entries_;
   std::uint64_t asked_ = 0;
   std::uint64_t made_ = 0;
 };

@@ -10,7 +10,7 @@
 namespace pippin::kv::cluster {
 namespace {
 
-using Pass = Routes::Pass;
+using MapGuard = RoutingTable::MapGuard;
 
 Options options_for_replicas(Options options, const StoreEntry& store) {
   options.create = true;
@@ -26,24 +26,24 @@ bool is_lost_connection(const Error& error) {
 
 /// Whether a reader must settle a record that is not. What a sole copy got as a follower is older
 /// than the epoch, so its mender will give it to the learners; and they may be full.
-bool is_owed(const Pass& pass, const Key& key, const Look& look) {
-  const Partition& partition = pass.map().partitions[pass.map().partition_of(key)];
+bool is_owed(const MapGuard& guard, const Key& key, const ReplicaStep& look) {
+  const Partition& partition = guard.map().partitions[guard.map().partition_of(key)];
   return partition.copies.size() > 1 ||
          (!partition.learners.empty() && !look.record().header().is_copy());
 }
 
 }  // namespace
 
-Router::Router(runtime::Core& core, const std::shared_ptr<Feed>& feed, const Options& options,
-               std::unique_ptr<Agreement> agreement)
-    : Share{core, options},
-      store_{*feed->latest()->store(options.name)},
-      routes_{core, feed, options_for_replicas(options, store_), *this} {
+Router::Router(runtime::Core& core, const std::shared_ptr<MapCache>& map_cache,
+               const Options& options, std::unique_ptr<EtcdClient> etcd_client)
+    : Backend{core, options},
+      store_{*map_cache->latest()->store(options.name)},
+      routes_{core, map_cache, options_for_replicas(options, store_), *this} {
   clock_ = &routes_.clock();
   hash_seed_ = replica_seed(store_.name, routes_.map().id);
-  if (!agreement) return;
-  const std::shared_ptr<Agreement> own = std::move(agreement);
-  scheduler_.spawn(watcher_, {sched::Role::kService}, [feed, own] { feed->follow(*own); })
+  if (!etcd_client) return;
+  const std::shared_ptr<EtcdClient> own = std::move(etcd_client);
+  scheduler_.spawn(watcher_, {sched::Role::kService}, [map_cache, own] { map_cache->follow(*own); })
       .set_name("cluster watcher");
   scheduler_
       .spawn(watcher_, {sched::Role::kService},
@@ -65,16 +65,16 @@ void Router::await_first_tries() {
 
 template <class Enter, class Work>
 void Router::repeat(Enter enter, Work work) {
-  Routes::Patience patience;
+  RoutingTable::RetryDeadline deadline;
   for (std::string complaint = "a lease has lapsed";;) {
     try {
-      const Pass pass = enter(patience);
-      if (work(pass)) return;
+      const MapGuard guard = enter(deadline);
+      if (work(guard)) return;
     } catch (const Error& error) {
       if (!is_lost_connection(error)) throw;
       complaint = error.what();
     }
-    routes_.wait_a_moment(patience, [&] { return complaint; });
+    routes_.wait_a_moment(deadline, [&] { return complaint; });
   }
 }
 
@@ -82,70 +82,73 @@ template <class Work>
 void Router::on_partition(const Key& key, Work work) {
   const std::size_t number = routes_.map().partition_of(key);
   std::optional<Time> refusal_due;
-  const auto bear_with_full_nodes = [&](const Pass& pass) {
+  const auto bear_with_full_nodes = [&](const MapGuard& guard) {
     try {
-      return work(pass);
+      return work(guard);
     } catch (const NoRoom& error) {
       // A learner that is full soon gives up its place, so the caller waits as for a lost node.
-      for (std::size_t i = pass.map().partitions[number].copies.size(); i < pass.peers().size();
+      for (std::size_t i = guard.map().partitions[number].copies.size(); i < guard.peers().size();
            ++i) {
-        if (&pass.clients()[i]->heap() != error.heap) continue;
+        if (&guard.clients()[i]->heap() != error.heap) continue;
         fail(Errc::kConnectionLost, "the memory node at {} is too full to learn the key",
-             pass.peers()[i]->url());
+             guard.peers()[i]->url());
       }
       // Eviction works again once the other members answer.
       const auto is_open = [&](const Peer* peer) { return peer->is_open(core_.now()); };
       if (!store_.evicts || std::ranges::all_of(routes_.peers(), is_open)) throw;
-      if (!refusal_due) refusal_due = core_.now() + pass.map().lease();
+      if (!refusal_due) refusal_due = core_.now() + guard.map().lease();
       if (core_.now() >= *refusal_due) throw;
       return false;
     }
   };
-  repeat([&](Routes::Patience& patience) { return routes_.to_partition(number, patience); },
-         bear_with_full_nodes);
+  repeat(
+      [&](RoutingTable::RetryDeadline& deadline) { return routes_.to_partition(number, deadline); },
+      bear_with_full_nodes);
 }
 
 template <class Work>
 void Router::on_all(Work work) {
-  repeat([&](Routes::Patience& patience) { return routes_.to_all(patience); },
-         [&](const Pass& pass) {
-           work(pass);
-           return pass.is_still_good();
+  repeat([&](RoutingTable::RetryDeadline& deadline) { return routes_.to_all(deadline); },
+         [&](const MapGuard& guard) {
+           work(guard);
+           return guard.is_still_good();
          });
 }
 
-void Router::inspect(const Key& key, FunctionRef<void(const Look&)> take) {
+void Router::inspect(const Key& key, FunctionRef<void(const ReplicaStep&)> take) {
   scheduler_.yield_if_due();
   std::exception_ptr failure;
-  on_partition(key, [&](const Pass& pass) {
+  on_partition(key, [&](const MapGuard& guard) {
     bool is_shown = false;
-    const auto show = [&](const Look& look) {
-      is_shown = pass.is_still_good();
+    const auto show = [&](const ReplicaStep& look) {
+      is_shown = guard.is_still_good();
       try {
         if (is_shown) take(look);
       } catch (const Error&) {
         failure = std::current_exception();  // It is no failure of the cluster, whatever its code.
       }
     };
-    Client& primary = *pass.clients().front();
+    Client& primary = *guard.clients().front();
     primary.count_calls(Operation::kGet, 1);
-    for (const ClientRef& replica : pass.clients()) replica->note_use(key, 0);  // Any may evict it.
-    Look look{primary, key};
+    for (const ClientRef& replica : guard.clients())
+      replica->note_use(key, 0);  // Any may evict it.
+    ReplicaStep look{primary, key};
     std::exception_ptr no_room;
     try {
       for (bool is_answer = false; !is_answer;) {
         look.read(Part::kWhole);
         look.unpin();
         is_answer = !look.has_slot() || (look.is_live() && !look.has_expired());
-        const bool is_unsettled = look.has_slot() && !look.is_settled() && is_owed(pass, key, look);
-        if (!is_answer || is_unsettled) settler_.settle(key, pass.clients());
+        const bool is_unreplicated =
+            look.has_slot() && !look.is_replicated() && is_owed(guard, key, look);
+        if (!is_answer || is_unreplicated) replicator_.replicate(key, guard.clients());
       }
       show(look);
     } catch (const Error& error) {
       if (error.code() != Errc::kFull) throw;
       no_room = std::current_exception();
     }
-    if (no_room && !inspect_followers(pass, key, show)) std::rethrow_exception(no_room);
+    if (no_room && !inspect_followers(guard, key, show)) std::rethrow_exception(no_room);
     return is_shown;
   });
   if (failure) std::rethrow_exception(failure);
@@ -154,19 +157,19 @@ void Router::inspect(const Key& key, FunctionRef<void(const Look&)> take) {
 // The primary is read last, so a follower that differs is behind. A write that some copy lacks has
 // been neither acknowledged nor shown. A learner may lack any write, and so proves nothing; but it
 // may become a copy at any time, and must not be behind what is shown.
-bool Router::inspect_followers(const Pass& pass, const Key& key,
-                               FunctionRef<void(const Look&)> take) {
-  std::deque<Look> looks;
-  for (const ClientRef& replica : pass.clients() | std::views::reverse) {
+bool Router::inspect_followers(const MapGuard& guard, const Key& key,
+                               FunctionRef<void(const ReplicaStep&)> take) {
+  std::deque<ReplicaStep> looks;
+  for (const ClientRef& replica : guard.clients() | std::views::reverse) {
     looks.emplace_front(*replica, key).read(Part::kWhole);
     looks.front().unpin();
   }
-  const auto state_of = [](const Look& look) {
-    return look.is_live() ? std::pair{look.version(), look.word().is_void_claim()}
+  const auto state_of = [](const ReplicaStep& look) {
+    return look.is_live() ? std::pair{look.version(), look.word().is_void_lock()}
                           : std::pair{kAbsent, false};
   };
-  const std::size_t copies = pass.map().partitions[pass.map().partition_of(key)].copies.size();
-  const Look* oldest = &looks.front();
+  const std::size_t copies = guard.map().partitions[guard.map().partition_of(key)].copies.size();
+  const ReplicaStep* oldest = &looks.front();
   for (std::size_t i = 1; i < looks.size(); ++i) {
     if (state_of(looks[i]) == state_of(looks.front()) || state_of(looks[i]) == state_of(*oldest))
       continue;
@@ -174,53 +177,53 @@ bool Router::inspect_followers(const Pass& pass, const Key& key,
     oldest = &looks[i];
   }
   oldest->is_live() && !oldest->has_expired() ? take(*oldest)
-                                              : take(Look{*pass.clients().front(), key});
+                                              : take(ReplicaStep{*guard.clients().front(), key});
   return true;
 }
 
-void Router::look(std::string_view text, FunctionRef<void(const Holding&)> take) {
+void Router::look(std::string_view text, FunctionRef<void(const ValueView&)> take) {
   check_key_size(text.size());
   const Key key = key_of(text);
-  bool is_claimed = false;
-  inspect(key, [&](const Look& look) {
-    is_claimed = look.word().is_claim();
-    if (!is_claimed) take(look.has_slot() ? Holding::of(look.record()) : Holding{});
+  bool is_locked = false;
+  inspect(key, [&](const ReplicaStep& look) {
+    is_locked = look.word().is_lock_record();
+    if (!is_locked) take(look.has_slot() ? ValueView::of(look.record()) : ValueView{});
   });
-  if (!is_claimed) return;
-  const Locker::Seen seen = find_past_claims(*this, key, Manner::kWait).value();
+  if (!is_locked) return;
+  const Locker::Seen seen = find_past_locks(*this, key, OnConflict::kWait).value();
   take({seen.version != kAbsent, seen.value, seen.expiry, seen.version});
 }
 
 Router::Stored Router::peek(const Key& key) {
   Stored stored;
-  inspect(key, [&](const Look& look) {
+  inspect(key, [&](const ReplicaStep& look) {
     if (!look.has_slot()) return;
     stored = {{look.version(), std::string{look.record().value()}, look.record().expiry()},
-              look.word().is_claim(),
-              look.word().is_void_claim()};
+              look.word().is_lock_record(),
+              look.word().is_void_lock()};
   });
   return stored;
 }
 
-void Router::settle(const Key& key) {
-  on_partition(key, [&](const Pass& pass) {
-    settler_.settle(key, pass.clients(), Reserve::kKeep);
-    return pass.is_still_good();
+void Router::replicate(const Key& key) {
+  on_partition(key, [&](const MapGuard& guard) {
+    replicator_.replicate(key, guard.clients(), Reserve::kKeep);
+    return guard.is_still_good();
   });
 }
 
-void Router::change(const Key& key, bool may_bury,
-                    FunctionRef<Acted(Client&, FollowerRooms&)> act) {
+void Router::change(const Key& key, bool may_erase,
+                    FunctionRef<Acted(Client&, FollowerReservations&)> act) {
   std::optional<std::uint32_t> committed_in;
   std::string doubt;
-  const auto try_once = [&](const Pass& pass) {
-    const std::span<const ClientRef> replicas = pass.clients();
-    const std::uint32_t term = pass.map().partitions[pass.map().partition_of(key)].term;
+  const auto try_once = [&](const MapGuard& guard) {
+    const std::span<const ClientRef> replicas = guard.clients();
+    const std::uint32_t term = guard.map().partitions[guard.map().partition_of(key)].term;
     if (committed_in.value_or(term) != term) {
       doubt = "its memory node was lost before the other copies had it";
       return true;
     }
-    FollowerRooms rooms{replicas};
+    FollowerReservations rooms{replicas};
     for (bool is_tried = false; !committed_in && !is_tried;) {
       rooms.allocate();
       try {
@@ -234,8 +237,9 @@ void Router::change(const Key& key, bool may_bury,
       }
       is_tried = !rooms.is_lacking();
     }
-    if (replicas.size() > 1 || may_bury) settler_.settle(key, replicas, Reserve::kUse, &rooms);
-    return pass.is_still_good();
+    if (replicas.size() > 1 || may_erase)
+      replicator_.replicate(key, replicas, Reserve::kUse, &rooms);
+    return guard.is_still_good();
   };
   try {
     on_partition(key, try_once);
@@ -256,7 +260,7 @@ bool Router::perform(Write& write) {
   const bool computes =
       write.operation == Operation::kModify || write.operation == Operation::kExpire;
   const RecordContents given{.key = write.key, .value = write.value, .expiry = write.expiry};
-  const auto act = [&](Client& primary, FollowerRooms& rooms) {
+  const auto act = [&](Client& primary, FollowerReservations& rooms) {
     if (!erases && !computes && !rooms.try_allocate(given.size(), Reserve::kKeep))
       return Acted::kUnchanged;
     const auto try_allocate = [&rooms](std::size_t size, Reserve reserve) {
@@ -275,8 +279,8 @@ bool Router::perform(Write& write) {
     change(write.key, erases || write.revise != nullptr, act);
     if (!write.needs_all_copies) break;
     if (!erases) {
-      clear_claims(*this, write.key, Manner::kWait);
-    } else if (const std::optional<bool> was_present = clear_claims_or_erase(*this, write.key)) {
+      clear_locks(*this, write.key, OnConflict::kWait);
+    } else if (const std::optional<bool> was_present = clear_locks_or_erase(*this, write.key)) {
       return *was_present;
     }
   }
@@ -286,29 +290,30 @@ bool Router::perform(Write& write) {
 
 bool Router::swap(const Key& key, std::uint64_t version, const Replacement& replacement) {
   bool is_swapped = false;
-  change(key, replacement.contents == nullptr, [&](Client& primary, FollowerRooms& rooms) {
+  change(key, replacement.contents == nullptr, [&](Client& primary, FollowerReservations& rooms) {
     const std::size_t bytes = replacement.contents != nullptr ? replacement.contents->size() : 0;
     if (bytes != 0 && !rooms.try_allocate(bytes, replacement.reserve)) return Acted::kUnchanged;
     primary.note_use(key, bytes);
-    for (Look look{primary, key}; !is_swapped; look.prepare_retry(replacement.reserve)) {
+    for (ReplicaStep look{primary, key}; !is_swapped; look.prepare_retry(replacement.reserve)) {
       look.read(Part::kHeader);
-      if (look.version() != version || look.word().is_buried() || look.has_expired() ||
-          (look.word().is_void_claim() && !replacement.replaces_void))
+      if (look.version() != version || look.word().is_tombstone() || look.has_expired() ||
+          (look.word().is_void_lock() && !replacement.replaces_void))
         break;
-      is_swapped = replacement.contents != nullptr ? look.put(*replacement.contents) : look.bury();
+      is_swapped =
+          replacement.contents != nullptr ? look.put(*replacement.contents) : look.put_tombstone();
     }
     return acted_if(is_swapped);
   });
   return is_swapped;
 }
 
-bool Router::void_claim(const Key& key, std::uint64_t version) {
+bool Router::void_lock(const Key& key, std::uint64_t version) {
   bool is_voided = false;
-  change(key, /*may_bury=*/false, [&](Client& primary, FollowerRooms& /*rooms*/) {
-    for (Look look{primary, key}; !is_voided; look.prepare_retry()) {
+  change(key, /*may_erase=*/false, [&](Client& primary, FollowerReservations& /*rooms*/) {
+    for (ReplicaStep look{primary, key}; !is_voided; look.prepare_retry()) {
       look.read(Part::kHeader);
-      if (look.version() != version || look.word().marks() != SlotWord::kClaim) break;
-      is_voided = look.void_claim();
+      if (look.version() != version || look.word().marks() != SlotWord::kLockRecord) break;
+      is_voided = look.void_lock();
     }
     return acted_if(is_voided);
   });
@@ -319,16 +324,16 @@ bool Router::void_claim(const Key& key, std::uint64_t version) {
 bool Router::remove_everywhere(const Key& key, std::uint64_t version) {
   const std::size_t number = routes_.map().partition_of(key);
   if (!routes_.is_open(number)) return false;
-  const Pass pass = routes_.also_to_partition(number);
+  const MapGuard guard = routes_.to_partition_without_waiting(number);
   try {
-    Look look{*pass.clients().front(), key};
-    for (bool is_buried = false; !is_buried; look.prepare_retry()) {
+    ReplicaStep look{*guard.clients().front(), key};
+    for (bool is_tombstone = false; !is_tombstone; look.prepare_retry()) {
       look.read(Part::kHeader);
       if (look.version() != version || !look.word().has_value() || look.word().is_frozen())
         return false;
-      is_buried = look.bury();
+      is_tombstone = look.put_tombstone();
     }
-    Settler::clear_away(key, pass.clients());
+    Replicator::clear_away(key, guard.clients());
     return true;
   } catch (const Error& error) {
     if (!is_lost_connection(error)) throw;
@@ -340,17 +345,17 @@ bool Router::remove_everywhere(const Key& key, std::uint64_t version) {
 std::uint64_t Router::erasure_stamp(std::string_view text) {
   const Key key = key_of(text);
   std::uint64_t stamp = 0;
-  on_partition(key, [&](const Pass& pass) {
-    stamp = pass.clients().front()->erasure_stamp(text) +
-            pass.map().partitions[pass.map().partition_of(key)].term;
-    return pass.is_still_good();
+  on_partition(key, [&](const MapGuard& guard) {
+    stamp = guard.clients().front()->erasure_stamp(text) +
+            guard.map().partitions[guard.map().partition_of(key)].term;
+    return guard.is_still_good();
   });
   return stamp;
 }
 
 void Router::fill(Page& page, std::size_t wanted) {
   Position next;
-  on_all([&](const Pass& pass) { next = read_merged_page(pass, page, wanted); });
+  on_all([&](const MapGuard& guard) { next = read_merged_page(guard, page, wanted); });
   page.position = std::move(next);
 }
 
@@ -360,7 +365,7 @@ std::size_t Router::count(Page& page) {
       std::ranges::count_if(page.entries, [&](const Page::Entry& entry) {
         bool is_present = entry.outline.has_value();
         if (!is_present)
-          look(entry.key, [&](const Holding& found) { is_present = found.is_present; });
+          look(entry.key, [&](const ValueView& found) { is_present = found.is_present; });
         return is_present;
       }));
 }
@@ -376,17 +381,17 @@ void Router::collect_all() {
 
 std::uint64_t Router::used_memory() {
   std::uint64_t sum = 0;
-  on_all([&](const Pass& pass) {
+  on_all([&](const MapGuard& guard) {
     sum = 0;
-    for (const ClientRef& client : pass.clients()) sum += client->used_memory();
-    sum /=
-        std::clamp<std::size_t>(pass.clients().size(), 1, pass.map().copies);  // As in `describe`.
+    for (const ClientRef& client : guard.clients()) sum += client->used_memory();
+    sum /= std::clamp<std::size_t>(guard.clients().size(), 1,
+                                   guard.map().copies);  // As in `describe`.
   });
   return sum;
 }
 
-std::unique_ptr<Locker> Router::open_locker(std::chrono::milliseconds patience) {
-  return open_claim_locker(*this, patience);
+std::unique_ptr<Locker> Router::open_locker(std::chrono::milliseconds deadline) {
+  return open_cluster_locker(*this, deadline);
 }
 
 Description Router::describe() const {
@@ -416,16 +421,16 @@ Statistics Router::statistics() const {
 
 void Router::stop() noexcept {
   routes_.close();
-  errands().finish();
+  detached_operations().finish();
   scheduler_.cancel(watcher_);
   scheduler_.wait_for(watcher_);
   routes_.stop();
 }
 
 void Router::report(runtime::Metrics& metrics) const {
-  Share::report(metrics);
+  Backend::report(metrics);
   routes_.report(metrics);
-  settler_.report(metrics);
+  replicator_.report(metrics);
 }
 
 }  // namespace pippin::kv::cluster

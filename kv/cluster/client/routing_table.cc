@@ -4,23 +4,25 @@
 
 namespace pippin::kv::cluster {
 
-Routes::Pass::Pass(Routes& routes, Peers peers) : routes_{routes}, peers_{peers} {
+RoutingTable::MapGuard::MapGuard(RoutingTable& routes, Peers peers)
+    : routes_{routes}, peers_{peers} {
   if (peers.size() > few_.size()) many_.resize(peers.size());
   std::ranges::transform(peers, many_.empty() ? few_.data() : many_.data(),
                          [](const Peer* peer) { return ClientRef{peer->client()}; });
-  ++routes.passes_;
+  ++routes.guards_;
 }
 
-Routes::Pass::~Pass() {
-  if (--routes_.passes_ == 0 && routes_.is_changing_) routes_.follower_.wake_one();
+RoutingTable::MapGuard::~MapGuard() {
+  if (--routes_.guards_ == 0 && routes_.is_changing_) routes_.map_follower_.wake_one();
 }
 
-Routes::Routes(runtime::Core& core, std::shared_ptr<Feed> feed, Options options, Replicas& replicas)
+RoutingTable::RoutingTable(runtime::Core& core, std::shared_ptr<MapCache> map_cache,
+                           Options options, Replicas& replicas)
     : core_{core},
-      feed_{std::move(feed)},
+      map_cache_{std::move(map_cache)},
       options_{std::move(options)},
-      common_{{&clock_, feed_->latest()->id, &replicas}, waiting_, [this] { set_clock(); }} {
-  std::shared_ptr<const Map> first = feed_->latest();
+      common_{{&clock_, map_cache_->latest()->id, &replicas}, waiting_, [this] { set_clock(); }} {
+  std::shared_ptr<const Map> first = map_cache_->latest();
   longest_wait_ = options_.fabric.timeout + first->lease();
   options_.fabric.timeout = std::min(options_.fabric.timeout, first->lease());
   adopt(std::move(first));
@@ -30,7 +32,7 @@ Routes::Routes(runtime::Core& core, std::shared_ptr<Feed> feed, Options options,
 }
 
 // Where the members leave a choice, as two do or some that have not answered, this host decides.
-void Routes::set_clock() {
+void RoutingTable::set_clock() {
   std::vector<Duration> times;
   for (const Peer* const peer : up_) {
     if (peer->node_clock().is_set()) times.push_back(peer->node_clock().now());
@@ -44,14 +46,14 @@ void Routes::set_clock() {
                         times[std::min(up_.size() / 2, times.size() - 1)]));
 }
 
-const Peer* Routes::closed_among(Peers peers) const {
+const Peer* RoutingTable::closed_among(Peers peers) const {
   const Time now = core_.now();
   const auto closed =
       std::ranges::find_if(peers, [now](Peer* peer) { return !peer->is_open(now); });
   return closed != peers.end() ? *closed : nullptr;
 }
 
-std::string Routes::why_closed(Peers peers) const {
+std::string RoutingTable::why_closed(Peers peers) const {
   if (const Peer* const peer = closed_among(peers)) return peer->why_closed();
   return peers.empty()
              ? "some keys have their only copies on a memory node that is down, or is loading them"
@@ -59,81 +61,81 @@ std::string Routes::why_closed(Peers peers) const {
 }
 
 template <class Choose>
-Routes::Pass Routes::enter(Patience& patience, Choose choose) {
+RoutingTable::MapGuard RoutingTable::enter(RetryDeadline& deadline, Choose choose) {
   for (;;) {
     const Peers peers = choose();
     if (!is_changing_ && !peers.empty() && closed_among(peers) == nullptr) [[likely]]
-      return Pass{*this, peers};
-    wait_a_moment(patience, [&] { return why_closed(peers); });
+      return MapGuard{*this, peers};
+    wait_a_moment(deadline, [&] { return why_closed(peers); });
   }
 }
 
-Routes::Pass Routes::to_partition(std::size_t number, Patience& patience) {
-  return enter(patience, [&]() -> Peers {
+RoutingTable::MapGuard RoutingTable::to_partition(std::size_t number, RetryDeadline& deadline) {
+  return enter(deadline, [&]() -> Peers {
     if (is_of_a_member && !map_->is_served(map_->partitions[number]))
       fail(Errc::kUnavailable, "a partition has no copy that is up");
     return of_partition_[number];
   });
 }
 
-Routes::Pass Routes::to_node(Instance node, Patience& patience) {
-  return enter(patience, [&] {
+RoutingTable::MapGuard RoutingTable::to_node(Instance node, RetryDeadline& deadline) {
+  return enter(deadline, [&] {
     const auto found = std::ranges::find(up_, node, &Peer::instance);
     return Peers{found, found != up_.end() ? 1U : 0U};
   });
 }
 
-Routes::Pass Routes::to_all(Patience& patience) {
-  return enter(patience, [&] { return is_whole_ ? Peers{up_} : Peers{}; });
+RoutingTable::MapGuard RoutingTable::to_all(RetryDeadline& deadline) {
+  return enter(deadline, [&] { return is_whole_ ? Peers{up_} : Peers{}; });
 }
 
-void Routes::wait_a_moment(Patience& patience, FunctionRef<std::string()> why) {
+void RoutingTable::wait_a_moment(RetryDeadline& deadline, FunctionRef<std::string()> why) {
   sched::Scheduler& scheduler = core_.scheduler();
   if (scheduler.should_unwind()) throw Cancelled{};
   if (is_closed_ || scheduler.is_stopping()) fail(Errc::kCancelled, "the store is closing");
   const Time now = core_.now();
-  if (!patience.until) {
-    patience.until = now + longest_wait_;
+  if (!deadline.until) {
+    deadline.until = now + longest_wait_;
     ++waits_;
   }
-  if (now >= *patience.until) {
+  if (now >= *deadline.until) {
     fail(Errc::kUnavailable, "the cluster has not served for {} ms: {}; see pippin cluster status",
          longest_wait_ / std::chrono::milliseconds{1}, why());
   }
   waiting_.wait(now + map_->lease() / 16);
 }
 
-void Routes::await_first_tries() {
+void RoutingTable::await_first_tries() {
   const auto is_untried = [](const Peer* peer) {
     return peer->client() == nullptr && !peer->failure();
   };
   while (std::ranges::any_of(up_, is_untried)) waiting_.wait_cancellably();
 }
 
-void Routes::await_map(std::uint64_t epoch) {
-  while (map_->epoch < epoch) waiting_.wait_cancellably();
+void RoutingTable::await_map(std::uint64_t version) {
+  while (map_->version < version) waiting_.wait_cancellably();
 }
 
-void Routes::follow_maps() {
+void RoutingTable::follow_maps() {
   while (!is_closed_) {
-    if (feed_->epoch() == map_->epoch) {
-      follower_.wait();
+    if (map_cache_->version() == map_->version) {
+      map_follower_.wait();
       continue;
     }
     is_changing_ = true;
-    await_passes();
-    adopt(feed_->latest());
+    await_guards();
+    adopt(map_cache_->latest());
     is_changing_ = false;
     waiting_.wake_all();
   }
 }
 
 /// A node that leaves in good order answers for a moment longer, so that no write is cut short.
-void Routes::await_passes() {
+void RoutingTable::await_guards() {
   const Duration grace = map_->lease() / 32;
-  while (passes_ != 0) {
-    if (follower_.wait(core_.now() + grace) != sched::Woken::kByDeadline) continue;
-    const std::shared_ptr<const Map> next = feed_->latest();
+  while (guards_ != 0) {
+    if (map_follower_.wait(core_.now() + grace) != sched::Woken::kByDeadline) continue;
+    const std::shared_ptr<const Map> next = map_cache_->latest();
     for (Peer* const peer : up_) {
       if (next->is_up(peer->instance())) continue;
       peer->break_down(fmt::format("the cluster has lost the memory node at {}", peer->url()));
@@ -141,7 +143,7 @@ void Routes::await_passes() {
   }
 }
 
-void Routes::adopt(std::shared_ptr<const Map> map) {
+void RoutingTable::adopt(std::shared_ptr<const Map> map) {
   map_ = std::move(map);
   std::map<Instance, Peer*> peer_of;
   for (Peer* const peer : std::exchange(up_, {})) {
@@ -167,7 +169,7 @@ void Routes::adopt(std::shared_ptr<const Map> map) {
       peer = &all_.emplace_back(core_, *map_, member, options_, common_);
       peer->start();
     }
-    peer->move_to(map_->epoch);
+    peer->move_to(map_->version);
     up_.push_back(peer);
   }
 
@@ -182,42 +184,43 @@ void Routes::adopt(std::shared_ptr<const Map> map) {
   is_whole_ = std::ranges::none_of(of_partition_, &std::vector<Peer*>::empty);
 }
 
-bool Routes::rouse_follower() {
-  const bool has_news = feed_->epoch() != map_->epoch && !is_changing_ && !follower_.empty();
-  if (has_news) follower_.wake_one();
+bool RoutingTable::wake_map_follower() {
+  const bool has_news =
+      map_cache_->version() != map_->version && !is_changing_ && !map_follower_.empty();
+  if (has_news) map_follower_.wake_one();
   return has_news;
 }
 
-bool Routes::poll() noexcept {
-  bool worked = rouse_follower();
+bool RoutingTable::poll() noexcept {
+  bool worked = wake_map_follower();
   for (Peer& peer : all_) worked |= peer.poll();
   return worked;
 }
 
-bool Routes::prepare_to_sleep() noexcept {
-  return !rouse_follower() && std::ranges::all_of(all_, &Peer::prepare_to_sleep);
+bool RoutingTable::prepare_to_sleep() noexcept {
+  return !wake_map_follower() && std::ranges::all_of(all_, &Peer::prepare_to_sleep);
 }
 
-void Routes::close() {
+void RoutingTable::close() {
   is_closed_ = true;
   waiting_.wake_all();
-  follower_.wake_one();
+  map_follower_.wake_one();
 }
 
-void Routes::stop() noexcept {
+void RoutingTable::stop() noexcept {
   close();
   core_.scheduler().wait_for(fiber_);
   for (Peer& peer : all_) peer.let_go();
   for (Peer& peer : all_) peer.stop();
 }
 
-Statistics Routes::statistics() const {
+Statistics RoutingTable::statistics() const {
   Statistics sum = past_statistics_;
   for (const Peer& peer : all_) sum += peer.statistics();
   return sum;
 }
 
-void Routes::report(runtime::Metrics& metrics) const {
+void RoutingTable::report(runtime::Metrics& metrics) const {
   metrics.add_counts_of(past_metrics_);
   for (const Peer& peer : all_) peer.report_connections(metrics);
   metrics.counter({"pippin_cluster_waits_total", "Operations that had to wait for a memory node."},

@@ -9,17 +9,17 @@ namespace pippin::kv::cluster {
 
 /// One core's ways to the members of a cluster, for one store. The core works in one epoch at a
 /// time: for a new map, it lets its operations end, and holds back new ones meanwhile.
-class Routes : public runtime::Service {
+class RoutingTable : public runtime::Service {
  public:
   using Peers = std::span<Peer* const>;
 
   /// The use of some peers, for one try at an operation. While one exists the map stays, so its
   /// fiber must not wait for another.
-  class Pass {
+  class MapGuard {
    public:
-    Pass(const Pass&) = delete;
-    Pass& operator=(const Pass&) = delete;
-    ~Pass();
+    MapGuard(const MapGuard&) = delete;
+    MapGuard& operator=(const MapGuard&) = delete;
+    ~MapGuard();
 
     const Map& map() const { return *routes_.map_; }
     Peers peers() const { return peers_; }
@@ -33,21 +33,22 @@ class Routes : public runtime::Service {
     bool is_still_good() const { return routes_.closed_among(peers_) == nullptr; }
 
    private:
-    friend Routes;
-    Pass(Routes& routes, Peers peers);
+    friend RoutingTable;
+    MapGuard(RoutingTable& routes, Peers peers);
 
-    Routes& routes_;
+    RoutingTable& routes_;
     Peers peers_;
     std::array<ClientRef, 2 * kMostCopies> few_;
     std::vector<ClientRef> many_;
   };
 
   /// Until when one operation may wait for its peers. It is set at the first wait.
-  struct Patience {
+  struct RetryDeadline {
     std::optional<Time> until;
   };
 
-  Routes(runtime::Core& core, std::shared_ptr<Feed> feed, Options options, Replicas& replicas);
+  RoutingTable(runtime::Core& core, std::shared_ptr<MapCache> map_cache, Options options,
+               Replicas& replicas);
 
   /// That of the middle member, so that a few with wrong clocks do not matter.
   const StoreClock& clock() const { return clock_; }
@@ -63,9 +64,9 @@ class Routes : public runtime::Service {
 
   // Each parks until the peers are open, and at last throws `Errc::kUnavailable`.
 
-  Pass to_partition(std::size_t number, Patience& patience);
-  Pass to_node(Instance node, Patience& patience);
-  Pass to_all(Patience& patience);
+  MapGuard to_partition(std::size_t number, RetryDeadline& deadline);
+  MapGuard to_node(Instance node, RetryDeadline& deadline);
+  MapGuard to_all(RetryDeadline& deadline);
 
   /// Whether all members of the partition are open.
   bool is_open(std::size_t number) const {
@@ -73,14 +74,16 @@ class Routes : public runtime::Service {
   }
 
   /// For a fiber whose work is covered by another pass, and so must not wait. It must be open.
-  Pass also_to_partition(std::size_t number) { return Pass{*this, of_partition_[number]}; }
+  MapGuard to_partition_without_waiting(std::size_t number) {
+    return MapGuard{*this, of_partition_[number]};
+  }
 
   /// Call after a try has failed. Parks, and throws, in the same way.
-  void wait_a_moment(Patience& patience, FunctionRef<std::string()> why);
+  void wait_a_moment(RetryDeadline& deadline, FunctionRef<std::string()> why);
 
   // These park, cancellably.
   void await_first_tries();  ///< Until each peer has connected, or has failed to.
-  void await_map(std::uint64_t epoch);
+  void await_map(std::uint64_t version);
 
   /// Makes every wait fail.
   void close();
@@ -99,17 +102,17 @@ class Routes : public runtime::Service {
  private:
   /// `choose` gives no peers if one that is needed is down.
   template <class Choose>
-  Pass enter(Patience& patience, Choose choose);
+  MapGuard enter(RetryDeadline& deadline, Choose choose);
   const Peer* closed_among(Peers peers) const;
   std::string why_closed(Peers peers) const;
   void set_clock();
-  bool rouse_follower();
+  bool wake_map_follower();
   void follow_maps();
-  void await_passes();
+  void await_guards();
   void adopt(std::shared_ptr<const Map> map);
 
   runtime::Core& core_;
-  std::shared_ptr<Feed> feed_;
+  std::shared_ptr<MapCache> map_cache_;
   Options options_;
   Duration longest_wait_;
   std::shared_ptr<const Map> map_;
@@ -120,14 +123,14 @@ class Routes : public runtime::Service {
   std::vector<Peer*> up_;
   std::vector<std::vector<Peer*>> of_partition_;
   bool is_whole_ = false;
-  std::size_t passes_ = 0;
+  std::size_t guards_ = 0;
   bool is_changing_ = false;
   bool is_closed_ = false;
   std::uint64_t waits_ = 0;
   Statistics past_statistics_;
   runtime::Metrics past_metrics_;
-  sched::WaitList follower_{core_.scheduler()};
-  sched::Family fiber_;
+  sched::WaitList map_follower_{core_.scheduler()};
+  sched::FiberSet fiber_;
 };
 
 }  // namespace pippin::kv::cluster

@@ -8,50 +8,51 @@ namespace pippin::kv::cluster {
 
 constexpr Duration kAnElection = std::chrono::seconds{3};
 
-View View::read(Agreement& agreement, std::string_view prefix) {
-  return of(agreement.read(prefix));
+ClusterState ClusterState::read(EtcdClient& etcd_client, std::string_view prefix) {
+  return of(etcd_client.read(prefix));
 }
 
-View View::of(const Agreement::Snapshot& snapshot) {
-  View view{{}, {}, snapshot.mark()};
+ClusterState ClusterState::of(const EtcdClient::Snapshot& snapshot) {
+  ClusterState state{{}, {}, snapshot.mark()};
   for (const auto& [key, value, changed] : snapshot.entries) {
     if (key == kMapKey) {
-      view.map = Map::parse(value);
-      view.map_changed = changed;
+      state.map = Map::parse(value);
+      state.map_changed = changed;
     } else if (key.starts_with(kNodesPrefix)) {
-      view.present.push_back(Presence::parse(value));
+      state.present.push_back(MemberStatus::parse(value));
     } else if (key.starts_with(kComplaintsPrefix)) {
-      view.complaints.push_back(Complaint::parse(value));
+      state.complaints.push_back(Complaint::parse(value));
     } else if (key == kCheckpointKey) {
-      view.checkpoint = CheckpointRecord::parse(value);
-      view.checkpoint_changed = changed;
+      state.checkpoint = CheckpointRecord::parse(value);
+      state.checkpoint_changed = changed;
     }
   }
-  return view;
+  return state;
 }
 
-View View::of_cluster(Agreement& agreement, const Locator& locator, std::string_view prefix) {
-  View view;
-  etcd::persist(kAnElection, [&] { view = read(agreement, prefix); });
-  if (view.map) return view;
+ClusterState ClusterState::of_cluster(EtcdClient& etcd_client, const ClusterUrl& locator,
+                                      std::string_view prefix) {
+  ClusterState state;
+  etcd::persist(kAnElection, [&] { state = read(etcd_client, prefix); });
+  if (state.map) return state;
   fail(Errc::kNotFound,
        "there is no cluster at {0}; start its first node with: pippin memnode --cluster {0} "
        "--listen URL --memory SIZE",
        locator.to_string());
 }
 
-Map View::plan() const {
+Map ClusterState::plan() const {
   return cluster::plan(map.value(), reachable_among(map.value(), present, complaints),
                        checkpoint.complete);
 }
 
-const Presence* View::presence_of(Instance node) const {
-  const auto found = std::ranges::find(present, node, &Presence::instance);
+const MemberStatus* ClusterState::status_of(Instance node) const {
+  const auto found = std::ranges::find(present, node, &MemberStatus::instance);
   return found != present.end() ? &*found : nullptr;
 }
 
-bool View::needs_checkpoints_of(Instance node) const {
-  const Presence* const own = presence_of(node);
+bool ClusterState::needs_checkpoints_of(Instance node) const {
+  const MemberStatus* const own = status_of(node);
   if (own == nullptr || own->checkpoints.empty()) return false;
   const Map& now = map.value();
   for (std::size_t number = 0; number < now.partitions.size(); ++number) {
@@ -60,7 +61,7 @@ bool View::needs_checkpoints_of(Instance node) const {
     };
     bool is_due = false;
     bool is_written = false;
-    for (const Presence& other : present) {
+    for (const MemberStatus& other : present) {
       if (other.instance == node) continue;
       is_due |= other.folder != 0 && now.partitions[number].has_copy(other.instance);
       is_written |= std::ranges::any_of(other.checkpoints, has_it);
@@ -70,21 +71,21 @@ bool View::needs_checkpoints_of(Instance node) const {
   return false;
 }
 
-bool View::propose(Agreement& agreement, Map next, std::string_view erased) const {
-  ++next.epoch;
-  return agreement.swap(kMapKey, map_changed, next.to_bytes(), erased);
+bool ClusterState::propose(EtcdClient& etcd_client, Map next, std::string_view erased) const {
+  ++next.version;
+  return etcd_client.swap(kMapKey, map_changed, next.to_bytes(), erased);
 }
 
-Map edit_map(Agreement& agreement, const Locator& locator, FunctionRef<void(Map&)> edit) {
+Map edit_map(EtcdClient& etcd_client, const ClusterUrl& locator, FunctionRef<void(Map&)> edit) {
   std::optional<Map> edited;
   const auto try_once = [&] {
-    const View view = View::of_cluster(agreement, locator, kMapKey);
-    Map next = view.map.value();
+    const ClusterState state = ClusterState::of_cluster(etcd_client, locator, kMapKey);
+    Map next = state.map.value();
     edit(next);
-    if (next == view.map) {
+    if (next == state.map) {
       edited = std::move(next);
     } else {
-      view.propose(agreement, std::move(next));
+      state.propose(etcd_client, std::move(next));
     }
   };
   while (!edited) etcd::persist(kAnElection, try_once);

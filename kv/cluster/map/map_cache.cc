@@ -4,29 +4,29 @@
 
 namespace pippin::kv::cluster {
 
-std::shared_ptr<const Map> Feed::latest() const {
+std::shared_ptr<const Map> MapCache::latest() const {
   const std::scoped_lock lock{mutex_};
   return latest_;
 }
 
-void Feed::publish(const Map& map) {
+void MapCache::publish(const Map& map) {
   {
     const std::scoped_lock lock{mutex_};
-    if (map.id != latest_->id || map.epoch <= latest_->epoch) return;
+    if (map.id != latest_->id || map.version <= latest_->version) return;
     latest_ = std::make_shared<const Map>(map);
-    epoch_.store(map.epoch, std::memory_order_release);
+    version_.store(map.version, std::memory_order_release);
   }
   for (unsigned index = 0; index < runtime_.core_count(); ++index)
     runtime_.core(index).poller().wake();
 }
 
-void Feed::follow(Agreement& agreement) {
+void MapCache::follow(EtcdClient& etcd_client) {
   const Duration lease = latest()->lease();
   // While etcd is away, the map that is known stays valid for as long as the memory nodes say so.
-  etcd::keep_at(lease / 32, /*logs=*/false, [&] {
-    const View view = View::read(agreement, kMapKey);
-    if (view.map) publish(*view.map);
-    agreement.await_change(kMapKey, view.mark, lease / 3);
+  etcd::repeat_forever(lease / 32, /*logs=*/false, [&] {
+    const ClusterState state = ClusterState::read(etcd_client, kMapKey);
+    if (state.map) publish(*state.map);
+    etcd_client.await_change(kMapKey, state.mark, lease / 3);
   });
 }
 

@@ -9,25 +9,25 @@
 namespace pippin::kv::cluster {
 
 /// The latest map that a runtime knows, for all of its cores.
-class Feed {
+class MapCache {
  public:
-  explicit Feed(Map first)
-      : latest_{std::make_shared<const Map>(std::move(first))}, epoch_{latest_->epoch} {}
+  explicit MapCache(Map first)
+      : latest_{std::make_shared<const Map>(std::move(first))}, version_{latest_->version} {}
 
-  std::uint64_t epoch() const { return epoch_.load(std::memory_order_acquire); }
+  std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
   std::shared_ptr<const Map> latest() const;
 
   /// Wakes every core, if it is a later map of the same cluster.
   void publish(const Map& map);
 
   /// Publishes each new map, until the fiber is cancelled. It waits out any failure of etcd.
-  [[noreturn]] void follow(Agreement& agreement);
+  [[noreturn]] void follow(EtcdClient& etcd_client);
 
  private:
   runtime::Runtime& runtime_ = runtime::Core::here().runtime();
   mutable std::mutex mutex_;
   std::shared_ptr<const Map> latest_;
-  std::atomic<std::uint64_t> epoch_;
+  std::atomic<std::uint64_t> version_;
 };
 
 }  // namespace pippin::kv::cluster

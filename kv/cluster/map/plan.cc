@@ -11,10 +11,10 @@ namespace {
 
 class Planner {
  public:
-  Planner(const Map& map, std::span<const Presence> present, std::uint64_t complete)
-      : map_{map}, next_{map}, epoch_{map.epoch + 1}, complete_{complete} {
+  Planner(const Map& map, std::span<const MemberStatus> present, std::uint64_t complete)
+      : map_{map}, next_{map}, version_{map.version + 1}, complete_{complete} {
     for (Member& member : next_.members) member.is_up = false;
-    for (const Presence& each : present) note_presence(each);
+    for (const MemberStatus& each : present) note_status(each);
     wanted_ = place_partitions(next_);
   }
 
@@ -35,19 +35,19 @@ class Planner {
  private:
   /// A member that is up, and one of its checkpoints.
   struct Source {
-    const Presence* member = nullptr;
+    const MemberStatus* member = nullptr;
     const CheckpointFile* file = nullptr;
   };
 
-  void note_presence(const Presence& presence) {
-    auto member = std::ranges::find(next_.members, presence.instance, &Member::instance);
+  void note_status(const MemberStatus& status) {
+    auto member = std::ranges::find(next_.members, status.instance, &Member::instance);
     if (member == next_.members.end()) {
       if (next_.members.size() == kMostMembers) return;
       member = next_.members.emplace(member);
     }
-    *member = {presence.instance,   presence.url,    true,
-               member->is_draining, presence.memory, presence.folder};
-    present_[presence.instance] = &presence;
+    *member = {status.instance,     status.url,    true,
+               member->is_draining, status.memory, status.folder};
+    present_[status.instance] = &status;
   }
 
   bool is_up(Instance node) const { return present_.contains(node); }
@@ -56,14 +56,14 @@ class Planner {
   }
 
   /// Whether the node has been through the partition's keys in a walk that began no earlier.
-  bool has_mended(Instance node, std::size_t number, std::uint64_t since) const {
+  bool has_repaired(Instance node, std::size_t number, std::uint64_t since) const {
     const auto found = present_.find(node);
-    return found != present_.end() && found->second->mended >= since &&
-           std::ranges::count(found->second->unmended, number) == 0;
+    return found != present_.end() && found->second->repaired >= since &&
+           std::ranges::count(found->second->unrepaired, number) == 0;
   }
 
   /// Whether the two have the same data directory, so that the first one's memory is gone for good.
-  bool is_successor(Instance former, const Presence& later) const {
+  bool is_successor(Instance former, const MemberStatus& later) const {
     return later.folder != 0 && later.instance != former &&
            next_.member(former)->folder == later.folder;
   }
@@ -74,7 +74,7 @@ class Planner {
   }
 
   /// The best checkpoint of the partition: of a stop or of all members, as asked for.
-  Source source_for(std::size_t number, bool is_of_a_stop) const {
+  Source source_for(std::size_t number, bool is_from_shutdown) const {
     const Partition& partition = next_.partitions[number];
     Source best;
     std::tuple<bool, std::uint64_t, bool> best_merit{};
@@ -87,7 +87,7 @@ class Planner {
           });
       for (const CheckpointFile& file : member->checkpoints) {
         const std::tuple merit{file.id == complete_, file.id, is_wanted(number, node)};
-        if (file.is_of_a_stop() == is_of_a_stop && file.has(number) &&
+        if (file.is_from_shutdown() == is_from_shutdown && file.has(number) &&
             (file.id >= complete_ || takes_any) && merit > best_merit) {
           best = {member, &file};
           best_merit = merit;
@@ -103,7 +103,7 @@ class Planner {
     std::uint64_t from = 0;
     std::uint64_t until = UINT64_MAX;
     for (const std::size_t number : numbers) {
-      const CheckpointFile* const file = source_for(number, /*is_of_a_stop=*/true).file;
+      const CheckpointFile* const file = source_for(number, /*is_from_shutdown=*/true).file;
       if (file == nullptr || file->id < complete_) return false;
       from = std::max(from, file->from);
       until = std::min(until, file->until);
@@ -126,19 +126,20 @@ class Planner {
     if (!std::ranges::all_of(down, [this](Instance node) { return has_successor(node); }))
       std::erase_if(
           lost, [this](std::size_t number) { return !next_.partitions[number].copies.empty(); });
-    const bool prefers_stops = were_stopped_together(lost);
+    const bool prefers_shutdowns = were_stopped_together(lost);
     for (const std::size_t number : lost) {
       Partition& partition = next_.partitions[number];
-      Source source = source_for(number, prefers_stops);
-      const Source of_stop = source_for(number, /*is_of_a_stop=*/true);
-      if (source.file == nullptr || (source.file->id < complete_ && of_stop.file != nullptr &&
-                                     of_stop.file->id > source.file->id))
-        source = of_stop;
+      Source source = source_for(number, prefers_shutdowns);
+      const Source from_shutdown = source_for(number, /*is_from_shutdown=*/true);
+      if (source.file == nullptr || (source.file->id < complete_ && from_shutdown.file != nullptr &&
+                                     from_shutdown.file->id > source.file->id))
+        source = from_shutdown;
       if (source.file != nullptr) {
-        partition = {partition.term + 1, {source.member->instance}, {}, source.file->id, epoch_};
+        partition = {partition.term + 1, {source.member->instance}, {}, source.file->id, version_};
         next_.losses = map_.losses + 1;
       } else if (map_.stores.empty() && !partition.copies.empty()) {
-        partition = {.term = partition.term + 1, .emptied = epoch_};  // There were no keys to lose.
+        partition = {.term = partition.term + 1,
+                     .emptied = version_};  // There were no keys to lose.
       }
     }
   }
@@ -148,18 +149,18 @@ class Planner {
     const Wanted& wanted = wanted_[number];
     const Instance primary = copies.empty() ? 0 : copies.front();
     if (checkpoint != 0) {
-      if (has_mended(primary, number, emptied)) checkpoint = 0;
+      if (has_repaired(primary, number, emptied)) checkpoint = 0;
       return;
     }
     if (copies.empty()) {
       // One that was forgotten starts again only on a node that has rid itself of stale keys.
-      if (wanted.empty() || (term != 0 && !has_mended(wanted.front(), number, emptied))) return;
+      if (wanted.empty() || (term != 0 && !has_repaired(wanted.front(), number, emptied))) return;
       copies = {wanted.front()};
     }
     if (std::ranges::none_of(copies, [this](Instance node) { return is_up(node); })) return;
     std::erase_if(copies, [this](Instance node) { return !is_up(node); });
     for (const auto [node, since] : learners) {
-      if (has_mended(primary, number, since) && has_mended(node, number, since))
+      if (has_repaired(primary, number, since) && has_repaired(node, number, since))
         copies.push_back(node);
     }
     const Partition& partition = next_.partitions[number];
@@ -186,14 +187,14 @@ class Planner {
     Partition& partition = next_.partitions[number];
     std::size_t lacking = map_.copies - std::min<std::size_t>(partition.copies.size(), map_.copies);
     for (auto [node, since] : std::exchange(partition.learners, {})) {
-      const bool was_promoted = has_mended(node, number, since) &&
-                                has_mended(map_.partitions[number].copies.front(), number, since);
+      const bool was_promoted = has_repaired(node, number, since) &&
+                                has_repaired(map_.partitions[number].copies.front(), number, since);
       if (!next_.is_served(partition) || !is_up(node) || was_promoted ||
           (lacking == 0 && !is_wanted(number, node)) || !take_place(node))
         continue;
       lacking -= lacking != 0 ? 1 : 0;
       partition.learners.push_back(
-          {node, partition.term == map_.partitions[number].term ? since : epoch_});
+          {node, partition.term == map_.partitions[number].term ? since : version_});
     }
   }
 
@@ -202,22 +203,22 @@ class Planner {
     for (const Instance node : wanted_[number]) {
       if (next_.is_served(partition) && !partition.has(node) &&
           partition.learners.size() < kMostCopies && take_place(node))
-        partition.learners.push_back({node, epoch_});
+        partition.learners.push_back({node, version_});
     }
   }
 
   const Map& map_;
   Map next_;
-  std::uint64_t epoch_;  // The one that `next_` will have.
+  std::uint64_t version_;  // The one that `next_` will have.
   std::uint64_t complete_;
-  std::map<Instance, const Presence*> present_;
+  std::map<Instance, const MemberStatus*> present_;
   std::vector<Wanted> wanted_;
   std::map<Instance, std::uint32_t> loads_;
 };
 
 }  // namespace
 
-Map plan(const Map& map, std::span<const Presence> present, std::uint64_t complete) {
+Map plan(const Map& map, std::span<const MemberStatus> present, std::uint64_t complete) {
   return Planner{map, present, complete}.plan();
 }
 
@@ -228,7 +229,7 @@ void forget(Map& map, std::string_view url) {
   for (Partition& partition : map.partitions) {
     if (!partition.copies.empty() && is_forgotten(partition.copies.front())) ++partition.term;
     if (std::erase_if(partition.copies, is_forgotten) != 0 && partition.copies.empty())
-      partition = {.term = partition.term, .emptied = map.epoch + 1};
+      partition = {.term = partition.term, .emptied = map.version + 1};
   }
 }
 

@@ -14,7 +14,7 @@ namespace pippin::kv::cluster {
 ///
 /// A partition whose copies have all crashed is loaded from a checkpoint: from the `complete` one,
 /// as far as that goes.
-Map plan(const Map& map, std::span<const Presence> present, std::uint64_t complete = 0);
+Map plan(const Map& map, std::span<const MemberStatus> present, std::uint64_t complete = 0);
 
 /// Gives up the keys of which only members that are down at `url` have a copy. They start again
 /// from a checkpoint, or empty.

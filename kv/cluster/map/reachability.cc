@@ -5,7 +5,7 @@ namespace pippin::kv::cluster {
 namespace {
 
 /// By how many votes the member is unreachable, if that is above 0.
-std::ptrdiff_t margin_against(const Presence& member, std::span<const Presence> present,
+std::ptrdiff_t margin_against(const MemberStatus& member, std::span<const MemberStatus> present,
                               std::span<const Complaint> complaints) {
   const auto complains = [&](const auto& voter) {
     return std::ranges::count(voter.unreachable, member.instance) != 0;
@@ -16,9 +16,9 @@ std::ptrdiff_t margin_against(const Presence& member, std::span<const Presence> 
                   member.clients ? clients - *member.clients : 0);
 }
 
-bool has_last_copy(const Map& map, Instance node, std::span<const Presence> present) {
+bool has_last_copy(const Map& map, Instance node, std::span<const MemberStatus> present) {
   const auto is_another = [&](Instance copy) {
-    return copy != node && std::ranges::count(present, copy, &Presence::instance) != 0;
+    return copy != node && std::ranges::count(present, copy, &MemberStatus::instance) != 0;
   };
   return std::ranges::any_of(map.partitions, [&](const Partition& partition) {
     return partition.has_copy(node) && std::ranges::none_of(partition.copies, is_another);
@@ -28,8 +28,8 @@ bool has_last_copy(const Map& map, Instance node, std::span<const Presence> pres
 }  // namespace
 
 // It takes one at a time, since the complaints of one that is cut off say nothing of the others.
-std::vector<Presence> reachable_among(const Map& map, std::vector<Presence> present,
-                                      std::span<const Complaint> complaints) {
+std::vector<MemberStatus> reachable_among(const Map& map, std::vector<MemberStatus> present,
+                                          std::span<const Complaint> complaints) {
   for (std::size_t left = present.size() / 2; left != 0; --left) {
     auto worst = present.end();
     std::pair<bool, std::ptrdiff_t> worst_case{};

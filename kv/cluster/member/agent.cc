@@ -22,17 +22,19 @@ using namespace std::chrono_literals;
 constexpr unsigned kUsualCopies = 2;
 constexpr std::chrono::milliseconds kUsualLease = 3s;
 
-Map find_or_found(Agreement& agreement, const AgentOptions& options) {
+Map find_or_found(EtcdClient& etcd_client, const AgentOptions& options) {
   std::optional<Map> map;
   const auto try_once = [&] {
-    const View view = View::read(agreement);  // It refuses the members of another release.
-    map = view.map;
+    const ClusterState state =
+        ClusterState::read(etcd_client);  // It refuses the members of another release.
+    map = state.map;
     if (map) return;
-    view.propose(agreement,
-                 {.id = random_word() | 1,
-                  .copies = options.copies.value_or(kUsualCopies),
-                  .lease_ms = static_cast<std::uint32_t>(options.lease.value_or(kUsualLease) / 1ms),
-                  .partitions = std::vector<Partition>(options.partitions)});
+    state.propose(
+        etcd_client,
+        {.id = random_word() | 1,
+         .copies = options.copies.value_or(kUsualCopies),
+         .lease_ms = static_cast<std::uint32_t>(options.lease.value_or(kUsualLease) / 1ms),
+         .partitions = std::vector<Partition>(options.partitions)});
   };
   while (!map) etcd::persist(options.fabric.timeout, try_once);
   if (options.copies.value_or(map->copies) != map->copies ||
@@ -45,7 +47,7 @@ Map find_or_found(Agreement& agreement, const AgentOptions& options) {
 }
 
 /// Binds the node's memory to the cluster, and returns what the node is to say of itself.
-Presence enrol(const AgentOptions& options, const Map& map) {
+MemberStatus enrol(const AgentOptions& options, const Map& map) {
   const rdma::ScopedConnection connection{options.url, options.fabric};
   const Root root{*connection};
   const std::uint64_t former = rdma::compare_and_swap(*connection, root.cluster(), 0, map.id);
@@ -54,7 +56,7 @@ Presence enrol(const AgentOptions& options, const Map& map) {
   // After a restart the node waits out its former leases, and nobody should wait with it.
   const rdma::NodeRequest probe{.kind = rdma::NodeRequest::Kind::kLease,
                                 .size = static_cast<std::uint64_t>(Duration{map.lease()}.count()),
-                                .epoch = map.epoch};
+                                .map_version = map.version};
   while (former != 0 &&
          connection->ask(probe).found == static_cast<std::uint64_t>(rdma::LeaseVerdict::kWaiting))
     sleep_for(map.lease() / 32);
@@ -69,22 +71,23 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
  public:
   explicit Agent(const AgentOptions& options)
       : options_{options},
-        agreement_{Agreement::open(options.cluster, options.fabric)},
-        feed_{std::make_shared<Feed>(find_or_found(*agreement_, options))},
-        lease_time_{feed_->latest()->lease()},
-        self_{enrol(options, *feed_->latest())} {
+        etcd_{EtcdClient::open(options.cluster, options.fabric)},
+        map_cache_{std::make_shared<MapCache>(find_or_found(*etcd_, options))},
+        lease_time_{map_cache_->latest()->lease()},
+        self_{enrol(options, *map_cache_->latest())} {
     if (!options.saves_memory()) return;
-    checkpoints_.emplace(options, *agreement_, self_, router_of_);
+    checkpoints_.emplace(options, *etcd_, self_, router_of_);
   }
 
   void run(const Event& is_to_leave, FunctionRef<void()> on_joined) {
     FiberGroup fibers{OnFailure::kCancelOthers};
     fibers.spawn([this] { membership_.run(*this); });
-    fibers.spawn({.name = "cluster mender"}, [this] { keep_at([this] { mend(); }); });
-    fibers.spawn({.name = "cluster prober"}, [this] { keep_at([this] { probe(); }); });
-    fibers.spawn({.name = "cluster room"}, [this] { keep_at([this] { watch_room(); }); });
+    fibers.spawn({.name = "cluster mender"}, [this] { repeat_forever([this] { repair(); }); });
+    fibers.spawn({.name = "cluster prober"}, [this] { repeat_forever([this] { probe(); }); });
+    fibers.spawn({.name = "cluster room"}, [this] { repeat_forever([this] { watch_room(); }); });
     if (checkpoints_)
-      fibers.spawn({.name = "cluster checkpoint"}, [this] { keep_at([this] { checkpoint(); }); });
+      fibers.spawn({.name = "cluster checkpoint"},
+                   [this] { repeat_forever([this] { checkpoint(); }); });
     fibers.spawn([&] {
       while (!is_member()) new_map_.wait_cancellably();
       on_joined();
@@ -92,7 +95,7 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
     fibers.spawn({.name = "cluster departure"}, [&] {
       is_to_leave.wait();
       is_leaving_ = true;
-      depart(*agreement_, options_, self_.instance, membership_.registration().granted());
+      depart(*etcd_, options_, self_.instance, membership_.registration().granted());
       fibers.cancel();
     });
     fibers.join();
@@ -103,12 +106,12 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
     const Shield shield;
     for (const auto& [name, store] : stores_) runtime::Core::here().stop(store.router);
     stores_.clear();
-    const bool had_company = feed_->latest()->members.size() > (is_member() ? 1 : 0);
+    const bool had_company = map_cache_->latest()->members.size() > (is_member() ? 1 : 0);
     if (membership_.registration().withdraw() && had_company) sleep_for(lease_time_ / 8);
   }
 
   void report(runtime::Metrics& metrics) const override {
-    const std::shared_ptr<const Map> map = feed_->latest();
+    const std::shared_ptr<const Map> map = map_cache_->latest();
     const Load load = Load::of(*map, self_.instance);
     const runtime::Metrics::Name held{"pippin_cluster_partitions", "Those that this node has."};
     metrics.gauge(held, load.primaries, {{"role", "primary"}});
@@ -118,11 +121,11 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
                   std::ranges::count_if(map->partitions, [&](const Partition& partition) {
                     return partition.copies.size() < map->copies || !map->is_served(partition);
                   }));
-    metrics.gauge({"pippin_cluster_epoch", "The latest map that this node knows."}, map->epoch);
-    std::uint64_t tended = 0;
-    for (const auto& [name, store] : stores_) tended += store.mender.keys_tended();
+    metrics.gauge({"pippin_cluster_epoch", "The latest map that this node knows."}, map->version);
+    std::uint64_t repaired = 0;
+    for (const auto& [name, store] : stores_) repaired += store.repairer.keys_repaired();
     metrics.counter({"pippin_cluster_mended_keys_total", "Keys copied, checked or removed."},
-                    tended);
+                    repaired);
     if (checkpoints_) checkpoints_->report(metrics);
     // An operator, or Kubernetes, takes readiness as leave to stop the next member.
     if (is_leaving_) metrics.hinder("it is leaving the cluster");
@@ -134,46 +137,47 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
 
  private:
   struct OfStore {
-    OfStore(Router& own, Instance node) : router{own}, mender{own, node} {
+    OfStore(Router& own, Instance node) : router{own}, repairer{own, node} {
       own.routes().is_of_a_member = true;
     }
 
     Router& router;
-    Mender mender;
+    Repairer repairer;
   };
 
-  bool is_member() const { return feed_->latest()->is_up(self_.instance); }
+  bool is_member() const { return map_cache_->latest()->is_up(self_.instance); }
 
-  void keep_at(FunctionRef<void()> step) const {
-    etcd::keep_at(lease_time_ / 32, options_.logs, step);
+  void repeat_forever(FunctionRef<void()> step) const {
+    etcd::repeat_forever(lease_time_ / 32, options_.logs, step);
   }
 
   std::string status() const override { return self_.to_bytes(); }
 
   std::optional<std::string> rival_in(std::string_view status) const override {
-    if (Presence::parse(status).instance == self_.instance) return std::nullopt;
+    if (MemberStatus::parse(status).instance == self_.instance) return std::nullopt;
     return fmt::format("another memory node has joined as {}; give each its own --advertise",
                        self_.url);
   }
 
-  etcd::Membership::Plan plan(const Agreement::Snapshot& keys, bool awaits_others) override {
-    const auto view = std::make_shared<const View>(View::of(keys));
-    if (!view->map || view->map->id != feed_->latest()->id)
+  etcd::Membership::Plan plan(const EtcdClient::Snapshot& keys, bool awaits_others) override {
+    const auto state = std::make_shared<const ClusterState>(ClusterState::of(keys));
+    if (!state->map || state->map->id != map_cache_->latest()->id)
       fail(Errc::kUnavailable,
            "etcd has lost the cluster's map; dump the stores while clients run");
-    const Map& map = *view->map;
+    const Map& map = *state->map;
     note(map);
-    view_ = view;
+    state_ = state;
 
-    Map next = view->plan();
+    Map next = state->plan();
     if (next == map) {
-      note_exclusion(view->presence_of(self_.instance) != nullptr && !map.is_up(self_.instance));
+      note_exclusion(state->status_of(self_.instance) != nullptr && !map.is_up(self_.instance));
       return {};
     }
     const bool drops_any = std::ranges::any_of(map.members, [&](const Member& member) {
-      return member.is_up && std::ranges::count(view->present, member.url, &Presence::url) == 0;
+      return member.is_up &&
+             std::ranges::count(state->present, member.url, &MemberStatus::url) == 0;
     });
-    ++next.epoch;
+    ++next.version;
     return {next.to_bytes(), drops_any && awaits_others};
   }
 
@@ -188,33 +192,33 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
 
   void probe() {
     sleep_for(lease_time_ / 3);
-    if (stores_.empty() || !view_) return;
-    const Routes& routes = stores_.begin()->second.router.routes();
-    prober_.probe(routes, *agreement_);
+    if (stores_.empty() || !state_) return;
+    const RoutingTable& routes = stores_.begin()->second.router.routes();
+    prober_.probe(routes, *etcd_);
     self_.unreachable = prober_.unreachable();
     std::erase(self_.unreachable, self_.instance);
 
-    const std::shared_ptr<const View> view = view_;
+    const std::shared_ptr<const ClusterState> state = state_;
     const auto complains = [&](const auto& voter) {
       return std::ranges::count(voter.unreachable, self_.instance) != 0;
     };
-    if (std::ranges::none_of(view->complaints, complains)) return self_.clients.reset();
+    if (std::ranges::none_of(state->complaints, complains)) return self_.clients.reset();
     const rdma::ScopedConnection connection{options_.url, options_.fabric};
     const std::uint64_t processes =
         connection->ask({.kind = rdma::NodeRequest::Kind::kCountLeases}).found;
     const auto members =
-        static_cast<std::uint64_t>(std::ranges::count_if(view->present, std::not_fn(complains)));
+        static_cast<std::uint64_t>(std::ranges::count_if(state->present, std::not_fn(complains)));
     self_.clients = static_cast<std::uint32_t>(processes - std::min(members, processes));
   }
 
   void watch_room() {
     sleep_for(lease_time_ / 64);
     if (stores_.empty()) return;
-    const Routes::Peers peers = stores_.begin()->second.router.routes().peers();
+    const RoutingTable::Peers peers = stores_.begin()->second.router.routes().peers();
     const auto own = std::ranges::find(peers, self_.instance, &Peer::instance);
     const ClientRef client{own != peers.end() ? (*own)->client() : nullptr};
     if (!client) return;
-    const std::uint32_t most = room_.look(*feed_->latest(), self_, *client);
+    const std::uint32_t most = room_.look(*map_cache_->latest(), self_, *client);
     if (std::exchange(self_.most_partitions, most) > most && options_.logs)
       runtime::log(
           "this node is nearly full, and stops learning once it has {} partitions; add memory to "
@@ -224,22 +228,22 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
 
   void checkpoint() {
     sleep_for(lease_time_ / 32);
-    if (const std::shared_ptr<const View> view = view_) checkpoints_.value().step(*view);
+    if (const std::shared_ptr<const ClusterState> state = state_) checkpoints_.value().step(*state);
   }
 
   void note(const Map& map) {
-    if (options_.logs && map.epoch > feed_->epoch()) {
+    if (options_.logs && map.version > map_cache_->version()) {
       const Load load = Load::of(map, self_.instance);
       runtime::log("epoch {}: {} of {} nodes are up; this one has {} partitions, and learns {}",
-                   map.epoch, std::ranges::count(map.members, true, &Member::is_up),
+                   map.version, std::ranges::count(map.members, true, &Member::is_up),
                    map.members.size(), load.copies, load.learning);
     }
-    feed_->publish(map);
+    map_cache_->publish(map);
     new_map_.wake_all();
   }
 
-  void mend() {
-    const std::shared_ptr<const Map> map = feed_->latest();
+  void repair() {
+    const std::shared_ptr<const Map> map = map_cache_->latest();
     if (!map->is_up(self_.instance) || !membership_.registration().is_published())
       return sleep_for(lease_time_ / 64);
     runtime::Core& core = runtime::Core::here();
@@ -247,57 +251,58 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
       if (stores_.contains(entry.name)) continue;
       const Options options{
           .name = entry.name, .sync = "optimistic", .cache_bytes = kMiB, .fabric = options_.fabric};
-      stores_.try_emplace(entry.name, core.start<Router>(core, feed_, options), self_.instance);
+      stores_.try_emplace(entry.name, core.start<Router>(core, map_cache_, options),
+                          self_.instance);
     }
-    if (self_.mended != map->epoch || !self_.unmended.empty()) {
-      mend_all_stores(*map);
+    if (self_.repaired != map->version || !self_.unrepaired.empty()) {
+      repair_all_stores(*map);
     } else {
-      for (auto& [name, store] : stores_) store.mender.patrol(map->epoch);
+      for (auto& [name, store] : stores_) store.repairer.scrub(map->version);
     }
-    const Time next_patrol = Clock::now() + lease_time_ / 3;
-    while (feed_->epoch() == map->epoch && Clock::now() < next_patrol)
-      new_map_.wait_cancellably(next_patrol);
+    const Time next_scrub = Clock::now() + lease_time_ / 3;
+    while (map_cache_->version() == map->version && Clock::now() < next_scrub)
+      new_map_.wait_cancellably(next_scrub);
   }
 
-  void mend_all_stores(const Map& map) {
-    Mender::Job job{map.epoch};
+  void repair_all_stores(const Map& map) {
+    Repairer::Job job{map.version};
     for (std::size_t number = 0; number < map.partitions.size(); ++number) {
       const Partition& partition = map.partitions[number];
       // Once it has reported a partition as loaded, that may be served at any time.
       const bool is_loaded =
-          self_.mended >= partition.emptied && std::ranges::count(self_.unmended, number) == 0;
+          self_.repaired >= partition.emptied && std::ranges::count(self_.unrepaired, number) == 0;
       if (partition.checkpoint != 0 && partition.is_led_by(self_.instance) && !is_loaded)
         job.to_empty.insert(number);
     }
-    for (auto& [name, store] : stores_) store.mender.mend(job);
+    for (auto& [name, store] : stores_) store.repairer.repair(job);
     if (!job.to_empty.empty())
       load_partitions(options_, self_.instance, router_of_, map, job.to_empty);
-    self_.mended = map.epoch;
-    self_.unmended.assign(job.failed.begin(), job.failed.end());
-    if (job.failed.empty() || feed_->epoch() != map.epoch) return;
+    self_.repaired = map.version;
+    self_.unrepaired.assign(job.failed.begin(), job.failed.end());
+    if (job.failed.empty() || map_cache_->version() != map.version) return;
     fail(Errc::kUnavailable, "{} could not be copied, and will be tried again: {}",
          counted(job.failed.size(), "partition"), job.why_failed);
   }
 
   const AgentOptions& options_;
-  std::unique_ptr<Agreement> agreement_;
-  std::shared_ptr<Feed> feed_;
+  std::unique_ptr<EtcdClient> etcd_;
+  std::shared_ptr<MapCache> map_cache_;
   Duration lease_time_;
-  Presence self_;
+  MemberStatus self_;
   bool is_leaving_ = false;
-  etcd::Membership membership_{*agreement_,
+  etcd::Membership membership_{*etcd_,
                                {"cluster", std::string{kMapKey}, std::string{kNodesPrefix},
                                 self_.url, lease_time_, options_.logs}};
   sched::WaitList new_map_{sched::Scheduler::here()};
   std::map<std::string, OfStore> stores_;
-  std::shared_ptr<const View> view_;  // The latest that the reconciler has read.
+  std::shared_ptr<const ClusterState> state_;  // The latest that the reconciler has read.
   RouterOf router_of_ = [this](const std::string& name) {
     const auto store = stores_.find(name);
     return store != stores_.end() ? &store->second.router : nullptr;
   };
   bool is_excluded_ = false;
   Prober prober_{options_.fabric};
-  RoomWatcher room_;
+  CapacityMonitor room_;
   std::optional<Checkpoints> checkpoints_;
 };
 

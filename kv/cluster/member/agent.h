@@ -13,7 +13,7 @@ namespace pippin::kv::cluster {
 struct AgentOptions {
   bool saves_memory() const { return checkpoints.folder != nullptr; }
 
-  Locator cluster;
+  ClusterUrl cluster;
   std::string url;  ///< At which everybody reaches the memory node.
   rdma::Options fabric{};
 

@@ -7,7 +7,7 @@ namespace pippin::kv::cluster {
 
 /// Keeps a member from learning more partitions than it has room for. Every write goes to the
 /// learners too, so one that is full would make writes fail that the copies could take.
-class RoomWatcher {
+class CapacityMonitor {
  public:
   /// A store that evicts fills all memory and yet has room, so then only refusals count.
   static bool has_cache(const Map& map) {
@@ -21,8 +21,8 @@ class RoomWatcher {
   /// How many more bytes the client's node may learn otherwise. Parks.
   static std::uint64_t room_on(Client& node);
 
-  /// Returns `Presence::most_partitions`. `own` is a client of the member's node. Parks.
-  std::uint32_t look(const Map& map, const Presence& self, Client& own);
+  /// Returns `MemberStatus::most_partitions`. `own` is a client of the member's node. Parks.
+  std::uint32_t look(const Map& map, const MemberStatus& self, Client& own);
 
  private:
   std::uint32_t most_partitions_ = UINT32_MAX;

@@ -33,10 +33,10 @@ std::vector<std::uint32_t> partitions_held(const Map& map, Instance node) {
   return held;
 }
 
-void write_partitions(BareClient& client, Snapshot& snapshot, const Map& map,
+void write_partitions(HeapClient& client, Snapshot& snapshot, const Map& map,
                       const CheckpointFile& written, SnapshotWriter& file) {
-  std::vector<Listing> stores = Catalogue{client.connection(), client.root()}.list();
-  std::erase_if(stores, [](const Listing& store) { return !store.is_replica; });
+  std::vector<CatalogEntry> stores = Catalog{client.connection(), client.root()}.list();
+  std::erase_if(stores, [](const CatalogEntry& store) { return !store.is_replica; });
   file.begin({written.from,
               written.until,
               map.id,
@@ -73,21 +73,21 @@ std::set<std::uint64_t> clusters_of(rdma::Connection& connection, SnapshotFolder
 
 void load_pair(Instance self, Router& router, const SnapshotPair& pair) {
   const Key key = router.key_of(pair.key);
-  Routes::Patience patience;
-  const Routes::Pass pass = router.routes().to_node(self, patience);
-  const Partition& partition = pass.map().partitions[pass.map().partition_of(key)];
+  RoutingTable::RetryDeadline deadline;
+  const RoutingTable::MapGuard guard = router.routes().to_node(self, deadline);
+  const Partition& partition = guard.map().partitions[guard.map().partition_of(key)];
   if (partition.checkpoint == 0 || !partition.is_led_by(self)) return;
   const RecordContents contents{.key = key,
                                 .value = pair.value,
                                 .expiry = pair.expiry,
-                                .kind = pair.kind == SnapshotPair::Kind::kVoidClaim
-                                            ? SlotWord::kVoidClaim
-                                        : pair.is_claim() ? SlotWord::kClaim
-                                                          : SlotWord::kPlain,
+                                .kind = pair.kind == SnapshotPair::Kind::kVoidLock
+                                            ? SlotWord::kVoidLock
+                                        : pair.is_lock_record() ? SlotWord::kLockRecord
+                                                                : SlotWord::kPlain,
                                 .is_copy = true};
-  pass.clients().front()->note_use(key, contents.size());
-  const Heap::ReserveWaiver waiver{pass.clients().front()->heap()};
-  Look look{*pass.clients().front(), key};
+  guard.clients().front()->note_use(key, contents.size());
+  const Heap::ReserveWaiver waiver{guard.clients().front()->heap()};
+  ReplicaStep look{*guard.clients().front(), key};
   for (bool is_put = false; !is_put; look.prepare_retry()) {
     look.read(Part::kHeader);
     is_put = look.put(contents);
@@ -134,23 +134,24 @@ void prepare_to_join(const AgentOptions& options, const rdma::NodeStart& start) 
   const rdma::ScopedConnection connection{options.url, options.fabric};
   const std::set<std::uint64_t> clusters = clusters_of(*connection, *options.checkpoints.folder);
   if (clusters.empty()) return;
-  View view;
-  etcd::persist(options.fabric.timeout,
-                [&] { view = View::read(*Agreement::open(options.cluster, options.fabric)); });
-  if (!view.map || clusters != std::set{view.map->id}) report_other_cluster(options);
+  ClusterState state;
+  etcd::persist(options.fabric.timeout, [&] {
+    state = ClusterState::read(*EtcdClient::open(options.cluster, options.fabric));
+  });
+  if (!state.map || clusters != std::set{state.map->id}) report_other_cluster(options);
   if (start.image != rdma::NodeStart::Image::kCurrent) return;
-  const auto client = std::make_unique<BareClient>(*connection);
-  const CheckpointFile written{view.checkpoint.attempt + 1,
+  const auto client = std::make_unique<HeapClient>(*connection);
+  const CheckpointFile written{state.checkpoint.attempt + 1,
                                static_cast<std::uint64_t>(start.saved_at / 1ms),
                                client->root().clock().now_ms(),
-                               partitions_held(*view.map, connection->membership().node_instance)};
+                               partitions_held(*state.map, connection->membership().node_instance)};
   if (written.partitions.empty()) return;
   Snapshot::persist([&](unsigned failures) {
     SnapshotWriter file{*options.checkpoints.folder, file_name_of(written.id)};
     Snapshot snapshot{*client, failures};
     snapshot.close_gate();
     snapshot.open_gate();
-    write_partitions(*client, snapshot, *view.map, written, file);
+    write_partitions(*client, snapshot, *state.map, written, file);
   });
 }
 

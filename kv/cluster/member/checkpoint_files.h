@@ -20,7 +20,7 @@ std::vector<std::uint64_t> ids_in(SnapshotFolder& folder);
 std::vector<std::uint32_t> partitions_held(const Map& map, Instance node);
 
 /// Reads the snapshot, whose gate is open, into the file that `written` describes.
-void write_partitions(BareClient& client, Snapshot& snapshot, const Map& map,
+void write_partitions(HeapClient& client, Snapshot& snapshot, const Map& map,
                       const CheckpointFile& written, SnapshotWriter& file);
 
 /// Loads these partitions into the member, each from the checkpoint that the map names.

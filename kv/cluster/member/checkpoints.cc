@@ -31,11 +31,11 @@ struct StepWord {
 
 }  // namespace
 
-Checkpoints::Checkpoints(const AgentOptions& options, Agreement& agreement, Presence& self,
+Checkpoints::Checkpoints(const AgentOptions& options, EtcdClient& etcd_client, MemberStatus& self,
                          RouterOf router_of)
     : options_{options},
       folder_{*options.checkpoints.folder},
-      agreement_{agreement},
+      etcd_{etcd_client},
       self_{self},
       router_of_{std::move(router_of)} {
   for (const std::uint64_t id : ids_in(folder_)) {
@@ -56,19 +56,19 @@ const CheckpointFile* Checkpoints::own_file(std::uint64_t id) const {
   return found != self_.checkpoints.end() ? &*found : nullptr;
 }
 
-void Checkpoints::step(const View& view) {
-  const CheckpointRecord& record = view.checkpoint;
-  remove_outdated(view);
+void Checkpoints::step(const ClusterState& state) {
+  const CheckpointRecord& record = state.checkpoint;
+  remove_outdated(state);
   if (record.members.empty()) {
     if (record.complete == tried_ && tried_ != 0 && changes_when_safe_ != changes_when_tried_) {
       changes_when_safe_ = changes_when_tried_;
       safe_until_ = tried_at_;
     }
-    if (is_due(view)) begin(view);
+    if (is_due(state)) begin(state);
     return;
   }
   const bool is_asked = std::ranges::count(record.members, self_.instance) != 0;
-  is_asked&& record.attempt > tried_ ? try_to_take_part(record) : end_if_over(view);
+  is_asked&& record.attempt > tried_ ? try_to_take_part(record) : end_if_over(state);
 }
 
 void Checkpoints::try_to_take_part(const CheckpointRecord& record) {
@@ -90,11 +90,11 @@ void Checkpoints::try_to_take_part(const CheckpointRecord& record) {
   if (record.failures >= 2) std::rethrow_exception(failure);
 }
 
-void Checkpoints::end_if_over(const View& view) {
-  const CheckpointRecord& record = view.checkpoint;
-  const auto is_gone = [&](Instance node) { return view.presence_of(node) == nullptr; };
+void Checkpoints::end_if_over(const ClusterState& state) {
+  const CheckpointRecord& record = state.checkpoint;
+  const auto is_gone = [&](Instance node) { return state.status_of(node) == nullptr; };
   const auto has_written = [&](Instance node) {
-    return std::ranges::count(view.presence_of(node)->checkpoints, record.attempt,
+    return std::ranges::count(state.status_of(node)->checkpoints, record.attempt,
                               &CheckpointFile::id) != 0;
   };
   if (std::ranges::any_of(record.members, is_gone))
@@ -106,19 +106,19 @@ void Checkpoints::end_if_over(const View& view) {
   next_warning_ = Clock::now() + 10min;
   ++failures_;
   fail(Errc::kTimedOut, "the member at {} has not finished its checkpoint; check its disk",
-       view.presence_of(*awaited)->url);
+       state.status_of(*awaited)->url);
 }
 
-void Checkpoints::remove_outdated(const View& view) {
-  const CheckpointRecord& record = view.checkpoint;
+void Checkpoints::remove_outdated(const ClusterState& state) {
+  const CheckpointRecord& record = state.checkpoint;
   const auto is_outdated = [&](const CheckpointFile& file) {
     const bool is_under_way = file.id == record.attempt && !record.members.empty();
     const bool has_failed = file.id > record.complete &&
                             file.id <= std::min(record.attempt, tried_) &&
-                            file.id >= first_tried_ && !file.is_of_a_stop() && !is_under_way;
+                            file.id >= first_tried_ && !file.is_from_shutdown() && !is_under_way;
     const bool is_superseded = file.id < record.complete && own_file(record.complete) != nullptr;
-    return has_failed || (is_superseded && !lacks_partitions(view) &&
-                          Health::of(view.map.value()).unavailable == 0);
+    return has_failed || (is_superseded && !lacks_partitions(state) &&
+                          Health::of(state.map.value()).unavailable == 0);
   };
   for (const CheckpointFile& file : std::vector{self_.checkpoints}) {
     if (!is_outdated(file)) continue;
@@ -128,15 +128,15 @@ void Checkpoints::remove_outdated(const View& view) {
 }
 
 /// Whether it is a copy of partitions that its part of the complete checkpoint has not.
-bool Checkpoints::lacks_partitions(const View& view) const {
-  const CheckpointFile* const file = own_file(view.checkpoint.complete);
-  const std::vector<std::uint32_t> held = partitions_held(view.map.value(), self_.instance);
+bool Checkpoints::lacks_partitions(const ClusterState& state) const {
+  const CheckpointFile* const file = own_file(state.checkpoint.complete);
+  const std::vector<std::uint32_t> held = partitions_held(state.map.value(), self_.instance);
   return file != nullptr ? !std::ranges::includes(file->partitions, held) : !held.empty();
 }
 
-bool Checkpoints::is_due(const View& view) {
-  const Map& map = view.map.value();
-  const CheckpointRecord& record = view.checkpoint;
+bool Checkpoints::is_due(const ClusterState& state) {
+  const Map& map = state.map.value();
+  const CheckpointRecord& record = state.checkpoint;
   const Duration pause = std::min<Duration>(
       map.lease() / 8 * (1U << std::min(record.failures, 10U)), options_.checkpoints.period);
   // Without some partitions it would be of no one moment with the checkpoint that has those.
@@ -145,11 +145,11 @@ bool Checkpoints::is_due(const View& view) {
       health.unavailable != 0)
     return false;
   // Keys that have moved, or have been through a restart, do not wait for the period.
-  const auto is_of_later_stop = [&](const CheckpointFile& file) {
-    return file.is_of_a_stop() && file.id > record.complete;
+  const auto is_from_later_shutdown = [&](const CheckpointFile& file) {
+    return file.is_from_shutdown() && file.id > record.complete;
   };
   if (health.moving == 0 &&
-      (lacks_partitions(view) || std::ranges::any_of(self_.checkpoints, is_of_later_stop)))
+      (lacks_partitions(state) || std::ranges::any_of(self_.checkpoints, is_from_later_shutdown)))
     return true;
   if (Clock::now() < next_look_ && record.failures == 0) return false;
   const Time now = Clock::now();
@@ -161,23 +161,23 @@ bool Checkpoints::is_due(const View& view) {
   return false;
 }
 
-void Checkpoints::begin(const View& view) {
-  CheckpointRecord record = view.checkpoint;
+void Checkpoints::begin(const ClusterState& state) {
+  CheckpointRecord record = state.checkpoint;
   // By the clock, so that ids are not used again after etcd has been restored from a backup.
   record.attempt =
       std::max(record.attempt, StoreClock{sched::Scheduler::here()}.now_ms()) / 2 * 2 + 2;
-  for (const Member& member : view.map.value().members) {
+  for (const Member& member : state.map.value().members) {
     if (member.is_up && member.folder != 0) record.members.push_back(member.instance);
   }
-  agreement_.swap(kCheckpointKey, view.checkpoint_changed, record.to_bytes(), {});
+  etcd_.swap(kCheckpointKey, state.checkpoint_changed, record.to_bytes(), {});
 }
 
 void Checkpoints::take_part(const CheckpointRecord& record) {
   const auto read_map = [&] {
-    return View::of_cluster(agreement_, options_.cluster, kMapKey).map.value();
+    return ClusterState::of_cluster(etcd_, options_.cluster, kMapKey).map.value();
   };
   const rdma::ScopedConnection connection{options_.url, options_.fabric};
-  const auto client = std::make_unique<BareClient>(*connection);
+  const auto client = std::make_unique<HeapClient>(*connection);
   // Before a restart it may have met the others, whose moment has passed by now.
   if (own_file(record.attempt) != nullptr) return;
   if (StepWord::read(*connection, client->root()).attempt() == record.attempt)
@@ -204,9 +204,9 @@ void Checkpoints::take_part(const CheckpointRecord& record) {
 }
 
 /// Says on its own node that it has come to this step, and waits until the others have on theirs.
-void Checkpoints::await_others(BareClient& own, const Map& map, const CheckpointRecord& record,
+void Checkpoints::await_others(HeapClient& own, const Map& map, const CheckpointRecord& record,
                                std::uint64_t step, Duration longest) const {
-  const sched::RightOfWay right_of_way{own.connection().scheduler()};
+  const sched::PriorityBoost priority_boost{own.connection().scheduler()};
   const std::uint64_t reached = StepWord::of(record.attempt, step).bits;
   {
     std::uint64_t proof = 0;
@@ -217,7 +217,8 @@ void Checkpoints::await_others(BareClient& own, const Map& map, const Checkpoint
   }
   const auto has_reached = [&](Instance node) {
     Router* const router = router_of_(map.stores.at(0).name);
-    const Routes::Peers peers = router != nullptr ? router->routes().peers() : Routes::Peers{};
+    const RoutingTable::Peers peers =
+        router != nullptr ? router->routes().peers() : RoutingTable::Peers{};
     const auto peer = std::ranges::find(peers, node, &Peer::instance);
     const ClientRef client{peer != peers.end() ? (*peer)->client() : nullptr};
     if (!client) return false;
@@ -238,14 +239,14 @@ void Checkpoints::await_others(BareClient& own, const Map& map, const Checkpoint
 
 void Checkpoints::end(std::uint64_t attempt, bool is_complete) {
   for (bool is_done = false; !is_done;) {
-    const View view = View::read(agreement_, kCheckpointKey);
-    const CheckpointRecord& record = view.checkpoint;
+    const ClusterState state = ClusterState::read(etcd_, kCheckpointKey);
+    const CheckpointRecord& record = state.checkpoint;
     const CheckpointRecord next{is_complete ? attempt : record.complete,
                                 attempt,
                                 {},
                                 is_complete ? 0 : record.failures + 1};
     is_done = record.attempt != attempt || record.members.empty() ||
-              agreement_.swap(kCheckpointKey, view.checkpoint_changed, next.to_bytes(), {});
+              etcd_.swap(kCheckpointKey, state.checkpoint_changed, next.to_bytes(), {});
   }
 }
 

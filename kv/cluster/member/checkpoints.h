@@ -18,31 +18,31 @@ namespace pippin::kv::cluster {
 class Checkpoints {
  public:
   /// Lists the member's files in `self`, now and whenever they change.
-  Checkpoints(const AgentOptions& options, Agreement& agreement, Presence& self,
+  Checkpoints(const AgentOptions& options, EtcdClient& etcd_client, MemberStatus& self,
               RouterOf router_of);
 
-  /// Does what `view` asks of this member.
-  void step(const View& view);
+  /// Does what `state` asks of this member.
+  void step(const ClusterState& state);
 
   void report(runtime::Metrics& metrics) const;
 
  private:
   const CheckpointFile* own_file(std::uint64_t id) const;
-  void remove_outdated(const View& view);
-  bool lacks_partitions(const View& view) const;
-  bool is_due(const View& view);
-  void begin(const View& view);
+  void remove_outdated(const ClusterState& state);
+  bool lacks_partitions(const ClusterState& state) const;
+  bool is_due(const ClusterState& state);
+  void begin(const ClusterState& state);
   void try_to_take_part(const CheckpointRecord& record);
-  void end_if_over(const View& view);
+  void end_if_over(const ClusterState& state);
   void take_part(const CheckpointRecord& record);
-  void await_others(BareClient& own, const Map& map, const CheckpointRecord& record,
+  void await_others(HeapClient& own, const Map& map, const CheckpointRecord& record,
                     std::uint64_t step, Duration longest) const;
   void end(std::uint64_t attempt, bool is_complete);
 
   const AgentOptions& options_;
   SnapshotFolder& folder_;
-  Agreement& agreement_;
-  Presence& self_;
+  EtcdClient& etcd_;
+  MemberStatus& self_;
   RouterOf router_of_;
   std::uint64_t tried_ = 0;  // The latest attempt that it has seen begin.
   // Earlier files may be of times that etcd has forgotten.

@@ -35,32 +35,32 @@ void probe(const Member& member, const AgentOptions& options, Duration longest) 
 enum class Step { kLeft, kRaced, kHasLastCopies };
 
 /// Throws if etcd or a member with another copy does not answer.
-Step try_to_leave(Agreement& agreement, const AgentOptions& options, Instance self) {
-  View view = View::read(agreement);
-  if (!view.map) fail(Errc::kUnavailable, "etcd has lost the cluster's map");
-  const Map& map = *view.map;
+Step try_to_leave(EtcdClient& etcd_client, const AgentOptions& options, Instance self) {
+  ClusterState state = ClusterState::read(etcd_client);
+  if (!state.map) fail(Errc::kUnavailable, "etcd has lost the cluster's map");
+  const Map& map = *state.map;
   if (map.member(self) == nullptr) return Step::kLeft;
 
-  std::erase_if(view.present, [self](const Presence& each) { return each.instance == self; });
-  Map next = view.plan();
+  std::erase_if(state.present, [self](const MemberStatus& each) { return each.instance == self; });
+  Map next = state.plan();
   if (map.stores.empty()) forget(next, options.url);  // There are no keys to lose.
   for (const Member* const other : other_copies_of(self, map, next))
     probe(*other, options, map.lease() / 3);
   if (next.member(self) == nullptr) {
-    return view.propose(agreement, std::move(next), presence_key(options.url)) ? Step::kLeft
-                                                                               : Step::kRaced;
+    return state.propose(etcd_client, std::move(next), status_key(options.url)) ? Step::kLeft
+                                                                                : Step::kRaced;
   }
   if (!options.saves_memory() && !map.member(self)->is_draining) {
     next = map;
     std::ranges::find(next.members, self, &Member::instance)->is_draining = true;
-    view.propose(agreement, std::move(next));
+    state.propose(etcd_client, std::move(next));
   }
   return Step::kHasLastCopies;
 }
 
 }  // namespace
 
-void depart(Agreement& agreement, const AgentOptions& options, Instance self, Duration lease) {
+void depart(EtcdClient& etcd_client, const AgentOptions& options, Instance self, Duration lease) {
   // By then, the lease of a member that had crashed has lapsed.
   const Time may_save_anyway = Clock::now() + 2 * lease;
   for (Time next_notice{};; sleep_for(lease / 16)) {
@@ -69,7 +69,7 @@ void depart(Agreement& agreement, const AgentOptions& options, Instance self, Du
         "there is none";
     try {
       Step step = Step::kRaced;
-      while (step == Step::kRaced) step = try_to_leave(agreement, options, self);
+      while (step == Step::kRaced) step = try_to_leave(etcd_client, options, self);
       if (step == Step::kLeft || options.saves_memory()) return;
     } catch (const Error& error) {
       if (options.saves_memory() && Clock::now() >= may_save_anyway) return;

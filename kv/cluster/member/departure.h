@@ -11,6 +11,6 @@ namespace pippin::kv::cluster {
 /// The member removes itself from the map, by a swap that fails if the map has changed. So of two
 /// that leave at once, the second sees that it has become the last copy. `tests/models/leaving.pml`
 /// checks that.
-void depart(Agreement& agreement, const AgentOptions& options, Instance self, Duration lease);
+void depart(EtcdClient& etcd_client, const AgentOptions& options, Instance self, Duration lease);
 
 }  // namespace pippin::kv::cluster

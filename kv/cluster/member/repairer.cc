@@ -8,27 +8,27 @@
 
 namespace pippin::kv::cluster {
 
-void Mender::mend(Job& job) {
+void Repairer::repair(Job& job) {
   allowances_.clear();
   await_fence(job);
-  walk(job, /*is_patrol=*/false);
+  walk(job, /*is_scrub=*/false);
 }
 
-void Mender::patrol(std::uint64_t epoch) {
-  Job job{epoch};
-  walk(job, /*is_patrol=*/true);
+void Repairer::scrub(std::uint64_t version) {
+  Job job{version};
+  walk(job, /*is_scrub=*/true);
 }
 
 /// A writer of an earlier epoch would pass a learner by, behind the back of the walk.
-void Mender::await_fence(Job& job) {
-  Routes& routes = router_.routes();
-  routes.await_map(job.epoch);
-  Routes::Patience patience;
+void Repairer::await_fence(Job& job) {
+  RoutingTable& routes = router_.routes();
+  routes.await_map(job.version);
+  RoutingTable::RetryDeadline deadline;
   for (std::size_t number = 0; number < routes.map().partitions.size(); ++number) {
     const Partition& partition = routes.map().partitions[number];
     if (!partition.has(node_) || !routes.map().is_served(partition)) continue;
     try {
-      routes.to_partition(number, patience);
+      routes.to_partition(number, deadline);
     } catch (const Error& error) {
       job.failed.insert(number);
       job.why_failed = error.what();
@@ -36,29 +36,30 @@ void Mender::await_fence(Job& job) {
   }
 }
 
-bool Mender::is_unwanted(const Job& job, const Map& map, std::size_t number) const {
+bool Repairer::is_unwanted(const Job& job, const Map& map, std::size_t number) const {
   const Partition& partition = map.partitions[number];
   return !partition.has(node_) || (partition.checkpoint != 0 && job.to_empty.contains(number));
 }
 
-Mender::Task Mender::task_for(const Job& job, const Map& map, const Client& client, SlotWord word,
-                              RecordView record, bool is_patrol) const {
+Repairer::Task Repairer::task_for(const Job& job, const Map& map, const Client& client,
+                                  SlotWord word, RecordView record, bool is_scrub) const {
   const std::size_t number = map.partition_of(client.key_of(record.key()));
   const Partition& partition = map.partitions[number];
   if (is_unwanted(job, map, number)) return Task::kRemove;
   if (!map.is_served(partition)) return Task::kNone;
   const bool leads = partition.is_led_by(node_);
   // Its anchor may be on any node, and a wait for that must not hold up the mending.
-  if (word.is_claim() && leads && is_patrol && router_.routes().is_whole()) return Task::kResolve;
+  if (word.is_lock_record() && leads && is_scrub && router_.routes().is_whole())
+    return Task::kResolve;
   const bool is_left_over = !word.has_value() || client.clock().has_passed(record.expiry());
   const bool is_owed = leads ? !partition.learners.empty() ||
-                                   (partition.copies.size() > 1 && !record.header().is_settled())
+                                   (partition.copies.size() > 1 && !record.header().is_replicated())
                              : partition.has_learner(node_);
-  return is_left_over || is_owed ? Task::kSettle : Task::kNone;
+  return is_left_over || is_owed ? Task::kReplicate : Task::kNone;
 }
 
 // Once one partition has waited in vain for a node, the others do not.
-void Mender::carry_out(Job& job, const Item& item) {
+void Repairer::carry_out(Job& job, const Item& item) {
   const Task task = item.task;
   const Key key = router_.key_of(item.key);
   const std::size_t number = router_.routes().map().partition_of(key);
@@ -66,88 +67,89 @@ void Mender::carry_out(Job& job, const Item& item) {
     job.failed.insert(number);
   if (task != Task::kRemove && job.failed.contains(number)) return;
   try {
-    if (task == Task::kResolve) find_past_claims(router_, key, Manner::kWait);
-    if (task == Task::kSettle) check_room_on_learners(number, item.size);
-    task == Task::kRemove ? remove(job, key) : router_.settle(key);
+    if (task == Task::kResolve) find_past_locks(router_, key, OnConflict::kWait);
+    if (task == Task::kReplicate) check_room_on_learners(number, item.size);
+    task == Task::kRemove ? remove(job, key) : router_.replicate(key);
   } catch (const Error& error) {
     job.failed.insert(number);
     job.why_failed = error.what();
   }
 }
 
-// Copying is much quicker than a `RoomWatcher`, which it tells by counting a refusal.
-void Mender::check_room_on_learners(std::size_t number, std::size_t size) {
+// Copying is much quicker than a `CapacityMonitor`, which it tells by counting a refusal.
+void Repairer::check_room_on_learners(std::size_t number, std::size_t size) {
   const Map& latest = router_.routes().map();
   if (latest.partitions[number].learners.empty() || !latest.partitions[number].is_led_by(node_) ||
-      RoomWatcher::has_cache(latest))
+      CapacityMonitor::has_cache(latest))
     return;
   const std::scoped_lock turn{asking_};
-  Routes::Patience patience;
-  const Routes::Pass pass = router_.routes().to_partition(number, patience);
-  for (std::size_t i = pass.map().partitions[number].copies.size(); i < pass.peers().size(); ++i) {
-    std::uint64_t& allowance = allowances_[pass.peers()[i]->instance()];
+  RoutingTable::RetryDeadline deadline;
+  const RoutingTable::MapGuard guard = router_.routes().to_partition(number, deadline);
+  for (std::size_t i = guard.map().partitions[number].copies.size(); i < guard.peers().size();
+       ++i) {
+    std::uint64_t& allowance = allowances_[guard.peers()[i]->instance()];
     if (allowance < size) {
-      Client& learner = *pass.clients()[i];
+      Client& learner = *guard.clients()[i];
       const std::uint64_t room =
-          RoomWatcher::takes_usual_share(pass.map(), pass.peers()[i]->instance())
+          CapacityMonitor::takes_usual_share(guard.map(), guard.peers()[i]->instance())
               ? std::max<std::uint64_t>(size, learner.connection().membership().region_size / 8)
-              : RoomWatcher::room_on(learner);
+              : CapacityMonitor::room_on(learner);
       if (room < size) {
         rdma::fetch_and_add(learner.connection(), learner.heap().root().refusals(), 1);
         fail(Errc::kFull, "the memory node at {} is too full to learn more",
-             pass.peers()[i]->url());
+             guard.peers()[i]->url());
       }
-      allowance = std::max<std::uint64_t>(size, room / 2 / pass.map().members.size());
+      allowance = std::max<std::uint64_t>(size, room / 2 / guard.map().members.size());
     }
     allowance -= size;
   }
 }
 
-void Mender::remove(const Job& job, const Key& key) {
-  Routes::Patience patience;
-  const Routes::Pass pass = router_.routes().to_node(node_, patience);
-  if (!is_unwanted(job, pass.map(), pass.map().partition_of(key))) return;
-  Look look{*pass.clients().front(), key};
+void Repairer::remove(const Job& job, const Key& key) {
+  RoutingTable::RetryDeadline deadline;
+  const RoutingTable::MapGuard guard = router_.routes().to_node(node_, deadline);
+  if (!is_unwanted(job, guard.map(), guard.map().partition_of(key))) return;
+  ReplicaStep look{*guard.clients().front(), key};
   for (bool is_gone = false; !is_gone; look.prepare_retry()) {
     look.read(Part::kHeader);
     is_gone = !look.has_slot() || look.remove();
   }
 }
 
-std::size_t Mender::find_tasks(const Job& job, bool is_patrol, Position& position, Tasks& tasks) {
+std::size_t Repairer::find_tasks(const Job& job, bool is_scrub, Position& position, Tasks& tasks) {
   constexpr std::size_t kKeysAtOnce = 512;
-  Stretch stretch{.wanted = kKeysAtOnce};
-  Routes::Patience patience;
-  const Routes::Pass pass = router_.routes().to_node(node_, patience);
-  Client& client = *pass.clients().front();
+  WalkBatch walked{.wanted = kKeysAtOnce};
+  RoutingTable::RetryDeadline deadline;
+  const RoutingTable::MapGuard guard = router_.routes().to_node(node_, deadline);
+  Client& client = *guard.clients().front();
   const Pin pin{client.heap().reclaimer()};
-  client.context().index->walk(position, stretch);
-  if (is_patrol) std::erase_if(stretch.slots, [](Sighting seen) { return seen.word.is_plain(); });
+  client.context().index->walk(position, walked);
+  if (is_scrub) std::erase_if(walked.slots, [](SlotSnapshot seen) { return seen.word.is_plain(); });
   RecordCopies records{client.connection()};
-  records.fetch_heads(stretch.slots);
-  for (std::size_t i = 0; i < stretch.slots.size(); ++i) {
+  records.fetch_heads(walked.slots);
+  for (std::size_t i = 0; i < walked.slots.size(); ++i) {
     const Task task =
-        task_for(job, pass.map(), client, stretch.slots[i].word, records[i], is_patrol);
+        task_for(job, guard.map(), client, walked.slots[i].word, records[i], is_scrub);
     if (task != Task::kNone)
-      tasks.push_back({task, std::string{records[i].key()}, stretch.slots[i].word.chunk().size()});
+      tasks.push_back({task, std::string{records[i].key()}, walked.slots[i].word.chunk().size()});
   }
-  return stretch.slots.size();
+  return walked.slots.size();
 }
 
-void Mender::walk(Job& job, bool is_patrol) {
+void Repairer::walk(Job& job, bool is_scrub) {
   Tasks tasks;
   for (Position position; !position.is_over; tasks.clear()) {
-    if (is_patrol && router_.routes().map().epoch != job.epoch) return;
+    if (is_scrub && router_.routes().map().version != job.version) return;
     const Time started = Clock::now();
-    const std::size_t seen = find_tasks(job, is_patrol, position, tasks);
+    const std::size_t seen = find_tasks(job, is_scrub, position, tasks);
     const Duration walked = Clock::now() - started;
     sched::Scheduler& scheduler = router_.scheduler();
-    do_together(scheduler, scheduler.current().lineage, tasks.size(),
-                [&](std::size_t i) { carry_out(job, tasks[i]); });
-    keys_tended_ += tasks.size();
+    parallel_for(scheduler, scheduler.current().inherited, tasks.size(),
+                 [&](std::size_t i) { carry_out(job, tasks[i]); });
+    keys_repaired_ += tasks.size();
     const bool found_little = tasks.size() * 16 <= seen;
     const Duration longest_rest = router_.routes().map().lease() / 64;
-    sleep_for(is_patrol && found_little ? std::min(100 * walked, longest_rest) : Duration{});
+    sleep_for(is_scrub && found_little ? std::min(100 * walked, longest_rest) : Duration{});
   }
 }
 

@@ -21,7 +21,7 @@ void expect_the_same_however_it_is_cut(const std::string& sample) {
   run({.cores = 1, .simulation_seed = 1}, [&] {
     Server server{kPlainSettings, kv::Store::open("sim://", {.memory = 16 * kMiB})};
     const auto replies_to = [&](std::string_view stream, std::size_t piece) {
-      server.desk().keyspace().flush(std::nullopt);
+      server.core_state().keyspace().flush(std::nullopt);
       Session session{server};
       return converse(session, stream, piece);
     };
@@ -191,8 +191,8 @@ TEST(HotSet, NeverServesAValueThatAnotherFrontEndHasReplaced) {
       other.put("hot", std::to_string(number));
       ASSERT_EQ(converse(session, "GET hot\n"), fmt::format("$4\r\n{}\r\n", number));
     }
-    EXPECT_GT(server.desk().figures.hits, 300U);  // The front core has come to serve it,
-    EXPECT_LT(server.desk().figures.hits, 900U);  // but not from the start.
+    EXPECT_GT(server.core_state().figures.hits, 300U);  // The front core has come to serve it,
+    EXPECT_LT(server.core_state().figures.hits, 900U);  // but not from the start.
   });
 }
 

@@ -6,19 +6,19 @@
 namespace pippin::test {
 
 /// Gives a dialogue `stream` in pieces, as a connection would, and returns the replies.
-inline std::string converse(serve::Dialogue& dialogue, std::string_view stream,
+inline std::string converse(serve::ProtocolSession& session, std::string_view stream,
                             std::size_t piece = SIZE_MAX) {
   std::string replies;
   std::string input;
-  while (!stream.empty() && !dialogue.is_over()) {
+  while (!stream.empty() && !session.is_over()) {
     input += stream.substr(0, piece);
     stream.remove_prefix(std::min(piece, stream.size()));
     std::string_view rest = input;
-    for (dialogue.take_requests(rest); dialogue.done() != dialogue.taken();) {
-      dialogue.proceed();
-      replies += dialogue.replies.text();
-      dialogue.replies.clear();
-      if (dialogue.done() == dialogue.taken()) dialogue.take_requests(rest);
+    for (session.take_requests(rest); session.done() != session.taken();) {
+      session.proceed();
+      replies += session.replies.text();
+      session.replies.clear();
+      if (session.done() == session.taken()) session.take_requests(rest);
     }
     input = std::string{rest};
   }

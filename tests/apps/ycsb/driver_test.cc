@@ -65,7 +65,7 @@ class MapDatabase {
 class DriverTest : public testing::Test {
  protected:
   /// Performs a stage on two cores, and returns the tally of all its operations.
-  Tally perform(const Workload& workload, Stage stage, Share process = {}) {
+  Tally perform(const Workload& workload, Stage stage, WorkPart process = {}) {
     const Records records{workload.fields};
     run({.cores = 2}, [&] {
       result_ = Driver{workload, records, stage, process}.run(database_, [] {});

@@ -10,16 +10,16 @@
 namespace pippin::rpc::wire {
 
 /// Pooled memory for one message, aligned for any field that fits it. Any thread may destroy it.
-class Parcel {
+class MessageBuffer {
  public:
-  Parcel() = default;
-  explicit Parcel(std::size_t size);
-  Parcel(Parcel&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
-  Parcel& operator=(Parcel other) noexcept {
+  MessageBuffer() = default;
+  explicit MessageBuffer(std::size_t size);
+  MessageBuffer(MessageBuffer&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}
+  MessageBuffer& operator=(MessageBuffer other) noexcept {
     std::swap(bytes_, other.bytes_);
     return *this;
   }
-  ~Parcel() {
+  ~MessageBuffer() {
     if (!bytes_.empty()) release();
   }
 
