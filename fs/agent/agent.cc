@@ -90,8 +90,8 @@ class Agent final : public runtime::Service {
               });
         });
       }
-      fibers.spawn({.name = "chain keeper"}, [this] { keep_chain(); });
-      fibers.spawn({.name = "session keeper"}, [this] { keep_sessions(); });
+      fibers.spawn({.name = "chain monitor"}, [this] { keep_chain(); });
+      fibers.spawn({.name = "session monitor"}, [this] { keep_sessions(); });
       while (!is_serving() && !fibers.wait_for(1ms)) {
       }
       if (is_serving()) on_ready(urls);

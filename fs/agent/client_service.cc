@@ -38,7 +38,7 @@ Joined ClientService::join(const Join& request) {
                mine->run();
                intakes_.erase(mine->session());
              })
-      .set_name("intake");
+      .set_name("log ingester");
   return {session, peers_.chain().lease_ms, replica_.label().blocks,
           replica_.disk().path_of(Disk::File::kBlocks)};
 }

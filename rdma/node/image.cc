@@ -85,7 +85,7 @@ void DataFolder::load_image(std::string_view name, MutableBytes region, NodeStat
          quote(path_of(name)), quote(path_of(kCheckpointFile)));
   }
   if (!node_state.restore(file.next(), start.image == NodeStart::Image::kCurrent))
-    file.reject("has no ledger");
+    file.reject("has no state of a node");
   for (std::string_view block; !(block = file.next()).empty();) {
     std::uint64_t offset = UINT64_MAX;
     block.remove_prefix(block.copy(reinterpret_cast<char*>(&offset), sizeof offset));

@@ -9,7 +9,7 @@ namespace pippin::rdma::tcp {
 
 Verb verb_of(const Request& request, const std::byte* body, std::byte* result,
              std::uint64_t region_size) {
-  if (request.kind >= kOpcodes) fail(Errc::kInvalidArgument, "there is no order {}", request.kind);
+  if (request.kind >= kOpcodes) fail(Errc::kInvalidArgument, "there is no kind of request {}", request.kind);
   Verb verb{};
   verb.opcode = static_cast<Opcode>(request.kind);
   verb.length = request.length;
@@ -66,7 +66,7 @@ void Session::serve_requests() {
     while (rest.size() >= sizeof(Request)) {
       const auto request = load<Request>(rest.data());
       if (request.length > kLongestPiece)
-        fail(Errc::kInvalidArgument, "an order of {} bytes is too long", request.length);
+        fail(Errc::kInvalidArgument, "a request of {} bytes is too long", request.length);
       if (rest.size() < sizeof request + request.body_size()) break;
       take_request(request, rest.data() + sizeof request);
       rest = rest.subspan(sizeof request + request.body_size());

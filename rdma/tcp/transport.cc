@@ -187,7 +187,7 @@ void StreamTransport::take_frame(const Frame& frame, Bytes body) {
       reply_ = load<NodeReply>(body.data());
       return asker_.wake_all();
     case Frame::Kind::kRefusal:
-      fail(Errc::kDenied, "it refused an order: {}", quote(as_text(body)));
+      fail(Errc::kDenied, "it refused a request: {}", quote(as_text(body)));
   }
   expect(false);
 }

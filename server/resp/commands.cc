@@ -12,7 +12,8 @@ class CommandTable {
          {string_commands, hash_commands, key_commands, client_commands, server_commands}) {
       std::ranges::copy(group(), std::back_inserter(commands));
     }
-    require(commands.size() < CoreState::kMostCommands, "a desk has no account for some command");
+    require(commands.size() < CoreState::kMostCommands,
+            "there are more commands than a core has counters for");
     for (Command& command : commands) {
       command.number = static_cast<std::size_t>(&command - commands.data());
       if (command.name.find('|') != std::string_view::npos) continue;

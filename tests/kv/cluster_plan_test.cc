@@ -50,7 +50,7 @@ TEST(ClusterPlan, SpreadsEvenlyAndMovesLittleForANewNode) {
   EXPECT_LT(moved, 2 * Load::of(after, 17).copies);
 }
 
-TEST(ClusterPlan, MakesACopyOnlyOfAMendedLearnerWhateverHappens) {
+TEST(ClusterPlan, MakesACopyOnlyOfARepairedLearnerWhateverHappens) {
   for (std::uint64_t seed = 0; seed < 200; ++seed) {
     Random random{seed};
     Map map = settled(new_map(1 + seed % 3, 8), std::array<Instance, 2>{1, 2});
@@ -117,7 +117,7 @@ TEST(ClusterPlan, GivesSharesByTheSizesOfTheNodes) {
   }
 }
 
-TEST(ClusterPlan, FinishesARepairThatManyEpochsInterrupt) {
+TEST(ClusterPlan, FinishesARepairThatManyNewMapsInterrupt) {
   Map map = settled(new_map(2, 64), std::array<Instance, 3>{1, 2, 3});
   const std::uint64_t walk_begins = map.version + 1;
   for (int step = 0; step < 9;
@@ -190,7 +190,7 @@ TEST(ClusterUrl, IsReadAsPeopleWriteIt) {
   }
 }
 
-TEST(NodeLeases, OpenAnEpochOnlyWhenNoEarlierOneCanBeInUse) {
+TEST(NodeLeases, OpenAMapVersionOnlyWhenNoEarlierOneCanBeInUse) {
   using enum rdma::LeaseVerdict;
   constexpr rdma::ClientId kOld{0, 1};
   constexpr rdma::ClientId kNew{1, 1};

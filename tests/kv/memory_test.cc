@@ -117,7 +117,7 @@ TEST(Reclamation, WritersOfOneKeyDoNotEachWaitOutAStalledCore) {
   });
 }
 
-TEST(Reclamation, ACrowdThatWaitsForMemoryLeavesTheCoreToOthers) {
+TEST(Reclamation, ManyFibersThatWaitForMemoryLeaveTheCoreToOthers) {
   test::Stepper stepper{2, 0};
   stepper.run([&] {
     const Store store = Store::open("shm://", kTiny);
@@ -162,25 +162,25 @@ std::uint64_t heap_under_a_crowd(FunctionRef<void(const Store&, const std::strin
   return heap_bytes;
 }
 
-TEST(Reclamation, KeepsUpWithACrowd) {
+TEST(Reclamation, KeepsUpWithManyFibers) {
   EXPECT_LT(heap_under_a_crowd([](auto& store, auto& key) { store.get(key); }), 10 * kMiB);
 }
 
-TEST(Reclamation, KeepsUpWithACrowdThatScans) {
+TEST(Reclamation, KeepsUpWithManyFibersThatScan) {
   const auto scan = [](const Store& store, const std::string& key) {
     store.scan({.from = key, .limit = 1}, [](auto, auto) { return true; });
   };
   EXPECT_LT(heap_under_a_crowd(scan), 10 * kMiB);
 }
 
-TEST(Reclamation, KeepsUpWithACrowdThatTransacts) {
+TEST(Reclamation, KeepsUpWithManyFibersThatTransact) {
   const auto transact = [](const Store& store, const std::string& key) {
     store.transact([&](Transaction& transaction) { transaction.put(key, "v"); });
   };
   EXPECT_LT(heap_under_a_crowd(transact), 10 * kMiB);
 }
 
-TEST(Reclamation, KeepsUpWithACrowdWhoseKeysAreSwept) {
+TEST(Reclamation, KeepsUpWithManyFibersWhoseKeysAreSwept) {
   int next = 0;
   const auto leave_to_expire = [&](const Store& store, const std::string&) {
     store.put("brief" + std::to_string(next++ % 5'000), "v", 1ms);
@@ -188,7 +188,7 @@ TEST(Reclamation, KeepsUpWithACrowdWhoseKeysAreSwept) {
   EXPECT_LT(heap_under_a_crowd(leave_to_expire), 10 * kMiB);
 }
 
-TEST(Reclamation, ACollectionDoesNotQueueBehindACrowd) {
+TEST(Reclamation, ACollectionDoesNotQueueBehindManyFibers) {
   test::Stepper stepper{1, 0};
   stepper.run([&] {
     const Store store = Store::open("shm://", {.memory = 512 * kMiB, .index = "tree"});

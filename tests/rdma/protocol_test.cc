@@ -22,7 +22,7 @@ struct NoRegion : NodeState::Host {
   std::uint64_t zeroed = 0;
 };
 
-TEST(Ledgers, MakeAnAreaOfAPartOfTheHeapOnlyAndZeroIt) {
+TEST(NodeStates, MakeAnAreaOfAPartOfTheHeapOnlyAndZeroIt) {
   NoRegion host;
   NodeState node_state{host, 1, kMiB, 4};
   const Extent heap = node_state.answer({}, {.kind = kAllocate, .size = kMiB, .spare = 64}).extent;
@@ -37,7 +37,7 @@ TEST(Ledgers, MakeAnAreaOfAPartOfTheHeapOnlyAndZeroIt) {
   EXPECT_EQ(node_state.answer({}, {.kind = kNextArea}).process.view(), "a");
 }
 
-TEST(Ledgers, BeginTheirTokensAboveThoseOfARunWhoseClockWasAhead) {
+TEST(NodeStates, BeginTheirTokensAboveThoseOfARunWhoseClockWasAhead) {
   NoRegion host;
   NodeState node_state{host, 1, kMiB, 4};
   const std::uint64_t ahead = node_state.first_token() + 7'200'000'000'000;
@@ -45,7 +45,7 @@ TEST(Ledgers, BeginTheirTokensAboveThoseOfARunWhoseClockWasAhead) {
   EXPECT_EQ(node_state.join({}).first_token, ahead + (std::uint64_t{1} << 48));
 }
 
-TEST(Ledgers, HandOutEachByteOnceAndThenWhatIsLeft) {
+TEST(NodeStates, HandOutEachByteOnceAndThenWhatIsLeft) {
   NoRegion host;
   NodeState node_state{host, 1, kMiB, 4};
   const ClientId client = node_state.join({Name{"a"}}).client;
@@ -61,7 +61,7 @@ TEST(Ledgers, HandOutEachByteOnceAndThenWhatIsLeft) {
   EXPECT_EQ(round_up(end, kCacheLine), kMiB);
 }
 
-TEST(Ledgers, GiveEveryoneTheAreaThatWasFirstAskedFor) {
+TEST(NodeStates, GiveEveryoneTheAreaThatWasFirstAskedFor) {
   NoRegion host;
   NodeState node_state{host, 1, kMiB, 4};
   const auto open = [&](std::string_view name, std::uint64_t size) {
@@ -74,7 +74,7 @@ TEST(Ledgers, GiveEveryoneTheAreaThatWasFirstAskedFor) {
   EXPECT_EQ(open("c", UINT64_MAX).found, 0U);
 }
 
-TEST(Ledgers, TellTheHoldersOfAnIndexApartAndNameTheirLimit) {
+TEST(NodeStates, TellTheHoldersOfAnIndexApartAndNameTheirLimit) {
   NoRegion host;
   NodeState node_state{host, 1, kMiB, 1};
   const ClientId former = node_state.join({Name{"former"}}).client;

@@ -54,7 +54,7 @@ std::string last_words(net::Pipe& pipe) {
   return words;
 }
 
-TEST(TcpFabric, RefusesAnOrderOutsideTheRegionAndServesOthers) {
+TEST(TcpFabric, RefusesARequestOutsideTheRegionAndServesOthers) {
   constexpr auto kRead = static_cast<std::uint32_t>(Opcode::kRead);
   constexpr auto kAdd = static_cast<std::uint32_t>(Opcode::kFetchAndAdd);
   const TcpNode node;
@@ -69,7 +69,7 @@ TEST(TcpFabric, RefusesAnOrderOutsideTheRegionAndServesOthers) {
       pipe->send_all(bytes_of(request), Clock::now() + 60s);
       if (request.kind == kAdd) pipe->send_all(bytes_of(request.target), Clock::now() + 60s);
       EXPECT_THAT(last_words(*pipe).substr(sizeof(Frame)),
-                  testing::ContainsRegex("outside|too long|no request"))
+                  testing::ContainsRegex("outside|too long|no kind of request"))
           << request.kind;
     }
     EXPECT_EQ(read_word(test::connect(node.url(), options), {16 * kMiB - 8}), 0U);

@@ -112,17 +112,17 @@ int rallies_before_the_queue_moves(bool with_right_of_way) {
   return rallies;
 }
 
-TEST(Fibers, ThatKeepGettingHeadStartsDoNotStarveTheOthers) {
+TEST(Fibers, ThatKeepGettingWakeUpBoostsDoNotStarveTheOthers) {
   EXPECT_LT(rallies_before_the_queue_moves(false), 300);
 }
 
-TEST(Fibers, WithTheRightOfWayStayAheadAndYetDoNotStarveTheOthers) {
+TEST(Fibers, WithAPriorityBoostStayAheadAndYetDoNotStarveTheOthers) {
   const int rallies = rallies_before_the_queue_moves(true);
   EXPECT_GT(rallies, 1'000);
   EXPECT_LT(rallies, 1'000'000);
 }
 
-TEST(Fibers, WithTheRightOfWayPassTheQueueHoweverTheyAreWoken) {
+TEST(Fibers, WithAPriorityBoostPassTheQueueHoweverTheyAreWoken) {
   on_one_core([] {
     sched::Scheduler& scheduler = sched::Scheduler::here();
     const auto others_that_come_first = [&] {

@@ -82,9 +82,10 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
   void run(const Event& is_to_leave, FunctionRef<void()> on_joined) {
     FiberGroup fibers{OnFailure::kCancelOthers};
     fibers.spawn([this] { membership_.run(*this); });
-    fibers.spawn({.name = "cluster mender"}, [this] { repeat_forever([this] { repair(); }); });
+    fibers.spawn({.name = "cluster repairer"}, [this] { repeat_forever([this] { repair(); }); });
     fibers.spawn({.name = "cluster prober"}, [this] { repeat_forever([this] { probe(); }); });
-    fibers.spawn({.name = "cluster room"}, [this] { repeat_forever([this] { watch_room(); }); });
+    fibers.spawn({.name = "cluster capacity"},
+                 [this] { repeat_forever([this] { watch_room(); }); });
     if (checkpoints_)
       fibers.spawn({.name = "cluster checkpoint"},
                    [this] { repeat_forever([this] { checkpoint(); }); });

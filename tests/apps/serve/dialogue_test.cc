@@ -46,24 +46,24 @@ std::string sample_stream(const char* name) {
   return test::contents_of(test::source_path(std::string{"tests/fuzz/samples/"} + name));
 }
 
-TEST(Dialogues, RedisRequestsReadTheSameHoweverTheyAreCutOrDamaged) {
+TEST(ProtocolSessions, RedisRequestsReadTheSameHoweverTheyAreCutOrDamaged) {
   expect_the_same_however_it_is_cut<resp::Session>(sample_stream("resp"));
 }
 
-TEST(Dialogues, MemcachedRequestsReadTheSameHoweverTheyAreCutOrDamaged) {
+TEST(ProtocolSessions, MemcachedRequestsReadTheSameHoweverTheyAreCutOrDamaged) {
   expect_the_same_however_it_is_cut<memcached::Session>(sample_stream("memcached"));
 }
 
-TEST(Dialogues, APatternWithManyStarsTakesNoAges) {
+TEST(ProtocolSessions, APatternWithManyStarsTakesNoAges) {
   EXPECT_FALSE(resp::matches("a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*a*b", std::string(1000, 'a')));
 }
 
-TEST(Dialogues, APatternThatWouldTakeAgesIsRefused) {
+TEST(ProtocolSessions, APatternThatWouldTakeAgesIsRefused) {
   EXPECT_THROW(resp::matches("*" + std::string(4000, 'a') + 'b', std::string(200'000, 'a')),
                resp::Refusal);
 }
 
-TEST(Dialogues, ATransactionIsBoundedByWhatItWritesAndNotByWhatItWalksPast) {
+TEST(ProtocolSessions, ATransactionIsBoundedByWhatItWritesAndNotByWhatItWalksPast) {
   run({.cores = 1, .simulation_seed = 1}, [] {
     Server server{{.max_request = 100 * kKiB}, kv::Store::open("sim://")};
     resp::Session session{server};
@@ -77,7 +77,7 @@ TEST(Dialogues, ATransactionIsBoundedByWhatItWritesAndNotByWhatItWalksPast) {
   });
 }
 
-TEST(Dialogues, TheStoredFormatIsAsDocumented) {
+TEST(ProtocolSessions, TheStoredFormatIsAsDocumented) {
   using namespace std::string_literals;
   run({.cores = 1, .simulation_seed = 1}, [] {
     const auto store = kv::Store::open("sim://");

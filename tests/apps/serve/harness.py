@@ -114,14 +114,14 @@ class Case(unittest.TestCase):
             process.terminate()
             self.assertEqual(process.wait(timeout=PATIENCE), 0)
 
-    def serve(self, *flags, doors=("resp", "memcached"), **options):
-        """`pippin serve`, with each door's address as an attribute. It must stop cleanly."""
-        listen = [word for door in doors for word in (f"--{door}", "0")]
+    def serve(self, *flags, listeners=("resp", "memcached"), **options):
+        """`pippin serve`, with each listener's address as an attribute. It must stop cleanly."""
+        listen = [word for listener in listeners for word in (f"--{listener}", "0")]
         memory = [] if {"--memory", "--fabric"} & set(flags) else ["--memory", "1GiB"]
         server = self.start([BUILD / "pippin", "serve", *listen, *memory, *flags], **options)
-        said = self.await_lines(server, max(len(doors), 1))
-        for door, port in re.findall(r"listening for (\S+) on .*:(\d+)", said):
-            setattr(server, door.replace("-", "_"), ("127.0.0.1", int(port)))
+        said = self.await_lines(server, max(len(listeners), 1))
+        for listener, port in re.findall(r"listening for (\S+) on .*:(\d+)", said):
+            setattr(server, listener.replace("-", "_"), ("127.0.0.1", int(port)))
         self.addCleanup(lambda: server.returncode is not None or self.must_stop(server))
         return server
 

@@ -116,7 +116,7 @@ class StockClients(Case):
         self.assertEqual((stats[b"get_hits"], stats[b"get_misses"]), (2000, 0))
 
     def test_memcached_over_udp(self):
-        server = self.serve(doors=("memcached", "memcached-udp"))
+        server = self.serve(listeners=("memcached", "memcached-udp"))
         long = bytes(range(256)) * 20
         self.memcache(server.memcached).set("long", long, noreply=False)
         client = self.enterContext(socket.socket(type=socket.SOCK_DGRAM))
@@ -144,7 +144,7 @@ class StockClients(Case):
         self.assertIn(b"multi-packet", ask(3, b"get a\r\n", parts=2))
 
     def test_the_benchmark_loads_again_what_udp_has_lost(self):
-        server = self.serve("--cores", 1, doors=("resp", "memcached-udp"))
+        server = self.serve("--cores", 1, listeners=("resp", "memcached-udp"))
         outcome = pippin("bench", "serve", "--protocol", "udp", "--connect",
                          server.memcached_udp[1], "--work", "load", "--keys", 20_000,
                          "--value-size", 1000, "--connections", 100, "--pipeline", 64)
@@ -153,7 +153,7 @@ class StockClients(Case):
 
     def test_the_benchmark_checks_each_protocol(self):
         server = self.serve("--cores", 2, "--thread-model", "staged",
-                            doors=("resp", "memcached", "memcached-udp"))
+                            listeners=("resp", "memcached", "memcached-udp"))
 
         def bench(protocol, address, *flags):
             return pippin("bench", "serve", "--protocol", protocol, "--connect", address[1],

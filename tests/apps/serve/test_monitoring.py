@@ -92,7 +92,7 @@ class Dashboard(FilesCase):
         self.etcd()
         self.node("--copies", 1, "--data-dir", self.folder(), *self.watched())
         server = self.serve("--fabric", self.url, "--cores", 1, *self.watched(),
-                            doors=("resp", "memcached-udp"))
+                            listeners=("resp", "memcached-udp"))
         client = self.connect(server.resp)
         datagrams = self.enterContext(socket.socket(type=socket.SOCK_DGRAM))
         for suite in (["rpc", "--in-flight", 1], ["lock", "--clients", 1, "--names", 1]):

@@ -25,7 +25,7 @@ class Settings(Case):
         file = self.folder() / "serve.toml"
         file.write_bytes(b'\xef\xbb\xbf# Ours\r\nresp = 0\r\n  Max_Value="2 KiB" \r\n'
                          b'evict = true\r\nmax-connections = 5\r\nidle-timeout = 7\r\n')
-        server = self.serve("--config", file, "--max-connections", 9, doors=(),
+        server = self.serve("--config", file, "--max-connections", 9, listeners=(),
                             env={**os.environ, "PIPPIN_IDLE_TIMEOUT": "2min"})
         reply = self.connect(server.resp).call("CONFIG", "GET", "maxc*", "*-policy", "*len", "t*")
         self.assertEqual([word for _, word in reply[1][1::2]],
@@ -123,7 +123,7 @@ class Limits(Case):
     def test_a_malformed_frame_closes_only_its_connection(self):
         server = self.serve()
         bystander = self.connect(server.resp)
-        for door, frame, answer in (
+        for listener, frame, answer in (
                 (server.resp, b"*1\r\n$1\r\nxyz", b"Protocol error"),
                 (server.resp, b"x" * 70_000, b"too big inline request"),
                 (server.resp, b"POST / HTTP/1.1\r\n\r\nSET hit 1\r\n", b""),
@@ -132,7 +132,7 @@ class Limits(Case):
                 (server.memcached, b"set k 0 0 -1\r\nset hit 0 0 1\r\nx\r\n", b"bad command line"),
                 (server.memcached, b"\x80" + bytes(23), b"binary protocol"),
                 (server.memcached, b"get " * 300_000, b"line too long")):
-            client = self.connect(door)
+            client = self.connect(listener)
             client.send(frame)
             self.assertIn(answer, client.read())
         self.assertEqual(bystander.call("DBSIZE"), b":0")
@@ -197,7 +197,7 @@ class UnrulyClients(Case):
         for io in "io_uring", "epoll":
             path = self.folder() / "socket"
             environment = {**os.environ, "PIPPIN_IO": io} if io == "epoll" else None
-            server = self.serve("--memcached", f"unix:{path}", doors=("resp",), env=environment)
+            server = self.serve("--memcached", f"unix:{path}", listeners=("resp",), env=environment)
             idle, half = self.connect(server.resp), self.connect(str(path))
             idle.call("PING")
             half.ask(b"")
