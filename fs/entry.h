@@ -4,7 +4,7 @@
 
 #include "fs/inode.h"
 
-// What a client's log says that it has done.
+// The entries of a client's log. Each describes one thing that the client has done.
 namespace pippin::fs {
 
 struct Make {
@@ -47,18 +47,19 @@ struct Alter {
   std::optional<std::int64_t> modified{};
 };
 
-/// Replaces one block of a file by a new one, which the client was given beforehand.
+/// Replaces one block of a file with a new block from the client's reservation.
 struct WriteBlock {
   InodeNumber inode = 0;
   PlacedBlock placed;
 };
 
-/// The end of an orphan.
+/// Deletes an orphan: an inode that has no names left.
 struct Forget {
   InodeNumber inode = 0;
 };
 
-/// The end of a lease. Being in the log, it takes effect after all that was done under it.
+/// Gives up a lease. As a log entry, it takes effect after everything that was done under the
+/// lease.
 struct Release {
   InodeNumber inode = 0;
   std::uint64_t token = 0;

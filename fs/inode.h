@@ -11,11 +11,11 @@
 #include "base/bytes.h"
 #include "base/hash.h"
 
-// What a file system is made of. Clients and agents keep inodes alike. The plain structs, as
-// `rpc::encode` writes them, are part of the stored format and of the protocol.
+// The data structures of a file system. Clients and agents represent inodes in the same way. The
+// plain structs, as `rpc::encode` writes them, are part of the stored format and of the protocol.
 namespace pippin::fs {
 
-/// Random, so that clients need not agree on them.
+/// Inode numbers are random, so that clients can choose them without coordination.
 using InodeNumber = std::uint64_t;
 using SessionId = std::uint32_t;
 
@@ -25,7 +25,7 @@ inline constexpr std::size_t kLongestName = 255;
 inline constexpr std::size_t kLongestPath = 4095;
 inline constexpr std::uint64_t kLargestFile = std::uint64_t{kBlockSize} << 32;
 
-// A lease comes with all of its inode, in one message.
+// These limits exist because a lease is granted together with its whole inode, in one message.
 inline constexpr std::size_t kMostBlocksOfFile = 1 << 21;
 inline constexpr std::size_t kHeaviestDirectory = 48 * kMiB;
 
@@ -37,15 +37,15 @@ struct Block {
   bool is(std::string_view bytes) const { return bytes.size() == stored && sum_of(bytes) == sum; }
 
   std::uint32_t number = 0;  ///< 0 for a hole.
-  std::uint16_t stored = 0;  ///< How many bytes the sum covers,
-  std::uint16_t valid = 0;   ///< and how many of them count. The rest reads as zeros.
+  std::uint16_t stored = 0;  ///< How many bytes the checksum `sum` covers.
+  std::uint16_t valid = 0;   ///< How many stored bytes are file data. The rest reads as zeros.
   std::uint64_t sum = 0;
 };
 
 struct PlacedBlock {
   bool operator==(const PlacedBlock&) const = default;
 
-  std::uint32_t index = 0;  ///< In its file.
+  std::uint32_t index = 0;  ///< The block's position in its file.
   Block block;
 };
 
@@ -60,10 +60,10 @@ struct Child {
 struct InodeLease {
   SessionId session = 0;
   bool writes = false;
-  std::uint64_t token = 0;  ///< Tells it from the session's earlier leases.
+  std::uint64_t token = 0;  ///< Distinguishes this lease from the session's earlier leases.
 };
 
-/// That of the lease which an inode is born with.
+/// The token of the lease that a client gets on an inode by creating the inode.
 inline constexpr std::uint64_t kMakersToken = 1;
 
 struct Attributes {
@@ -74,15 +74,15 @@ struct Attributes {
   bool is_symlink() const { return S_ISLNK(mode); }
 
   std::uint32_t mode = 0;
-  std::uint32_t links = 0;  ///< With none, it is an *orphan*, which its last client still has open.
+  std::uint32_t links = 0;  ///< With 0 the inode is an *orphan*, which a client still has open.
   std::uint32_t owner = 0;
   std::uint32_t group = 0;
   std::uint64_t size = 0;
-  std::int64_t accessed = 0;  ///< Each in nanoseconds since 1970.
+  std::int64_t accessed = 0;  ///< All three times are in nanoseconds since 1970.
   std::int64_t modified = 0;
   std::int64_t changed = 0;
-  InodeNumber parent = 0;   ///< Of a directory.
-  std::uint64_t stamp = 0;  ///< That of the record which changed it last.
+  InodeNumber parent = 0;   ///< Set only for a directory.
+  std::uint64_t stamp = 0;  ///< The stamp of the `Record` that last changed the inode.
 };
 
 /// An inode as it is sent and saved.
@@ -102,7 +102,8 @@ struct InodeImage {
 
 class Inode {
  public:
-  // At least the bytes that they take in an image.
+  // *Weight* is the size of metadata. These are upper bounds on the bytes that an empty inode, and
+  // a directory entry without its name, take in an `InodeImage`.
   static constexpr std::size_t kBareWeight = 128;
   static constexpr std::size_t kNameWeight = 16;
 
@@ -110,7 +111,7 @@ class Inode {
   explicit Inode(InodeImage image);
   InodeImage image(InodeNumber number) const;
 
-  /// Of all but its blocks.
+  /// The weight of the inode, not counting its list of blocks.
   std::size_t weight() const { return kBareWeight + target.size() + weight_of_names_; }
 
   /// Null if there is none.
@@ -128,16 +129,18 @@ class Inode {
   }
   std::size_t block_count() const { return block_count_; }
 
-  /// Those from `first` on, in order.
+  /// The blocks from index `first` on, in order, without holes.
   std::vector<PlacedBlock> blocks(std::uint64_t first = 0) const;
 
-  // Each returns what was there.
+  // Each returns the previous value.
   std::optional<Child> set_child(std::string_view name, std::optional<Child> child);
   Block set_block(std::uint32_t index, Block block);
 
   Attributes attributes;
-  std::string target;               ///< Of a symbolic link.
-  std::vector<InodeLease> holders;  ///< A client knows only its own. Some sessions may have ended.
+  std::string target;  ///< Set only for a symbolic link.
+  /// The leases on the inode. A client knows only its own. Some may belong to sessions that have
+  /// ended.
+  std::vector<InodeLease> holders;
 
  private:
   struct NameHash : std::hash<std::string_view> {

@@ -5,7 +5,7 @@
 
 // A client's log is the region of a memory node that the client serves: a header, then a ring of
 // frames. A position counts the bytes since the log began. No frame crosses a multiple of
-// `kChunkSize`, so the agent can cut the log there without having read it.
+// `kChunkSize`, so the agent can cut the log at those positions without having read it.
 namespace pippin::fs {
 
 inline constexpr std::size_t kChunkSize = kMiB;
@@ -18,14 +18,15 @@ struct LogHeader {
 
   std::uint64_t format;
   std::uint64_t capacity;
-  alignas(kCacheLine) std::uint64_t head;       ///< The end of the last whole operation.
-  alignas(kCacheLine) std::uint64_t published;  ///< The agent's word. All before it is on disk.
+  alignas(kCacheLine) std::uint64_t head;  ///< The end of the last whole operation.
+  /// Written by the agent. The log before this position is on disk.
+  alignas(kCacheLine) std::uint64_t published;
 };
 
-/// The entry follows, and for a `WriteBlock` its bytes, each padded to this struct's size. Without
-/// an entry, it skips the rest of the chunk.
+/// The header of a frame. The entry follows, and for a `WriteBlock` the block's bytes, each padded
+/// to a multiple of this struct's size. A frame without an entry skips the rest of the chunk.
 struct LogFrame {
-  /// The bytes of a block are covered by the sum in their entry.
+  /// The frame's checksum. A block's bytes are covered by the checksum in their entry instead.
   static std::uint64_t sum_of(std::string_view entry, std::uint64_t position) {
     return hash_of_any(entry, position);
   }
@@ -45,11 +46,11 @@ struct LoggedEntry {
   std::string_view data;
 };
 
-/// Reads the frames of one chunk, or part of one, that starts at `position`. They point into
-/// `bytes`. Throws `Errc::kCorrupt`, naming the position of the frame that is damaged.
+/// Parses the frames of a chunk, or of part of a chunk, that starts at `position`. The returned
+/// entries point into `bytes`. Throws `Errc::kCorrupt`, naming the position of the damaged frame.
 std::vector<LoggedEntry> parse_log(std::string_view bytes, std::uint64_t position);
 
-/// The client's end.
+/// The client's side of the log.
 class LogWriter {
  public:
   static std::uint64_t region_size(std::uint64_t capacity) {
@@ -63,17 +64,18 @@ class LogWriter {
   std::uint64_t published() const;
   std::uint64_t room() const { return capacity_ - (head_ - published()); }
 
-  /// Sees to it that the next so many bytes are in one chunk, and so survive a crash together. It
-  /// may take as many again.
+  /// Ensures that the next `bytes` bytes lie in one chunk, and so survive a crash together. It may
+  /// skip up to `bytes` bytes of the log to do so.
   void keep_together(std::size_t bytes);
 
-  /// There must be room. Returns the position of the data.
+  /// The log must have space for the frame. Returns the position of `data` in the log.
   std::uint64_t append(const Entry& entry, std::string_view data = {});
 
-  /// Shows the agent all that was appended.
+  /// Makes everything that was appended visible to the agent.
   void commit();
 
-  /// What was appended at a position, unless the ring has come round to it.
+  /// The bytes that were appended at `position`, or nothing if the ring has since wrapped around
+  /// over them.
   std::string_view recall(std::uint64_t position, std::size_t size) const {
     return position + capacity_ >= head_ && position % capacity_ + size <= capacity_
                ? as_text({ring_ + position % capacity_, size})
@@ -85,7 +87,7 @@ class LogWriter {
   std::byte* ring_;
   std::uint64_t capacity_;
   std::uint64_t head_ = 0;
-  std::uint64_t offset_ = 0;  // Of the head, in the ring.
+  std::uint64_t offset_ = 0;  // The offset of `head_` in the ring.
 };
 
 }  // namespace pippin::fs

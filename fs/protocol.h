@@ -8,12 +8,12 @@
 #include "base/fail.h"
 #include "fs/entry.h"
 
-// What a client asks of its agent. The agent passes most of it on to the head of the chain.
+// The RPCs from a client to its agent. The agent forwards most of them to the head of the chain.
 namespace pippin::fs {
 
 inline constexpr std::uint32_t kProtocolVersion = 1;
 
-/// For how many leases an agent waits for a chain that does not serve, before its clients fail.
+/// How many lease times an agent waits for an unavailable chain before its clients fail.
 inline constexpr int kLeasesOfPatience = 20;
 
 struct Join {
@@ -37,23 +37,24 @@ struct Watch {
 
 struct Recalls {
   std::vector<Release> leases{};
-  std::int64_t valid_ns = 0;  ///< From when the client asked.
+  std::int64_t valid_ns = 0;  ///< How long the leases are valid, from when the client asked.
 };
 
 struct Want {
   InodeNumber inode = 0;
   bool writes = false;
-  std::uint64_t token = 0;  ///< Of the lease that the client has, if any.
+  std::uint64_t token = 0;  ///< The token of the lease that the client already has, if any.
 };
 
-/// All are granted at one moment, once the log is published as far as `after`.
+/// Requests leases. All are granted atomically, once the log is published up to position `after`.
 struct Acquire {
   SessionId session = 0;
   std::vector<Want> wants;
   std::uint64_t after = 0;
 };
 
-/// The inodes with a new lease. The client has the others already, or they are gone.
+/// The inodes that got a new lease. The other requested inodes are gone, or the client already has
+/// their leases.
 using Grant = std::vector<InodeImage>;
 
 struct BlockRun {
@@ -61,8 +62,9 @@ struct BlockRun {
   std::uint32_t count = 0;
 };
 
-/// Room for what the client will write: blocks, and *credit* for the weight of inodes and names. It
-/// gets less if there is little, but `least_blocks` if there are so many.
+/// Reserves space for what the client will write: blocks for data, and *credit* for the weight of
+/// inodes and names (see `Inode::weight`). The client gets less if space is short, but at least
+/// `least_blocks` if that many are free.
 struct Reserve {
   SessionId session = 0;
   std::uint32_t blocks = 0;
@@ -85,7 +87,7 @@ struct FileBlock {
   PlacedBlock placed;
 };
 
-/// The answer has an empty string for each that is not to be had.
+/// The response has an empty string for each block that could not be read intact.
 struct ReadBlocks {
   std::vector<FileBlock> blocks;
   bool asks_others = true;
@@ -100,7 +102,7 @@ inline const rpc::Method<ReadBlocks, std::vector<std::string>> kReadBlocks{"fs.r
 inline const rpc::Method<rpc::Nothing, Usage> kUsage{"fs.usage"};
 inline const rpc::Method<SessionId> kLeave{"fs.leave"};
 
-/// Returns `call()`. If `is_moot` is set first, it cancels that, and throws `Errc::kUnavailable`.
+/// Returns `call()`. If `is_moot` is set first, cancels the call and throws `Errc::kUnavailable`.
 template <class Call>
 auto call_unless(const Event& is_moot, Call call) {
   auto fiber = spawn(std::move(call));

@@ -131,7 +131,7 @@ class Rules {
     refuse_if(!is_root() && alter.group.value_or(own.group) != own.group &&
                   !is_in_group(who_, *alter.group),
               EPERM);
-    // Whoever may write may also set the times to the present.
+    // Anyone who may write the file may also set its times to the current time.
     const bool backdates =
         alter.accessed.value_or(time_) != time_ || alter.modified.value_or(time_) != time_;
     refuse_if(!owns(own) && (alter.mode || alter.owner || alter.group || backdates), EPERM);
@@ -207,7 +207,8 @@ class Rules {
     refuse_if(victim.attributes.is_directory() != as_directory, as_directory ? ENOTDIR : EISDIR);
   }
 
-  /// An agent does not know how a file was opened. So as in NFS, its owner may always write.
+  /// An agent does not know how a file was opened. So, as in NFS, the file's owner may always
+  /// write.
   void check_may_write(const Attributes& file) const {
     refuse_if(!file.is_file(), file.is_directory() ? EISDIR : EINVAL);
     if (!owns(file)) check_access(file, who_, W_OK);
@@ -229,7 +230,8 @@ class Rules {
     Attributes& own = inode.attributes;
     own.links = own.is_directory() ? 0 : own.links - 1;
     own.changed = time_;
-    if (own.is_directory()) own.parent = kRoot;  // Its own may go before it does.
+    // A removed directory may outlive its parent, and must not refer to a deleted inode.
+    if (own.is_directory()) own.parent = kRoot;
     if (own.links == 0) site_.note_orphan(number);
   }
 

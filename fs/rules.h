@@ -4,14 +4,14 @@
 
 #include "fs/entry.h"
 
-// What each entry does, and when it is refused. A client runs these rules on its cache, and an
-// agent runs them again to validate and to publish. So the two cannot disagree.
+// What each log entry does, and when it is refused. A client runs these rules on its cache, and an
+// agent runs the same rules to validate and publish the log, so the two cannot disagree.
 namespace pippin::fs {
 
-/// Throws a `FileError` with the system's words for `number`.
+/// Throws a `FileError` with the system's message for the `errno` value `number`.
 [[noreturn]] void refuse(int number);
 
-/// Those of the process.
+/// The credentials of the calling process.
 Credentials own_credentials();
 
 /// The inodes that an entry is applied to.
@@ -21,7 +21,7 @@ class Site {
 
   virtual const Credentials& credentials() const = 0;
 
-  // Each throws without a lease that allows it. `write` is needed before any change.
+  // Each throws unless a lease allows the access. Call `write` before changing an inode.
   virtual const Inode& read(InodeNumber number) = 0;
   virtual Inode& write(InodeNumber number) = 0;
 
@@ -39,16 +39,17 @@ class Site {
   }
 };
 
-/// Throws `FileError`, or what the site does, only before its first change.
+/// Applies the entry. It throws, a `FileError` or whatever `site` throws, only before its first
+/// change.
 void apply(const Entry& entry, Site& site);
 
-/// The most that it adds to the weight of all inodes.
+/// An upper bound on what the entry adds to the total weight of all inodes.
 std::size_t weight_of(const Entry& entry);
 
-/// Throws `EACCES` unless the user may do all of `wanted`, which has `R_OK`, `W_OK` and `X_OK`.
+/// Throws `EACCES` unless the user may do all of `wanted`, a mask of `R_OK`, `W_OK` and `X_OK`.
 void check_access(const Attributes& attributes, const Credentials& who, unsigned wanted);
 
-/// What a directory has under a name, or null. Throws as a look-up in the kernel does.
+/// The directory's entry for `name`, or null. Throws the errors that a look-up in the kernel gives.
 const Child* find_child(const Inode& directory, std::string_view name, const Credentials& who);
 
 }  // namespace pippin::fs

@@ -9,10 +9,11 @@
 
 namespace pippin::serve {
 
-/// Bytes on their way from or to a client. Unlike a string, it fills nothing in as it grows.
+/// Bytes on their way from or to a client. Unlike a string, it does not zero the space that it
+/// adds.
 class Buffer {
  public:
-  /// To grow past `limit` throws `Errc::kInvalidArgument`.
+  /// Growing past `limit` throws `Errc::kInvalidArgument`.
   explicit Buffer(std::size_t limit = SIZE_MAX) : limit_{limit} {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
@@ -22,7 +23,7 @@ class Buffer {
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 
-  /// At least so many bytes behind the text, to fill and then `end_at`.
+  /// Returns at least `bytes` bytes of space after the text. Fill some, and then call `end_at`.
   std::span<char> room(std::size_t bytes) {
     if (capacity_ - size_ < bytes) [[unlikely]]
       grow(bytes);
@@ -41,7 +42,7 @@ class Buffer {
   void truncate(std::size_t size) { size_ = size; }
   void drop_front(std::size_t bytes);
 
-  /// Gives its memory back if that is much.
+  /// Empties the buffer, and frees its memory if the capacity is large.
   void clear() {
     size_ = 0;
     if (capacity_ > kLargestKept) [[unlikely]]
@@ -72,7 +73,8 @@ class Buffer {
     return out + 1;
   }
   [[gnu::always_inline]] static char* put(std::integral auto number, char* out) {
-    if (number >= 0 && number < 100) [[likely]] {  // As most lengths are.
+    // A fast path, since most lengths are this small.
+    if (number >= 0 && number < 100) [[likely]] {
       *out = static_cast<char>('0' + number / 10);
       out += number >= 10 ? 1 : 0;
       return put(static_cast<char>('0' + number % 10), out);

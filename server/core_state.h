@@ -12,7 +12,7 @@ class Client : public ListHook {
  public:
   virtual ~Client() = default;
 
-  /// Its line of Redis's `CLIENT LIST`, or none.
+  /// The client's line in Redis's `CLIENT LIST`, or an empty string.
   virtual std::string describe() const { return {}; }
 };
 
@@ -31,10 +31,10 @@ struct Figures {
   std::uint64_t not_reading = 0;
 };
 
-/// One core's share of a server.
+/// A server's per-core state: the core's connections and statistics.
 class CoreState final : public runtime::Service {
  public:
-  /// What is known of one kind of command.
+  /// The statistics of one command.
   struct Account {
     std::uint64_t calls = 0;
     std::uint64_t errors = 0;
@@ -49,7 +49,8 @@ class CoreState final : public runtime::Service {
 
   Keyspace keyspace() { return {store_, max_request_}; }
 
-  /// Counts `work`, which returns whether it succeeded, and times a sample. `name` must last.
+  /// Runs and counts `work`, which returns whether it succeeded, and times a sample of the calls.
+  /// `name` must outlive this object.
   template <class Work>
   [[gnu::always_inline]] void account(Protocol protocol, std::size_t command, std::string_view name,
                                       Work work) {
@@ -64,7 +65,7 @@ class CoreState final : public runtime::Service {
 
   void count_look_up(bool is_hit) { ++(is_hit ? figures.hits : figures.misses); }
 
-  /// With the count of commands.
+  /// A copy of `figures`, with `commands` filled in.
   Figures all_figures() const;
 
   void report(runtime::Metrics& metrics) const override;

@@ -5,8 +5,9 @@
 
 #include "kv/store/session.h"
 
-// How the servers' keys and values lie in the store. A plain string of database 0 lies bare, as
-// `kv::Store` has it. All else starts with bytes that no UTF-8 text does.
+// How the server's keys and values are encoded in the store. A plain string in database 0 is stored
+// *bare*: exactly as `kv::Store` would store it. Any other key or value starts with magic bytes
+// that no UTF-8 text starts with.
 namespace pippin::serve {
 
 using kv::Expiry;
@@ -14,7 +15,7 @@ using kv::Revision;
 
 enum class Kind : std::uint8_t { kAbsent, kString, kHash };
 
-/// What a value has beside its bytes.
+/// The metadata that is stored in front of a value's bytes.
 struct Envelope {
   // The marks of memcached's meta commands.
   static constexpr std::uint8_t kStale = 1;
@@ -24,7 +25,7 @@ struct Envelope {
 
   Kind kind = Kind::kString;
   std::uint8_t marks = 0;
-  std::uint32_t flags = 0;  ///< A memcached client's own.
+  std::uint32_t flags = 0;  ///< The opaque flags that a memcached client stores with a value.
 };
 
 inline constexpr std::string_view kValueMagic = "\xF0PS";
@@ -46,7 +47,8 @@ struct Entry {
     return entry;
   }
 
-  /// Only the kind and the expiry. It never throws, so that one odd value stops no walk.
+  /// Decodes only the kind and the expiry. Never throws, so that one value in an unknown format
+  /// does not stop a scan.
   static Entry outline_of(const kv::ValueView& view);
 
   explicit operator bool() const { return envelope.kind != Kind::kAbsent; }
@@ -65,20 +67,20 @@ struct Entry {
   return envelope == Envelope{} && !starts_with_magic(value, kValueMagic);
 }
 
-/// Makes of a value what the store is to hold.
+/// Turns `value` into its stored form, by prepending the envelope unless the value is stored bare.
 void wrap(std::string& value, const Envelope& envelope);
 
 inline constexpr unsigned kDatabases = 16;
 
 struct Name {
-  /// None for a key of a later version.
+  /// Decodes a stored key. Returns nothing for a key in a later version of the format.
   static std::optional<Name> of(std::string_view stored);
 
   [[gnu::always_inline]] bool lies_bare() const {
     return database == 0 && !starts_with_magic(key, kKeyMagic);
   }
 
-  /// What the store calls it, unless it lies bare.
+  /// The stored form of a key that is not stored bare.
   std::string prefixed() const;
 
   unsigned database = 0;

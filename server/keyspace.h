@@ -4,14 +4,14 @@
 
 namespace pippin::serve {
 
-/// A `kv::StoreSession` that shows values as entries: with their kind and flags unwrapped. Keys are
-/// those of the store, with the prefix of their database.
+/// A `kv::StoreSession` that presents values as `Entry`, with their kind and flags decoded. Keys
+/// are in their stored form, including the prefix of their database.
 class Keyspace : public kv::StoreSession {
  public:
-  /// May run more than once. `next` starts empty, and must be wrapped.
+  /// May run more than once. `next` starts empty, and must be left in its stored form (see `wrap`).
   using Revise = FunctionRef<Revision(const Entry& old, std::string& next, Expiry& expiry)>;
 
-  /// Is given `Entry::outline_of` a key, and may park.
+  /// Receives a stored key and the `Entry::outline_of` its value. May park.
   using Visit = FunctionRef<void(std::string_view stored, const Entry& entry)>;
 
   using StoreSession::StoreSession;
@@ -54,7 +54,7 @@ class Keyspace : public kv::StoreSession {
     });
   }
 
-  /// Erases the keys of one database, or with none, of all.
+  /// Erases the keys of one database, or of all databases if none is given.
   void flush(std::optional<unsigned> database) {
     erase_if([database](std::string_view key) {
       const std::optional<Name> name = Name::of(key);

@@ -27,7 +27,8 @@ void ProtocolSession::proceed() {
   const std::size_t first = done();
   const std::size_t limit = std::min(taken(), first + kv::StoreSession::kMostSteps);
 
-  // The front core serves the hot keys that lead. To take later ones out would cost their order.
+  // The front core serves only the hot keys at the start of the batch. Serving later hot keys here
+  // too would execute requests out of order.
   std::size_t end = first;
   std::size_t hot_end = first;
   for (; end != limit && steps_[end].use != Use::kNone; ++end) {

@@ -9,36 +9,37 @@ namespace pippin::serve {
 
 /// One client's requests and replies in some protocol, without any I/O.
 ///
-/// It takes the requests that have come as a *window*, and carries them out in order. Those with
-/// keys share their round trips, and may run on a back core. One without a key runs where the
-/// client is, and so may look at or change the state of the connection.
+/// The session parses the requests that have arrived into a batch, the *window*, and executes them
+/// in order. Requests with keys share their round trips, and may run on a back core. A request
+/// without a key runs on the connection's core, and so may read or change the connection's state.
 class ProtocolSession : public Client {
  public:
-  /// A window is interrupted once the replies are this long, for the caller to take them.
+  /// A window is interrupted once it has produced this many bytes, so that the caller can take
+  /// them.
   static constexpr std::size_t kEnoughReplies = 256 * kKiB;
 
-  /// `most_replies` bounds those that have not been taken.
+  /// `most_replies` limits the bytes of replies that the caller has not taken yet.
   ProtocolSession(Server& server, std::size_t most_replies);
 
-  /// Adds requests from the front of `input` to the window, which must be done or not begun, and
-  /// drops them from `input`. Those bytes must stay where they are until the window is done. What
-  /// it leaves must be at the front of the next call's.
+  /// Parses requests from the front of `input` into the window, and drops them from `input`. The
+  /// window must be either done or not yet begun. The parsed bytes must stay in place until the
+  /// window is done. What is left of `input` must be at the front of the next call's input.
   void take_requests(std::string_view& input);
 
-  /// For one that is done.
+  /// Clears the window, which must be done.
   void forget_window();
 
-  /// How many of the window's requests there are, and are done.
+  /// How many requests the window has, and how many of them are done.
   std::size_t taken() const { return steps_.size(); }
   std::size_t done() const { return reply_ends_.size(); }
 
-  /// Carries out some of the window, which cancelling does not cut short. Parks.
+  /// Executes some of the window's requests. Cancellation does not interrupt it. Parks.
   void proceed();
 
-  /// How long `replies` was once a request of the window was done.
+  /// The size that `replies` had when the given request of the window was done.
   std::size_t reply_end(std::size_t request) const { return reply_ends_[request]; }
 
-  /// Whether the client is to be sent away, once the window is done.
+  /// Whether the connection is to be closed once the window is done.
   bool is_over() const { return is_over_; }
 
   Buffer replies;
@@ -47,8 +48,8 @@ class ProtocolSession : public Client {
  protected:
   using Use = kv::StoreSession::Use;
 
-  /// Calls `add_request` for what is at the front of `input`, and returns whether a request behind
-  /// it may be parsed before this has run.
+  /// Calls `add_request` for the request at the front of `input`. Returns whether the next request
+  /// may be parsed before this request has run.
   virtual bool parse(std::string_view& input) = 0;
   virtual void execute(std::size_t request, CoreState& core_state, Keyspace& keys) = 0;
   virtual void forget_requests() = 0;
@@ -59,18 +60,18 @@ class ProtocolSession : public Client {
     step.use = use;
   }
 
-  /// What the store calls a key. It lasts as long as the window.
+  /// The stored form of a key. The view is valid for as long as the window.
   [[gnu::always_inline]] std::string_view stored(Name name) {
     return name.lies_bare() ? name.key : prefixed(name);
   }
   std::string_view keep(std::string text) { return kept_.emplace_back(std::move(text)); }
 
-  /// For a frame after which nothing can be understood.
+  /// Ends the session after a malformed frame, past which the input cannot be parsed.
   void give_up();
 
   Server& server_;
   bool is_over_ = false;
-  bool is_unauthenticated_;  ///< It has yet to give the password.
+  bool is_unauthenticated_;  ///< The client has yet to give the password.
 
  private:
   std::string_view prefixed(Name name);

@@ -10,7 +10,7 @@ namespace pippin::serve {
 /// What all clients of a front end share. It holds no data: that is all in the store.
 class Server {
  public:
-  /// Make and destroy it on core 0. Both park.
+  /// Construct and destroy the server on core 0. Both park.
   Server(Settings settings, const kv::Store& store);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
@@ -20,25 +20,26 @@ class Server {
   const kv::Store& store() const { return store_; }
   runtime::Stages& stages() const { return *stages_; }
 
-  /// The calling core's.
+  /// The calling core's state.
   CoreState& core_state() const { return *core_states_[runtime::Core::of_thread()->index()]; }
 
-  /// Takes as long for any guess.
+  /// Compares in constant time, so that timing reveals nothing about the password.
   bool is_password(std::string_view guess) const;
 
-  /// Sums those of every core. Parks.
+  /// Sums the figures of all cores. Parks.
   Figures figures() const;
 
   std::int64_t uptime_seconds() const;
 
-  /// Flushes database 0 at a time, in the place of any earlier such order. Parks.
+  /// Schedules a flush of database 0 for `time`, replacing any flush scheduled earlier. Parks.
   void flush_at(Time time);
 
   std::atomic<std::uint64_t> connections = 0;
   std::atomic<std::uint64_t> last_client = 0;
 
  private:
-  Server(const kv::Store& store, Settings settings);  // Lets a failure run the destructor.
+  // The public constructor delegates to this one, so that the destructor runs if it throws.
+  Server(const kv::Store& store, Settings settings);
 
   Settings settings_;
   kv::Store store_;

@@ -10,7 +10,7 @@
 
 namespace pippin::serve {
 
-/// What `pippin serve` is told. docs/serve.md explains each.
+/// The settings of `pippin serve`. docs/serve.md explains each.
 struct Settings {
   // Where to listen. Each may be empty.
   std::string resp{};

@@ -42,12 +42,13 @@ bool has_file_system(const std::string& folder) {
   return std::filesystem::exists(folder + "/blocks", ignored);
 }
 
-/// So that a mistyped path is not taken for lost files.
+/// Tells the user, who might otherwise mistake a mistyped path for lost files.
 void tell_if_new(const std::string& folder) {
   if (!has_file_system(folder)) runtime::log("{} has no file system yet", quote(folder));
 }
 
-/// A signal cancels `work`, so that a failure as it ends is still reported.
+/// Runs `work` until a signal cancels it. Only `work` is cancelled, not the runtime, so that a
+/// failure during its shutdown is still reported.
 void until_signal(FunctionRef<void()> work) {
   Signals stop{SIGINT, SIGTERM};
   auto fiber = spawn(work);
@@ -83,7 +84,7 @@ void mount_folder(FsArguments& arguments) {
           try {
             serve_mount(files, options, [&] { say(fmt::format("mounted on {}", options.folder)); });
           } catch (const Cancelled&) {
-            // It is a way to stop.
+            // Cancellation is a normal way to stop.
           }
           const Shield shield;
           files.sync();

@@ -11,10 +11,11 @@
 namespace pippin::apps {
 namespace {
 
-/// So many requests can wait at once, for a sync or for another client's lease.
+/// How many FUSE requests can be parked at once, waiting for a sync or for another client's lease.
 constexpr int kMostRequests = 32;
 
-/// One fiber at a time waits for the kernel, and then hands that over to work on what has come.
+/// One fiber at a time waits for the kernel. When a request arrives, that fiber lets the next one
+/// wait, and processes the request.
 void take_requests(fuse_session& session, Mutex& listening, Event& is_unmounted) {
   fuse_buf buffer{};
   // NOLINTNEXTLINE(*-no-malloc)
@@ -26,7 +27,7 @@ void take_requests(fuse_session& session, Mutex& listening, Event& is_unmounted)
       runtime::Core::here().poller().wait_for(fuse_session_fd(&session), POLLIN, sched::kNever);
     if (size <= 0 || fuse_session_exited(&session) != 0) return is_unmounted.set();
     turn.unlock();
-    const Shield shield;  // libfuse cannot be unwound.
+    const Shield shield;  // Cancellation must not unwind through libfuse.
     fuse_session_process_buf(&session, &buffer);
   }
 }

@@ -8,12 +8,12 @@ namespace pippin::apps {
 struct MountOptions {
   std::string folder;
 
-  /// Whether it has the file system to itself, so that the kernel may cache.
+  /// Whether this mount is the file system's only client, so that the kernel may cache.
   bool is_alone = false;
   bool allows_others = false;
 };
 
-/// Throws unless this build, and this machine, can mount there.
+/// Throws unless this build and this machine can mount at `options.folder`.
 void check_can_mount(const MountOptions& options);
 
 /// Serves the kernel until the folder is unmounted, or the fiber is cancelled.

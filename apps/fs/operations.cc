@@ -16,7 +16,7 @@ Mounted& mounted(fuse_req_t request) { return *static_cast<Mounted*>(fuse_req_us
 
 double cache_time(fuse_req_t request) { return mounted(request).is_alone ? kADayInSeconds : 0; }
 
-/// `work` replies, unless it throws.
+/// Runs `work`, which must send the reply. If `work` throws, replies with the error instead.
 template <class Work>
 void answer(fuse_req_t request, Work work) {
   Mounted& mount = mounted(request);
@@ -46,7 +46,7 @@ timespec to_kernel(fs::Timestamp time) {
   return {seconds.time_since_epoch().count(), (time - seconds).count()};
 }
 
-/// The years before 1679 and after 2260 become those.
+/// Clamps the time to the range of a `Timestamp`, about the years 1679 to 2260.
 fs::Timestamp from_kernel(timespec time) {
   constexpr std::int64_t kMostSeconds = 9'200'000'000;
   return fs::Timestamp{std::chrono::seconds{std::clamp(time.tv_sec, -kMostSeconds, kMostSeconds)} +
@@ -74,7 +74,8 @@ void prepare_file(fuse_req_t request, fuse_file_info& file) {
   file.direct_io = mounted(request).is_alone ? 0 : 1;
 }
 
-/// `find` is an operation that returns an inode, or 0 for none. The kernel then holds that.
+/// `find` is an operation that returns an inode number, or 0 for none. The inode is then held for
+/// the kernel, until the kernel forgets it.
 template <class Find>
 void answer_with_entry(fuse_req_t request, fuse_file_info* file, Find find) {
   answer(request, [&](Client& client) {
@@ -97,7 +98,8 @@ void make(fuse_req_t request, fuse_ino_t parent, const char* name, mode_t mode,
           std::string_view target = {}, fuse_file_info* file = nullptr) {
   const fuse_ctx who = *fuse_req_ctx(request);
   answer_with_entry(request, file, [&](Client& client) {
-    // Another client has made it since the kernel looked. This has the kernel look again.
+    // Another client has created the name since the kernel looked it up. `ESTALE` makes the kernel
+    // look again, where `EEXIST` would fail an open without `O_EXCL`.
     if (file != nullptr && (file->flags & O_EXCL) == 0 &&
         client.write(parent).child(name) != nullptr)
       fs::refuse(ESTALE);
@@ -173,8 +175,8 @@ void read_file(fuse_req_t request, fuse_ino_t inode, std::size_t size, off_t off
 void write_file(fuse_req_t request, fuse_ino_t inode, const char* bytes, std::size_t size,
                 off_t offset, fuse_file_info* file) {
   answer(request, [&](Client& client) {
-    // The kernel does not know where others have left the end. Nor does it sync what it does not
-    // cache.
+    // With other clients, the kernel does not know the file's current size, so `O_APPEND` is
+    // handled here. So is `O_DSYNC`, since the kernel does not sync a file that it does not cache.
     const bool is_shared = !mounted(request).is_alone;
     const bool appends = is_shared && (file->flags & O_APPEND) != 0;
     client.write_file(inode, appends ? std::nullopt : std::optional<std::uint64_t>{offset},

@@ -13,12 +13,12 @@ struct Mounted {
   bool is_alone = false;
   Time next_complaint{};
 
-  /// Of the directories that are open, as they were when reading began.
+  /// The entries of each open directory, as they were when reading began.
   std::map<std::uint64_t, std::vector<fs::DirectoryEntry>> listings{};
   std::uint64_t last_listing = 0;
 };
 
-/// The kernel's requests, as calls on a client. They park.
+/// The FUSE handlers, which turn the kernel's requests into calls on a client. They park.
 const fuse_lowlevel_ops& fuse_operations();
 
 }  // namespace pippin::apps

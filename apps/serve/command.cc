@@ -22,7 +22,7 @@ struct ServeFlags {
   std::optional<unsigned> back_ways;
 };
 
-/// Flags and variables go before the file.
+/// Flags and environment variables take precedence over the file.
 void apply_config(CLI::App& command, const std::string& path) {
   for (const auto& [flag, value, as_written, place] : serve::read_config(path)) {
     CLI::Option* const option = command.get_option_no_throw(flag);
@@ -45,7 +45,7 @@ void apply_config(CLI::App& command, const std::string& path) {
   }
 }
 
-/// An unset variable of the shell must not open the server to all.
+/// Refuses an empty password, or an unset shell variable would open the server to everyone.
 void check_password(const CLI::App& command, const std::string& password) {
   const bool is_given = command.count("--password") != 0 ||
                         std::getenv("PIPPIN_PASSWORD") != nullptr;  // NOLINT(concurrency-mt-unsafe)

@@ -11,7 +11,7 @@
 namespace pippin::serve {
 namespace {
 
-/// The value on a `line` that sets a name to something other than a string.
+/// The text of the value on `line`, which must assign something other than a string.
 std::string bare_value_in(std::string_view line) {
   line.remove_prefix(line.find('=') + 1);
   return std::string{trim(line.substr(0, line.find('#')))};
@@ -45,7 +45,8 @@ Assignment assignment_of(const std::string& path, std::string_view line, const t
 
 std::vector<Assignment> read_config(const std::string& path) {
   constexpr std::size_t kMostSettings = 1000;
-  // Each dot of a key nests a table, and toml++ follows them by recursion, without a limit.
+  // Each dot in a key nests a table, and toml++ recurses through nested tables without a limit, so
+  // too many dots would overflow the stack.
   constexpr std::ptrdiff_t kMostDots = 1000;
 
   const std::string text = read_text_file(path);

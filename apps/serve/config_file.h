@@ -10,8 +10,10 @@ namespace pippin::serve {
 struct Assignment {
   std::string flag;  ///< Such as `--max-unread`.
   std::string value;
-  std::string as_written;  ///< For a setting that is text: 1.10 is then not 1.1, nor 0x10 16.
-  std::string place;       ///< The file and the line, for a message.
+  /// The value as it was typed, for settings that are text: 1.10 must not become 1.1, nor 0x10
+  /// become 16.
+  std::string as_written;
+  std::string place;  ///< The file and the line, for a message.
 };
 
 /// Reads TOML that has no tables or arrays. Throws `Errc::kInvalidArgument`.

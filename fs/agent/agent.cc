@@ -23,7 +23,7 @@ void tell(fmt::format_string<Args...> format, Args&&... args) {
     runtime::log(format, std::forward<Args>(args)...);
 }
 
-/// In a cluster, a journal that is damaged is given up, if another replica is there to copy.
+/// In a cluster, a damaged journal is discarded if another complete replica is there to copy from.
 std::unique_ptr<Replica> open_replica(Disk& disk, const AgentOptions& options,
                                       const ChainMember::View& view,
                                       runtime::StageFigures& figures) {
@@ -98,7 +98,7 @@ class Agent final : public runtime::Service {
       wait_any(fibers);
       fibers.join();
     } catch (const Cancelled&) {
-      // It is the way to stop.
+      // Cancellation is the normal way to stop the agent.
     }
     const Shield shield;
     clients_.close(options_.is_embedded ? 1h : 2 * peers_.lease());
@@ -202,7 +202,8 @@ class Agent final : public runtime::Service {
          peers_.place() ? "" : "; this agent has no place in it yet");
   }
 
-  /// One that the chain has no place for serves its clients through the others.
+  /// An agent that is left out because the chain is full serves its clients through the chain's
+  /// links.
   bool is_serving() const {
     const std::optional<std::size_t> place = peers_.place();
     const std::vector<ChainLink>& links = peers_.chain().links;
@@ -218,7 +219,9 @@ class Agent final : public runtime::Service {
       if (const std::exception_ptr failure = replica_->failure()) std::rethrow_exception(failure);
       try {
         const std::optional<std::size_t> place = peers_.place();
-        // A head that has formed before has the sessions; one that has restarted has lost them.
+        // A head that has been a link in this process knows the sessions. A restarted head has lost
+        // them, so it must wait until their leases have expired, or it could grant conflicting
+        // leases.
         const bool may_lead = relay_.formed() != 0 || Clock::now() >= former_leases_end_;
         if (place == 0U && !relay_.is_leading() && may_lead) relay_.open_round();
         if (!place && !self_.is_near && peers_.chain().links.size() < kLongestChain &&

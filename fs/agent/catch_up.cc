@@ -23,14 +23,16 @@ struct InodesWanted {
 };
 
 struct InodesGiven {
-  std::uint32_t answered = 0;  ///< How many of the first; some may be gone.
+  /// How many of the requested inodes, from the first on, this response covers. Those that no
+  /// longer exist have no image.
+  std::uint32_t answered = 0;
   std::vector<InodeImage> images{};
 };
 
 const rpc::Method<std::uint64_t, Inventory> kListInodes{"fs.chain.list"};
 const rpc::Method<InodesWanted, InodesGiven> kFetchInodes{"fs.chain.inodes"};
 
-/// The leases of sessions that have ended do not count.
+/// The inode's fingerprint: its stamp and its leases, except leases of sessions that have ended.
 std::uint64_t word_of(const Inode& inode, FunctionRef<bool(SessionId)> is_alive) {
   std::uint64_t word = inode.attributes.stamp;
   for (const InodeLease& each : inode.holders)
@@ -38,7 +40,7 @@ std::uint64_t word_of(const Inode& inode, FunctionRef<bool(SessionId)> is_alive)
   return word;
 }
 
-/// Returns the inodes of which it could not get every block.
+/// Returns the inodes for which some block could not be fetched.
 std::unordered_set<InodeNumber> copy_blocks(Replica& replica, ChainPeers& peers,
                                             const std::string& source,
                                             std::span<const InodeImage> images,
@@ -98,8 +100,8 @@ void offer_catching_up(rpc::Handlers& handlers, Replica& replica,
   });
 }
 
-// A link lags only by records whose blocks are free in its own state, so the copying spoils
-// nothing.
+// Copying blocks overwrites no live data: a link lags only by records whose blocks are still free
+// in the link's own state.
 void catch_up(Replica& replica, ChainPeers& peers, const std::string& source, std::uint64_t round,
               CatchUpFigures& figures) {
   constexpr std::size_t kAtOnce = 8192;
@@ -128,7 +130,8 @@ void catch_up(Replica& replica, ChainPeers& peers, const std::string& source, st
     rest = rest.subspan(std::clamp<std::size_t>(given.answered, 1, some.size()));
     const auto lacking = copy_blocks(replica, peers, source, given.images, figures);
     for (InodeImage& image : given.images) {
-      // Outside a round the file has changed meanwhile. In one, the block is damaged everywhere.
+      // Outside a round, a missing block means that the file has changed meanwhile, so the inode is
+      // skipped. In a round it means that the block is damaged on every replica.
       if (round != 0 || !lacking.contains(image.number)) changed.push_back(std::move(image));
     }
   }

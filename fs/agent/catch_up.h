@@ -5,8 +5,8 @@
 #include "fs/agent/chain.h"
 #include "fs/storage/replica.h"
 
-// How a replica becomes like another. It compares a word for each inode, fetches the inodes that
-// differ, and of their blocks those that it does not have already.
+// How a replica catches up with a source replica. It compares a one-word fingerprint of each inode,
+// fetches the inodes that differ, and then fetches the blocks of those inodes that it lacks.
 namespace pippin::fs {
 
 struct CatchUpFigures {
@@ -14,12 +14,13 @@ struct CatchUpFigures {
   std::uint64_t blocks = 0;
 };
 
-/// Answers for the source. `check_round` throws unless the state stands still for that round.
+/// Registers the source's RPC handlers. `check_round` must throw unless the source's state stays
+/// unchanged for the given round (see `Relay`).
 void offer_catching_up(rpc::Handlers& handlers, Replica& replica,
                        const std::function<void(std::uint64_t)>& check_round);
 
-/// In a round, the replica ends up exactly as the source is, or as it was. With round 0 the source
-/// goes on working, and the replica only comes near. Parks.
+/// With a nonzero `round`, the replica either ends up identical to the source or stays as it was.
+/// With round 0 the source goes on applying records, so the replica only gets close. Parks.
 void catch_up(Replica& replica, ChainPeers& peers, const std::string& source, std::uint64_t round,
               CatchUpFigures& figures);
 

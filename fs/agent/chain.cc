@@ -12,7 +12,8 @@ struct ChainOfVersion1 {
   std::vector<ChainLink> links;
 };
 
-/// Of the complete links that are present in any run, the one that has served last.
+/// Among the complete links whose agents are present, restarted or not, chooses the link that has
+/// served in the latest chain version.
 const Candidate* choose_head(const Chain& chain, std::span<const Candidate> present,
                              bool awaits_all) {
   const Candidate* head = nullptr;

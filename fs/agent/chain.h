@@ -13,10 +13,11 @@ inline constexpr std::size_t kLongestChain = 3;
 struct ChainLink {
   bool operator==(const ChainLink&) const = default;
 
-  std::uint64_t replica = 0;  ///< Its data directory,
-  std::uint64_t run = 0;      ///< and its process.
+  std::uint64_t replica = 0;  ///< Identifies the agent's data directory.
+  std::uint64_t run = 0;      ///< Identifies the agent's process.
   std::string url;
-  bool is_complete = false;  ///< Whether it has all that was acknowledged. The head always is.
+  /// Whether the link has every acknowledged write. The head always does.
+  bool is_complete = false;
 };
 
 struct FormerLink {
@@ -31,12 +32,12 @@ struct Candidate;
 struct Chain {
   bool operator==(const Chain&) const = default;
 
-  /// Reads any version. Throws `Errc::kCorrupt` or `Errc::kIncompatible`.
+  /// Reads any version of the format. Throws `Errc::kCorrupt` or `Errc::kIncompatible`.
   static Chain parse(std::string_view bytes);
 
-  /// Whether the chain has every write that the agent's replica has acknowledged, so that it may be
-  /// made a copy of the chain. If not, etcd has lost some epochs. `tests/models/chain.pml` checks
-  /// that.
+  /// Whether the chain has every write that the agent's replica has acknowledged, so that the
+  /// replica may be overwritten with a copy of the chain's state. If not, etcd has lost some
+  /// versions of the chain. `tests/models/chain.pml` checks this rule.
   bool covers(const Candidate& agent) const;
 
   std::uint64_t file_system = 0;
@@ -44,19 +45,20 @@ struct Chain {
   std::uint32_t lease_ms = 0;
   std::uint64_t chain_version = 0;  ///< Grows when the links, or their order, change.
   std::vector<ChainLink> links{};
-  std::vector<FormerLink> former_links{};  ///< The latest to have left.
-  std::uint64_t inherited = 0;  ///< A head has come from this epoch, which etcd did not know.
+  std::vector<FormerLink> former_links{};  ///< The most recent links of earlier versions.
+  /// A chain version that etcd did not know, but that a head brought along on its disk.
+  std::uint64_t inherited = 0;
 };
 
-/// What an agent says of itself, for as long as its lease lasts.
+/// The status that an agent keeps in etcd for as long as its etcd lease lasts.
 struct Candidate {
   std::uint64_t replica = 0;
   std::uint64_t run = 0;
   std::string url;
-  bool is_near = false;      ///< It is outside, and has copied nearly all.
-  std::uint64_t formed = 0;  ///< The latest epoch in which it has caught up as a link.
+  bool is_near = false;      ///< The agent is not a link yet, but has copied nearly all data.
+  std::uint64_t formed = 0;  ///< The latest chain version in which it has caught up as a link.
 
-  // As its `Label` has them.
+  // Copied from the agent's `Label`.
   std::uint64_t chain_version = 0;
   bool is_partial = false;
   bool has_diverged = false;
@@ -65,9 +67,9 @@ struct Candidate {
 inline constexpr rpc::VersionedFormat kChainFormat{"PIPNCHN", 2, "the file system's chain in etcd"};
 inline constexpr rpc::VersionedFormat kCandidateFormat{"PIPNAGT", 2, "an agent's key in etcd"};
 
-/// What the chain should become, given who is present. If no complete link is, it stays as it is
-/// until one comes back; or if it `awaits_all`, until all have, so that the latest becomes the
-/// head.
+/// Returns what the chain should become, given the agents that are present. If no complete link is
+/// present, the chain stays unchanged until one comes back. With `awaits_all` it stays unchanged
+/// until all complete links are back, so that the most up-to-date link becomes the head.
 Chain plan(const Chain& chain, std::span<const Candidate> present, bool awaits_all = false);
 
 /// An agent's view of its chain, and its calls to the other agents.
@@ -78,13 +80,14 @@ class ChainPeers {
   const Chain& chain() const { return chain_; }
   Duration lease() const { return std::chrono::milliseconds{chain_.lease_ms}; }
 
-  /// This agent's, if it is a link.
+  /// This agent's position in the chain (0 is the head), if it is a link.
   std::optional<std::size_t> place() const;
 
-  /// Returns whether that has begun a new epoch.
+  /// Installs `chain` unless it is outdated. Returns whether the chain version has changed.
   bool adopt(Chain chain);
 
-  /// Parks. It gives up when the epoch ends.
+  /// Calls another agent. Parks. Throws `Errc::kUnavailable` if the chain version changes
+  /// meanwhile.
   template <class Request, class Response>
   Response call(const std::string& url, const rpc::Method<Request, Response>& method,
                 const Request& request) {

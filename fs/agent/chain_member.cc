@@ -8,7 +8,7 @@ namespace {
 constexpr std::string_view kChainKey = "chain";
 constexpr std::string_view kAgentsPrefix = "runs/";
 
-/// A store's cluster may have the same name.
+/// Gives the file system its own name in etcd, since a store's cluster may have the same name.
 etcd::ClusterUrl apart(etcd::ClusterUrl cluster) {
   cluster.name += "+fs";
   return cluster;
@@ -58,8 +58,8 @@ void ChainMember::run(Duration lease, std::function<Candidate()> self, Adopt ado
   self_ = std::move(self);
   adopt_ = std::move(adopt);
 
-  // An agent is named by its data directory, which one process has at a time. So a restarted agent
-  // replaces its predecessor's key at once.
+  // An agent's key is named after its data directory, which only one process can have open at a
+  // time. So a restarted agent replaces its predecessor's key at once.
   membership_
       .emplace(*etcd_, etcd::Membership::Options{"chain", std::string{kChainKey},
                                                  std::string{kAgentsPrefix},

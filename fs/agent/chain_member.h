@@ -5,7 +5,7 @@
 
 namespace pippin::fs {
 
-/// An agent's part in its chain, as etcd has it. Calls park.
+/// An agent's membership in the chain that is stored in etcd. Calls park.
 class ChainMember final : private etcd::Membership::Participant {
  public:
   struct View {
@@ -13,21 +13,22 @@ class ChainMember final : private etcd::Membership::Participant {
     std::vector<Candidate> present;
   };
 
-  /// Is shown a chain, and told whether its head has begun to serve in it.
+  /// Receives a chain, and whether the chain's head has formed that version of it.
   using Adopt = std::function<void(Chain, bool is_formed)>;
 
   ChainMember(etcd::ClusterUrl cluster, const rdma::Options& options);
 
-  /// Waits out an election.
+  /// Reads the chain and the agents that are present. Retries while etcd elects a leader.
   View read();
 
-  /// Returns the chain, which has `self` alone if there was none.
+  /// Returns the chain. If etcd has none, first creates one with `self` as its only link.
   Chain found(const Label& label, Duration lease, const Candidate& self);
 
-  /// Keeps `self()` in etcd, repairs the chain, and shows `adopt` each, until it is cancelled.
+  /// Keeps `self()` registered in etcd, repairs the chain, and calls `adopt` with each chain that
+  /// it reads. Runs until it is cancelled.
   [[noreturn]] void run(Duration lease, std::function<Candidate()> self, Adopt adopt);
 
-  /// Tells the others at once.
+  /// Withdraws the registration, so that the other agents notice at once that this agent has left.
   void withdraw() noexcept {
     if (membership_) membership_->registration().withdraw();
   }

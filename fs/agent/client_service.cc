@@ -73,7 +73,7 @@ std::vector<std::string> ClientService::read(const ReadBlocks& request) {
       (void)with_timeout(peers_.lease(),
                          [&] { theirs = peers_.call(links[place].url, kReadBlocks, missing); });
     } catch (const Error&) {
-      // The next may have them.
+      // The next link may have the blocks.
     }
     theirs.resize(places.size());
     for (std::size_t i = 0; i < places.size(); ++i) {

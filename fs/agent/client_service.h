@@ -4,7 +4,7 @@
 
 namespace pippin::fs {
 
-/// Answers an agent's own clients, and has an `LogIngester` for each.
+/// Answers the calls of an agent's own clients, and runs a `LogIngester` for each client.
 class ClientService {
  public:
   ClientService(Replica& replica, ChainPeers& peers, Dependencies shared, rdma::Options fabric)
@@ -12,7 +12,7 @@ class ClientService {
 
   void offer(rpc::Handlers& handlers);
 
-  /// Sends the clients away, and publishes their logs for as long as `patience` lasts. Parks.
+  /// Ends the clients' sessions, and spends at most `patience` on publishing their logs. Parks.
   void close(Duration patience);
 
   void report(runtime::Metrics& metrics) const;
@@ -21,7 +21,8 @@ class ClientService {
   Joined join(const Join& request);
   std::shared_ptr<LogIngester> ingester_of(SessionId session) const;
 
-  /// From this replica, or else from another; it then repairs its own.
+  /// Reads blocks from this replica. A block that is missing or damaged here is read from another
+  /// replica, and the local copy is then repaired.
   std::vector<std::string> read(const ReadBlocks& request);
 
   Replica& replica_;

@@ -9,16 +9,17 @@ namespace pippin::fs {
 
 EmbeddedAgent::EmbeddedAgent() : url_{fmt::format("shm://agent-{:016x}", random_word())} {}
 
-// It delegates so that a failure runs the destructor.
+// Delegates to another constructor so that the destructor runs if this body throws.
 EmbeddedAgent::EmbeddedAgent(const std::string& data_dir, std::uint64_t size) : EmbeddedAgent{} {
-  // Nobody else can want a lease, so there is no need to notice silence soon.
+  // No other client can want a lease, so a silent client need not be noticed soon.
   const AgentOptions options{
       .listen = {url_}, .size = size, .lease = std::chrono::hours{1}, .is_embedded = true};
   scheduler_.spawn(fiber_, {sched::Role::kService}, [this, data_dir, options] {
     set_fiber_name("file system agent");
     try {
       on_core(core_count() - 1, [&] {
-        // A service's call to another core cannot be cancelled.
+        // A service fiber's call to another core cannot be cancelled, so the destructor stops the
+        // agent through `is_to_stop_` instead.
         auto agent = spawn([&] {
           run_agent(*Disk::open(data_dir), options,
                     [this](std::span<const std::string>) { is_ready_ = true; });

@@ -8,7 +8,8 @@
 
 namespace pippin::fs {
 
-/// An agent for one client, on the last core of the calling runtime. Making and ending it park.
+/// An agent for a single client, which runs on the last core of the calling runtime. The
+/// constructor and the destructor park.
 class EmbeddedAgent {
  public:
   EmbeddedAgent(const std::string& data_dir, std::uint64_t size);

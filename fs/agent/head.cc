@@ -65,7 +65,8 @@ bool Head::must_wait(const Acquire& request) const {
       was_granted |= held.session == request.session && held.token != want.token;
     }
   }
-  // If its answer was lost, those in front may be waiting for a lease that it does not know of.
+  // This request was granted before, but the response was lost. Queuing it would deadlock: earlier
+  // requests may be waiting for a lease that the client does not know it has.
   if (was_granted) return false;
   const auto clashes = [&](const Want& theirs) {
     return std::ranges::any_of(request.wants, [&](const Want& own) {
@@ -100,7 +101,7 @@ Grant Head::acquire(const Acquire& request) {
     if (inode == nullptr ||
         (held != nullptr && held->token == want.token && (held->writes || !want.writes)))
       continue;
-    // A lease is never weakened: the client's log may have changes that rest on it.
+    // Never downgrade a write lease: the client's log may have unpublished changes that need it.
     const bool writes = want.writes || (held != nullptr && held->writes);
     lend.leases.emplace_back(want).writes = writes;
     grant.emplace_back(inode->image(want.inode)).holders = {{request.session, writes, token}};
@@ -134,7 +135,7 @@ Recalls Head::watch(const Watch& watch) {
 
 Allotment Head::reserve(const Reserve& request) {
   hear(request.session);
-  // The less is left, the less each gets, so that little lies unused when the end comes.
+  // Grants shrink as free space does, so that little is reserved but unused when space runs out.
   const auto share_of = [this](std::uint64_t left) {
     return left / (8 * state_.sessions().size());
   };
@@ -166,7 +167,8 @@ Usage Head::usage(const rpc::Nothing& /*nothing*/) {
 void Head::publish(SessionId session, const Publish& stretch,
                    const std::shared_ptr<Payload>& payload) {
   while (hear(session).position < stretch.start) relay_.await_news();
-  // If it has come before, it is yet to be proved that every link has it on disk.
+  // The range is a duplicate, but may not be on every link's disk yet. Committing an empty record
+  // waits until it is.
   if (state_.session(session).position > stretch.start) return commit(session, Lend{});
   std::exception_ptr rejection;
   try {
@@ -179,7 +181,7 @@ void Head::publish(SessionId session, const Publish& stretch,
   std::rethrow_exception(rejection);
 }
 
-// It counts ticks, so that a head which has itself stood still blames nobody.
+// Counts ticks instead of time, so that a head that has itself stalled ends no session for that.
 void Head::tick() {
   constexpr unsigned kTicksOfSilence = 8;
   if (!relay_.is_leading()) return silent_ticks_.clear();

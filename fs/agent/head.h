@@ -6,9 +6,9 @@
 
 namespace pippin::fs {
 
-/// What the first link of a chain decides: sessions, leases, stock, and the order of all logs. It
-/// keeps nothing that matters beside the state, so the next link can take over. Calls park, and any
-/// may be repeated after `Errc::kUnavailable`.
+/// The decisions of a chain's first link: sessions, leases, block reservations, and the order of
+/// all clients' logs. Everything that matters is kept in the replicated `State`, so the next link
+/// can take over. Calls park, and any call may be retried after `Errc::kUnavailable`.
 class Head {
  public:
   Head(Replica& replica, Relay& relay, const ChainPeers& peers)
@@ -21,11 +21,12 @@ class Head {
   Usage usage(const rpc::Nothing& /*nothing*/);
   rpc::Nothing dismiss(const SessionId& session);
 
-  /// Takes the stretches of a log in their order, whatever order they come in, and each once. One
-  /// that is invalid ends the session.
+  /// Commits one range of a client's log. Ranges are applied in log order and once each, whatever
+  /// order they arrive in. An invalid range ends the session.
   void publish(SessionId session, const Publish& stretch, const std::shared_ptr<Payload>& payload);
 
-  /// Call four times a lease. Ends the sessions whose agents have been silent for two leases.
+  /// Call four times per lease time. Ends the sessions whose agents have been silent for two lease
+  /// times.
   void tick();
 
  private:
@@ -33,7 +34,7 @@ class Head {
   void commit(SessionId session, decltype(Record::what) what,
               std::shared_ptr<Payload> payload = {});
 
-  /// Null if the session may never have it.
+  /// Null if the session can never lease the inode: it is gone, or is another session's orphan.
   const Inode* within_reach(SessionId session, InodeNumber number) const;
   bool is_in_the_way(const InodeLease& held, SessionId session, const Want& want) const;
   bool must_wait(const Acquire& request) const;
@@ -43,7 +44,7 @@ class Head {
   State& state_;
   Relay& relay_;
   const ChainPeers& peers_;
-  std::list<const Acquire*> waiting_;  // In the order of their coming.
+  std::list<const Acquire*> waiting_;  // In order of arrival.
   std::map<SessionId, unsigned> silent_ticks_;
 };
 

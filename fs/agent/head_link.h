@@ -4,13 +4,13 @@
 
 namespace pippin::fs {
 
-/// An agent's way to the head, which may be itself. Calls park, and are repeated through any repair
-/// of the chain, until they run out of patience.
+/// An agent's proxy for the head, which may be the agent itself. Calls park, and are retried while
+/// the chain is being repaired, for up to `kLeasesOfPatience` lease times.
 class HeadLink {
  public:
   HeadLink(Head& own, ChainPeers& peers) : own_{own}, peers_{peers} {}
 
-  /// Answers the other agents.
+  /// Registers the handlers through which other agents call this agent's `Head`.
   void offer(rpc::Handlers& handlers);
 
   SessionId admit(const Credentials& credentials);
@@ -23,7 +23,7 @@ class HeadLink {
 
   Duration lease() const { return peers_.lease(); }
 
-  /// Whether what is published crosses a network.
+  /// Whether this agent is the chain's only link, so that published data crosses no network.
   bool is_alone() const { return peers_.chain().links.size() == 1 && peers_.place() == 0U; }
 
  private:

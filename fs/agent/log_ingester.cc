@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// For less, another thread costs more time than it gives.
+/// For fewer bytes, handing the work to another thread costs more time than it saves.
 constexpr std::size_t kWorthOffloading = 64 * kKiB;
 
 void work_on(std::size_t size, FunctionRef<void()> work) {
@@ -100,7 +100,7 @@ void LogIngester::acknowledge(Chunk& chunk) {
     batch.read({LogHeader::kOffset}, mutable_bytes_of(proof));
     batch.wait();
   } catch (const Error&) {
-    // The client has gone, and the chunks that were fetched go on all the same.
+    // The client has gone. The chunks that were already fetched must still be published.
   }
   published_ = chunk.stretch.end;
   waiting_.wake_all();
@@ -116,7 +116,7 @@ bool LogIngester::cut_chunks() {
   if (cut_ == before) last_cut_ = Clock::now();
   while (cut_ != head_ && pipeline_.size() < shared_.chunks_in_flight) {
     const std::uint64_t boundary = round_down(cut_, kChunkSize) + kChunkSize;
-    // A part waits a while for more, which it may coalesce with.
+    // A partial chunk waits a while for more entries, which it may be coalesced with.
     if (head_ < boundary && cut_ >= demanded_ && Clock::now() < last_cut_ + kLongestLinger) break;
     const std::uint64_t start = std::exchange(cut_, std::min(head_, boundary));
     pipeline_.push({{start, cut_, {}}});
@@ -128,7 +128,7 @@ bool LogIngester::cut_chunks() {
 void LogIngester::follow_log() {
   constexpr Duration kShortestRest = 500us;
   constexpr Duration kLongestRest = 50ms;
-  std::optional<std::uint64_t> last;  // Once it is ending.
+  std::optional<std::uint64_t> last;  // The final head of the log, once the session is ending.
   for (Duration rest = kShortestRest; published_ < last.value_or(UINT64_MAX);) {
     if (const std::exception_ptr failure = pipeline_.failure()) std::rethrow_exception(failure);
     const std::tuple seen{demanded_, published_, why_ending_.has_value()};
@@ -138,11 +138,12 @@ void LogIngester::follow_log() {
         published_ >= last.value_or(UINT64_MAX))
       continue;
     cutter_.wait_cancellably(Clock::now() + rest);
-    yield();  // For the chunk that was just acknowledged to leave the pipeline.
+    yield();  // Lets the chunk that was just acknowledged leave the pipeline.
   }
 }
 
-// A client that only computes keeps its session, until somebody needs what it has.
+// A silent client may just be computing, so it keeps its session until another client needs one of
+// its leases.
 void LogIngester::guard() try {
   const auto is_silent = [this] { return watches_ == 0 && Clock::now() > promised_until_; };
   for (;; sleep_for(std::min<Duration>(shared_.head.lease() / 16, 100ms))) {
@@ -171,14 +172,15 @@ void LogIngester::run() {
   try {
     pipeline_.await(pipeline_.last());
   } catch (const Error&) {
-    // It is the same failure.
+    // The same failure was handled above.
   }
   try {
-    // Until then, a client that lives may answer reads from its leases.
+    // Until its leases expire, a live client may answer reads from its cache. Ending the session
+    // earlier would let those reads be stale.
     while (Clock::now() < promised_until_ && !is_client_gone()) sleep_for(1ms);
     shared_.head.dismiss(session_);
   } catch (const Error&) {
-    // The head will miss it.
+    // The head will end the session itself, once it notices the silence.
   }
   has_ended_ = true;
   waiting_.wake_all();
@@ -225,8 +227,8 @@ Recalls LogIngester::watch(const Watch& watch) {
   check();
   if (!watch.renews) return recalls;
   promised_until_ = asked + shared_.head.lease();
-  recalls.valid_ns =
-      (shared_.head.lease() * 15 / 16).count();  // The client's clock may run slower.
+  // A margin, since the client's clock may run slower.
+  recalls.valid_ns = (shared_.head.lease() * 15 / 16).count();
   return recalls;
 }
 

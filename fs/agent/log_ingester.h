@@ -5,7 +5,7 @@
 
 namespace pippin::fs {
 
-/// What the intakes of one agent share.
+/// What the log ingesters of one agent share.
 struct Dependencies {
   HeadLink& head;
   runtime::StageFigures& figures;
@@ -14,8 +14,8 @@ struct Dependencies {
   std::uint64_t coalesced_bytes = 0;
 };
 
-/// One client of this agent. It reaches the client's log by verbs alone, cuts that into chunks, and
-/// takes each through a pipeline to the head. Calls park.
+/// Ingests the log of one client of this agent. It reaches the log with one-sided verbs only, cuts
+/// the log into chunks, and sends each chunk through a pipeline to the head. Calls park.
 class LogIngester {
  public:
   LogIngester(Dependencies& shared, const Join& join, const rdma::Options& fabric);
@@ -24,19 +24,21 @@ class LogIngester {
 
   SessionId session() const { return session_; }
 
-  /// Works until the client has left, died, or been silent while another needs its lease. It then
-  /// publishes what the log still has, and only after that ends the session.
+  /// Runs until the client has left, has died, or has been silent while another client needs one of
+  /// its leases. It then publishes the rest of the log, and only after that ends the session.
   void run();
 
-  /// Returns once the log is on every disk as far as `position`, which is cut off at once.
+  /// Returns once the log up to `position` is on every replica's disk. A partial chunk before
+  /// `position` is sent at once, without waiting for more entries.
   void flush(std::uint64_t position);
 
   Recalls watch(const Watch& watch);
 
-  /// Has `run` end. Never parks.
+  /// Makes `run` finish. Never parks.
   void end(std::string why);
 
-  /// For a client that leaves. Returns once `run` has ended; throws if any of the log is lost.
+  /// Handles a client's orderly exit. Returns once `run` has ended; throws if any of the log is
+  /// lost.
   void see_off();
 
  private:
@@ -78,7 +80,7 @@ class LogIngester {
   std::uint64_t published_ = 0;
 
   Time last_cut_{};
-  unsigned chunks_unpacked_ = 0;  // How many more go without a try at compressing.
+  unsigned chunks_unpacked_ = 0;  // How many more chunks skip the attempt to compress.
   unsigned watches_ = 0;
   Time promised_until_ = Clock::now() + shared_.head.lease();
   std::optional<std::string> why_ending_;

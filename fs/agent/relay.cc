@@ -91,7 +91,7 @@ void Relay::commit(Record record, std::shared_ptr<Payload> payload) {
   enter(std::move(record), std::move(payload));
 }
 
-// Calls may overtake each other on the way.
+// Forwarded records may arrive out of order, so each waits for its turn.
 void Relay::take(Forwarded& forwarded) {
   auto payload = std::make_shared<Payload>(forwarded.payload);
   for (;; await_news()) {

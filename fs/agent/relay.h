@@ -4,13 +4,13 @@
 
 namespace pippin::fs {
 
-/// Chain replication. The head numbers the records. Each link applies one, passes it on while it
-/// publishes it, and answers once it and all behind it have it on disk.
+/// Chain replication. The head numbers the records. Each link applies a record, forwards it while
+/// writing it to disk, and replies once this link and all later links have the record on disk.
 ///
-/// A *round* is a time without any failure. The head opens one by having each link in turn catch up
-/// with the one before it; so no record is ever sent again. A link takes records of its present
-/// round alone, which fences a former head. Calls park, and throw `Errc::kUnavailable` if there is
-/// no round, or it ends.
+/// A *round* is a period without any failure. The head opens a round by having each link in turn
+/// catch up with its predecessor, so no record is ever sent twice. A link accepts only records of
+/// its current round, which fences a former head. Calls park, and throw `Errc::kUnavailable` if
+/// there is no round or the round ends.
 class Relay {
  public:
   Relay(Replica& replica, ChainPeers& peers, runtime::StageFigures& figures)
@@ -24,17 +24,17 @@ class Relay {
   bool is_leading() const { return round_ && round_->is_open; }
   void check_leading() const;
 
-  /// Applies the record before it first parks, and throws as `State::apply`. Returns once every
-  /// link has it.
+  /// Applies the record before parking for the first time, and throws as `State::apply` does.
+  /// Returns once every link has the record.
   void commit(Record record, std::shared_ptr<Payload> payload = {});
 
-  /// For an agent outside the chain.
+  /// For an agent outside the chain: copies nearly all data from the last complete link.
   void come_near();
 
   /// Never parks.
   void end_round();
 
-  /// The latest epoch in which it has caught up as a link.
+  /// The latest chain version in which this agent has caught up as a link.
   std::uint64_t formed() const { return formed_; }
 
   /// Parks, cancellably, until a record is applied or the round ends; or until `deadline`.
@@ -58,14 +58,14 @@ class Relay {
 
   struct Transfer {
     Forwarded forwarded;
-    std::shared_ptr<Payload> payload;  ///< What the parcel points into.
+    std::shared_ptr<Payload> payload;  ///< Owns the bytes that `forwarded` points into.
   };
 
   struct Round {
     std::uint64_t id = 0;
     std::uint64_t records = 0;
     bool is_open = false;
-    std::optional<runtime::Pipeline<Transfer>> onward{};  ///< Unless this is the tail.
+    std::optional<runtime::Pipeline<Transfer>> onward{};  ///< Forwards records. The tail has none.
   };
 
   inline static const rpc::Method<Form> kForm{"fs.chain.form"};
@@ -85,7 +85,7 @@ class Relay {
   std::uint64_t wire_bytes_ = 0;
   sched::WaitList news_{sched::Scheduler::here()};
   std::shared_ptr<Round> round_;
-  std::vector<std::shared_ptr<Round>> ended_;  // To destroy one parks.
+  std::vector<std::shared_ptr<Round>> ended_;  // Kept for later, because destroying a round parks.
 };
 
 }  // namespace pippin::fs

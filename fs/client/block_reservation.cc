@@ -50,7 +50,7 @@ void BlockReservation::fill(Session& session, Amount amount) {
                                   ? "the file system has no free blocks; remove files"
                                   : "the file system has no room for more names; remove files"};
     }
-    // What the log has overwritten or removed is free only once that is published.
+    // Space that the log has overwritten or removed becomes free only once the log is published.
     session.flush(session.log().head());
   }
 }

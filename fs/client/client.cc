@@ -5,10 +5,10 @@
 namespace pippin::fs {
 namespace {
 
-/// Enough for the entries of any operation but a write.
+/// Enough log space for the entries of any operation except a write.
 constexpr std::size_t kRoomForAnOperation = 8 * kKiB;
 
-/// What operations leave free, so that a lease can be given up without a wait.
+/// The log space that operations leave free, so that a lease can be released without waiting.
 constexpr std::size_t kRoomForReleases = 256 * kKiB;
 
 std::optional<std::int64_t> count_of(std::optional<Timestamp> time) {
@@ -52,7 +52,8 @@ void Client::repeat(FunctionRef<void()> work) {
   constexpr std::uint64_t kOperationsInARow = 64;
   check_core();
   scheduler_.check_may_park();
-  if (++operations_ % kOperationsInARow == 0) {  // Or no recall would be heard.
+  // Without a yield, a busy client would never see a recall of its leases.
+  if (++operations_ % kOperationsInARow == 0) {
     yield();
     shed();
   }
@@ -70,7 +71,8 @@ void Client::repeat(FunctionRef<void()> work) {
     }
     if (log.head() == head) return;
     log.commit();
-    // If the process stood still meanwhile, the agent may have taken its last look at the log.
+    // If the process stalled during the operation, the agent may already have read the log for the
+    // last time. Without this check, a lost operation would be reported as done.
     session_.await_validity();
     return;
   }
@@ -144,7 +146,7 @@ void Client::drop(InodeNumber number, std::uint64_t count) noexcept {
   try {
     atomically([&] { commit(Forget{number}); });
   } catch (const Error&) {
-    // It ends with the session.
+    // The orphan is deleted anyway when the session ends.
   }
 }
 

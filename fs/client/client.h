@@ -6,27 +6,28 @@
 
 namespace pippin::fs {
 
-/// A client's view of the file system: the inodes that it has leases on, with all that it has done
-/// to them.
+/// A client's view of the file system: the inodes that the client has leases on, including all of
+/// its own changes to them.
 ///
-/// An operation is a function that never parks. If it lacks a lease, a block or room, it is unwound
-/// before it has changed anything, and runs again once that is there. So each is atomic, and none
-/// holds anything while it waits.
+/// An operation is a function that never parks. If it lacks a lease, a block's contents or space,
+/// it is unwound before it has changed anything, and runs again once the missing thing is there. So
+/// every operation is atomic, and holds nothing while it waits.
 class Client final : private Site {
  public:
-  /// `keep` ends after the session.
+  /// `keep` is kept alive until the session has ended.
   Client(std::string_view url, const Options& options, Credentials credentials,
          std::shared_ptr<void> keep = {});
   ~Client() override;
 
-  /// A client that the child of a `fork` never destroys, since its session is the parent's.
+  /// Makes a client that the child of a `fork` never destroys, since the session belongs to the
+  /// parent.
   static std::shared_ptr<Client> make(std::string_view url, const Options& options,
                                       Credentials credentials, std::shared_ptr<void> keep = {});
 
   static Client& of(const FileSystem& file_system) { return *file_system.client_; }
   static FileSystem wrap(std::shared_ptr<Client> client) { return FileSystem{std::move(client)}; }
 
-  /// Runs an operation, and returns what it does. Parks.
+  /// Runs `work` as an operation, and returns its result. Parks.
   template <class Work>
   auto atomically(Work work) {
     if constexpr (std::is_void_v<decltype(work())>) {
@@ -38,7 +39,8 @@ class Client final : private Site {
     }
   }
 
-  // For an operation. One that commits twice must first have all that the second needs.
+  // For use inside an operation. An operation that commits twice must obtain everything that the
+  // second commit needs before it makes the first.
 
   const Credentials& credentials() const override { return credentials_; }
   const Inode& read(InodeNumber number) override { return leased(number, false); }
@@ -53,15 +55,15 @@ class Client final : private Site {
   void commit(const decltype(Entry::deed)& deed);
   void change(InodeNumber number, const Change& change);
 
-  /// Keeps an inode from ending with its last name, until as many `drop`s.
+  /// Keeps an inode alive after its last name is removed, until each `hold` has had its `drop`.
   void hold(InodeNumber number) { ++handles_[number]; }
 
-  // Each of these is one operation, or for each MiB. They park.
+  // Each of these runs as one operation, or as one operation per MiB of data. They park.
 
   void drop(InodeNumber number, std::uint64_t count = 1) noexcept;
   std::size_t read_file(InodeNumber number, std::uint64_t offset, std::span<char> into);
 
-  /// With no offset, at the end.
+  /// Appends if there is no offset.
   void write_file(InodeNumber number, std::optional<std::uint64_t> offset, std::string_view bytes);
 
   void sync() {
@@ -81,11 +83,11 @@ class Client final : private Site {
     std::vector<InodeNumber> gone{};
     std::vector<FileBlock> blocks{};
     std::map<std::pair<std::uint32_t, std::uint64_t>, std::string>
-        fetched{};  ///< By number and sum.
+        fetched{};  ///< Keyed by block number and checksum.
     BlockReservation::Amount reservation{};
   };
 
-  /// Unwinds an operation.
+  /// Thrown to unwind an operation that lacks something.
   struct Lacking {};
 
   void repeat(FunctionRef<void()> work);
@@ -131,7 +133,7 @@ class Client final : private Site {
   std::uint64_t last_release_ = 0;
   std::uint64_t hurried_to_ = 0;
   BlockReservation reservation_;
-  Session session_;  // Its fibers end before all that they use.
+  Session session_;  // Declared late, so that its fibers end before the members that they use.
   Mapping log_positions_;
 };
 

@@ -5,15 +5,16 @@ namespace {
 
 constexpr std::size_t kLongestOperation = kMiB;
 
-/// A write of up to so much is in one chunk, so a crash keeps all of it or none.
+/// A write of up to this size lies in one log chunk, so a crash keeps all of it or none.
 constexpr std::size_t kLongestWhole = 64 * kKiB;
 
-/// The most that a block takes in the log beside its bytes.
+/// The most log space that a block takes in addition to its bytes.
 constexpr std::size_t kFraming = 96;
 
 }  // namespace
 
-/// Its valid bytes. If they are not at hand, they are noted as needed, and it is empty.
+/// Returns the block's valid bytes. If they are not available locally, adds the block to `needs_`
+/// and returns an empty view.
 std::string_view Client::contents_of(InodeNumber number, std::uint32_t index, const Block& block) {
   if (block.number == 0) return {};
   if (const std::uint64_t position = logged_at(block.number); position != 0) {
@@ -73,7 +74,7 @@ std::size_t Client::read_file(InodeNumber number, std::uint64_t offset, std::spa
   }
 }
 
-// Whole blocks go to the log, so a part of one is merged with what it held.
+// The log takes only whole blocks, so a write to part of a block is merged with the old contents.
 void Client::write_piece(InodeNumber number, std::uint64_t offset, std::string_view bytes) {
   const Inode& file = write(number);
   const std::uint64_t end = offset + bytes.size();

@@ -6,7 +6,7 @@
 namespace pippin::fs {
 namespace {
 
-/// An operation whose failure names its path.
+/// Runs an operation, and adds `path` to the message of any `FileError`.
 template <class Work>
 auto on_path(Client& client, std::string_view path, Work work) {
   try {

@@ -15,8 +15,9 @@ Inode& Client::leased(InodeNumber number, bool writes) {
   lack(Needs::Lack::kLease);
 }
 
-// It asks again for all that the operation has ever lacked, or it might lose one while it waits for
-// the next, for ever. Only one request is under way, since a grant must not pass a change.
+// Requests every lease that the operation has ever lacked. Otherwise the operation could lose one
+// lease while it waits for the next, forever. Only one request is in flight at a time, since a
+// grant replaces the cached inode, and must not overwrite a change made after the request.
 void Client::acquire(Needs& needs) {
   const bool waits = is_acquiring_;
   while (is_acquiring_) session_.wait();
@@ -30,7 +31,8 @@ void Client::acquire(Needs& needs) {
 
   const auto granted = std::make_shared<std::optional<std::vector<InodeNumber>>>();
   is_acquiring_ = true;
-  // The fiber that it has waited for may have removed what it asks for.
+  // Another fiber, whose request this one has waited for, may have removed an inode that is
+  // requested here. The head must see the whole log first, or it would grant that inode again.
   const std::uint64_t after = waits ? session_.log().head() : last_release_;
   session_.in_background([this, granted, request = Acquire{session_.id(), needs.leases, after}] {
     Grant grant = session_.call(kAcquire, request);
@@ -60,7 +62,8 @@ void Client::take(Grant grant) {
 void Client::give_up(const Release& lease) {
   constexpr std::size_t kRoomForOne = 256;
   const auto held = inodes_.find(lease.inode);
-  // Nobody else may have an orphan. A grant that is on its way is recalled again.
+  // An orphan's lease is kept, since no other client may have it. A recall of a lease whose grant
+  // is still in flight can be ignored, since the head repeats the recall.
   if (held == inodes_.end() || held->second.holders.front().token != lease.token ||
       held->second.attributes.links == 0 || session_.log().room() < kRoomForOne)
     return;

@@ -4,15 +4,15 @@
 
 namespace pippin::fs {
 
-/// Where a path leads.
+/// The result of resolving a path.
 struct Place {
-  /// Whether it ends in a name that a directory may have, and not in `.`, `..` or nothing.
+  /// Whether the path ends in an ordinary name, and not in `.`, `..` or no name at all.
   bool is_named() const { return !name.empty() && name != "." && name != ".."; }
 
   InodeNumber parent = kRoot;
   std::string name{};
-  Child child{};           ///< Its inode is 0 if the last name is not there.
-  bool has_slash = false;  ///< At its end, so that it must be a directory.
+  Child child{};           ///< `child.inode` is 0 if the last name does not exist.
+  bool has_slash = false;  ///< The path ends in a slash, so it must name a directory.
 };
 
 enum class Last {
@@ -22,7 +22,8 @@ enum class Last {
   kAsItIs,
 };
 
-/// Follows symbolic links, and the one at the end as `last` says. For an operation of the client.
+/// Follows symbolic links; `last` says whether to follow a link at the end of the path. Call it
+/// inside an operation of the client.
 Place resolve(Client& client, std::string_view path, Last last);
 
 }  // namespace pippin::fs

@@ -25,7 +25,7 @@ std::string place_for_log(const Url& agent, const Options& options) {
 
 }  // namespace
 
-// It delegates so that a failure runs the destructor.
+// Delegates to another constructor so that the destructor runs if this body throws.
 Session::Session(std::string_view url, const Options& options, const Credentials& credentials,
                  OnRecall on_recall)
     : Session{std::move(on_recall)} {
@@ -86,7 +86,7 @@ std::string Session::serve_log(const Url& agent, const Options& options) {
   return *url;
 }
 
-// Without it, as in another mount namespace, blocks come by calls.
+// If the file cannot be opened, as in another mount namespace, blocks are read by RPC instead.
 void Session::map_shared_area() {
   const FileDescriptor file{::open(joined_.blocks_path.c_str(), O_RDONLY | O_CLOEXEC)};
   const std::uint64_t size = std::uint64_t{joined_.blocks} * kBlockSize;
@@ -105,7 +105,7 @@ void Session::watch() {
     waiting_.wake_all();
     if (news.leases.empty()) continue;
     on_recall_(news.leases);
-    sleep_for(500us);  // They are named again until their release is published.
+    sleep_for(500us);  // The head repeats a recall until the release is published, so do not spin.
   }
 }
 
@@ -139,10 +139,11 @@ void Session::wait() {
 void Session::leave() noexcept {
   const Shield shield;
   try {
-    flush(log_->head());  // First, since the watch ends, and the log with it, once it has left.
+    // Flush first: leaving makes `watch` fail, which loses the session and the log with it.
+    flush(log_->head());
     call(kLeave, id());
   } catch (const Error&) {
-    // Whoever needs to know calls `sync` first.
+    // A caller that needs to know about failures calls `sync` first.
   }
 }
 

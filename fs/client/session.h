@@ -10,8 +10,9 @@
 
 namespace pippin::fs {
 
-/// A client's standing with its agent: its log, its calls, and the time for which its leases are
-/// good. Once anything fails, the session is lost, and every call throws `EIO`. Calls park.
+/// A client's session with its agent: the client's log, its RPCs, and the time until which its
+/// leases are valid. Once anything fails, the session is lost, and every call throws `EIO`. Calls
+/// park.
 class Session {
  public:
   using OnRecall = std::function<void(const std::vector<Release>&)>;
@@ -27,7 +28,7 @@ class Session {
   std::uint32_t block_count() const { return joined_.blocks; }
   LogWriter& log() { return *log_; }
 
-  /// The agent's blocks, if it is on this host; else empty.
+  /// The agent's `blocks` file, mapped read-only, if the agent is on this host; otherwise empty.
   Bytes shared_area() const { return shared_area_.bytes(); }
 
   template <class Request, class Response>
@@ -42,22 +43,23 @@ class Session {
     report_loss();
   }
 
-  /// Returns at once while the leases are good.
+  /// Parks until the leases are renewed. Returns at once while they are valid.
   void await_validity() {
     if (scheduler_.now() >= valid_until_) [[unlikely]]
       await_renewal();
   }
 
-  /// Returns once the log is on every disk as far as `position`.
+  /// Returns once the log up to `position` is on every replica's disk.
   void flush(std::uint64_t position);
 
-  /// Does work that must not be cut short, on a fiber of the session's. `wait` returns after it.
+  /// Runs `work` on a fiber of the session, so that cancelling the caller does not cut it short.
+  /// Callers of `wait` are woken when it ends.
   void in_background(std::function<void()> work);
 
   /// Parks, cancellably, until something has happened in the background.
   void wait();
 
-  /// Has the agent publish the log, and end the session. It reports no failure.
+  /// Asks the agent to publish the log and end the session. Failures are ignored.
   void leave() noexcept;
 
  private:

@@ -46,7 +46,8 @@ class FolderDisk final : public Disk {
       while (!into.empty()) {
         const ssize_t count =
             ::pread(fd_of(file), into.data(), into.size(), static_cast<off_t>(offset));
-        // A sector that cannot be read is as good as one that is wrong, which its sum will show.
+        // An unreadable sector is treated like a corrupt one: it reads as zeros, and fails its
+        // checksum.
         check(count >= 0 || errno == EIO, "read", file);
         if (count <= 0) break;
         into = into.subspan(static_cast<std::size_t>(count));

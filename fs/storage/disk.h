@@ -7,8 +7,8 @@
 
 namespace pippin::fs {
 
-/// The files of a data directory. A write is sure to survive a loss of power only after a flush of
-/// its file; until then any of its sectors may. Calls may park, and throw `Error`.
+/// The files of a data directory. A write is sure to survive a power loss only after its file is
+/// flushed; until then, any subset of its sectors may survive. Calls may park, and throw `Error`.
 class Disk {
  public:
   enum class File { kBlocks, kJournal0, kJournal1 };
@@ -18,11 +18,12 @@ class Disk {
 
   virtual ~Disk() = default;
 
-  /// Takes the room at once, so that no later write can lack it. Throws `Errc::kFull`.
+  /// Allocates the space at once, so that no later write can run out of space. Throws
+  /// `Errc::kFull`.
   virtual void allocate(File file, std::uint64_t size) = 0;
   virtual std::uint64_t free_bytes() = 0;
 
-  /// Past the end of the file there are zeros.
+  /// Bytes past the end of the file read as zeros.
   virtual void read(File file, std::uint64_t offset, MutableBytes into) = 0;
 
   struct Piece {

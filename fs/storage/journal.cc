@@ -113,7 +113,7 @@ void Journal::recover(FunctionRef<void(std::string_view)> load,
   for (const unsigned side : {newer, 1 - newer}) {
     if (const std::optional<Start> start = starts.at(side);
         start && recover_side(side, *start, load, replay)) {
-      disk_.flush(file());  // The last frame may be in the page cache alone.
+      disk_.flush(file());  // The last frame may be only in the page cache so far.
       return;
     }
   }
@@ -141,7 +141,8 @@ void Journal::write_checkpoint(std::string_view bytes) {
   for (std::size_t at = 0; at < bytes.size(); at += kLongestFrame)
     write_frame(Kind::kCheckpoint, bytes.substr(at, kLongestFrame));
   write_frame(Kind::kVersionedFormat, {});
-  // Or damage to the new one would bring the old one back, unnoticed.
+  // Erase the old file's first frame. Otherwise damage to the new file would make recovery fall
+  // back to the old state, unnoticed.
   disk_.write_durably(old, {0, std::string(kFrameUnit, '\0')});
 }
 

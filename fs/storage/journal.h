@@ -9,39 +9,42 @@
 
 namespace pippin::fs {
 
-/// The metadata on disk: a checkpoint, and the records since. Two files take turns, so that a new
-/// checkpoint is whole before the old one goes.
+/// The metadata on disk: a checkpoint, and the records since that checkpoint. Two files are used in
+/// turn, so that a new checkpoint is complete before the old one is discarded.
 ///
-/// A file is a row of *frames*, each at a multiple of 4 KiB, and each flushed before the next is
-/// written. So only the last can be torn, and a bad one with a good one behind it is damage. Their
-/// sums are salted, so that what an earlier use of the file has left does not count. Calls park.
+/// A file is a sequence of *frames*. Each starts at a multiple of 4 KiB, and is flushed before the
+/// next is written. So only the last frame can be torn, and a bad frame that is followed by a good
+/// one means corruption. Checksums are salted, so that frames left from an earlier use of the file
+/// are invalid. Calls park.
 class Journal {
  public:
-  /// The most of one record.
+  /// The largest body of a frame, which also limits the size of a record.
   static constexpr std::size_t kLongestFrame = 4 * kMiB;
 
   Journal(Disk& disk, std::uint64_t file_size) : disk_{disk}, file_size_{file_size} {}
 
-  /// Shows the checkpoint, and then each record. Throws `Errc::kCorrupt`, naming the place.
+  /// Calls `load` with the checkpoint, and then `replay` with each record. Throws `Errc::kCorrupt`,
+  /// naming the file and the offset.
   void recover(FunctionRef<void(std::string_view)> load,
                FunctionRef<void(std::string_view)> replay);
 
   /// Whether either file has ever had a checkpoint.
   bool exists();
 
-  /// Adds a record to the last of `frames`, or to a new one. Never parks.
+  /// Appends a record to the last of `frames`, or to a new frame if it does not fit. Never parks.
   static void add(std::vector<std::string>& frames, std::string_view record);
   void write(const std::vector<std::string>& frames);
 
-  /// Starts the other file.
+  /// Switches to the other file, and starts it with this checkpoint.
   void write_checkpoint(std::string_view bytes);
 
-  /// Proves that the last frame is whole, so that damage to it will not pass for a crash.
+  /// Appends an empty frame, so that damage to the last real frame is not mistaken for a torn
+  /// write.
   void close() { write({std::string{}}); }
 
   std::uint64_t used_bytes() const { return end_; }
 
-  /// The most that a record takes.
+  /// The most space that a record of this size takes in the file.
   static std::uint64_t room_for(std::size_t record_size);
 
  private:
@@ -66,7 +69,7 @@ class Journal {
   void write_frame(Kind kind, std::string_view body);
   [[noreturn]] void report_damage(std::uint64_t offset) const;
 
-  /// Returns false if its checkpoint was cut short.
+  /// Returns false if the checkpoint in that file is incomplete.
   bool recover_side(unsigned side, Start start, FunctionRef<void(std::string_view)> load,
                     FunctionRef<void(std::string_view)> replay);
 

@@ -5,22 +5,26 @@
 
 namespace pippin::fs {
 
-/// Block 0 of a data directory's `blocks`. It lies within one sector, so it never tears.
+/// The superblock: block 0 of a data directory's `blocks` file. It lies within one sector, so a
+/// write of it is never torn.
 struct Label {
   static constexpr std::array<char, 8> kMagic{'P', 'I', 'P', 'N', 'F', 'I', 'L', 'E'};
   static constexpr std::uint32_t kVersion = 2;
 
-  /// None if the directory is new. Throws if it is of another kind or version, or damaged. Parks.
+  /// Returns nothing if the directory is new. Throws if the label is not Pippin's, has an unknown
+  /// version, or is damaged. Parks.
   static std::optional<Label> read(Disk& disk);
   void write(Disk& disk);
 
-  /// Throws `Errc::kInvalidArgument` if a file system cannot have `size`. 0 is the usual one.
+  /// The number of blocks for `size` bytes; 0 selects the default size. Throws
+  /// `Errc::kInvalidArgument` if `size` is out of range.
   static std::uint32_t blocks_for(std::uint64_t size, Disk& disk);
 
-  /// Of each of the two.
+  /// The size of each of the two journal files.
   std::uint64_t journal_size() const;
 
-  /// The most that all inodes may weigh, for a checkpoint to fit into half a journal.
+  /// The limit on the total weight of all inodes, so that a checkpoint fits into half a journal
+  /// file.
   std::uint64_t weight_limit() const;
 
   std::array<char, 8> magic = kMagic;
@@ -29,15 +33,17 @@ struct Label {
   std::uint64_t file_system = 0;  ///< Random, and the same on every replica.
   std::uint64_t replica = 0;      ///< Random.
   std::uint16_t is_formatted = 0;
-  std::uint16_t is_shared = 0;   ///< It is a replica, and a chain would undo what it did alone.
-  std::uint16_t is_partial = 0;  ///< It is catching up, and of no use by itself.
+  /// The directory is a replica, so its chain would undo any changes that were made to it alone.
+  std::uint16_t is_shared = 0;
+  std::uint16_t is_partial = 0;  ///< The replica is catching up, and is unusable by itself.
   std::uint16_t was_closed = 0;
   std::uint64_t sum = 0;
 
   // Version 1 ends here.
   std::uint64_t chain_version =
-      0;  ///< The last in which it has been a link, with all that its chain had.
-  std::uint64_t has_diverged = 0;  ///< A chain has gone on from an earlier state than it has.
+      0;  ///< The last chain version in which this replica was a fully caught-up link.
+  /// The chain has continued from an older state than this replica has.
+  std::uint64_t has_diverged = 0;
 };
 
 }  // namespace pippin::fs

@@ -58,7 +58,7 @@ void Payload::add(std::uint32_t block, std::string_view bytes) {
 }
 
 bool Payload::pack() {
-  packed_.resize(size_ - size_ / 8);  // It gives up when it has filled that.
+  packed_.resize(size_ - size_ / 8);  // LZ4 gives up if its output does not fit into this.
   packed_.resize(static_cast<std::size_t>(LZ4_compress_default(
       plain_.data(), packed_.data(), static_cast<int>(size_), static_cast<int>(packed_.size()))));
   return !packed_.empty();
@@ -73,7 +73,8 @@ void Payload::unpack() {
   plain_ = std::move(plain);
 }
 
-// Whole blocks spare the kernel a read, and let neighbours go in one call.
+// Pads to whole blocks, which spares the kernel a read and lets adjacent blocks be written in one
+// system call.
 void Payload::write_to(Disk& disk) const {
   static constexpr std::array<char, kBlockSize> kPadding{};
   std::vector<Disk::Piece> pieces;

@@ -5,7 +5,7 @@
 
 namespace pippin::fs {
 
-/// The blocks that come with a record.
+/// The data blocks that accompany a `Record`.
 class Payload {
  public:
   struct Placement {
@@ -13,31 +13,33 @@ class Payload {
     std::uint16_t size = 0;
   };
 
-  /// As it travels: their bytes, one after another.
+  /// The form that is sent to other agents. `bytes` has the blocks' contents, concatenated.
   struct Wire {
     std::vector<Placement> placements{};
-    bool is_packed = false;  ///< By LZ4.
+    bool is_packed = false;  ///< Whether `bytes` is compressed with LZ4.
     std::string_view bytes{};
   };
 
   Payload() = default;
   explicit Payload(const Wire& wire);
 
-  /// Of a chunk, without the blocks that its own later entries overwrite, cut off or delete.
+  /// Collects the blocks of a log chunk, leaving out the blocks that later entries of the same
+  /// chunk overwrite, truncate or delete.
   static Payload coalesce(std::span<const LoggedEntry> entries);
 
   void add(std::uint32_t block, std::string_view bytes);
 
-  /// Compresses it for the wire, and returns whether that has paid.
+  /// Compresses the payload for the wire. Returns false, and leaves it uncompressed, if that saves
+  /// too little.
   bool pack();
 
   /// Throws `Errc::kCorrupt`.
   void unpack();
 
-  /// It points into this.
+  /// The result points into this payload.
   Wire wire() const { return {placements_, !packed_.empty(), packed_.empty() ? plain_ : packed_}; }
 
-  /// Call once it is unpacked. Parks.
+  /// The payload must be unpacked. Parks.
   void write_to(Disk& disk) const;
 
   std::size_t size() const { return size_; }

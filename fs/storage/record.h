@@ -12,19 +12,19 @@ struct Admit {
   Credentials credentials;
 };
 
-/// The record's stamp is the token of each lease.
+/// Grants leases. The record's stamp is the token of each lease.
 struct Lend {
   std::vector<Want> leases;
 };
 
-/// A stretch of a session's log. `entries` is a vector of `Entry`, encoded.
+/// A range of a session's log. `entries` is an encoded vector of `Entry`.
 struct Publish {
   std::uint64_t start = 0;
   std::uint64_t end = 0;
   std::string entries;
 };
 
-/// Ends a session, and with it its leases, its stock and its orphans.
+/// Ends a session, which frees its leases, its block reservation and its orphans.
 struct Dismiss {};
 
 struct Record {
@@ -33,7 +33,7 @@ struct Record {
   std::variant<Heartbeat, Admit, Lend, Allotment, Publish, Dismiss> what{};
 };
 
-/// All of a record that must outlast a restart.
+/// The part of a `Record` that must survive a restart.
 struct JournalRecord {
   std::uint64_t stamp = 0;
   Credentials credentials;

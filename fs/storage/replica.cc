@@ -88,7 +88,8 @@ Replica::Ticket Replica::enter(const Record& record, std::shared_ptr<Payload> pa
   Item item{payload ? std::move(payload) : std::make_shared<Payload>(), state_.apply(record)};
   if (item.journal_record.empty()) return pipeline_.last();
   journal_end_ += Journal::room_for(item.journal_record.size());
-  // It bounds the time of a recovery, and leaves room for the frame that closes the journal.
+  // The limit bounds the time that recovery takes, and leaves space for the frame that closes the
+  // journal.
   const std::uint64_t limit =
       std::min(label_.journal_size() - Journal::room_for(0), 3 * checkpoint_size_ + 64 * kMiB);
   if (journal_end_ > limit) {
@@ -104,7 +105,8 @@ void Replica::gather(Item& item) {
   if (!item.journal_record.empty()) Journal::add(groups_.back().frames, item.journal_record);
 }
 
-// It takes all that has come meanwhile, so that records share their flushes.
+// Group commit: takes all items that have been gathered so far, so that records share their
+// flushes.
 void Replica::commit() {
   for (const Group& group : std::exchange(groups_, {})) {
     if (group.has_blocks || group.checkpoint) disk_.flush(Disk::File::kBlocks);
@@ -131,7 +133,8 @@ std::vector<std::string> read_blocks(Disk& disk, std::span<const FileBlock> bloc
   return found;
 }
 
-// A record that gives the block away comes later, and so waits for this.
+// The repair cannot overwrite new data: a record that reuses the block enters the pipeline later,
+// and so waits for this write.
 bool Replica::repair(const FileBlock& block, std::string_view bytes) {
   const Inode* const file = state_.find(block.inode);
   if (file == nullptr || file->block(block.placed.index) != block.placed.block) return false;

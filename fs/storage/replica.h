@@ -8,57 +8,63 @@
 
 namespace pippin::fs {
 
-/// An empty string for each block that the disk does not have. Parks.
+/// Reads blocks, and returns an empty string for each block whose checksum does not match. Parks.
 std::vector<std::string> read_blocks(Disk& disk, std::span<const FileBlock> blocks);
 
-/// One data directory at work. A record changes the state at once; the publishing pipeline then
-/// writes its blocks, flushes them, and only after that its entries. So the disk always has a
-/// prefix of the records. Calls park unless they say otherwise.
+/// An open data directory. A record changes the in-memory state at once. The publishing pipeline
+/// then writes and flushes the record's blocks, and only after that journals its entries. So the
+/// disk always holds a prefix of the records. Calls park unless they say otherwise.
 class Replica {
  public:
   using Ticket = std::uint64_t;
 
-  /// What a new directory becomes.
+  /// How to format a new directory.
   struct Format {
     std::uint64_t size = 0;
     std::uint64_t file_system =
-        0;  ///< With 0 it is a new one; else a replica of this, yet to be filled.
+        0;  ///< 0 makes a new file system; otherwise an empty replica of the one with this ID.
   };
 
-  /// Recovers what the disk has, or formats it. Throws `Errc::kCorrupt` for a damaged journal.
+  /// Recovers the state from the disk, or formats a new disk. Throws `Errc::kCorrupt` for a damaged
+  /// journal.
   Replica(Disk& disk, Format format, runtime::StageFigures& figures);
 
-  /// Gives up the journal, so that the directory is taken for a new replica. Its blocks stay.
+  /// Abandons the journal, so that the directory is formatted as a new replica when it is next
+  /// opened. The data blocks stay on disk.
   static void discard(Disk& disk);
 
   const Label& label() const { return label_; }
   State& state() { return state_; }
   Disk& disk() { return disk_; }
 
-  /// Whether clients of an earlier run may still believe in their leases.
+  /// Whether the last process did not close the directory, so that its clients may still rely on
+  /// their leases.
   bool has_crashed() const { return has_crashed_; }
 
-  /// Throws as `State::apply`. Never parks.
+  /// Applies the record, and queues it for the disk. Throws as `State::apply` does. Never parks.
   Ticket enter(const Record& record, std::shared_ptr<Payload> payload);
 
-  /// Returns once the disk has that record, and all before it.
+  /// Returns once the ticket's record, and all earlier records, are on disk.
   void await(Ticket ticket) { pipeline_.await(ticket); }
   void drain() { await(pipeline_.last()); }
 
-  /// What has stopped the disk, if anything. Never parks.
+  /// The error that has stopped the writes to disk, if any. Never parks.
   std::exception_ptr failure() const { return pipeline_.failure(); }
 
-  /// Returns false, and does nothing, unless the file has that block now. Never parks.
+  /// Queues a rewrite of a damaged block. Returns false, and does nothing, if the file no longer
+  /// has that block. Never parks.
   bool repair(const FileBlock& block, std::string_view bytes);
 
-  /// One that ceases to be becomes another file system, which its chain will refuse.
+  /// A directory that stops being shared gets a new file system ID, so its former chain will refuse
+  /// it.
   void mark_shared(bool is_shared);
 
-  /// As `Label` has them. Call the first before it takes any record of that epoch.
+  /// These set the fields of `Label`. Call `mark_chain_version` before entering any record of that
+  /// chain version.
   void mark_chain_version(std::uint64_t chain_version);
   void mark_diverged();
 
-  // For catching up, during which it takes no record.
+  // For catching up. No record may be entered meanwhile.
   void mark_partial(bool is_partial);
   void write(Payload blocks);
   void save();
@@ -69,10 +75,10 @@ class Replica {
   struct Item {
     std::shared_ptr<Payload> payload;
     std::string journal_record{};
-    std::optional<std::string> checkpoint{};  ///< It takes the place of the record.
+    std::optional<std::string> checkpoint{};  ///< If set, it is written instead of the record.
   };
 
-  /// What is written with the same flushes.
+  /// Items that are made durable by the same flushes.
   struct Group {
     std::optional<std::string> checkpoint;
     std::vector<std::string> frames{};
@@ -90,7 +96,8 @@ class Replica {
   State state_{label_.blocks};
   Journal journal_{disk_, label_.journal_size()};
   bool has_crashed_ = false;
-  std::uint64_t journal_end_ = 0;  // At most, once the pipeline is through.
+  // An upper bound on the journal's end once the pipeline has drained.
+  std::uint64_t journal_end_ = 0;
   std::uint64_t checkpoint_size_ = 0;
   std::vector<Group> groups_;
   runtime::Pipeline<Item> pipeline_;

@@ -19,10 +19,11 @@ void extend(std::vector<BlockRun>& runs, std::uint32_t block) {
 
 }  // namespace
 
-/// Applies the entries of one record, and takes them back unless it is told to keep them.
+/// Applies the entries of one record. The destructor undoes them unless `keep` was called.
 class State::Change final : public Site {
  public:
-  /// Without a session it replays the journal, and so checks neither leases nor blocks.
+  /// Without a session the change replays the journal, and so checks neither leases nor
+  /// reservations.
   Change(State& state, const Credentials& credentials, std::uint64_t stamp,
          SessionId session = kFree)
       : state_{state}, credentials_{credentials}, stamp_{stamp}, session_{session} {}
@@ -85,7 +86,7 @@ class State::Change final : public Site {
     return inode;
   }
 
-  // The node keeps its address, which earlier steps of the undoing know.
+  // Extracting the map node preserves the inode's address, which earlier undo steps refer to.
   void destroy(InodeNumber number) override {
     const auto node = std::make_shared<Inodes::node_type>(state_.inodes_.extract(number));
     for (const PlacedBlock& placed : node->mapped().blocks()) freed_.push_back(placed.block.number);
@@ -128,7 +129,7 @@ class State::Change final : public Site {
   std::uint64_t stamp_;
   SessionId session_;
   std::unordered_map<InodeNumber, std::size_t>
-      weights_;  // From before, of those that it has touched.
+      weights_;  // The weight that each touched inode had before the change.
   std::vector<std::uint32_t> freed_;
   std::vector<InodeNumber> orphans_;
   std::vector<std::function<void()>> undo_;
@@ -202,7 +203,8 @@ void State::set_owner(std::uint32_t block, SessionId owner) {
       (owner == kFree ? 1 : 0) - (std::exchange(owners_.at(block), owner) == kFree ? 1 : 0);
 }
 
-// Each image is behind its size, since one message has a limit.
+// Each inode is encoded separately, after its size, since the size of one encoded message is
+// limited.
 std::string State::checkpoint() const {
   std::string bytes;
   for (const auto& [number, inode] : inodes_) {

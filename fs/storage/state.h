@@ -6,30 +6,30 @@ namespace pippin::fs {
 
 struct SessionState {
   Credentials credentials;
-  std::uint64_t position = 0;  ///< How far its log is published.
+  std::uint64_t position = 0;  ///< How far the session's log is published.
   std::uint64_t credit = 0;
   std::vector<InodeNumber> orphans{};
 };
 
-/// All of a state but its inodes.
+/// A session as it is sent to a replica that catches up. Sessions and inodes are all of a `State`.
 struct SessionImage {
   SessionId id = 0;
   SessionState state;
   std::vector<BlockRun> reservation{};
 };
 
-/// A replica's file system, in memory, and who has what of it. It depends only on the records that
-/// it is given, and does no I/O.
+/// A replica's file system in memory, with the sessions and the leases and blocks that they hold.
+/// It depends only on the records that it is given, and does no I/O.
 class State {
  public:
-  /// Sessions have the other numbers.
+  /// The owners of blocks that no session has reserved. Session IDs are all the other numbers.
   static constexpr SessionId kFree = 0;
   static constexpr SessionId kInUse = 1;
 
   explicit State(std::uint32_t blocks) : owners_(blocks) { owners_[0] = kInUse; }
 
-  /// Validates a record, and applies it whole or not at all. Throws `Errc::kDenied`. Returns what
-  /// the journal must have of it, if anything.
+  /// Validates a record, and applies it entirely or not at all. Throws `Errc::kDenied`. Returns the
+  /// encoded `JournalRecord`, or an empty string if nothing needs to be journaled.
   std::string apply(const Record& record);
 
   // For recovery, in this order. The first two throw `Errc::kCorrupt`.
@@ -37,10 +37,10 @@ class State {
   void replay(std::string_view journal_record);
   void drop_orphans();
 
-  /// Without sessions and leases.
+  /// Serializes the inodes, without sessions and leases.
   std::string checkpoint() const;
 
-  /// Catches up with another replica.
+  /// Installs the inodes and sessions that were fetched to catch up with another replica.
   void replace(std::vector<InodeImage> changed, std::span<const InodeNumber> removed,
                std::vector<SessionImage> sessions);
   std::vector<SessionImage> session_images() const;
@@ -51,14 +51,14 @@ class State {
   /// Null if there is none.
   const Inode* find(InodeNumber number) const;
 
-  /// Throws `Errc::kNotFound` if it has ended.
+  /// Throws `Errc::kNotFound` if the session has ended.
   const SessionState& session(SessionId id) const;
 
-  /// Up to so many free blocks, from where the last ones were found.
+  /// Finds up to `count` free blocks, starting where the previous search ended.
   std::vector<BlockRun> find_free(std::uint32_t count);
   std::uint32_t free_blocks() const { return free_blocks_; }
 
-  /// Of all inodes.
+  /// The total weight of all inodes.
   std::uint64_t weight() const { return weight_; }
 
  private:
@@ -71,7 +71,7 @@ class State {
 
   Inodes inodes_;
   std::map<SessionId, SessionState> sessions_;
-  std::vector<SessionId> owners_;  // Of each block.
+  std::vector<SessionId> owners_;  // Indexed by block number.
   std::uint32_t free_blocks_ = 0;
   std::uint32_t next_free_ = 0;
   std::uint64_t weight_ = 0;

@@ -6,7 +6,8 @@ namespace {
 
 namespace remote = kv::remote;
 
-/// Offers `work(store, request)`, on whichever core should serve the request's key.
+/// Registers `work(store, request)` as the method's handler. It runs on whichever core should serve
+/// the request's key.
 template <class Request, class Response, class Work>
 void offer(rpc::Handlers& handlers, Server& server, std::size_t number,
            const rpc::Method<Request, Response>& method, Work work) {

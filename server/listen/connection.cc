@@ -35,7 +35,7 @@ void Connection::serve() {
 
 void Connection::converse(FiberGroup& sender) {
   ProtocolSession& session = *session_;
-  post_replies(sender);  // Those from before a move.
+  post_replies(sender);  // Replies may be left from before the connection moved to this core.
   while (await_reader(server_.settings().max_unread)) {
     if (session.done() == session.taken()) {
       std::string_view rest = input_.text().substr(parsed_);
@@ -116,7 +116,8 @@ bool Connection::await_reader(std::size_t most_unsent) {
   return !is_broken_;
 }
 
-// To close with requests unread would reset the connection, and might destroy the last replies.
+// Closing with unread requests would reset the connection, and the client might lose the last
+// replies. So this shuts down the sending side first, and discards the remaining input.
 void Connection::hang_up(Time deadline) {
   ::shutdown(socket().fd(), SHUT_WR);
   std::array<std::byte, 4 * kKiB> ignored;
@@ -131,7 +132,7 @@ void Connection::say_goodbye() {
     send_all(Clock::now() + 1s);
     if (is_busy) hang_up(Clock::now() + 100ms);
   } catch (const Error&) {
-    // The client has had its time.
+    // The client has gone, or has not read its replies in time.
   }
 }
 

@@ -7,8 +7,8 @@
 
 namespace pippin::serve {
 
-/// A dialogue on a socket. One fiber reads and answers; another sends, while there is something to.
-/// So a client may write a long pipeline before it reads any reply.
+/// Runs a `ProtocolSession` on a socket. One fiber reads and executes requests; another sends
+/// replies, while there are any. So a client may write a long pipeline before it reads any reply.
 class Connection final : public runtime::Tenant {
  public:
   Connection(Server& server, net::Socket socket, std::unique_ptr<ProtocolSession> session);
@@ -39,7 +39,7 @@ class Connection final : public runtime::Tenant {
   std::size_t next_read_ = 4 * kKiB;
   bool has_input_ended_ = false;
 
-  Buffer sending_;  // The kernel may be reading it.
+  Buffer sending_;  // The kernel may be reading this buffer, so new replies go to `backlog_`.
   std::size_t sent_ = 0;
   Buffer backlog_;
   bool is_sending_ = false;

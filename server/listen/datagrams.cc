@@ -25,7 +25,7 @@ class DatagramBatch {
       const std::span<net::Packet> batch = socket_.receive_packets(arrivals_);
       try {
         serve(batch);
-      } catch (const Error&) {  // There is no room even for an error. Datagrams may be lost.
+      } catch (const Error&) {  // Not even an error reply fits. UDP allows dropping the batch.
         session_ = new_session();
       }
     }
@@ -54,7 +54,7 @@ class DatagramBatch {
     session.forget_window();
   }
 
-  /// Returns the end of its requests in the window.
+  /// Adds the packet's requests to the window, and returns the index just past them.
   std::size_t take(const net::Packet& packet) {
     const Bytes bytes = packet.bytes();
     if (bytes.size() < sizeof(Frame)) {
@@ -67,7 +67,7 @@ class DatagramBatch {
     return session_->taken();
   }
 
-  /// The first part takes the place of the request, whose bytes are no longer needed.
+  /// The reply's first datagram reuses the request's packet, whose bytes are no longer needed.
   void answer(net::Packet& request, std::string_view reply) {
     if (reply.empty()) {
       request = {};
@@ -96,7 +96,7 @@ class DatagramBatch {
     while (!packets.empty()) {
       try {
         return socket_.send_packets(packets);
-      } catch (const Error&) {  // There is no way back to one sender.
+      } catch (const Error&) {  // One peer is unreachable. Skip its packet, and send the rest.
         while (packets.size() > 1 && packets.front().bytes().empty()) packets = packets.subspan(1);
         packets = packets.subspan(1);
       }
@@ -114,7 +114,7 @@ class DatagramBatch {
 }  // namespace
 
 void serve_datagrams(Server& server, net::UdpSocket& socket) {
-  constexpr int kClerks = 4;  // While one waits for the store, the others go on.
+  constexpr int kClerks = 4;  // While one fiber waits for the store, the others go on.
   FiberGroup clerks{OnFailure::kCancelOthers};
   for (int i = 0; i < kClerks; ++i)
     clerks.spawn({.name = "udp clerk"}, [&] { DatagramBatch{server, socket}.run(); });

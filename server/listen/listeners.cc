@@ -26,7 +26,7 @@ net::Listener listen_for(const char* flag, const std::string& where, const Setti
   return net::Listener::bind(address);
 }
 
-/// A client whose host has vanished must not keep its place for good.
+/// Without keep-alive probes, a client whose host has vanished would keep its connection forever.
 void keep_alive(const net::Socket& socket) {
   socket.set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
   socket.set_option(IPPROTO_TCP, TCP_KEEPIDLE, 300);
@@ -60,7 +60,7 @@ net::UdpSocket bind_for_datagrams(const Settings& settings) {
   return net::UdpSocket::bind(address.to_string(), {.share_port = true});
 }
 
-/// A socket stays on its core, so only cores that start at the front get one.
+/// A socket cannot move to another core, so only the cores that start as front cores get one.
 void serve_datagrams_everywhere(Server& server, net::UdpSocket& first, Latch& bound) {
   const std::string address = first.address().to_string();
   const unsigned cores =
@@ -102,7 +102,8 @@ void listen_and_serve(Server& server,
     const bool is_url = !Url::parse(settings.rpc).scheme.empty();
     const bool is_port = !is_url && settings.rpc.find(':') == std::string::npos;
     rdma::Options fabric = settings.store.fabric;
-    fabric.tls = false;  // That is for the way to the store; no door for clients has it.
+    // The TLS setting is for connections to the store; no client listener uses TLS.
+    fabric.tls = false;
     calls =
         rpc::Server::listen((is_url    ? ""
                              : is_port ? "tcp://127.0.0.1:"

@@ -5,11 +5,11 @@
 
 #include "server/server.h"
 
-// The ways into a server.
+// A server's listeners, for all its protocols.
 namespace pippin::serve {
 
-/// Listens as the server's settings say, tells `announce` each protocol with its real address, and
-/// serves until it is cancelled.
+/// Listens as the server's settings say, calls `announce` with each protocol and the address that
+/// it is bound to, and serves until it is cancelled.
 void listen_and_serve(
     Server& server,
     FunctionRef<void(std::string_view protocol, const std::string& address)> announce);

@@ -40,7 +40,7 @@ class MetaFlags {
     return text ? std::optional{call_.expiry(*text, kBadToken)} : std::nullopt;
   }
 
-  /// Which of `letters` the flag `M` names, if it is there.
+  /// The index in `letters` of the mode that the flag `M` names, or 0 without that flag.
   std::size_t mode(std::string_view letters, std::string_view otherwise) const {
     const std::string_view text = token('M').value_or(letters.substr(0, 1));
     if (text.size() != 1) throw Complaint{"CLIENT_ERROR incorrect length for M token"};
@@ -48,7 +48,8 @@ class MetaFlags {
     return letters.find(text);
   }
 
-  /// Writes the flags that ask for something, in their order, as far as `answerable` has them.
+  /// Writes the flags that the client asked to have returned, in the request's order: `O`, `k`, and
+  /// the letters in `answerable`.
   void echo(const Entry& entry, std::string_view answerable) const {
     Buffer& out = call_.out;
     for (const std::string_view word : words_) {
@@ -61,12 +62,12 @@ class MetaFlags {
         case 'f': out.append(entry.envelope.flags); break;
         case 's': out.append(entry.value.size()); break;
         case 't': out.append(seconds_left(entry)); break;
-        default: out.append('0');  // Whether and when it was last read is not kept.
+        default: out.append('0');  // The server does not track whether or when a key was read.
       }
     }
   }
 
-  /// A reply without a value. With the flag `q`, the usual one is left out.
+  /// Writes a reply without a value. The flag `q` suppresses the reply if it `is_usual`.
   void conclude(std::string_view code, bool is_usual, const Entry& entry = {},
                 std::string_view answerable = {}) const {
     if (is_usual && has('q')) return;
@@ -94,13 +95,14 @@ class MetaFlags {
   std::span<const std::string_view> words_;
 };
 
-/// What `mg` makes of an entry. One client wins the right to fetch a value that is absent, stale or
-/// about to expire, and the others are told that one has.
+/// The effect of `mg` on an entry. One client wins the right to recompute a value that is absent,
+/// stale or about to expire, and the other clients are told that the right is taken.
 struct ItemState {
   ItemState(const MetaFlags& flags, const Entry& old) : entry{old} {
     if (!old && flags.has('N')) entry = {.envelope = {}};
     bool is_due = !old;
-    for (const std::string_view word : flags.words()) {  // Each sees what the earlier have done.
+    // In order, since each flag sees the expiry that earlier flags have set.
+    for (const std::string_view word : flags.words()) {
       if (word[0] != 'N' && word[0] != 'T' && word[0] != 'R') continue;
       const Expiry time = flags.expiry(word[0]).value_or(0);
       if (word[0] == 'R') is_due |= entry.expiry != 0 && entry.expiry < time;

@@ -49,8 +49,8 @@ std::uint64_t Call::version_of(std::string_view value) {
 
 Call::Stored Call::store(const Storing& how) {
   if (request.is_too_large) {
-    // As in memcached: a client that asked for no reply would otherwise go on reading the old
-    // value.
+    // Erase the old value, as memcached does. A client that asked for no reply would otherwise go
+    // on reading the old value.
     if (how.mode == Mode::kSet && !how.version) keys.erase(request.stored);
     throw Complaint{kTooLarge};
   }

@@ -16,7 +16,7 @@ struct Complaint {
   std::string_view line;
 };
 
-/// Whether a client has given a CAS token, and it is not the entry's.
+/// Whether the client has given a CAS token that does not match the entry's version.
 inline bool is_other_version(const Entry& entry, std::optional<std::uint64_t> version) {
   return version && (entry.version != *version || entry.version == kv::kAbsent);
 }
@@ -26,16 +26,16 @@ class Call;
 struct Command {
   enum class Shape : std::uint8_t {
     kPlain,     ///< It has no key.
-    kKeyed,     ///< Its first argument is one.
-    kStorage,   ///< The same, and a block of data follows the line.
+    kKeyed,     ///< Its first argument is a key.
+    kStorage,   ///< As `kKeyed`, and a block of data follows the line.
     kRetrieval  ///< It ends in any number of keys, each of which becomes a request.
   };
 
   std::string_view name;
   void (*run)(Call&);
   Shape shape = Shape::kPlain;
-  std::size_t fewest_words = 1;       ///< Its name counts.
-  std::size_t most_words = SIZE_MAX;  ///< If there is a limit, the last may be `noreply`.
+  std::size_t fewest_words = 1;       ///< Including the command's name.
+  std::size_t most_words = SIZE_MAX;  ///< If there is a limit, the last word may be `noreply`.
   kv::StoreSession::Use use = kv::StoreSession::Use::kOther;
 
   bool is_meta() const { return name.size() == 2; }
@@ -50,8 +50,8 @@ struct Request {
   std::uint32_t first_word = 0;
   std::uint32_t word_count = 0;
   std::string_view key{};     ///< As the client wrote it.
-  std::string_view stored{};  ///< What the store calls it.
-  std::string_view data{};    ///< Or without a command, the line to answer with.
+  std::string_view stored{};  ///< The key in its stored form.
+  std::string_view data{};    ///< The data block or, if `command` is null, the line to reply with.
   bool is_last_key = true;
   bool is_too_large = false;
   bool is_silent = false;  ///< It ends in `noreply`.
@@ -62,25 +62,26 @@ class Call {
  public:
   void reply(std::string_view line) { out.append(line, kEnd); }
 
-  /// Each complains of a word that is no such number.
+  /// Each throws a `Complaint` if the word is not a valid number of that type.
   static std::uint64_t number(std::string_view word, std::string_view otherwise = kBadFormat);
   static std::uint32_t flags(std::string_view word);
 
-  /// By memcached's rules: 0 is never, up to 30 days counts from now, and more from 1970.
+  /// By memcached's rules: 0 means never, up to 30 days is relative to now, and more is a Unix
+  /// time.
   Expiry expiry(std::string_view word, std::string_view otherwise = kBadFormat) const;
 
-  /// Calls `take(entry)`. A hash is absent to memcached's clients.
+  /// Calls `take(entry)` for the request's key. A Redis hash appears absent to memcached clients.
   template <class Take>
   void read(Take take) {
     keys.read(request.stored,
               [&](const Entry& entry) { take(entry.is_string() ? entry : Entry{}); });
   }
 
-  /// The same for `Keyspace::revise`. A hash is never changed.
+  /// `Keyspace::revise` on the request's key. Throws a `Complaint` if the key holds a Redis hash.
   void revise(Keyspace::Revise fn);
 
-  /// The CAS token of a value that was just written. If another has taken its place, 0, which no
-  /// value has.
+  /// The CAS token of a value that was just written. If another value has replaced it, returns 0,
+  /// which is never a valid token.
   std::uint64_t version_of(std::string_view value);
 
   enum class Mode { kSet, kAdd, kReplace, kAppend, kPrepend };
@@ -91,14 +92,14 @@ class Call {
     std::uint32_t flags = 0;
     Expiry expiry = 0;
     std::optional<std::uint64_t> version{};
-    bool invalidates = false;     ///< Another version does not bar it, but makes it stale.
+    bool invalidates = false;     ///< A version mismatch stores the value anyway, marked as stale.
     std::string* copy = nullptr;  ///< Where to leave the whole new value.
   };
 
-  /// What the text and the meta protocol share, for the request's data.
+  /// Stores the request's data. The text protocol and the meta protocol share this.
   Stored store(const Storing& how);
 
-  /// The sum or the difference of a counter, which wraps round or stops at 0.
+  /// Adds `amount` to a counter, wrapping around, or subtracts it, stopping at 0.
   static std::uint64_t counted(const Entry& counter, bool adds, std::uint64_t amount);
 
   Server& server;

@@ -102,7 +102,8 @@ bool Session::parse_line(std::string_view& input, std::size_t line_size, Request
   input.remove_prefix(line_size);
   if (!is_let_in) return answer_with("CLIENT_ERROR unauthenticated");
   if (!fits) [[unlikely]] {
-    // A web page can make a browser post to loopback, with commands in the body.
+    // A web page can make a browser POST to loopback, with commands in the body. Close the
+    // connection before those commands run.
     if (!words.empty() && words.back().starts_with("HTTP/")) return end_with("ERROR");
     return answer_with(words.size() == 2 && words[0] == "ms" ? kBadFormat : "ERROR");
   }
@@ -119,7 +120,7 @@ bool Session::parse_line(std::string_view& input, std::size_t line_size, Request
 bool Session::parse_data(std::string_view& input, std::size_t line_size, Request& request) {
   const std::string_view length = words_of(request)[request.command->is_meta() ? 2 : 4];
   const std::optional<std::int32_t> size = parse_integer<std::int32_t>(length);
-  // The data that follows could not be told from commands.
+  // Without a valid length, the data that follows would be parsed as commands, so end the session.
   if (!size || *size < 0) return end_with(kBadFormat);
   const auto with_end = static_cast<std::size_t>(*size) + kEnd.size();
   request.is_too_large =
@@ -179,7 +180,8 @@ void Session::add_keyed(Request& request) {
   add_request(request.stored, request.command->use);
 }
 
-/// memcached's way: the first `set` has a user's name, a space and the password as its value.
+/// Authenticates as memcached does: the value of the first `set` is a user name, a space and the
+/// password.
 void Session::log_in(const Request& request) {
   const std::size_t space = request.data.find(' ');
   is_unauthenticated_ =

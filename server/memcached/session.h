@@ -5,7 +5,7 @@
 
 namespace pippin::serve::memcached {
 
-/// A memcached client's dialogue, in the text and the meta protocol.
+/// The protocol session of a memcached client, for both the text and the meta protocol.
 class Session final : public ProtocolSession {
  public:
   static constexpr std::string_view kFull = "ERROR Too many open connections\r\n";
@@ -37,9 +37,9 @@ class Session final : public ProtocolSession {
 
   std::vector<Request> requests_;
   std::vector<std::string_view> words_;
-  std::size_t searched_ = 0;       // So much of the input has no end of a line,
-  std::size_t awaited_ = 0;        // and with less, the request at its front is not whole.
-  std::size_t ignored_ = 0;        // What is left of data that was refused.
+  std::size_t searched_ = 0;       // This many bytes of the input are known to have no line end.
+  std::size_t awaited_ = 0;        // The input size at which the first request will be complete.
+  std::size_t ignored_ = 0;        // How many bytes of refused data remain to be skipped.
   bool is_skipping_keys_ = false;  // An error has ended the reply to a retrieval.
 };
 

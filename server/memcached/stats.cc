@@ -5,7 +5,8 @@
 namespace pippin::serve::memcached {
 namespace {
 
-/// The release whose replies these are, by which clients choose what to send.
+/// The memcached release whose replies the server imitates. Clients choose what to send by this
+/// version.
 constexpr std::string_view kMemcachedVersion = "1.6.18";
 
 void add_stat(Call& call, std::string_view name, const auto& value) {
@@ -44,7 +45,7 @@ void report_stats(Call& call) {
     add_stat(call, "maxconns", call.server.settings().max_connections);
     add_stat(call, "evictions", call.server.store().description().evicts ? "on" : "off");
     add_stat(call, "item_size_max", call.server.settings().max_value);
-  } else if (group != "items" && group != "slabs") {  // There are none.
+  } else if (group != "items" && group != "slabs") {  // These two groups are valid, but empty.
     throw Complaint{"ERROR"};
   }
   call.reply("END");

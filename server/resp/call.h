@@ -6,7 +6,7 @@ namespace pippin::serve::resp {
 
 /// Thrown by a command that has changed nothing, to answer with an error.
 struct Refusal {
-  std::string error;  ///< It starts with its code, such as `ERR`.
+  std::string error;  ///< Starts with the error code, such as `ERR`.
 };
 
 /// Throws a refusal with the code `ERR`.
@@ -15,17 +15,17 @@ struct Refusal {
 [[noreturn]] void refuse_kind();
 std::string wrong_arity(std::string_view command);
 
-/// Each refuses text that is no such number.
+/// Each throws a `Refusal` if the text is not a valid number of that type.
 std::int64_t to_integer(std::string_view text,
                         std::string_view otherwise = "value is not an integer or out of range");
 long double to_float(std::string_view text,
                      std::string_view otherwise = "value is not a valid float");
 
-/// The sum as Redis writes it. Each refuses one that is out of range.
+/// Each returns the sum as Redis computes it, and throws a `Refusal` if the sum is out of range.
 std::int64_t add_integers(std::int64_t one, std::int64_t other);
 std::string add_floats(long double one, long double other);
 
-/// One command being carried out. Arguments are numbered from its name.
+/// One command being executed. Arguments are numbered from the command's name, which is 0.
 class Call {
  public:
   Call(Session& own_session, CoreState& own_state, Keyspace& keyspace, const Command& own_command,
@@ -38,7 +38,7 @@ class Call {
         args{arguments},
         mark_{reply.mark()} {}
 
-  /// What the store calls the key.
+  /// The stored form of the key in argument `arg`.
   [[gnu::always_inline]] std::string_view key(std::size_t arg) const {
     return key_in(session.database, arg);
   }
@@ -51,13 +51,13 @@ class Call {
   bool is(std::size_t arg, std::string_view lower) const { return spells(args[arg], lower); }
   unsigned database(std::size_t arg) const;
 
-  /// The expiry that an argument gives, in units of so many milliseconds, counted from `base`. It
-  /// may be negative.
+  /// The expiry time that an argument gives, where the argument counts units of `unit` milliseconds
+  /// from `base`. The result may be negative.
   std::int64_t time(std::size_t arg, std::int64_t unit, Expiry base) const;
   [[noreturn]] void refuse_time() const;
 
-  /// Calls `take(entry)` for the first key, which must be absent or of this kind; or with
-  /// `Kind::kAbsent`, of any.
+  /// Calls `take(entry)` for the first key. Throws a `Refusal` if the key holds a value of another
+  /// kind than `kind`; `Kind::kAbsent` accepts every kind.
   template <class Take>
   void read(Kind kind, Take take) {
     keys.read(key(1), [&](const Entry& entry) {
@@ -67,10 +67,12 @@ class Call {
     });
   }
 
-  /// The same for `Keyspace::revise`. What `fn` replies counts only in its last run.
+  /// `Keyspace::revise` on the first key, with the same check of the kind. `fn` may run more than
+  /// once, and only the reply of its last run is kept.
   void revise(Kind kind, Keyspace::Revise fn);
 
-  /// The same for `Keyspace::atomically`, with the command's keys.
+  /// `Keyspace::atomically` with the command's keys. Only the reply of the last run of `work` is
+  /// kept.
   void atomically(FunctionRef<void()> work);
 
   static void expect(const Entry& entry, Kind kind) {
@@ -95,7 +97,7 @@ class Call {
 
 /// The options of SCAN and HSCAN.
 struct ScanOptions {
-  /// From the cursor on.
+  /// Parses the arguments from `first` on, which is the cursor.
   ScanOptions(const Call& call, std::size_t first);
 
   bool admits(std::string_view name) const;

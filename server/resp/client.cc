@@ -22,7 +22,7 @@ void authenticate(Call& call) {
   call.reply.ok();
 }
 
-/// It will stand in a line of CLIENT LIST.
+/// Validates text that will appear in a line of CLIENT LIST.
 std::string_view checked_label(std::string_view text, std::string_view what) {
   constexpr std::size_t kLongest = 1024;
   if (std::ranges::any_of(text, [](char letter) { return letter < '!' || letter > '~'; }))
@@ -128,7 +128,7 @@ void list_clients(Call& call) {
   call.reply.prose(all);
 }
 
-/// For what this server never does in any case.
+/// Accepts ON or OFF for a feature that this server does not have, and ignores the choice.
 void accept_switch(Call& call) {
   if (!call.is(2, "on") && !call.is(2, "off")) refuse_syntax();
   call.reply.ok();

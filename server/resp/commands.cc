@@ -33,7 +33,7 @@ class CommandTable {
   std::vector<Command> commands;
 
  private:
-  /// As `spells`, and quicker, since a command's name has only letters.
+  /// Like `spells`, but faster, since a command's name has only letters.
   static bool is_named(const Command& command, std::string_view name) {
     return std::ranges::equal(name, command.name, {}, [](char letter) { return letter | ' '; });
   }

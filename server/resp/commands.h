@@ -8,14 +8,15 @@ namespace pippin::serve::resp {
 
 class Call;
 
-/// The release whose replies these are, by which clients choose what to send.
+/// The Redis release whose replies the server imitates. Clients choose what to send by this
+/// version.
 inline constexpr const char* kRedisVersion = "7.0.15";
 
 struct Command {
   enum Trait : std::uint8_t {
     kReads = 1,
     kWrites = 2,
-    kNeedsNoPassword = 4,  ///< It needs no password.
+    kNeedsNoPassword = 4,  ///< It may run before the client has authenticated.
     kNeverQueued = 8,      ///< It runs at once inside MULTI.
     kHasSubcommands = 16,
   };
@@ -30,19 +31,19 @@ struct Command {
   /// In lower case; for a subcommand, as `client|id`.
   std::string_view name;
 
-  /// The count of words, its name included; if negative, the least.
+  /// The number of words, including the name. A negative arity -n means at least n words.
   int arity = 0;
 
-  /// Null if it needs a subcommand.
+  /// Null if the command needs a subcommand.
   void (*run)(Call&) = nullptr;
 
   unsigned traits = 0;
   Keys keys{};
 
-  /// What it is likely to do with its first key.
+  /// What the command is likely to do with its first key.
   kv::StoreSession::Use use = kv::StoreSession::Use::kNone;
 
-  std::size_t number = 0;  ///< Its place in `all_commands`.
+  std::size_t number = 0;  ///< The command's index in `all_commands`.
 };
 
 // The usual kinds of command.
@@ -76,7 +77,7 @@ void list_subcommands(Call& call);
 
 std::span<const Command> all_commands();
 
-/// In any letter case. Null if there is none.
+/// Each ignores letter case, and returns null if there is no such command.
 const Command* find_command(std::string_view name);
 const Command* find_subcommand(const Command& parent, std::string_view name);
 

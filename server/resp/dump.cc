@@ -92,7 +92,7 @@ class RdbInput {
   std::string listpack_item() {
     const std::size_t before = rest_.size();
     std::string item = listpack_value();
-    // Its size follows, seven bits to a byte, for those who read backwards.
+    // Skip the item's size, which follows at seven bits per byte so that Redis can read backwards.
     const std::size_t size = before - rest_.size();
     bytes(size < 128 ? 1 : size < 16'383 ? 2 : size < 2'097'151 ? 3 : 4);
     return item;
@@ -130,7 +130,7 @@ std::string restore_hash(RdbInput& input, char type, std::size_t longest) {
   } else {
     const std::string listpack = input.string();
     RdbInput items{listpack, longest};
-    items.bytes(6);  // Its size and its count.
+    items.bytes(6);  // Skips the listpack's size and item count.
     while (items.peek() != 0xff) add({items.listpack_item(), items.listpack_item()});
   }
   if (hash.empty()) RdbInput::reject();
@@ -160,7 +160,8 @@ std::string sealed(std::string value) {
   return value;
 }
 
-// Later versions of the format add types, and leave these as they are.
+// The payload's version is not checked: later RDB versions add types, but leave these types
+// unchanged.
 Restored restore_from(std::string_view payload, std::size_t longest) {
   constexpr std::size_t kChecksum = sizeof(std::uint64_t);
   constexpr std::size_t kTrailer = sizeof kRdbVersion + kChecksum;

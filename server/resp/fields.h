@@ -7,8 +7,8 @@
 #include "base/bytes.h"
 #include "base/fail.h"
 
-// A hash is one value: its fields in the order of their making, each as a name and a value, and
-// each of those as 32 bits of length and its bytes.
+// A hash is stored as one value: its fields in order of creation. Each field is a name and a value,
+// and both are encoded as a 32-bit length followed by the bytes.
 namespace pippin::serve::resp {
 
 struct Field {
@@ -16,7 +16,7 @@ struct Field {
   std::string_view value;
 };
 
-/// Drops the first field from a hash. Throws `Errc::kCorrupt`.
+/// Removes the first field from `hash`, and returns it. Throws `Errc::kCorrupt`.
 inline Field take_field(std::string_view& hash) {
   const auto take = [&] {
     std::uint32_t size = 0;

@@ -3,7 +3,8 @@
 namespace pippin::serve::resp {
 namespace {
 
-/// Drops what follows a `[` from `pattern`, and returns whether it has the letter.
+/// Consumes the character class that follows a `[` in `pattern`, and returns whether it matches
+/// `letter`.
 bool take_class(std::string_view& pattern, char letter) {
   const bool is_negated = pattern.starts_with('^');
   pattern.remove_prefix(is_negated ? 1 : 0);
@@ -25,7 +26,8 @@ bool take_class(std::string_view& pattern, char letter) {
   return has_it != is_negated;
 }
 
-/// Drops what stands for one letter from `pattern`, and returns whether it may be this one.
+/// Consumes the next single-character element of `pattern`, and returns whether it matches
+/// `letter`.
 bool take_one(std::string_view& pattern, char letter) {
   const bool is_escaped = pattern.size() >= 2 && pattern[0] == '\\';
   const char wanted = pattern[is_escaped ? 1 : 0];
@@ -36,8 +38,8 @@ bool take_one(std::string_view& pattern, char letter) {
 
 }  // namespace
 
-// Only the latest star is ever made to take more. Even so, the time could be the product of the
-// sizes.
+// Backtracks only to the latest star. Even so, the time could be the product of the two sizes, so
+// the number of steps is limited.
 bool matches(std::string_view pattern, std::string_view text) {
   constexpr std::size_t kLongest = 4 * kKiB;
   if (pattern.size() > kLongest) refuse("the pattern is past the limit of 4 KiB");

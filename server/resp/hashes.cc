@@ -10,7 +10,7 @@ namespace {
 
 using MaybeText = std::optional<std::string_view>;
 
-/// What some fields are to become; without a value, absent.
+/// The new value of each field that changes. A field without a value is to be deleted.
 using FieldChanges = std::unordered_map<std::string_view, MaybeText>;
 
 MaybeText value_in(const Entry& hash, std::string_view name) {
@@ -20,7 +20,8 @@ MaybeText value_in(const Entry& hash, std::string_view name) {
   return std::nullopt;
 }
 
-/// Writes the old fields to `next`, changed. Drops from `changes` those that it has met.
+/// Writes the old fields to `next`, with `changes` applied. Removes the applied changes from
+/// `changes`.
 void carry_over(const Entry& old, FieldChanges& changes, std::string& next) {
   for (std::string_view rest = old.value; !rest.empty();) {
     const Field field = take_field(rest);
@@ -40,7 +41,7 @@ Revision set_hash(const Call& call, std::string& next) {
   return Revision::kSet;
 }
 
-/// `pairs` has names and values in turn. Returns how many fields are new.
+/// `pairs` has alternating names and values. Returns how many fields are new.
 std::size_t merge(const Entry& old, Arguments pairs, std::string& next) {
   FieldChanges changes;
   for (std::size_t i = 0; i < pairs.size(); i += 2) changes[pairs[i]] = pairs[i + 1];
@@ -63,7 +64,8 @@ void set_fields(Call& call) {
   });
 }
 
-/// `change` is given the field's value, replies, and returns the new one, or none to leave it.
+/// `change` is given the field's value, writes the reply, and returns the new value, or nothing to
+/// leave the field unchanged.
 void change_field(Call& call, FunctionRef<std::optional<std::string>(MaybeText)> change) {
   call.revise(Kind::kHash, [&](const Entry& old, std::string& next, Expiry&) {
     const std::optional<std::string> value = change(value_in(old, call.args[2]));
@@ -163,7 +165,7 @@ void get_field_length(Call& call) {
   });
 }
 
-/// As Redis does for a small hash, it gives all at once.
+/// Returns all fields in one reply, as Redis does for a small hash.
 void scan_fields(Call& call) {
   if (!parse_integer<std::uint64_t>(call.args[2])) refuse("invalid cursor");
   call.read(Kind::kHash, [&](const Entry& hash) {
@@ -182,7 +184,7 @@ void scan_fields(Call& call) {
   });
 }
 
-/// A negative count lets a field come more than once.
+/// With a negative count, a field may be drawn more than once.
 std::vector<Field> draw_fields(std::vector<Field> fields, std::int64_t count) {
   if (count >= std::ssize(fields)) return fields;
   std::vector<Field> drawn;

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "server/resp/call.h"
 
-// The commands that tell of the server.
+// The commands that report on the server.
 namespace pippin::serve::resp {
 namespace {
 
@@ -100,7 +100,8 @@ void inform(Call& call) {
   };
   std::string text;
   for (const auto& [title, facts_of] : kSections) {
-    // Clients ask as they connect, and to count the keys takes a walk.
+    // Keyspace is not a default section: clients send INFO as they connect, and counting the keys
+    // takes a full scan.
     const bool is_usual = title != "Keyspace" && (call.args.size() == 1 || names("default"));
     if (!is_usual && !names(to_lower(title)) && !names("all") && !names("everything")) continue;
     text += fmt::format("{}# {}\r\n", text.empty() ? "" : "\r\n", title);

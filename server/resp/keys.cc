@@ -70,7 +70,7 @@ void persist(Call& call) {
 
 enum class Copied { kNoSource, kTaken, kDone };
 
-/// Inside a transaction.
+/// Call it inside a transaction.
 Copied copy_key(Keyspace& keys, std::string_view from, std::string_view to, bool replaces) {
   Entry source;
   bool is_taken = false;
@@ -150,7 +150,8 @@ void restore(Call& call) {
   });
 }
 
-/// What Redis would choose for such a value. Tools ask, though here it makes no difference.
+/// Replies with the encoding that Redis would choose for such a value. Tools ask for it, although
+/// it has no meaning here.
 void get_encoding(Call& call) {
   constexpr std::size_t kLongestEmbedded = 44;
   call.keys.read(call.key(2), [&](const Entry& entry) {
@@ -161,7 +162,7 @@ void get_encoding(Call& call) {
   });
 }
 
-/// The names of the session's database that a walk meets, as replies.
+/// Collects, already encoded as replies, the keys of the session's database that a scan visits.
 class NameList {
  public:
   explicit NameList(Call& call) : call_{call}, names_{call.session.server_.settings().max_unread} {}

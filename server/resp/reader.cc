@@ -14,11 +14,11 @@ namespace {
 
 enum class Length { kIncomplete, kInvalid, kValid };
 
-/// Reads the digits and the CRLF at `at`, and moves that behind them.
+/// Reads the digits and the CRLF at `at`, and advances `at` past them.
 [[gnu::always_inline]] inline Length read_length(std::string_view input, std::size_t& at,
                                                  std::size_t& length) {
   constexpr std::size_t kMostDigits = 18;
-  if (at + 4 <= input.size()) [[likely]] {  // Most have one digit or two.
+  if (at + 4 <= input.size()) [[likely]] {  // Most lengths have one or two digits.
     const unsigned first = static_cast<unsigned char>(input[at]) - unsigned{'0'};
     const unsigned second = static_cast<unsigned char>(input[at + 1]) - unsigned{'0'};
     const std::size_t digits = second < 10 ? 2 : 1;
@@ -42,7 +42,8 @@ enum class Length { kIncomplete, kInvalid, kValid };
 
 bool is_blank(char letter) { return std::isspace(static_cast<unsigned char>(letter)) != 0; }
 
-/// Drops what follows a backslash from `line`, and returns the byte that they stand for.
+/// Consumes the escape sequence that follows a backslash in `line`, and returns the byte it stands
+/// for.
 char take_escape(std::string_view& line) {
   unsigned code = 0;
   if (line.size() >= 3 && line[0] == 'x' &&
@@ -56,7 +57,8 @@ char take_escape(std::string_view& line) {
   return known != std::string_view::npos ? "\n\r\t\b\a"[known] : letter;
 }
 
-/// Drops a word from `line`, as redis-cli would read it. None if its quotes are unbalanced.
+/// Consumes a word from `line`, as redis-cli would read it. Returns nothing if the word's quotes
+/// are unbalanced.
 std::optional<std::string> take_word(std::string_view& line) {
   std::string word;
   char open_quote = 0;
@@ -121,7 +123,8 @@ std::optional<std::int64_t> strict_integer(std::string_view text) {
 
 [[gnu::always_inline]] inline Reader::Outcome Reader::read_array(
     std::string_view& input, const Limits& limits, std::vector<std::string_view>& args) {
-  if (checked_.bytes != 0) [[unlikely]] {  // It is read afresh once all of it has come.
+  // Resume checking a partial request. Once it is complete, it is parsed again from the start.
+  if (checked_.bytes != 0) [[unlikely]] {
     std::string_view rest = input;
     const Outcome outcome = read_arguments(rest, limits, nullptr);
     if (outcome != Outcome::kRequest) {

@@ -8,31 +8,33 @@
 
 namespace pippin::serve::resp {
 
-/// The number that `text` spells in the one way that Redis would write it.
+/// Parses an integer, accepting only the canonical form that Redis itself would write.
 std::optional<std::int64_t> strict_integer(std::string_view text);
 
-/// Cuts a stream into requests: arrays of bulk strings, or inline lines. It reserves nothing for a
-/// declared length, and looks at each byte a bounded number of times however slowly they come.
+/// Splits a stream into requests: arrays of bulk strings, or inline lines. It allocates nothing for
+/// a declared length, and looks at each byte a bounded number of times, however slowly bytes
+/// arrive.
 class Reader {
  public:
   struct Limits {
     std::size_t value;
     std::size_t request;
-    bool is_unauthenticated = false;  ///< It may send only what a log-in takes.
+    bool is_unauthenticated = false;  ///< If set, only requests as small as a log-in are accepted.
   };
 
   enum class Outcome {
     kIncomplete,
-    kRequest,    ///< It may have no arguments, and is then to be ignored.
-    kRefused,    ///< It is past a limit. The rest of it will be passed over.
-    kMalformed,  ///< Nothing behind it can be read.
+    kRequest,    ///< A request without arguments is to be ignored.
+    kRefused,    ///< The request exceeds a limit. The rest of it will be skipped.
+    kMalformed,  ///< The rest of the stream cannot be parsed.
   };
 
   static constexpr std::size_t kMostArguments = std::size_t{1} << 20;
   static constexpr std::size_t kLongestLine = std::size_t{64} * 1024;
 
-  /// Drops what it has read from `input`; the rest must be at the front of the next call's. Adds a
-  /// request's arguments, which view the input, or last until `forget`.
+  /// Drops what it has read from `input`; the rest must be at the front of the next call's input.
+  /// Appends the request's arguments to `args`. They point into the input, or into storage of the
+  /// reader that lasts until `forget`.
   Outcome read(std::string_view& input, const Limits& limits, std::vector<std::string_view>& args);
 
   void forget() { unquoted_.clear(); }

@@ -56,11 +56,13 @@ bool Session::parse(std::string_view& input) {
   return true;
 }
 
-/// Null, with `refusal_` set, unless the client may run it so.
+/// Finds the command. Returns null, with `refusal_` set, unless the client may run the command with
+/// these arguments.
 [[gnu::always_inline]] inline const Command* Session::recognize(Arguments args) {
   const Command* command = find_command(args[0]);
   if (command == nullptr) [[unlikely]] {
-    // A web page can make a browser post to loopback, with commands in the body.
+    // A web page can make a browser POST to loopback, with commands in the body. Close the
+    // connection before those commands run.
     if (spells(args[0], "post") || spells(args[0], "host:")) give_up();
     refusal_ = unknown_command(args);
     return nullptr;

@@ -11,7 +11,7 @@ namespace pippin::serve::resp {
 
 using Arguments = std::span<const std::string_view>;
 
-/// A Redis client's dialogue, and the state that its commands share.
+/// The protocol session of a Redis client, and the state that the client's commands share.
 class Session final : public ProtocolSession {
  public:
   static constexpr std::string_view kFull = "-ERR max number of clients reached\r\n";
@@ -33,8 +33,8 @@ class Session final : public ProtocolSession {
 
   std::string describe() const override;
 
-  /// Runs a command whose arity is right, and replies. Returns false if it was refused, and throws
-  /// what the store does.
+  /// Runs a command whose arity has been checked, and writes its reply. Returns false if the
+  /// command was refused. Errors of the store are thrown.
   bool run(const Command& command, Arguments args, CoreState& core_state, Keyspace& keys);
 
   using ProtocolSession::is_over_;
@@ -45,7 +45,7 @@ class Session final : public ProtocolSession {
   Writer reply{replies};
   unsigned database = 0;
   std::optional<Queue> queue;
-  std::map<std::string, Keyspace::Mark, std::less<>> watched;  ///< By their stored keys.
+  std::map<std::string, Keyspace::Mark, std::less<>> watched;  ///< Indexed by stored key.
 
   const std::uint64_t id;
   std::string name;
@@ -54,7 +54,7 @@ class Session final : public ProtocolSession {
 
  private:
   struct Request {
-    const Command* command = nullptr;  ///< Null if it is answered with `refusal_`.
+    const Command* command = nullptr;  ///< Null if the request is answered with `refusal_`.
     std::size_t first_arg = 0;
     std::size_t arg_count = 0;
   };

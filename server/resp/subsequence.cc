@@ -3,14 +3,14 @@
 namespace pippin::serve::resp {
 namespace {
 
-/// A stretch that both texts have.
+/// A substring that both texts have.
 struct Match {
   std::size_t in_one;
   std::size_t in_other;
   std::size_t size;
 };
 
-/// The stretches of a longest common subsequence, last first.
+/// The substrings that make up a longest common subsequence, last first.
 std::vector<Match> common_stretches(std::string_view one, std::string_view other) {
   constexpr std::size_t kMostCells = std::size_t{1} << 24;
   const std::size_t width = other.size() + 1;

@@ -22,12 +22,12 @@ class Writer {
   void null() { out_.append(version == 3 ? "_\r\n" : "$-1\r\n"); }
   void null_array() { out_.append(version == 3 ? "_\r\n" : "*-1\r\n"); }
 
-  // Each is followed by so many replies, or pairs of them.
+  // Each writes a header, which must be followed by that many replies, or pairs of replies.
   void array(std::size_t count) { out_.append('*', count, kEnd); }
   void set(std::size_t count) { out_.append(version == 3 ? '~' : '*', count, kEnd); }
   void map(std::size_t pairs) { version == 3 ? out_.append('%', pairs, kEnd) : array(2 * pairs); }
 
-  /// Text for people.
+  /// Human-readable text: a verbatim string in RESP3, and a bulk string in RESP2.
   void prose(std::string_view text) {
     version == 3 ? out_.append('=', text.size() + 4, "\r\ntxt:", text, kEnd) : bulk(text);
   }
@@ -39,7 +39,7 @@ class Writer {
     out_.append('-', text, kEnd);
   }
 
-  /// For replies that another writer has made.
+  /// Appends replies that another writer has produced.
   void splice(const Buffer& replies) { out_.append(replies.text()); }
 
   // To take back what was written.
