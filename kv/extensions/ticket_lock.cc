@@ -1,4 +1,5 @@
-// A policy from outside Pippin: writers draw tickets, and write in that order.
+// An example of a policy that is added as an extension: writers draw tickets, and write in the
+// order of their tickets.
 
 #include "kv/sync/lock_table.h"
 #include "kv/sync/policy.h"
@@ -23,7 +24,8 @@ class TicketLock final : public Policy {
   }
 
  private:
-  /// Gives up in time, since a writer ahead may have died. Returns what the display last showed.
+  /// Waits until the display reaches `ticket`, or until the time-out, since an earlier writer may
+  /// have died. Returns the last value read from the display.
   std::uint64_t wait_for(std::uint64_t ticket, rdma::RemoteAddress display) {
     constexpr std::chrono::microseconds kPerWriter{5};
     const Time deadline = Clock::now() + timeout_;

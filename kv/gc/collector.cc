@@ -11,10 +11,10 @@ constexpr std::size_t kKeysPerStep = 4096;
 
 }  // namespace
 
-/// The right to collect.
+/// A lock on the memory node that lets only one client collect at a time.
 class Collector::CollectorLock {
  public:
-  /// Takes it, unless a client that lives has it.
+  /// Takes the lock, unless a live client holds it. `is_ours` tells which happened.
   explicit CollectorLock(Collector& collector)
       : connection_{collector.connection_},
         heap_{collector.heap_},
@@ -35,7 +35,8 @@ class Collector::CollectorLock {
     if (!is_ours()) return;
     try {
       end_collection();
-      // Collections that nobody waits for get at most an eighth of the time.
+      // Delay the next background collection, so that collections for which no writer is waiting
+      // take at most an eighth of the time.
       const std::uint64_t now = heap_.root().clock().now_ms();
       const std::uint64_t next = now + 7 * (now - std::min(taken_at_, now));
       std::uint64_t found = 0;
@@ -44,13 +45,14 @@ class Collector::CollectorLock {
       batch.compare_and_swap(word(), own_, 0, found);
       batch.wait();
     } catch (const Error&) {
-      // The connection is lost, and the next collector will find this one dead.
+      // The connection is lost. The next collector will find this client dead, and take the lock.
     }
   }
 
   bool is_ours() const { return !holder_; }
 
-  /// Ends the collection that is under way, if any: this client's, or that of one that has died.
+  /// Ends the collection that is under way, if any. It is either this client's, or was left by a
+  /// collector that has died. The counter is odd during a collection.
   void end_collection() const {
     const std::uint64_t count = rdma::read_word(connection_, heap_.root().collection());
     if (count % 2 != 0) rdma::fetch_and_add(connection_, heap_.root().collection(), 1);
@@ -65,8 +67,7 @@ class Collector::CollectorLock {
       const std::uint64_t holder = rdma::read_word(connection_, word());
       if (holder == 0 || !process_of(holder)) break;
       connection_.scheduler().pause(1ms);
-      heap_.reclaimer()
-          .await_grace();  // A holder that stands still holds this up too, and is named.
+      heap_.reclaimer().await_grace();  // Detects a stalled holder, and names it in the error.
     }
     heap_.reclaimer().await_grace();
   }
@@ -96,7 +97,8 @@ bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
     return true;
   }
   lock.end_collection();
-  if (is_urgent && blocks_.has_room_for(wanted, reserve)) {  // Another client has just made it.
+  // Another client has just freed enough.
+  if (is_urgent && blocks_.has_room_for(wanted, reserve)) {
     heap_.reclaimer().await_grace();
     return true;
   }
@@ -104,7 +106,9 @@ bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
   const std::uint64_t size = wanted.bytes();
   HeapUsage usage = measure_usage();
   if (usage.free < size) return false;
-  // Taking the little that others hold is worth it only on a node that is all but full.
+  // Sweeping blocks with little to gain takes away the few free chunks that other clients hold
+  // there. That is worthwhile only if a writer waits, and the node is nearly full or the wanted
+  // chunk is large.
   const bool is_tight =
       is_urgent && (usage.free < usage.heap.size / 4 || size > blocks_.size() / 8);
   const Yield yield = run(usage, choose_to_sweep(usage, is_tight ? 1 : blocks_.size() / 8),
@@ -116,7 +120,8 @@ bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
                   (is_splintered || (is_urgent && !blocks_.has_room_for(wanted, reserve)));
        ++i) {
     usage = measure_usage();
-    // What has just stayed behind found no gap of its size. The gaps around it now serve others.
+    // Do not pick the same blocks again: the chunks that the previous round left in them found no
+    // gap of their size. The gaps around those chunks can take chunks from other blocks.
     for (std::size_t index = 0; index < usage.blocks.size(); ++index) {
       HeapUsage::Block& block = usage.blocks[index];
       block.is_pinned |= condemned.test(index) && block.used != 0;
@@ -128,7 +133,8 @@ bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
     is_splintered = false;
   }
   if (is_urgent) return blocks_.has_room_for(wanted, reserve);
-  // The little that is left in use would keep nearly every huge page.
+  // If the heap is mostly free, pack it first. Otherwise the scattered live chunks would keep
+  // nearly every huge page from being released.
   if (usage.free > usage.heap.size / 4 * 3) pack();
   blocks_.release_empty();
   return true;
@@ -191,7 +197,8 @@ Collector::HeapUsage Collector::measure_usage() const {
     usage.blocks[block].listed = blocks_.free_in(summaries[block]);
     usage.free += usage.blocks[block].free();
   }
-  // While these were closed, nobody would know to spare what is left of their run.
+  // Leave alone the run of blocks that keeps contiguous space for the largest record. While a
+  // collection had some of them closed, other clients would not know to spare the rest of the run.
   const Blocks::Run spared = blocks_.ask_for_spared_run(summaries);
   for (std::size_t index = spared.first; index != spared.end; ++index) {
     HeapUsage::Block& block = usage.blocks[index];
@@ -201,7 +208,7 @@ Collector::HeapUsage Collector::measure_usage() const {
   return usage;
 }
 
-/// The blocks where at least so many bytes are free, and not listed as such.
+/// Chooses the blocks that have at least `least` bytes that are free but not yet listed as free.
 Bitmap Collector::choose_to_sweep(const HeapUsage& usage, std::uint64_t least) const {
   Bitmap chosen{blocks_.count()};
   for (std::size_t index = 0; index < usage.blocks.size(); ++index) {
@@ -211,8 +218,9 @@ Bitmap Collector::choose_to_sweep(const HeapUsage& usage, std::uint64_t least) c
   return chosen;
 }
 
-/// The emptiest row of blocks that would hold `wanted` bytes; and the emptiest others, for as long
-/// as what they hold would fill at most half of the gaps in the rest.
+/// Chooses the blocks to compact. It takes the emptiest run of adjacent blocks that would hold
+/// `wanted` bytes. It then adds other blocks, emptiest first, as long as the data to move would
+/// fill at most half of the free space in the remaining blocks.
 Bitmap Collector::choose_to_empty(const HeapUsage& usage, std::uint64_t wanted) const {
   Bitmap chosen{blocks_.count()};
   std::uint64_t to_move = 0;
@@ -227,7 +235,8 @@ Bitmap Collector::choose_to_empty(const HeapUsage& usage, std::uint64_t wanted) 
     const HeapUsage::Block& block = usage.blocks[index];
     return block.is_pinned || block.size != blocks_.size() ? usage.heap.size : block.used;
   };
-  // To move a chunk of the wanted size would take the very gap that is missing.
+  // Avoid blocks with a chunk of the wanted size or larger: moving that chunk would need the very
+  // gap that is missing.
   const auto cost_in_row = [&](std::size_t index) {
     return cost_of(index) + (usage.blocks[index].largest >= wanted ? usage.heap.size : 0);
   };
@@ -275,7 +284,8 @@ Collector::Yield Collector::run(const HeapUsage& usage, const Bitmap& condemned,
   walker_.walk(kKeysPerStep,
                [&](const IndexWalker::Step& step) { mark_or_move(step, condemned, compacts); });
 
-  rdma::fetch_and_add(connection_, root.generation(), 1);  // Caches may know unmarked parts.
+  // Empty every client's index caches, which may point to index parts that are about to be freed.
+  rdma::fetch_and_add(connection_, root.generation(), 1);
   heap_.reclaimer().await_grace();
 
   Yield yield;
@@ -298,7 +308,9 @@ Collector::Yield Collector::run(const HeapUsage& usage, const Bitmap& condemned,
   batch.fetch_and_add(root.collection(), 1, found);
   batch.wait();
   ++counters_.collections;
-  heap_.reclaimer().await_grace();  // Until this core has heard, it takes none of the blocks.
+  // This core cannot allocate from the opened blocks until its reclaimer has seen the collection
+  // end.
+  heap_.reclaimer().await_grace();
   return yield;
 }
 
@@ -378,7 +390,8 @@ void Collector::move_records(const CatalogEntry& store, std::span<const SlotSnap
   for (std::size_t i = 0; i < movers.size(); ++i) {
     const Chunk old = movers[i].word.chunk();
     if (found[i] != movers[i].word.bits()) {
-      mark(old.extent());  // It may only have gone to another slot.
+      // Keep the record: the CAS may have lost only because the index moved it to another slot.
+      mark(old.extent());
       continue;
     }
     heap_.reclaimer().note_commit(store.number, movers[i].word,

@@ -6,14 +6,19 @@
 
 namespace pippin::kv {
 
-/// Makes the memory that no index points to free for every client and every size, whoever held it.
-/// Other clients work on meanwhile. One collects at a time; if it dies, the next starts afresh.
+/// The garbage collector of a memory node's heap. It frees the memory that no index points to,
+/// whichever client held it, and makes it available to every client and size class. Other clients
+/// keep working meanwhile. Only one client collects at a time; if it dies, the next collector
+/// starts over.
 ///
-/// A collection condemns some blocks, and waits for a grace. After it nothing in them can be newly
-/// linked, since every client has dropped what it held there. A walk of every index then marks what
-/// is in use, or if it *compacts*, moves that elsewhere. After a second grace nobody can be reading
-/// the rest, and the blocks are opened. Unless a writer waits for them, those that are wholly free
-/// go back to the kernel.
+/// A collection has these steps:
+///  1. It condemns some blocks, and waits for a grace period. Every client has then dropped the
+///    chunks that it held in those blocks, so nothing there can be newly linked into an index.
+///  2. It walks every index and marks the chunks that are in use. If it *compacts*, it moves them
+///    to other blocks instead.
+///  3. It waits for a second grace period, after which nobody can be reading the unmarked memory,
+///    and opens the blocks for allocation.
+///  4. Unless a writer is waiting for memory, it returns wholly free blocks to the kernel.
 class Collector {
  public:
   Collector(rdma::Connection& connection, Heap& heap, Statistics& counters)
@@ -26,20 +31,21 @@ class Collector {
   /// As `MemoryPressureHandler::collect`. Call without a `Pin`.
   bool collect(SizeClass wanted, bool is_urgent, Reserve reserve);
 
-  /// Frees all that it can, and packs the rest. Call without a `Pin`.
+  /// Frees as much memory as possible, and packs the live data into fewer blocks. Call without a
+  /// `Pin`.
   void compact();
 
  private:
   class CollectorLock;
 
-  /// What a walk has found of each block.
+  /// The usage of each block, as measured by a walk of the indexes.
   struct HeapUsage {
     struct Block {
-      std::uint64_t size = 0;  ///< How much of it is part of the heap.
+      std::uint64_t size = 0;  ///< How many of the block's bytes are part of the heap.
       std::uint64_t used = 0;
-      std::uint64_t listed = 0;   ///< Free, and open to all.
-      std::uint64_t largest = 0;  ///< The size of the largest chunk that reaches into it.
-      bool is_pinned = false;     ///< It holds something that cannot be moved.
+      std::uint64_t listed = 0;   ///< Free bytes that any client can already allocate.
+      std::uint64_t largest = 0;  ///< The size of the largest chunk that overlaps the block.
+      bool is_pinned = false;     ///< The block holds something that cannot be moved.
 
       std::uint64_t free() const { return size - std::min(used, size); }
     };
@@ -49,7 +55,8 @@ class Collector {
     std::uint64_t free = 0;
   };
 
-  /// The free bytes that a collection has opened, and those in gaps of the size that was wanted.
+  /// The free bytes in the blocks that a collection has opened, and how many of those bytes are in
+  /// gaps of at least the wanted size.
   struct Yield {
     std::uint64_t free = 0;
     std::uint64_t fitting = 0;
@@ -70,9 +77,9 @@ class Collector {
   Blocks& blocks_;
   Statistics& counters_;
   IndexWalker walker_;
-  Reserve reserve_ = Reserve::kKeep;  // For what it moves too.
-  std::vector<Bitmap> used_;          // By block. Empty for those that are not condemned.
-  std::size_t unmovable_size_ = 0;    // The least for which there was no room elsewhere.
+  Reserve reserve_ = Reserve::kKeep;  // Also applies to the copies of moved records.
+  std::vector<Bitmap> used_;        // Mark bits by block. Empty for blocks that are not condemned.
+  std::size_t unmovable_size_ = 0;  // The smallest chunk size that found no space elsewhere.
 };
 
 }  // namespace pippin::kv

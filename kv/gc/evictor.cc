@@ -29,7 +29,9 @@ void Evictor::touch(const Key& key, std::size_t bytes_written) {
     set_clock();
   rdma::Batch batch{connection_};
   batch.write(stamp_of(key), bytes_of(now_));
-  batch.release();  // The verbs of the operation follow it, and `now_` stays where it is.
+  // No need to wait: the operation's own verbs follow the WRITE, and its source, `now_`, stays
+  // valid.
+  batch.release();
 }
 
 Evictor::Tick Evictor::least_age_to_evict(std::span<const Tick> ages) {
@@ -56,7 +58,8 @@ bool Evictor::evict(std::uint64_t bytes) {
       batch.read(stamp_of(remover_.key_of(records[i])), mutable_bytes_of(ages[i]));
     }
     batch.wait();
-    // Another client's clock may be a little ahead.
+    // Another client's clock may be a few ticks ahead. Its stamps count as age 0, or they would
+    // wrap around and look like the oldest.
     constexpr Tick kAhead = 252;
     for (Tick& age : ages) age = static_cast<Tick>(now_ - age) < kAhead ? now_ - age : 0;
 
@@ -69,7 +72,7 @@ bool Evictor::evict(std::uint64_t bytes) {
     }
   };
 
-  // The first lap is only what was left of one.
+  // The walk resumes where the previous call stopped, so the first lap is only a partial one.
   for (int laps = 0; freed < bytes && laps < (freed == 0 ? 3 : 2);) {
     const KeyRemover::Progress progress = remover_.step(/*only_expiring=*/false, pick);
     freed += progress.bytes;

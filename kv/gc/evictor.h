@@ -5,17 +5,19 @@
 
 namespace pippin::kv {
 
-/// Makes room in a full node by removing the keys of a store that were used longest ago, as far as
-/// samples tell.
+/// Frees memory on a full node by removing a store's least recently used keys, as estimated by
+/// sampling.
 ///
-/// Records never change, so the time of a key's last use is a byte in a table of its own, chosen by
-/// the key's hash. Time is counted in bytes written to the store, 32 ticks to a node's worth.
+/// Records are immutable, so the time of a key's last use is kept in a separate table, in a byte
+/// that the key's hash selects. Time is measured in bytes written to the store: writing as much as
+/// the node's memory takes 32 ticks.
 class Evictor {
  public:
   /// Parks.
   explicit Evictor(Context& context);
 
-  /// Notes a use of the key, with a WRITE that nobody waits for. Parks now and then.
+  /// Records a use of the key, with a WRITE that nobody waits for. Parks occasionally, to update
+  /// the clock.
   void touch(const Key& key, std::size_t bytes_written);
 
   /// As `MemoryPressureHandler::evict`.
@@ -29,7 +31,8 @@ class Evictor {
   }
   void set_clock();
 
-  /// Adds these ages to those seen lately, and returns the least that is among the oldest eighth.
+  /// Adds `ages` to the histogram of recently sampled ages, and returns the lowest age within its
+  /// oldest eighth.
   Tick least_age_to_evict(std::span<const Tick> ages);
 
   rdma::Connection& connection_;

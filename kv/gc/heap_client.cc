@@ -30,7 +30,8 @@ void make_inner_area(rdma::Connection& connection, Heap& heap, const rdma::Name&
                            .name = name});
   };
   for (Reservation room{heap}; ask(0, {}).found == 0;) {
-    // The tables that every client opens fit in the reserve, so a full node can still be read.
+    // Small areas may use the reserve. The tables that every client opens fit in it, so a client
+    // can still open and read a full node.
     room.allocate(SizeClass::view(size),
                   size <= reserve_of(connection) / 2 ? Reserve::kUse : Reserve::kKeep);
     const Pin pin{heap.reclaimer()};

@@ -4,8 +4,8 @@
 
 namespace pippin::kv {
 
-/// A client of a memory node that has a heap, and no store. No other may be using its connection.
-/// Making it and ending it park.
+/// A client of a memory node that opens the heap, but no store. No other client may be using its
+/// connection. The constructor and the destructor park.
 class HeapClient final : private MemoryPressureHandler {
  public:
   explicit HeapClient(rdma::Connection& connection);
@@ -26,13 +26,14 @@ class HeapClient final : private MemoryPressureHandler {
   Heap heap_;
 };
 
-/// Makes an area of a part of the heap, unless the node has it by then. Throws `Errc::kFull`.
-/// Parks.
+/// Allocates the named area from the heap, unless the node already has the area or another client
+/// creates it first. Throws `Errc::kFull`. Parks.
 void make_inner_area(rdma::Connection& connection, Heap& heap, const rdma::Name& name,
                      std::uint64_t size);
 
-/// Calls `open`, which makes a client on `connection`, until the node has all its areas. Once the
-/// heap has grown over all the memory, a new area must come out of that. Parks.
+/// Calls `open`, which creates a client on `connection`. Once the heap has grown over all of the
+/// node's memory, opening a new area fails with `NoRoomForArea`; this function then allocates the
+/// area from the heap, and calls `open` again. Parks.
 void open_with_areas(rdma::Connection& connection, FunctionRef<void()> open);
 
 }  // namespace pippin::kv

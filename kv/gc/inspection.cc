@@ -64,7 +64,7 @@ class Inspector {
       check_place(part.chunk);
       store.index_bytes += part.chunk.size();
     }
-    // A fiber for each would hold too many of the long ones at once.
+    // Check long records one at a time. With a fiber for each, too many would be in memory at once.
     std::vector<SlotSnapshot> short_ones;
     for (const SlotSnapshot seen : step.walked.slots) {
       if (!check_place(seen.word.chunk())) continue;
@@ -78,7 +78,8 @@ class Inspector {
                  [&](std::size_t i) { check_record(step, short_ones[i], store); });
   }
 
-  /// Returns whether the chunk may be read.
+  /// Reports a fault if the chunk is outside the heap or listed as free. Returns whether the chunk
+  /// is safe to read.
   bool check_place(Chunk chunk) {
     const auto is_inside = [&] {
       return chunk.size() != 0 && chunk.address() >= extent_.start &&
@@ -99,7 +100,8 @@ class Inspector {
           rdma::read_word(connection_, heap_.root().collection()) == collection_) {
         add_fault(fmt::format("offset {} is both in use and listed as free", piece.start.offset));
       }
-      maps_[block] = {};  // Or else a client has taken the block since.
+      // Drop the map: either the fault has been reported, or the map is out of date.
+      maps_[block] = {};
     });
     return true;
   }
@@ -131,9 +133,11 @@ class Inspector {
     }
   }
 
-  /// A key that stays in its slot is found there.
+  /// Checks that a look-up of the key leads to its slot. A miss is a fault only if the slot is
+  /// unchanged and not frozen.
   void check_path(Index& index, const Key& key, SlotSnapshot seen) {
-    for (int tries = 0; tries < 3; ++tries) {  // An intent may come and go in between.
+    // An intent may come and go between look-up and re-read.
+    for (int tries = 0; tries < 3; ++tries) {
       Probe probe{connection_};
       if (index.find(key, Part::kKey, probe) && probe.slot == seen.slot) return;
       if (seen.word.is_frozen() || SlotWord{rdma::read_word(connection_, seen.slot)} != seen.word)

@@ -7,8 +7,8 @@
 
 namespace pippin::kv {
 
-/// What a memory node's stores hold, and whether their indexes and the heap agree. While others
-/// write, the figures are approximate, but each fault is real.
+/// A report on what a memory node's stores hold, and on whether their indexes agree with the heap.
+/// While other clients write, the figures are approximate, but every reported fault is real.
 struct Inspection {
   struct OfStore {
     std::string name;
@@ -25,14 +25,15 @@ struct Inspection {
   static constexpr std::size_t kMostFaultsKept = 20;
 
   struct Wishes {
-    bool verifies = true;   ///< To read every record whole, check it, and look its key up.
-    bool compacts = false;  ///< First.
+    bool verifies = true;   ///< Read every record in full, check it, and look its key up.
+    bool compacts = false;  ///< Compact the heap before inspecting it.
   };
 
-  /// Parks, and may be cancelled. It is a client of its own, so `connection` must have no store.
+  /// Inspects the node through a `HeapClient` of its own, so no store may be using `connection`.
+  /// Parks, and may be canceled.
   static Inspection of(rdma::Connection& connection, Wishes wishes);
 
-  /// The same through a store's heap.
+  /// Inspects the node through the heap of a store that is already open.
   static Inspection of(rdma::Connection& connection, Heap& heap, bool verifies);
 
   std::uint64_t used_bytes() const;
@@ -44,7 +45,7 @@ struct Inspection {
   std::vector<OfStore> stores;
   std::uint64_t node_bytes = 0;
   std::uint64_t heap_bytes = 0;
-  std::uint64_t untouched_bytes = 0;  ///< That the heap, or an area, may yet grow into.
+  std::uint64_t untouched_bytes = 0;  ///< Memory that the heap or an area may still grow into.
   std::uint64_t listed_bytes = 0;     ///< Gaps that any client may take.
   std::uint64_t gaps = 0;
   std::uint64_t largest_gap = 0;

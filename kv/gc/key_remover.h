@@ -4,11 +4,12 @@
 
 namespace pippin::kv {
 
-/// Goes round and round a store's keys, and removes those that its owner picks. For one fiber at a
-/// time.
+/// Walks a store's keys in repeated laps, and removes the keys that the caller picks. Only one
+/// fiber may use it at a time.
 class KeyRemover {
  public:
-  /// Is given the slots and the heads of their records, and adds the indexes of its victims.
+  /// Receives a batch of slots and the heads of their records, and appends to the vector the
+  /// positions of the keys to remove.
   using Pick = FunctionRef<void(std::span<const SlotSnapshot>, const RecordCopies&,
                                 std::vector<std::size_t>&)>;
 
@@ -21,11 +22,12 @@ class KeyRemover {
 
   explicit KeyRemover(Context& context) : context_{context} {}
 
-  /// Does the next few hundred keys, or only those of them that expire. Call without a `Pin`.
-  /// Parks.
+  /// Offers the next few hundred keys to `pick`, or with `only_expiring` just those that have an
+  /// expiry, and removes the picked keys. Call without a `Pin`. Parks.
   Progress step(bool only_expiring, Pick pick);
 
-  /// A step that picks those that have expired, and lowers `next_expiry` to that of any other.
+  /// A `step` that removes the expired keys, and lowers `next_expiry` to the earliest expiry among
+  /// the batch's other keys.
   Progress remove_expired(Expiry& next_expiry);
 
   Key key_of(RecordView record) const { return context_.key_of(record.key()); }

@@ -13,8 +13,8 @@ using namespace std::chrono_literals;
 constexpr unsigned kTriesPerDoubling = 3;
 constexpr std::size_t kKeysPerRound = 4096;
 constexpr std::uint64_t kBytesPerRound = 2 * kMiB;
-// Beside busy clients a snapshot takes a small part of the node's time. A rest delays the reuse of
-// memory, so it is short.
+// While other clients are busy, a snapshot rests between rounds, so that it takes only a small part
+// of the node's time. A rest delays memory reclamation, so its length is capped.
 constexpr int kRestPerWork = 9;
 constexpr Duration kLongestRest = 20ms;
 constexpr std::uint64_t kLogWord = sizeof(std::uint64_t);
@@ -44,8 +44,7 @@ Snapshot::Snapshot(HeapClient& client, unsigned failures)
                                      1)} {
   take_turn(failures);
   try {
-    await_grace(
-        heap_.reclaimer().begin_grace());  // Nobody writes the log of the last one any more.
+    await_grace(heap_.reclaimer().begin_grace());  // Let the last snapshot's log writes end.
     clear_log();
   } catch (...) {
     end();
@@ -63,7 +62,7 @@ void Snapshot::take_turn(unsigned failures) {
       if (Clock::now() - started > kLongestWait)
         fail(Errc::kTimedOut, "{} has been taking a snapshot for over an hour; end it", *owner);
       heap_.reclaimer().await_grace_of_others(
-          heap_.reclaimer().begin_grace());  // One that stands still is cut off.
+          heap_.reclaimer().begin_grace());  // Gets a stalled owner cut off.
       sleep_for(10ms);
       seen = SnapshotWord{rdma::read_word(connection_, heap_.root().snapshot())};
       continue;
@@ -116,7 +115,7 @@ void Snapshot::end() noexcept {
     for (const SnapshotWord own : {word_, word_.in(SnapshotWord::Phase::kNone)})
       rdma::compare_and_swap(connection_, heap_.root().snapshot(), own.bits(), free);
   } catch (const Error&) {
-    // The others will find this client gone.
+    // The connection is lost. Other clients will find that the snapshot's owner is gone.
   }
 }
 
@@ -133,9 +132,10 @@ void Snapshot::open_gate() {
   enter(SnapshotWord::Phase::kLogging);
 }
 
-// What a round has found is judged after the next grace, by when the log says whether it was added.
-// A record that is yet to be given stays in place until its removal is in the log. The pins of the
-// last three rounds keep it from then until it is judged.
+// Works in rounds. A record that a round finds is output only after the next grace period, because
+// only then does the log show whether the record was added after the moment. Its memory cannot be
+// reused before it is output: the record stays in place until its removal is in the log, and from
+// then on the pins of the last three rounds protect it.
 void Snapshot::read(std::span<const CatalogEntry> stores, Sink& sink) {
   constexpr std::size_t kPinsKept = 3;
   constexpr int kMostSteps = 64;
@@ -185,7 +185,8 @@ void Snapshot::walk(Index& index, const CatalogEntry& store, Position& position,
   walked_.wanted = store.index->is_ordered ? kKeysPerRound / 2 : kSlotsOfLargestTable;
   walked_.slots.clear();
   index.walk(position, walked_);
-  // Loaded in the order of their buckets, the keys of a hash table would overflow it early.
+  // Shuffle the keys of a hash table. Restored in the order of their buckets, they would overflow
+  // some buckets while the new table is still mostly empty.
   for (std::size_t i = walked_.slots.size(); i > 1 && !store.index->is_ordered; --i)
     std::swap(walked_.slots[i - 1], walked_.slots[connection_.core().random().below(i)]);
   for (auto [slot, word] : walked_.slots) {
@@ -200,7 +201,8 @@ void Snapshot::walk(Index& index, const CatalogEntry& store, Position& position,
   }
 }
 
-/// Takes all that has a place in the log by now. It marks the records that were added.
+/// Consumes the log up to its current tail. Marks the records that were added, and appends the
+/// records that were removed to `removed`.
 void Snapshot::take_log(std::vector<Entry>& removed) {
   const Root& root = heap_.root();
   const rdma::Extent ring = root.change_log();
@@ -223,7 +225,8 @@ void Snapshot::take_log(std::vector<Entry>& removed) {
       entry = {};
       ++count;
     }
-    if (count == 0) {  // Its writer waits for room, or has stopped.
+    // The next entry is still unwritten: its core waits for space in the ring, or has stopped.
+    if (count == 0) {
       await_grace(heap_.reclaimer().begin_grace());
       continue;
     }
@@ -237,7 +240,7 @@ void Snapshot::take_log(std::vector<Entry>& removed) {
   }
 }
 
-/// Returns whether it was not marked before.
+/// Marks the record so that it is skipped from here on. Returns false if it was already marked.
 bool Snapshot::mark(Entry entry) {
   connection_.check_transfer(entry.chunk().address(), 1);
   const std::uint64_t unit = entry.chunk().address().offset / SizeClass::kUnit;

@@ -8,16 +8,17 @@
 
 namespace pippin::kv {
 
-/// The records of one memory node as they are at one moment, read while its clients write on.
+/// A consistent snapshot of one memory node's records, read while the node's clients keep writing.
 ///
-/// It has every core close its gate, waits until their operations have ended, and opens the gates
-/// again: that is the moment. From then on the cores log which records they remove and add. It
-/// walks the indexes, and gives each record that it meets there or that was removed, unless that
-/// was added. Several nodes have the same moment if all gates are closed before any is opened.
-/// `tests/models/snapshot.pml` checks that.
+/// The snapshot makes every core close its *gate*, which holds new operations back. It waits for
+/// the running operations to end, and opens the gates again: that is the snapshot's *moment*. From
+/// then on the cores log the records that they remove and add. The snapshot walks the indexes, and
+/// outputs every record that it finds there or that the log shows as removed, except records that
+/// were added after the moment. Several nodes share one moment if all their gates are closed before
+/// any is opened. `tests/models/snapshot.pml` checks this protocol.
 ///
-/// A node has one at a time. Calls park, cancellably, and throw `Aborted` if a core has waited too
-/// long at the gate, or has died with a part of the log.
+/// A node has at most one snapshot at a time. Calls park, and can be canceled. They throw `Aborted`
+/// if a core has waited too long at the gate, or has died with log entries that it had not written.
 class Snapshot {
  public:
   struct Aborted : Error {
@@ -25,40 +26,43 @@ class Snapshot {
   };
 
   struct Record {
-    std::uint8_t store = 0;  ///< Its place in what `read` was given.
+    std::uint8_t store = 0;  ///< The store's position in the `stores` argument of `read`.
     std::string_view key;
     std::string_view value;
     Expiry expiry = 0;
     bool is_lock_record = false;
-    bool is_void = false;  ///< Of a claim.
+    bool is_void = false;  ///< For a lock record: its slot is marked as a void lock.
   };
 
   class Sink {
    public:
     virtual ~Sink() = default;
 
-    /// While it is not, the snapshot gives only the records that writers have removed.
+    /// While this is false, the snapshot outputs only the records that writers have removed, which
+    /// cannot wait.
     virtual bool is_ready() const = 0;
 
-    /// May park, but that holds up the reuse of all memory.
+    /// May park, but all memory reclamation is held up meanwhile.
     virtual void add(const Record& record) = 0;
   };
 
-  /// Calls `take` until it is not aborted, for a limited number of tries. It is told how many have
-  /// failed.
+  /// Calls `take` again whenever it throws `Aborted`, for a limited number of tries. Its argument
+  /// is the number of tries that have failed.
   static void persist(FunctionRef<void(unsigned failures)> take);
 
-  /// Waits for its turn. After more `failures`, the cores wait longer at the gate.
+  /// Waits until no other client is taking a snapshot of the node. The more `failures` there have
+  /// been, the longer the cores will wait at the gate before they abort the snapshot.
   Snapshot(HeapClient& client, unsigned failures);
   Snapshot(const Snapshot&) = delete;
   Snapshot& operator=(const Snapshot&) = delete;
   ~Snapshot() { end(); }
 
-  // Call these in their order, the first two without delay.
+  // Call these three in order, with no delay between closing the gate and opening it.
   void close_gate();
   void open_gate();
 
-  /// Gives each record of these stores once. List them after the gate was opened.
+  /// Passes each record of `stores` to `sink` exactly once. Read the list of stores from the
+  /// catalog after `open_gate`.
   void read(std::span<const CatalogEntry> stores, Sink& sink);
 
   /// In milliseconds since 1970.
@@ -67,7 +71,7 @@ class Snapshot {
   Duration patience_at_gate() const { return word_.patience(); }
 
  private:
-  /// A record's slot word, with its store in the place of the fingerprint.
+  /// A record's slot word, with the fingerprint replaced by the store's number minus one.
   using Entry = SlotWord;
 
   void take_turn(unsigned failures);
@@ -92,7 +96,9 @@ class Snapshot {
   std::uint64_t moment_ = 0;
   std::span<const CatalogEntry> stores_;
   std::array<std::optional<std::uint8_t>, kMaxStores> place_of_store_{};
-  Mapping marks_;  // A bit for each address: whether a record there was added, or has been given.
+  // One bit per unit of the node's memory. It is set if the record there must be skipped, because
+  // it was added after the moment or has already been output.
+  Mapping marks_;
   WalkBatch walked_;
 };
 

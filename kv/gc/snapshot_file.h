@@ -12,19 +12,20 @@ namespace pippin::kv {
 std::vector<SnapshotHeader::OfStore> describe_stores(HeapClient& client,
                                                      std::span<const CatalogEntry> stores);
 
-/// For a message.
+/// Formats a time in milliseconds since 1970 as UTC, for messages to the user.
 std::string describe_moment(std::uint64_t milliseconds);
 
-/// A fiber of its own writes the blocks. Until `commit`, what had that name stays as it was.
+/// Writes a snapshot file. A background fiber writes the blocks. An existing file with the same
+/// name stays unchanged until `commit`.
 class SnapshotWriter final : public Snapshot::Sink {
  public:
   SnapshotWriter(SnapshotFolder& folder, const std::string& name);
   ~SnapshotWriter() override { fiber_.cancel(); }
 
-  /// Call first.
+  /// Writes the header. Call it before adding anything.
   void begin(const SnapshotHeader& header);
 
-  /// It drops the records for which this is false.
+  /// If set, records for which it returns false are left out of the file.
   std::function<bool(const Snapshot::Record&)> filter;
 
   bool is_ready() const override { return queued_bytes_ < 8 * kMiB; }
@@ -49,15 +50,16 @@ class SnapshotWriter final : public Snapshot::Sink {
   FiberGroup fiber_;
 };
 
-/// Its calls throw `Errc::kCorrupt`.
+/// Reads a snapshot file. Its calls throw `Errc::kCorrupt` if the file is damaged.
 class SnapshotReader {
  public:
   SnapshotReader(SnapshotFolder& folder, const std::string& name);
 
-  /// That of version 1 has nothing but one store without a name.
+  /// For a file of version 1, the header has only one unnamed store.
   const SnapshotHeader& header() const { return header_; }
 
-  /// Those of the next block, which last until the next call; none at the end.
+  /// Returns the pairs of the next block, or none at the end of the file. They are valid until the
+  /// next call.
   std::vector<SnapshotPair> next();
 
   /// Reads all the blocks that are left, only to find damage.

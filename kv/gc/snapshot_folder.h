@@ -9,7 +9,8 @@
 
 namespace pippin::kv {
 
-/// Where snapshots are kept, each as an archive: a directory, or a simulation's memory. Calls park.
+/// A place that keeps snapshots, each as an archive: a directory, or memory in a simulation. Calls
+/// park.
 class SnapshotFolder {
  public:
   /// As `ArchiveWriter`.
@@ -29,7 +30,7 @@ class SnapshotFolder {
     [[noreturn]] virtual void reject(std::string_view fault) const = 0;
   };
 
-  /// In version 1 there is no header, and the pairs are those of one store.
+  /// A file of version 1 has no header, and all its pairs belong to one store.
   static constexpr ArchiveKind kKind{"PIPNDUMP", 2, "a dump of pippin kv"};
 
   /// With an empty `path`, a name may be any path.

@@ -16,7 +16,7 @@ void Sweeper::start() noexcept try {
     try {
       run();
     } catch (const Error&) {
-      // Whoever uses the store will meet the same fault, and report it.
+      // The store's next operation will hit the same error, and report it.
     }
   });
 } catch (const std::exception&) {
@@ -41,7 +41,8 @@ void Sweeper::look_for_work() {
     start();
 }
 
-// The news is on the node, so that another client sweeps what this one leaves behind.
+// The counter of writes with an expiry (`expiry_news`) is kept on the node, so that another client
+// sweeps the records that this client leaves behind.
 void Sweeper::run() {
   for (bool any_left = true; any_left || has_news_;) {
     if (std::exchange(has_news_, false)) rdma::fetch_and_add(connection_, store_.expiry_news(), 1);
@@ -62,7 +63,8 @@ bool Sweeper::take_turn() {
   const std::uint64_t now = clock_.now_ms();
   const std::uint64_t due = rdma::read_word(connection_, store_.next_sweep());
   const std::uint64_t next = now + kInterval.count();
-  // A time far ahead was set by a clock that has since been put back.
+  // A due time far in the future was set by a clock that has since been turned back. Honoring it
+  // would stop all sweeps until then.
   const bool is_due = due <= now || due > next + std::chrono::milliseconds{1min}.count();
   return is_due && rdma::compare_and_swap(connection_, store_.next_sweep(), due, next) == due;
 }
@@ -77,7 +79,8 @@ bool Sweeper::sweep() {
     counters_.expired += progress.keys;
     any_left |= progress.seen > progress.keys;
 
-    // It takes up to half of the time where it finds much, and a two-hundredth where little.
+    // Rest in proportion to the work. The sweep takes up to half of the time while many keys turn
+    // out to be expired, and about 1/200 of it while few do.
     owed += (scheduler_.now() - started) * (progress.keys * 16 > progress.seen ? 1 : 200);
     if (owed < kInterval / 4) continue;
     const std::uint64_t next = clock_.now_ms() + 2 * kInterval.count();
@@ -93,7 +96,8 @@ bool remove_all_expired(rdma::Connection& connection, Heap& heap, Statistics& co
                         Context* own, Expiry& next_expiry) {
   bool found = false;
   for (const CatalogEntry& store : Catalog{connection, heap.root()}.list()) {
-    // Only a client of a cluster's store can remove that store's keys from all their copies.
+    // Skip the replicas of other cluster stores. Only a client of such a store can remove a key
+    // from all its copies.
     const bool is_own = own != nullptr && store.number == own->store.number;
     if (store.is_replica ? !is_own : rdma::read_word(connection, store.expiry_news()) == 0)
       continue;

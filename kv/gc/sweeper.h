@@ -5,8 +5,9 @@
 
 namespace pippin::kv {
 
-/// Removes expired records that nobody asks for. It runs only while the store may have some, and
-/// the cores that have one take turns.
+/// Removes expired records in the background, so that they go even if nobody accesses them. Its
+/// fiber runs only while the store may have records with an expiry. The cores whose sweepers are
+/// running take turns.
 class Sweeper {
  public:
   explicit Sweeper(Context& context)
@@ -18,8 +19,8 @@ class Sweeper {
         remover_{context},
         resting_{scheduler_} {}
 
-  /// Call before a record is committed; and again after, since a sweep that ran meanwhile has
-  /// missed it. Never parks.
+  /// Call before committing a record with this expiry, and again afterward, because a sweep that
+  /// ran in between has missed the record. Never parks.
   void note_expiry(Expiry expiry) noexcept {
     if (expiry == 0 || store_.is_replica) [[likely]]
       return;
@@ -27,7 +28,7 @@ class Sweeper {
     if (fiber_.has_ended() && !stopping_) start();
   }
 
-  /// Begins to sweep if any client has left keys that expire. Parks.
+  /// Starts sweeping if any client has left keys with an expiry in the store. Parks.
   void look_for_work();
 
   /// Parks.
@@ -38,7 +39,7 @@ class Sweeper {
   void run();
   bool take_turn();
 
-  /// Returns whether any record that expires is left.
+  /// Makes one pass over the store. Returns whether any record with an expiry is left.
   bool sweep();
   void rest(Duration duration);
 

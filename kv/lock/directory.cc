@@ -15,7 +15,7 @@ struct DirectoryHeader {
   std::array<std::uint64_t, 5> reserved;
 };
 
-/// Covers the table, and the messages of its lines.
+/// The version covers both the layout of the table and the messages of its queues.
 constexpr Format kLockFormat{
     .what = "lock table", .magic = 0x4B4C'4E50'4950, .version = 1};  // "PIPNLK"
 
@@ -58,7 +58,8 @@ LockEntry LockDirectory::find(std::uint64_t name_hash) const {
   for (std::uint64_t step = 0; step < std::min(kLongestSearch, size_); ++step) {
     LockEntry entry{entries_ + (first + step) % size_ * sizeof(LockEntry::Layout)};
     rdma::read(connection_, entry.start, mutable_bytes_of(entry.seen));
-    // The words may be of different moments. All but the name are only ever hints for a CAS.
+    // The READ is not atomic, so the words may be from different moments. That is safe, because all
+    // but the name are only used as the expected value of a CAS or as hints.
     std::uint64_t& owner = entry.seen.name_hash;
     if (owner == 0) owner = set_once(connection_, entry.start, name_hash);
     if (owner == name_hash) return entry;

@@ -10,11 +10,14 @@
 
 namespace pippin::kv {
 
-/// One lock on the memory node, and what it held when it was found.
+/// The address of one lock on the memory node, and a copy of its contents from when it was looked
+/// up.
 struct LockEntry {
   struct Line {
     Ticket tail{};
-    Ticket watcher{};  ///< Its head, to be told when the lock comes free. Stale if it has no tail.
+    /// The head of the queue, which is told when the lock becomes free. Stale if there is no
+    /// `tail`.
+    Ticket watcher{};
   };
 
   struct Layout {
@@ -33,7 +36,7 @@ struct LockEntry {
 };
 
 /// Gives each name a lock of its own, in an open-addressed table on the memory node. Names are told
-/// apart by 64 bits of a seeded hash; two that collided would share a lock, which is safe.
+/// apart by a seeded 64-bit hash. Two names with the same hash would share a lock, which is safe.
 class LockDirectory {
  public:
   /// Opens the table, and checks its format and its lease. Parks.

@@ -6,7 +6,7 @@
 
 namespace pippin::kv {
 
-/// The life of one claim.
+/// Carries out one lock request: acquires the lock, renews the lease, and releases the lock.
 class LockClient::Agent {
  public:
   Agent(LockClient& client, LockRequest& request)
@@ -29,7 +29,8 @@ class LockClient::Agent {
       if (request_.queues) return false;
     }
     if (request_.queues || !client_.is_deserted(entry_, word_) || !try_enter()) return false;
-    // Anybody alive in the line would have entered by now.
+    // Clear the queue's tail, which would keep later callers off the fast path. The word has not
+    // changed for a whole lease, so any live waiter would have acquired the lock by now.
     rdma::compare_and_swap(client_.connection_, entry_.tail(), entry_.seen.line.tail.word(), 0);
     return true;
   }
@@ -84,16 +85,19 @@ class LockClient::Agent {
   }
 
   void extend_lease(Time sent) {
-    constexpr int kClockDrift = 64;  // One part in so many.
+    constexpr int kClockDrift = 64;  // Clocks may drift apart by one part in this many.
     request_.valid_until = sent + client_.lease_ - client_.lease_ / kClockDrift;
   }
 
-  /// Other readers change the word too. What a lost CAS finds still counts this holder only if it
-  /// came while the lease lasted; later, it may be that of a rival who has taken over.
+  /// Renews or releases the lock, and returns false if the lock is lost. A shared holder retries a
+  /// lost CAS, since other readers change the word too. It may do so only while its lease lasts: a
+  /// word that is found later may belong to a client that has taken the lock over, and no longer
+  /// count this holder.
   bool change_as_holder(LockWord (LockWord::*next)() const, std::optional<Time> lease_end = {}) {
     constexpr unsigned kMostDoublings = 6;
     for (unsigned failures = 0; !is_lost_; ++failures) {
-      // A CAS after a pause mostly just fetches the word, so another follows at once.
+      // Back off only after every second failure. The first CAS after a pause has a stale expected
+      // value and mostly just fetches the current word, so the next one follows at once.
       if (failures != 0 && failures % 2 == 0) {
         runtime::back_off(client_.connection_.core(), failures / 2, kMostDoublings);
       }
@@ -105,7 +109,7 @@ class LockClient::Agent {
     return false;
   }
 
-  /// Leaves `word_` as the lock has it afterwards.
+  /// Tries one CAS from `word_` to `next`. Win or lose, `word_` is then the lock's latest word.
   bool change_to(LockWord next) {
     std::uint64_t found = 0;
     rdma::Batch batch{client_.connection_};
@@ -131,7 +135,8 @@ LockClient::LockClient(rdma::Connection& connection, const LockOptions& options)
       lease_{options.lease},
       directory_{connection, options},
       queues_{connection, lease_} {
-  // A holder from before the crash may not have heard of it, and its lock's word is lost.
+  // A crash of the memory node loses the lock words, but a holder from before the crash may not
+  // have noticed. Wait until its lease has ended, or the lock could have two holders.
   if (const Duration since = connection.membership().since_crash; since < lease_)
     sleep_for(lease_ - since);
 }

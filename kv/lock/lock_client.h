@@ -8,8 +8,8 @@
 
 namespace pippin::kv {
 
-/// What a caller and its agent share. The agent is a fiber that waits for the lock, renews the
-/// lease and frees the lock, so the caller may stop caring at any time.
+/// The state that a caller shares with its agent. The agent is a fiber that waits for the lock,
+/// renews the lease and releases the lock, so the caller can abandon the request at any time.
 struct LockRequest {
   /// Tells the agent that the caller is done, or no longer waits.
   void drop() {
@@ -19,26 +19,27 @@ struct LockRequest {
 
   bool is_valid() const { return Clock::now() < valid_until && !connection->has_failed(); }
 
-  const rdma::Connection* connection = nullptr;  ///< Exists while `valid_until` is set.
+  const rdma::Connection* connection = nullptr;  ///< Valid while `valid_until` is set.
   std::uint64_t name_hash = 0;
   bool shared = false;
-  bool queues = false;  ///< Whether it waits for a lock that is taken.
+  bool queues = false;  ///< Whether the request waits if the lock is taken.
   bool dropped = false;
 
-  std::uint64_t token = 0;  ///< 0 unless it has entered.
+  std::uint64_t token = 0;  ///< The fencing token, or 0 until the lock is acquired.
   Time valid_until{};
   std::exception_ptr failure{};
 
   sched::Home home{};
-  sched::FiberState* agent = nullptr;  ///< Null once that has ended.
-  sched::WaitQueue news{};             ///< Woken by the answer, and by the agent's end.
+  sched::FiberState* agent = nullptr;  ///< Null once the agent has ended.
+  sched::WaitQueue news{};  ///< Woken when the lock is acquired, and when the agent ends.
 };
 
-/// One core's share of a table of locks.
+/// The per-core instance of a table of locks.
 ///
-/// Safety rests on the lock word alone. A holder counts its lease from before it sent its last
-/// change of the word. A rival counts from after it saw that word, and takes over by a CAS that
-/// proves it unchanged. So the lease has ended first, if their clocks run at about the same rate.
+/// Safety depends only on the lock word. A holder counts its lease from just before it sent its
+/// last change of the word. A waiter counts from just after it saw that word, and takes the lock
+/// over with a CAS that proves the word unchanged. So the holder's lease ends before the takeover,
+/// provided that the two clocks run at about the same rate.
 class LockClient final : public runtime::Service {
  public:
   struct Counters {
@@ -49,7 +50,8 @@ class LockClient final : public runtime::Service {
   /// Parks.
   LockClient(rdma::Connection& connection, const LockOptions& options);
 
-  /// Returns a claim that has entered, or null. Without a `deadline`, waits for no holder.
+  /// Returns a request that holds the lock, or null if the lock was not acquired. Without a
+  /// `deadline`, it does not wait for the current holder.
   std::shared_ptr<LockRequest> acquire(std::string_view name, bool shared,
                                        std::optional<Time> deadline);
 
@@ -68,7 +70,8 @@ class LockClient final : public runtime::Service {
 
   void serve(LockRequest& request);
 
-  /// Whether this core has seen the lock stand at `word` for a whole lease.
+  /// Whether this core has seen the lock's word stay at `word` for a whole lease, so that the lock
+  /// may be taken over.
   bool is_deserted(const LockEntry& entry, LockWord word);
 
   rdma::Connection& connection_;
@@ -79,7 +82,9 @@ class LockClient final : public runtime::Service {
   sched::FiberSet agents_;
   bool stopping_ = false;
 
-  /// By entry. They outlive their claims, or callers with short deadlines would never take over.
+  /// The last word seen in each lock, by the offset of its entry. An observation outlives the
+  /// request that made it; otherwise callers with short deadlines would never take over from a dead
+  /// holder.
   std::unordered_map<std::uint64_t, Observation> sightings_;
 
   Counters counters_;

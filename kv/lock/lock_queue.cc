@@ -49,7 +49,8 @@ void LockQueues::Place::receive(const Message& message) {
       predecessor_lives_ = true;
       break;
     case kSkip:
-      // This place's successor may be on its way to the sender, which must then still be there.
+      // Do not let the sender leave while this waiter is leaving too: this waiter's successor may
+      // already have been redirected to the sender, which must then still be in the queue.
       if (stepping_out_) return;
       if (message.from == predecessor_) {
         predecessor_ = Ticket::in(message.word);
@@ -58,7 +59,8 @@ void LockQueues::Place::receive(const Message& message) {
       queues_.send({.kind = kSkipped, .to = message.from});
       break;
     case kGrant:
-      // One that has stepped out may answer a link that was still on its way.
+      // Ignore a grant from a former predecessor. After it has left the queue, it still answers a
+      // late `kLink` with `kGrant`.
       granted_ |= message.from == predecessor_;
       break;
     case kFreed: news_ = LockWord{message.word}; break;
@@ -71,7 +73,8 @@ void LockQueues::Place::receive(const Message& message) {
   queues_.scheduler_.unpark_boosted(fiber_);
 }
 
-// The ticket is listed first, since a successor may write before the swap returns.
+// The ticket is registered before the swap, since a successor's message may arrive before the swap
+// returns.
 LockQueues::Place::Place(LockQueues& queues, const LockEntry& entry)
     : queues_{queues},
       entry_{entry},
@@ -97,7 +100,9 @@ void LockQueues::Place::wait_for_turn(const bool& unwanted, const bool& closing)
     const Time next = queues_.scheduler_.now() + queues_.between_looks_;
     do {
       if (closing) return step_out(std::min(queues_.between_looks_, kPatienceToClose));
-      // Behind a silent one it stays, or callers with short deadlines would never pass the dead.
+      // Leave only once the predecessor has answered. If waiters left from behind a silent
+      // predecessor, callers with short deadlines would never wait long enough to get past a dead
+      // client.
       if (unwanted && predecessor_lives_) return step_out(queues_.between_looks_);
     } while (await_message(next) && !is_head() && predecessor_ == asked);
     if (predecessor_ != asked) unanswered_ = 0;
@@ -120,8 +125,9 @@ void LockQueues::Place::step_out(Duration patience) {
   }
 }
 
-// A predecessor that has left meanwhile must not stay as the tail: its client may close, and the
-// next to come would wait out its silence.
+// Called after the tail was moved back to the predecessor. If the predecessor has left the queue
+// meanwhile, this clears the tail. Otherwise the predecessor's client might close, and the next
+// waiter would have to time out on it.
 void LockQueues::Place::finish_retreat(Duration patience) {
   is_out_ = true;
   predecessor_lives_ = false;
@@ -137,7 +143,8 @@ bool LockQueues::Place::move_tail(Ticket from, Ticket to) {
          from.word();
 }
 
-// A holder changes the word and then reads the watcher, so one of the two sees the other.
+// The head writes the watcher and then reads the word, while a holder changes the word and then
+// reads the watcher. So at least one of them sees the other's write, and no release is missed.
 LockWord LockQueues::Place::watch() {
   LockWord word;
   rdma::Batch batch{queues_.connection_};
@@ -152,8 +159,9 @@ std::optional<LockWord> LockQueues::Place::await_news() {
   return std::exchange(news_, std::nullopt);
 }
 
-// A successor that has yet to link itself is granted when it does. One that has linked itself may
-// have retreated since.
+// A successor whose `kLink` has not arrived yet gets its grant from `deliver`. The CAS on the tail
+// is needed even if a successor is known, because that successor may have given up and moved the
+// tail back here.
 LockQueues::Place::~Place() {
   queues_.places_.erase(ticket_.number);
   if (is_out_) return;
@@ -162,7 +170,7 @@ LockQueues::Place::~Place() {
       queues_.send({.kind = Message::Kind::kGrant, .to = successor_, .from = ticket_});
     move_tail(ticket_, {});
   } catch (const Error&) {
-    // The connection is lost. The others will find this client silent.
+    // The connection is lost. The other waiters will get no answer, and take this client for dead.
   }
 }
 

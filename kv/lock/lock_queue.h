@@ -7,18 +7,19 @@
 
 namespace pippin::kv {
 
-/// One core's part in the lines in front of locks: CIDER's MCS queue, for waits of any length.
+/// One core's part in the wait queues of locks: CIDER's MCS queue, adapted to waits of any length.
 ///
-/// The memory node holds only a line's tail. A waiter swaps itself in, tells its predecessor, and
-/// waits for a message. It repeats itself now and then: a predecessor that still waits says so, and
-/// one that has left grants again. So lost messages cost time, and a silent predecessor is dead.
-/// A waiter that gives up sends its successor on to its predecessor, which keeps the order.
+/// The memory node holds only a queue's tail. A waiter swaps its ticket into the tail, sends
+/// `kLink` to its predecessor, and waits for a message. It repeats `kLink` periodically: a
+/// predecessor that still waits answers `kStay`, and a predecessor that has left answers `kGrant`
+/// again. So a lost message only costs time, and a predecessor that stays silent is taken for dead.
+/// A waiter that gives up links its successor to its own predecessor, which keeps the order.
 ///
-/// Being the head of a line is only the right to try for the lock word. A line with two heads is
-/// unfair for a moment, and never unsafe.
+/// The head of a queue has only the right to try a CAS on the lock word. So a queue with two heads
+/// is briefly unfair, but never unsafe.
 class LockQueues {
  public:
-  /// How many times in a lease a waiter asks after its predecessor, or the head looks at the word.
+  /// How many times per lease a waiter probes its predecessor, or the head reads the lock word.
   static constexpr int kLooksPerLease = 8;
 
   struct Message {
@@ -28,8 +29,8 @@ class LockQueues {
       kGrant,      ///< You are the head, if `from` is your predecessor.
       kFreed,      ///< The lock has changed to `word`.
       kSkip,       ///< `from` gives up, and `word` is the ticket of its predecessor.
-      kSkipped,    ///< Your successor has gone on to your predecessor.
-      kRetreated,  ///< Your successor gave up, and you are the tail again. Answered as a link is.
+      kSkipped,    ///< Your successor has linked itself to your predecessor.
+      kRetreated,  ///< Your successor gave up, and you are the tail again. Answered like `kLink`.
     };
 
     static constexpr std::uint32_t kMagicAndVersion = 0x01'4C'4B'50;  // "PKL", 1
@@ -41,10 +42,10 @@ class LockQueues {
     std::uint64_t word = 0;
   };
 
-  /// One fiber's stay in a line.
+  /// One fiber's entry in a lock's queue.
   class Place {
    public:
-    /// Joins the line. Parks.
+    /// Joins the queue. Parks.
     Place(LockQueues& queues, const LockEntry& entry);
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
@@ -52,21 +53,24 @@ class LockQueues {
     /// Makes the successor the head. Parks.
     ~Place();
 
-    /// Parks until this is the head. If it is `unwanted` or `closing` first, it steps out instead.
+    /// Parks until this waiter is the head. If `unwanted` or `closing` becomes true first, the
+    /// waiter leaves the queue instead; see `has_stepped_out`.
     void wait_for_turn(const bool& unwanted, const bool& closing);
 
     bool has_stepped_out() const { return stepping_out_; }
 
-    /// For the head: asks to be told when the lock comes free, and returns its word. Parks.
+    /// For the head: registers to be told when the lock becomes free, and returns the current lock
+    /// word. Parks.
     LockWord watch();
 
-    /// For the head: parks until it is told, it is unparked, or it is time to look again.
+    /// For the head: parks until a holder reports the lock free, the fiber is unparked, or it is
+    /// time to read the word again. Returns the reported word, if there is one.
     std::optional<LockWord> await_news();
 
    private:
     friend LockQueues;
 
-    /// Takes the ticket out of circulation, even if joining fails.
+    /// Removes the ticket from `places_`, even if the constructor of `Place` throws.
     struct Registration {
       ~Registration() { queues.places_.erase(ticket.number); }
 
@@ -80,7 +84,8 @@ class LockQueues {
     bool move_tail(Ticket from, Ticket to);
     void receive(const Message& message);
 
-    /// Parks until a message comes or the fiber is unparked; or returns false at `deadline`.
+    /// Parks until a message arrives or the fiber is unparked. Returns false if `deadline` comes
+    /// first.
     bool await_message(Time deadline);
 
     LockQueues& queues_;
@@ -90,9 +95,11 @@ class LockQueues {
     Registration registration_;
     Ticket predecessor_;
 
-    // What messages have brought.
+    // Set by incoming messages.
     Ticket successor_;
-    int unanswered_ = 0;  // A count, since time would also pass while this core stands still.
+    // Probes that the predecessor has not answered. A timer would also run while this core stalls,
+    // and make a live predecessor look dead.
+    int unanswered_ = 0;
     bool predecessor_lives_ = false;
     bool granted_ = false;
     bool stepping_out_ = false;

@@ -42,14 +42,15 @@ inline Statistics& operator+=(Statistics& sum, const Statistics& more) {
   return sum;
 }
 
-/// One core's share of an open store. It checks arguments, and sees to deadlines, scans and
-/// transactions. What derives from it reaches the keys: `Client` over one connection, `Redialer`
-/// over one after another, and `cluster::Router` over one to each node of a cluster.
+/// The back end of an open store on one core. This base class checks arguments, and handles
+/// deadlines, scans and transactions. The derived classes access the keys: `Client` over one
+/// connection, `NodeConnection` over a connection that it replaces after a failure, and
+/// `cluster::Router` over a connection to each node of a cluster.
 class Backend : public runtime::Service {
  public:
   using PageLoan = Pool<Page>::Loan;
 
-  // The operations of `Store`. Those that write return their answer.
+  // The operations of `Store`. Each write returns the result that `Store` gives its caller.
 
   bool get(std::string_view key, std::string& value) {
     if (begin(key)) [[unlikely]]
@@ -79,14 +80,14 @@ class Backend : public runtime::Service {
   std::uint64_t count_keys();
   void compact();
 
-  /// Without the fabric and the policy. Never parks.
+  /// Leaves the `fabric` and `sync` fields for the caller to fill in. Never parks.
   virtual Description describe() const = 0;
   virtual Statistics statistics() const = 0;
 
-  // For the parts of the store, for tools and for servers. These park, and take no notice of the
+  // For other parts of the store, for tools and for servers. These calls park, and ignore the
   // caller's deadline.
 
-  /// A `get` that shows all. `take` must not park.
+  /// A `get` that passes the whole `ValueView`, with version and expiry. `take` must not park.
   virtual void look(std::string_view key, FunctionRef<void(const ValueView&)> take) = 0;
 
   /// Makes a write whose arguments have been checked.
@@ -104,17 +105,20 @@ class Backend : public runtime::Service {
   /// About how many bytes the records and indexes of the memory nodes take.
   virtual std::uint64_t used_memory() = 0;
 
-  /// For one run of a transaction, which others abort if it holds a key beyond `patience`.
+  /// Creates the `Locker` for one attempt of a transaction. Other clients abort the attempt if it
+  /// holds a key for longer than `patience`.
   virtual std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) = 0;
 
   // None of these parks.
 
-  /// The client that has all the keys, if there is one now. Keep it by a `ClientRef`.
+  /// The one client that can reach all the keys, or null if there is none at the moment. Hold a
+  /// `ClientRef` while using it.
   virtual Client* sole_client() { return nullptr; }
 
   [[gnu::always_inline]] Key key_of(std::string_view text) const { return {text, hash_seed_}; }
 
-  /// Throws if it is out of range.
+  /// Converts a time to live to an absolute expiry. Throws `Errc::kInvalidArgument` if it exceeds
+  /// 100 years.
   Expiry expiry_of(Ttl ttl) const;
 
   PageLoan take_page() { return pages_.take(); }
@@ -125,29 +129,30 @@ class Backend : public runtime::Service {
   Statistics& counters() { return counters_; }
   std::chrono::milliseconds queue_timeout() const { return queue_timeout_; }
 
-  /// The only point at which an operation can be cancelled. Returns whether the caller has a
-  /// deadline, and so needs an errand.
+  /// Starts an operation. This is the only point at which an operation can be canceled. Returns
+  /// whether the caller has a deadline, and so needs a detached operation.
   [[gnu::always_inline]] bool begin(std::string_view key) {
     scheduler_.check_may_park();
     check_key_size(key.size());
     return scheduler_.current().inherited.timed;
   }
 
-  /// Does work that parks and cannot be unwound; on an errand, if the caller has a deadline.
+  /// Does work that parks and cannot be unwound. If the caller has a deadline, the work runs as a
+  /// detached operation.
   void run_to_completion(const std::function<void()>& work);
 
  protected:
   Backend(runtime::Core& core, const Options& options)
       : core_{core}, scheduler_{core.scheduler()}, queue_timeout_{options.queue_timeout} {}
 
-  /// A `get`, whatever deadline the caller has.
+  /// A `get` that ignores the caller's deadline.
   virtual bool read(std::string_view key, std::string& value);
 
   void report(runtime::Metrics& metrics) const override;
 
   runtime::Core& core_;
   sched::Scheduler& scheduler_;
-  const StoreClock* clock_ = nullptr;  // What derives from it sets this and the seed.
+  const StoreClock* clock_ = nullptr;  // The derived class sets this and `hash_seed_`.
   std::uint64_t hash_seed_ = 0;
   Statistics counters_;
 

@@ -7,7 +7,8 @@
 
 namespace pippin::kv {
 
-/// Counts an operation, and times a sample: reading the clock twice costs a quarter of a `get`.
+/// Counts an operation, and measures the latency of one in 64. Timing them all would be too slow:
+/// reading the clock twice costs a quarter of a `get`.
 class Client::Stopwatch {
  public:
   Stopwatch(Client& client, Operation operation) : client_{client} {
@@ -114,7 +115,8 @@ void Client::answer(Write& write) { answer_here(write); }
   note_expiry(write.expiry);
 }
 
-/// Leaves `write` unanswered if it should try again alone.
+/// Commits `write` together with the writes in `waiting`. Leaves `write` unanswered if it should be
+/// retried without followers.
 [[gnu::always_inline]] inline void Client::lead(Write& write, Write** waiting) {
   WriteBatch batch{context_, write, waiting};
   try {
@@ -122,14 +124,16 @@ void Client::answer(Write& write) { answer_here(write); }
     policy_->write(attempt);
   } catch (const Error& error) {
     if (error.code() == Errc::kOutcomeUnknown) return batch.fail_applied(std::current_exception());
-    // It may be a follower's record that has no room.
+    // The record that did not fit may be a follower's. That must not fail the leader's write, which
+    // is retried alone.
     const bool no_room = error.code() == Errc::kFull || error.code() == Errc::kTimedOut;
     if (!no_room || !batch.has_followers()) throw;
   }
 }
 
 std::unique_ptr<Locker> Client::open_locker(std::chrono::milliseconds patience) {
-  // The first base keeps this client for as long as the second needs it.
+  // `ClientRef` is the first base, so it keeps this client alive until `IntentLocker` has been
+  // destroyed.
   struct OwningLocker final : ClientRef, IntentLocker {
     OwningLocker(Client& client, std::chrono::milliseconds longest)
         : ClientRef{&client},

@@ -18,20 +18,23 @@ namespace pippin::kv {
 class Client;
 class Prefetcher;
 
-/// While one exists, a `NodeConnection` keeps the client, even if its connection has failed.
+/// While a reference exists, a `NodeConnection` does not destroy the client, even if the client's
+/// connection has failed.
 using ClientRef = boost::intrusive_ptr<Client>;
 
-/// One core's share of a store on one memory node. It stands on a connection that outlives it.
+/// The back end for a store on one memory node, for one core. Its connection must outlive it.
 class Client final : public Backend, private MemoryPressureHandler {
  public:
-  /// What a client that is one of several has from its owner.
+  /// What an owner of several clients, such as a cluster's router, passes to each of them.
   struct Home {
     const StoreClock* clock = nullptr;
-    std::uint64_t cluster = 0;  ///< With one, it opens the node's replica of that one's store.
+    /// A cluster's ID, or 0. If it is set, the client opens the node's replica of that cluster's
+    /// store.
+    std::uint64_t cluster = 0;
     Replicas* replicas = nullptr;
   };
 
-  /// Make it inside `open_with_areas`. Parks.
+  /// Construct a client inside `open_with_areas`. Parks.
   Client(rdma::Connection& connection, const Options& options, const Home& home)
       : Client{connection, options, home, PolicyChoice::parse(options.sync)} {}
   ~Client() override;
@@ -51,10 +54,10 @@ class Client final : public Backend, private MemoryPressureHandler {
   std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) override;
   Client* sole_client() override { return this; }
 
-  /// As `perform`, but it leaves in `write` the failure that is its answer.
+  /// As `perform`, but leaves the outcome in `write`, and does not rethrow `write.failure`.
   void answer(Write& write);
 
-  /// For operations that were made some other way.
+  /// Counts operations that bypassed this client's own calls, such as those of a `Prefetcher`.
   void count_calls(Operation operation, std::uint64_t calls) {
     operations_[static_cast<std::size_t>(operation)] += calls;
   }
@@ -67,7 +70,8 @@ class Client final : public Backend, private MemoryPressureHandler {
 
   void note_expiry(Expiry expiry) { sweeper_.note_expiry(expiry); }
 
-  /// Call now and then on one core, for the keys of clients that are gone. Parks.
+  /// Starts the sweeper if needed, so that keys written by clients that are gone are still removed
+  /// when they expire. Call it periodically on one core. Parks.
   void look_for_expiries() { sweeper_.look_for_work(); }
 
   rdma::Connection& connection() const { return connection_; }
@@ -115,7 +119,8 @@ class Client final : public Backend, private MemoryPressureHandler {
   Sweeper sweeper_{context_};
   std::unique_ptr<Pool<Prefetcher>> prefetchers_;
   std::size_t uses_ = 0;
-  std::array<std::unique_ptr<Histogram>, kOperations> latencies_;  // Of those that were used.
+  // A histogram is allocated when its kind of operation is first used.
+  std::array<std::unique_ptr<Histogram>, kOperations> latencies_;
 };
 
 }  // namespace pippin::kv

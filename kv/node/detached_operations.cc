@@ -27,7 +27,7 @@ void DetachedOperations::drop(std::shared_ptr<void> owned) noexcept {
     scheduler_.spawn(runners_, {sched::Role::kService},
                      [owned = std::move(owned)]() mutable { owned.reset(); });
   } catch (const std::exception&) {
-    // Then this fiber has dropped it.
+    // No fiber could be spawned, so the reference has been dropped on this fiber.
   }
 }
 
@@ -91,7 +91,8 @@ void DetachedOperations::carry_out(Detached& detached) {
 }
 
 DetachedOperations::Detached& DetachedOperations::take_idle() {
-  // While the memory node stands still, callers that keep giving up must not use up the core.
+  // Limit the abandoned operations. While the memory node stalls, callers that keep timing out
+  // would otherwise pile up fibers without bound.
   constexpr std::size_t kMostGivenUp = 16'384;
   while (given_up_ >= kMostGivenUp) throttled_.wait_cancellably();
   if (idle_.empty()) return all_.emplace_back();
@@ -103,7 +104,8 @@ DetachedOperations::Detached& DetachedOperations::take_idle() {
 void DetachedOperations::recycle(Detached& detached) {
   constexpr std::size_t kLargestKept = 16 * kKiB;
   if (detached.value.capacity() > kLargestKept) std::string{}.swap(detached.value);
-  const std::function<void()> done = std::exchange(detached.work, nullptr);  // Its end may park.
+  // Take the work out before the entry is reused, because destroying it may park.
+  const std::function<void()> done = std::exchange(detached.work, nullptr);
   idle_.push_back(&detached);
 }
 

@@ -13,36 +13,39 @@ namespace pippin::kv {
 
 class Backend;
 
-/// Operations whose callers have a deadline. An operation cannot be unwound half way, so another
-/// fiber makes it on copies of the arguments, and the caller may stop waiting at any time.
+/// Runs the operations of callers that have a deadline. An operation cannot be unwound halfway, so
+/// another fiber runs it on copies of the arguments, and the caller may stop waiting at any time.
 class DetachedOperations {
  public:
   DetachedOperations(Backend& backend, sched::Scheduler& scheduler)
       : backend_{backend}, scheduler_{scheduler} {}
 
-  /// Returns the operation's answer; a `kGet` also fills `found`. A write that has begun and is
-  /// given up throws `Errc::kOutcomeUnknown`, and all else `Cancelled`.
+  /// Returns the operation's result; a `kGet` also fills `found`. If the caller stops waiting, a
+  /// write that has begun throws `Errc::kOutcomeUnknown`, and any other operation throws
+  /// `Cancelled`.
   bool run(const Write& call, std::string* found);
 
-  /// The same for any work, which must own all that it uses. If it `commits`, it counts as a write.
+  /// The same for arbitrary work, which must own everything that it uses. If `commits` is true, the
+  /// work counts as a write.
   void run(std::function<void()> work, bool commits);
 
   /// Lets another fiber drop the last reference to something whose destructor parks.
   void drop(std::shared_ptr<void> owned) noexcept;
 
-  /// Parks until those that were given up have ended too.
+  /// Parks until every operation has ended, including those whose callers have stopped waiting.
   void finish() { scheduler_.wait_for(runners_); }
 
  private:
   struct Detached {
-    std::function<void()> work;  ///< Or else the call that the next members describe.
+    std::function<void()> work;  ///< If empty, the members below describe the operation.
     Operation operation{};
     Expiry expiry = 0;
     std::uint64_t version = 0;
     std::string key;
     std::string value;
     const Store::Edit* edit = nullptr;
-    sched::FiberState* caller = nullptr;  ///< Null once it has gone, and `edit` with it.
+    /// Null once the caller has stopped waiting. `edit` is then dangling.
+    sched::FiberState* caller = nullptr;
     bool begun = false;
     bool done = false;
     bool answer = false;
@@ -51,7 +54,8 @@ class DetachedOperations {
 
   Detached& take_idle();
 
-  /// Returns the errand's answer, and fills `found` with its value if that is yes.
+  /// Runs `detached` on another fiber and returns its result. If the result is true, moves the
+  /// value into `found`, unless that is null.
   bool run_to_completion(Detached& detached, bool commits, std::string* found);
   void carry_out(Detached& detached);
   void recycle(Detached& detached);

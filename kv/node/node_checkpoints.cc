@@ -55,8 +55,10 @@ Options options_for(const SnapshotHeader::OfStore& store, const rdma::Options& f
           .fabric = fabric};
 }
 
-/// Once the keys are back there may be no room for the tables of their clients. And raw areas hold
-/// addresses, of which a node gives the same to areas that are asked for in the same order.
+/// Creates the areas before any key is loaded, and in their original order. After the keys, there
+/// might be no space left for the tables that clients need. The order matters because raw areas
+/// contain addresses, and a node gives areas the same addresses only if they are requested in the
+/// same order.
 void recreate_areas(rdma::Connection& connection, const SnapshotHeader& header) {
   auto raw_left = std::ranges::count_if(header.areas, is_raw, &SnapshotHeader::OfArea::name);
   if (header.memory != connection.membership().region_size) {
@@ -69,7 +71,8 @@ void recreate_areas(rdma::Connection& connection, const SnapshotHeader& header) 
       name = array_area_of(Catalog{connection, Root{connection}}
                                .open(options_for(header.stores[*array_of], {}))
                                .index_words());
-    } else if (name.starts_with("kv/array/")) {  // Of a cluster's store, which will make its own.
+    } else if (name.starts_with("kv/array/")) {
+      // The array of a cluster's store. That store will create a new array itself.
       if (raw_left == 0) continue;
       name.insert(0, "unused/");
     }
@@ -134,7 +137,8 @@ void NodeCheckpoints::recover(const rdma::NodeStart& start) {
   written_ = mark();
 }
 
-/// A node that was full in version 1 of the format has no room for the tables of version 2.
+/// Allocates from the heap the tables that version 2 of the format adds. A node that was full under
+/// version 1 has no other space for them.
 void NodeCheckpoints::add_missing_tables() const {
   const rdma::ScopedConnection connection{url_, fabric_};
   if (!has_stores(*connection)) return;
@@ -244,7 +248,9 @@ void NodeCheckpoints::write() {
         file.begin(header);
         snapshot.read(stores, file);
       }
-      now.hash_of_areas = 0;  // They may have changed since, and may change back.
+      // Hash the bytes that are actually saved. The areas may have changed since `mark`, and if
+      // they changed back, the earlier hash would hide that the checkpoint differs.
+      now.hash_of_areas = 0;
       read_raw_areas(*connection, areas, [&](rdma::RemoteAddress start, std::string_view bytes) {
         now.hash_of_areas = hash_of_any(bytes, now.hash_of_areas);
         if (bytes.find_first_not_of('\0') != std::string_view::npos)
@@ -259,7 +265,8 @@ void NodeCheckpoints::write() {
 }
 
 void NodeCheckpoints::run() {
-  // A member of a cluster that has nothing of its own needs its old image no longer.
+  // A node with no data of its own, such as a pure member of a cluster, no longer needs its old
+  // image. So call `write` at once, which removes the image.
   for (Time next = Clock::now() + (written_ == Mark{} ? Duration{} : options_.period);;) {
     sleep_until(next);
     next = Clock::now() + options_.period;

@@ -13,8 +13,9 @@ struct CheckpointOptions {
   bool logs = true;
 };
 
-/// Keeps a memory node's own stores, and the areas of `RemoteMemory`, over a crash. It reaches the
-/// node as any client does. Calls park, cancellably.
+/// Writes checkpoints of a memory node's non-cluster stores and of the areas of `RemoteMemory`, and
+/// restores them after a crash. It accesses the node as an ordinary client. Calls park, and can be
+/// canceled.
 class NodeCheckpoints final : public runtime::Service {
  public:
   NodeCheckpoints(std::string url, rdma::Options fabric, const CheckpointOptions& options)
@@ -24,17 +25,17 @@ class NodeCheckpoints final : public runtime::Service {
   /// the moment that the node has gone back to.
   void recover(const rdma::NodeStart& start);
 
-  /// Writes a checkpoint in each period in which anything has changed. It logs a failure, and tries
-  /// again.
+  /// Writes a checkpoint in each period in which anything has changed. After a failure, it logs the
+  /// error and tries again in the next period.
   [[noreturn]] void run();
 
-  /// Writes one now, if anything has changed.
+  /// Writes a checkpoint at once, if anything has changed since the last one.
   void write();
 
   void report(runtime::Metrics& metrics) const override;
 
  private:
-  /// What tells that nothing has changed.
+  /// A fingerprint of the node's contents. If two marks are equal, nothing has changed in between.
   struct Mark {
     bool operator==(const Mark&) const = default;
 
@@ -50,17 +51,18 @@ class NodeCheckpoints final : public runtime::Service {
   rdma::Options fabric_;
   CheckpointOptions options_;
   Mark written_;
-  Time safe_until_ = Clock::now();  // No write from before it would be lost in a crash.
+  Time safe_until_ = Clock::now();  // No write from before this time would be lost in a crash.
   std::uint64_t failures_ = 0;
 };
 
-/// Ask before opening the root, which would take memory that a node with only raw areas may need.
+/// Whether the node has a catalog of stores. Check this before opening the `Root`, which allocates
+/// memory that a node with only raw areas may need.
 bool has_stores(rdma::Connection& connection);
 
-/// Those that are no cluster's.
+/// The node's stores that are not replicas of a cluster's store.
 std::vector<CatalogEntry> own_stores(rdma::Connection& connection, const Root& root);
 
-/// The metrics of a node's own checkpoints, or of its part in those of its cluster.
+/// Reports the metrics of a node's own checkpoints, or of its part in its cluster's checkpoints.
 void report_checkpoints(runtime::Metrics& metrics, const char* scope, Time safe_until,
                         std::uint64_t failures);
 

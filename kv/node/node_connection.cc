@@ -30,7 +30,7 @@ void NodeConnection::connect(std::shared_ptr<rdma::Fabric> fabric) {
   description_ = client_->describe();
   hash_seed_ = client_->catalog_entry().hash_seed;
 
-  // If the node comes back empty, the store must be made again as it was.
+  // If the node restarts empty, the store must be created again with the same settings.
   options_.index = description_.index;
   options_.evict = description_.evicts;
   options_.keys = description_.keys;
@@ -90,7 +90,7 @@ void NodeConnection::look(std::string_view key, FunctionRef<void(const ValueView
 
 bool NodeConnection::perform(Write& write) {
   return on_client([&](Client& client) {
-    // A node that has started afresh hashes in its own way.
+    // A node that has restarted empty has a new hash seed, so the key must be hashed again.
     if (client.catalog_entry().hash_seed != hash_seed_) [[unlikely]]
       write.key = client.key_of(write.key.text);
     write.answered = false;
@@ -128,7 +128,7 @@ void NodeConnection::run(std::shared_ptr<rdma::Fabric> fabric) {
     } catch (const Error&) {
       failure_ = std::current_exception();
     } catch (const Cancelled&) {
-      // It was let go of while it dialled.
+      // `let_go` canceled the fiber while it was connecting.
     }
     const bool was_steady = client_ != nullptr && core_.now() - started > kSteady;
     pause = backoff.pause_after(/*has_failed=*/!was_steady, core_.random());
@@ -159,7 +159,9 @@ void NodeConnection::end_try() {
 }
 
 Client* NodeConnection::await_try() {
-  is_trying_ |= client_ != nullptr && client() == nullptr;  // The fiber is about to hear of it.
+  // If the connection has just failed, the background fiber is about to notice and reconnect. Wait
+  // for that try too.
+  is_trying_ |= client_ != nullptr && client() == nullptr;
   while (is_trying_) awaiting_try_.wait();
   return client();
 }

@@ -6,19 +6,19 @@
 
 namespace pippin::kv {
 
-/// The back end for a store on a memory node in another process. It keeps one `Client` connected,
-/// and a fiber of its own makes a new one whenever the connection fails. While the node is lost,
-/// calls fail at once; when it is back, they go on.
+/// The back end for a store on a memory node in another process. It keeps one `Client` connected:
+/// whenever the connection fails, a background fiber creates a new connection and client. While the
+/// node is unreachable, calls fail at once; when it is back, they work again.
 class NodeConnection : public Backend {
  public:
-  /// Unless `home` has a clock, keys expire by that of the node.
+  /// Unless `home` has a clock, keys expire by the memory node's clock.
   NodeConnection(runtime::Core& core, std::string url, Options options,
                  const Client::Home& home = {});
 
-  /// Begins to connect, the first time through `fabric` if there is one.
+  /// Starts connecting in the background. The first try uses `fabric`, unless that is null.
   void start(std::shared_ptr<rdma::Fabric> fabric = {});
 
-  /// The same, but it parks for the first connection, and throws if that fails.
+  /// As `start`, but parks until the first try has ended, and throws if it failed.
   void connect(std::shared_ptr<rdma::Fabric> fabric);
 
   Description describe() const override { return description_; }
@@ -35,18 +35,18 @@ class NodeConnection : public Backend {
   }
   Client* sole_client() override { return client(); }
 
-  /// Null while there is no connection. Keep it by a `ClientRef`.
+  /// Null while there is no connection. Hold a `ClientRef` while using the client.
   Client* client() const {
     return client_ != nullptr && !client_->connection().has_failed() ? client_ : nullptr;
   }
 
-  /// Why the latest connection, or try, has failed. Null before that.
+  /// The error that ended the latest connection or try to connect. Null until the first failure.
   const std::exception_ptr& failure() const { return failure_; }
   std::string why_not() const;
 
   const std::string& url() const { return url_; }
 
-  /// Makes what is in flight fail at once.
+  /// Fails the connections, so that the operations in flight fail at once.
   void break_down(const std::string& why);
 
   /// Ends the connection for good, without waiting.
@@ -66,17 +66,18 @@ class NodeConnection : public Backend {
  protected:
   // A `cluster::Peer` overrides these.
 
-  /// Is shown each new connection before the store is opened, and throws to refuse it.
+  /// Is called with each new connection before the store is opened. It throws to refuse the
+  /// connection.
   virtual void on_connect(rdma::Connection& connection);
   virtual void on_try_ended() {}
 
-  /// Does what the connection needs now and then, and returns how long it can wait for the next.
+  /// Does the connection's periodic work, and returns the time until the next call is due.
   virtual Duration heartbeat(Client& client);
 
-  /// The last use of a connection that has not failed.
+  /// Is called just before a connection that has not failed is closed.
   virtual void on_close(Client& /*client*/) {}
 
-  /// Has `heartbeat` called soon.
+  /// Makes the background fiber call `heartbeat` soon.
   void wake() {
     is_woken_ = true;
     resting_.wake_one();
@@ -95,11 +96,13 @@ class NodeConnection : public Backend {
   /// Parks until the try to connect that is under way, if any, has ended. Returns `client()`.
   Client* await_try();
 
-  /// Throws `Errc::kConnectionLost` if there is no client, and a try to connect does not give one.
+  /// Returns the client, after waiting for a try to connect that is under way. Throws
+  /// `Errc::kConnectionLost` if there is still no client.
   ClientRef reach();
 
-  /// Calls `work` again, once, if it has lost its connection to a node that is still the same. That
-  /// happens to a core which was cut off for standing still.
+  /// Calls `work` with the client. If the connection is lost, and a new one reaches the same
+  /// instance of the node, calls `work` once more. That happens when the node has cut this core off
+  /// for stalling.
   template <class Work>
   auto on_client(Work work);
 
@@ -108,7 +111,7 @@ class NodeConnection : public Backend {
   void end_try();
   void rest(Duration duration);
 
-  /// Closes the sessions that nobody uses, apart from the present one.
+  /// Closes every session that has no `ClientRef`, except the current session.
   void close_unused();
 
   std::string url_;

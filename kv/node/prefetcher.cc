@@ -28,7 +28,8 @@ void Prefetcher::start(std::span<const Step> steps) {
   read_records(pin);
 }
 
-/// 0 if the record is not worth reading, or cannot be the key's.
+/// How many bytes of the guessed record to read. 0 if the record is not worth reading, or cannot be
+/// the key's.
 [[gnu::always_inline]] inline std::size_t Prefetcher::bytes_needed(
     const Index::Guess& guess) const {
   const SlotWord word = guess.seen.word;
@@ -40,7 +41,8 @@ void Prefetcher::start(std::span<const Step> steps) {
   return size <= RecordCopy::kLongestGuess ? size : 0;
 }
 
-/// Reads a word where the new records are likely to go, or each write would miss the cache alone.
+/// Reads a word of each chunk that a new record is likely to get, so that the CPU cache misses
+/// overlap. Otherwise each write would wait for its own miss.
 void Prefetcher::warm_chunks(rdma::Batch& batch) {
   std::size_t writes = 0;
   for (const Index::Guess& guess : guesses_) {

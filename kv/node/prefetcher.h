@@ -7,12 +7,14 @@
 
 namespace pippin::kv {
 
-/// Lets one caller's operations share round trips, and yet take effect one after another.
+/// Lets a sequence of one caller's operations share round trips, while they still take effect in
+/// order.
 ///
-/// It finds the slots and records of all their keys at once. What it has found proves nothing yet.
-/// A run of reads is answered once their slots are seen unchanged, for then all those records were
-/// current just before. A write makes its CAS against the word that was found. Whatever has changed
-/// meanwhile, or is absent, is left to the caller's ordinary operation.
+/// `start` fetches the slots and records of all the keys at once, but these may be stale by the
+/// time they are used. So a run of consecutive reads is answered only after its slots have been
+/// read again and found unchanged, which proves that all its records were current at one moment. A
+/// write makes its CAS against the prefetched word. If a key has changed meanwhile, or is absent,
+/// the caller falls back to the ordinary operation.
 class Prefetcher {
  public:
   static constexpr std::size_t kMostSteps = 64;
@@ -26,19 +28,21 @@ class Prefetcher {
 
   explicit Prefetcher(Client& client) : client_{client} {}
 
-  /// The caller then takes the steps in order. Parks.
+  /// Prefetches for `steps`, which the caller must then carry out in order. Parks.
   void start(std::span<const Step> steps);
 
-  /// Returns the end of the run of reads from `step` on that can be answered. They take effect at
-  /// one moment. Parks, unless `step` is in the run that it returned last.
+  /// Validates the run of reads that starts at `step`, and returns the index past the last read
+  /// that `view` can answer. Those reads take effect at one moment. Parks, unless `step` is in the
+  /// run that was confirmed last.
   std::size_t confirm(std::size_t step) {
     return step < confirmed_end_ ? confirmed_end_ : confirm_run(step);
   }
 
-  /// Call if a step that was to read does more, for the later ones must come after that.
+  /// Discards the confirmed run. Call it if a step that was announced as a read also writes,
+  /// because the later reads must take effect after that write.
   void interrupt() { confirmed_end_ = 0; }
 
-  /// The answer to a read that is confirmed.
+  /// The result of a read that `confirm` has validated.
   ValueView view(std::size_t step) const { return ValueView::of(RecordView{plans_[step].record}); }
 
   /// Makes a `put`, or returns false having done nothing. Parks.
@@ -47,8 +51,8 @@ class Prefetcher {
  private:
   struct Plan {
     Use use = Use::kNone;
-    std::uint32_t key = 0;              ///< Its place in `keys_`.
-    const std::byte* record = nullptr;  ///< Null unless it was found.
+    std::uint32_t key = 0;              ///< The key's index in `keys_`.
+    const std::byte* record = nullptr;  ///< Null unless the key's record was found.
     SlotSnapshot seen{};
     std::uint64_t word_now = 0;
   };
@@ -58,7 +62,7 @@ class Prefetcher {
   void read_records(const Pin& pin);
   std::size_t confirm_run(std::size_t first);
 
-  /// Whether no address that was found can have been used again.
+  /// Whether the prefetched addresses are still valid, because none of them can have been reused.
   bool is_fresh(const Pin& pin) const {
     return pin.epoch() == epoch_ && client_.heap().reclaimer().generation() == generation_;
   }

@@ -8,7 +8,7 @@
 namespace pippin::kv {
 
 struct Cursor::State {
-  /// Without a value, it is yet to be read.
+  /// If `value` is not set, the page did not include the value, and it must still be read.
   struct Entry {
     std::string key;
     std::optional<std::string> value;
@@ -35,7 +35,7 @@ Cursor::State& Cursor::state() const {
   return *state_;
 }
 
-// It stays where it is if a call fails, or is cancelled.
+// If a call throws or is canceled, the cursor keeps its position, so the next call skips no key.
 bool Cursor::next() {
   auto& [store, position, ahead, current] = state();
   for (current = {}; !current.value; ahead.pop_front()) {

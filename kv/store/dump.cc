@@ -10,11 +10,12 @@
 namespace pippin::kv {
 namespace {
 
-/// One node's part in a dump.
+/// The connection to one memory node that is being dumped, and that node's snapshot.
 struct Source {
   Source(const std::string& url, const rdma::Options& fabric) : connection{url, fabric} {}
 
-  /// Empty if no client has opened the store there yet.
+  /// Returns the store's catalog entry, or nothing if no client has opened the store on this node
+  /// yet.
   std::vector<CatalogEntry> find(std::string_view name, bool is_replica) {
     std::vector<CatalogEntry> stores = Catalog{*connection, client.root()}.list();
     std::erase_if(stores, [&](const CatalogEntry& each) {
@@ -28,7 +29,8 @@ struct Source {
   std::optional<Snapshot> snapshot;
 };
 
-/// Gives a file the keys of which one member is the primary, and sets their claims aside.
+/// Writes to the file the keys for which one member is the primary. Their lock records go to
+/// `locks` instead, to be resolved once all nodes have been read.
 class PrimarySink final : public Snapshot::Sink {
  public:
   PrimarySink(const cluster::Map& map, cluster::Instance node, std::uint64_t seed,
@@ -79,8 +81,9 @@ void on_each_source(std::size_t count, FunctionRef<void(std::size_t)> work) {
   fibers.join();
 }
 
-// A map that is the same before and after the moment names nodes that then had every acknowledged
-// write. So the dump needs no lease, and it does not matter where keys move afterwards.
+// If the map's partitions are the same before and after the snapshot's moment, the primaries that
+// it names had every acknowledged write at that moment. So the dump needs no lease, and it does not
+// matter where keys move afterward.
 std::uint64_t dump_cluster(const std::string& url, const Options& options, unsigned failures,
                            SnapshotWriter& file) {
   const cluster::ClusterUrl locator = cluster::ClusterUrl::parse(url);
@@ -150,7 +153,7 @@ DumpFigures dump_store(std::string_view url, const Options& options, SnapshotFol
       figures.history = (place.scheme == etcd::kScheme ? dump_cluster : dump_node)(
           place.to_string(), options, failures, file);
     } catch (const Error& error) {
-      // A node cuts off a dump that has stood still.
+      // A node cuts off a client that has stalled, so a lost connection is worth a retry.
       if (error.code() != Errc::kConnectionLost || ++lost_connections == 3) throw;
       throw Snapshot::Aborted{};
     }

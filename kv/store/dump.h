@@ -4,7 +4,8 @@
 
 #include "kv/gc/snapshot_file.h"
 
-// A store's keys in a file that depends on no index, memory node or cluster. Calls park.
+// Dumps a store's keys to a file, and restores them. The file does not depend on the index, the
+// memory node or the cluster. Calls park.
 namespace pippin::kv {
 
 struct DumpFigures {
@@ -12,18 +13,18 @@ struct DumpFigures {
   std::uint64_t history = 0;  ///< As in `SnapshotHeader`.
 };
 
-/// Writes the store that `options` name, on a node or a cluster, as it is at one moment of the
-/// call. `before_commit` is called when nothing is left but to replace the file of that name.
+/// Dumps the store that `options` name, on a node or a cluster, as it is at a single moment during
+/// the call. `before_commit` is called when the only step left is to replace the file `name`.
 DumpFigures dump_store(std::string_view url, const Options& options, SnapshotFolder& folder,
                        const std::string& name,
                        FunctionRef<void(const DumpFigures&)> before_commit);
 
-/// Reads the whole file, and throws unless it is sound, and `restore_store` can tell which keys are
-/// meant for `store`.
+/// Reads the whole file. Throws if the file is damaged, or if `restore_store` could not tell which
+/// of its keys belong to `store`.
 void check_dump(SnapshotFolder& folder, const std::string& name, std::string_view store);
 
-/// Puts the keys that have not expired, and returns how many. Of a node's checkpoint with several
-/// stores, it takes those of the one that is called `store`.
+/// Puts the file's unexpired keys into `target`, and returns their number. If the file is a node's
+/// checkpoint with several stores, only the keys of the store named `store` are restored.
 std::uint64_t restore_store(const Store& target, SnapshotFolder& folder, const std::string& name,
                             std::string_view store);
 

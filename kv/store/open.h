@@ -8,7 +8,7 @@
 
 namespace pippin::kv {
 
-/// The URL of a fabric, or of a cluster. Throws `Errc::kInvalidArgument`.
+/// Parses the URL of a fabric or of a cluster. Throws `Errc::kInvalidArgument`.
 Url parse_store_url(std::string_view text);
 
 /// Starts the calling core's back end, for a `runtime::PerCore`.
@@ -16,11 +16,11 @@ template <class T>
 using Starter = std::function<T&(runtime::ServiceSet&)>;
 
 /// Chooses the back end that suits the URL: a `Client` for a node inside this process, a
-/// `NodeConnection` for one in another, or a `cluster::Router`. `options` must outlive the result.
-/// Parks.
+/// `NodeConnection` for a node in another process, or a `cluster::Router` for a cluster. `options`
+/// must outlive the result. Parks.
 Starter<Backend> backend_starter(const Url& url, const Options& options);
 
-/// A `Client` on a connection of its own, which is never made again.
+/// Starts a `Client` on a connection of its own. It does not reconnect if the connection fails.
 Starter<Client> client_starter(std::shared_ptr<rdma::Fabric> fabric, const Options& options);
 
 /// The calling core's back end.

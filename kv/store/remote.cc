@@ -6,7 +6,8 @@
 namespace pippin::kv {
 namespace {
 
-/// To a store's caller, a lost connection or a time-out means that nothing has changed.
+/// Calls a method that writes. To a store's caller, `kConnectionLost` and `kTimedOut` promise that
+/// nothing has changed. The server may have made the write, so both become `kOutcomeUnknown`.
 template <class Request, class Response>
 Response write(const rpc::Client& client, const rpc::Method<Request, Response>& method,
                const Request& request) {

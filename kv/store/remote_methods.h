@@ -3,7 +3,8 @@
 #include <pippin/kv/store.h>
 #include <pippin/rpc/method.h>
 
-// What `Remote` and `pippin serve --rpc` agree on. A method's name has its version.
+// The RPC methods between `Remote` and `pippin serve --rpc`. Each method's name includes the
+// version of the protocol.
 #include "base/fork_guard.h"
 
 namespace pippin::kv::remote {
@@ -38,7 +39,7 @@ struct Addition {
   std::int64_t amount = 0;
 };
 
-/// A server's answer owns its value, and a client's views it.
+/// `Text` is an owning string on the server, and a view of the response on the client.
 template <class Text>
 const rpc::Method<Question, Answer<Text>>& get_method() {
   return once([] { return rpc::Method<Question, Answer<Text>>{"pippin.kv.1/get"}; });

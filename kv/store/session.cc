@@ -21,7 +21,8 @@ void StoreSession::prefetch(std::span<const Step> steps) {
   try {
     prefetcher_->start(steps_ = steps);
   } catch (const Error&) {
-    prefetcher_.reset();  // Each command will meet the obstacle, and report it.
+    // Without prefetching, each command will hit the error itself and report it.
+    prefetcher_.reset();
   }
 }
 
@@ -82,7 +83,8 @@ void StoreSession::modify(std::string_view key, Revise revise) {
   }
 }
 
-// A short command can make a long value.
+// The limit on the size of a request does not bound a transaction's writes, because a short command
+// can produce a long value.
 void StoreSession::write_in_transaction(std::string_view key, std::string_view value,
                                         Expiry expiry) {
   attempt_->write_until(key, value, expiry);
@@ -114,7 +116,8 @@ StoreSession::Mark StoreSession::mark(std::string_view key) {
   get(key, note_version);
   if (mark.version != kAbsent) return mark;
   mark.erasure_stamp = backend_.erasure_stamp(key);
-  get(key, note_version);  // Only an absence after the stamp is guarded by it.
+  // Read again, since the stamp only guards an absence that was seen after it.
+  get(key, note_version);
   return mark;
 }
 

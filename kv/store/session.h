@@ -8,32 +8,35 @@ namespace pippin::kv {
 
 class TransactionAttempt;
 
-/// The store as a protocol server uses it, and all that a server needs of it beside `Store`.
+/// The interface through which a protocol server uses the store. A server needs only this and
+/// `Store`.
 ///
-/// One fiber makes one session for a run of one client's commands. It adds three things to `Store`:
-/// commands that were announced share their round trips; every call works both alone and inside
-/// `atomically`; and values are shown in place, with their versions and absolute expiry times.
+/// One fiber creates a session for a batch of one client's commands. A session adds three things to
+/// `Store`:
+///  - Commands that were announced with `prefetch` share their round trips.
+///  - Every call works both on its own and inside `atomically`.
+///  - Values are passed as views, with their versions and absolute expiry times.
 ///
-/// Every call parks, and takes no notice of the caller's deadline. The functions that the calls are
-/// given must not park, unless they say so.
+/// Every call parks, and ignores the caller's deadline. Callbacks must not park, unless the call's
+/// comment allows it.
 class StoreSession {
  public:
   using Step = Prefetcher::Step;
   using Use = Prefetcher::Use;
 
-  /// Is shown a key, and at most the start of its value.
+  /// Receives a key, and a view that may have only the start of the key's value.
   using Visit = FunctionRef<void(std::string_view key, const ValueView& outline)>;
 
   /// What `WATCH` remembers of a key.
   struct Mark {
     std::uint64_t version = kAbsent;
-    std::uint64_t erasure_stamp = 0;  ///< If the key is absent.
+    std::uint64_t erasure_stamp = 0;  ///< Set only if the key is absent.
   };
 
   /// How many commands `prefetch` takes at once.
   static constexpr std::size_t kMostSteps = Prefetcher::kMostSteps;
 
-  /// Any number below this is a cursor at some place of the store.
+  /// Any number below this is a valid cursor for `visit_some`.
   static constexpr std::uint64_t kCursorPlaces = Position::kPlaces;
 
   /// `most_written` bounds the size of the values that one transaction writes.
@@ -45,7 +48,7 @@ class StoreSession {
     if (prefetcher_) step_ = &steps_[step];
   }
 
-  /// Calls `take` with what the key holds.
+  /// Calls `take` with the key's `ValueView`.
   template <class Take>
   void get(std::string_view key, Take take) {
     if (const std::optional<std::size_t> step = prefetched(key, Use::kRead);
@@ -55,7 +58,8 @@ class StoreSession {
     look(key, take);
   }
 
-  /// Reads all keys at one moment. It may start again from the first.
+  /// Reads all the keys atomically. After a conflict, the calls of `take` may start again from the
+  /// first key.
   void get_together(std::span<const std::string_view> keys,
                     FunctionRef<void(std::size_t index, const ValueView&)> take);
 
@@ -65,8 +69,8 @@ class StoreSession {
   /// `revise` may be called more than once.
   void modify(std::string_view key, Revise revise);
 
-  /// Calls `work`, which may park, until all that it does in this session takes effect at one
-  /// moment. `keys` are those that it is expected to write.
+  /// Runs `work` as a transaction, and repeats it until all that it does through this session takes
+  /// effect atomically. `work` may park. `keys` are the keys that it is expected to write.
   void atomically(std::span<const std::string_view> keys, FunctionRef<void()> work);
 
   Mark mark(std::string_view key);
@@ -74,11 +78,12 @@ class StoreSession {
   /// Inside `atomically`: whether nobody has written the key since it was marked.
   bool is_unchanged(std::string_view key, const Mark& mark);
 
-  /// Returns how many were present. They go at one moment, unless the node is too full for that.
+  /// Erases the keys, and returns how many were present. They are erased atomically, unless the
+  /// node is too full for a transaction.
   std::size_t erase_all(std::span<const std::string_view> keys);
 
-  /// Visits about `count` keys from `cursor` on, and returns the next cursor. The first cursor and
-  /// the last are 0. `visit` may park.
+  /// Visits about `count` keys from `cursor` on, and returns the next cursor. Start with cursor 0;
+  /// a result of 0 means that the scan is complete. `visit` may park.
   std::uint64_t visit_some(std::uint64_t cursor, std::size_t count, Visit visit);
 
   /// Visits every key. Inside `atomically`, it sees what the transaction has written.
@@ -97,7 +102,8 @@ class StoreSession {
   std::uint64_t used_memory() { return backend_.used_memory(); }
 
  private:
-  /// The present command's step, once, if it was announced as this use of this key.
+  /// Returns the index of the current command's step, if the step was announced with this key and
+  /// this use. Only the first call after `turn_to` can return it.
   [[gnu::always_inline]] std::optional<std::size_t> prefetched(std::string_view key, Use use) {
     const Step* const step = std::exchange(step_, nullptr);
     if (step == nullptr || step->use != use || !same_text(step->key, key)) return std::nullopt;
@@ -110,7 +116,7 @@ class StoreSession {
 
   Backend& backend_;
   std::size_t most_written_;
-  ClientRef client_;  // The one that `prefetcher_` belongs to.
+  ClientRef client_;  // Keeps the client that `prefetcher_` belongs to alive.
   Pool<Prefetcher>::Loan prefetcher_;
   std::span<const Step> steps_;
   const Step* step_ = nullptr;

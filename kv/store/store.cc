@@ -49,10 +49,12 @@ std::uint64_t Store::memory_for(std::uint64_t keys, std::size_t key_size, std::s
   if (keys > kMostKeys) {
     fail(Errc::kInvalidArgument, "a store cannot hold {} keys; the limit is {}", keys, kMostKeys);
   }
-  const std::uint64_t index = keys * 40;  // A tree's, or twice that of a hash index.
+  // What a tree needs, which is twice what a hash index needs.
+  const std::uint64_t index = keys * 40;
   const std::uint64_t records =
       keys * SizeClass::view(record_size(std::min(key_size, kMaxKeySize), value_size)).bytes();
-  // Beside what is live: old records that await their epoch, free lists, and blocks half used.
+  // Besides the live data, allow for old records that await reclamation, for free lists, and for
+  // partly used blocks.
   constexpr std::uint64_t kPerCore = 32 * Heap::kLargestGrant;
   return round_up(index + records + records / 4 + (cores + 1) * kPerCore, kMiB);
 }

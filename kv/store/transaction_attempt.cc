@@ -19,7 +19,8 @@ void check_key_count(std::size_t count) {
        kMaxTransactionKeys);
 }
 
-/// A collection for one of a run's chunks takes the others away, so it asks for all at once.
+/// Gets enough free memory for a whole attempt before it is retried. Otherwise the collection that
+/// one of the attempt's allocations causes would invalidate its earlier allocations again.
 void make_room(Backend& backend, std::size_t bytes, unsigned shortages, Reserve reserve) {
   constexpr unsigned kMostShortages = 8;
   backend.run_to_completion([&backend, bytes, shortages, reserve] {
@@ -54,7 +55,8 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
     {
       auto attempt = std::make_shared<TransactionAttempt>(backend, failures, reserve);
 
-      // Unlocking the keys parks, which a caller with a deadline leaves to another fiber.
+      // Destroying the attempt unlocks its keys, which parks. If the caller has a deadline, another
+      // fiber does that.
       const ScopeGuard unlock{[&] {
         if (core.scheduler().current().inherited.timed)
           backend.detached_operations().drop(std::move(attempt));
@@ -90,7 +92,8 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
 
 TransactionAttempt::TransactionAttempt(Backend& backend, unsigned failures, Reserve reserve)
     : backend_{backend}, holds_early_{failures >= kFailuresBeforeHolding}, reserve_{reserve} {
-  // One that is aborted for being slow asks for more time.
+  // Later attempts ask other clients to wait longer before aborting them. Otherwise a slow
+  // transaction could be aborted every time.
   const unsigned doublings = std::min(failures - std::min(failures, kFailuresBeforeHolding), 5U);
   patience_ = std::min<std::chrono::milliseconds>(backend.queue_timeout(), 1h) * (1 << doublings);
 }
@@ -113,7 +116,8 @@ void TransactionAttempt::step(bool commits, Work work) {
       work();
     } catch (const Error& error) {
       is_busy_ = false;
-      // An intent that may or may not have been placed changes no value.
+      // Only the commit can leave the outcome unknown. An intent changes no value, whether or not
+      // it was placed.
       if (error.code() == Errc::kOutcomeUnknown && !(commits && is_committing_))
         fail(Errc::kConnectionLost,
              "a transaction had no effect, since it lost its connection to a memory node");
@@ -197,7 +201,8 @@ TransactionAttempt::Entry& TransactionAttempt::entry_of(std::string_view key) {
 
 void TransactionAttempt::read(Entry& entry) {
   auto& [text, access] = entry;
-  // The other transaction may be waiting for a key that this one holds.
+  // An attempt that already holds keys aborts the key's holder instead of waiting. The holder may
+  // be waiting for one of this attempt's keys, which would be a deadlock.
   Locker::Seen seen =
       locker_->look(text, Part::kWhole, holds_early_ ? OnConflict::kAbort : OnConflict::kWait)
           .value();
@@ -236,8 +241,9 @@ bool TransactionAttempt::all_together(std::span<Entry* const> entries,
   return all;
 }
 
-// A key that is absent twice may have been present in between. One such key can be checked at the
-// very moment at which the run takes effect, and several need their erasure stamps.
+// Validates the attempt's reads. A key that is found absent twice may have been present in between.
+// With a single absent key that does no harm, because its check can serve as the serialization
+// point. Several absent keys need their erasure stamps to prove that all were absent at once.
 bool TransactionAttempt::check_reads(std::span<Entry* const> absent,
                                      std::span<Entry* const> present) {
   const auto check = [this](const Entry& entry) { return is_unchanged(entry); };

@@ -9,52 +9,57 @@ namespace pippin::kv {
 
 class Backend;
 
-/// One run of a transaction's function.
+/// One attempt of a transaction: a single call of its function, under optimistic concurrency
+/// control.
 ///
-/// It reads without holding, and keeps its writes to itself. To commit, it holds the keys that it
-/// writes, checks that all it has read is still so, and decides by one CAS. It takes effect when it
-/// holds the last of them. It never waits for a key while it holds another out of order, so there
-/// is no deadlock. A run that comes after several failures holds its keys from the start.
+/// The attempt reads keys without holding them, and buffers its writes. To commit, it holds the
+/// keys that it writes, validates everything that it has read, and decides the outcome with one
+/// CAS. Its serialization point is the moment at which it holds the last of the written keys. It
+/// never waits for a key while it holds another key out of order, so there is no deadlock. After
+/// several failures, an attempt holds its keys from the start.
 class TransactionAttempt : public std::enable_shared_from_this<TransactionAttempt> {
  public:
-  /// Calls `fn` in one run after another, until one counts.
+  /// Calls `fn` in one attempt after another, until an attempt succeeds. Throws `Errc::kTimedOut`
+  /// after too many failures.
   static void repeat(Backend& backend, const Keys& keys, FunctionRef<void(Transaction&)> fn);
 
-  /// `reserve` is what the last run could use.
+  /// `reserve` says whether the previous attempt was allowed to use the heap's reserve.
   TransactionAttempt(Backend& backend, unsigned failures, Reserve reserve);
 
   static TransactionAttempt& of(Transaction& transaction) { return transaction.attempt_; }
 
-  // As for `Transaction`.
+  // These implement the calls of `Transaction`.
   std::optional<std::string> get(std::string_view key);
   void fetch(const Keys& keys);
   void write(std::string_view key, std::optional<std::string_view> value, Ttl ttl);
 
-  /// Its value lasts until the key is written. The version is that from before the run.
+  /// Reads a key. The view's value is valid until the key is written. Its version is the one that
+  /// the key had before this attempt.
   ValueView look(std::string_view key);
   void write_until(std::string_view key, std::optional<std::string_view> value, Expiry expiry);
 
-  /// As `Backend::erasure_stamp`. The run counts only if that is still the same when it takes
-  /// effect.
+  /// As `Backend::erasure_stamp`. The attempt succeeds only if the stamp is still the same when the
+  /// attempt takes effect.
   std::uint64_t erasure_stamp(std::string_view key);
 
-  /// The size of the values that it would commit.
+  /// The total size of the values that the attempt would commit.
   std::size_t written_bytes() const { return written_bytes_; }
 
-  /// Those that it has read, written, or been told of.
+  /// The keys that the attempt has read or written, or was told to expect.
   std::vector<std::string> keys() const;
 
  private:
-  /// What earlier runs tell of a key.
+  /// How the caller's list of keys, or an earlier attempt, predicts that a key will be used.
   enum class ExpectedAccess : std::uint8_t { kRead, kWritten };
   using ExpectedAccesses = std::map<std::string, ExpectedAccess, std::less<>>;
 
   struct Access {
-    std::optional<std::uint64_t> version;  ///< If it was fetched.
-    std::optional<std::string> value;      ///< As the run now sees it.
+    std::optional<std::uint64_t> version;  ///< Set once the key has been fetched.
+    std::optional<std::string> value;      ///< As this attempt sees it, with its own writes.
     Expiry expiry = 0;
-    bool is_touched = false;  ///< By the function. Only those count towards the limit.
-    bool is_read = false;     ///< By the function, and not only in case it would.
+    /// The function used the key. Only such keys count toward `kMaxTransactionKeys`.
+    bool is_touched = false;
+    bool is_read = false;  ///< The function read the key; a prefetch alone does not set this.
     bool is_written = false;
     std::optional<std::uint32_t> hold;
     std::optional<std::uint64_t> erasure_stamp;
@@ -62,14 +67,15 @@ class TransactionAttempt : public std::enable_shared_from_this<TransactionAttemp
   using Accesses = std::map<std::string, Access, std::less<>>;
   using Entry = Accesses::value_type;
 
-  /// Returns whether the run counts.
+  /// Calls `fn` and tries to commit. Returns whether the attempt succeeded.
   bool play(const ExpectedAccesses& expected_accesses, FunctionRef<void(Transaction&)> fn);
 
-  /// Does work that parks and cannot be unwound; on an errand, if the caller has a deadline.
+  /// Does work that parks and cannot be unwound. If the caller has a deadline, the work runs as a
+  /// detached operation.
   template <class Work>
   void step(bool commits, Work work);
 
-  /// About what it needs of the heap to commit.
+  /// About how many bytes of the heap the attempt needs in order to commit.
   std::size_t size_in_heap() const;
 
   Entry& entry_of(std::string_view key);
@@ -91,7 +97,7 @@ class TransactionAttempt : public std::enable_shared_from_this<TransactionAttemp
   std::size_t touched_ = 0;
   std::size_t written_bytes_ = 0;
   Accesses accesses_;
-  std::unique_ptr<Locker> locker_;  // From the first step on.
+  std::unique_ptr<Locker> locker_;  // Null until the first `step`.
 };
 
 }  // namespace pippin::kv

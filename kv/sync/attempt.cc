@@ -40,7 +40,8 @@ Attempt::Outcome Attempt::run() {
   }
 }
 
-/// The key has come and gone without a commit, and whoever watches it must notice that.
+/// For a batch that has set an absent key and erased it again, which needs no commit. Without a new
+/// erasure stamp, a client that watches the key would conclude that it was absent all along.
 void Attempt::stamp_erasure() const {
   ErasureStamp stamp;
   std::uint64_t proof = 0;
@@ -71,15 +72,17 @@ ValueView Attempt::state_found() const {
   return found != Found::kNeedsAllCopies;
 }
 
-/// If the winner is of the same key, the slot is still the key's, and the index can be skipped.
+/// Reads the record that the probe's word points to. If the record has our key, the slot still
+/// belongs to the key, and the next try can skip the index look-up.
 void Attempt::read_winner() {
   const bool same_key = step_.probe().word.is_plain() &&
                         step_.probe().record.fetch(step_.probe().word, batch_.key(), part_needed());
   knowledge_ = same_key ? Knowledge::kPresent : Knowledge::kNothing;
 }
 
-/// The winner came after the sealed members began. If it did not look at what it replaced, their
-/// writes take effect just before it, where no reader can see them.
+/// Absorbs the sealed writes if the winning write was a blind overwrite of the same key. The winner
+/// committed after they began and did not look at the value that it replaced, so they can take
+/// effect just before it, where no reader can see them.
 bool Attempt::is_absorbed_by_winner() {
   read_winner();
   absorbed_ = knowledge_ == Knowledge::kPresent &&
@@ -91,7 +94,8 @@ bool Attempt::is_absorbed_by_winner() {
 }
 
 bool Attempt::watch(SlotHint hint) {
-  // It spends a round trip to spare the NIC, which is no bargain for a core that has work waiting.
+  // Watching spends an extra round trip to take load off the NIC. That does not pay on a core that
+  // has other fibers ready to run.
   runtime::Core& core = context_.connection.core();
   if (core.scheduler().has_ready_fibers()) return false;
   batch_.seal();
@@ -99,8 +103,8 @@ bool Attempt::watch(SlotHint hint) {
   const Time asked = core.now();
   const SlotWord first{rdma::read_word(context_.connection, hint.slot)};
 
-  // Waits of different lengths let the first watcher's write absorb the others. Longer ones would
-  // save a little more at the NIC, and add to the tail of latency.
+  // The wait is random, so that the first watcher to finish writes, and its write absorbs the
+  // others. Longer waits would save the NIC a little more work, but raise tail latency.
   constexpr Duration kLongestWait = std::chrono::microseconds{50};
   const Duration most = std::min((core.now() - asked) * 3 / 2, kLongestWait);
   core.scheduler().pause(Duration{core.random().below(static_cast<std::uint64_t>(most.count()))});
@@ -110,15 +114,18 @@ bool Attempt::watch(SlotHint hint) {
   step_.assume({hint.slot, {}});
   step_.probe().word = SlotWord{rdma::read_word(context_.connection, hint.slot)};
 
-  // A node or an intent may give way to a record that is older than the batch.
+  // A changed word proves a new commit only if the first word was plain. An index node or an intent
+  // can be replaced by a record that is older than the batch, which must not absorb it.
   if (step_.probe().word != first && first.is_plain()) return is_absorbed_by_winner();
-  read_winner();  // Even a dedicated slot may be another key's.
+  read_winner();  // The hinted slot may be another key's, even if the index dedicates slots.
   return false;
 }
 
-/// Returns false if it had to wait for memory, after which nothing that was read holds.
+/// Builds the new record. Returns false if it had to wait for memory; the pin is then released, and
+/// the key must be looked up again.
 [[gnu::always_inline]] inline bool Attempt::prepare_draft(const WriteBatch::Plan& plan) {
-  // An update that it absorbed might have begun after the old record had expired.
+  // A write over a record with an expiry is not marked as blind. Otherwise it could absorb an
+  // update that began after the old record had expired, and so should have found the key absent.
   const bool blind = knowledge_ == Knowledge::kPresent && batch_.leader().is_blind() &&
                      step_.probe().word.is_plain();
   const bool unchanged = plan.author != nullptr && plan.author == draft_author_;

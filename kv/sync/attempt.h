@@ -7,21 +7,22 @@
 
 namespace pippin::kv {
 
-/// Where a slot was, as of a generation of the heap.
+/// The address of a slot, and the value of `Reclaimer::generation()` under which it is valid.
 struct SlotHint {
   rdma::RemoteAddress slot;
   std::uint64_t generation = 0;
 };
 
-/// The tries at committing one batch: look up, apply, CAS. Every try is safe by itself, whatever
-/// other clients do; a policy only chooses when to make one.
+/// Commits one `WriteBatch` in one or more tries. A try looks the key up, applies the writes, and
+/// commits by CAS. Every try is safe by itself, whatever other clients do; a `Policy` only chooses
+/// when to make the next try.
 class Attempt {
  public:
   enum class Outcome {
     kLost,  ///< Another client came first, or the index had to grow. Nothing was changed.
     kAnswered,
-    kOverwritten,  ///< Answered, and a blind overwrite of the key committed after the look-up
-                   ///< began.
+    /// Answered, and a blind overwrite of the key committed after the look-up began.
+    kOverwritten,
   };
 
   Attempt(Context& context, WriteBatch& batch)
@@ -30,12 +31,13 @@ class Attempt {
   WriteBatch& batch() const { return batch_; }
   unsigned losses() const { return step_.failures(); }
 
-  /// One try. Parks.
+  /// Makes one try. Parks.
   Outcome run();
 
-  /// Reads `slot` twice, about a round trip apart. If a blind overwrite of the key came between, a
-  /// blind batch is absorbed without having written, and this returns true. Otherwise the next try
-  /// goes on from what was read. Call before any try; any slot of the index will do. Parks.
+  /// Reads the hinted slot twice, about a round trip apart. If a blind overwrite of the key
+  /// committed between the two reads, a blind batch is absorbed without having written, and this
+  /// returns true. Otherwise the next try starts from what was read. Call it before the first try.
+  /// The hint may name any slot of the index, even another key's. Parks.
   bool watch(SlotHint hint);
 
   /// The key's slot, if the batch was absorbed there.
@@ -43,8 +45,9 @@ class Attempt {
     return absorbed_ ? SlotHint{step_.probe().slot, step_.generation()} : SlotHint{};
   }
 
-  /// Tries until the leader is answered, and lets go. Under a lock one try is the rule, but others
-  /// may have timed out, or have another policy.
+  /// Tries until the batch's leader is answered, and then calls `let_go`. Under a lock the first
+  /// try usually wins, but it can lose to a writer that has timed out on the lock or uses another
+  /// policy.
   Outcome finish() {
     Outcome outcome = Outcome::kLost;
     while (outcome == Outcome::kLost) outcome = run();
@@ -52,7 +55,8 @@ class Attempt {
     return outcome;
   }
 
-  /// Forgets what was read, so that waiting does not hold up reclamation. Call before any wait.
+  /// Releases the `Pin` and forgets what was read, so that waiting does not hold up reclamation.
+  /// Call it before any wait.
   void let_go() {
     step_.unpin();
     knowledge_ = Knowledge::kNothing;
@@ -61,7 +65,7 @@ class Attempt {
  private:
   enum class Knowledge {
     kNothing,
-    kWinnersWord,  ///< The probe's word is what a lost CAS found; it may be another key's.
+    kWinnersWord,  ///< The probe has the word that a lost CAS found, maybe another key's.
     kPresent,
     kAbsent,
   };

@@ -41,7 +41,8 @@ class Cider final : public Policy {
     const bool may_queue = leader.operation != Operation::kInsert;
     if (may_queue && (always_ || credits_.spend(leader.key))) return write_queued(attempt);
 
-    // The paper gives credit only to writes that finish, which in a storm of retries none does.
+    // The CIDER paper gives credit only to writes that finish, but in a storm of retries no write
+    // finishes. So a write that keeps losing moves to the queue at once.
     constexpr unsigned kMostLosses = 3;
     while (attempt.run() == Outcome::kLost) {
       if (attempt.losses() < kMostLosses || !may_queue) continue;

@@ -7,8 +7,8 @@
 
 namespace pippin::kv {
 
-/// Combining within a core: while one fiber writes a key, the core's other writers of that key wait
-/// for it to make their writes with its own.
+/// Write combining within a core. While one fiber, the leader, writes a key, the core's other
+/// writers of that key wait, and the leader commits their writes together with its own.
 class Combiner {
  public:
   /// A key that some fiber of the core is writing.
@@ -17,13 +17,13 @@ class Combiner {
     Write* waiting = nullptr;
   };
 
-  /// Unless it is `enabled`, every fiber writes alone.
+  /// If `enabled` is false, nothing is combined, and every fiber commits its own write.
   explicit Combiner(bool enabled) : enabled_{enabled} {}
 
-  /// A fiber's stay at its key's desk.
+  /// One fiber's use of its key's `KeyEntry`, as the leader or as a follower.
   class Visit {
    public:
-    /// Parks until another fiber has answered `write`, or it is this one's turn to lead.
+    /// Parks until another fiber has answered `write`, or until this fiber becomes the leader.
     [[gnu::always_inline]] Visit(Combiner& combiner, sched::Scheduler& scheduler, Write& write)
         : scheduler_{scheduler} {
       if (!combiner.enabled_) return;
@@ -39,7 +39,7 @@ class Combiner {
     Visit(const Visit&) = delete;
     Visit& operator=(const Visit&) = delete;
 
-    /// Passes the lead on.
+    /// If this fiber leads, makes a waiting writer the next leader, or frees the entry.
     [[gnu::always_inline]] ~Visit() {
       if (led_ == nullptr) return;
       if (Write* const heir = led_->waiting) {
@@ -50,11 +50,13 @@ class Combiner {
       }
     }
 
-    /// Where followers gather. Null if another key has the desk, and the fiber writes alone.
+    /// The list in which followers leave their writes. Null if this fiber does not lead, for
+    /// example because another key occupies the entry; an unanswered write is then made alone.
     Write** waiting() const { return led_ != nullptr ? &led_->waiting : nullptr; }
 
    private:
-    /// Returns whether the fiber now leads.
+    /// Parks as a follower. Returns true if the fiber has become the leader, and false if its write
+    /// has been answered.
     [[gnu::noinline]] bool wait_at(KeyEntry& entry, Write& write) {
       write.fiber = &scheduler_.current();
       write.next = std::exchange(entry.waiting, &write);

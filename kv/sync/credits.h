@@ -7,8 +7,9 @@
 
 namespace pippin::kv {
 
-/// CIDER's switch: which keys one core has found contended enough to queue for. It remembers a
-/// fixed number of them; forgetting one costs a few lost CAS.
+/// CIDER's choice between optimistic and queued writes: a core queues for a key while the key has
+/// credits, which it earns by being contended. The table has a fixed size, and forgetting a key
+/// only costs a few lost CAS operations.
 class Credits {
  public:
   /// Spends one of the key's credits, if it has any.
@@ -20,7 +21,7 @@ class Credits {
     return true;
   }
 
-  /// Two troubled writes in a row earn credit.
+  /// Grants credits to a key once two writes in a row have each lost at least two CAS operations.
   void note_optimistic_write(const Key& key, unsigned losses) {
     constexpr unsigned kTroubled = 2;
     Account& account = notes_.place_of(key);
@@ -38,7 +39,8 @@ class Credits {
     notes_.place_of(key) = {.tag = Notes::tag_of(key), .credits = kGrant};
   }
 
-  /// Company in the queue earns more than the write spent; finding it empty halves the rest.
+  /// A write that met other writers in the queue earns more credits than it spent. A write that was
+  /// alone there halves the key's remaining credits.
   void note_queued_write(const Key& key, bool had_company) {
     Account& account = notes_.place_of(key);
     if (account.tag != Notes::tag_of(key)) return;

@@ -7,11 +7,12 @@
 
 namespace pippin::kv {
 
-/// Where the keys were whose writes one core has lately seen absorbed. It is only a hint: a slot
-/// may hold anything by now.
+/// Remembers the slots of the keys whose writes from this core were recently absorbed, for
+/// `Attempt::watch`. An entry is only a hint: the slot may hold anything by the time it is used.
 class HotSlots {
  public:
-  /// None if the key is not worth watching.
+  /// Returns an empty hint if the key is not worth watching. Each absorption is good for `kTries`
+  /// hints.
   SlotHint find(const Key& key) {
     Entry& entry = notes_.place_of(key);
     if (entry.tries == 0 || entry.tag != Notes::tag_of(key)) [[likely]]

@@ -7,14 +7,14 @@
 
 namespace pippin::kv {
 
-/// A fixed number of notes that one core keeps about keys. Keys share places, and a note's `tag`
-/// tells, nearly always, whose it is.
+/// A fixed-size, direct-mapped table of per-key notes for one core. Several keys map to the same
+/// entry, and a note's `tag` nearly always tells which key the note belongs to.
 template <class Note>
 class KeyNotes {
  public:
   static std::uint16_t tag_of(const Key& key) { return static_cast<std::uint16_t>(key.hash >> 32); }
 
-  /// It may hold another key's note.
+  /// The entry that the key maps to. It may hold another key's note.
   Note& place_of(const Key& key) { return notes_[(key.hash >> 16) % notes_.size()]; }
 
  private:

@@ -61,7 +61,8 @@ KeyQueues::Place::Place(KeyQueues& queues, const Key& key)
       key_{key.text},
       tail_{queues.tails_.lock_of(key)},
       ticket_{queues.connection_.membership().client, ++queues.last_number_} {
-  queues.places_like(ticket_).push_back(*this);  // A successor may write before the swap returns.
+  // Register first, since a successor's message may arrive before the swap returns.
+  queues.places_like(ticket_).push_back(*this);
   ++queues.counters_.queued;
   std::uint64_t previous = 0;
   rdma::Batch batch{queues.connection_};
@@ -86,7 +87,8 @@ KeyQueues::Place::Turn KeyQueues::Place::wait_for_turn(bool blind) {
   if (coordinator_ || !blind) return Turn::kWrite;
   if (granted_ && successor_ && !result_ && key_.size() <= Message::kLongestKey) coordinate();
 
-  // The executor joined after us, and read the slot after it joined.
+  // The executor joined the queue after this writer, and read the slot only after joining. So its
+  // commit came after this write began, and may count as overwriting it.
   const bool overwritten = result_ && result_->overwrote == queues_.store_ &&
                            result_->other != ticket_ &&
                            key_ == std::string_view{result_->key.data(), result_->key_size};
@@ -95,7 +97,7 @@ KeyQueues::Place::Turn KeyQueues::Place::wait_for_turn(bool blind) {
 
 void KeyQueues::Place::coordinate() {
   const Ticket executor = Ticket::in(rdma::read_word(queues_.connection_, tail_));
-  if (!executor) return;  // Those behind us have timed out.
+  if (!executor) return;  // The queue is empty: the writers behind this one have timed out.
   queues_.send({.kind = Message::Kind::kExecute, .to = executor, .other = ticket_});
   await([this] { return result_.has_value(); });
 }
@@ -105,7 +107,7 @@ KeyQueues::Place::~Place() {
     if (coordinator_) report_to_coordinator();
     pass_on();
   } catch (const Error&) {
-    // The connection is lost, which does not undo the write. The others will time out.
+    // The connection is lost, which does not undo the write. The other waiters will time out.
   }
 }
 
@@ -116,7 +118,8 @@ void KeyQueues::Place::report_to_coordinator() {
     result.key_size = static_cast<std::uint8_t>(key_.copy(result.key.data(), key_.size()));
   }
   queues_.send(result);
-  // Those in between who must write for themselves do so before the lock moves on.
+  // Wait for the result to come down the queue. Otherwise the successor would get the lock while
+  // writers between the coordinator and this executor still have their own writes to make.
   await([this] { return granted_ || result_; });
 }
 

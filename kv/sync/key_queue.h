@@ -17,13 +17,17 @@ namespace pippin::kv {
 
 /// One core's part in CIDER's queues: distributed MCS locks, with global write combining.
 ///
-/// The memory node holds only each queue's tail, in a fixed table hashed by key. A writer swaps
-/// itself in, tells its predecessor, and waits for a message at no cost to the node. A blind writer
-/// that is handed the lock and already has a successor *coordinates*: it asks the present tail to
-/// *execute*. The executor's result passes down the queue, and blind writers of the same key return
-/// on it, overwritten just before that commit. The others take it as their turn.
+/// The memory node holds only each queue's tail, in a fixed table hashed by key. A writer swaps its
+/// ticket into the tail, tells its predecessor, and waits for a message, which costs the node
+/// nothing.
 ///
-/// Any wait may time out, so a queue can have two holders for a while. That costs a lost CAS.
+/// A blind writer that is granted the lock and already has a successor becomes the *coordinator*:
+/// it asks the writer at the tail, the *executor*, to write first. The executor's result is passed
+/// down the queue. If the executor committed a blind overwrite, blind writers of the same key
+/// return without writing, as if they had been overwritten just before that commit. Every other
+/// writer treats the result as a grant of the lock.
+///
+/// Any wait may time out, so a queue can have two holders for a while. That only costs a lost CAS.
 class KeyQueues {
  public:
   /// What clients send each other. Only the used part of `key` travels.
@@ -42,27 +46,29 @@ class KeyQueues {
     Kind kind{};
     std::uint8_t key_size = 0;
     std::uint16_t overwrote =
-        0;  ///< Of `kResult`: in which store a blind overwrite of `key` committed.
+        0;  ///< In `kResult`: the store where a blind overwrite of `key` committed, or 0.
     Ticket to{};
     Ticket other{};
     std::array<char, kLongestKey> key{};
   };
 
-  /// One writer's stay in its key's queue.
+  /// One writer's entry in its key's queue.
   class Place : public ListHook {
    public:
     enum class Turn { kWrite, kOverwritten };
 
-    /// Joins the queue. The writer must have read nothing that it will act on. Parks.
+    /// Joins the queue. The writer must not act on anything that it read before joining. Parks.
     Place(KeyQueues& queues, const Key& key);
 
-    /// Passes the lock or the result on. Parks.
+    /// Passes the lock, or the executor's result, to the successor. Parks.
     ~Place();
 
-    /// Parks until the writer should write, or need not. Only a `blind` one is ever overwritten.
+    /// Parks until it is the writer's turn, or until another writer's commit has made its write
+    /// unnecessary. Only a `blind` writer can get `kOverwritten`.
     Turn wait(bool blind);
 
-    /// Says that a blind overwrite of the key has committed, after a look-up made in this stay.
+    /// Records that a blind overwrite of the key has committed, after a look-up that this writer
+    /// made since it joined the queue.
     void report_overwrite() { overwrote_ = true; }
 
     bool had_company() const { return predecessor_ || successor_; }
@@ -86,7 +92,7 @@ class KeyQueues {
     bool overwrote_ = false;
     sched::FiberState* waiter_ = nullptr;
 
-    // What messages have brought.
+    // Set by incoming messages.
     Ticket successor_;
     Ticket coordinator_;
     bool granted_ = false;
@@ -123,7 +129,8 @@ class KeyQueues {
   Histogram waits_;
 };
 
-/// A transaction's stay in a queue, where it is never combined away.
+/// A transaction's entry in a queue. It always waits for the lock, and is never combined with
+/// another write.
 struct QueuedTurn final : Turn {
   QueuedTurn(KeyQueues& queues, const Key& key) : place{queues, key} {
     place.wait(/*blind=*/false);

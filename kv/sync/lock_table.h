@@ -9,7 +9,8 @@
 
 namespace pippin::kv {
 
-/// A fixed table of locks on the memory node, which keys share by their hash. Each starts as zeros.
+/// A fixed-size table of locks on the memory node. A key's hash selects its lock, so several keys
+/// can share a lock. Every lock starts as zeros.
 class LockTable {
  public:
   /// Parks.

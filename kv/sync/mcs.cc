@@ -4,7 +4,8 @@
 namespace pippin::kv {
 namespace {
 
-/// ShiftLock's queue for writers: the lock goes from client to client, and each writes for itself.
+/// ShiftLock's queue for writers: the lock is passed from client to client, and each holder commits
+/// its own write. There is no global combining.
 class Mcs final : public Policy {
  public:
   Mcs(Context& context, Duration timeout)

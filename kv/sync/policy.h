@@ -9,14 +9,14 @@
 
 namespace pippin::kv {
 
-/// A transaction's hold on a key's lock, which it frees by ending. That may park.
+/// A transaction's hold on a key's lock. The destructor releases the lock, and may park.
 class Turn {
  public:
   virtual ~Turn() = default;
 };
 
-/// How one core's writers take turns with those of other cores. A policy saves verbs; no answer
-/// depends on it for being right.
+/// Decides how one core's writers take turns with the writers of other cores. A policy only saves
+/// verbs: the correctness of an operation never depends on it.
 class Policy {
  public:
   virtual ~Policy() = default;
@@ -24,13 +24,14 @@ class Policy {
   /// Returns once the batch's leader is answered. Parks.
   virtual void write(Attempt& attempt) = 0;
 
-  /// Waits for a transaction's turn at a key, or returns null at once. A transaction asks in the
-  /// order of the keys' hashes, and `held` is the last key that it got a turn for.
+  /// Waits for a transaction's turn at a key, or returns null at once if the policy takes no lock
+  /// for the key. A transaction asks in the order of the keys' hashes. `held` is the last key for
+  /// which it got a turn, or null.
   virtual std::unique_ptr<Turn> take_turn(const Key& /*key*/, const Key* /*held*/) {
     return nullptr;
   }
 
-  /// A transaction must run again because of this key.
+  /// Tells the policy that a transaction must be retried because of a conflict on this key.
   virtual void note_conflict(const Key& /*key*/) {}
 
   virtual void report(runtime::Metrics& /*metrics*/) const {}
@@ -57,7 +58,8 @@ struct PolicyKind {
   std::string_view name;
   PolicyChoice::Open open = nullptr;
 
-  /// What may follow a `+` beside `combine` and `absorb`, if anything.
+  /// The policy's own option, if it has one: a word that may follow a `+`, besides `combine` and
+  /// `absorb`.
   std::string_view own_option{};
 
   bool combines_and_absorbs = false;

@@ -26,7 +26,8 @@ class Spin final : public Policy {
   }
 
  private:
-  /// One that times out goes on without the lock, and still frees it: its holder may be dead.
+  /// Holds the lock. After a time-out the writer goes on without the lock, and still releases it at
+  /// the end, because the real holder may be dead.
   class Hold final : public Turn {
    public:
     Hold(Spin& spin, rdma::RemoteAddress lock) : connection_{spin.connection_}, lock_{lock} {
@@ -47,7 +48,7 @@ class Spin final : public Policy {
     Hold(const Hold&) = delete;
     Hold& operator=(const Hold&) = delete;
 
-    // A WRITE does not stand in line behind the rivals' atomics.
+    // Releases the lock with a WRITE, since a CAS would queue behind the waiters' atomics.
     ~Hold() override {
       const std::uint64_t free = 0;
       try {
@@ -55,7 +56,7 @@ class Spin final : public Policy {
         batch.write(lock_, bytes_of(free));
         batch.wait();
       } catch (const Error&) {
-        // The connection is lost, which does not undo the write. The others will time out.
+        // The connection is lost, which does not undo the write. Other waiters will time out.
       }
     }
 

@@ -24,9 +24,10 @@ IntentLocker::~IntentLocker() {
   try {
     if (descriptor_) let_go();
   } catch (const Error&) {
-    // Whoever meets an intent that is left will resolve it.
+    // Any client that finds a leftover intent will resolve it.
   }
-  // The last turn ends first: its queue may be waiting for a transaction that needs an earlier one.
+  // Release the turns in reverse order. Releasing a turn can wait for other members of its queue,
+  // and an earlier turn's queue may hold a transaction that needs a later key.
   while (!turns_.empty()) turns_.pop_back();
   sweeper_.note_expiry(any_expiry_);
 }
@@ -58,7 +59,8 @@ std::optional<Locker::Seen> IntentLocker::look(std::string_view text, Part part,
               record.expiry()};
 }
 
-/// It is visible before any intent points to it.
+/// Allocates and writes the descriptor. It is read back, so that it is visible on the node before
+/// any intent points to it.
 void IntentLocker::make_descriptor() {
   const std::scoped_lock turn{making_descriptor_};
   for (Reservation room{heap_}; !descriptor_;) {
@@ -124,7 +126,8 @@ bool IntentLocker::commit(std::span<const Change> changes) {
   rdma::Buffer buffer{context_.connection.buffers()};
   const MutableBytes words = buffer.prepare(held_.size() * sizeof(SlotWord));
   std::ranges::transform(held_, words_in(words).begin(), &Held::next);
-  // A run that changes nothing ends as if aborted, which proves that nobody else has aborted it.
+  // An attempt without changes needs no list, and sets its own descriptor to aborted. Winning that
+  // CAS proves that no other client aborted it earlier, so its keys were held throughout.
   if (!changes.empty()) list.allocate(SizeClass::view(words.size()), reserve);
   const SlotWord decision{changes.empty() ? Intent::kAborted : list.chunk().bits()};
 
@@ -176,7 +179,8 @@ bool IntentLocker::replace_intents(std::vector<const Held*>& emptied) {
     if (!held.intent.slot) continue;
     const SlotWord word = word_for(held);
     if (SlotWord{found[i]} != held.intent.word) {
-      // Another has resolved it, unless it may have moved.
+      // The CAS lost or was skipped. Another client has resolved the intent, unless the index may
+      // have moved the intent to another slot.
       are_gone &= held.generation == generation && !SlotWord{found[i]}.is_frozen() &&
                   !SlotWord{found[i]}.is_inner();
       continue;

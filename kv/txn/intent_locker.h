@@ -9,8 +9,9 @@
 
 namespace pippin::kv {
 
-/// What one run of a transaction has on a single memory node: its descriptor, and its intents on
-/// the keys that it holds. A collection may take its memory away, and the run is then lost.
+/// The `Locker` for a single memory node. It owns the descriptor of one attempt of a transaction,
+/// and the intents on the keys that the attempt holds. A garbage collection may invalidate their
+/// memory, and the attempt then fails.
 class IntentLocker : public Locker {
  public:
   /// `evictor` is null unless the store evicts.
@@ -39,13 +40,15 @@ class IntentLocker : public Locker {
     SlotWord next;
   };
 
-  /// Whether a collection has taken its memory.
+  /// Whether a garbage collection has invalidated this core's memory since the descriptor was
+  /// written.
   bool has_lost_memory() const { return descriptor_ && invalidations_ != heap_.invalidations(); }
 
   void make_descriptor();
   void let_go();
 
-  /// Returns whether no intent of the run is left anywhere.
+  /// Replaces each intent with the key's new or old word, and adds the keys that end up absent to
+  /// `emptied`. Returns true if no intent of the attempt can be left in any slot.
   bool replace_intents(std::vector<const Held*>& emptied);
 
   Context& context_;
@@ -62,7 +65,7 @@ class IntentLocker : public Locker {
   Chunk list_;
   std::uint64_t invalidations_ = 0;
   std::uint64_t status_ = Intent::kPending;
-  std::deque<Held> held_;  // One whose intent has no slot is not held.
+  std::deque<Held> held_;  // An entry whose `intent` has no slot is a key that is not held.
 };
 
 }  // namespace pippin::kv

@@ -8,11 +8,12 @@
 
 namespace pippin::kv {
 
-/// How one run of a transaction reads keys, holds them and commits. Calls park, and the text of a
-/// key must outlive the locker. Its end aborts the run, unless that has committed, and lets go of
-/// every key.
+/// The interface through which one attempt of a transaction reads keys, holds (locks) them, and
+/// commits. Calls park, and the text of a key must outlive the locker. The destructor aborts the
+/// attempt unless it has committed, and releases every key.
 ///
-/// Whatever goes wrong, the run can only fail to commit; another may abort it at any time.
+/// Whatever goes wrong, the worst result is that the attempt fails to commit. Another client may
+/// abort the attempt at any time.
 class Locker {
  public:
   /// A key's record, as far as a transaction needs it.
@@ -22,37 +23,40 @@ class Locker {
     Expiry expiry = 0;
   };
 
-  /// What a key that is held is to become.
+  /// The new state of a held key. No `value` means that the key is erased.
   struct Change {
-    std::uint32_t number;  ///< As `hold` gave it.
+    std::uint32_t number;  ///< The number that `hold` returned for the key.
     std::optional<std::string_view> value;
     Expiry expiry = 0;
   };
 
   virtual ~Locker() = default;
 
-  /// None if it has given way. It has the value only for `Part::kWhole`.
+  /// Reads a key without holding it. Returns nothing if another transaction holds the key and
+  /// `on_conflict` says to give up. The result has the value only for `Part::kWhole`.
   virtual std::optional<Seen> look(std::string_view key, Part part, OnConflict on_conflict) = 0;
 
-  /// Returns the number of the hold, or none if it has given way, the key has not the `expected`
-  /// version, or the run is lost. Fills `seen`, if there is one. Several fibers may call it at
-  /// once, each for another key.
+  /// Holds a key, and returns the number of the hold. Returns nothing if it gave up on a conflict,
+  /// if the key's version is not `expected`, or if the attempt has already failed. Fills `seen`
+  /// unless it is null. Several fibers may call this at once, each for a different key.
   virtual std::optional<std::uint32_t> hold(std::string_view key, OnConflict on_conflict,
                                             std::optional<std::uint64_t> expected, Seen* seen) = 0;
 
-  /// Makes the changes, and keeps the other keys as they are. Returns false if the run was lost.
+  /// Commits the changes, and leaves the other held keys as they are. Returns false if the attempt
+  /// has failed instead.
   virtual bool commit(std::span<const Change> changes) = 0;
 
   /// Waits in the queues of the keys that are contended.
   virtual void take_turns(std::span<const std::string_view> /*keys*/) {}
 
-  /// The run is lost because of this key.
+  /// Reports that the attempt has failed because of a conflict on this key.
   virtual void note_conflict(std::string_view /*key*/) {}
 
-  /// Whether the run was lost to a collection that its own need of memory has caused.
+  /// Whether the attempt failed because its own need for memory caused a garbage collection.
   virtual bool ran_short() const { return false; }
 
-  /// For the memory by which it holds keys. A run that writes no value may use the reserve.
+  /// Whether the memory for holding keys may come from the heap's reserve. An attempt that writes
+  /// no value may use the reserve.
   Reserve reserve = Reserve::kKeep;
 };
 
