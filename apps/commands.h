@@ -9,7 +9,7 @@
 // `PIPPIN_*` variable afterwards.
 namespace pippin::apps {
 
-/// Thrown by a callback that has said all there is to say, to set the exit status.
+/// Thrown to set the exit status by a callback that has already printed its own message.
 struct Exit {
   int status;
 };

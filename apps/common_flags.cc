@@ -37,7 +37,7 @@ Duration parse_duration(std::string_view flag, std::string_view text, Duration l
        flag, quote(text), longest / std::chrono::hours{1});
 }
 
-// Not by `read_text_file`, since a secret may be any bytes.
+// Does not use `read_text_file`, since a secret may contain arbitrary bytes.
 std::string read_secret(const std::string& path, std::string_view kind) {
   constexpr std::size_t kLongest = 4096;
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";

@@ -9,7 +9,7 @@
 #include <pippin/rdma/options.h>
 #include <pippin/sched/time.h>
 
-// Flags that several subcommands share. What they write to must outlive the parsing.
+// Flags that several subcommands share. The variables that they set must outlive the parsing.
 namespace pippin::apps {
 
 struct Range {
@@ -17,16 +17,17 @@ struct Range {
   std::uint64_t most;
 };
 
-/// Reads a whole number as decimal, whatever zeros lead it. Throws, naming `flag`.
+/// Parses a decimal integer; leading zeros do not mean octal. Throws an error that names `flag`.
 std::uint64_t parse_number(std::string_view flag, std::string_view text, Range range);
 
 CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const std::string& help,
                              Range range, const std::function<void(std::uint64_t)>& set);
 
-/// Reads a time from 1 µs to `longest`, such as `90`, `1.5s`, `20ms` or `2min`. Throws likewise.
+/// Parses a duration from 1 µs to `longest`, such as `90`, `1.5s`, `20ms` or `2min`. Throws an
+/// error that names `flag`.
 Duration parse_duration(std::string_view flag, std::string_view text, Duration longest);
 
-/// Adds a flag for such a time, which it rounds up to the unit of `time`.
+/// Adds a flag for a duration, which is rounded up to the unit of `time`.
 template <class Time>
 CLI::Option* add_duration_flag(CLI::App& command, const std::string& flag, Time& time,
                                const std::string& help, Duration longest = std::chrono::hours{24}) {
@@ -46,13 +47,13 @@ void check_is_separate_node(const std::string& url);
 CLI::Option* add_size_flag(CLI::App& command, const std::string& flag, std::uint64_t& bytes,
                            const std::string& help, Range range = {1, UINT64_MAX});
 
-/// Throws unless etcd can grant it.
+/// Returns `lease` in whole seconds. Throws unless etcd can grant such a lease.
 std::chrono::seconds whole_lease(Duration lease);
 
 /// Adds `--metrics ADDR`.
 void add_metrics_flag(CLI::App& command, std::string& address);
 
-/// For a server: neither SIGHUP nor a log that nobody reads any more kills the process.
+/// For servers: keeps SIGHUP, or a write to a log pipe with no reader, from killing the process.
 void outlive_the_terminal();
 
 /// Adds `--busy-poll`.
@@ -61,7 +62,7 @@ void add_busy_poll_flag(CLI::App& command, bool& busy_poll);
 /// Adds the flags for an etcd that uses TLS.
 void add_etcd_flags(CLI::App& command, rdma::Options& options);
 
-/// Adds those, `--secret-file` and the flags that choose and tune an RDMA device.
+/// Adds the etcd flags, `--secret-file`, and the flags that choose and tune an RDMA device.
 void add_fabric_flags(CLI::App& command, rdma::Options& options);
 
 }  // namespace pippin::apps

@@ -9,7 +9,7 @@ namespace pippin::apps {
 /// Lays text out in columns for a terminal. Each column is as wide as its widest cell.
 class Table {
  public:
-  /// Has `<` or `>` for each column, to align it to the left or to the right.
+  /// `alignments` has one character per column: `<` aligns left and `>` aligns right.
   explicit Table(std::string alignments, std::string indent = "")
       : alignments_{std::move(alignments)}, indent_{std::move(indent)} {}
 

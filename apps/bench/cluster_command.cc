@@ -18,7 +18,7 @@ struct ClusterArguments : CommonArguments {
   std::uint64_t update_percent = 5;
 };
 
-/// One size of cluster, in a simulation of its own.
+/// Measures one cluster size, in a simulation of its own.
 class ScalePoint {
  public:
   ScalePoint(const ClusterArguments& arguments, unsigned nodes)
@@ -51,7 +51,8 @@ class ScalePoint {
     load();
     for (sim::Cluster::Node& node : cluster_.nodes())
       node.memory->settings().network = Network::kModelled;
-    // With no cache of addresses, a size that has more keys for each core is at no disadvantage.
+    // Turn the address cache off. Otherwise a cluster size with more keys per core would have a
+    // lower hit rate, which would distort the comparison.
     const kv::Store store = kv::Store::open(sim::Cluster::kUrl, {.cache_bytes = 0});
     on_each_core([&] { work(store); });
     verbs_ = store.statistics().verbs;

@@ -28,7 +28,7 @@ void echo_until_closed(net::Stream& stream) {
   try {
     while (const std::size_t size = stream.read_some(buffer)) stream.write({buffer.data(), size});
   } catch (const Error&) {
-    // The client sees it too, and says so.
+    // The client sees the same failure and reports it.
   }
 }
 

@@ -7,8 +7,8 @@
 
 #include "apps/bench/measurement.h"
 
-// The work of `pippin bench sched`, written once for Pippin and for the library that it is compared
-// with. `Fibers` is like `PippinFibers`.
+// The workloads of `pippin bench sched`, written once for both Pippin and the library it is
+// compared with. The `Fibers` parameter is an adapter with the interface of `PippinFibers`.
 namespace pippin::bench {
 
 struct PippinFibers {
@@ -27,7 +27,7 @@ struct PippinFibers {
   void spawn_and_join(auto body) { spawn(body).join(); }
 };
 
-/// The latency is one fiber's, from its yield to its next turn.
+/// The latency is the time from one fiber's yield to that fiber's next turn.
 template <class Fibers>
 Measurement measure_yield(Duration window, std::uint64_t count) {
   Fibers fibers;
@@ -56,7 +56,7 @@ Measurement measure_spawn(Duration window) {
   return spawns;
 }
 
-/// A value goes to another fiber and comes back.
+/// Measures the round trip of a value to another fiber and back.
 template <class Fibers, class Channel = typename Fibers::Channel>
 Measurement measure_channel(Duration window) {
   Fibers fibers;
@@ -75,7 +75,7 @@ Measurement measure_channel(Duration window) {
   return trips;
 }
 
-/// Two fibers take turns, and each finds the mutex taken. The latency is that of a round of both.
+/// Two fibers take turns, and each finds the mutex locked. The latency covers one turn of each.
 template <class Fibers>
 Measurement measure_mutex(Duration window) {
   Fibers fibers;
@@ -88,7 +88,7 @@ Measurement measure_mutex(Duration window) {
     hand_overs += std::exchange(last_holder, holder) != holder ? 1 : 0;
     Fibers::yield();
     mutex.unlock();
-    Fibers::yield();  // A mutex that is not fair would let this fiber in again.
+    Fibers::yield();  // Without this yield, an unfair mutex would let the same fiber lock it again.
   };
   auto rival = fibers.spawn([&] {
     while (!done) take_turn(1);  // NOLINT(bugprone-infinite-loop): another fiber sets it.

@@ -23,7 +23,8 @@ struct FilesArguments : CommonArguments {
   fs::Options options;
 };
 
-/// The kernel's file system, behind the calls of `fs::FileSystem` that the works use.
+/// The kernel's file system, wrapped in the subset of the `fs::FileSystem` interface that the
+/// workloads use.
 class KernelFiles {
  public:
   struct File {
@@ -87,7 +88,7 @@ class FileWorks {
           at % kPage * 100 < arguments.zeros * kPage ? '\0' : static_cast<char>(random_.next());
   }
 
-  /// It leaves nothing behind.
+  /// Runs one workload, and removes the files that it created.
   void run(const std::string& work) {
     work_ = work;
     files_.make_directory(folder_);
@@ -112,8 +113,8 @@ class FileWorks {
     return std::string_view{noise_}.substr(next_page_ * kPage, size);
   }
 
-  /// Its time includes a last sync. Its CPU does not, since the kernel would do that work
-  /// elsewhere.
+  /// The elapsed time includes a final sync. The CPU time does not, since the kernel would do that
+  /// work on other threads.
   template <class Step>
   void measure(std::uint64_t count, Step step) {
     const auto result = std::make_unique<Measurement>();
@@ -149,7 +150,7 @@ class FileWorks {
     measure(pages, [&](std::uint64_t) { file.write(random_.below(pages) * kPage, some(kPage)); });
   }
 
-  /// Creates all, looks at as many at random, and removes all.
+  /// Creates all the files, looks up as many at random, and then removes them all.
   void make_many(std::uint64_t in_each) {
     const std::uint64_t count = arguments_.files;
     const auto path = [&](std::uint64_t number) {
@@ -165,8 +166,8 @@ class FileWorks {
       files_.remove_directory(path_of(i));
   }
 
-  /// After Filebench's two: replace a file, append to one, and read one whole. Mail is small, and
-  /// is synced after each write.
+  /// Modeled on Filebench's fileserver and mail server workloads: replace a file, append to a file,
+  /// and read a whole file. Mail files are small, and are synced after each write.
   void serve(bool is_mail) {
     constexpr std::uint64_t kFiles = 500;
     const std::size_t mean = is_mail ? 16 * kKiB : 128 * kKiB;

@@ -14,7 +14,7 @@ struct Measurement {
     return static_cast<double>(latencies.percentile(percent)) / 1e3;
   }
 
-  /// Adds what was done beside it, in the same time.
+  /// Merges a measurement that ran concurrently with this one.
   Measurement& operator+=(const Measurement& other) {
     operations += other.operations;
     seconds = std::max(seconds, other.seconds);
@@ -48,15 +48,15 @@ Measurement repeat_for(Duration window, std::uint64_t sample_every, Operation op
   return result;
 }
 
-/// One core's clients, each of which repeats an operation: a tenth of the window to warm up, and
-/// then the window.
+/// Times the clients of one core, each of which repeats an operation. They warm up for a tenth of
+/// the window, and are then measured for the whole window.
 class Stopwatch {
  public:
   explicit Stopwatch(Duration window) : begin_{Clock::now() + window / 10}, end_{begin_ + window} {
     result_.seconds = seconds_in(window);
   }
 
-  /// For each client. Counts the operations that end inside the window.
+  /// Each client calls this once. Counts the operations that end inside the window.
   template <class Operation>
   void repeat(Operation operation) {
     for (Time before = Clock::now(); before < end_;) {

@@ -7,8 +7,8 @@
 
 namespace pippin::bench {
 
-/// Writes a cache client's requests for numbered keys, and the replies that a right server gives.
-/// A key is `key:` and twelve digits, as redis-benchmark has it, and its value starts with it.
+/// Writes a cache client's requests for numbered keys, and the replies that a correct server gives.
+/// A key is `key:` and twelve digits, as in redis-benchmark. Each value starts with its key.
 class RequestWriter {
  public:
   enum class Protocol { kResp, kMemcached };
@@ -17,12 +17,13 @@ class RequestWriter {
 
   RequestWriter(Protocol protocol, std::size_t value_size);
 
-  /// For memcached, gets in a row become one with many keys, which it serves far faster.
+  /// For memcached, consecutive gets are merged into one multi-key get, which memcached serves far
+  /// faster.
   void get(std::uint64_t key, serve::Buffer& requests, serve::Buffer& replies) const;
   void set(std::uint64_t key, serve::Buffer& requests, serve::Buffer& replies) const;
 
  private:
-  /// A text, and the places of the key's digits in it.
+  /// A message template, and the offsets at which the key's digits go.
   struct Form {
     explicit Form(std::string with_keys);
     void write(const char* digits, serve::Buffer& out) const;
@@ -34,7 +35,7 @@ class RequestWriter {
   static void write(std::uint64_t key, const Form& request, const Form& reply,
                     serve::Buffer& requests, serve::Buffer& replies);
 
-  std::vector<Form> forms_;  // A get, its reply, a set, its reply, and one more key.
+  std::vector<Form> forms_;  // A get, its reply, a set, its reply, and an extra key for a get.
 };
 
 }  // namespace pippin::bench

@@ -32,7 +32,7 @@ std::string_view value_of(const Row& row) {
   return {reinterpret_cast<const char*>(&row), sizeof row};
 }
 
-/// Throws `Errc::kCorrupt` unless there is such a row.
+/// Decodes a row. Throws `Errc::kCorrupt` if `value` is absent or has the wrong size.
 template <class Row>
 Row row_in(std::optional<std::string_view> value) {
   if (!value || value->size() != sizeof(Row)) {
@@ -92,12 +92,12 @@ inline void load_each(std::uint64_t count, FunctionRef<void(std::uint32_t, Rando
   });
 }
 
-/// A database and its mix of transactions. Every core uses the one object.
+/// A database and its mix of transactions. All cores share one instance.
 class Database {
  public:
   virtual ~Database() = default;
 
-  /// About how much its rows take when loaded.
+  /// The approximate size of the rows once they are loaded.
   virtual std::uint64_t size_in_bytes() const = 0;
 
   virtual void load(const kv::Store& store) = 0;

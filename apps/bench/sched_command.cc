@@ -18,7 +18,7 @@ struct SchedArguments : CommonArguments {
   std::vector<std::uint64_t> fibers;
 };
 
-/// With the page tables, which the kernel counts apart.
+/// Resident memory including page tables, which the kernel reports separately.
 double resident_kibibytes() {
   const auto field = [](std::string_view label) {
     return runtime::read_field("/proc/self/status", label).value_or(0);
@@ -92,7 +92,8 @@ void run_sched_suite(const SchedArguments& arguments) {
     for (const std::string& work : arguments.works) {
       const unsigned cores = work == "on_core" || work == "cross-core" ? 2 : 1;
       for (const std::uint64_t count : counts_for(work, arguments)) {
-        // A runtime for each, so that none finds stacks in the pool.
+        // Each point gets a new runtime. Otherwise it would reuse the stacks that an earlier point
+        // left in the pool.
         run({.cores = cores, .stop_on_signal = true, .stall_threshold = {}},
             [&] { measure_work(sheet, work, arguments.window, count); });
       }

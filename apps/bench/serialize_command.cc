@@ -32,8 +32,9 @@ std::uint64_t digest(const Pairs& message) {
   return sum;
 }
 
-/// `flat` encodes into one buffer and decodes that. `gather` makes the list for a NIC, and decodes
-/// what a NIC would have delivered. Both check the message, and read every field.
+/// Measures two methods. `flat` encodes into one buffer and decodes that buffer. `gather` builds
+/// the scatter-gather list for a NIC, and decodes what the NIC would have delivered. Both validate
+/// the message and read every field.
 template <class Shape>
 void measure_shape(Sheet& sheet, Json settings, Duration window, const Shape& sample) {
   constexpr std::uint64_t kSampleEvery = 256;

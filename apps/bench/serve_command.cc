@@ -21,7 +21,7 @@ struct ServeArguments : CommonArguments {
   Options runtime{.cores = 1, .first_cpu = 1, .stop_on_signal = true};
 };
 
-/// One kind of work, as all the clients of a cache server share it. Every reply is checked.
+/// One workload, shared by all the clients of a cache server. Every reply is checked.
 class CacheLoad {
  public:
   CacheLoad(const ServeArguments& arguments, std::string_view work)
@@ -73,16 +73,16 @@ class CacheLoad {
   /// A datagram that has been sent.
   struct Question {
     serve::Buffer expected;
-    std::optional<std::uint64_t> key;  ///< None once it is answered.
+    std::optional<std::uint64_t> key;  ///< Empty once the reply has arrived.
   };
 
-  /// As YCSB does, it scatters the popular keys.
+  /// Draws a Zipf rank and scatters it over the key space, as YCSB does.
   std::uint64_t draw_skewed() {
     constexpr std::uint64_t kPrime = 2'654'435'761;
     return zipf_->draw(zipf_random_) * kPrime % arguments_.keys;
   }
 
-  /// None if there is no more to do.
+  /// Returns nothing when the work is done.
   std::optional<std::uint64_t> next_key() {
     if (is_over_) return std::nullopt;
     if (!loads_) return zipf_ ? draw_skewed() : random_.below(arguments_.keys);
@@ -93,7 +93,8 @@ class CacheLoad {
     return key;
   }
 
-  /// Returns its key, as `next_key` does.
+  /// Writes the next request and its expected reply. Returns the key, or nothing when the work is
+  /// done.
   std::optional<std::uint64_t> write_request(serve::Buffer& requests, serve::Buffer& replies) {
     const std::optional<std::uint64_t> key = next_key();
     if (!key) return key;
@@ -133,7 +134,8 @@ class CacheLoad {
     }
   }
 
-  /// A datagram for each request. A reply has the same frame, which numbers it.
+  /// Sends each request in a datagram of its own. A reply repeats the request's frame header, whose
+  /// number matches the two up.
   void ask_in_datagrams(const net::Address& server) {
     auto socket = net::UdpSocket::bind(server.is_loopback() ? "0" : "0.0.0.0:0");
     socket.connect(server);
@@ -170,7 +172,8 @@ class CacheLoad {
         for (const net::Packet& packet : socket.receive_packets(packets, began + kLossAfter)) {
           if (packet.bytes().size() < sizeof first) continue;
           const std::uint16_t number = load<std::uint16_t>(packet.bytes().data()) - first;
-          if (number >= questions.size() || !questions[number].key) continue;  // It was given up.
+          // Skip a late reply to a request that is no longer awaited.
+          if (number >= questions.size() || !questions[number].key) continue;
           check(as_text(packet.bytes()), questions[number].expected.text());
           questions[number].key.reset();
           --due;

@@ -9,10 +9,10 @@
 
 namespace pippin::bench {
 
-/// Counts a server's time on a CPU, kernel included.
+/// Measures a server's CPU time, including time in the kernel.
 class ServerClock {
  public:
-  /// One that cannot tell.
+  /// A clock with no server to measure: `seconds` returns nothing.
   ServerClock() = default;
 
   static ServerClock of_this_thread() {
@@ -21,7 +21,7 @@ class ServerClock {
     return clock;
   }
 
-  /// That of `--server-pid`, if it is not 0.
+  /// The clock of the process that `--server-pid` names. If `pid` is 0, `seconds` returns nothing.
   static ServerClock of_process(std::uint64_t pid) {
     ServerClock clock;
     if (pid == 0 || ::clock_getcpuclockid(static_cast<pid_t>(pid), &clock.id_.emplace()) == 0)

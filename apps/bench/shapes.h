@@ -6,7 +6,8 @@
 
 #include <pippin/rpc/serialize.h>
 
-// The messages of `pippin bench serialize`, as a program holds them. Its peers start from the same.
+// The messages of `pippin bench serialize`, as in-memory structs. The peer benchmarks of other
+// libraries start from the same structs.
 namespace pippin::bench {
 
 inline constexpr std::array<std::string_view, 8> kShapes{
@@ -44,19 +45,19 @@ struct Pairs {
   rpc::List<Pair> pairs;
 };
 
-/// Reads a string as every side does: its size and its two ends.
+/// Reads a string the same way for every library: its size, and its first and last bytes.
 inline std::uint64_t digest_of(const void* data, std::size_t size) {
   const auto* const bytes = static_cast<const unsigned char*>(data);
   return size == 0 ? 0 : size + bytes[0] + bytes[size - 1];
 }
 
-/// The sum of numbers, each cut to a whole one.
+/// The sum of the numbers, each truncated to an integer.
 template <class... Number>
 std::uint64_t sum_of(Number... number) {
   return (static_cast<std::uint64_t>(static_cast<std::int64_t>(number)) + ...);
 }
 
-/// Keeps the compiler from knowing what is in memory, or that nobody looks at it.
+/// An optimization barrier: the compiler must assume that `memory` is both read and written.
 inline void obscure(const void* memory) { asm volatile("" : : "r"(memory) : "memory"); }
 
 class Samples {

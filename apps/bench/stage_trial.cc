@@ -15,7 +15,8 @@ constexpr std::array<StageLoad, 3> kRealLoads{{
     {.name = "skewed, half sets, pipeline 8", .skew = 0.99, .pipeline = 8, .set_share = 0.5},
 }};
 
-// The ratios are what counts. Costs of many microseconds let seconds be simulated.
+// Only the ratios between the costs matter. Costs of many microseconds mean few requests, which
+// makes it affordable to simulate whole seconds.
 constexpr std::array<StageLoad, 4> kModelledLoads{{
     {"skewed, slow index", 0.99, 1, 0, 5, 1, 20, 0.5, 1.4},
     {"uniform, slow network", 0, 1, 0, 16, 1, 6, 0.5, 1.4},

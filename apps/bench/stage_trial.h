@@ -13,27 +13,28 @@ namespace pippin::bench {
 /// What the clients of a staged service ask for.
 struct StageLoad {
   std::string_view name;
-  double skew = 0;  ///< Of a Zipf distribution, or 0.
+  double skew = 0;  ///< The Zipf exponent, or 0 for uniform keys.
 
   // For a real server.
   unsigned pipeline = 1;
   double set_share = 0;
 
-  // For a modelled one: what a request costs a core, in microseconds.
+  // For a modeled server: the CPU time that a request costs, in microseconds.
   double front_us = 0;  ///< To poll, parse and reply.
   double hot_us = 0;    ///< To serve one of the hottest keys. It doubles as the hot set fills.
   double cold_us = 0;
-  double handover_us = 0;  ///< At each end.
-  double mixing = 1;       ///< The factor on all of it where both layers share a core.
+  double handover_us = 0;  ///< Paid by both cores of a hand-over.
+  double mixing = 1;       ///< The slowdown factor when both stages share a core.
 };
 
 std::span<const StageLoad> real_stage_loads();
 std::span<const StageLoad> modelled_stage_loads();
 
-/// A staged service whose clients are in its own memory, and keep it busy. Use it on core 0.
+/// A staged service, kept busy by clients in the same process. Use it on core 0.
 class StageTrial {
  public:
-  /// With a store, it is `pippin serve` for Redis clients. Without, it is a model for a simulation.
+  /// With a `store`, the service is `pippin serve` with Redis clients. With none, the service is a
+  /// cost model for use in a simulation.
   StageTrial(const runtime::Stages::Options& options, const kv::Store* store, std::uint64_t keys,
              std::span<const StageLoad> loads);
 

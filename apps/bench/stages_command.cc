@@ -31,7 +31,7 @@ class StagesSuite {
     StageTrial trial = start(Staging{1});
     for (std::size_t load = 0; load < loads_.size(); ++load) {
       trial.turn_to(load);
-      sleep_for(1500ms);  // For the hot set.
+      sleep_for(1500ms);  // Let the hot set adapt to the new load.
       add(load, "run-to-completion", {}, measure(trial, {}, arguments_.window));
       const auto [staging, measurement] = best_staging(trial);
       add(load, "staged", staging, measurement);
@@ -49,7 +49,7 @@ class StagesSuite {
     }
   }
 
-  /// For a profiler: the first load, for so many requests.
+  /// For use under a profiler: runs the first load for a fixed number of requests.
   void count_out() {
     const Staging staging{static_cast<unsigned>(arguments_.back_cores)};
     StageTrial trial = start(staging);
@@ -70,7 +70,7 @@ class StagesSuite {
     return trial.measure(window);
   }
 
-  /// Glances at every one, and measures the three that looked best.
+  /// Tries every staging briefly, then measures the three fastest in full and returns the best.
   std::pair<Staging, Measurement> best_staging(StageTrial& trial) const {
     std::multimap<double, Staging, std::greater<>> glances;
     for (unsigned back_cores = 1; back_cores < core_count(); ++back_cores) {

@@ -27,7 +27,7 @@ struct StoreArguments {
 class HexKey {
  public:
   explicit HexKey(std::uint64_t number) {
-    std::uint64_t bits = Random{number}.next();  // No two numbers give the same.
+    std::uint64_t bits = Random{number}.next();  // A bijection, so the keys are distinct.
     for (char& digit : digits_) digit = "0123456789abcdef"[std::exchange(bits, bits / 16) % 16];
   }
   std::string_view view() const { return {digits_.data(), digits_.size()}; }
@@ -52,7 +52,7 @@ Measurement on_all_fibers(FunctionRef<void(unsigned, Measurement&)> work) {
   return of_core.front();
 }
 
-/// Counts an operation, and times a sample.
+/// Runs and counts an operation, and times one in sixteen.
 template <class Operation>
 void count_in(Measurement& measurement, Operation operation) {
   if (measurement.operations++ % 16 != 0) return operation();
@@ -90,7 +90,7 @@ void measure_load(Sheet& sheet, const StoreArguments& arguments) {
              {"used_over_payload", times_payload(report.used_bytes())}});
 }
 
-/// One fiber's keys, whose records it keeps at a fixed size in all, whatever the size of each.
+/// One fiber's keys. The total size of their records stays fixed while the size of each drifts.
 class Drifter {
  public:
   Drifter(kv::Client& client, unsigned number, std::uint64_t budget)

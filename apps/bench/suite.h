@@ -25,7 +25,7 @@ class Sheet {
 
   Json& facts() { return facts_; }
 
-  /// Leaves the other figures of each point to the JSON report.
+  /// Limits the table to these columns. The other figures appear only in the JSON report.
   void show_only(std::vector<std::string> columns) { columns_ = std::move(columns); }
 
   /// The row shows `settings`, then the rate and the latencies, then `extras`.
@@ -34,7 +34,7 @@ class Sheet {
   /// For a point that has no latencies.
   void add_row(Json row);
 
-  /// Calls `measure`, then prints the sheet. If that fails, prints the rows that it has.
+  /// Calls `measure`, then prints the sheet. If `measure` throws, still prints the rows so far.
   void fill_and_print(bool as_json, FunctionRef<void()> measure);
 
  private:
@@ -84,7 +84,8 @@ void add_number_list(CLI::App& command, const std::string& flag, const std::stri
            [=](std::string_view text) { return apps::parse_number(flag, text, range); });
 }
 
-/// The one of `choices` that `text` spells. Throws, naming `flag`.
+/// Returns the element of `choices` that `text` names. If there is none, throws an error that names
+/// `flag`.
 std::string choose(std::string_view flag, std::string_view text,
                    std::span<const std::string_view> choices);
 

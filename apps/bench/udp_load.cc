@@ -31,7 +31,7 @@ void echo_datagrams(net::UdpSocket& socket, std::size_t batch) {
         socket.send(std::span{buffer}.first(datagram.size), datagram.from);
       }
     } catch (const Error&) {
-      // There is no way back to that sender, which is no reason to stop serving the others.
+      // The reply could not be sent. Keep serving the other senders.
     }
   }
 }
@@ -60,7 +60,8 @@ void UdpFlow::run(Time begin, Time end, Measurement& result) {
     if (echoes.empty()) settled_ = sent_;
     bool are_whole = true;
     for (const net::Packet& echo : echoes) {
-      if (echo.bytes().size() != plan_.size) {  // Such as a late answer to the first question.
+      // For example, a late echo of the constructor's empty probe.
+      if (echo.bytes().size() != plan_.size) {
         are_whole = false;
         continue;
       }

@@ -6,10 +6,11 @@
 
 namespace pippin::bench {
 
-/// Sends back what comes, for good. With a batch of 1, by the calls that copy.
+/// Echoes every datagram, forever. With a `batch` of 1, uses the copying calls `receive` and `send`
+/// instead of the packet calls.
 [[noreturn]] void echo_datagrams(net::UdpSocket& socket, std::size_t batch);
 
-/// One socket's datagrams to an echo server. Each begins with its number and the time.
+/// One socket's datagrams to an echo server. Each starts with a sequence number and its send time.
 class UdpFlow {
  public:
   static constexpr std::size_t kSmallest = 16;
@@ -18,13 +19,15 @@ class UdpFlow {
     std::size_t size = 0;
     std::size_t batch = 0;
     std::uint64_t in_flight = 0;
-    double rate = 0;  ///< A second, whatever comes back; or 0, to keep so many in flight.
+    /// Datagrams per second, regardless of replies (open loop). With 0, `in_flight` datagrams are
+    /// kept outstanding instead.
+    double rate = 0;
   };
 
   /// Parks until the server has answered once.
   UdpFlow(const net::Address& server, const Plan& plan);
 
-  /// Sends until `end`, and records the echoes that come between the two times.
+  /// Sends until `end`, and records the echoes that arrive between `begin` and `end`.
   void run(Time begin, Time end, Measurement& result);
 
   std::uint64_t sent() const { return sent_; }
@@ -46,7 +49,7 @@ class UdpFlow {
   net::UdpSocket socket_;
   std::uint64_t sent_ = 0;
   std::uint64_t echoed_ = 0;
-  std::uint64_t settled_ = 0;  // Those before this number have come back, or count as lost.
+  std::uint64_t settled_ = 0;  // Datagrams numbered below this were echoed or count as lost.
 };
 
 }  // namespace pippin::bench

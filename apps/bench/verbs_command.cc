@@ -14,7 +14,8 @@ namespace {
 constexpr std::array<std::string_view, 4> kVerbNames{"read", "write", "cas", "faa"};
 constexpr std::array<std::string_view, 2> kSharings{"shared", "per-fiber"};
 
-/// The verbs go to random places in it, so that no one address is the limit.
+/// Verbs go to random addresses in an area of this size, so that no single address is the
+/// bottleneck.
 constexpr std::uint64_t kTargetSize = 16 * kMiB;
 constexpr std::uint64_t kMostQueuePairs = 1024;
 
@@ -38,7 +39,8 @@ struct VerbsArguments : FabricArguments {
   std::vector<std::string> queue_pairs;
 };
 
-/// Each of `points`, with each of `values` in its `member`. Without values, `points` as they are.
+/// The cross product of `points` and `values`, with each value stored in `member`. Returns `points`
+/// unchanged if `values` is empty.
 template <class T>
 std::vector<VerbsPoint> vary(const std::vector<VerbsPoint>& points, T VerbsPoint::*member,
                              const std::vector<T>& values) {
@@ -50,7 +52,8 @@ std::vector<VerbsPoint> vary(const std::vector<VerbsPoint>& points, T VerbsPoint
   return varied;
 }
 
-/// Every combination of what the user lists; with no list, one setting at a time.
+/// Every combination of the settings that the user lists. If the user lists none, sweeps one
+/// setting at a time.
 std::vector<VerbsPoint> plan_verbs(const VerbsArguments& arguments, rdma::Pacing usual) {
   const std::vector<VerbsPoint> base{
       {.batch = arguments.options.doorbell_batch.value_or(usual.doorbell_batch)}};
@@ -84,7 +87,7 @@ std::vector<VerbsPoint> plan_verbs(const VerbsArguments& arguments, rdma::Pacing
   return points;
 }
 
-/// Connections that close when it goes.
+/// A set of connections, which the destructor closes.
 class QueuePairs {
  public:
   QueuePairs() = default;

@@ -158,7 +158,8 @@ class Console {
     std::string url;
     std::optional<std::size_t> lost;
     edit([&](Map& map) {
-      // It is called again to see that the change is made.
+      // `edit` calls this function again to confirm that the change is in the map, so the member is
+      // looked up and the losses are counted on the first call only.
       if (!lost) url = find(map, /*is_up=*/false).url;
       kv::cluster::forget(map, url);
       if (lost) return;
@@ -172,8 +173,9 @@ class Console {
  private:
   Map edit(FunctionRef<void(Map&)> change) { return edit_map(*etcd_, cluster_, change); }
 
-  /// The stored map lags behind a member that has stopped or restarted, and for good if none is
-  /// left to change it. This one has those changes, but makes no learner a copy ahead of time.
+  /// Returns the cluster's state with the map brought up to date. The map in etcd lags when a
+  /// member stops or restarts, and stays stale if no member is left to update it. The returned map
+  /// includes those changes, but does not promote any learner to a copy ahead of time.
   ClusterState present_state() {
     ClusterState state = ClusterState::of_cluster(*etcd_, cluster_, "");
     for (kv::cluster::MemberStatus& each : state.present) each.repaired = 0;
@@ -181,8 +183,10 @@ class Console {
     return state;
   }
 
-  /// One that has crashed stays up in the map for a lease. This host may have no way to the
-  /// members, and then waits that long.
+  /// Whether every member that the map shows as up is really alive. A crashed member stays up in
+  /// the map until its lease expires, so the members are probed. If a probe fails, perhaps because
+  /// this host cannot reach the members, waits for one lease and checks that the members are
+  /// unchanged.
   bool are_all_alive(const Map& map) {
     const auto answers = [&](const Member& member) {
       return !member.is_up ||
@@ -193,14 +197,16 @@ class Console {
     return present_state().map.value().members == map.members;
   }
 
-  /// Reads `state_` until it is as wanted, for at most `longest`. Returns whether it is.
+  /// Refreshes `state_` until `is_wanted` accepts it, for at most `longest`. Returns false on a
+  /// time-out.
   bool await(Duration longest, FunctionRef<bool(const ClusterState&)> is_wanted) {
     for (const Time deadline = Clock::now() + longest;; sleep_for(std::chrono::milliseconds{100})) {
       state_ = present_state();
       if (is_wanted(state_)) return true;
       if (Clock::now() >= deadline) break;
     }
-    state_ = present_state();  // The last test may have taken a lease's time.
+    // Refresh, since the last `is_wanted` may have taken as long as a lease.
+    state_ = present_state();
     return false;
   }
 

@@ -42,7 +42,7 @@ constexpr std::string_view kFishOpening = R"(function __pippin_is_at
 end
 )";
 
-/// Its own, and those of the commands that it passes unknown ones on to.
+/// The flags of `command`, plus those of the parent commands to which it passes unknown flags.
 std::vector<const CLI::Option*> flags_of(const CLI::App& command) {
   std::vector<const CLI::Option*> flags =
       command.get_options([](const CLI::Option* option) { return !option->get_positional(); });

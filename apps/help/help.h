@@ -5,13 +5,13 @@
 
 #include <CLI/App.hpp>
 
-// What is made from the description of the command line, so that it cannot fall behind.
+// Help that is generated from the definition of the command line, so that it cannot go stale.
 namespace pippin::apps {
 
-/// `root` and all its subcommands, each before its own.
+/// `root` and all its subcommands, parents before their children.
 std::vector<CLI::App*> all_commands(CLI::App& root);
 
-/// As it is typed, such as `pippin kv get`.
+/// The command as the user types it, such as `pippin kv get`.
 std::string path_of(const CLI::App& command);
 
 /// Ends the help of every command with an example.
@@ -20,7 +20,7 @@ void add_examples(CLI::App& root);
 /// The page pippin(1), in the macros of man(7).
 std::string man_page(CLI::App& root);
 
-/// Scripts that complete subcommands, flags and file names. zsh can load that of bash.
+/// Scripts that complete subcommands, flags and file names. zsh can load the bash script.
 std::string bash_completion(CLI::App& root);
 std::string fish_completion(CLI::App& root);
 

@@ -55,7 +55,7 @@ The option overrides it.
 The manual, in \fIdocs\fR of the sources or in \fI/usr/share/doc/pippin\fR.
 )";
 
-/// The text as it is, even at the start of a line.
+/// Escapes `text` so that roff prints it literally, even at the start of a line.
 std::string roff(std::string_view text) {
   std::string escaped = "\\&";
   for (const char letter : text) {

@@ -26,7 +26,7 @@ struct InspectArguments {
   bool json = false;
 };
 
-/// How much of the free memory is of no use to the largest record that would fit in it.
+/// The fraction of free memory that lies outside the largest contiguous free range.
 double fragmentation_of(const Inspection& report) {
   const std::uint64_t free = report.untouched_bytes + report.listed_bytes;
   const std::uint64_t largest = std::max(report.untouched_bytes, report.largest_gap);

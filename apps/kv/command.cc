@@ -31,7 +31,8 @@ struct KvArguments {
   Duration period{};
 };
 
-/// As it is if that is safe on a terminal and between tabs; else in quotes, with escapes.
+/// Returns `text` unchanged if it is safe to print on a terminal and in tab-separated output.
+/// Otherwise returns it quoted and escaped.
 std::string shown(std::string_view text) {
   const std::string escaped = fmt::format("{:?}", text);
   return escaped.size() == text.size() + 2 && !text.empty() ? std::string{text} : escaped;
@@ -86,7 +87,8 @@ void erase_keys(KvArguments& arguments) {
 
 void scan_keys(KvArguments& arguments) {
   const kv::Range range{arguments.prefix, arguments.from, arguments.to, arguments.limit};
-  // A reader that is slow must not hold the core, which would hold up every client's reclamation.
+  // Output is buffered and printed through `run_blocking`. Otherwise a slow reader of the output
+  // would block this core, and with it memory reclamation for every client.
   std::string lines;
   const auto flush = [&] {
     run_blocking([&] { print(lines); });

@@ -33,7 +33,8 @@ std::uint64_t replace_dump(const std::string& url, const kv::Options& options,
   const auto anywhere = kv::SnapshotFolder::of_directory("");
   std::optional<kv::SnapshotHeader> former;
   if (std::error_code no_file; std::filesystem::file_size(path, no_file) != 0 && !no_file)
-    former = kv::SnapshotReader{*anywhere, path}.header();  // It must be a dump.
+    // Throws, and so spares the file, if it is not a dump.
+    former = kv::SnapshotReader{*anywhere, path}.header();
 
   return kv::dump_store(
              url, options, *anywhere, path,

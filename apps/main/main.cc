@@ -31,7 +31,8 @@ bool has_its_variable_set(const std::string& flag) {
   return std::getenv(variable_of(flag).c_str()) != nullptr;  // NOLINT(concurrency-mt-unsafe)
 }
 
-/// CLI11 gives an option one variable, so one with several names gets the first that is set.
+/// Binds each option to its environment variable. CLI11 allows one variable per option, so an
+/// option with several names gets the first of their variables that is set.
 void add_environment_variables(CLI::App& command) {
   for (CLI::Option* const option : command.get_options()) {
     const std::vector<std::string>& flags = option->get_lnames();
@@ -41,7 +42,8 @@ void add_environment_variables(CLI::App& command) {
   }
 }
 
-/// The arguments as CLI11 takes them: last first, and YCSB's long flags with two dashes.
+/// The arguments as CLI11 takes them: in reverse order, and with a second dash added to YCSB's long
+/// flags.
 std::vector<std::string> arguments_of(int argc, char** argv) {
   std::vector<std::string> arguments{argv + std::min(argc, 1), argv + argc};
   for (std::string& argument : arguments) {
@@ -53,7 +55,8 @@ std::vector<std::string> arguments_of(int argc, char** argv) {
   return arguments;
 }
 
-/// CLI11 says of a mistyped subcommand only that one is required.
+/// Improves on CLI11's error message, which for a mistyped subcommand says only that a subcommand
+/// is required.
 std::string explain(const CLI::ParseError& error, CLI::App& app) {
   CLI::App* command = &app;
   while (!command->get_subcommands().empty()) command = command->get_subcommands().front();
@@ -79,7 +82,7 @@ int run_command(int argc, char** argv) {
   CLI::App app{"Fibers, RDMA and a key-value store on disaggregated memory.", "pippin"};
   app.set_version_flag("--version", "pippin " PIPPIN_VERSION);
   app.require_subcommand(0, 1);
-  app.option_defaults()->take_last();  // As YCSB does.
+  app.option_defaults()->take_last();  // The last of a repeated flag wins, as in YCSB.
   pippin::apps::add_ycsb_command(app);
   pippin::apps::add_memnode_command(app);
   pippin::apps::add_cluster_command(app);

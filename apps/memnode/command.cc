@@ -32,7 +32,7 @@ void announce(const std::string& line) {
   std::fflush(stdout);
 }
 
-/// The URL that the cluster is to know a node by, which listens at `listened`.
+/// The URL under which the cluster knows a node that listens at `listened`.
 std::string advertised_url(const std::string& listened, const std::string& advertise) {
   const Url url = rdma::parse_fabric_url(listened);
   HostPort place = url.host_and_port();
@@ -66,13 +66,15 @@ std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
   return options;
 }
 
-/// SIGINT and SIGTERM, as a first request to stop, and a second that overrides whatever delays it.
+/// Turns SIGINT and SIGTERM into two events: `first` asks the node to stop, and `second` overrides
+/// whatever delays the stop.
 struct StopSignals {
   StopSignals() {
     listener.spawn({.name = "stop signals"}, [this] {
       signals.wait();
       first.set();
-      // `timeout` signals a process and then its group, which is one request.
+      // The `timeout` command signals a process and then its process group. Ignore signals for a
+      // moment, or that single request would count as two.
       const Deadline echoes{std::chrono::milliseconds{100}};
       while (signals.wait_until(echoes)) {
       }
@@ -100,7 +102,7 @@ void serve(const Flags& flags) {
                         .pin = false,
                         .metrics = flags.metrics,
                         .busy_poll = flags.busy_poll};
-  // Not by `stop_on_signal`, whose interruption would hide a save that fails.
+  // `stop_on_signal` is not used, because the interruption that it throws would hide a failed save.
   run(options, [&] {
     StopSignals stop;
     Event is_serving;

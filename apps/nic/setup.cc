@@ -44,7 +44,8 @@ struct KernelEditor {
   bool dry_run;
 };
 
-/// Those of a link's own network that every IPv6 interface has do not count.
+/// Whether any route uses the interface. The link-local and multicast routes that every IPv6
+/// interface has do not count.
 bool carries_a_route(const std::string& interface) {
   std::ifstream version_4{"/proc/net/route"};
   for (std::string line; std::getline(version_4, line);) {
@@ -80,7 +81,7 @@ void check_is_idle(const Nic& nic) {
   }
 }
 
-/// Empty for the kernel's own.
+/// The driver to bind the NIC to. Empty means the kernel's default driver.
 std::string driver_for(const Nic& nic, const NicSetup& setup) {
   if (nic.pci.empty() || nic.is_bifurcated()) {
     fail(Errc::kInvalidArgument, "{} keeps its driver; use it as it is, with dpdk://{}",

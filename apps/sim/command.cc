@@ -103,7 +103,7 @@ void print(const Outcome& outcome, const std::string& details, const Arguments& 
   if (outcome.failed_seed) throw apps::Exit{1};
 }
 
-/// In this process, where a debugger can follow.
+/// Runs one seed in this process, so that a debugger can follow it.
 void run_one(std::uint64_t seed, const Arguments& arguments) {
   std::optional<apps::OutputFile> file;
   if (!arguments.history.empty()) file.emplace(check::kHistoryFile, arguments.history);

@@ -25,7 +25,7 @@ Options runtime_options(const Workload& workload, const Setup& setup) {
   Options options = setup.runtime;
   if (setup.is_simulated()) {
     options.simulation_seed = workload.seed;
-    // As in CIDER's evaluation, and the same on any machine.
+    // Four clients per core, as in CIDER's evaluation. The count does not depend on the machine.
     if (options.cores == 0) options.cores = std::min((workload.clients + 3) / 4, 128U);
   }
   options.cores =
@@ -47,7 +47,7 @@ kv::Store open_store(const Workload& workload, const Records& records, const Set
       options.memory = kv::Store::memory_for(footprint.records, footprint.key_size,
                                              footprint.value_size + stamp, cores);
     }
-    // An index of numbers needs a place for those that are skipped too.
+    // An index with integer keys also needs slots for the record numbers that are not loaded.
     options.keys = footprint.keys + workload.record_count - workload.insert_count;
   } else {
     // This store outlives the command. Other commands may load the rest of the records, later runs
@@ -107,7 +107,8 @@ std::unique_ptr<Result> perform(Stage stage, const Workload& workload, const Set
   return merge_with_team(*result, team);
 }
 
-/// An index of numbers takes the records' own, and has no place for the keys of a team.
+/// An index with integer keys takes the record numbers as keys, unhashed and unpadded. It cannot
+/// hold the keys through which a `Team` communicates, so only one process may run.
 void adapt_to_index(const kv::Description& store, const Setup& setup, Workload& workload) {
   if (!store.integer_keys) return;
   if (setup.process.count != 1) refuse("--process cannot be used with --index {}", store.index);
@@ -115,8 +116,8 @@ void adapt_to_index(const kv::Description& store, const Setup& setup, Workload& 
   workload.zero_padding = 1;
 }
 
-/// Tells the team why this process leaves by an exception. A cancelled fiber can use the store only
-/// while it unwinds.
+/// Tells the team why this process is leaving, when an exception unwinds the stack. This is done in
+/// a destructor because a canceled fiber can use the store only while it unwinds.
 struct LeaveOnFailure {
   ~LeaveOnFailure() {
     if (std::uncaught_exceptions() != 0) team.resign(reason);
@@ -201,7 +202,7 @@ Measurement run_benchmark(Workload workload, const Setup& setup) {
     run(runtime_options(workload, setup),
         [&] { measurement = measure(workload, setup, histories); });
   } catch (const Error&) {
-    failure = std::current_exception();  // That is when a history matters most.
+    failure = std::current_exception();  // Write the history first: a failed run needs it most.
   }
   const check::History history = merge(std::move(histories), setup);
   if (file && !(failure && history.calls.empty()))

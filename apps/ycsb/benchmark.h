@@ -35,7 +35,7 @@ struct Setup {
 struct Measurement {
   kv::Description store;
   Stage stage = Stage::kRun;       ///< The last one that was performed.
-  std::unique_ptr<Result> result;  ///< That of all processes.
+  std::unique_ptr<Result> result;  ///< Merged over all processes.
 };
 
 /// Starts a runtime, and performs the workload's stages on the store.

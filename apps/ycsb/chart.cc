@@ -8,7 +8,7 @@
 namespace pippin::ycsb {
 namespace {
 
-// The edges of the area that has the lines, in a picture of 760 by 320.
+// The edges of the plot area, in a picture of 760 by 320.
 constexpr double kLeftEdge = 70;
 constexpr double kRightEdge = 730;
 constexpr double kTopEdge = 30;

@@ -6,19 +6,19 @@
 
 namespace pippin::ycsb {
 
-/// Lines over two axes. Its texts must be free of markup.
+/// A line chart. Titles, labels and names must not contain markup.
 struct Chart {
   struct Tick {
     double at = 0;
     std::string label;
   };
 
-  /// It runs from its first tick to its last, and has at least two.
+  /// An axis runs from its first tick to its last, and has at least two ticks.
   struct Axis {
     /// From 0 to at least `most`, in round steps.
     static Axis linear(std::string title, double most);
 
-    /// For the decimal logarithms of values that lie between these.
+    /// An axis for base-10 logarithms that lie between `least` and `most`.
     static Axis logarithmic(std::string title, double least, double most);
 
     std::string title;
@@ -35,7 +35,8 @@ struct Chart {
     std::vector<Point> points{};
   };
 
-  /// An element for a page, which gives the classes `grid` and `line0` to `line4` their looks.
+  /// An SVG element to embed in a page. The page must style the classes `grid` and `line0` to
+  /// `line4`.
   std::string to_svg() const;
 
   Axis x;

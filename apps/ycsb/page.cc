@@ -65,7 +65,7 @@ Chart throughput_chart(const Result& result) {
 
   Chart::Line line;
   double most = 0;
-  // The run ends within the last interval, whose rate would seem too low.
+  // Skip the last interval. The run ended partway through it, so its rate would look too low.
   for (std::size_t i = 0; i + 1 < counts.size(); ++i) {
     const double rate = static_cast<double>(counts[i]) / interval;
     line.points.push_back({(static_cast<double>(i) + 0.5) * interval * scale, rate});
@@ -76,7 +76,7 @@ Chart throughput_chart(const Result& result) {
           {line}};
 }
 
-/// Across it, each tick leaves a tenth as many slower operations as the one before.
+/// Latency by percentile. Each tick on the x axis adds a nine: 90, 99, 99.9 and so on.
 Chart latency_chart(const Result& result) {
   constexpr std::array kPercentiles{"0", "90", "99", "99.9", "99.99", "99.999"};
   constexpr int kStepsPerTick = 20;

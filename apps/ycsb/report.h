@@ -15,7 +15,7 @@ std::string format_text(const Result& result, const kv::Description& store);
 /// The report as one JSON object, on one line.
 std::string format_json(const Result& result, const kv::Description& store, Stage stage);
 
-/// Prints one of them on standard output.
+/// Prints the text report or the JSON report on standard output.
 void print_report(const Result& result, const kv::Description& store, Stage stage, bool json);
 
 /// Warns of misses, and throws `Errc::kCorrupt` if any operation met wrong data.

@@ -1,6 +1,7 @@
-// When values are unique, each read names its write (Gibbons and Korach, 1997). A blind write, the
-// reads of it, the `modify` that saw it, the reads of that and so on form a chain that nothing can
-// come between. All that is left is to order the chains.
+// A fast linearizability check for histories with unique values, in which each read identifies the
+// write that it saw (Gibbons and Korach, 1997). A blind write, the reads of its value, the `modify`
+// that saw that value, the reads of the modified value, and so on form a chain that no other call
+// can interrupt. Only the order of the chains remains to be found.
 
 #include <algorithm>
 #include <utility>
@@ -23,7 +24,8 @@ class Chains {
     for (const Step& step : problem_.steps) {
       if (step.test != Step::Test::kEquals && counts(step)) add_chain(&step, step.value);
     }
-    if (std::ssize(order_) != counted_) return Verdict::kNotLinearizable;  // Some form a circle.
+    // Some steps form a cycle, and so belong to no chain.
+    if (std::ssize(order_) != counted_) return Verdict::kNotLinearizable;
     std::sort(chains_.begin() + first_blind, chains_.end(),
               [](const Chain& a, const Chain& b) { return a.rank() < b.rank(); });
     return verify();
@@ -38,13 +40,13 @@ class Chains {
   };
 
   struct Chain {
-    /// A chain precedes another if its first end comes before that one's last beginning. If any
-    /// order respects that, the order of ranks does.
+    /// The sort key. Chain A must precede chain B if A's `first_end` is before B's
+    /// `last_beginning`. If any order of the chains satisfies that rule, the order by rank does.
     std::pair<Moment, bool> rank() const {
       return {std::min(first_end, last_beginning), first_end < last_beginning};
     }
 
-    std::size_t from = 0;  // In `order_`.
+    std::size_t from = 0;  // The chain's range in `order_`.
     std::size_t to = 0;
     Moment first_end = kUnanswered;
     Moment last_beginning = std::numeric_limits<Moment>::min();
@@ -63,7 +65,9 @@ class Chains {
     });
   }
 
-  /// An unanswered write took effect if an answer depends on it. False if one depends on nothing.
+  /// Marks the values that an answered call depends on: an unanswered write of such a value must
+  /// have taken effect. Returns false if a call saw a value that is neither written nor the initial
+  /// value.
   bool find_needed_values() {
     for (const Step& answered : problem_.steps) {
       if (answered.is_optional()) continue;
@@ -121,7 +125,8 @@ class Chains {
       for (const Step* const step : steps_of(chain)) {
         reached = std::max(reached, step->began);
         if (step->ended < reached) return Verdict::kNotLinearizable;
-        // Another order might put a different write first.
+        // The step needs the key to be present, and no write precedes it in this order. Another
+        // order might put a write first, so this does not prove a violation.
         if (step->test == Step::Test::kPresent && !present) verdict = Verdict::kUndecided;
         present |= step->effect == Step::Effect::kSet;
       }
@@ -131,7 +136,7 @@ class Chains {
 
   const Problem& problem_;
   Values::Id start_;
-  std::vector<Uses> uses_;  // By value.
+  std::vector<Uses> uses_;  // Indexed by `Values::Id`.
   std::ptrdiff_t counted_ = 0;
   std::vector<const Step*> order_;
   std::vector<Chain> chains_;

@@ -10,7 +10,8 @@ namespace {
 
 constexpr Moment kDawn = std::numeric_limits<Moment>::min();
 
-/// The verdict is known by then, and must not wait for a shorter proof.
+/// The time limit for shrinking a counterexample. The verdict is already known by then, and should
+/// not be held up for long.
 constexpr std::chrono::seconds kTimeToNarrow{3};
 
 /// The calls of one key.
@@ -35,9 +36,11 @@ class KeyHistory {
     return best;
   }
 
-  /// After `judge` found no order. Stretches that are undecided count as sound.
+  /// Finds the shortest time window that still has no valid order. Call after `judge` has found a
+  /// violation. A window that cannot be decided counts as linearizable.
   void narrow(Finding& finding, Deadline deadline) {
-    // Where values repeat, a stretch may hold one write of a value and yet begin with that value.
+    // The chain check is valid only if values are unique in the whole history. Otherwise a window
+    // may contain just one write of a value, and yet start with that value from an earlier write.
     const bool are_unique = order_by_chains(between(kDawn, kUnanswered)) != Verdict::kUndecided;
     const auto fails = [&](Moment from, Moment to) {
       const Problem stretch = between(from, to);
@@ -63,7 +66,8 @@ class KeyHistory {
     return quick != Verdict::kUndecided ? quick : order_by_search(problem, deadline);
   }
 
-  /// What must have happened between two moments, whatever happened before and after.
+  /// The problem restricted to the window from `from` to `to`, with no assumption about what
+  /// happened outside. A call that is only partly inside the window becomes optional.
   Problem between(Moment from, Moment to) {
     Problem problem{{}, values_, Values::kAny};
     if (from == kDawn && start_ == History::Start::kAbsent) problem.start = Values::kAbsent;
@@ -77,7 +81,8 @@ class KeyHistory {
     return problem;
   }
 
-  /// A value that an answer shows and no call writes must be the first.
+  /// The candidates for the key's initial value. If an answered call saw a value that no call
+  /// writes, that value is the only candidate.
   std::vector<Values::Id> possible_starts() const {
     std::vector<bool> written(values_.count());
     for (const Step& step : steps_) written[step.value] = true;
@@ -103,7 +108,7 @@ class KeyHistory {
   std::vector<Step> steps_;
 };
 
-/// The calls of each key, those with the fewest first: they are the quickest to decide.
+/// Groups the calls by key. Keys with the fewest calls come first, being the quickest to decide.
 std::vector<std::vector<const Call*>> by_key(const History& history) {
   std::vector<std::vector<const Call*>> groups;
   std::unordered_map<std::string_view, std::size_t> group_of;
@@ -122,7 +127,8 @@ Finding examine(const History& history, Deadline deadline) {
   const std::vector<std::vector<const Call*>> groups = by_key(history);
   Finding finding{.keys = groups.size()};
   for (std::size_t done = 0; done < groups.size(); ++done) {
-    // One hard key must leave time to find a violation in the others.
+    // Give each key at most half of the remaining time. Otherwise one hard key could use it all,
+    // and hide a violation in another key.
     const Deadline now = Deadline::clock::now();
     const Deadline own = done + 1 == groups.size() ? deadline : now + (deadline - now) / 2;
     KeyHistory key{groups[done], history.start};

@@ -23,7 +23,7 @@ std::string deed_of(const Call& call) {
   return "append " + written;
 }
 
-/// A long list keeps its two ends, which is where the cause and the symptom are.
+/// Lists the calls. A long list is cut to its two ends, where the cause and the symptom are.
 std::string list_calls(std::span<const Call* const> calls) {
   constexpr std::size_t kEachEnd = 15;
   if (calls.size() > 2 * kEachEnd + 1) {

@@ -13,12 +13,12 @@ struct Form {
   /// Whether it is this keyword, symbol or number, in any letter case.
   bool is(std::string_view atom) const;
 
-  /// Of a map: the value of a keyword, or null.
+  /// For a map: the value under `keyword`, or null if there is none.
   const Form* find(std::string_view keyword) const;
 
   Kind kind = Kind::kAtom;
   std::string text{};
-  std::vector<Form> items{};  ///< A map's keys and values take turns.
+  std::vector<Form> items{};  ///< For a map, keys and values alternate.
 };
 
 /// Reads forms one after another. Tags are dropped, and sets read as sequences.
@@ -27,10 +27,10 @@ class FormReader {
   FormReader(std::string_view text, std::string_view file, std::size_t first_line = 1)
       : rest_{text}, file_{file}, line_{first_line} {}
 
-  /// Skips to the next form or closing bracket, and returns its first letter, or 0 at the end.
+  /// Skips to the next form or closing bracket, and returns its first character, or 0 at the end.
   char peek();
 
-  /// Passes that letter.
+  /// Consumes the character that `peek` returned.
   void skip() { rest_.remove_prefix(1); }
 
   Form read(unsigned depth = 0);

@@ -13,7 +13,7 @@ namespace pippin::check {
 inline constexpr std::string_view kMagic = "pippin-history";
 inline constexpr apps::OutputFile::Kind kHistoryFile{"history", kMagic};
 
-/// Tells the format from the text, and reads it.
+/// Detects the format of `text`, and parses it.
 History parse_history(std::string_view text, std::string_view file);
 
 History parse_pippin_history(std::string_view text, std::string_view file);
@@ -24,7 +24,7 @@ void write_history(const History& history, std::ostream& out);
 
 [[noreturn]] void reject_line(std::string_view file, std::size_t line, std::string_view why);
 
-/// Adds a call, unless the history has all that it may.
+/// Adds a call. Throws if the history already has `History::kMaxCalls`.
 void add_call(History& history, Call call, std::string_view file);
 
 }  // namespace pippin::check

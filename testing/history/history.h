@@ -11,7 +11,8 @@ namespace pippin::check {
 /// What a key holds, if it is present.
 using Value = std::optional<std::string>;
 
-/// Any count that only grows, such as nanoseconds. Calls whose moments touch are concurrent.
+/// A timestamp from any increasing counter, such as nanoseconds. If one call ends at the moment
+/// that another begins, the two count as concurrent.
 using Moment = std::int64_t;
 
 /// The end of a call whose outcome is unknown: it may take effect at any later time, or never.
@@ -25,11 +26,11 @@ struct Call {
   Operation operation{};
   bool result = true;  ///< Of `kUpdate`, `kInsert` and `kErase`.
   std::string key{};
-  Value seen{};           ///< By `kGet` and `kModify`.
+  Value seen{};           ///< The value that `kGet` or `kModify` read.
   std::string written{};  ///< For `kAppend`, what is added.
   Moment began = 0;
   Moment ended = kUnanswered;
-  std::size_t line = 0;  ///< Where a file has it.
+  std::size_t line = 0;  ///< The call's line in the history file.
 };
 
 struct History {
@@ -45,7 +46,8 @@ struct History {
   Start start = Start::kAbsent;
   std::deque<Call> calls{};
 
-  /// Which of a run's processes recorded it. Only their histories together can be checked.
+  /// Which of a run's processes recorded this history. The histories of all the processes must be
+  /// checked together.
   std::int64_t process = 0;
   std::int64_t processes = 1;
 };

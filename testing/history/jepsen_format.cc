@@ -58,7 +58,8 @@ class Assembler {
            quote(file_));
     }
     for (auto& [process, pending] : pending_) add_call(history_, std::move(pending.call), file_);
-    // There a missing key reads as the empty string, and so as nil does.
+    // In histories of :get, :put and :append, a missing key reads as the empty string, so treat a
+    // read of nil as a read of the empty string.
     for (Call& call : history_.calls) {
       if (history_.start == History::Start::kEmpty && !call.seen) call.seen = "";
     }
@@ -135,7 +136,7 @@ class Assembler {
   History history_;
 };
 
-/// Maps, one after another or in one sequence.
+/// Reads events that are EDN maps, either at the top level or inside one sequence.
 void read_edn(FormReader& reader, std::string_view file, Assembler& assembler) {
   const char opener = reader.peek();
   const char closer = opener == '[' ? ']' : opener == '(' ? ')' : '\0';
@@ -159,7 +160,7 @@ void read_edn(FormReader& reader, std::string_view file, Assembler& assembler) {
     reject_line(file, reader.line(), "something follows the end of the history");
 }
 
-/// Whether a line starts with a process, behind the prefix that Jepsen logs events with, if any.
+/// Whether a line starts with a process number, after Jepsen's logger prefix if it has one.
 bool looks_like_an_event(std::string_view line) {
   constexpr std::string_view kLogger = "jepsen.util";
   if (const std::size_t logger = line.find(kLogger); logger != std::string_view::npos) {
@@ -170,8 +171,8 @@ bool looks_like_an_event(std::string_view line) {
   return parse_integer<std::uint64_t>(line.substr(0, line.find_first_of(" \t"))).has_value();
 }
 
-/// Lines of `PROCESS TYPE FUNCTION VALUE`, perhaps behind a logger's prefix and among its other
-/// lines.
+/// Reads lines of the form `PROCESS TYPE FUNCTION VALUE`. They may have a logger's prefix, and may
+/// be mixed with other log lines.
 void read_log(std::string_view text, std::string_view file, Assembler& assembler) {
   for (std::size_t line = 1; !text.empty(); ++line) {
     const std::string_view content = take_line(text);

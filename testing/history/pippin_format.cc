@@ -41,7 +41,7 @@ class Entry {
 
   bool has(const char* name) const { return object_.contains(name); }
 
-  /// A misspelt field that was passed over could change the verdict.
+  /// Rejects any field not in `names`. Ignoring a misspelled field could change the verdict.
   void allow_only(std::initializer_list<std::string_view> names) const {
     for (const auto& [name, value] : object_.items()) {
       if (std::ranges::find(names, name) != names.end()) continue;
@@ -49,7 +49,7 @@ class Entry {
     }
   }
 
-  /// Whether a field that may be null is not.
+  /// Whether a nullable field is non-null. Rejects the line if the field is missing.
   bool is_given(const char* name, std::string_view meaning_of_null) const {
     if (!has(name))
       reject(fmt::format("\"{}\" is missing; it is null if {}", name, meaning_of_null));
@@ -149,7 +149,7 @@ History parse_pippin_history(std::string_view text, std::string_view file) {
     call.line = line;
     add_call(history, std::move(call), file);
   }
-  // Without the rest, a read of a missing write would pass for a violation.
+  // Reject a truncated file, in which a read of a missing write would look like a violation.
   if (header && header->has("calls") && header->number("calls") != std::ssize(history.calls)) {
     header->reject(fmt::format("it announces {} calls, but {} follow; was the file cut short?",
                                header->number("calls"), history.calls.size()));

@@ -1,4 +1,4 @@
-// Wing and Gong's search for an order, with Lowe's memory of the positions that lead nowhere.
+// Wing and Gong's search for a linearization, with Lowe's memoization of dead-end states.
 
 #include <algorithm>
 #include <numeric>
@@ -13,7 +13,8 @@ namespace {
 
 using Index = std::uint32_t;
 
-/// The steps that are left, in some order. They are put back in the reverse order of taking.
+/// An ordered list of the steps not yet taken. Steps must be put back in the reverse of the order
+/// in which they were taken.
 class Remaining {
  public:
   Remaining(const std::vector<Index>& order, Index steps)
@@ -47,7 +48,7 @@ class Remaining {
   std::vector<Links> links_;
 };
 
-/// Stands for a set of steps and a value. At 128 bits, two never meet by chance.
+/// A hash of a set of steps and a value. With 128 bits, collisions are negligible.
 struct Position {
   void toggle(std::uint64_t item) {
     Random bits{Random{item}.next()};
@@ -107,7 +108,7 @@ class Search {
   struct Move {
     Index step;
     Values::Id value_before;
-    std::size_t first_choice;  // Its alternatives lie from here on in `choices_`.
+    std::size_t first_choice;  // The index in `choices_` where this move's alternatives start.
   };
 
   void merge_unseen_values() {
@@ -125,7 +126,7 @@ class Search {
     if (step.effect == Step::Effect::kSet) writers_left_[step.value] += change;
   }
 
-  /// A step that begins after this cannot come next.
+  /// The earliest end among the remaining steps. A step that begins later cannot come next.
   Moment horizon() const {
     return by_end_.first() == by_end_.end() ? kUnanswered : steps_[by_end_.first()].ended;
   }
@@ -135,7 +136,8 @@ class Search {
     return step.test == Step::Test::kEquals ? value_ == step.expected : value_ != Values::kAbsent;
   }
 
-  /// Whether the step would replace a value that cannot return, and that another has yet to see.
+  /// Whether `step` would overwrite a value that another step still has to read, and that no
+  /// remaining step writes again.
   bool strands_a_reader(const Step& step) const {
     if (appends_ || step.effect != Step::Effect::kSet || writers_left_[value_] != 0) return false;
     const bool reads_it = step.test == Step::Test::kEquals && !step.is_optional();
@@ -152,7 +154,9 @@ class Search {
       const Step& step = steps_[index];
       if (!fits(step) || strands_a_reader(step)) continue;
       if (step.effect == Step::Effect::kNone && value_ != Values::kAny) {
-        choices_.resize(static_cast<std::size_t>(first));  // A read that fits can do no harm.
+        // Taking a read that matches the current value never rules out an order, so try nothing
+        // else.
+        choices_.resize(static_cast<std::size_t>(first));
         choices_.push_back(index);
         return;
       }
@@ -163,7 +167,7 @@ class Search {
     here.toggle(std::uint64_t{value_ + 1} << 32);
     if (!visited_.insert(here).second) return choices_.resize(static_cast<std::size_t>(first));
 
-    // Of steps that do the same, the one that must end first is as good as any.
+    // Among steps with the same test and effect, it is enough to try the one that ends first.
     const auto deed = [this](Index index) {
       const Step& step = steps_[index];
       return std::tuple{step.test, step.effect, step.expected, step.value};
@@ -193,7 +197,7 @@ class Search {
     if (step.effect == Step::Effect::kAppend) value_ = values_.append(value_, step.value);
   }
 
-  /// Returns where the alternatives to the move begin.
+  /// Undoes the last move. Returns the index in `choices_` where its alternatives start.
   std::size_t undo() {
     const Move move = path_.back();
     path_.pop_back();
@@ -209,7 +213,7 @@ class Search {
   Values& values_;
   Values::Id value_;
   bool appends_;
-  std::vector<int> readers_left_;  // By value.
+  std::vector<int> readers_left_;  // Indexed by `Values::Id`.
   std::vector<int> writers_left_;
   Remaining by_beginning_;
   Remaining by_end_;

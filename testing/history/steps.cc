@@ -23,7 +23,8 @@ Values::Id Values::append(Id value, Id suffix) {
 }
 
 Step::Step(const Call& call, Values& values) : began{call.began}, ended{call.ended}, call{&call} {
-  // Unanswered, only its success could matter.
+  // Treat an unanswered call as successful. If it failed it had no effect, which is the same as
+  // leaving the step out.
   const bool result = call.result || is_optional();
   const auto require_presence = [this](bool present) {
     test = present ? Test::kPresent : Test::kEquals;

@@ -15,22 +15,23 @@ enum class Verdict { kLinearizable, kNotLinearizable, kUndecided };
 
 using Deadline = std::chrono::steady_clock::time_point;
 
-/// Numbers the values of one key. The texts must outlive it.
+/// Assigns an `Id` to each distinct value of one key. The strings must outlive this object.
 class Values {
  public:
   using Id = std::uint32_t;
 
   static constexpr Id kAbsent = 0;
   static constexpr Id kUnseen = 1;  ///< Stands for every value that no call sees.
-  static constexpr Id kAny = 2;     ///< Is whatever the next call sees.
+  static constexpr Id kAny = 2;     ///< Matches whatever the next call sees.
   static constexpr Id kFirst = 3;
 
   Id id_of(std::string_view text);
 
-  /// The same for what a call has seen.
+  /// Like `id_of`, for a value that a call has read.
   Id id_of_seen(const Value& value);
 
-  /// `kUnseen`, unless some call has seen a value that starts with the result.
+  /// The `Id` of `value` followed by `suffix`. Returns `kUnseen` unless some call has seen a value
+  /// that starts with that text.
   Id append(Id value, Id suffix);
 
   std::size_t count() const { return texts_.size(); }
@@ -50,7 +51,7 @@ struct Step {
   /// `call` must outlive the step.
   Step(const Call& call, Values& values);
 
-  /// Whether it may be left out of an order.
+  /// Whether the step may be left out of an order, because its call was never answered.
   bool is_optional() const { return ended == kUnanswered; }
 
   Test test = Test::kNone;
@@ -62,18 +63,19 @@ struct Step {
   const Call* call;
 };
 
-/// Is there an order of these steps, which are sorted by when they began?
+/// The input of a checker, which looks for a valid order of `steps`. The steps are sorted by when
+/// they began.
 struct Problem {
   std::vector<Step> steps;
   Values& values;
   Values::Id start;
 };
 
-/// Takes O(n log n), but leaves it undecided unless every write has a value of its own, and nothing
-/// erases or appends.
+/// Takes O(n log n). Returns `kUndecided` unless every write has a unique value and no call erases
+/// or appends.
 Verdict order_by_chains(const Problem& problem);
 
-/// Decides any problem, given the time and about 1 GiB.
+/// Decides any problem, given enough time and about 1 GiB of memory.
 Verdict order_by_search(const Problem& problem, Deadline deadline);
 
 }  // namespace pippin::check

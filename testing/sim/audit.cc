@@ -46,8 +46,9 @@ void Audit::check_books(kv::Client& client) const {
     fail(Errc::kCorrupt,
          "a writer has left itself as a queue's tail, so the next must wait out a time-out");
   }
-  // A collection leaves the count of what clients hold inexact, and may find no room to thaw a
-  // slot.
+  // The remaining checks do not hold after a garbage collection, which makes the count of bytes
+  // that clients hold inexact, nor on a nearly full node, where there may be no memory to thaw a
+  // frozen slot.
   if (rdma::read_word(client.connection(), client.heap().root().collection()) != 0 ||
       report.untouched_bytes < 64 * kKiB)
     return;
@@ -71,7 +72,8 @@ void Audit::check_recovery(kv::Client& client) const {
     fail(Errc::kCorrupt, "the erased store {} has {} keys, and an index of {} bytes",
          quote(store.name), store.keys, store.index_bytes);
   }
-  // The collector itself keeps the rest of what it took to move things into.
+  // Allow a margin: the collector keeps the unused part of the memory that it allocated for moving
+  // records.
   if (report.unlisted_bytes() > read_slack(client) + 2 * kKiB) {
     fail(Errc::kCorrupt, "a collection has left {} bytes leaked", report.unlisted_bytes());
   }

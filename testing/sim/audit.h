@@ -8,21 +8,23 @@
 
 namespace pippin::sim {
 
-/// Watches over one memory node's heap. Its checks throw `Errc::kCorrupt`.
+/// Checks the invariants of one memory node's heap. A failed check throws `Errc::kCorrupt`.
 class Audit final : public rdma::sim::Observer {
  public:
-  /// With `poisons`, memory is overwritten the moment that it is free, so that whoever still uses
-  /// it goes wrong. Without, it keeps its old contents, which mislead in other ways.
+  /// With `poisons`, memory is overwritten as soon as it is freed, so that a use after free reads
+  /// garbage. Without, freed memory keeps its stale contents, which expose other bugs.
   Audit(rdma::sim::MemoryNode& node, Tally& tally, bool poisons);
 
   /// Call for each client, before its first operation.
   void follow(kv::Client& client);
 
-  /// Once all other clients have closed or crashed: the indexes and the heap agree, and unless a
-  /// client was lost, every byte is accounted for and no lock or intent is left. Parks.
+  /// Checks that the indexes and the heap agree. Unless a client was lost, also checks that every
+  /// byte is accounted for and that no lock or intent is left. Call once all other clients have
+  /// closed or crashed. Parks.
   void check_books(kv::Client& client) const;
 
-  /// Once every key is erased: a collection recovers all memory, whoever had it. Parks.
+  /// Checks that a garbage collection recovers all memory, whichever client held it. Call once
+  /// every key is erased. Parks.
   void check_recovery(kv::Client& client) const;
 
   void on_request(rdma::sim::Link& asker, const rdma::NodeRequest& request,

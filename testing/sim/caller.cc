@@ -41,7 +41,8 @@ std::uint64_t expiry_after(kv::Ttl ttl) {
   return ttl ? calendar_now() + static_cast<std::uint64_t>(ttl->count()) : 0;
 }
 
-/// `access` says what the call is to write. While the call runs, it says what holds if that works.
+/// Performs one operation. On entry, `access` holds what to write. Before the store is called,
+/// `access` is set to describe a successful call, so that it is usable if the outcome is unknown.
 void perform(kv::Backend& client, Operation operation, const std::string& key,
              const Caller::Extras& extras, Access& access) {
   std::string value = padded(access.written.value_or("?"), extras.padding);
@@ -79,12 +80,15 @@ Caller::Reply Caller::record(FunctionRef<void(AtomicCall&)> perform) {
     perform(atomic_call);
   } catch (const Error& error) {
     last_error_ = error.what();
-    if (last_error_.find("has not moved on") != std::string::npos) throw;  // It must be cut off.
+    // A stalled client must be cut off before it blocks reclamation for this long, so this error
+    // fails the trial.
+    if (last_error_.find("has not moved on") != std::string::npos) throw;
     if (error.code() == Errc::kFull || error.code() == Errc::kTimedOut) return Reply::kRefused;
     if (error.code() == Errc::kConnectionLost || error.code() == Errc::kUnavailable)
       return Reply::kDisconnected;
     if (error.code() != Errc::kOutcomeUnknown) throw;
-    // A write must be refused before its commit if a copy cannot take it.
+    // If a copy has no space for a write, the write must be refused before it commits. An unknown
+    // outcome for that reason fails the trial.
     if (last_error_.find("has no room") != std::string::npos) throw;
     atomic_calls_.push_back(std::move(atomic_call));
     return Reply::kDisconnected;
@@ -186,7 +190,7 @@ Caller::Reply Caller::transact(const Who& who, std::span<const Use> uses, bool t
         run(transaction, atomic_call);
       });
     } catch (const Planned&) {
-      // Its reads count all the same.
+      // The transaction threw on purpose. Its reads must still be consistent.
     }
   });
 }
@@ -281,7 +285,9 @@ void Caller::note_recovery(const Who& who, std::span<const std::string> keys, st
                0,
                calendar_now()},
               std::move(reads), together);
-  next_event();  // Or the first write would touch the reads, and explain whatever they have found.
+  // Leave a gap. Otherwise the first write would count as concurrent with the reads, and could
+  // explain whatever they found.
+  next_event();
   for (Access& write : writes)
     atomic_calls_.push_back({{std::move(write)}, next_event(), next_event(), 0, 0});
 }

@@ -5,18 +5,18 @@
 
 namespace pippin::sim {
 
-/// Makes calls on stores, each write with a value of its own, and keeps a record of them. All its
-/// cores must be in one thread. Each call throws if the store fails in a way that is no `Reply`, or
-/// gives back bytes that nobody wrote.
+/// Makes calls on stores and records them for the checkers. Every write has a unique value. All
+/// cores that use one `Caller` must run in one thread. A call throws if the store fails in a way
+/// that `Reply` does not cover, or returns bytes that nobody wrote.
 class Caller {
  public:
   enum class Reply {
     kAnswered,
-    kRefused,  ///< For want of memory, and without effect.
+    kRefused,  ///< Refused for lack of memory, with no effect.
     kDisconnected,
   };
 
-  /// A fiber that calls. `store` tells its keys from those of other stores.
+  /// The calling fiber. `store` is a prefix that sets its keys apart from those of other stores.
   struct Who {
     kv::Backend& client;
     std::uint64_t number = 0;
@@ -44,37 +44,41 @@ class Caller {
     return call(who, operation, key, Extras{});
   }
 
-  /// If it `throws`, it does so after its writes.
+  /// Runs one transaction. With `throws`, the transaction's body throws after making its writes.
   Reply transact(const Who& who, std::span<const Use> uses, bool throws);
 
-  /// Scans `range`, or without order walks all keys. That counts as a read of each of `keys` that
-  /// is in the stretch covered.
+  /// Scans `range`, or walks all keys if the index is unordered. Records a read of each of `keys`
+  /// that lies in the range covered.
   Reply scan(const Who& who, std::span<const std::string> keys, const kv::Range& range);
 
-  /// Dumps the store of `who`, which is at `url`. That counts as a read of the first `together` of
-  /// `keys` at one moment, and of each other at some.
+  /// Dumps the store at `url`. Records one atomic read of the first `together` of `keys`, and a
+  /// separate read of each remaining key.
   Reply dump(const std::string& url, const kv::Options& options, const std::string& store,
              std::span<const std::string> keys, std::size_t together);
 
-  /// For a store that has crashed at `crash`, and that nobody writes: reads `keys`, which must be
-  /// as they were at one moment from `earliest` on; or without that, absent. The history goes on
-  /// from there.
+  /// Reads `keys` from a store that crashed at `crash`; nobody may be writing to it. The keys must
+  /// hold what they held at some moment from `earliest` on, the first `together` of them at the
+  /// same moment. Without `earliest`, they must be absent. The history continues from the values
+  /// found.
   void note_recovery(const Who& who, std::span<const std::string> keys, std::size_t together,
                      std::optional<Time> earliest, Time crash);
 
-  /// The calls of single keys. It is whole only without transactions, versions, expiry or eviction.
+  /// The single-key calls. This history is complete only if the trial uses no transactions,
+  /// versions, expiry or eviction.
   check::History& history() { return history_; }
 
   const std::string& last_error() const { return last_error_; }
   const std::vector<AtomicCall>& atomic_calls() const { return atomic_calls_; }
 
  private:
-  /// Keeps what `perform` has made of the deed, unless it fails without effect.
+  /// Runs `perform`, which fills in the `AtomicCall`, and records the call unless it failed without
+  /// effect.
   Reply record(FunctionRef<void(AtomicCall&)> perform);
   Reply compare_and_set(const Who& who, const std::string& key, const Extras& extras);
   void add_to_history(const Who& who, kv::Operation operation, const AtomicCall& atomic_call,
                       const Access& access);
-  /// Adds reads like `whole`, the first `together` in one deed.
+  /// Records `reads` with the timing of `whole`. The first `together` form one `AtomicCall`, and
+  /// each of the others forms its own.
   void add_reads(const AtomicCall& whole, std::vector<Access> reads, std::size_t together);
 
   check::Moment next_event();
@@ -84,9 +88,11 @@ class Caller {
   std::vector<AtomicCall> atomic_calls_;
   std::string last_error_;
   std::uint64_t writes_ = 0;
-  std::vector<Time> events_{Time{}};  // Their numbers are finer than the clock, on which calls tie.
+  // The time of each event. Calls are ordered by event number, because they can tie on the clock.
+  std::vector<Time> events_{Time{}};
   std::map<std::pair<std::string, std::uint64_t>, check::Value> value_of_version_;
-  bool has_retimed_ = false;  // Which changes a version, and no value.
+  // Whether any call set an expiry, which changes a key's version but not its value.
+  bool has_retimed_ = false;
 };
 
 }  // namespace pippin::sim

@@ -24,7 +24,7 @@ using namespace std::chrono_literals;
 constexpr std::chrono::seconds kLongestTrial{120};
 constexpr unsigned kMostJobs = 1024;
 
-/// What the processes share.
+/// The state that the parent and its worker processes share.
 struct Board {
   struct Worker {
     std::atomic<std::uint64_t> seed = 0;
@@ -83,11 +83,12 @@ class Child {
     if (pid_ > 0 && ::kill(pid_, SIGKILL) == 0) ::waitpid(pid_, nullptr, 0);
   }
 
-  /// Returns whether it has ended, and then adds to `outcome`.
+  /// Returns whether the worker process has exited, and if so adds its results to `outcome`.
   bool reap(Outcome& outcome) {
     int status = 0;
     if (::waitpid(pid_, &status, WNOHANG) == 0) {
-      // Counted in looks, so that suspending the command does no harm.
+      // Count polls rather than elapsed time. Otherwise suspending the command would make the
+      // worker look stuck.
       looks_ = std::exchange(seed_, worker_.seed) == worker_.seed ? looks_ + 1 : 0;
       if (is_stuck()) ::kill(pid_, SIGKILL);
       return false;

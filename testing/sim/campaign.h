@@ -18,7 +18,7 @@ struct Seeds {
 struct Outcome {
   Tally tally;
   std::optional<std::uint64_t> failed_seed;  ///< The lowest that fails.
-  std::string death;                         ///< If that trial took its process with it: how.
+  std::string death;                         ///< How the process died, if that trial killed it.
 };
 
 /// Runs trials in `jobs` child processes, so that a crash or an endless loop also names its seed.

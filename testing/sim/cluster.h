@@ -21,20 +21,20 @@ class Cluster {
     std::size_t partitions = 0;
     std::uint64_t memory = 0;
     rdma::sim::Settings network;
-    std::optional<Duration> checkpoint_period{};  ///< With one, the nodes have data directories.
+    std::optional<Duration> checkpoint_period{};  ///< If set, the nodes have data directories.
     std::optional<std::uint64_t>
-        free_memory{};  ///< What each new node has left, if it is nearly full.
+        free_memory{};  ///< If set, each new node starts nearly full, with this many bytes free.
   };
 
-  /// One run of a memory node.
+  /// One run of a memory node, from its start until it stops or crashes.
   struct Node {
     std::string url;
     std::shared_ptr<rdma::sim::MemoryNode> memory;
     std::shared_ptr<Disk> disk{};
     runtime::Runtime* agent = nullptr;
-    bool is_leaving = false;       ///< At once, whatever it holds, as after a second signal.
-    bool is_told_to_stop = false;  ///< As by a first signal.
-    bool has_started = false;      ///< It is past the point at which it gives up on any failure.
+    bool is_leaving = false;       ///< Stops at once, whatever it holds, as after a second signal.
+    bool is_told_to_stop = false;  ///< Asked to stop gracefully, as by a first signal.
+    bool has_started = false;      ///< Past startup, during which any failure ends the node.
     bool has_crashed = false;
     bool has_ended = false;
   };
@@ -42,22 +42,22 @@ class Cluster {
   Cluster(runtime::Simulation& simulation, const Plan& plan)
       : simulation_{simulation}, plan_{plan} {}
 
-  /// Any other compute node of the simulation is started here too.
+  /// Starts a runtime. Every compute node of the simulation is started through this function too.
   runtime::Runtime& launch(unsigned cores, std::function<void()> main, Duration clock_error = {});
 
-  /// Throws what any of them has thrown. Returns whether all have finished.
+  /// Rethrows the failure of any launched runtime. Returns whether all have finished.
   bool check_runtimes() const;
 
-  /// With no `memory`, it has that of the plan.
+  /// If `memory` is 0, the node gets `Plan::memory`.
   Node& add_node(std::uint64_t memory = 0);
 
-  /// Starts the next run of one that has ended, at the same URL and on the same disk.
+  /// Restarts a node that has ended, at the same URL and on the same disk.
   Node& restart(const Node& ended);
 
-  /// As by `kill -9`, or a loss of power. It reaches nothing any more.
+  /// Crashes the node, as by `kill -9` or a loss of power, and cuts all its connections.
   void crash(Node& node);
 
-  /// The links to a node of one runtime, or with none, of all.
+  /// The links to `node` from the runtime `of`, or from all runtimes if `of` is null.
   static std::vector<rdma::sim::Link*> links_to(const Node& node, const runtime::Runtime* of);
 
   /// The latest run at each URL.
@@ -66,10 +66,10 @@ class Cluster {
   std::deque<Node>& nodes() { return nodes_; }
   etcd::SimulatedEtcd& etcd() { return etcd::SimulatedEtcd::of(simulation_, "simulated"); }
 
-  /// As it is now, with no delay.
+  /// The map that etcd holds right now, read with no simulated delay.
   kv::cluster::Map map() { return kv::cluster::Map::parse(etcd().value_of(kv::cluster::kMapKey)); }
 
-  // These are for a fiber, and park.
+  // The functions below must be called on a fiber, and park.
 
   kv::cluster::ClusterState state() { return kv::cluster::ClusterState::read(*etcd().connect()); }
   kv::cluster::Map edit(FunctionRef<void(kv::cluster::Map&)> change);

@@ -50,7 +50,7 @@ class ClusterTrial {
   static constexpr Duration kPatience = 20s;
   static constexpr Duration kCheckpointPeriod = 150ms;
 
-  /// Calls and faults both start at these, so that they meet.
+  /// Calls and faults both start at multiples of this period, so that they overlap.
   static constexpr Duration kBeat = 40ms;
 
   static Scenario scenario_of(std::uint64_t seed, const Constraints& constraints) {
@@ -58,7 +58,8 @@ class ClusterTrial {
     scenario.collisions = Scenario::KeyCollisions::kNone;
     scenario.other_keys = std::min(scenario.other_keys, 60U);
     scenario.network.max_clients = 128;
-    if (scenario.free_memory) scenario.longest_padding *= 4;  // Past the least reserve.
+    // Make values larger than a node's smallest reserve.
+    if (scenario.free_memory) scenario.longest_padding *= 4;
     for (Scenario::ComputeNode& node : scenario.compute_nodes) {
       node.memory_node = 0;
       node.options.name = "default";
@@ -211,9 +212,12 @@ class ClusterTrial {
                           power_lost_at_);
   }
 
-  /// What has had time for a checkpoint, or has been through a clean stop, is not lost.
+  /// Checks that a power loss does not lose a write that has had time to be checkpointed, or that
+  /// was followed by a clean stop.
   void lose_power_at_rest() {
-    await_checkpoint();  // That which follows a recovery would hide a loss.
+    // Let the checkpoint that follows a recovery finish first. Otherwise it could save the write
+    // below, and hide a loss.
+    await_checkpoint();
     caller_.call({open(patient_options())->here()}, kv::Operation::kPut, keys_.all.front());
     const Time written = Clock::now();
     if (below(4) == 0 || !allows(Fault::kStop) || copies_ > 1) {
@@ -226,7 +230,8 @@ class ClusterTrial {
     recover();
   }
 
-  /// A client that has followed the store, and named no index, makes the same one again.
+  /// Checks that after the store is lost, a client that had it open recreates it with the same
+  /// settings, even though that client named no index.
   void lose_the_store() {
     const auto store = open({.sync = "optimistic"});
     const kv::Description before = store->here().describe();
@@ -278,7 +283,8 @@ class ClusterTrial {
   void dump() {
     for (int left = 6; left != 0 && !is_over_; --left) {
       await_beat();
-      sleep_for(kBeat - up_to(8ms));  // So that its moment falls among the calls.
+      // Start just before a beat, so that the dump overlaps the calls.
+      sleep_for(kBeat - up_to(8ms));
       if (caller_.dump(url(), scenario_.compute_nodes.front().options, "", keys_.all, keys_.hot) ==
           Caller::Reply::kAnswered)
         ++report_.tally.counts[Tally::kDumps];
@@ -336,7 +342,8 @@ class ClusterTrial {
       cut_links(node, &client);
       if (kind != 4) return;
       unsteady_until_ =
-          std::max(unsteady_until_, Clock::now() + length + 3 * kLease);  // It may be replaced.
+          // The cluster may replace a node that a client cannot reach.
+          std::max(unsteady_until_, Clock::now() + length + 3 * kLease);
       if (Clock::now() > mourning_until_) cut_off_for(length, node.memory->cut_off, client);
     } else if (kind < 7 && allows(Fault::kBreak) && is_cluster()) {
       operator_.tell(Tally::kCutsFromEtcd,
@@ -356,7 +363,8 @@ class ClusterTrial {
     from.erase(&runtime);
   }
 
-  /// A node goes for good only while every key has another copy that the cluster will not give up.
+  /// Injects a fault or a membership change at a memory node. A node is crashed permanently only
+  /// while every key has another copy that the cluster will not drop.
   void strike_node(Cluster::Node& node, std::size_t client) {
     const Duration length = up_to(3 * kLease);
     const std::uint64_t kind = below(6);
@@ -386,7 +394,8 @@ class ClusterTrial {
     }
   }
 
-  /// Only its leases keep such a client from reading a node that the others have left behind.
+  /// Cuts a client off from etcd and from every node but `with`. Only its leases then keep the
+  /// client from reading stale data from a node that the rest of the cluster has dropped.
   void strand(std::size_t number, const Cluster::Node& with, Duration length, FiberGroup& cuts) {
     const Runtime& client = *clients_[number];
     operator_.tell(Tally::kBrokenConnections,
@@ -413,7 +422,8 @@ class ClusterTrial {
   }
 
   void examine() {
-    // A lease may yet lapse just after its node has regained etcd, which would be a second failure.
+    // A node's lease may still expire just after the node reconnects to etcd. Wait for that, or it
+    // would be a second failure on top of those injected below.
     if (Clock::now() < unsteady_until_) sleep_for(kLease / 2);
     cluster_.await_calm(kPatience);
     const auto store = open(patient_options());
@@ -436,7 +446,8 @@ class ClusterTrial {
         --left;
       }
     };
-    // A read would repair what the menders have missed, so sometimes there is none first.
+    // Sometimes skip this scan, because a read would repair, and so hide, what the repairers
+    // missed.
     if (below(2) == 0) caller_.scan(who, keys_.all, {});
     if (is_cluster()) kill_all_but_one_copy();
     for (const std::string& key : keys_.all) call(kv::Operation::kGet, key);

@@ -4,8 +4,8 @@
 
 namespace pippin::sim {
 
-/// Plays the seed's workload on a cluster whose nodes and clients fail, come and go. Then the
-/// cluster must heal, and lose nothing with all nodes gone but for one copy of each key.
+/// Runs the seed's workload on a cluster whose nodes and clients fail, join and leave. The cluster
+/// must then heal, and must lose no data when nodes are killed until each key has one copy left.
 Report run_cluster_trial(std::uint64_t seed, const Constraints& constraints);
 
 }  // namespace pippin::sim

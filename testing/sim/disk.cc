@@ -50,7 +50,8 @@ class Disk::Folder final : public kv::SnapshotFolder {
 
     void commit() override {
       folder_.take_time();
-      // A member's file of a stop is written at its next start.
+      // A cluster member writes the checkpoint file for a clean stop only at its next start, so
+      // that file holds the state from the time of the stop.
       const bool is_of_a_stop = name_.back() % 2 != 0 && name_.find('.') != std::string::npos;
       if (is_of_a_stop) file_.state_from = folder_.disk_.saved_at_;
       folder_.disk_.files_[name_] = std::make_shared<const File>(std::move(file_));

@@ -8,21 +8,22 @@
 
 namespace pippin::sim {
 
-/// A data directory in memory. A file takes time to write, and is there whole or not at all.
+/// A simulated data directory, in memory. Writing a file takes time, and is atomic.
 class Disk {
  public:
   explicit Disk(std::uint64_t id) : id_{id} {}
 
-  /// What one run of a process sees. Its calls fail once `cut_power` has been called.
+  /// The directory as one run of a process sees it. Calls on the returned folder fail after the
+  /// next `cut_power`.
   std::unique_ptr<kv::SnapshotFolder> open();
   void cut_power() { ++power_cuts_; }
 
-  // As `rdma::DataFolder`.
+  // These mirror the functions of `rdma::DataFolder`.
   rdma::NodeStart load(rdma::sim::MemoryNode& node);
   void begin_run();
   void save(rdma::sim::MemoryNode& node);
 
-  /// No file has a state from before this.
+  /// The time of the oldest state that any file holds.
   Time oldest_state() const;
 
  private:

@@ -44,7 +44,7 @@ void FaultInjector::on_effect(Link& sender, const rdma::Verb& verb) {
   const bool took_a_free_lock = verb.is_atomic() && load<std::uint64_t>(verb.local) == 0 &&
                                 std::ranges::any_of(lock_tables_, covers);
   constexpr Duration kIdleness =
-      std::chrono::microseconds{1500};  // Longer than between two rounds.
+      std::chrono::microseconds{1500};  // Longer than the gap between two rounds.
   const Time now = nodes_.front()->simulation().now();
   const bool has_woken = now - std::exchange(last_verbs_[&sender.core()], now) > kIdleness;
   step(sender, took_a_free_lock ? Cue::kHolder : has_woken ? Cue::kWaking : Cue::kAnyTime);
@@ -92,7 +92,8 @@ void FaultInjector::strike(Link& link, const InjectedFault& injected) {
   }
 }
 
-// To everybody else, a node that is cut off and stands still is dead.
+// Simulates a crash by cutting the compute node's links and suspending its cores, which other nodes
+// cannot tell from a real crash.
 void FaultInjector::crash(runtime::Runtime& runtime, Duration lingering) {
   crashed_.insert(runtime.id());
   for (const auto& node : nodes_) {

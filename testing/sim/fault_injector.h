@@ -10,19 +10,20 @@
 
 namespace pippin::sim {
 
-/// Watches verbs and messages, and makes a scenario's mishaps befall clients at their cues.
+/// Watches verbs and messages, and injects each of a scenario's faults into a client when the
+/// fault's cue occurs.
 class FaultInjector final : public rdma::sim::Observer {
  public:
   FaultInjector(std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes, Tally& tally);
 
-  /// Replaces the mishaps that are yet to happen.
+  /// Replaces the faults that are still to be injected.
   void plan(const std::vector<InjectedFault>& injected_faults);
 
   bool has_crashed(const runtime::Runtime& runtime) const {
     return crashed_.contains(runtime.id());
   }
 
-  /// A line for each mishap so far.
+  /// One line for each fault injected so far.
   const std::string& log() const { return log_; }
 
   void on_request(rdma::sim::Link& asker, const rdma::NodeRequest& request,
@@ -33,7 +34,7 @@ class FaultInjector final : public rdma::sim::Observer {
 
  private:
   struct Plan {
-    InjectedFault injected;  // Counts down.
+    InjectedFault injected;  // Its `occasion` and `steps` count down.
     const runtime::Core* target = nullptr;
     bool done = false;
   };
@@ -45,7 +46,7 @@ class FaultInjector final : public rdma::sim::Observer {
   std::span<const std::shared_ptr<rdma::sim::MemoryNode>> nodes_;
   std::vector<Plan> plans_;
   Tally& tally_;
-  std::map<rdma::RemoteAddress, std::uint64_t> lock_tables_;  // Their sizes.
+  std::map<rdma::RemoteAddress, std::uint64_t> lock_tables_;  // Start address to size.
   std::map<const runtime::Core*, Time> last_verbs_;
   std::set<std::uint64_t> crashed_;
   std::string log_;

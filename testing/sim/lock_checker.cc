@@ -10,7 +10,8 @@ LockChecker::Handle LockChecker::on_asked(bool shared, bool queues) {
 
 void LockChecker::on_entered(Handle request, std::shared_ptr<kv::LockRequest> granted) {
   request->granted = std::move(granted);
-  if (!request->granted->is_valid()) return;  // Its core stood still, and others have come since.
+  // The core stalled until the lease expired, and other clients may have taken the lock since.
+  if (!request->granted->is_valid()) return;
   check_exclusion(request);
   check_fairness(request);
 

@@ -8,18 +8,20 @@
 
 namespace pippin::sim {
 
-/// Is told what every simulated client does with one lock, and throws at the first foul.
+/// Observes what every simulated client does with one lock, and throws at the first violation of
+/// mutual exclusion, fairness or token order.
 class LockChecker {
  public:
   struct Request {
     bool shared;
     bool queues;
     Time asked;
-    std::shared_ptr<kv::LockRequest> granted{};  ///< Once it has entered.
+    std::shared_ptr<kv::LockRequest> granted{};  ///< Set once the lock is granted.
   };
   using Handle = std::list<Request>::iterator;
 
-  /// With a `head_start`, nobody may pass a waiter that asked more than that much earlier.
+  /// With `head_start`, fairness is checked: no request may overtake a waiter that asked more than
+  /// `head_start` before it.
   explicit LockChecker(std::optional<Duration> head_start) : head_start_{head_start} {}
 
   Handle on_asked(bool shared, bool queues);
@@ -30,7 +32,8 @@ class LockChecker {
 
   void on_gone(Handle request) { requests_.erase(request); }
 
-  /// How often an entry was compared with a waiter that it could have passed, or been passed by.
+  /// How many times the fairness check found a granted request correctly ahead of a conflicting
+  /// waiter that asked more than `head_start` later.
   std::uint64_t orders_checked() const { return orders_checked_; }
 
  private:

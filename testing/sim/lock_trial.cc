@@ -16,7 +16,8 @@ class LockTrial {
         simulation_{seed},
         nodes_{std::make_shared<rdma::sim::MemoryNode>(simulation_, kMiB, scenario_.network)},
         injector_{nodes_, report_.tally},
-        // Joining a line takes a few round trips, and more where the swap is a loop of CAS.
+        // Joining a lock's queue takes a few round trips, and more if the swap is emulated by a CAS
+        // loop.
         head_start_{150 * scenario_.network.disorder.jitter},
         options_{.lease = std::chrono::ceil<std::chrono::milliseconds>(
                      std::max<Duration>(10ms, 4 * head_start_))},
@@ -99,7 +100,8 @@ class LockTrial {
   void work(const Scenario::ComputeNode& node) {
     for (bool done = false; !done && !over_;) {
       try {
-        // A short send queue can hold a client up for longer than its head start.
+        // When fairness is checked, use the default options. A short send queue could delay a
+        // client for longer than `head_start_`, which would look unfair.
         const auto clients = open_locks(is_orderly() ? rdma::Options{} : node.options.fabric);
         on_each_core([&] {
           kv::LockClient& client = clients.here();

@@ -4,9 +4,9 @@
 
 namespace pippin::sim {
 
-/// Has the clients of the seed's scenario take locks instead. No two valid leases may conflict,
-/// tokens must rise, everybody who lives must finish, and while no client is struck or delayed,
-/// nobody may pass an earlier waiter.
+/// Runs the seed's scenario with clients that take locks instead of using a store. No two valid
+/// leases may conflict, tokens must increase, and every surviving client must finish. If no fault
+/// or delay is injected, no client may overtake an earlier waiter.
 Report run_lock_trial(std::uint64_t seed, const Constraints& constraints);
 
 }  // namespace pippin::sim

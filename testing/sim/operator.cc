@@ -46,7 +46,7 @@ void Operator::restart(std::span<Cluster::Node* const> nodes, bool together) {
     });
   }
   each.join();
-  // One that has stayed up leaves as soon as it can.
+  // A node that could not stop earlier still stops as soon as it can, and then needs restarting.
   for (Cluster::Node* const node : nodes) {
     if (std::ranges::count(cluster_.latest_runs(), node) != 0 && await_end(*node))
       start_again(*node);

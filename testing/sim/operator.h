@@ -5,21 +5,21 @@
 
 namespace pippin::sim {
 
-/// Stops and starts memory nodes as docs/operations.md says, with no pause that it does not ask
-/// for. Calls park.
+/// A simulated operator, who stops and starts memory nodes as docs/operations.md says, and waits
+/// only where that document says to. Calls park.
 class Operator {
  public:
   Operator(Cluster& cluster, Report& report, Duration lease)
       : cluster_{cluster}, report_{report}, lease_{lease} {}
 
-  /// Adds a line to the report's story, and counts it.
+  /// Adds a line to `Report::story`, and counts `event`.
   void tell(Tally::Event event, const std::string& what);
 
-  /// Signals these nodes at about the same time, and starts each again some time after it has
-  /// ended. If they are stopped `together`, none starts before all have ended that will.
+  /// Signals these nodes to stop at about the same time, and restarts each some time after it has
+  /// ended. With `together`, no node restarts until all the nodes that can stop have ended.
   void restart(std::span<Cluster::Node* const> nodes, bool together);
 
-  /// One node after another, each as soon as the last has started.
+  /// A rolling restart: stops each node as soon as the previous one has started.
   void restart_all_in_turn();
 
   void cut_power();
@@ -28,7 +28,8 @@ class Operator {
   void start_all();
 
  private:
-  /// Returns false if it stays up, as with a last copy that nobody can take over.
+  /// Waits for the node to end. Returns false if it stays up, as when it holds a last copy that no
+  /// other node can take over.
   bool await_end(const Cluster::Node& node) const;
   void start_again(const Cluster::Node& node);
 

@@ -32,7 +32,7 @@ class Dice {
 };
 
 std::string draw_policy(Dice& dice) {
-  // Those with the most ways to go wrong come up more often.
+  // Favor the policies that have the most ways to go wrong.
   if (dice.one_in(3)) return dice.among({"auto", "cider+always", "cider+always+combine"});
   const kv::PolicyKind& kind = dice.among(kv::Policies::all());
   std::string name{kind.name};
@@ -103,7 +103,8 @@ void draw_operation(Scenario& scenario, Dice& dice, const Constraints& constrain
   scenario.has_unequal_nodes = dice.one_in(3);
 }
 
-// Every draw is made whatever is allowed, so that leaving out a fault changes little else.
+// Makes the same random draws whichever faults are allowed, so that disabling one fault changes
+// little else in the scenario.
 void draw_faults(Scenario& scenario, Dice& dice, const Constraints& constraints) {
   const auto allows = [&](Fault fault) {
     return !scenario.is_calm && constraints.faults[static_cast<std::size_t>(fault)];

@@ -35,16 +35,18 @@ struct Constraints {
   std::bitset<kFaultNames.size()> faults = std::bitset<kFaultNames.size()>{}.set();
 };
 
-/// Something that befalls a client.
+/// A fault to inject into a client.
 struct InjectedFault {
-  /// When it starts counting the client's verbs and messages.
+  /// The event that selects the client. The fault strikes after `steps` more of that client's verbs
+  /// and messages.
   enum class Cue : std::uint8_t { kAnyTime, kWaiter, kHolder, kCoordinator, kExecutor, kWaking };
 
   Fault fault{};  ///< `kPause`, `kBreak` or `kCrash`.
   Cue cue{};
-  std::uint64_t occasion = 0;  ///< How many cues pass first.
+  std::uint64_t occasion = 0;  ///< How many occurrences of the cue to skip.
   std::uint64_t steps = 0;
-  Duration length{};  ///< Of the pause; or how long verbs in flight may still land.
+  /// The length of a pause. For a break or a crash, how long verbs in flight may still take effect.
+  Duration length{};
 };
 
 /// All that sets one trial apart from another.
@@ -57,7 +59,7 @@ struct Scenario {
     Duration clock_error{};
   };
 
-  /// What the keys have in common, where the index lets them be chosen.
+  /// How the keys are made to collide, if the index allows such keys to be chosen.
   enum class KeyCollisions : std::uint8_t { kNone, kQueue, kBucketAndFingerprint };
 
   static constexpr std::uint64_t kRegionSize = kMiB;
@@ -68,11 +70,12 @@ struct Scenario {
 
   std::size_t memory_nodes = 1;
   rdma::sim::Settings network;
-  std::optional<std::uint64_t> free_memory;  ///< What is left on each node, if it is nearly full.
+  /// If set, each node starts nearly full, with this many bytes free.
+  std::optional<std::uint64_t> free_memory;
   std::vector<ComputeNode> compute_nodes;
   std::vector<InjectedFault> injected_faults;
 
-  /// Without any fault, no wait may time out, and no small write be refused.
+  /// No faults are injected, so no wait may time out and no small write may be refused.
   bool is_calm = false;
 
   unsigned keys = 0;
@@ -83,7 +86,7 @@ struct Scenario {
   bool dumps = false;
 
   // For the trials in which memory nodes fail too.
-  bool has_operator = false;  ///< Without a cluster, whether it is such a trial.
+  bool has_operator = false;  ///< A single memory node, with no cluster, is stopped and restarted.
   bool has_data_folders = false;
   bool loses_power = false;
   bool has_unequal_nodes = false;
@@ -101,8 +104,8 @@ struct Scenario {
   KeyCollisions collisions{};
   std::array<unsigned, kv::kOperations> weights{};
   unsigned calls_per_fiber = 0;
-  std::size_t longest_padding = 0;  ///< Of a value.
-  Duration longest_rest{};          ///< Before one call in eight.
+  std::size_t longest_padding = 0;  ///< The most padding in a value.
+  Duration longest_rest{};          ///< The longest pause, taken before one call in eight.
 };
 
 }  // namespace pippin::sim

@@ -38,7 +38,7 @@ std::string describe(const AtomicCall& atomic_call) {
 /// Wing and Gong's search, which remembers the states that led nowhere.
 class SerialSearch {
  public:
-  /// The deeds are sorted by when they began.
+  /// `atomic_calls` must be sorted by when they began.
   SerialSearch(std::vector<const AtomicCall*> atomic_calls, bool evicts)
       : atomic_calls_{std::move(atomic_calls)}, evicts_{evicts} {}
 
@@ -57,7 +57,7 @@ class SerialSearch {
       if (horizon == check::kUnanswered) return {};
       furthest = std::max(furthest, horizon);
 
-      // The one that ends first is tried first.
+      // `open` is a stack, so this order tries the call that ends first before the others.
       std::vector<std::size_t> order = state.pending;
       std::ranges::sort(order, std::greater{},
                         [this](std::size_t i) { return atomic_calls_[i]->ended; });
@@ -82,7 +82,7 @@ class SerialSearch {
     std::uint64_t expiry = 0;
     bool operator==(const Cell&) const = default;
   };
-  using Cells = std::map<std::string_view, Cell>;  // Those of the keys that are present.
+  using Cells = std::map<std::string_view, Cell>;  // Holds only the keys that are present.
 
   struct State {
     std::uint64_t hash() const {
@@ -93,11 +93,12 @@ class SerialSearch {
     }
 
     Cells cells;
-    std::vector<std::size_t> pending;  ///< Of the deeds before `next`, those not yet in the order.
+    std::vector<std::size_t> pending;  ///< The calls before `next` that are not yet in the order.
     std::size_t next = 0;
   };
 
-  /// Adds to `pending` all that may come next. Returns the first end among them.
+  /// Adds to `pending` every call that may come next. Returns the earliest end among the pending
+  /// calls.
   check::Moment widen(State& state) const {
     check::Moment horizon = check::kUnanswered;
     for (const std::size_t index : state.pending)
@@ -110,7 +111,8 @@ class SerialSearch {
     return horizon;
   }
 
-  /// A deed that only reads loses nothing by coming as early as it can.
+  /// Orders every pending read-only call that matches the current state. Taking such a call as
+  /// early as possible never rules out an order.
   void take_reads(State& state) const {
     const auto is_true_read = [&](std::size_t index) {
       const AtomicCall& atomic_call = *atomic_calls_[index];
@@ -124,8 +126,9 @@ class SerialSearch {
     for (widen(state); std::erase_if(state.pending, is_true_read) != 0;) widen(state);
   }
 
-  /// A key is absent for a deed that begins after its expiry, and may be for one that ends after
-  /// it.
+  /// Applies a call to `cells`, and returns false if what the call saw does not match them. An
+  /// expired key is absent for a call that begins after the expiry, and may be absent for a call
+  /// that ends after the expiry.
   bool apply(const AtomicCall& atomic_call, Cells& cells) const {
     for (const Access& access : atomic_call.accesses) {
       const auto found = cells.find(access.key);
@@ -168,7 +171,7 @@ class SerialSearch {
 
 }  // namespace
 
-// Keys that no deed joins are checked apart.
+// Keys are grouped by the calls that access them together, and each group is checked separately.
 std::string refute_serial_order(const std::vector<AtomicCall>& atomic_calls, bool evicts) {
   std::map<std::string_view, std::string_view> joined;
   const auto group_of = [&](std::string_view key) {

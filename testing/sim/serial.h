@@ -10,7 +10,8 @@
 // searches for an order, and so suits the short histories of the simulator.
 namespace pippin::sim {
 
-/// What one call found in a key, and left there. Values are the names of their writes.
+/// What one call read from a key and wrote to it. A value is represented by the unique name of the
+/// write that stored it.
 struct Access {
   enum class Test : std::uint8_t { kNone, kEquals, kDiffers, kPresent };
   enum class Effect : std::uint8_t { kNone, kSet, kSetValueOnly, kSetExpiryOnly };
@@ -23,7 +24,7 @@ struct Access {
   std::uint64_t expiry = 0;  ///< In milliseconds of calendar time; 0 for never.
 };
 
-/// A call that takes effect at one moment. Each of its keys comes once.
+/// A call that takes effect at one moment. Each key appears at most once in `accesses`.
 struct AtomicCall {
   std::vector<Access> accesses;
   check::Moment began = 0;
@@ -32,9 +33,10 @@ struct AtomicCall {
   std::uint64_t ended_ms = UINT64_MAX;
 };
 
-/// Returns nothing if some order of the deeds, each between its beginning and its end, explains
-/// them, all keys being absent at first. Otherwise it says, in whole lines, where every order
-/// fails. If the store `evicts`, a key may vanish at any time.
+/// Looks for an order of the calls, each taking effect between its beginning and its end, that
+/// explains what they saw. All keys start absent. Returns an empty string if there is such an
+/// order, and otherwise whole lines that say where every order fails. If the store `evicts`, a key
+/// may vanish at any time.
 std::string refute_serial_order(const std::vector<AtomicCall>& atomic_calls, bool evicts);
 
 }  // namespace pippin::sim

@@ -6,7 +6,7 @@
 
 namespace pippin::sim {
 
-/// What a trial is of.
+/// What a trial tests.
 enum class Subject : std::uint8_t { kStore, kLocks, kCluster };
 
 /// How often trials reached each rare path. It may be copied as bytes.
@@ -98,7 +98,7 @@ struct Tally {
                                                                 "cuts_from_etcd",
                                                                 "epochs"};
 
-  /// Whether trials of that subject count it.
+  /// Whether trials of `subject` count `event`.
   static constexpr bool applies(std::size_t event, Subject subject) {
     if (event <= kCalls || (event >= kPauses && event <= kCrashes)) return true;
     if (event == kVerbs || event == kEvicted || (event >= kRefusedWrites && event <= kPowerLosses))

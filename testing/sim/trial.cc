@@ -19,10 +19,10 @@ using rdma::sim::MemoryNode;
 
 constexpr Duration kLongestStorm = 1s;
 
-/// Virtual time for all to finish once the faults have stopped.
+/// How much virtual time the clients get to finish once the faults have stopped.
 constexpr Duration kPatience = 60s;
 
-/// Tells a compute node's store from all others.
+/// A label that identifies the store which a compute node uses.
 std::string label_of(const Scenario::ComputeNode& user) {
   return fmt::format("{}{}/", user.options.name == "default" ? "" : user.options.name,
                      user.memory_node);
@@ -108,10 +108,12 @@ class Trial {
     for (runtime::Runtime* const worker : workers) revive(*worker);
     if (!progressed)
       fail(Errc::kTimedOut, "no progress: calls hang although the faults have stopped");
-    sleep_for(scenario_.network.disorder.longest_stall + 100ms);  // Until the dead are fenced.
+    // Wait until the crashed clients are fenced.
+    sleep_for(scenario_.network.disorder.longest_stall + 100ms);
   }
 
-  /// Also has the store and its policy make their areas.
+  /// Chooses the keys for the store of `user`. Opening the store here also makes the store and its
+  /// policy allocate their areas.
   void choose_keys(const Scenario::ComputeNode& user) {
     if (keys_.contains(label_of(user)) && !scenario_.free_memory) return;
     const runtime::PerCore<kv::Client> clients{
@@ -222,7 +224,7 @@ class Trial {
     }
     const auto& counts = report_.tally.counts;
     if (counts[Tally::kCrashes] + counts[Tally::kBrokenConnections] != 0)
-      sleep_for(100ms);  // For late verbs.
+      sleep_for(100ms);  // Let verbs still in flight on broken connections take effect first.
     for (const std::string& key : keys.all) call(kErase, key);
   }
 
@@ -289,7 +291,8 @@ void judge_calls(Caller& caller, const Scenario& scenario, Report& report) {
   counts[Tally::kUnknownOutcomes] = static_cast<std::uint64_t>(
       std::ranges::count(caller.atomic_calls(), check::kUnanswered, &AtomicCall::ended));
   if (!scenario.needs_serial_order()) report.history = std::move(caller.history());
-  if (!report.failure.empty()) return;  // Calls that hang are missing from it.
+  // The history lacks any calls that hung, so it cannot be checked.
+  if (!report.failure.empty()) return;
   if (scenario.needs_serial_order()) {
     report.failure = refute_serial_order(caller.atomic_calls(), scenario.evicts);
     return;

@@ -8,14 +8,14 @@ namespace pippin::sim {
 
 struct Report {
   std::string failure;  ///< In whole lines. Empty if all is well.
-  std::string story;    ///< The scenario, and the mishaps that came about.
+  std::string story;    ///< The scenario, and the faults that were injected.
   check::History history;
   Tally tally;
 };
 
 class Caller;
 
-/// Counts the calls; and unless the trial has already failed, fails it if they are not
+/// Counts the calls. Unless the trial has already failed, also fails the trial if the calls are not
 /// linearizable.
 void judge_calls(Caller& caller, const Scenario& scenario, Report& report);
 

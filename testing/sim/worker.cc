@@ -9,7 +9,8 @@ namespace {
 
 using KeyCollisions = Scenario::KeyCollisions;
 
-/// Where a key falls, as far as `collisions` cares.
+/// The key's collision class: keys with the same result collide in the way that `collisions` asks
+/// for.
 std::uint64_t family_of(const kv::Key& key, KeyCollisions collisions) {
   if (collisions == KeyCollisions::kNone) return 0;
   if (collisions == KeyCollisions::kQueue)
@@ -17,8 +18,8 @@ std::uint64_t family_of(const kv::Key& key, KeyCollisions collisions) {
   return (key.hash >> 8) % 8 << 8 | kv::Buckets::fingerprint_of(key);
 }
 
-/// Keys that are prefixes of each other, or share a long one, and so many bytes after one prefix
-/// that a node takes every shape.
+/// Keys that stress the tree index. Some are prefixes of others or share a long prefix, and so many
+/// different bytes follow one prefix that a tree node goes through every node size.
 std::string tree_key(std::size_t number, bool is_hot) {
   const std::string stem(40, 'a');
   const std::array<std::string, 6> hot{"a", std::string{"a\0", 2}, "", stem + 'b', stem, "a\xff"};
@@ -36,7 +37,8 @@ KeySet KeySet::of(const Scenario& scenario, kv::Backend& client, kv::Backend& ne
   const auto family = [&](const std::string& key) {
     return family_of(client.key_of(key), collisions);
   };
-  // So that the same key of two stores meets itself in one queue.
+  // Choose a key that maps to the same queue in both stores, so that equal keys of different stores
+  // meet in one queue.
   const auto may_be_first = [&](const std::string& key) {
     return collisions != KeyCollisions::kQueue ||
            family(key) == family_of(neighbour.key_of(key), collisions);

@@ -7,11 +7,11 @@ namespace pippin::sim {
 
 /// The keys of one store.
 struct KeySet {
-  /// Chooses them to suit the scenario, and the store that `client` has open. `neighbour` has
-  /// the memory node's other store open, or else the same.
+  /// Chooses keys to suit the scenario and the store that `client` has open. `neighbour` is a
+  /// client of the memory node's other store, or of the same store if there is no other.
   static KeySet of(const Scenario& scenario, kv::Backend& client, kv::Backend& neighbour);
 
-  /// The first `hot` are contended. The others make the index grow and shrink around those.
+  /// The first `hot` keys are contended. The others make the index grow and shrink around them.
   std::vector<std::string> all;
   std::size_t hot = 0;
 };

@@ -146,7 +146,7 @@ TEST(FileSystemCrash, LosesNothingWhileTheJournalTurnsOver) {
       std::uint64_t synced = 0;
       try {
         const File file = machine.connect().open_file("file", O_WRONLY | O_CREAT);
-        // Each takes a frame, and a journal has room for about 2,300.
+        // Each sync takes one frame, and a journal has space for about 2,300 frames.
         for (;; ++synced) {
           if (synced == 2'296) machine.disk.cut_at = machine.disk.points + 1 + point;
           file.change({.size = synced + 1});

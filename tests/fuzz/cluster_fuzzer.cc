@@ -1,4 +1,5 @@
-// Any bytes are refused as a cluster's URL, as its map and as an order on tcp; or are a sound one.
+// Parses arbitrary bytes as a cluster URL, a cluster map, a member status and a request of the tcp
+// fabric. Each parser must either reject the bytes or return a valid value.
 
 #include <cstdlib>
 

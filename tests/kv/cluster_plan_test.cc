@@ -19,7 +19,7 @@ Map new_map(unsigned copies, std::size_t partitions) {
   return {7, 1, copies, 2'000, {}, std::vector<Partition>(partitions)};
 }
 
-/// Plans, with every node mending at once, until nothing changes.
+/// Plans until the map stops changing, with every node finishing its repairs immediately.
 Map settled(Map map, std::span<const Instance> up) {
   for (;;) {
     std::vector<MemberStatus> present;
@@ -121,7 +121,7 @@ TEST(ClusterPlan, FinishesARepairThatManyNewMapsInterrupt) {
   Map map = settled(new_map(2, 64), std::array<Instance, 3>{1, 2, 3});
   const std::uint64_t walk_begins = map.version + 1;
   for (int step = 0; step < 9;
-       ++step, ++map.version) {  // The third comes and goes, and never mends.
+       ++step, ++map.version) {  // The third node comes and goes, and never finishes a repair.
     std::vector<MemberStatus> present = members_of(std::array<std::uint64_t, 3>{}, 0);
     if (step % 2 == 0) present.pop_back();
     if (step == 8) present[0].repaired = present[1].repaired = walk_begins;

@@ -32,7 +32,7 @@ TEST(SimulatedCluster, RefusesAWriteWhenFullAndThenErases) {
   });
 }
 
-/// Leaves no room for a value of this size.
+/// Fills the store until there is no space for another value of `size` bytes.
 int fill(const Store& store, std::size_t size, const std::string& prefix = "") {
   int count = 0;
   const auto put_all = [&] {

@@ -78,7 +78,7 @@ TEST_P(GrowingIndex, LetsACursorSeeEachLastingKeyOnceWhileOthersComeAndGo) {
   });
 }
 
-// One core stands still at each step of a growth, and another goes on writing.
+// One core stalls at each step of growing the index, while another core goes on writing.
 TEST_P(GrowingIndex, IsFinishedByAnotherClientWhenItsGrowerStandsStill) {
   std::uint64_t growths_by_the_other = 0;
   for (int steps = 1; steps < 250; ++steps) {

@@ -128,7 +128,8 @@ TEST_F(Queue, AMessageForAnEarlierStayIsIgnored) {
       forger.join();
       return wrote;
     };
-    EXPECT_FALSE(second_wrote_despite_result_for(1));  // This one is for its present stay.
+    // This result is for the second writer's current visit to the queue.
+    EXPECT_FALSE(second_wrote_despite_result_for(1));
     EXPECT_TRUE(second_wrote_despite_result_for(1));
     EXPECT_TRUE(second_wrote_despite_result_for(3 + 1024));
   });

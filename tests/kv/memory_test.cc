@@ -140,7 +140,8 @@ TEST(Reclamation, ManyFibersThatWaitForMemoryLeaveTheCoreToOthers) {
   });
 }
 
-/// How far the heap grows while half of a crowd overwrites 2 MB, and the other half does `work`.
+/// How far the heap grows with 4,000 runnable fibers, half of which overwrite 2 MB of values while
+/// the other half do `work`.
 std::uint64_t heap_under_a_crowd(FunctionRef<void(const Store&, const std::string&)> work) {
   std::uint64_t heap_bytes = 0;
   test::Stepper stepper{1, 0};

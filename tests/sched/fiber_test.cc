@@ -87,7 +87,8 @@ TEST(Fibers, EachKeepTheirOwnErrno) {
   });
 }
 
-/// How often two fibers wake each other with a head start, before one in the queue gets its turn.
+/// How many times two fibers wake each other with a wake-up boost before a fiber in the run queue
+/// gets its turn.
 int rallies_before_the_queue_moves(bool with_right_of_way) {
   int rallies = 0;
   on_one_core([&] {

@@ -23,7 +23,7 @@ class Stepper {
   Stepper(unsigned cores, std::uint64_t seed)
       : random_{seed}, runtime_{{.cores = cores}, time_, seed}, steps_left_(cores, kEndless) {}
 
-  /// After `steps` more turns that find work, the core stands still, like a stopped process.
+  /// After `steps` more turns that find work, the core stalls, like a stopped process.
   void pause(unsigned core, std::uint64_t steps = 0) { steps_left_[core] = steps; }
   void resume(unsigned core) { steps_left_[core] = kEndless; }
 

@@ -26,7 +26,7 @@ struct Arguments {
 struct Row {
   std::string_view experiment;
   Point point;
-  std::optional<Figures> figures{};  ///< None if the run ended first.
+  std::optional<Figures> figures{};  ///< Empty if the run ended before this point was measured.
 };
 
 Json describe_point(std::string_view experiment, const Point& point, const Figures& figures) {
@@ -59,7 +59,8 @@ Json describe_point(std::string_view experiment, const Point& point, const Figur
           {"queue_timeouts", store.queue_timeouts}};
 }
 
-/// The paper's 60 million, or as many millions as fit in half the machine.
+/// The CIDER paper's 60 million keys, or as many millions as fit in half of the machine's memory.
+/// On a real fabric, 10 million.
 std::uint64_t default_keys(const Site& site) {
   constexpr std::uint64_t kMillion = 1'000'000;
   if (!site.is_simulated()) return 10 * kMillion;
@@ -89,7 +90,8 @@ void measure_rows(const Site& site, std::vector<Row>& rows) {
     points.push_back(row.point);
     ++total;
   }
-  // The most keys come first, since they size the index of a node that outlives its data.
+  // Load the data set with the most keys first. A separate memory node outlives each data set, and
+  // the first one loaded fixes the size of its index.
   std::vector<std::pair<Data, std::vector<Point>>> groups{by_data.begin(), by_data.end()};
   std::ranges::stable_sort(groups, std::greater{},
                            [](const auto& group) { return group.first.keys; });
@@ -128,7 +130,8 @@ void execute(Arguments arguments) {
                    "masked_cas", "sync", "clients", "ops_per_second", "p50_us", "p99_us",
                    "verbs_per_op", "retries_per_op"});
   sheet.fill_and_print(arguments.json, [&] {
-    // Points are measured in another order than they are shown, and a signal may end the run.
+    // Rows are added on the way out, because points are not measured in the order in which they are
+    // shown, and a signal may end the run early.
     const ScopeGuard add_rows{[&] {
       for (const auto& [experiment, point, figures] : rows) {
         if (figures) sheet.add_row(describe_point(experiment, point, *figures));

@@ -9,7 +9,8 @@ using Names = std::vector<std::string>;
 
 constexpr double kPapersSkew = 0.99;
 
-/// Every policy, each combining within its core as the paper's baselines do within their node.
+/// The names of all policies. Each combines writes within a core, as the paper's baselines do
+/// within a compute node.
 Names every_policy() {
   Names names;
   for (const kv::PolicyKind& kind : kv::Policies::all()) {
@@ -25,7 +26,7 @@ Names every_index() {
   return names;
 }
 
-/// Every combination of these is a point. The defaults are the paper's.
+/// Each combination of these settings is one point to measure. The defaults are the paper's.
 struct Grid {
   Names indexes{"hash"};
   std::vector<std::size_t> value_sizes{8};
@@ -61,7 +62,7 @@ const std::vector<T>& either(const std::vector<T>& chosen, const std::vector<T>&
   return chosen.empty() ? otherwise : chosen;
 }
 
-/// Replaces each point by one for each of `values`.
+/// Replaces each point with one copy per element of `values`, which `set` applies to the copy.
 template <class Values, class Set>
 void vary(std::vector<Point>& points, const Values& values, Set set) {
   for (Point point : std::exchange(points, {})) {

@@ -11,7 +11,7 @@ namespace pippin::bench {
 inline constexpr std::array<std::string_view, 5> kCiderExperiments{"targets", "clients", "skew",
                                                                    "values", "ablation"};
 
-/// The part of CIDER's evaluation to run. An empty list stands for all there are.
+/// The part of CIDER's evaluation to run. An empty list selects everything.
 struct Selection {
   std::vector<std::string> experiments{};
   std::vector<std::string> indexes{};

@@ -23,7 +23,7 @@ struct Point {
   std::string sync;
   unsigned clients = 0;
   unsigned write_percent = 0;
-  double skew = 0;  ///< Of a true Zipf distribution; 0 for uniform keys.
+  double skew = 0;  ///< The exponent of an exact Zipf distribution; 0 for uniform keys.
   bool lowers_masked_cas = false;
 
   bool operator==(const Point&) const = default;
@@ -36,7 +36,7 @@ struct Figures {
   double seconds = 0;
   double p50_us = 0;
   double p99_us = 0;
-  kv::Statistics store;  ///< In the time measured.
+  kv::Statistics store;  ///< Counted during the measured window only.
 };
 
 }  // namespace pippin::bench

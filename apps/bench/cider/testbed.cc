@@ -17,7 +17,8 @@ using namespace std::chrono_literals;
 constexpr unsigned kSimulatedCores = 128;
 constexpr unsigned kClientsPerNode = 4;
 
-/// A key is its number in decimal, which any index takes. Up to 10^8 of them fit in 8 bytes.
+/// A key is its number in decimal, a form that every index accepts. Numbers below 10^8 fit in 8
+/// bytes.
 class KeyText {
  public:
   explicit KeyText(std::uint64_t number)
@@ -29,7 +30,7 @@ class KeyText {
   const char* end_;
 };
 
-/// The clients of one point, and what they time.
+/// The clients of one point, and their measurements.
 class ClientGroup {
  public:
   ClientGroup(const runtime::PerCore<kv::Client>& store, const Point& point, unsigned cores,
@@ -43,8 +44,8 @@ class ClientGroup {
     if (point.skew > 0) ranks_.emplace(point.data.keys, point.skew, ycsb::Zipf::Form::kExact);
   }
 
-  /// Counts the operations that end in the window. Those under way at its end add their latency
-  /// too, since they are the slowest.
+  /// Counts the operations that end within the window. Operations still in flight when the window
+  /// closes also add their latency, since leaving them out would drop the slowest.
   Figures measure(Duration warm_up, Duration window) {
     opens_ = Clock::now() + warm_up;
     closes_ = opens_ + window;

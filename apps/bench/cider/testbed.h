@@ -13,9 +13,9 @@ struct Site {
 
   Url url;
   rdma::Options fabric{};
-  unsigned cores = 0;  ///< With 0, 128 simulated ones or all that are available.
+  unsigned cores = 0;  ///< 0 means 128 if simulated, else all available cores.
   std::uint64_t seed = 1;
-  Duration window{};  ///< How long each point is measured. With 0, what suits the fabric.
+  Duration window{};  ///< How long each point is measured. 0 picks a time to suit the fabric.
   std::string metrics{};
 };
 
@@ -23,7 +23,7 @@ struct Site {
 void measure_points(const Site& site, const Data& data, std::span<const Point> points,
                     FunctionRef<void(const Point&, const Figures&)> deliver);
 
-/// The memory that such a store needs.
+/// The bytes of memory that a store needs to hold `data`.
 std::uint64_t memory_for(const Site& site, const Data& data);
 
 }  // namespace pippin::bench

@@ -17,7 +17,7 @@ struct TransactionArguments : FabricArguments {
   std::uint64_t scale = 0;
 };
 
-/// A separate memory node has the rows of the last run.
+/// Empties the store, since a separate memory node still holds the rows of the previous run.
 void erase_all(const kv::Store& store) {
   for (kv::Cursor cursor = store.cursor(); cursor.next();) store.erase(cursor.key());
 }

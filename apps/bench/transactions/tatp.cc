@@ -66,7 +66,8 @@ class Tatp final : public Database {
   }
 
  private:
-  /// A key's part is the type of access or facility, and its line the third of the day.
+  /// In a `RowKey`, `part` is the access type or facility type, and `line` is the start time: one
+  /// of the three 8-hour periods of a day.
   enum Table : std::uint8_t { kSubscriber, kAccess, kFacility, kForwarding };
   static constexpr std::uint8_t kTypes = 4;
   static constexpr std::uint8_t kStarts = 3;
@@ -114,7 +115,7 @@ class Tatp final : public Database {
             {}};
   }
 
-  /// Visits from `fewest` to all of `count` choices.
+  /// Calls `visit` for a random subset of the `count` choices, with at least `fewest` members.
   static void for_some(Random& random, std::uint32_t fewest, std::uint8_t count,
                        FunctionRef<void(std::uint8_t)> visit) {
     std::uint32_t wanted = between(random, fewest, count);

@@ -7,7 +7,7 @@ namespace {
 
 using Texts = std::vector<std::string>;
 
-/// One client's five transactions, as clauses 2.4 to 2.8 have them.
+/// One client's five transactions, as defined in clauses 2.4 to 2.8.
 class Terminal {
  public:
   Terminal(const kv::Store& store, std::uint16_t warehouses, std::uint32_t client, Random& random)
@@ -42,7 +42,8 @@ class Terminal {
     return static_cast<std::uint16_t>((w_ + between(random_, 1, warehouses_ - 1U)) % warehouses_);
   }
 
-  /// Six times in ten by last name, of which no transaction changes the index.
+  /// Chooses by last name 60% of the time. No transaction changes the index of last names, so that
+  /// index is read outside the transaction.
   RowKey choose_customer(std::uint16_t w, std::uint8_t d) {
     if (!in_percent(60)) return {kCustomer, d, w, any_customer()};
     const RowKey name{kByLastName, d, w, skewed(random_, 255, 0, kLastNames - 1, 223)};
@@ -106,7 +107,7 @@ void Terminal::new_order() {
         enter_line(transaction, {kOrderLine, d_, w_, o, ++line}, each);
     });
   } catch (const UnknownItem&) {
-    // It counts as completed.
+    // A rolled-back order counts as a completed transaction.
   }
 }
 
@@ -210,7 +211,8 @@ void Terminal::deliver_oldest(kv::Transaction& transaction, std::uint8_t d,
   });
 }
 
-// Clause 2.8.2.3 asks only that it see committed data, no older than its start.
+// This is not run as a transaction: clause 2.8.2.3 requires only that Stock-Level see committed
+// data that is no older than its start.
 void Terminal::stock_level() {
   constexpr std::uint32_t kRecentOrders = 20;
   const std::uint32_t first =

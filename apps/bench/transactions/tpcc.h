@@ -13,7 +13,7 @@ inline constexpr std::uint32_t kCustomers = 3'000;
 inline constexpr std::uint32_t kLastNames = 1'000;
 inline constexpr std::uint32_t kFirstUndelivered = 2'101;
 
-/// A key's site is the warehouse, and its part the district.
+/// In a `RowKey`, `site` is the warehouse and `part` is the district.
 enum Table : std::uint8_t {
   kItem,
   kStock,
@@ -23,13 +23,13 @@ enum Table : std::uint8_t {
   kDistrictYtd,
   kNextOrder,
   kCustomer,
-  kHistory,  ///< By the customer, and the count of their payments.
+  kHistory,  ///< Keyed by the customer and the customer's payment count.
   kOrder,
   kNewOrder,
   kOrderLine,
   kNextDelivery,  ///< A district's oldest order that is not delivered.
-  kByLastName,    ///< The customers of a last name, by first name.
-  kLastOrder,     ///< A customer's.
+  kByLastName,    ///< The customers with one last name, sorted by first name.
+  kLastOrder,     ///< A customer's most recent order.
 };
 
 struct Item {
@@ -79,7 +79,7 @@ struct Order {
 
 struct OrderLine {
   std::int64_t amount;
-  std::int64_t delivered;  ///< 0 until it is.
+  std::int64_t delivered;  ///< The time of delivery; 0 until then.
   std::uint32_t item;
   std::uint16_t supplier;
   std::uint8_t quantity;
@@ -89,7 +89,8 @@ struct OrderLine {
 /// The population of clause 4.3.3.
 void populate(const kv::Store& store, std::uint16_t warehouses);
 
-/// The twelve conditions of clause 3.3.2. The eleventh counts in the orders that were delivered.
+/// Checks the twelve consistency conditions of clause 3.3.2. The eleventh is adjusted to account
+/// for the orders that have been delivered.
 void check_consistency(const kv::Store& store, std::uint16_t warehouses);
 
 }  // namespace pippin::bench::tpcc

@@ -26,7 +26,7 @@ void load_customers(const kv::Store& store, std::uint16_t w, std::uint8_t d, Ran
     load_row(store, {kCustomer, d, w, c}, customer);
     load_row(store, {kHistory, d, w, c, 1}, History{kFirstPayment, w, d, {}});
 
-    // First names are random, and so is the order that they give.
+    // First names are random, so inserting at a random position stands in for sorting by them.
     auto& namesakes =
         by_name[c <= kLastNames ? c - 1 : skewed(random, 255, 0, kLastNames - 1, 157)];
     namesakes.insert(

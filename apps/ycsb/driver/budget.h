@@ -8,7 +8,8 @@
 
 namespace pippin::ycsb {
 
-/// Keeps what one core writes off the cache lines that others use, and off their prefetched pairs.
+/// An alignment that keeps one core's writes off the cache lines of other cores, including the
+/// adjacent line that the CPU prefetches with each.
 inline constexpr std::size_t kApart = 128;
 
 /// The numbered operations that are still to do. Cores take them a chunk at a time, so that they
@@ -18,7 +19,7 @@ class alignas(kApart) Budget {
   Budget(Interval operations, std::uint64_t chunk)
       : next_{operations.first}, last_{operations.last}, chunk_{chunk} {}
 
-  /// Empty once all are taken.
+  /// Takes the next chunk. Returns an empty interval once all operations are taken.
   Interval take() {
     const std::uint64_t first = next_.fetch_add(chunk_, std::memory_order_relaxed);
     return {std::min(first, last_), std::min(first + chunk_, last_)};

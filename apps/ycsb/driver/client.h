@@ -15,8 +15,9 @@
 
 namespace pippin::ycsb {
 
-/// What is measured. Every core calls the same object. The calls may park, but `read` must write
-/// `value` only after it has last done so. `read` and `update` return whether the key is present.
+/// The database under test. Every core calls the same object. The calls may park, but `read` must
+/// not park after it has written `value`, a buffer that the clients of a core share. `read` and
+/// `update` return whether the key is present.
 template <class D>
 concept Database = requires(D& database, std::string_view key, std::string_view bytes,
                             std::string& value, FieldUpdate field, bool found, Outcome outcome) {
@@ -26,15 +27,16 @@ concept Database = requires(D& database, std::string_view key, std::string_view 
   outcome = database.update_field(key, field);
 };
 
-/// One that keeps its keys in order. `scan` shows its visitor the records from a key on.
+/// A `Database` that keeps its keys sorted. `scan` calls `visit` for the records from a given key
+/// on.
 template <class D>
 concept OrderedDatabase = requires(D& database, std::string_view key,
                                    void (&visit)(std::string_view key, std::string_view value)) {
   database.scan(key, std::size_t{1}, visit);
 };
 
-/// All that the clients of one core share. Thousands of them take turns on the core, so whatever is
-/// here instead of on their stacks stays in its cache.
+/// The state that the clients of one core share. Thousands of clients take turns on the core, so
+/// data kept here stays in the CPU cache, where data on their stacks would not.
 struct alignas(kApart) CoreState {
   const Schedule& schedule;
   const Records& records;
@@ -72,7 +74,8 @@ class Client {
   }
 
  private:
-  /// Moves `start` to when the operation was meant to start, so that a stall counts in full.
+  /// Parks until the next operation is due, and returns false if the stage ends first. Sets `start`
+  /// to the due time, so that a stall counts in full (no coordinated omission).
   bool await_turn(Time& start) {
     const std::uint64_t turn =
         std::exchange(core_state_.next_turn, core_state_.next_turn + core_state_.cores);
@@ -106,7 +109,7 @@ class Client {
     if constexpr (OrderedDatabase<D>) {
       const auto visit = [&](std::string_view key, std::string_view value) {
         if (outcome == Outcome::kMiss) outcome = Outcome::kOk;
-        core_state_.value.resize(value.size());  // As a read does, it hands the bytes over.
+        core_state_.value.resize(value.size());  // Copy the value out, as a read does.
         value.copy(core_state_.value.data(), value.size());
         if (core_state_.verify && !core_state_.records.verify(key, value, dice, spare_value_))
           outcome = Outcome::kWrongData;

@@ -18,7 +18,7 @@ bool is_endless(const Plan& plan) {
   return plan.stage == Stage::kRun && plan.workload.operation_count == 0;
 }
 
-/// In a load, an operation's number is that of its record.
+/// The numbers of this process's operations. In a load, operation N inserts record N.
 Interval operations_of(const Plan& plan) {
   const Workload& workload = plan.workload;
   if (plan.stage == Stage::kLoad) {
@@ -33,8 +33,9 @@ Schedule schedule_for(const Workload& workload, Stage stage) {
   return {workload.target, workload.time_limit};
 }
 
-/// One budget for all cores, except under a target, where each must keep to its own turns. Then a
-/// chunk lasts a millisecond, so that requests are not drawn long before they are due.
+/// Normally all cores share one budget. With a target rate, each core must keep to its own turns,
+/// and so gets its own budget. A chunk then lasts a millisecond, so that requests are not generated
+/// long before they are due.
 std::deque<Budget> budgets_for(Interval operations, std::uint64_t target, unsigned cores) {
   const auto chunk = [cores](std::uint64_t for_all_cores) {
     return std::clamp<std::uint64_t>(for_all_cores / cores, 1, 16 * kBlockSize);

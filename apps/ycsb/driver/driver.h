@@ -13,7 +13,7 @@
 
 namespace pippin::ycsb {
 
-/// Runs this process's share of one stage on every core of the runtime. For use on a fiber.
+/// Runs this process's part of one stage on every core of the runtime. For use on a fiber.
 class Driver {
  public:
   /// Sets up all that is not timed.

@@ -32,8 +32,8 @@ class HotRecords {
   std::uint64_t draws_ = 0;
 };
 
-/// An even sample, in fixed memory, of all the records that a core draws. It starts by keeping
-/// every one; whenever it is full, it drops half and goes on at half the rate.
+/// A uniform sample, in fixed memory, of all the records that a core draws. At first every draw is
+/// kept. Whenever the sample is full, half of it is dropped and the sampling rate is halved.
 class RecordSample {
  public:
   explicit RecordSample(std::uint64_t seed);
@@ -49,7 +49,7 @@ class RecordSample {
   std::vector<std::uint64_t> kept_;
   std::size_t size_ = 0;
   std::uint64_t offered_ = 0;
-  std::uint64_t next_ = 0;  // The place, among all that are offered, of the next one to keep.
+  std::uint64_t next_ = 0;  // The position, among all draws offered, of the next one to keep.
   std::uint64_t mean_gap_ = 1;
 };
 

@@ -9,8 +9,8 @@
 
 namespace pippin::ycsb {
 
-/// Numbers the records that a process inserts during a run. Inserts finish out of order, and a
-/// record may be drawn only once it and all before it are there, or reads would miss.
+/// Numbers the records that a process inserts during a run. Inserts finish out of order. A record
+/// may be drawn only once it and all lower-numbered records are inserted, or reads would miss.
 class Inserts {
  public:
   class Lane;
@@ -26,18 +26,19 @@ class Inserts {
   };
 
   Counter next_;
-  std::vector<Counter> floors_;  // No insert of that core below its floor is unfinished.
+  std::vector<Counter> floors_;  // Per core: all its inserts below this number have finished.
 };
 
-/// One core's inserts. They are counted in two generations: when the older one has finished, the
-/// core's floor rises to where the younger began.
+/// One core's inserts. Unfinished inserts are counted in two batches, each identified by a
+/// `Generation`. When the older batch has finished, the core's floor rises to the first number of
+/// the newer batch.
 class Inserts::Lane {
  public:
   using Generation = std::uint8_t;
 
   Lane(Inserts& inserts, unsigned core);
 
-  /// Tells the other cores what has finished, and may begin a new generation.
+  /// Tells the other cores which inserts have finished, and may begin a new batch.
   void publish();
 
   /// Takes `count` consecutive numbers, which belong to `generation()`, and returns the first.

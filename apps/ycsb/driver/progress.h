@@ -10,8 +10,8 @@
 
 namespace pippin::ycsb {
 
-/// Shows on standard error how far a stage has come: as a line for each `status_interval` if there
-/// is one, or else, on a terminal, as one line that is redrawn and at last erased.
+/// Shows the progress of a stage on standard error. With a `status_interval`, prints one line per
+/// interval. Otherwise, on a terminal, redraws a single line and erases it at the end.
 class Progress {
  public:
   Progress(const Driver& driver, Stage stage, std::optional<Duration> status_interval);

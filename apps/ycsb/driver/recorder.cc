@@ -9,9 +9,10 @@
 namespace pippin::ycsb {
 namespace {
 
-constexpr char kStampMark = '\x01';  // No workload writes it.
+constexpr char kStampMark = '\x01';  // No workload writes this byte.
 
-/// Takes the stamp off a value, and returns it. A value from before the recording gets its hash.
+/// Removes the stamp from `value` and returns the stamp. A value written before the recording began
+/// has no stamp, and is identified by its hash instead.
 std::string take_stamp(std::string_view& value) {
   if (value.size() < Recorder::kStampSize ||
       value.end()[-std::ptrdiff_t{Recorder::kStampSize}] != kStampMark) {
@@ -34,8 +35,9 @@ Recorder::Recorder(const StoreDatabase& database, std::uint64_t nonce, std::uint
   of_core_.resize(core_count());
 }
 
-// Virtual time stands still between a call and the next, which must not pass for concurrent. And
-// the runtime's own clock is not the same in two processes.
+// In a simulation, count events: virtual time does not advance between one call and the next, so
+// the two would look concurrent. Otherwise use the system's steady clock, because the runtime's own
+// clock differs between processes.
 check::Moment Recorder::now() {
   if (database_.store.description().simulated) return ++events_;
   return Duration{std::chrono::steady_clock::now().time_since_epoch()}.count();

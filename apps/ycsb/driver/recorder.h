@@ -10,8 +10,9 @@ namespace pippin::ycsb {
 
 /// The store as a `Database` that keeps a history of its calls.
 ///
-/// YCSB's values repeat, and a check is quick only if each read names its write. So every value is
-/// stored with a stamp of its own at its end, which is all that the history holds of it.
+/// YCSB's values repeat, but a linearizability check is fast only if each read identifies the write
+/// that it saw. So a unique stamp is appended to every stored value, and the history records only
+/// the stamp.
 class Recorder {
  public:
   /// No two runs on one store may have the same `nonce`. Clients are numbered from `first_client`.
@@ -23,14 +24,15 @@ class Recorder {
   bool update(std::string_view key, std::string_view value);
   Outcome update_field(std::string_view key, const FieldUpdate& update);
 
-  /// Each record that it shows counts as a read that lasted until then.
+  /// Each record visited is recorded as a read that lasts from the start of the scan to that visit.
   void scan(std::string_view from, std::size_t count,
             FunctionRef<void(std::string_view, std::string_view)> visit);
 
   static constexpr std::size_t kStampSize = 16;
 
  private:
-  /// Keeps what `perform` has made of the call, unless it fails without effect.
+  /// Runs `perform`, which fills in the call, and adds the call to the history unless it failed
+  /// without effect.
   void record(check::Operation operation, std::string_view key,
               FunctionRef<void(check::Call&)> perform);
   check::Moment now();

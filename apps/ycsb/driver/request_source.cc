@@ -76,14 +76,16 @@ void RequestSource::choose_among_inserts(std::span<std::uint64_t> records) {
   std::size_t drawn = size_ - inserts;
   chooser_.draw(records.first(drawn), plan_.inserts.existing());
 
-  // Backwards, so that the drawn records spread out in place to make way for the new ones.
+  // Go backward, so that the drawn records can be spread out in place, leaving gaps for the
+  // inserts, without overwriting a record that has not moved yet.
   std::uint64_t fresh = inserts_.take(inserts) + inserts;
   for (std::size_t i = size_; i-- > 0;) {
     records[i] = actions[i].operation() == Operation::kInsert ? --fresh : records[--drawn];
     actions[i].join(inserts_.generation());
   }
 
-  // Each process has its own inserts, so their numbers interleave.
+  // Each process numbers its inserts independently. Interleave the numbers so that two processes
+  // never insert the same record.
   const std::uint64_t loaded = plan_.workload.record_count;
   const WorkPart process = plan_.process;
   if (process.count == 1) return;

@@ -18,7 +18,8 @@
 
 namespace pippin::ycsb {
 
-/// What a client is to do with a key. It is one word, so that a block of them is made in vectors.
+/// What a client is to do with a key. Packed into one word, so that generating a block of actions
+/// can be vectorized.
 class Action {
  public:
   Action() = default;
@@ -93,7 +94,8 @@ class RequestSource {
   Budget& budget_;
   Interval chunk_;
   Random random_;
-  std::array<std::int64_t, kOperationKinds - 1> bounds_{};  // Of 2^32, where each kind ends.
+  // Cumulative probability of each kind of operation, scaled to 2^32.
+  std::array<std::int64_t, kOperationKinds - 1> bounds_{};
   RecordChooser chooser_;
   Inserts::Lane inserts_;
   RecordSample sample_;

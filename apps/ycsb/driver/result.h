@@ -57,8 +57,8 @@ inline constexpr auto kStoreCounters = std::to_array<StoreCounter>({
     {"queue_timeouts", &kv::Statistics::queue_timeouts},
 });
 
-/// What a core, a process or all processes measured in a stage. It may be copied as bytes, and is
-/// too large for a fiber's stack.
+/// What a core, a process or all processes measured in a stage. A `Result` may be copied as bytes,
+/// and is too large for a fiber's stack.
 struct Result {
   std::array<Tally, kOperationKinds> by_operation;
   Timeline timeline;

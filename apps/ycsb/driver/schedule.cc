@@ -12,7 +12,7 @@ void Schedule::start() {
 }
 
 std::optional<Time> Schedule::await(std::uint64_t turn) const {
-  constexpr Duration kLongestNap = 250ms;  // A sleeper must notice `stop`.
+  constexpr Duration kLongestNap = 250ms;  // Wake up this often to notice `stop`.
   const std::chrono::duration<double> offset{static_cast<double>(turn + 1) /
                                              static_cast<double>(target_)};
   const Time due = origin_ + std::chrono::duration_cast<Duration>(offset);

@@ -26,8 +26,8 @@ class alignas(kApart) Schedule {
   std::uint64_t target() const { return target_; }
   bool is_over(Time now) const { return now > end_.load(std::memory_order_relaxed); }
 
-  /// Parks until the operation with this number is due, and returns when that was, which may be
-  /// long ago. Returns nothing if the stage ends first.
+  /// Parks until operation number `turn` is due, and returns its due time, which may be long past.
+  /// Returns nothing if the stage ends first.
   std::optional<Time> await(std::uint64_t turn) const;
 
  private:

@@ -18,7 +18,7 @@ struct WorkPart {
   unsigned index = 0;
   unsigned count = 1;
 
-  /// This one's part. The sizes of the parts differ by at most one.
+  /// The part of `whole` that belongs to `index`. The sizes of the parts differ by at most one.
   Interval of(Interval whole) const {
     const auto boundary = [&](std::uint64_t part) {
       return whole.first + part * (whole.size() / count) + std::min(part, whole.size() % count);

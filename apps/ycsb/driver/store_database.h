@@ -17,7 +17,7 @@ struct StoreDatabase {
   kv::Store store;
   const Records& records;
 
-  /// How much of a key's start to leave out, where the index takes only numbers.
+  /// How many leading bytes to strip from a key: the text prefix, if the index takes only integers.
   std::size_t dropped = store.description().integer_keys ? kKeyPrefix.size() : 0;
 
   std::string_view stored(std::string_view key) const {
@@ -37,7 +37,7 @@ struct StoreDatabase {
 
   template <class Visit>
   void scan(std::string_view from, std::size_t count, Visit visit) const {
-    // A team keeps keys of its own beside the records.
+    // The prefix excludes the keys that a `Team` stores next to the records.
     store.scan(
         {.prefix = kKeyPrefix, .from = from, .limit = count},
         [&](std::string_view key, std::string_view value) { return visit(key, value), true; });

@@ -24,8 +24,8 @@ std::string mail_tag(std::uint64_t nonce, std::uint64_t round) {
   return fmt::format("{}/{}:", nonce, round);
 }
 
-/// Sleeps for a small part of the time waited so far: a short wait ends promptly, and a long one
-/// leaves the fabric to those who are still at work.
+/// Sleeps for a small fraction of the time waited so far. A short wait then ends promptly, and a
+/// long wait does not load the fabric while other processes are still working.
 void pause(Time waiting_since) {
   sleep_for(std::clamp<Duration>((Clock::now() - waiting_since) / 16, 100us, 50ms));
 }
@@ -97,7 +97,8 @@ std::vector<std::string> Team::exchange(std::string_view message) {
 
 std::string Team::await_message(unsigned peer, std::string_view tag) const {
   for (const Time started = Clock::now();; pause(started)) {
-    // A peer may leave once it has sent its message, so only trouble from before this read counts.
+    // Copy `trouble_` before reading the mailbox. A peer may send its message and then exit, so a
+    // failure noticed during or after the read does not mean that the message is missing.
     const std::exception_ptr trouble = trouble_;
     const std::string mail = store_.get(mail_key(peer, round_)).value_or("");
     if (mail.starts_with(tag)) return mail.substr(tag.size());
@@ -119,7 +120,8 @@ void Team::agree_on(std::string_view settings) {
 }
 
 void Team::line_up() {
-  // The first wait may be long, and then ends up to a long pause late. The second is short.
+  // Exchange twice. The first wait may be long, so its polls are far apart and the processes leave
+  // it at different times. The second wait is short, so they leave it together.
   exchange({});
   exchange({});
 }
@@ -136,7 +138,7 @@ void Team::resign(std::string_view reason) {
     check_own_card();
     write_card();
   } catch (const Error&) {
-    // The others will notice the silence.
+    // The other processes will notice that the heartbeat has stopped.
   }
 }
 
@@ -175,7 +177,7 @@ void Team::listen_to(unsigned peer) {
   }
 }
 
-/// An empty card if the process has none.
+/// Returns an empty card if the process has not written one.
 Team::Card Team::read_card(unsigned process) const {
   Card card;
   const std::string bytes = store_.get(card_key(process)).value_or("");

@@ -18,26 +18,27 @@ namespace pippin::ycsb {
 
 /// The processes of one benchmark. They talk through the store, so they need no other connection.
 ///
-/// Each keeps a card under a reserved key, with a random nonce and the nonces that it has seen on
-/// the others' cards. A card that shows our own nonce was written since we started, so those of
-/// earlier runs never count. A heartbeat on the card tells a slow process from a dead one.
+/// Each process keeps a `Card` under a reserved key. The card holds a random nonce, and the nonces
+/// that the process has seen on the other cards. A card that shows our own nonce was written after
+/// we started, so cards left by earlier runs are never trusted. A heartbeat counter on the card
+/// distinguishes a slow process from a dead one.
 ///
 /// For use on one fiber. A team of one never touches the store.
 class Team {
  public:
   static constexpr unsigned kMaxProcesses = 256;
 
-  /// Parks until every process has joined. A process is given up if it has not joined within
-  /// `patience`, or is later silent for that long.
+  /// Parks until every process has joined. `patience` is the time-out: a process counts as failed
+  /// if it has not joined within that time, or is later silent for that long.
   Team(const kv::Store& store, WorkPart self, Duration patience);
 
   /// Parks until every process has made the same call, and returns their messages by index.
   std::vector<std::string> exchange(std::string_view message);
 
-  /// Refuses to go on, naming the first line that differs, unless all processes give the same.
+  /// Throws, naming the first line that differs, unless all processes pass the same `settings`.
   void agree_on(std::string_view settings);
 
-  /// Returns in every process at nearly the same moment.
+  /// A barrier: returns in every process at nearly the same moment.
   void line_up();
 
   /// Throws if another process has failed or fallen silent.

@@ -8,11 +8,11 @@
 
 namespace pippin::ycsb {
 
-/// Counts operations by when they ended, in fixed memory: whenever a run outlasts the intervals,
-/// they become twice as long. It may be copied as bytes.
+/// Counts operations per interval of time, by when they ended. Memory is fixed: when a run outlasts
+/// the last interval, all intervals double in length. May be copied as bytes.
 class Timeline {
  public:
-  /// `since_start` must not go back.
+  /// `since_start` must not decrease from one call to the next.
   void count(Duration since_start) {
     if (since_start >= end_of_last_) [[unlikely]]
       extend_to(since_start);

@@ -5,8 +5,9 @@
 
 namespace pippin::ycsb {
 
-/// Requests are generated this many at a time, one step after another. Each step is then a short
-/// loop, which the compiler can vectorize and the processor can overlap with itself.
+/// Requests are generated in blocks of this size, with each step of generation applied to the whole
+/// block. A step is then a short loop, which the compiler can vectorize and whose iterations the
+/// processor can overlap.
 inline constexpr std::size_t kBlockSize = 64;
 
 template <class T, std::size_t kPerRequest = 1>

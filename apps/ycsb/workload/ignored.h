@@ -7,7 +7,7 @@
 
 namespace pippin::ycsb {
 
-/// One warning for each property that has no effect, with the nearest name that has.
+/// Returns a warning for each property that has no effect, suggesting the closest known name.
 std::vector<std::string> describe_ignored(const Properties& properties);
 
 }  // namespace pippin::ycsb

@@ -9,15 +9,16 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// Puts the prefix before the last `digits` of a key's bytes, and notes where it starts.
+/// Writes the key prefix in front of the last `digits` bytes of a key, and stores the prefix's
+/// offset in byte 0.
 constexpr void add_prefix(std::size_t digits, char* bytes) {
   const std::size_t start = 1 + ShortKey::kMaxDigits - digits;
   std::copy(kKeyPrefix.begin(), kKeyPrefix.end(), bytes + start);
   bytes[0] = static_cast<char>(start);
 }
 
-/// The first eight bytes of a key, by what its number has above the last sixteen digits. Entry 0 is
-/// all zeros, since its prefix depends on the other digits.
+/// The first eight bytes of a key, indexed by the key's number divided by 10^16. Entry 0 is all '0'
+/// characters, because the position of its prefix depends on the lower digits.
 constexpr auto kHeads = [] {
   std::array<std::array<char, 8>, 1000> heads{};
   heads[0].fill('0');
@@ -42,7 +43,7 @@ std::size_t count_digits(std::uint64_t number) {
   return fewest + (number >= kPowersOfTen[fewest] ? 1 : 0);
 }
 
-/// The two letters of a number below 100.
+/// The two ASCII digits of a number below 100.
 std::uint16_t two_digits(std::uint16_t number) {
   const auto tens = static_cast<std::uint16_t>(number / 10);
   return static_cast<std::uint16_t>(0x3030 + tens + ((number - 10 * tens) << 8));
@@ -101,7 +102,7 @@ void KeyNames::assemble(Block<ShortKey>& keys) const {
     char* const bytes = keys[i].bytes_.data();
     std::memcpy(bytes, kHeads[leading_[i]].data(), 8);
     std::memcpy(bytes + 8, &tails_[8 * i], 16);
-    if (numbers_[i] >= least_unpadded) continue;  // As 999 hashes in 1,000 are.
+    if (numbers_[i] >= least_unpadded) continue;  // True for 999 of 1,000 hashes.
 
     const std::size_t digits = count_digits(numbers_[i]);
     if (leading_[i] != 0) std::fill_n(bytes, 1 + ShortKey::kMaxSize - digits, '0');

@@ -12,7 +12,7 @@ namespace pippin::ycsb {
 
 inline constexpr std::string_view kKeyPrefix = "user";
 
-/// YCSB's hash of a number below 2^40: FNV-1a of its eight bytes, as a magnitude.
+/// YCSB's hash of a number below 2^40: the absolute value of the FNV-1a hash of its eight bytes.
 constexpr std::uint64_t scramble(std::uint64_t number) {
   constexpr std::uint64_t kPrime = 0x100000001B3;
   std::uint64_t hash = 0xCBF29CE484222325;
@@ -66,12 +66,12 @@ class KeyNames {
   std::size_t padding_;
   std::size_t extra_zeros_;
 
-  // The steps of `name`, kept here so that they are on no fiber's stack.
+  // Intermediate results of `name`, kept here so that they take no space on a fiber's stack.
   Block<std::uint64_t> numbers_{};
-  Block<std::uint16_t> leading_{};    // What a number has above its last sixteen digits.
-  Block<std::uint32_t, 2> eights_{};  // Those sixteen, in groups of eight,
+  Block<std::uint16_t> leading_{};    // Each number divided by 10^16.
+  Block<std::uint32_t, 2> eights_{};  // The last sixteen digits, in groups of eight,
   Block<std::uint16_t, 4> fours_{};   // in groups of four,
-  Block<std::uint16_t, 8> tails_{};   // and as text, two letters to an element.
+  Block<std::uint16_t, 8> tails_{};   // and as text, two characters per element.
 };
 
 }  // namespace pippin::ycsb

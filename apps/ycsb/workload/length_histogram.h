@@ -14,7 +14,7 @@ struct LengthBucket {
 
 /// Reads the text of a `fieldlengthhistogram` file: a line `BlockSize N`, then lines `BUCKET COUNT`
 /// in which bucket 0 stands for one block, 1 for two, and so on. Returns at least one bucket,
-/// shortest first, and none that is empty. Messages call the text `name`.
+/// shortest first, and no empty buckets. Error messages refer to the text as `name`.
 std::vector<LengthBucket> parse_length_histogram(std::string_view text, std::string_view name);
 
 }  // namespace pippin::ycsb

@@ -12,14 +12,14 @@ struct Property {
   std::string origin;  ///< Where it was set, for messages: `FILE:LINE` or a flag.
 };
 
-/// Keys and values as they were written, before any meaning is given to them. Keys are lowered,
-/// white space around a value is dropped, and the last setting of a key wins.
+/// Keys and values as they were written, before they are interpreted. Keys are converted to
+/// lowercase, white space around a value is dropped, and the last setting of a key wins.
 class Properties {
  public:
   /// Adds the settings of a file in Java's properties syntax.
   void read_file(const std::string& path);
 
-  /// The same for text in memory, which messages call `name`.
+  /// Like `read_file`, for text in memory. Error messages refer to the text as `name`.
   void parse(std::string_view text, std::string_view name);
 
   /// Adds the `key=value` of a `-p` flag.

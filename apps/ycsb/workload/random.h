@@ -10,8 +10,9 @@ constexpr std::uint64_t multiply_high(std::uint64_t a, std::uint64_t b) {
   return static_cast<std::uint64_t>((static_cast<__uint128_t>(a) * b) >> 64);
 }
 
-/// Wang Yi's wyrand: one multiplication a draw, and no draw waits for the one before. A loop that
-/// works on a copy keeps it in a register.
+/// Wang Yi's wyrand: one multiplication per draw, and no draw depends on the previous draw's
+/// multiplication. A loop that works on a local copy of the generator keeps the state in a
+/// register.
 class Random {
  public:
   explicit Random(std::uint64_t seed) : state_{seed} {}

@@ -52,7 +52,8 @@ RecordChooser::RecordChooser(const Workload& workload, std::atomic<std::uint64_t
 template <class Draw>
 void RecordChooser::fill(std::span<std::uint64_t> records, Draw one) {
   run_vectorized([this, records, one] {
-    const Draw draw = one;  // Copies, which no store to `records` can change.
+    // Work on local copies, which the compiler knows cannot alias `records`.
+    const Draw draw = one;
     Random random = random_;
     for (std::uint64_t& record : records) record = draw(random);
     random_ = random;
@@ -76,9 +77,9 @@ void RecordChooser::draw(std::span<std::uint64_t> records, std::uint64_t existin
   }
 }
 
-// So that inserts do not change which records are hot, ranks are spread over twice the expected
-// inserts as well, and a record that does not exist yet is drawn again. The range is YCSB's, extra
-// record included, so the same keys are hot.
+// Ranks are scattered over the loaded records plus twice the expected inserts, so that inserts do
+// not change which records are hot. A draw that hits a record not yet inserted is repeated. The
+// range is exactly YCSB's, including its one extra record, so the same keys are hot.
 void RecordChooser::draw_scrambled(std::span<std::uint64_t> records, std::uint64_t existing) {
   constexpr int kMostRedraws = 256;
   const std::uint64_t first = workload_.insert_start;
@@ -127,7 +128,7 @@ void RecordChooser::draw_sequential(std::span<std::uint64_t> records) {
   for (std::uint64_t& record : records) record = workload_.insert_start + step++ % count;
 }
 
-// Inverts the distribution of ages, cut off at the oldest record.
+// Samples a record's age by inverting the exponential distribution, truncated at the oldest record.
 void RecordChooser::draw_exponential(std::span<std::uint64_t> records, std::uint64_t existing) {
   const Popularity& popularity = workload_.popularity;
   const double mean_age = static_cast<double>(workload_.record_count) * popularity.hot_records /

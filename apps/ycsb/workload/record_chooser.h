@@ -13,7 +13,7 @@ namespace pippin::ycsb {
 /// Draws record numbers by the workload's `requestdistribution`, for one core.
 class RecordChooser {
  public:
-  /// `sequence` is the place of a `sequential` walk, which the cores of a process share.
+  /// `sequence` is the position in the `sequential` distribution, shared by a process's cores.
   RecordChooser(const Workload& workload, std::atomic<std::uint64_t>& sequence, std::uint64_t seed);
 
   /// Fills `records` with numbers below `existing`, which is at least the workload's record count.

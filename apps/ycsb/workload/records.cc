@@ -15,7 +15,8 @@ void append_prefixed(std::string_view bytes, std::string& value) {
   value.append(reinterpret_cast<const char*>(&length), sizeof length).append(bytes);
 }
 
-/// Removes the first field and its prefix from `fields`. False if there is no whole one.
+/// Removes the first field and its length prefix from `fields`. Returns false if that field is
+/// incomplete.
 bool skip_prefixed(std::string_view& fields) {
   Fields::Prefix length = 0;
   if (fields.size() < sizeof length) return false;
@@ -117,7 +118,7 @@ std::string_view Records::build(std::string_view key, std::uint32_t dice,
   return spare;
 }
 
-// As in YCSB: `KEY:FIELD`, then again and again a colon and Java's hash code of all so far.
+// As in YCSB: `KEY:FIELD`, followed repeatedly by a colon and Java's hash code of the text so far.
 void Records::append_verifiable(std::string_view key, std::size_t field, std::string& value) const {
   std::size_t hashed = value.size();
   const std::size_t end = value.size() + fields_.longest;

@@ -17,11 +17,11 @@ struct FieldUpdate {
   std::string_view bytes;
 };
 
-/// Makes, edits and checks the values of records. It never changes, so every core may use it.
+/// Makes, edits and checks the values of records. Immutable, so every core may use one instance.
 ///
-/// A value is its fields end to end, each behind its length unless all lengths are the same.
-/// `dice` are random bits that decide the content. A result points into a pool of random text if it
-/// can, and otherwise into `spare`.
+/// A value is its fields concatenated, each preceded by its length unless all lengths are the same.
+/// `dice` are random bits that decide the content. A result points into a pool of random text where
+/// possible, and otherwise into `spare`.
 class Records {
  public:
   explicit Records(const Fields& fields);

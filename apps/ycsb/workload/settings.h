@@ -36,7 +36,7 @@ class Settings {
 
   bool has(std::string_view key) const { return properties_.find(key) != nullptr; }
 
-  /// Refuses the value of `key`, or its absence, for a reason of the caller's.
+  /// Throws an error about the value of `key`, or its absence, that gives `reason`.
   [[noreturn]] void reject(std::string_view key, std::string_view reason) const;
 
  private:

@@ -16,7 +16,7 @@ constexpr std::uint64_t kOverheadPerRecord = 64;
 
 Footprint footprint_of(const Workload& workload, const Records& records) {
   const std::size_t key_size = KeyNames::longest(workload.zero_padding);
-  // Where lengths vary, this leaves collections little to do.
+  // If lengths vary, allow twice the mean size, so that garbage collection seldom has to run.
   const std::size_t value_size =
       std::min<std::size_t>(workload.fields.largest_record(), 2 * records.mean_size());
 
@@ -33,7 +33,8 @@ Footprint footprint_of(const Workload& workload, const Records& records) {
   const std::uint64_t keys =
       workload.insert_count + static_cast<std::uint64_t>(inserts + chance) + 1;
 
-  // Each client may hold a new record, and keep an old one from being reused.
+  // Each client may hold a new record that is not yet published, and also keep an old record from
+  // being reclaimed.
   const std::uint64_t in_flight = std::min(std::uint64_t{2} * workload.clients, allowed);
   return {.least_keys = workload.insert_count + static_cast<std::uint64_t>(fewest),
           .keys = keys,

@@ -26,7 +26,7 @@ constexpr std::size_t kMaxFieldName = 100;
 constexpr double kMaxWeight = 1e9;
 constexpr double kMaxZipfianConstant = 10;
 
-// In the order of their enumerations.
+// Each list is in the order of the corresponding enum.
 const std::initializer_list<std::string_view> kPopularities{
     "uniform", "zipfian", "exactzipfian", "latest", "hotspot", "sequential", "exponential"};
 const std::initializer_list<std::string_view> kLengths{"constant", "uniform", "zipfian",

@@ -36,7 +36,7 @@ struct Popularity {
 struct Fields {
   enum Lengths { kConstant, kUniform, kZipfian, kHistogram };
 
-  /// Unless their length is constant, each field is stored behind one of these, which gives it.
+  /// The length prefix stored before each field, unless field lengths are constant.
   using Prefix = std::uint32_t;
 
   std::uint64_t count = 0;
@@ -76,7 +76,7 @@ struct Workload {
   std::array<double, kOperationKinds> mix{};  ///< The share of each `Operation`. They sum to 1.
   Popularity popularity;
   ScanLengths scan_lengths;
-  bool needs_order = false;  ///< It scans, if not in this phase, then in the next.
+  bool needs_order = false;  ///< The workload scans, in this stage or the next.
 
   unsigned clients = 0;
   std::uint64_t target = 0;           ///< Operations a second. With 0, as many as possible.

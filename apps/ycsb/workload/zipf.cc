@@ -63,7 +63,8 @@ std::uint32_t Zipf::odds(const Band& band, std::uint64_t rank) const {
   return static_cast<std::uint32_t>(0x1p16 * std::pow(ratio, skew_));
 }
 
-// Vose's method: a band that cannot fill its column gives the rest of it to one that overflows.
+// Builds the alias table by Vose's method: a band too light to fill its column leaves the remainder
+// to a band that is too heavy for one column.
 void Zipf::fill_columns(std::vector<Band> bands, std::vector<double> weights) {
   const std::size_t size = std::bit_ceil(bands.size() + 1);
   bands.resize(size);

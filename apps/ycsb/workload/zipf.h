@@ -47,7 +47,7 @@ class Zipf {
   struct Band {
     std::uint8_t leading_bits = 0;
     std::uint8_t narrowness = 32;  ///< The band is 2^32 ranks wide, shifted right by this.
-    std::uint16_t sure = 0;        ///< No rank of the band has lower odds.
+    std::uint16_t sure = 0;        ///< A lower bound on `odds` for the band's ranks.
 
     /// The rank that lies `place` / 2^32 of the way through the band.
     std::uint64_t at(std::uint64_t place) const {
@@ -58,11 +58,11 @@ class Zipf {
   };
 
   struct Column {
-    std::uint32_t threshold = 0;  ///< Of 2^32 draws of the column, those for its first band.
+    std::uint32_t threshold = 0;  ///< How many of 2^32 draws of this column pick `bands[0]`.
     std::array<Band, 2> bands;
   };
 
-  /// The popularity of `rank`, where that of its band's first is 2^16.
+  /// The popularity of `rank`, scaled so that the first rank of its band has 2^16.
   [[gnu::pure, gnu::noinline]] std::uint32_t odds(const Band& band, std::uint64_t rank) const;
 
   void fill_columns(std::vector<Band> bands, std::vector<double> weights);

@@ -5,7 +5,7 @@
 
 namespace pippin::test {
 
-/// Gives a dialogue `stream` in pieces, as a connection would, and returns the replies.
+/// Feeds `stream` to a protocol session in pieces, as a connection would, and returns the replies.
 inline std::string converse(serve::ProtocolSession& session, std::string_view stream,
                             std::size_t piece = SIZE_MAX) {
   std::string replies;
