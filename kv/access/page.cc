@@ -36,7 +36,8 @@ void read_page(Context& context, Page& page, std::size_t wanted) {
   RecordCopies& records = page.records ? *page.records : page.records.emplace(context.connection);
   page.clear();
   page.from = page.position.from;
-  page.walked.wanted = std::min(wanted, kMostKeys - 1) + 1;  // The first may be below `from`.
+  // One extra, because the first key may be below `from`.
+  page.walked.wanted = std::min(wanted, kMostKeys - 1) + 1;
   {
     const Pin pin{context.heap.reclaimer()};
     context.index->walk(page.position, page.walked);

@@ -11,28 +11,29 @@ namespace pippin::kv {
 /// The next keys of a walk over a store, with their values. It keeps its memory from one use to the
 /// next.
 struct Page {
-  /// One without a value must be read with `get`, and may then be absent: it is long, has expired,
-  /// or is held by a transaction.
+  /// An entry without a `value` is a record that is long, has expired, or is locked by a
+  /// transaction. Read its key with `get`, which may find the key absent.
   struct Entry {
     explicit Entry(std::string_view its_key) : key{its_key} {}
 
     std::string_view key;
     std::optional<std::string_view> value;
-    std::optional<ValueView> outline;  ///< Unless it may be absent. The value may be cut short.
+    /// Set if the key is known to be present. The value in it may be truncated.
+    std::optional<ValueView> outline;
   };
 
-  /// Goes to the start of the keys that `range` bounds.
+  /// Positions the walk at the first key of `range`.
   void start(const Range& range);
 
   void clear();
 
-  /// Adds an entry of another page, which may then go.
+  /// Adds a deep copy of an entry of another page, so that the other page may be destroyed.
   void add_copy(const Entry& entry);
 
   Position position;  ///< Where the next read starts.
   std::vector<Entry> entries;
 
-  // What the entries point into, and room for the reader to work in.
+  // The memory that the entries point into, and scratch space for the reader.
   std::optional<RecordCopies> records;
   std::deque<std::string> copies;
   std::string from;
@@ -42,7 +43,8 @@ struct Page {
 /// Fills a page from one memory node with about `wanted` keys, perhaps with none. Parks.
 void read_page(Context& context, Page& page, std::size_t wanted);
 
-/// The same, but it reads only slots, and returns how many keys they have.
+/// As `read_page`, but it does not fetch the keys or values, and only returns how many keys it
+/// passed.
 std::size_t count_page(Context& context, Page& page);
 
 }  // namespace pippin::kv

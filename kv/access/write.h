@@ -33,19 +33,21 @@ struct ValueView {
   bool is_present = false;
   std::string_view value{};
   Expiry expiry = 0;
-  std::uint64_t version = kAbsent;  ///< Also once another write of the same batch has changed it.
-  bool is_replicated = false;       ///< As `RecordHeader` says.
+  /// The stored version, even after an earlier write of the same batch has changed the value.
+  std::uint64_t version = kAbsent;
+  bool is_replicated = false;  ///< As `RecordHeader::is_replicated`.
 };
 
 enum class Revision { kKeep, kSet, kRetime, kErase };
 
-/// As `Store::Edit`, for a function that sees and decides all. `expiry` starts as the old one.
+/// A more general `Store::Edit`: the function sees the whole `ValueView`, and may keep the key, set
+/// it, change its expiry or erase it. `expiry` starts as the old expiry.
 using Revise = FunctionRef<Revision(const ValueView& old, std::string& next, Expiry& expiry)>;
 
 /// One call that may change a key. It lives on its caller's stack, but any fiber of the core may
 /// carry it out.
 struct Write {
-  /// Whether its effect and its answer do not depend on the value that it replaces.
+  /// Whether the write's effect and result do not depend on the value that it replaces.
   bool is_blind() const { return operation == Operation::kPut || operation == Operation::kUpdate; }
 
   Key key;
@@ -54,10 +56,10 @@ struct Write {
   const Store::Edit* edit = nullptr;
   Expiry expiry = 0;
   std::uint64_t version = 0;       ///< What `kCompareAndSet` expects.
-  const Revise* revise = nullptr;  ///< For a `kModify`, in the place of `edit`.
+  const Revise* revise = nullptr;  ///< For a `kModify`, instead of `edit`.
 
-  /// In a cluster: reserves room on the followers for a record of this size, which the call has
-  /// computed. It must not park. If it fails, the call changes nothing.
+  /// In a cluster: reserves memory on the followers, once the write has computed the size of its
+  /// new record. The function must not park. If it returns false, the write changes nothing.
   const FunctionRef<bool(std::size_t, Reserve)>* reserve_copies = nullptr;
 
   bool answered = false;
@@ -68,7 +70,8 @@ struct Write {
   std::exception_ptr failure{};
 
   Write* next = nullptr;
-  sched::FiberState* fiber = nullptr;  ///< Set while it waits for another fiber.
+  /// The caller's fiber, while it waits for another fiber to carry out the write.
+  sched::FiberState* fiber = nullptr;
 };
 
 }  // namespace pippin::kv

@@ -9,7 +9,7 @@ using Action = WriteBatch::Plan::Action;
 void WriteBatch::admit_waiting() {
   for (Write** link = waiting_; *link != nullptr;) {
     Write& write = **link;
-    if (write.key.text != key().text) [[unlikely]] {  // Only the hashes are equal.
+    if (write.key.text != key().text) [[unlikely]] {  // Another key with the same hash.
       link = &write.next;
       continue;
     }
@@ -18,7 +18,8 @@ void WriteBatch::admit_waiting() {
   }
 }
 
-// One that expires is never dropped: an update that came just after it might have found it gone.
+// A write with an expiry is never absorbed, because an update ordered just after it might have had
+// to find the key expired.
 bool WriteBatch::sealed_are_blind() const {
   for (const Write* write = &leader_; write->is_blind() && write->expiry == 0;
        write = write->next) {
@@ -29,14 +30,17 @@ bool WriteBatch::sealed_are_blind() const {
 
 WriteBatch::Plan WriteBatch::apply_in_order(ValueView state) {
   if (context_.clock().has_passed(state.expiry))
-    return {Action::kLookAgain};  // Perhaps before a member began.
+    // The record has expired since the look-up, perhaps before some member began, so that member
+    // must not see it.
+    return {Action::kLookAgain};
   const bool was_present = state.is_present;
   Plan plan;
   const auto is_undone = [&] { return !was_present && plan.action == Action::kErase; };
   for (Write* write = &leader_; write != nullptr; write = write->next) {
     write->result = apply_one(*write, plan, state);
     if (write->result) {
-      // A record that has expired already is written all the same, for its CAS to prove the rest.
+      // A record whose expiry has already passed is still written, because only a successful CAS
+      // proves that the results of the other members are valid.
       const bool lasts = plan.action == Action::kSet && !context_.clock().has_passed(plan.expiry);
       state = lasts ? ValueView{true, plan.value, plan.expiry} : ValueView{};
     }
@@ -46,7 +50,7 @@ WriteBatch::Plan WriteBatch::apply_in_order(ValueView state) {
   return is_undone() ? Plan{Action::kLookAgain} : plan;
 }
 
-/// Returns the write's answer, which is whether it has changed `plan`.
+/// Returns the write's result, which is whether the write has changed `plan`.
 [[gnu::always_inline]] inline bool WriteBatch::apply_one(Write& write, Plan& plan,
                                                          const ValueView& state) {
   const auto plan_if = [&](bool condition, const Plan& next) {

@@ -13,35 +13,38 @@
 
 namespace pippin::kv {
 
-/// Writes to one key that one fiber, the leader, commits as one. Without combining, that is its own
-/// write alone.
+/// Writes to one key, the *members*, that one fiber, the *leader*, commits with a single CAS.
+/// Without combining, the leader's own write is the only member.
 ///
-/// A member may be answered from a slot word only if the word was read after the member began. So
-/// the list has two marks. Members up to the *seal* were there before the latest read. The late
-/// joiners behind them are applied too, but count only if the CAS wins, which proves the word
-/// current.
+/// For linearizability, a member's result may be based on a slot word only if the word was read
+/// after the member began. So the list has two parts. The *sealed* members joined before the latest
+/// read of the slot. The late joiners behind them are applied too, but their results count only if
+/// the CAS succeeds, which proves that the word was still current.
 class WriteBatch {
  public:
   /// What the key is to become.
   struct Plan {
     enum class Action {
-      kNothing,    ///< The sealed members change nothing.
-      kUndone,     ///< The sealed members set a key that is absent, and erase it again.
-      kLookAgain,  ///< The record has expired, or late joiners undo the others, which no CAS can
-                   ///< prove.
+      kNothing,  ///< The sealed members change nothing.
+      kUndone,   ///< The sealed members set a key that is absent, and erase it again.
+      /// Read the slot again: the record has expired, or late joiners erase a key that the batch
+      /// would have created, which leaves no CAS to prove their results.
+      kLookAgain,
       kSet,
       kErase,
     };
 
     Action action = Action::kNothing;
-    std::string_view value{};       ///< Valid until the fiber parks.
-    const Write* author = nullptr;  ///< The member whose own value that is, unless it was computed.
+    std::string_view value{};  ///< Valid until the fiber parks.
+    /// The member that supplied `value`; null if the value was computed.
+    const Write* author = nullptr;
     Expiry expiry = 0;
-    Reserve reserve = Reserve::kKeep;  ///< A new expiry for the same value may use it.
+    /// A write that only changes the expiry may use the reserve.
+    Reserve reserve = Reserve::kKeep;
   };
 
-  /// `waiting` is where other fibers leave their writes, or null. Whatever is left unanswered goes
-  /// back there.
+  /// `waiting` is the list where other fibers leave their writes, or null. The destructor puts
+  /// unanswered members back on that list.
   WriteBatch(Context& context, Write& leader, Write** waiting)
       : context_{context}, leader_{leader}, waiting_{waiting} {
     leader.next = nullptr;
@@ -66,13 +69,15 @@ class WriteBatch {
     sealed_ = last_;
   }
 
-  /// Call after a lost CAS, which was a read of the slot that came after all who were applied.
+  /// Seals all applied members. Call after a failed CAS, which read the slot after all of them
+  /// began.
   void seal_applied() { sealed_ = last_; }
 
   bool sealed_are_blind() const;
 
-  /// Applies the members in order to what the key holds, which `read` gives. If the leader is blind
-  /// or erases, only the presence and the expiry are looked at. Never parks.
+  /// Applies the members in order to the key's current value, which `read` returns. If the leader
+  /// is a blind write or an erase, only the presence and the expiry of that value are used. Never
+  /// parks.
   template <class Read>
   [[gnu::always_inline]] Plan apply(bool is_present, Read read) {
     admit();
@@ -82,13 +87,14 @@ class WriteBatch {
     return {Plan::Action::kSet, leader_.value, &leader_, leader_.expiry};
   }
 
-  /// Answers everybody with what `apply` found, after a CAS that won.
+  /// Answers every member with its result from `apply`. Call after a successful CAS.
   void answer_applied() { answer_through(*last_); }
 
-  /// Answers the sealed members with what `apply` found.
+  /// Answers the sealed members with their results from `apply`.
   void answer_sealed() { answer_through(*sealed_); }
 
-  /// Answers the sealed members, all blind, as overwritten by another client.
+  /// Reports success to the sealed members, which must all be blind, because another client's write
+  /// has absorbed them.
   void answer_overwritten();
 
   /// Ends the leader's call without any effect: see `Write::needs_all_copies`.
@@ -98,7 +104,7 @@ class WriteBatch {
     leader_.failure = nullptr;
   }
 
-  /// Fails everybody with the outcome of a CAS that is unknown.
+  /// Fails every member with `failure`. Call after a CAS whose outcome is unknown.
   void fail_applied(const std::exception_ptr& failure);
 
  private:

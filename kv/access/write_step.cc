@@ -40,9 +40,10 @@ void WriteStep::prepare_retry(Reserve reserve) {
   constexpr std::uint64_t kMostCollections = 16;
   unpin();
   if (std::exchange(is_blocked_, false)) {
-    // A collection frees every chunk that is not yet published. So one that makes room for the
-    // index takes the draft's chunk away, and one for the draft may take the index's. On a node
-    // that has room for only one of the two, this would go on for ever.
+    // A garbage collection frees every chunk that is not yet published. So a collection that makes
+    // space for the index frees the draft's chunk, and a collection for the draft may free the
+    // index's chunk. On a node with space for only one of the two, the write would retry forever
+    // without this limit.
     const std::uint64_t collections = context_.heap.throttle().urgent_collections();
     first_collection_ = std::min(first_collection_, collections);
     if (collections - first_collection_ > kMostCollections)

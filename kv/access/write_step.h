@@ -9,8 +9,7 @@ namespace pippin::kv {
 ///  1. `find` pins the epoch and reads the slot.
 ///  2. `draft` builds the new record in local memory.
 ///  3. `commit` writes the record and swaps the slot by CAS, or links a slot if the key has none.
-///  It
-///     then retires the old record and updates the address cache.
+///     Then it retires the old record and updates the address cache.
 ///
 /// If step 2 or 3 fails, the caller calls `prepare_retry` and starts again. The pin lasts from step
 /// 1 until then, so an equal word proves that the slot has not changed. Calls park, and the ones

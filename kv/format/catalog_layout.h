@@ -6,18 +6,22 @@
 
 namespace pippin::kv {
 
-/// What an entry of the catalogue holds.
+/// The layout of one store's entry in the catalog on the memory node.
 struct CatalogLayout {
-  /// How many words of the node each index has to itself. They start as zeros.
+  /// How many words of the entry belong to the store's index. They start as zeros.
   static constexpr std::size_t kIndexWords = 32;
 
   std::uint64_t name_hash;
-  std::uint64_t kind;  ///< A hash of the index's name, above a bit that says whether it evicts.
-  std::uint64_t expiry_news;    ///< Grows after records that expire have been written.
-  std::uint64_t next_sweep;     ///< The calendar time before which no other sweep begins.
-  std::uint64_t bytes_written;  ///< The clock of a store that evicts.
-  std::uint64_t cluster;        ///< The one of which it is a replica, if any.
-  std::uint64_t swept_news;     ///< The `expiry_news` before a sweep that left no such record.
+  /// A hash of the name of the index type. The lowest bit says whether the store evicts.
+  std::uint64_t kind;
+  std::uint64_t expiry_news;  ///< Is incremented after records with an expiry have been written.
+  /// The calendar time before which no new sweep for expired records begins.
+  std::uint64_t next_sweep;
+  /// Bytes written so far, which serve as the clock of a store that evicts.
+  std::uint64_t bytes_written;
+  std::uint64_t cluster;  ///< The id of the cluster in which this store is a replica, or 0.
+  /// The value of `expiry_news` before the last sweep that left no record with an expiry.
+  std::uint64_t swept_news;
   std::array<std::uint64_t, 17> reserved;
   rdma::Name name;
   std::array<std::uint64_t, kIndexWords> index;

@@ -17,7 +17,7 @@ class SizeClass {
 
   constexpr explicit SizeClass(std::size_t index) : index_{static_cast<std::uint8_t>(index)} {}
 
-  /// The smallest class of at least `bytes`, which is from 1 to the last class's size.
+  /// The smallest class of at least `bytes`. `bytes` must be from 1 to the size of the last class.
   static constexpr SizeClass view(std::size_t bytes) {
     return SizeClass{within(bytes - 1).index() + 1};
   }
@@ -50,7 +50,8 @@ class SizeClass {
   std::uint8_t index_;
 };
 
-/// A piece of the heap, or none: 8 bits of size class below 42 of address in 16-byte units.
+/// A piece of the heap, or none. The low 8 bits are the size class, and the 42 bits above them are
+/// the address in 16-byte units.
 class Chunk {
  public:
   static constexpr unsigned kBits = 50;

@@ -9,10 +9,11 @@
 #include "base/random.h"
 #include "kv/format/key.h"
 
-// What a cluster agrees on. These structs, as `rpc::encode` writes them, are the stored format.
+// The state that a cluster keeps in etcd. The stored format is these structs as `rpc::encode`
+// writes them.
 namespace pippin::kv::cluster {
 
-/// One run of a memory node, or several between which it has kept its memory.
+/// Identifies one run of a memory node, or several runs between which the node kept its memory.
 using Instance = std::uint64_t;
 
 inline constexpr unsigned kMostCopies = 3;
@@ -25,18 +26,19 @@ struct Member {
   std::string url;
   bool is_up = true;
   bool is_draining = false;
-  std::uint64_t memory = 0;  ///< 0 until it has said.
-  std::uint64_t folder = 0;  ///< As `rdma::NodeStart` has it; 0 if it has no data directory.
+  std::uint64_t memory = 0;  ///< 0 until the member has reported it.
+  std::uint64_t folder = 0;  ///< `rdma::NodeStart::folder`; 0 if the member has no data directory.
 };
 
 struct Learner {
   bool operator==(const Learner&) const = default;
 
   Instance node = 0;
-  std::uint64_t since = 0;  ///< From this epoch on it has had every write, under the same primary.
+  /// The map version since which the learner has received every write, under the same primary.
+  std::uint64_t since = 0;
 };
 
-/// Where some of the keys of every store are.
+/// A subset of the keys of every store, and the nodes that hold it.
 struct Partition {
   bool operator==(const Partition&) const = default;
 
@@ -49,16 +51,19 @@ struct Partition {
 
   std::uint32_t term = 0;  ///< Grows when the primary changes.
 
-  /// Each has every acknowledged write. The first is the primary. They are all up, or all down.
+  /// The nodes that have every acknowledged write. The first is the primary. They are all up, or
+  /// all down.
   std::vector<Instance> copies{};
 
-  /// These get every new write, and are being given the old ones.
+  /// The nodes that receive every new write, while the older data is being copied to them.
   std::vector<Learner> learners{};
 
-  /// While its one copy is being loaded from a checkpoint: which. It is not served meanwhile.
+  /// The id of the checkpoint from which the partition's only copy is being loaded, or 0. The
+  /// partition is not served during the load.
   std::uint64_t checkpoint = 0;
 
-  std::uint64_t emptied = 0;  ///< The latest epoch in which it has lost all its copies.
+  /// The latest map version in which the partition lost all its copies.
+  std::uint64_t emptied = 0;
 };
 
 struct StoreEntry {
@@ -95,7 +100,8 @@ struct Map {
            partition.checkpoint == 0;
   }
 
-  /// It mixes the hash again, since an index must find all of its bits evenly spread.
+  /// Mixes the hash again. Otherwise the keys of one partition would have similar hashes, and an
+  /// index needs all bits of the hash to be evenly spread.
   std::size_t partition_of(const Key& key) const {
     return scale_to(Random{key.hash}.next(), partitions.size());
   }
@@ -108,7 +114,7 @@ struct Map {
   std::vector<Partition> partitions{};
   std::vector<StoreEntry> stores{};
 
-  /// How often partitions have been forgotten, or have gone back in time.
+  /// How often partitions have lost their data, or have been rolled back to an earlier state.
   std::uint64_t losses = 0;
 };
 
@@ -116,7 +122,8 @@ struct Map {
 struct CheckpointFile {
   bool operator==(const CheckpointFile&) const = default;
 
-  /// It is what the member held while it was stopped, and no part of a common checkpoint.
+  /// Whether the member saved this file when it stopped, and not as part of a cluster-wide
+  /// checkpoint.
   bool is_from_shutdown() const { return id % 2 != 0; }
   bool has(std::size_t partition) const {
     return std::ranges::binary_search(partitions, partition);
@@ -128,7 +135,7 @@ struct CheckpointFile {
   std::vector<std::uint32_t> partitions{};
 };
 
-/// What a memory node says of itself, for as long as its lease lasts.
+/// The status that a memory node publishes in etcd. It exists for as long as the node's lease.
 struct MemberStatus {
   /// Throws as `Map::parse`.
   static MemberStatus parse(std::string_view bytes);
@@ -137,23 +144,26 @@ struct MemberStatus {
   Instance instance = 0;
   std::string url;
 
-  /// It has done all that a `Repairer` does in this epoch, but for these partitions.
+  /// The map version for which the member's `Repairer` has finished, except for the partitions in
+  /// `unrepaired`.
   std::uint64_t repaired = 0;
   std::vector<std::uint32_t> unrepaired{};
 
   std::uint64_t memory = 0;
-  std::uint32_t most_partitions = UINT32_MAX;  ///< It has no room to learn more.
+  /// The member has no memory to take on more partitions than this.
+  std::uint32_t most_partitions = UINT32_MAX;
 
   std::vector<Instance> unreachable{};  ///< The members that it cannot reach.
 
-  /// While a client complains of it: how many other processes than members it serves.
+  /// How many processes the member serves, not counting other members. It is set only while a
+  /// client's `Complaint` names this member.
   std::optional<std::uint32_t> clients{};
 
   std::uint64_t folder = 0;
   std::vector<CheckpointFile> checkpoints{};
 };
 
-/// The members that a client cannot reach, though it reaches others.
+/// A client's report of the members that it cannot reach, although it reaches others.
 struct Complaint {
   /// Throws as `Map::parse`.
   static Complaint parse(std::string_view bytes);
@@ -162,23 +172,23 @@ struct Complaint {
   std::vector<Instance> unreachable{};
 };
 
-/// The checkpoints that the members take together. Their ids are even, and grow.
+/// The progress of the checkpoints that the members take together. Their ids are even, and grow.
 struct CheckpointRecord {
   /// Throws as `Map::parse`.
   static CheckpointRecord parse(std::string_view bytes);
   std::string to_bytes() const;
 
-  std::uint64_t complete = 0;       ///< The latest that all who took part have on their disks.
-  std::uint64_t attempt = 0;        ///< The latest that was begun,
-  std::vector<Instance> members{};  ///< and while it is under way, by whom.
-  std::uint32_t failures = 0;       ///< Since the latest that is complete.
+  std::uint64_t complete = 0;  ///< The latest checkpoint that all participants have on their disks.
+  std::uint64_t attempt = 0;   ///< The latest checkpoint that was begun.
+  std::vector<Instance> members{};  ///< The participants of `attempt`, while it is under way.
+  std::uint32_t failures = 0;       ///< Failed attempts since the latest complete checkpoint.
 };
 
-/// How many partitions are not as they should be.
+/// Counts of the partitions that are unavailable, short of copies, or being copied.
 struct Health {
   static Health of(const Map& map);
 
-  /// As `pippin cluster status` shows it.
+  /// The cluster's state in one word, as `pippin cluster status` shows it.
   std::string_view state() const;
 
   std::size_t unavailable = 0;
@@ -186,7 +196,7 @@ struct Health {
   std::size_t moving = 0;
 };
 
-/// What a member holds, in partitions.
+/// How many partitions a member holds, in each role.
 struct Load {
   static Load of(const Map& map, Instance node);
 

@@ -7,21 +7,22 @@
 
 namespace pippin::kv {
 
-/// Tells that a key which is absent twice has not been present in between, without any memory for
-/// the key. Keys share the words of a table by their hash, and whoever is about to remove a key
-/// first writes a new number there. `tests/models/absence.pml` checks that.
+/// Proves that a key which was seen absent twice was not present in between, without keeping any
+/// memory per key. Keys are hashed to the words of a shared table, and a client that is about to
+/// remove a key first writes a new random number to the key's word. `tests/models/absence.pml`
+/// checks the protocol.
 class ErasureStamp {
  public:
-  /// Queues the WRITE, which no later verb of the batch overtakes. This must outlive the batch, and
-  /// serves once.
+  /// Queues the WRITE of a new stamp, which no later verb of the batch overtakes. This object must
+  /// outlive the batch, and is good for one write.
   void write(rdma::Batch& batch, rdma::Connection& connection, const Root& root,
              std::uint64_t key_hash) {
     value_ = connection.core().random().next();
     batch.write(place_of(root, key_hash), bytes_of(value_));
   }
 
-  /// It changes if the key is removed after a write that begins later; and now and then for another
-  /// key. Parks.
+  /// Returns the key's stamp. The stamp changes if the key is written after this call and then
+  /// removed. It also changes when another key that shares the word is removed. Parks.
   static std::uint64_t read(rdma::Connection& connection, const Root& root, const Key& key) {
     return rdma::read_word(connection, place_of(root, key.hash)) ^ root.history();
   }

@@ -10,7 +10,8 @@ namespace pippin::kv {
 /// One of the hash index's tables, or none.
 ///
 /// A bucket is a cache line of eight slots. A group is two main buckets with a shared overflow
-/// bucket between them. A table has two halves of as many groups, and a key has a group in each.
+/// bucket between them. A table has two halves with the same number of groups, and a key hashes to
+/// one group in each half.
 class Table {
  public:
   static constexpr std::size_t kGroupSize = 3 * kCacheLine;
@@ -19,15 +20,15 @@ class Table {
   Table() = default;
   explicit Table(std::uint64_t bits) : bits_{bits} {}
 
-  /// The chunk's size is a power of two: 512 bytes, 1 KiB, or from 8 KiB on. In each of these two
-  /// ranges, twice the size has exactly twice the groups.
+  /// The chunk's size must be a power of two: either 512 bytes or 1 KiB, or at least 8 KiB. Within
+  /// each of these two ranges, doubling the size exactly doubles the number of groups.
   explicit Table(Chunk chunk)
       : bits_{round_up(chunk.address().offset, kCacheLine) << kGroupBits |
               groups_per_half(chunk.size())} {}
 
   static std::size_t groups_per_half(std::size_t chunk_size) { return chunk_size * 21 / 8192; }
 
-  /// The key's group in a half of so many.
+  /// The index of the key's group within a half that has `groups` groups.
   static std::uint64_t group_of(std::uint64_t hash, bool second_half, std::uint64_t groups) {
     return scale_to(second_half ? hash * 0x9e3779b97f4a7c15 : hash, groups);
   }
@@ -45,8 +46,8 @@ class Table {
   std::uint64_t bits_ = 0;
 };
 
-/// A word of the hash index's directory: none, a table's chunk, the same while it is being split,
-/// or split.
+/// A word of the hash index's directory. It is in one of four states: empty, a table's chunk, a
+/// table's chunk marked as splitting, or split (two tables at the next level have the keys).
 class DirectoryEntry {
  public:
   DirectoryEntry() = default;

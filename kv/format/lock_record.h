@@ -11,7 +11,8 @@
 
 namespace pippin::kv::cluster {
 
-/// The value of a claim's record, as `rpc::encode` writes it.
+/// The value of a lock record, with which a cluster transaction locks a key. It is stored as
+/// `rpc::encode` writes it.
 struct LockRecord {
   struct Change {
     std::string_view key;
@@ -19,12 +20,13 @@ struct LockRecord {
     Expiry expiry = 0;
   };
 
-  /// It points into `stored`.
+  /// Decodes `stored`. The result points into `stored`.
   static LockRecord in(const std::string& stored) {
     return rpc::decode<LockRecord>(std::as_bytes(std::span{stored}));
   }
 
-  /// The same, with the erasure that a void mark adds to a run that has committed.
+  /// Decodes `stored`, and applies the slot's void mark: if the attempt has committed, the mark
+  /// adds the erasure of the primary lock's own key to the changes.
   static LockRecord in(const std::string& stored, bool is_void) {
     LockRecord lock = in(stored);
     if (!is_void || lock.changes.empty()) return lock;
@@ -34,7 +36,7 @@ struct LockRecord {
     return lock;
   }
 
-  /// Null if the run leaves the key as it was.
+  /// Null if the attempt leaves the key unchanged.
   const Change* change_of(std::string_view key) const {
     const auto found = std::ranges::lower_bound(changes, key, {}, &Change::key);
     return found != changes.end() && found->key == key ? &*found : nullptr;
@@ -46,7 +48,8 @@ struct LockRecord {
   std::uint64_t old_version = kAbsent;
   Expiry old_expiry = 0;
   std::string_view old_value{};
-  std::vector<Change> changes{};  ///< In an anchor that has committed, in the order of their keys.
+  /// The transaction's changes, sorted by key. Only a primary lock that has committed has any.
+  std::vector<Change> changes{};
 };
 
 }  // namespace pippin::kv::cluster

@@ -4,11 +4,12 @@
 
 namespace pippin::kv {
 
-/// Who holds a lock: 48 bits of stamp above 16 that count the readers, or are all set for a writer.
+/// The state of a lock. The high 48 bits are a stamp. The low 16 bits count the readers, or are all
+/// set while a writer holds the lock.
 ///
-/// Every change raises the stamp, so no word recurs. A CAS that wins therefore proves that nothing
-/// has happened since its word was seen, and the stamp of an entry, added to the node's first
-/// token, is its fencing token.
+/// Every change increments the stamp, so no value recurs. A successful CAS therefore proves that
+/// nothing has happened since the expected word was read. The fencing token of an acquisition is
+/// its stamp plus the node's first token.
 class LockWord {
  public:
   constexpr LockWord() = default;
@@ -19,10 +20,12 @@ class LockWord {
   bool is_free() const { return holders() == 0; }
   bool admits(bool shared) const { return shared ? holders() < kWriter - 1 : is_free(); }
 
-  /// Close enough to the last stamp that only those inside may still use some.
+  /// Whether the stamp is so close to overflow that nobody may acquire the lock any more. The
+  /// remaining stamps are for the current holders.
   bool is_worn_out() const { return stamp() >> 32 == 0xFFFF; }
 
-  /// If it does not admit the newcomer, the holders are thrown out.
+  /// The word after an acquisition. If the lock does not admit the newcomer, this is a takeover:
+  /// the current holders lose the lock.
   LockWord entered(bool shared) const {
     return followed_by(!shared ? kWriter : admits(shared) ? holders() + 1 : 1);
   }

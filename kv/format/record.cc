@@ -5,7 +5,7 @@
 namespace pippin::kv {
 namespace {
 
-/// The key counts through its hash, which callers have.
+/// Covers the key through its hash, which callers have already computed.
 [[gnu::always_inline]] inline std::uint32_t checksum_of(RecordHeader header, std::uint64_t key_hash,
                                                         Expiry expiry, std::string_view value) {
   constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
@@ -69,7 +69,8 @@ std::size_t RecordCopies::read(std::span<const SlotSnapshot> slots, std::size_t 
   for (std::size_t i = 0; i < slots.size(); ++i) {
     batch.read(slots[i].word.chunk().address(), bytes_of(i));
   }
-  // The copies are then still in the nearest cache when the caller reads them.
+  // Send a large batch at once, so that the copies are still in the L1 cache when the caller reads
+  // them.
   constexpr std::size_t kRecordsWorthADoorbell = 32;
   if (slots.size() >= kRecordsWorthADoorbell) batch.hurry();
   batch.wait();

@@ -15,11 +15,10 @@ namespace pippin::kv {
 /// When a record expires, in milliseconds of calendar time; 0 for never.
 using Expiry = std::uint64_t;
 
-/// The start of a record; the key, the expiry if it has one, and the value follow. A record never
-/// changes once it is published, but for the bit that says it is settled. From the lowest bit:
-///  - 32 bits of checksum, 27 of value size, 1 that marks a blind overwrite, 1 that announces the
-///    expiry, 1 that says it is settled, 1 that it is a copy, and 1 that is reserved to announce
-///    other fields;
+/// The start of a record; the key, the expiry if there is one, and the value follow. A published
+/// record never changes, except for its replicated bit. From the lowest bit:
+///  - 32 bits of checksum, 27 of value size, and one bit each for: blind overwrite, has an expiry,
+///    replicated, is a copy, and (reserved) has further fields;
 ///  - 11 bits of key size, and 53 of a version that is unique to the write.
 class RecordHeader {
  public:
@@ -35,7 +34,8 @@ class RecordHeader {
     return sealed;
   }
 
-  /// For a copy, which is no new write and so must absorb none.
+  /// The header for a record that is moved to another chunk. A move is not a new write, so it must
+  /// not absorb blind writes, and the blind-overwrite bit is cleared.
   RecordHeader as_moved() const {
     RecordHeader moved = *this;
     moved.first_ &= ~(kBlind << kChecksumBits);
@@ -48,14 +48,14 @@ class RecordHeader {
   std::size_t expiry_size() const { return (value_word() & kExpires) != 0 ? sizeof(Expiry) : 0; }
   std::uint64_t version() const { return second_ >> kKeySizeBits; }
 
-  /// Whether its writer replaced a record of the same key, which had no expiry, without looking at
-  /// that one's value.
+  /// Whether the writer replaced a record of the same key that had no expiry, without looking at
+  /// the old value.
   bool is_blind_overwrite() const { return (first_ >> kChecksumBits & kBlind) != 0; }
 
-  /// In a cluster: whether every other copy of the key is known to be no older.
+  /// In a cluster: whether every other copy of the key is known to be at least as new.
   bool is_replicated() const { return (first_ >> kChecksumBits & kReplicated) != 0; }
 
-  /// In a cluster: whether it came to this node as a follower.
+  /// In a cluster: whether the record was written to this node as a follower.
   bool is_copy() const { return (first_ >> kChecksumBits & kCopy) != 0; }
   RecordHeader as_copy() const {
     RecordHeader copy = *this;
@@ -63,11 +63,11 @@ class RecordHeader {
     return copy;
   }
 
-  /// The record's first word, and what a CAS puts there to say that it is settled.
+  /// The record's first word, and the value that a CAS puts there to mark the record as replicated.
   std::uint64_t first_word() const { return first_; }
   std::uint64_t replicated_word() const { return first_ | kReplicated << kChecksumBits; }
 
-  // All that the checksum covers.
+  // The parts of the header that the checksum covers.
   std::uint64_t value_word() const {
     return first_ >> kChecksumBits & ~(kBlind | kReplicated | kCopy);
   }
@@ -97,7 +97,7 @@ struct RecordContents {
   bool blind_overwrite = false;
   Expiry expiry = 0;
   SlotWord::Marks kind = SlotWord::kPlain;  ///< Or `kIntent`, `kTombstone` or `kLockRecord`.
-  std::uint64_t version = kAbsent;          ///< If it is that of an earlier write.
+  std::uint64_t version = kAbsent;          ///< Set this to keep the version of an earlier write.
   bool is_copy = false;
 
   std::size_t size() const {
@@ -108,7 +108,8 @@ struct RecordContents {
   }
 };
 
-/// Writes a record, and zeros to the next multiple of 16 bytes, into `buffer`. Returns them.
+/// Writes a record into `buffer`, padded with zeros to a multiple of 16 bytes, and returns the
+/// padded bytes.
 Bytes encode_record(const RecordContents& contents, std::uint64_t version, rdma::Buffer& buffer);
 
 /// The fields of a record in local memory, as far as it has been read.
@@ -129,10 +130,11 @@ class RecordView {
   }
   std::size_t size() const { return value_offset() + header().value_size(); }
 
-  /// Whether all of it, read from `chunk`, agrees with its checksum.
+  /// Whether the whole record, which was read from `chunk`, fits the chunk and matches its
+  /// checksum.
   bool is_sound(Chunk chunk, std::uint64_t key_hash) const;
 
-  /// Throws `Errc::kCorrupt` unless it is sound.
+  /// Throws `Errc::kCorrupt` unless `is_sound`.
   void verify(Chunk chunk, const Key& key) const;
 
  private:
@@ -141,22 +143,22 @@ class RecordView {
 
 /// How much of a record a reader needs.
 enum class Part {
-  kKey,     ///< Only to know that the slot is the key's.
-  kHeader,  ///< All but the value.
+  kKey,     ///< Just enough to tell whether the record has the wanted key.
+  kHeader,  ///< Everything but the value.
   kWhole,
 };
 
 /// A local copy of a record.
 class RecordCopy {
  public:
-  /// A longer record is read whole only once it is known to be the right one.
+  /// A record longer than this is read whole only after a short READ has confirmed its key.
   static constexpr std::size_t kLongestGuess = 16 * kKiB;
 
   explicit RecordCopy(rdma::Connection& connection)
       : connection_{connection}, buffer_{connection.buffers()} {}
 
-  /// Reads the record that `word` points to, and returns whether it is `key`'s. The caller must
-  /// have found the word under the `Pin` that it still holds. Parks. Throws `Errc::kCorrupt`.
+  /// Reads the record that `word` points to, and returns whether its key is `key`. The caller must
+  /// still hold the `Pin` under which it read `word`. Parks. Throws `Errc::kCorrupt`.
   [[gnu::always_inline]] bool fetch(SlotWord word, const Key& key, Part part) {
     if (part == Part::kWhole && word.chunk().size() > kLongestGuess) [[unlikely]] {
       if (!fetch_key(word, key)) return false;
@@ -167,8 +169,8 @@ class RecordCopy {
     return accept(word, key, part);
   }
 
-  /// The two halves of `fetch`, for a caller with more to read. Each returns false if the record is
-  /// another key's.
+  /// The two halves of `fetch`, for a caller that has other READs for the same batch. Each returns
+  /// false if the record belongs to another key.
   [[gnu::always_inline]] bool request(rdma::Batch& batch, SlotWord word, const Key& key,
                                       Part part) {
     const Chunk chunk = word.chunk();
@@ -186,7 +188,7 @@ class RecordCopy {
     return true;
   }
 
-  /// Its value is there only after fetching `Part::kWhole`.
+  /// The view's value is valid only after a fetch of `Part::kWhole`.
   RecordView view() const { return RecordView{buffer_.data()}; }
 
  private:
@@ -206,24 +208,25 @@ class RecordCopies {
   explicit RecordCopies(rdma::Connection& connection)
       : connection_{connection}, buffer_{connection.buffers()} {}
 
-  /// Reads up to `most` bytes of each, which is at least `kLongestHead`. Throws `Errc::kCorrupt` if
-  /// a key does not fit its chunk.
+  /// Reads up to `most` bytes of each record. `most` must be at least `kLongestHead`. Throws
+  /// `Errc::kCorrupt` if a key does not fit its chunk.
   void fetch(std::span<const SlotSnapshot> slots, std::size_t most);
 
-  /// Reads each as far as its value.
+  /// Reads each record at least up to the start of its value.
   void fetch_heads(std::span<const SlotSnapshot> slots);
 
   RecordView operator[](std::size_t index) const {
     return RecordView{buffer_.data() + offsets_[index]};
   }
 
-  /// All that was read of one.
+  /// The bytes that were read of one record.
   MutableBytes bytes_of(std::size_t index) const {
     return all_.subspan(offsets_[index], offsets_[index + 1] - offsets_[index]);
   }
 
  private:
-  /// Returns the first whose head it has cut short, or the count.
+  /// Returns the index of the first record whose key or expiry was cut short, or `slots.size()` if
+  /// there is none.
   std::size_t read(std::span<const SlotSnapshot> slots, std::size_t most);
 
   rdma::Connection& connection_;

@@ -8,12 +8,14 @@
 namespace pippin::kv {
 namespace {
 
-/// Covers all that a store keeps on a memory node, and the messages of its queues.
+/// This format version covers everything that a store keeps on a memory node, and the messages of
+/// its queues.
 constexpr Format kStoreFormat{
     .what = "store", .magic = 0x564B'4E50'4950, .version = 2};  // "PIPNKV"
 
-/// A node that has restarted, or another of its cluster, so comes nowhere near the same versions.
-/// It leaves half of the 53 bits' range to count in.
+/// Record versions start at a random number, so that a restarted node, or another node of the
+/// cluster, is very unlikely to repeat them. The start is in the lower half of the 53-bit range,
+/// which leaves the upper half to count in.
 std::uint64_t first_version(rdma::Connection& connection) {
   return connection.core().random().next() >> 12;
 }
@@ -102,7 +104,8 @@ Root::Root(rdma::Connection& connection, const StoreClock* clock)
   if (clock == nullptr) own_clock_.follow(connection);
 }
 
-// The untouched memory never grows, so all clients of one run of the node get the same answer.
+// Falls back on a small table in the root if the node is too full for the area. The node's
+// unallocated memory never grows, so all clients of one run of the node choose the same table.
 rdma::Extent Root::open_table(rdma::Connection& connection, std::size_t number) const {
   constexpr std::size_t kSmall = sizeof(Layout::small_tables) / 2;
   const auto [name, size] = tables_for(connection).at(number);

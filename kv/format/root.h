@@ -12,12 +12,14 @@
 
 namespace pippin::kv {
 
-/// The bytes of a node that ordinary writes leave free, so that it can erase when it is full.
+/// How many bytes of a node ordinary writes must leave free, so that keys can still be erased when
+/// the node is full.
 inline std::uint64_t reserve_of(const rdma::Connection& connection) {
   return std::clamp(connection.membership().region_size / 128, 8 * kKiB, 16 * kMiB);
 }
 
-/// The `Errc::kFull` of `open_area`. A collection may find the room: see `open_with_areas`.
+/// The `Errc::kFull` that `open_area` throws. A garbage collection may free enough space: see
+/// `open_with_areas`.
 struct NoRoomForArea : Error {
   NoRoomForArea(const std::string& message, std::string_view its_name, std::uint64_t its_size)
       : Error{Errc::kFull, message}, name{its_name}, size{its_size} {}
@@ -26,9 +28,9 @@ struct NoRoomForArea : Error {
   std::uint64_t size;
 };
 
-/// Finds one of the store's named areas on the memory node, or has it made of `size` zeroed bytes.
-/// Zeros are a valid, empty state of every area, so clients need not agree on who creates a store.
-/// `smaller` completes "ask for" in the error for a node that is full.
+/// Finds one of the store's named areas on the memory node, or has the node create it with `size`
+/// zeroed bytes. Zeros are a valid, empty state of every area, so clients need not agree on who
+/// creates a store. If the node is full, the error message ends with "ask for" and `smaller`.
 rdma::Extent open_area(rdma::Connection& connection, std::string_view name, std::uint64_t size,
                        std::string_view smaller = "fewer stores");
 
@@ -37,13 +39,13 @@ struct Area {
   rdma::Extent extent;
 };
 
-/// Those that start below `end`, in the order of their addresses. Parks.
+/// The areas that start below `end`, in the order of their addresses. Parks.
 std::vector<Area> list_areas(rdma::Connection& connection, rdma::RemoteAddress end = {UINT64_MAX});
 
-/// Gives a zero word its first value, and returns the value that it has.
+/// Sets `word` to `value` if it is still zero. Returns what the word holds afterwards.
 std::uint64_t set_once(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value);
 
-/// Makes a word at least `value`. Parks, unless that is 0.
+/// Raises `word` to at least `value`. Parks, unless `value` is 0.
 void raise_word(rdma::Connection& connection, rdma::RemoteAddress word, std::uint64_t value);
 
 /// A word that says what an area holds: a magic number of six bytes, then a version of two.
@@ -53,29 +55,33 @@ struct Format {
   std::uint64_t version;
 };
 
-/// Marks a new area, and throws if an old one has another format. One of an earlier version is only
-/// marked anew, so each version must give the zeros in its reserved words a meaning.
+/// Stamps a new area with `format`, and throws if an existing area has another magic number or a
+/// later version. An area of an earlier version is only stamped again, not converted, so each
+/// version must give a meaning to zeros in the words that used to be reserved.
 void check_format(rdma::Connection& connection, rdma::RemoteAddress word, const Format& format);
 
-/// What every core that is at work reads once a round.
+/// The node-wide words that every active core reads once in each round of its `Reclaimer`.
 struct GlobalState {
   std::uint64_t clients_seen = 0;  ///< One more than the highest index that any client has had.
 
   /// Grows when a collection begins and when it ends, so it is odd during one.
   std::uint64_t collection = 0;
 
-  /// Grows before the memory of any part of an index is reused, to empty the caches.
+  /// Is incremented before the memory of any part of an index is reused, which makes every client
+  /// empty its index caches.
   std::uint64_t generation = 0;
 
   /// About how many bytes of the heap are neither in use nor listed as free.
   std::int64_t slack = 0;
 
-  /// The calendar time, in milliseconds, before which only a writer in need may collect.
+  /// The calendar time, in milliseconds, before which only a writer that is out of memory may start
+  /// a collection.
   std::uint64_t next_collection = 0;
-  std::uint64_t cluster = 0;   ///< The one that the node has joined, if any.
+  std::uint64_t cluster = 0;   ///< The id of the cluster that the node has joined, or 0.
   std::uint64_t snapshot = 0;  ///< A `SnapshotWord`.
-  std::uint64_t log_head = 0;  ///< How many words of the change log the snapshot has taken.
-  /// Writers make it odd, and a checkpoint makes it even before it begins. It only grows.
+  std::uint64_t log_head = 0;  ///< How many words of the change log the snapshot has consumed.
+  /// Tells a checkpoint whether anything was written since the last checkpoint. Writers make it
+  /// odd, and a checkpoint makes it even before it begins. It only grows.
   std::uint64_t changes = 0;
 };
 
@@ -88,20 +94,22 @@ class Root {
     std::uint64_t size;
   };
 
-  /// That of the change log, and that of the erasure stamps.
+  /// The name and size of the change log, and of the table of erasure stamps.
   static std::array<Table, 2> tables_for(const rdma::Connection& connection);
 
-  /// Opens the root, and checks its format. Without a `clock`, it reads the node's once. Parks.
+  /// Opens the root, and checks its format. If `clock` is null, the root uses a clock of its own,
+  /// which it sets from the node once. Parks.
   explicit Root(rdma::Connection& connection, const StoreClock* clock = nullptr);
   Root(const Root&) = delete;
   Root& operator=(const Root&) = delete;
 
   const StoreClock& clock() const { return clock_; }
 
-  /// Random, and another whenever the node has started empty or gone back in time.
+  /// A random number that changes whenever the node has started empty or was rolled back to an
+  /// earlier state.
   std::uint64_t history() const { return history_; }
 
-  /// Call on a node that has gone back in time, before any client writes. Parks.
+  /// Call on a node that was rolled back to an earlier state, before any client writes. Parks.
   void begin_history(rdma::Connection& connection);
 
   rdma::Extent change_log() const { return change_log_; }
@@ -144,13 +152,13 @@ class Root {
     std::uint64_t next_version;
     std::uint64_t collector;  ///< The client that is collecting, if any.
     GlobalState global_state;
-    std::uint64_t log_tail;  ///< How many words of the change log writers have taken.
+    std::uint64_t log_tail;  ///< How many words of the change log writers have reserved.
     std::uint64_t history;
     std::uint64_t checkpoint_step;  ///< How far a member has come in its cluster's checkpoint.
-    std::uint64_t refusals;         ///< How often a writer has found no room.
+    std::uint64_t refusals;         ///< How many writes were refused for lack of memory.
     std::uint64_t largest_record;   ///< What `Blocks` adds to the reserve.
     std::array<std::uint64_t, 13> reserved;
-    /// They stand in for the tables of a node that was full before it had any.
+    /// Stand-ins for the two tables, on a node that was full before they could be created.
     std::array<std::array<std::uint64_t, 16>, 2> small_tables;
   };
   static_assert(sizeof(Layout) == 512);
@@ -166,7 +174,7 @@ class Root {
   rdma::Extent erasure_stamps_;
 };
 
-/// The name of a client's process, unless the client is gone and fenced. Parks.
+/// The name of a client's process, or none if the client is gone and fenced. Parks.
 std::optional<std::string> find_client(rdma::Connection& connection, rdma::ClientId client);
 
 }  // namespace pippin::kv

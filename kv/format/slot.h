@@ -15,11 +15,11 @@ class SlotWord {
   /// The state, and the bits that depend on it.
   using Marks = std::uint8_t;
 
-  static constexpr Marks kPlain = 0;    ///< A committed record,
-  static constexpr Marks kExpires = 4;  ///< and one with an expiry.
+  static constexpr Marks kPlain = 0;    ///< A committed record without an expiry.
+  static constexpr Marks kExpires = 4;  ///< A committed record with an expiry.
 
-  /// Claimed by a writer of an absent key, or without a chunk, kept for its fingerprint. Readers
-  /// ignore it.
+  /// With a chunk: an insert of an absent key that is not yet confirmed. Without a chunk: an
+  /// emptied slot that keeps its fingerprint. Readers ignore both.
   static constexpr Marks kTentative = 1;
 
   static constexpr Marks kIntent = 2;  ///< A record that locks its key for a transaction.
@@ -30,7 +30,8 @@ class SlotWord {
       8;  ///< The key is absent, but other copies may still have it.
   static constexpr Marks kLockRecord = 16;  ///< A record that locks its key for a transaction.
 
-  static constexpr Marks kVoidLock = 24;  ///< See `cluster/claims.h`.
+  /// A primary lock that was made void: see `kv/cluster/client/lock_records.h`.
+  static constexpr Marks kVoidLock = 24;
 
   constexpr SlotWord() = default;
   constexpr explicit SlotWord(std::uint64_t bits) : bits_{bits} {}
@@ -42,13 +43,15 @@ class SlotWord {
   Chunk chunk() const { return Chunk{bits_ % (std::uint64_t{1} << kMarksShift) >> kChunkShift}; }
   Marks marks() const { return (bits_ >> kMarksShift) % 32; }
 
-  /// Whether it points to a record that is the key's value until a CAS on this slot says otherwise.
+  /// Whether the slot is not frozen and points to a committed record without an expiry. That record
+  /// stays the key's value until a CAS changes this slot.
   bool is_plain() const { return bits_ - 1 < (std::uint64_t{1} << kMarksShift) - 1; }
 
-  /// Whether it points to a record that holds the key, whether or not with its value.
+  /// Whether the word points to a record of any kind, and is not tentative. The record need not
+  /// hold the key's value: it may be an intent, a tombstone or a lock record.
   bool has_key() const { return (marks() & kTentative) == 0 && chunk(); }
 
-  /// For a word that has a key: whether the record is a committed one.
+  /// Whether the record is a committed value. Meaningful only if `has_key()`.
   bool has_value() const { return (marks() & ~kExpires) == 0; }
 
   bool expires() const { return marks() == kExpires; }
@@ -66,7 +69,7 @@ class SlotWord {
   SlotWord as_tombstone() const { return {fingerprint(), chunk(), kTombstone}; }
   SlotWord voided() const { return {fingerprint(), chunk(), kVoidLock}; }
 
-  /// The same pointer, for another slot.
+  /// The same chunk and marks, for a slot with another fingerprint.
   SlotWord with_fingerprint(std::uint8_t fingerprint) const {
     return {fingerprint, chunk(), marks()};
   }
@@ -87,9 +90,9 @@ struct SlotSnapshot {
   SlotWord word;
 };
 
-/// The commit point of every write: swings `slot` behind whatever `batch` already holds, and
-/// returns the word that it found. Parks. Throws `Errc::kOutcomeUnknown` if the connection fails
-/// meanwhile.
+/// The commit point of every write: adds a compare-and-swap (CAS) of `slot` after the verbs already
+/// in `batch`, and returns the word that the CAS found. Parks. Throws `Errc::kOutcomeUnknown` if
+/// the connection fails meanwhile.
 [[gnu::always_inline]] inline SlotWord commit(rdma::Batch& batch, rdma::RemoteAddress slot,
                                               SlotWord expected, SlotWord desired,
                                               bool hurries = false) {
@@ -104,14 +107,15 @@ struct SlotSnapshot {
   return SlotWord{found};
 }
 
-/// Swings a slot in a way that changes no key's value, and returns whether it did. Parks.
+/// A CAS on a slot that changes no key's value. Returns whether it succeeded. Parks.
 inline bool try_swap(rdma::Connection& connection, SlotSnapshot seen, SlotWord desired) {
   return rdma::compare_and_swap(connection, seen.slot, seen.word.bits(), desired.bits()) ==
          seen.word.bits();
 }
 
-/// Freezes the slots from `first` on, of which `words` is a copy. Leaves in it what they hold for
-/// good, thawed. Any number of clients may do so at once. Parks.
+/// Freezes the slots that start at `first`. `words` is a local copy of them; on return it has their
+/// final contents, without the frozen bit. Any number of clients may freeze the same slots at once.
+/// Parks.
 void freeze(rdma::Connection& connection, rdma::RemoteAddress first, std::span<SlotWord> words);
 
 /// The slots in a local copy.

@@ -22,26 +22,29 @@ struct SnapshotHeader {
     std::string name;
     std::uint64_t offset = 0;
     std::uint64_t size = 0;
-    std::optional<std::uint32_t> array_of{};  ///< The store whose index it is, if any.
+    std::optional<std::uint32_t> array_of{};  ///< The store whose array index this area is, if any.
   };
 
-  // The node was in this state at some time from one to the other, in milliseconds since 1970.
+  // The snapshot shows the node at some instant between `from` and `until`, in milliseconds since
+  // 1970.
   std::uint64_t from = 0;
   std::uint64_t until = 0;
 
-  /// Of two snapshots with the same, the later has every write of the earlier.
+  /// If two snapshots have the same `history`, the later one has every write of the earlier one.
   std::uint64_t history = 0;
 
   std::vector<OfStore> stores{};
-  std::vector<OfArea> areas{};              ///< Of a node's checkpoint: from the highest down,
-  std::uint64_t memory = 0;                 ///< in a region of this size.
-  std::vector<std::uint32_t> partitions{};  ///< Of a member's checkpoint.
+  /// In a node's checkpoint: its areas, from the highest address down.
+  std::vector<OfArea> areas{};
+  std::uint64_t memory = 0;  ///< In a node's checkpoint: the size of the node's region.
+  /// In a cluster member's checkpoint: the partitions that it covers.
+  std::vector<std::uint32_t> partitions{};
 };
 
 struct SnapshotPair {
   enum class Kind : std::uint8_t {
     kValue,
-    kLockRecord,  ///< The value is a claim of a transaction in a cluster.
+    kLockRecord,  ///< The value is a lock record of a cluster transaction.
     kArea,        ///< The value is the node's bytes at `address()`.
     kVoidLock,
   };

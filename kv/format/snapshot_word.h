@@ -9,14 +9,14 @@
 
 namespace pippin::kv {
 
-/// The state of a node's snapshot. From the lowest bit: 2 of phase, 3 of patience, 27 that tell one
-/// try from the next, and the client that takes it.
+/// The state of a node's snapshot. From the lowest bit: 2 bits of phase, 3 that encode the gate's
+/// time-out, 27 that number the attempts, and 32 with the client that takes the snapshot.
 class SnapshotWord {
  public:
   enum class Phase : std::uint8_t {
     kNone,
-    kPreparing,  ///< Cores make their rounds often, so that the next phase is short.
-    kGated,      ///< No operation begins.
+    kPreparing,  ///< Cores keep their reclaimer rounds frequent, so that the gated phase is short.
+    kGated,      ///< No new operation may begin.
     kLogging,
   };
 
@@ -37,7 +37,7 @@ class SnapshotWord {
     return SnapshotWord{bits_ / 4 * 4 + static_cast<std::uint64_t>(phase)};
   }
 
-  /// The next try, which has no phase yet.
+  /// The word for the next attempt, in `Phase::kNone`.
   SnapshotWord followed_by(rdma::ClientId owner, unsigned doublings = 0) const {
     const auto number = static_cast<std::uint32_t>(bits_ / 32 * 32 + 32);
     return SnapshotWord{std::uint64_t{std::bit_cast<std::uint32_t>(owner)} << 32 | number |

@@ -7,8 +7,8 @@
 
 namespace pippin::kv {
 
-/// Names one stay in a queue, so that a message that comes after it has ended is ignored. A queue's
-/// tail on the memory node is one of these, or 0.
+/// Identifies one entry in a queue, so that a message that arrives after the client has left the
+/// queue is ignored. A queue's tail word on the memory node holds a ticket, or 0.
 struct Ticket {
   static Ticket in(std::uint64_t word) { return std::bit_cast<Ticket>(word); }
   std::uint64_t word() const { return std::bit_cast<std::uint64_t>(*this); }

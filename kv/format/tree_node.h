@@ -11,19 +11,21 @@ namespace pippin::kv {
 
 /// A local copy of an inner node of the tree.
 ///
-/// A node is its slots, the *terminal* slot, the length of its prefix in 16 bits, and that prefix,
-/// which is all that its keys have in common and never changes. The key that equals the prefix has
-/// the terminal slot; any other is under the slot for its next byte. A *wide* node has a slot for
-/// each byte. In the others a slot has its byte as its fingerprint, for good, and the slots are
-/// taken in order, so that two writers of one byte meet at the same slot.
+/// A node consists of its slots, the *terminal* slot, the length of its prefix in 16 bits, and the
+/// prefix. The prefix is everything that the node's keys have in common, and never changes. The key
+/// that equals the prefix has the terminal slot; any other key is under the slot for its next byte.
+/// A *wide* node has a slot for each byte. In smaller nodes, a slot permanently keeps its byte as
+/// its fingerprint, and slots are taken in order, so that two writers of the same byte compete for
+/// the same slot.
 ///
-/// A node whose slot is not frozen is in the tree, wherever its address was learnt.
+/// If a slot of a node is not frozen, the node is still in the tree. That holds even if the node's
+/// address came from a cache.
 class TreeNode {
  public:
   static constexpr std::array<std::size_t, 5> kCapacities{3, 11, 23, 47, 256};
   static constexpr std::size_t kWide = kCapacities.size() - 1;
 
-  /// What stands for a byte at the end of a key.
+  /// The pseudo-byte that marks the end of a key.
   static constexpr int kTerminal = -1;
 
   struct Child {
@@ -37,7 +39,7 @@ class TreeNode {
     return {fingerprint, chunk, static_cast<SlotWord::Marks>(SlotWord::kInner | shape << 2)};
   }
 
-  /// The smallest shape for so many children.
+  /// The smallest shape (an index into `kCapacities`) that holds this many children.
   static std::size_t shape_for(std::size_t children) {
     std::size_t shape = 0;
     while (shape != kWide && kCapacities[shape] < children) ++shape;
@@ -63,7 +65,7 @@ class TreeNode {
   SlotWord word() const { return word_; }
   bool is_wide() const { return capacity_ == kCapacities[kWide]; }
 
-  /// The terminal is the last.
+  /// All slots. The terminal slot is the last.
   std::span<SlotWord> slots() const { return words_in(bytes_).first(capacity_ + 1); }
 
   SlotSnapshot snapshot(std::size_t index) const {
@@ -81,12 +83,14 @@ class TreeNode {
     return as_text(bytes_.subspan(offset)).substr(0, depth);
   }
 
-  /// The byte's slot, or the one that it would take. In a full node that has neither, there is no
-  /// address, and the word is 0 or that frozen.
+  /// The slot for `byte`, or the empty slot that `byte` would take. If a full node has neither, the
+  /// result has no address, and its word is 0, with the frozen bit set if the node's last slot is
+  /// frozen.
   SlotSnapshot slot_for(int byte) const {
     if (byte == kTerminal) return snapshot(capacity_);
     if (is_wide()) return snapshot(static_cast<std::size_t>(byte));
-    // A READ may have found a slot still empty, and the one behind it already taken.
+    // Stop at the first empty slot. A READ is not atomic, so the copy may show a slot as empty
+    // although a later slot is already taken.
     for (std::size_t index = 0; index < capacity_; ++index) {
       const SlotWord word = slots()[index];
       if (word.fingerprint() == byte || word.thawed() == SlotWord{}) return snapshot(index);
@@ -94,8 +98,8 @@ class TreeNode {
     return {{}, slots()[capacity_ - 1].is_frozen() ? SlotWord{}.frozen() : SlotWord{}};
   }
 
-  /// Calls `visit(byte, index)`, from the highest byte down to the terminal. A set of bits orders
-  /// them, since the branches of a sort cannot be predicted.
+  /// Calls `visit(byte, index)` for each child, from the highest byte down to the terminal. It
+  /// orders the children with a bitmap, because the branches of a sort would be mispredicted.
   template <class Visit>
   void for_each_child_backwards(Visit visit) const {
     constexpr std::size_t kNoByte = 256;

@@ -12,7 +12,7 @@ constexpr std::uint64_t kTypedVersion = 1;
 
 }  // namespace
 
-// The hash leaves out added fields, so that every version of a type has the same.
+// The hash leaves out `rpc::Added` fields, so that every version of a type has the same stamp.
 TypeStamp::TypeStamp(std::string fingerprint)
     : fingerprint_{std::move(fingerprint)},
       word_{kTypedMagic | kTypedVersion << 24 |

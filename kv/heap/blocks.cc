@@ -8,7 +8,7 @@ namespace {
 
 static_assert(sizeof(Blocks::Summary) == sizeof(std::uint64_t));
 
-/// About four thousand blocks, of at most what a summary can count.
+/// Aims for about four thousand blocks, but a block is no larger than a summary's fields can count.
 unsigned block_shift_for(std::uint64_t region_size) {
   const std::uint64_t size = std::clamp(std::bit_floor(region_size / 4096), 4 * kKiB, 16 * kMiB);
   return static_cast<unsigned>(std::countr_zero(size));
@@ -40,7 +40,8 @@ Blocks::Blocks(rdma::Connection& connection, const Root& root)
       open_area(connection, "kv/blocks", count_ * (sizeof(Summary) + units() / 8) + set_size).start;
   maps_ = summary_of(count_);
   condemned_ = map_of(count_);
-  condemned_buffer_.prepare(set_size);  // Later there may be no memory to register.
+  // Allocate now, because later there may be no memory left to register.
+  condemned_buffer_.prepare(set_size);
 }
 
 bool Blocks::touches(const Bitmap& blocks, rdma::Extent extent) const {
@@ -171,7 +172,7 @@ Blocks::Shortfall Blocks::ask_for_shortfall(SizeClass size_class) const {
   return {reserve - std::min(untouched, reserve), untouched < largest ? largest : 0};
 }
 
-// Every client searches from the start, so that they all spare the same run.
+// Every client searches from block 0, so that they all keep the same run of blocks free.
 Blocks::Run Blocks::spared_run(std::span<const Summary> summaries, Shortfall shortfall) const {
   if (shortfall.in_one_piece == 0) return {};
   return find_run(summaries, SizeClass::view(shortfall.in_one_piece), {}, 0);
@@ -181,7 +182,8 @@ Blocks::Run Blocks::find_run_beyond_reserve(std::span<const Summary> summaries,
                                             SizeClass size_class, const Bitmap& barred,
                                             std::size_t from, Shortfall shortfall,
                                             Reserve reserve) const {
-  // A client takes all the gaps of the blocks at both ends of its run.
+  // Allow for one extra block, because a client takes all the gaps of the blocks at both ends of
+  // its run, and not only the gap that it needs.
   if (reserve == Reserve::kKeep && shortfall.bytes != 0 &&
       listed_bytes(summaries) < shortfall.bytes + size_class.bytes() + size())
     return {};
@@ -231,14 +233,16 @@ bool Blocks::take(SizeClass size_class, const Bitmap& barred, std::uint64_t coll
     known_ = read_summaries();
     shortfall_ = ask_for_shortfall(size_class);
     known_as_of_ = collection;
-    next_ = connection_.core().random().below(count_);  // Where other cores are not.
+    // Start at a random block, so that cores do not compete for the same blocks.
+    next_ = connection_.core().random().below(count_);
   }
   const auto search = [&] {
     return find_run_beyond_reserve(known_, size_class, barred, next_, shortfall_, reserve);
   };
   Run run = search();
   if (run && !is_fresh && reserve == Reserve::kKeep && shortfall_.bytes != 0) {
-    known_ = read_summaries();  // Others may have taken all that could be spared.
+    // The cached summaries may be stale: other cores may have taken everything but the reserve.
+    known_ = read_summaries();
     run = search();
   }
   if (!run) return false;

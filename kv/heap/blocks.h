@@ -9,20 +9,21 @@
 
 namespace pippin::kv {
 
-/// Whether an allocation may take the memory that `reserve_of` sets aside. That is for what frees
-/// memory or soon ends, and for what must follow a commit.
+/// Whether an allocation may use the memory that `reserve_of` sets aside. The reserve is for work
+/// that frees memory, for short-lived allocations, and for steps that must follow a commit.
 enum class Reserve : std::uint8_t { kKeep, kUse };
 
-/// The grid that the heap is collected by, and the free memory that no client has taken yet.
+/// Divides the heap into equal blocks, the unit of garbage collection, and tracks the free memory
+/// that no client has taken yet.
 ///
-/// A collection leaves each block that it has swept *open*, with a map of the 16-byte units that
-/// are in use. A client takes all the gaps of a block by one CAS on its summary. Chunks and gaps
-/// pay no heed to the grid. Every call that reaches the node parks.
+/// A collection leaves each block that it has swept *open*, with a bitmap of the 16-byte units that
+/// are in use. A client takes all the gaps of a block by closing it, with one CAS on its summary.
+/// Chunks and gaps may cross block boundaries. Every call that reaches the node parks.
 class Blocks {
  public:
   using Summary = BlockSummary;
 
-  /// Blocks that follow each other.
+  /// A range of consecutive blocks.
   struct Run {
     explicit operator bool() const { return first != end; }
 
@@ -50,21 +51,21 @@ class Blocks {
     }
   }
 
-  /// Whether any of `extent` is in one of `blocks`, which may be empty.
+  /// Whether `extent` overlaps any block in `blocks`. The bitmap may have size 0.
   bool touches(const Bitmap& blocks, rdma::Extent extent) const;
 
-  /// All that the node has handed out for records so far.
+  /// All the memory that the node has handed out for records so far.
   rdma::Extent ask_for_heap() const;
 
-  /// The areas that were made of parts of the heap.
+  /// The named areas that lie inside the heap.
   std::vector<rdma::Extent> ask_for_inner_areas() const;
 
   /// About how many bytes the open blocks have free.
   std::uint64_t listed_bytes(std::span<const Summary> summaries) const;
 
-  // The reserve is `reserve_of`, and room for one more of the node's largest record, so that a full
-  // node can still rewrite any record. Stores that evict make that room when they need it, and
-  // records of over an eighth of the node do not count.
+  // The reserve is `reserve_of` plus space for one more copy of the node's largest record, so that
+  // a full node can still rewrite any record. Stores that evict add nothing, because they free that
+  // space on demand. Records larger than an eighth of the node do not count.
 
   void set_evicting(bool evicts) { evicts_ = evicts; }
 
@@ -75,7 +76,8 @@ class Blocks {
   /// What a record in a chunk of this class adds to the reserve, if it is the largest.
   std::uint64_t reserve_added_by(SizeClass size_class) const;
 
-  /// The open blocks that keep the room for the largest record in one piece, if any must.
+  /// The open blocks that must stay free so that the largest record fits in one piece. Empty if the
+  /// node's unallocated memory is enough.
   Run ask_for_spared_run(std::span<const Summary> summaries) const {
     return spared_run(summaries, ask_for_shortfall(SizeClass{1}));
   }
@@ -86,24 +88,25 @@ class Blocks {
   std::vector<Summary> read_summaries() const;
   Bitmap read_map(std::size_t block) const;
 
-  /// The blocks of the latest collection.
+  /// The blocks that the latest collection has condemned.
   Bitmap read_condemned();
 
-  // For the collector alone.
+  // Only the collector calls these.
   void condemn(const Bitmap& blocks) const;
   void open(std::size_t block, const Bitmap& used) const;
 
   /// Lets the node give back to the kernel the open blocks that are wholly free.
   void release_empty();
 
-  /// Open blocks, none of them `barred`, that have a gap of this class between them. The search
-  /// starts at `from`, and wraps round. Empty if there are none.
+  /// Finds consecutive open blocks, none of them `barred`, that together contain a gap of this
+  /// class. The search starts at block `from` and wraps around. The result is empty if there are
+  /// none.
   Run find_run(std::span<const Summary> summaries, SizeClass size_class, const Bitmap& barred,
                std::size_t from) const;
 
-  /// Takes some blocks that promise a gap of this class, and gives their gaps to `keep`. False if
-  /// there are none. `collection` tells when new ones may have opened. For one fiber at a time,
-  /// under a `Pin`.
+  /// Closes some blocks whose summaries show a gap of this class, and passes their gaps to `keep`.
+  /// Returns false if there are no such blocks. `collection` is `GlobalState::collection`; when it
+  /// changes, the summaries are read again. Only one fiber may call this at a time, under a `Pin`.
   bool take(SizeClass size_class, const Bitmap& barred, std::uint64_t collection, Reserve reserve,
             FunctionRef<void(rdma::Extent)> keep);
 
@@ -111,7 +114,8 @@ class Blocks {
   void forget() { known_as_of_ = 0; }
 
  private:
-  /// What the untouched memory lacks of the reserve, so that open blocks must have it.
+  /// The part of the reserve that the node's unallocated memory does not cover, and that must
+  /// therefore stay free in open blocks.
   struct Shortfall {
     std::uint64_t bytes = 0;
     std::uint64_t in_one_piece = 0;
@@ -127,7 +131,7 @@ class Blocks {
 
   Run spared_run(std::span<const Summary> summaries, Shortfall shortfall) const;
 
-  /// As `find_run`, but the open blocks that are left must make up the shortfall.
+  /// As `find_run`, but the remaining open blocks must still cover the shortfall.
   Run find_run_beyond_reserve(std::span<const Summary> summaries, SizeClass size_class,
                               const Bitmap& barred, std::size_t from, Shortfall shortfall,
                               Reserve reserve) const;

@@ -11,7 +11,7 @@ bool is_content(SlotWord word) {
   return word.chunk() && (word.has_value() || word.is_lock_record());
 }
 
-/// Returns what the word is afterwards.
+/// Returns the snapshot word as it is after the CAS.
 SnapshotWord try_to_abort(rdma::Connection& connection, const Root& root, SnapshotWord seen) {
   const SnapshotWord aborted = seen.in(Phase::kNone);
   const SnapshotWord found{
@@ -83,7 +83,8 @@ void ChangeLog::flush(const GlobalState& global_state) {
     std::uint64_t proof = 0;
     rdma::Batch batch{connection_};
     batch.write(ring.start + start % size * kWord, piece);
-    batch.read(ring.start, mutable_bytes_of(proof));  // Or it could land in the next snapshot.
+    // Wait until the WRITE has landed. Otherwise it could land during the next snapshot.
+    batch.read(ring.start, mutable_bytes_of(proof));
     batch.wait();
     entries_.erase(entries_.begin(), entries_.begin() + static_cast<std::ptrdiff_t>(count));
     start += count;

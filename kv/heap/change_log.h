@@ -8,19 +8,20 @@
 
 namespace pippin::kv {
 
-/// Call before the announcement of a client that is gone is removed, since it may have committed
-/// what it never reported. It aborts the snapshot, if there is one. Parks.
+/// Call before removing the epoch announcement of a client that is gone, because the client may
+/// have committed writes that it never reported. Aborts the running snapshot, if any. Parks.
 void report_lost_changes(rdma::Connection& connection, const Root& root);
 
-/// Returns a number that a later call returns again only if nothing has been committed in between,
-/// apart from the last millisecond or so. Parks.
+/// Returns a change counter. Two calls return the same number only if nothing was committed between
+/// them, except perhaps in the last millisecond or so. Parks.
 std::uint64_t mark_changes(rdma::Connection& connection, const Root& root);
 
-/// A core's part in a `Snapshot`: while one runs, it tells that which records the core's commits
-/// have removed and added. The node has one ring for all cores. An entry is the record's slot word,
-/// with its store in the place of the fingerprint, and frozen if it was added.
+/// A core's part in a `Snapshot`. While a snapshot runs, the log tells it which records the core's
+/// commits have removed and added. All cores write to one ring on the node. An entry is the
+/// record's slot word, with the store in place of the fingerprint, and with the frozen bit set if
+/// the record was added.
 ///
-/// Any fiber may call `note`. The other calls are for the heap's keeper, and may park.
+/// Any fiber may call `note`. The other calls are for the `Reclaimer`'s fiber, and may park.
 class ChangeLog {
  public:
   ChangeLog(rdma::Connection& connection, const Root& root)
@@ -33,15 +34,17 @@ class ChangeLog {
       add(store, old, next);
   }
 
-  /// Returns whether there have been any since the last call. Read the notices after that, and give
-  /// both to `report_changes`.
+  /// Returns whether the core has committed anything since the last call. If so, read the
+  /// `GlobalState` afterwards, and pass it to `report_changes`.
   bool take_changes() { return std::exchange(has_changes_, false); }
   void report_changes(const GlobalState& global_state);
 
-  /// Returns the phase that the core is to be in.
+  /// Tracks the node's snapshot word, and returns the phase that the core must be in. Aborts a
+  /// snapshot that has kept the gate closed for too long.
   SnapshotWord::Phase follow_snapshot(const GlobalState& global_state);
 
-  /// Takes a place in the ring for all entries so far, and writes those that it has room for.
+  /// Reserves positions in the ring for all entries so far, and writes as many as the ring has
+  /// space for.
   void flush(const GlobalState& global_state);
 
   bool is_done() const { return entries_.empty() && !has_changes_; }
@@ -63,7 +66,7 @@ class ChangeLog {
   SnapshotWord followed_;
   Time followed_since_{};
   std::deque<std::uint64_t> entries_;
-  std::size_t unplaced_ = 0;  // So many of the last entries.
+  std::size_t unplaced_ = 0;  // How many of the last entries have no position in the ring yet.
   std::deque<Place> places_;
 };
 

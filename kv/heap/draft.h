@@ -10,7 +10,8 @@ class Draft {
  public:
   Draft(rdma::Connection& connection, Heap& heap) : room_{heap}, buffer_{connection.buffers()} {}
 
-  /// Replaces what the draft holds, without parking. False if `reserve` must come first.
+  /// Encodes `contents` as the draft's record, replacing any earlier record. Never parks. Returns
+  /// false if the core has no chunk at hand; then call `reserve` and try again.
   [[gnu::always_inline]] bool try_fill(const RecordContents& contents) {
     if (!room_.try_allocate(SizeClass::view(contents.size()))) return false;
     unsent_ = encode_record(contents, room_.version(), buffer_);
@@ -23,7 +24,7 @@ class Draft {
     room_.allocate(SizeClass::view(size), reserve);
   }
 
-  /// Uses a chunk that was reserved for its next record.
+  /// Takes over the chunk of `room` for the draft's next record.
   void take_from(Reservation& room) { room_.take_from(room); }
 
   /// As `Reservation::is_valid`.
@@ -34,12 +35,13 @@ class Draft {
   /// What a slot holds once the record is published.
   SlotWord word(std::uint8_t fingerprint) const { return {fingerprint, chunk(), marks_}; }
 
-  /// Queues the WRITE, unless an earlier batch made it. No later verb of the batch overtakes it.
+  /// Queues the WRITE of the record, unless an earlier batch has sent it. No later verb of the
+  /// batch overtakes the WRITE.
   [[gnu::always_inline]] void write(rdma::Batch& batch) {
     if (!unsent_.empty()) batch.write(chunk().address(), std::exchange(unsent_, {}));
   }
 
-  /// Call once a slot points to the record, or may.
+  /// Gives up ownership of the chunk. Call once a slot points to the record, or might.
   Chunk release() { return room_.release(); }
 
  private:
@@ -49,8 +51,8 @@ class Draft {
   rdma::Buffer buffer_;
 };
 
-/// Writes `draft`, and commits `word` in the place of `expected`. Returns what the slot held. The
-/// draft is released if that is `expected`, or if the outcome is unknown.
+/// Writes `draft`, and swaps the slot from `expected` to `word` by CAS. Returns what the slot held.
+/// The draft is released if the CAS succeeded, or if its outcome is unknown.
 [[gnu::always_inline]] inline SlotWord commit_draft(rdma::Connection& connection,
                                                     SlotSnapshot expected, Draft& draft,
                                                     SlotWord word, bool hurries = false) {

@@ -13,13 +13,15 @@ Epochs::Epochs(rdma::Connection& connection, const Root& root)
                        connection.membership().max_clients * sizeof(Announcement))
                  .start},
       buffer_{connection.buffers()} {
-  // Later there may be no memory to register, and the announcements must go on.
+  // Allocate the buffer now: later there may be no memory left to register, and announcements must
+  // not stop.
   buffer_.prepare(connection.membership().max_clients * sizeof(Announcement));
 
-  // Others read the table only as far as this count says.
+  // Other clients read only `clients_seen` entries of the table, so the count must cover ours.
   const std::uint64_t needed = connection.membership().client.index + 1U;
   raise_word(connection, root.clients_seen(), needed);
-  // The last holder of this index may have died with an announcement, which ours would hide.
+  // The previous client with this index may have died and left an announcement. Ours overwrites it,
+  // after which nobody would notice the death, so report that client's lost changes here.
   if (rdma::read_word(connection, place_of(needed - 1)) != 0) report_lost_changes(connection, root);
 }
 
@@ -32,7 +34,7 @@ rdma::RemoteAddress Epochs::place_of(std::size_t client_index) const {
 }
 
 void Epochs::announce() {
-  const Announcement stale = announcement_of(latest_);  // Too old is safe.
+  const Announcement stale = announcement_of(latest_);  // Announcing too old an epoch is safe.
   rdma::Batch batch{connection_};
   batch.write(place_of(connection_.membership().client.index), bytes_of(stale));
   batch.read(root_.epoch(), mutable_bytes_of(latest_));
@@ -53,7 +55,8 @@ void Epochs::withdraw() {
   const Announcement none = 0;
   rdma::Batch batch{connection_};
   batch.write(place_of(connection_.membership().client.index), bytes_of(none));
-  batch.read(root_.epoch(), mutable_bytes_of(latest_));  // So that it cannot land after the next.
+  // Wait until the WRITE has landed. Otherwise it could overwrite the next announcement.
+  batch.read(root_.epoch(), mutable_bytes_of(latest_));
   batch.wait();
 }
 
@@ -68,7 +71,7 @@ bool Epochs::was_used() {
 }
 
 void Epochs::admit(bool is_gated) {
-  // With every cohort in use, newcomers join an older one, which only delays reuse.
+  // If every cohort is in use, new operations keep pinning an older epoch, which only delays reuse.
   if (newest_ == nullptr || (latest_ != newest_->epoch && end_ - oldest_ != cohorts_.size())) {
     newest_ = &cohorts_[end_++ % cohorts_.size()];
     newest_->epoch = latest_;

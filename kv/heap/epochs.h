@@ -17,7 +17,7 @@ namespace pippin::kv {
 /// core unlinks them, advances the epoch to E, and waits until no announcement is below E: an
 /// operation that pinned E began after the unlinking. An idle core withdraws its announcement.
 ///
-/// Any fiber may pin. All that parks is for the heap's one keeper fiber.
+/// Any fiber may pin an epoch. The calls that park are only for the `Reclaimer`'s fiber.
 class Epochs {
  public:
   using Epoch = std::uint64_t;
@@ -32,13 +32,13 @@ class Epochs {
   /// Parks.
   Epochs(rdma::Connection& connection, const Root& root);
 
-  /// The oldest announcements.
+  /// The oldest announced epoch, with and without this core's.
   struct Oldest {
     Epoch of_all = 0;
     Epoch of_others = 0;
   };
 
-  /// A client that lives, and holds reclamation up.
+  /// A live client whose announcement holds up reclamation.
   struct Laggard {
     bool operator==(const Laggard&) const = default;
 
@@ -49,40 +49,43 @@ class Epochs {
   /// Null while the core has no announcement.
   Cohort* newest() const { return newest_; }
 
-  /// What new operations join: the newest, or null while a snapshot has closed the gate.
+  /// The cohort that new operations join: the newest, or null while a snapshot has closed the gate.
   Cohort* open() const { return open_; }
 
-  /// Returns once the announcement is visible to all, with the epoch and the notices read.
+  /// Publishes an announcement for a core that has none, and reads the epoch and the `GlobalState`.
+  /// Returns once the announcement is visible to all clients.
   void announce();
 
-  /// Makes the epoch that was read last the one that new operations pin. Call once its notices
-  /// are heeded: others take this core's announcement of the epoch for proof of that.
+  /// Lets new operations pin the epoch that was read last. Call only after applying the
+  /// `GlobalState` that was read with it: other clients take this core's announcement of the epoch
+  /// as proof of that.
   void admit(bool is_gated);
 
-  /// They were read after the epoch.
+  /// The state as it was read right after the latest epoch.
   const GlobalState& global_state() const { return global_state_; }
 
-  /// No operation may be pinned.
+  /// Removes the core's announcement. No operation may hold a pin.
   void withdraw();
 
   /// Whether any operation has been pinned since the last call.
   bool was_used();
 
-  /// Moves the store's epoch on if `advance`, returns it, and reads the notices.
+  /// Reads the store's epoch, or increments it if `advance`, and returns it. Also reads the
+  /// `GlobalState`.
   Epoch catch_up(bool advance);
 
-  /// The oldest epoch that an operation of this core may have.
+  /// The oldest epoch that an operation of this core may still have pinned.
   Epoch oldest_pinned();
 
-  /// Announces what `oldest_pinned` has given.
+  /// Announces `own_epoch`, which comes from `oldest_pinned`, and reads all other announcements.
   Oldest exchange_announcements(Epoch own_epoch);
 
-  /// Of the other clients whose last announcement was below `needed`, removes those of the dead,
-  /// and returns the rest.
+  /// Checks the other clients whose last announcement was below `needed`. Removes the announcements
+  /// of dead clients, and returns the live clients.
   std::vector<Laggard> look_into_laggards(Epoch needed);
 
  private:
-  /// An epoch above its client's generation; 0 for none.
+  /// An epoch in the high bits and the client's incarnation in the low bits; 0 for none.
   using Announcement = std::uint64_t;
   static constexpr unsigned kIncarnationBits = 16;
 

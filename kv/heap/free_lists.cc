@@ -6,7 +6,8 @@ namespace pippin::kv {
 
 void FreeLists::add_gap(rdma::Extent gap) {
   if (gap.size == 0) return;
-  // Grants that follow each other are joined, so that no remnant is left at the end of each.
+  // Merge a gap that directly follows the gap being carved, so that consecutive grants do not each
+  // leave a remnant at their end.
   if (carved_.start + carved_.size == gap.start) {
     carved_.size += gap.size;
     return;

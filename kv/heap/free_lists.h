@@ -9,8 +9,8 @@
 
 namespace pippin::kv {
 
-/// The free remote memory that one core owns: a shelf of chunks per size class, and gaps that any
-/// chunk can be carved from. It is all local bookkeeping, and sends no verb.
+/// The free remote memory that one core owns: a free list of chunks per size class, and gaps from
+/// which chunks of any size can be carved. It is all local bookkeeping, and sends no verb.
 class FreeLists {
  public:
   /// A chunk of the class, or none.
@@ -22,20 +22,21 @@ class FreeLists {
     return chunk;
   }
 
-  /// What `take` would give after so many others, if that has been used before.
+  /// The chunk that `take` would return after `later` other calls, if it comes from the free list.
+  /// None if it would be carved from a gap.
   Chunk peek(SizeClass size_class, std::size_t later) const {
     const std::vector<Chunk>& list = lists_[size_class.index()];
     return later < list.size() ? list[list.size() - 1 - later] : Chunk{};
   }
 
-  /// Each adds memory that nobody can be reading.
+  /// Both add free memory, which no client may still be reading.
   void put(Chunk chunk) { lists_[chunk.size_class().index()].push_back(chunk); }
   void add_gap(rdma::Extent gap);
 
-  /// Makes a gap of a chunk that is larger than `size_class`. False if there is none.
+  /// Turns a free chunk that is larger than `size_class` into a gap. False if there is none.
   bool break_up_larger_than(SizeClass size_class);
 
-  /// Gives up the pieces that `is_lost` names.
+  /// Forgets the chunks and gaps for which `is_lost` returns true.
   void drop_if(FunctionRef<bool(rdma::Extent)> is_lost);
 
   std::uint64_t free_bytes() const;
@@ -53,7 +54,8 @@ class FreeLists {
 
   rdma::Extent carved_;
   std::array<std::vector<Chunk>, SizeClass::kCount> lists_;
-  std::array<std::vector<rdma::Extent>, SizeClass::kCount> gaps_;  // By the largest that fits.
+  // Gaps, by the largest size class that fits in them.
+  std::array<std::vector<rdma::Extent>, SizeClass::kCount> gaps_;
   std::uint64_t gap_bytes_ = 0;
 };
 

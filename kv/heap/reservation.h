@@ -8,8 +8,8 @@ namespace pippin::kv {
 
 /// A chunk that nothing points to yet. It goes back to the heap unless it is released.
 ///
-/// A collection may take it away between two pins. So ask `holds` under the `Pin` under which the
-/// chunk is written and published.
+/// A garbage collection may free the chunk while the owner holds no `Pin`. So check `holds` under
+/// the same `Pin` under which the chunk is written and published.
 class Reservation {
  public:
   explicit Reservation(Heap& heap) : heap_{heap} {}
@@ -22,7 +22,8 @@ class Reservation {
     return chunk().size_class() == size_class && is_valid();
   }
 
-  // Each makes sure that it holds a chunk of the class, as the heap's call of that name does.
+  // Each of these gets a chunk of the class, unless the reservation already holds one. They behave
+  // like the calls of the same name in `Heap` and `WriteThrottle`.
 
   [[gnu::always_inline]] bool try_allocate(SizeClass size_class) {
     if (holds(size_class)) return true;
@@ -38,15 +39,15 @@ class Reservation {
     if (!try_allocate(size_class)) keep(heap_.throttle().allocate(size_class, reserve));
   }
 
-  /// Takes what `other` holds, in the place of what this does.
+  /// Gives back this reservation's chunk, and takes over the chunk of `other`.
   void take_from(Reservation& other) {
     discard();
     allocation_ = std::exchange(other.allocation_, {});
     invalidations_ = other.invalidations_;
   }
 
-  /// Gives half of a chunk whose size is a power of two to `other`, in the place of what that
-  /// holds.
+  /// Splits the chunk, whose size must be a power of two, and gives the upper half to `other`.
+  /// `other` gives back its own chunk first.
   void share_with(Reservation& other) {
     const SizeClass half = SizeClass::view(chunk().size() / 2);
     other.discard();
@@ -58,7 +59,7 @@ class Reservation {
   Chunk chunk() const { return allocation_.chunk; }
   std::uint64_t version() const { return allocation_.version; }
 
-  /// Call once a slot points to the chunk, or may.
+  /// Gives up ownership of the chunk. Call once a slot points to the chunk, or might.
   Chunk release() { return std::exchange(allocation_.chunk, {}); }
 
  private:

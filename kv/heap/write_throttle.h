@@ -54,7 +54,7 @@ class WriteThrottle {
   /// Throws `NoRoom`, and counts the refusal on the node. Parks.
   [[noreturn]] void refuse(std::uint64_t bytes) const;
 
-  /// How often a writer of this core has found no room, and has turned to the collector.
+  /// How often a writer of this core has found no memory, and has turned to the collector.
   std::uint64_t urgent_collections() const { return urgent_collections_; }
 
  private:

@@ -3,7 +3,8 @@
 namespace pippin::kv {
 namespace {
 
-/// With this many changes, an entry's record is not worth reading on the chance.
+/// Once an entry's `changes` reaches this, its cached record address is probably stale, so the
+/// record is not read speculatively.
 constexpr std::uint16_t kRestless = 2;
 constexpr std::uint16_t kMostChanges = 4;
 
@@ -29,7 +30,8 @@ void AddressCache::begin_spell() {
 
 bool AddressCache::find(const Key& key, Part part, const Pin& pin, Probe& probe) {
   Entry& entry = entry_of(key);
-  const Entry known = entry;  // Other fibers may replace it meanwhile.
+  // A copy, because other fibers may replace the entry while this fiber parks.
+  const Entry known = entry;
   if (known.tag != tag_of(key) || !known.word.has_key() ||
       known.generation != static_cast<std::uint32_t>(heap_.reclaimer().generation())) {
     return false;
@@ -44,7 +46,7 @@ bool AddressCache::find(const Key& key, Part part, const Pin& pin, Probe& probe)
   } else if (connection_.traits().is_local) {
     batch.read(known.slot, mutable_bytes_of(found));
     batch.fence();
-  } else {  // No READ overtakes an atomic, and this one changes nothing.
+  } else {  // A CAS that changes nothing reads the slot here, because no READ overtakes an atomic.
     batch.compare_and_swap(known.slot, 0, 0, found);
   }
   guesses = guesses && probe.record.request(batch, known.word, key, part);

@@ -5,34 +5,37 @@
 
 namespace pippin::kv {
 
-/// One core's memory of where some keys' slots and records are, so that both can be read in one
-/// round trip. It answers nothing by itself: the slot is always read again.
+/// A per-core cache of the addresses of keys' slots and records, so that a look-up can read both in
+/// one round trip. It never answers a look-up by itself: the slot is always read again.
 ///
-/// An equal word does not prove that the record was read whole and current, since its address may
-/// have been freed and used again in between. So the record is read after the slot, unless the
-/// entry is of this very epoch. Calls need a `Pin`.
+/// An unchanged slot word does not prove that the record was read intact and current, because the
+/// record's chunk may have been freed and reused in between. So the READ of the record is ordered
+/// after the read of the slot, unless the entry is from the caller's own epoch. Calls need a `Pin`.
 class AddressCache {
  public:
-  /// With too few bytes for an entry, it knows nothing.
+  /// If `bytes` is too small for one entry, the cache is disabled.
   AddressCache(rdma::Connection& connection, const Heap& heap, Statistics& counters,
                std::size_t bytes);
 
-  /// Whether to use it for the next look-up. Where a round trip costs little more than a look at
-  /// the cache, it rests for most of the time that it finds few keys.
+  /// Whether the next look-up should use the cache. On a local fabric a round trip costs little
+  /// more than a cache probe, so there the cache turns itself off for long periods while its hit
+  /// rate is low.
   bool is_awake() {
     if (--left_in_spell_ == 0) [[unlikely]]
       begin_spell();
     return awake_;
   }
 
-  /// As `Index::find`, but false means only that it does not know. The word is never frozen or an
-  /// intent. Parks.
+  /// As `Index::find`, but false means only a cache miss. The word that it finds is never frozen or
+  /// an intent. Parks.
   bool find(const Key& key, Part part, const Pin& pin, Probe& probe);
 
-  /// `seen` was the key's under `pin`, and `generation` the heap's before the look-up.
+  /// Caches `seen`, the key's slot as it was read under `pin`. `generation` is the reclaimer's
+  /// generation from before the look-up.
   void remember(const Key& key, SlotSnapshot seen, const Pin& pin, std::uint64_t generation);
 
-  /// The same for a word that this core has just put in the slot, if that is the one it knows.
+  /// Updates the key's entry with a word that this core has just put in the slot. Does nothing if
+  /// the entry is for another slot.
   void follow(const Key& key, SlotSnapshot seen, const Pin& pin) {
     if (!awake_) return;
     Entry& entry = entry_of(key);
@@ -48,7 +51,7 @@ class AddressCache {
     Epochs::Epoch epoch;
     std::uint32_t generation;
     std::uint16_t tag;
-    std::uint16_t changes;  ///< How often lately another core had written the key.
+    std::uint16_t changes;  ///< How often another core has recently written the key.
   };
 
   static std::uint16_t tag_of(const Key& key) { return static_cast<std::uint16_t>(key.hash >> 40); }

@@ -59,7 +59,7 @@ class ArrayIndex final : public Index {
   std::uint64_t capacity() const override { return slots_.size / sizeof(SlotWord); }
 
  private:
-  /// None if the key is past the end.
+  /// The key's slot, or a null address if the key is past the end of the array.
   rdma::RemoteAddress slot_of(const Key& key) const {
     const std::optional<std::uint64_t> number = parse_integer<std::uint64_t>(key.text);
     if (!number || (key.text.starts_with('0') && key.text.size() > 1)) {
@@ -91,7 +91,7 @@ std::string array_area_of(rdma::RemoteAddress words) {
   return fmt::format("kv/array/{}", words.offset);
 }
 
-// The index's first word says that its area has been made.
+// The index's first word is set once the array's area exists.
 std::unique_ptr<Index> open_array_index(Context& context) {
   rdma::Connection& connection = context.connection;
   rdma::Extent slots;

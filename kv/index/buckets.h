@@ -15,14 +15,14 @@
 
 namespace pippin::kv {
 
-/// A local copy of every slot where one key may be: in each of its groups, a window of one main
-/// bucket and the overflow bucket.
+/// A local copy of every slot where one key may be. In each of the key's two groups, that is a
+/// *window* of one main bucket and the overflow bucket.
 class Buckets {
  public:
   /// A set of positions in the copy.
   using Positions = std::uint32_t;
 
-  /// Never 0, which empty slots have.
+  /// Never 0, because that is the fingerprint of an empty slot.
   static std::uint8_t fingerprint_of(const Key& key) {
     return std::max(static_cast<std::uint8_t>(key.hash), std::uint8_t{1});
   }
@@ -71,7 +71,7 @@ class Buckets {
   /// grow first.
   ///
   /// A table grows a little before it has to, unless a checkpoint is being loaded. Otherwise the
-  /// same keys in another order could need more tables, for which a full node has no room.
+  /// same keys in another order could need more tables, for which a full node has no memory.
   rdma::RemoteAddress vacancy(const Key& key, const Heap& heap) const {
     constexpr int kSpareSlots = 2;
     const Positions empty = matching(0);

@@ -82,7 +82,7 @@ CatalogEntry Catalog::open(const Options& options, std::uint64_t cluster) const 
          size());
   }
 
-  // Whoever reads the kind also finds the name.
+  // The name is written before the kind, so that a client that sees the kind also finds the name.
   const rdma::RemoteAddress kind_at = entry_at(place) + offsetof(Layout, kind);
   const std::uint64_t own_kind = options.create ? kind_word(wanted, options.evict) : 0;
   const rdma::Name name{options.name};

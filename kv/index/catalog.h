@@ -9,7 +9,7 @@
 
 namespace pippin::kv {
 
-/// One of the stores of a memory node, as its catalogue has it.
+/// The catalog's description of one store on a memory node.
 struct CatalogEntry {
   using Layout = CatalogLayout;
 
@@ -23,7 +23,7 @@ struct CatalogEntry {
   const IndexKind* index = nullptr;
   bool evicts = false;
   bool is_replica = false;
-  std::uint16_t number = 0;  ///< From 1.
+  std::uint16_t number = 0;  ///< The entry's position in the catalog, counted from 1.
   std::uint64_t hash_seed = 0;
   rdma::RemoteAddress entry;
 };
@@ -33,11 +33,12 @@ class Catalog {
  public:
   Catalog(rdma::Connection& connection, const Root& root);
 
-  /// Finds the store that `options` names, or makes it. Throws if it is not what they ask for.
-  /// The replicas of a `cluster` are apart from the node's own stores.
+  /// Finds the store that `options` names, or creates it. Throws if an existing store does not
+  /// match `options`. The replicas of a `cluster` have a namespace separate from the node's own
+  /// stores.
   CatalogEntry open(const Options& options, std::uint64_t cluster = 0) const;
 
-  /// Throws `Errc::kIncompatible` if one has an index that this program has not.
+  /// Throws `Errc::kIncompatible` if a store has an index type that this program does not know.
   std::vector<CatalogEntry> list() const;
 
  private:
@@ -54,7 +55,7 @@ class Catalog {
   rdma::Extent table_;
 };
 
-/// Every replica of a store hashes its keys alike.
+/// The hash seed of a store in a cluster, which is the same on every replica.
 inline std::uint64_t replica_seed(std::string_view store, std::uint64_t cluster) {
   return hash_of(store, cluster);
 }

@@ -15,19 +15,21 @@ class Replicas {
  public:
   virtual ~Replicas() = default;
 
-  /// Removes the record of that version from every copy, without allocating. Returns whether it
-  /// did. Call without a `Pin`, in the course of an operation of the cluster. Parks.
+  /// Removes the key's record with this version from every copy, without allocating. Returns
+  /// whether it did. Call without a `Pin`, from within a cluster operation. Parks.
   virtual bool remove_everywhere(const Key& key, std::uint64_t version) = 0;
 };
 
 /// The defaults suit a client that only walks a store, and must not create anything.
 struct ContextOptions {
-  /// The size of an index that does not grow, if it is yet to be made. With none, it must not be.
+  /// The capacity with which to create a fixed-size index, if it does not exist yet. Without a
+  /// value, the index is not created.
   std::optional<std::uint64_t> keys{};
   std::size_t index_cache_bytes = kMiB;
   std::size_t address_cache_bytes = 0;
 
-  /// Whether a blind write that loses to a blind overwrite is finished, rather than retried.
+  /// Whether a blind write that loses its CAS to a blind overwrite is absorbed (counts as done)
+  /// instead of being retried.
   bool absorbs = false;
   Replicas* replicas = nullptr;
 };

@@ -78,7 +78,7 @@ void TableDirectory::read_level(unsigned depth, std::vector<Entry>& entries) {
   std::memcpy(static_cast<void*>(entries.data()), copy.data(), copy.size());
 }
 
-// An entry counts only once its parent is split, so the levels are read from the top.
+// An entry is valid only once its parent is marked as split, so the levels are read from the top.
 void TableDirectory::reload() {
   const std::scoped_lock turn{reloading_};
   std::vector<Entry> entries;

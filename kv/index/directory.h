@@ -9,11 +9,13 @@
 
 namespace pippin::kv {
 
-/// Which table of the hash index has which keys, and one core's copy of that.
+/// The hash index's directory, which maps hash suffixes to tables, and one core's cached copy of
+/// it.
 ///
 /// On the memory node, level `d` is an array with an entry for each suffix of `d` bits. A table's
-/// entry is at its depth; those above say that they are split, for good. A level is never moved or
-/// freed. The copy may be stale, since a table that has been replaced is frozen.
+/// entry is in the level of the table's depth; the entries above it are permanently marked as
+/// split. A level is never moved or freed. A stale cached copy is safe, because a table that has
+/// been replaced is frozen, which its readers notice.
 ///
 /// Calls park, and need a `Pin`.
 class TableDirectory {
@@ -36,35 +38,36 @@ class TableDirectory {
     Entry entry;
   };
 
-  /// The bits of a hash that choose its table, of which as many count as the table is deep.
+  /// The bits of a hash that choose its table. A table of depth `d` uses the lowest `d` of them.
   static std::uint32_t suffix_of(std::uint64_t hash) {
     return (hash >> 10) % (std::uint64_t{1} << kMaxDepth);
   }
 
   explicit TableDirectory(Context& context);
 
-  /// A table that has, or once had, the keys with this suffix. None if there may be no table yet.
+  /// The cached table for this suffix, which may have been replaced since. None if there may be no
+  /// table yet.
   Table guess(std::uint32_t suffix) {
     if (generation_ != heap_.reclaimer().generation()) [[unlikely]]
       reload();
     return tables_[suffix & mask_];
   }
 
-  /// What the memory node says now.
+  /// Reads the current entry for this suffix from the memory node, and updates the cached copy.
   Reading read(std::uint32_t suffix);
 
   /// The entry of a place whose level exists.
   Entry read(Place place) { return Entry{rdma::read_word(connection_, address_of(place))}; }
   rdma::RemoteAddress address_of(Place place);
 
-  /// Whether the level exists. If not, `add_level` offers `room` for it.
+  /// Whether the level exists. If not, `add_level` tries to create it in the chunk of `room`.
   bool has_level(unsigned depth);
   void add_level(unsigned depth, Reservation& room);
   static SizeClass class_of_level(unsigned depth) {
     return SizeClass::view(sizeof(Entry) << depth);
   }
 
-  /// Adds the chunks of the levels.
+  /// Appends the chunks of the levels to `parts`.
   void list_levels(std::vector<IndexPart>& parts);
 
  private:
@@ -79,7 +82,8 @@ class TableDirectory {
   std::vector<Table> tables_{1};
   std::vector<std::uint8_t> depths_{0};
 
-  /// The index's first word is level 0, and each later one has the chunk of its level.
+  /// The index's words in the catalog entry. The first is level 0, and word `d` holds the chunk of
+  /// level `d`.
   rdma::RemoteAddress words_;
   std::array<Chunk, kMaxDepth + 1> levels_{};
   sched::LocalMutex reloading_;

@@ -7,9 +7,9 @@
 namespace pippin::kv {
 namespace {
 
-/// How far a walk has come. It goes through the tables by their suffixes read backwards, since a
-/// split keeps that order, and through a table by slices, which a key stays in when its table is
-/// replaced. So it sees each key once.
+/// How far a walk has come. The walk visits tables in the order of their bit-reversed suffixes,
+/// which a split preserves. It reads each table in slices, and a key stays in the same slice when
+/// its table is replaced. So the walk sees each key once.
 struct HashPosition {
   static constexpr std::uint32_t kEnd = 1U << TableDirectory::kMaxDepth;
 
@@ -33,7 +33,7 @@ struct HashPosition {
   }
 
   std::uint32_t start;
-  unsigned depth;  ///< Of the table when its first slice was read.
+  unsigned depth;  ///< The table's depth when its first slice was read.
   std::size_t slice;
 };
 
@@ -85,7 +85,8 @@ class HashIndex final : public Index {
     }
   }
 
-  // Each racer claims a slot before it looks for the others, so of any two, one sees the other.
+  // Concurrent inserts of one key may choose different slots. Each writer makes its slot tentative
+  // before it reads the buckets again, so of any two writers, at least one sees the other.
   Link link(const Key& key, Draft& draft, Probe& probe, unsigned failures) override {
     if (!probe.slot) return Link::kBlocked;
     const std::uint8_t fingerprint = Buckets::fingerprint_of(key);
@@ -106,7 +107,8 @@ class HashIndex final : public Index {
     } else if (commit(batch, probe.slot, tentative, probe.word) == tentative) {
       return Link::kLinked;
     }
-    heap_.reclaimer().retire(record);  // A rival may be reading it.
+    // Retire the record instead of freeing it, because a competing writer may be reading it.
+    heap_.reclaimer().retire(record);
     if (failures >= kPoliteTries) pause();
     return Link::kLost;
   }
@@ -121,7 +123,8 @@ class HashIndex final : public Index {
     if (!seen.entry.chunk()) return builder_.grow(seen, /*is_frozen=*/false);
     if (buckets.any_frozen()) return builder_.grow(seen, /*is_frozen=*/true);
     if (buckets.vacancy(key, heap_)) return;
-    // A claim may be of this very key, and is soon gone unless its client has died.
+    // A tentative slot may be an insert of this very key, and is soon confirmed or emptied unless
+    // its client has died. So wait a few times before growing the table.
     if (!buckets.any_tentative() || failures >= 2 * kPoliteTries) {
       return builder_.grow(seen, seen.entry.is_splitting());
     }
@@ -164,8 +167,9 @@ class HashIndex final : public Index {
   }
 
  private:
-  // A racer gives way to one in a lower slot, so that they do not remove each other for ever; but
-  // only so often, since that one may be dead. After that, random pauses break the tie.
+  // Of two writers that insert the same key, the writer in the higher slot yields, so that they do
+  // not remove each other's tentative slots forever. It yields only this many times, because the
+  // other writer may be dead. After that, random pauses break the tie.
   static constexpr unsigned kPoliteTries = 3;
   static constexpr std::uint64_t kLongestPauseNs = 100'000;
 
@@ -175,7 +179,8 @@ class HashIndex final : public Index {
     batch.wait();
   }
 
-  /// The record of a frozen slot may be long gone, unless the table is known to be current.
+  /// Skips frozen slots unless `frozen_counts`. The record of a frozen slot may have been freed
+  /// long ago, unless the table is known to be current.
   [[gnu::always_inline]] static bool find_in(const Buckets& buckets, const Key& key, Part part,
                                              Probe& probe, bool frozen_counts) {
     for (auto rest = buckets.matching(Buckets::fingerprint_of(key)); rest != 0; rest &= rest - 1) {
@@ -195,8 +200,9 @@ class HashIndex final : public Index {
     return false;
   }
 
-  /// A table that the directory names during the call has the key's word at some time in the call:
-  /// when its slot is read, or if that is frozen, just before the table is replaced.
+  /// The slow path, which reads the directory on the node. A table that the directory names during
+  /// this call holds a word that is current at some instant of the call: when the slot is read, or,
+  /// if the slot is frozen, just before the table is replaced.
   [[gnu::noinline]] bool find_in_current_table(const Key& key, Part part, Probe& probe) {
     const Table table = directory_.read(TableDirectory::suffix_of(key.hash)).entry.table();
     probe.slot = {};
@@ -211,7 +217,8 @@ class HashIndex final : public Index {
     connection_.scheduler().pause(Duration{connection_.core().random().below(kLongestPauseNs)});
   }
 
-  /// Removes the key's other claims. Returns false if ours, in `probe.slot`, must be withdrawn.
+  /// Empties the other tentative slots of this key. Returns false if our own tentative slot,
+  /// `probe.slot`, must be withdrawn instead.
   bool clear_rivals(const Key& key, const Buckets& buckets, Probe& probe, unsigned failures) {
     for (auto rest = buckets.matching(Buckets::fingerprint_of(key)); rest != 0; rest &= rest - 1) {
       const rdma::RemoteAddress slot = buckets.slot_at(std::countr_zero(rest));
@@ -244,7 +251,7 @@ class HashIndex final : public Index {
     const MutableBytes copy = buffer.prepare(count * slice_size);
     rdma::read(connection_, start, copy);
 
-    // Without a branch, which would be mispredicted for every other slot.
+    // Filter without a branch, which would be mispredicted for every other slot.
     const std::span<const SlotWord> words = words_in(copy);
     std::size_t size = slots.size();
     slots.resize(size + words.size());

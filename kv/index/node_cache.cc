@@ -55,7 +55,8 @@ NodeCache::Hit NodeCache::find(std::string_view key) const {
 
 void NodeCache::remember(std::string_view prefix, SlotWord node, std::uint64_t begun) {
   if (begun != heap_.reclaimer().generation())
-    return;  // The node may have been unlinked before that.
+    // The node may have been unlinked before the generation changed, and its memory reused.
+    return;
   if (2 * used_ > entries_.size() && entries_.size() < most_entries_) {
     start_afresh(std::min(4 * entries_.size(), most_entries_));
   }
@@ -67,7 +68,7 @@ void NodeCache::remember(std::string_view prefix, SlotWord node, std::uint64_t b
     depths_.resize(std::min(depths_.size(), kMostDepths));
   }
 
-  // A node nearer the root serves more keys.
+  // On a collision, prefer the node nearer the root, because it serves more keys.
   const std::uint64_t hash = extend_hash(kEmptyPrefix, prefix);
   Entry& entry = entries_[index_of(hash)];
   if (!entry.node.chunk()) {

@@ -8,8 +8,9 @@
 
 namespace pippin::kv {
 
-/// One core's memory of where the tree's nodes are, by their prefixes. What it gives is a node, or
-/// once was, but may have another prefix: the caller reads it and checks. Use under a `Pin`.
+/// A per-core cache of the addresses of the tree's nodes, by prefix. A hit is a node that is or
+/// once was in the tree, but it may have another prefix, so the caller must read the node and
+/// check. Use under a `Pin`.
 class NodeCache {
  public:
   struct Hit {
@@ -17,7 +18,7 @@ class NodeCache {
     std::size_t depth = 0;
   };
 
-  /// It grows to at most `bytes`.
+  /// The cache grows to at most `bytes`.
   NodeCache(const Heap& heap, std::size_t bytes);
 
   /// Call before a descent reads anything, and pass the result to `remember`.
@@ -27,7 +28,7 @@ class NodeCache {
     return generation_;
   }
 
-  /// The deepest node that it knows on the way to `key`, if any.
+  /// The deepest cached node on the path to `key`, if any.
   Hit find(std::string_view key) const;
 
   void remember(std::string_view prefix, SlotWord node, std::uint64_t begun);
@@ -38,10 +39,11 @@ class NodeCache {
     SlotWord node;
     std::uint32_t tag = 0;
     std::uint16_t depth = 0;
-    std::uint16_t chances = 0;  ///< How many more times it keeps its place against a deeper node.
+    /// How many more collisions with a deeper node this entry survives.
+    std::uint16_t chances = 0;
   };
 
-  /// So many depths are tried for each key.
+  /// The most prefix lengths that `find` tries for a key.
   static constexpr std::size_t kMostDepths = 16;
 
   void start_afresh(std::size_t size);

@@ -5,8 +5,8 @@
 
 namespace pippin::kv {
 
-/// A local copy of a table, which it has frozen. Call under a `Pin` under which the directory named
-/// the table, so that its records are still there.
+/// Freezes a table, and keeps a local copy of it. Use under a `Pin` under which the directory named
+/// the table; otherwise the table's records may have been freed.
 class TableBuilder::Frozen {
  public:
   Frozen(Context& context, Table table)
@@ -17,7 +17,8 @@ class TableBuilder::Frozen {
     words_ = words_in(copy);
     freeze(context.connection, table.start(), words_);
     for (SlotWord& word : words_) {
-      if (!word.has_key()) word = {};  // A claim can no longer be confirmed.
+      // Drop tentative slots: once frozen, they can never be confirmed.
+      if (!word.has_key()) word = {};
     }
   }
 
@@ -42,7 +43,8 @@ class TableBuilder::Frozen {
     }
   }
 
-  /// Where a slot goes in a table of twice the size: to the same place in one of two groups.
+  /// The position of a slot in a table of twice the size: the same offset, in one of the two groups
+  /// that replace its group.
   std::size_t doubled(std::size_t position, std::uint64_t hash) const {
     const std::size_t group = position / Table::kGroupSlots;
     const std::size_t half = table_.groups_per_half();
@@ -73,8 +75,8 @@ std::size_t TableBuilder::smallest_size(std::uint64_t region_size) {
   return region_size <= kSmallRegion ? 512 : 8 * kKiB;
 }
 
-// Larger tables would keep their writers waiting longer, and smaller ones make a directory that
-// does not stay in the processor's cache.
+// The largest table size is a trade-off. Larger tables would keep writers waiting longer while they
+// are replaced, and smaller ones would make the directory too big for the CPU cache.
 TableBuilder::TableBuilder(Context& context, TableDirectory& directory)
     : context_{context}, directory_{directory} {
   const std::uint64_t region = context.connection.membership().region_size;
@@ -101,7 +103,7 @@ void TableBuilder::grow(Reading seen, bool is_frozen) {
                   : split(seen, is_helper);
 }
 
-/// Of clients that begin together, only the one that freezes the first slot goes on.
+/// Elects one builder among clients that begin together: the client that freezes the first slot.
 bool TableBuilder::is_first_to_freeze(Table table) {
   if (!table) return true;
   for (;;) {
@@ -111,16 +113,17 @@ bool TableBuilder::is_first_to_freeze(Table table) {
   }
 }
 
-/// Without a `Pin` this may read what is no table any more.
+/// Only a hint: without a `Pin`, the table's memory may have been reused.
 bool TableBuilder::seems_to_be_freezing(Reading seen) {
   return seen.entry.chunk() &&
          SlotWord{rdma::read_word(context_.connection, seen.entry.table().start())}.is_frozen();
 }
 
-/// Returns whether the table has been replaced. To help a client that is still at work only slows
-/// it down, so the wait outlasts that work, and ends at another time for each who waits.
+/// Waits for another client to replace the table, and returns whether it did. Helping a client that
+/// is still working only slows it down, so the wait is longer than the work should take. Its length
+/// is random, so that the waiters do not all start to help at once.
 bool TableBuilder::await_other_client(Reading seen) {
-  constexpr unsigned kMostDoublings = 8;  // A look then takes about 0.25 ms.
+  constexpr unsigned kMostDoublings = 8;  // A poll then takes about 0.25 ms.
   constexpr std::uint64_t kFewestLooks = 32;
   const std::uint64_t more = seen.entry.chunk().size() / kKiB + 1;
   const std::uint64_t patience =
@@ -133,7 +136,8 @@ bool TableBuilder::await_other_client(Reading seen) {
   return false;
 }
 
-// Memory comes first: a table that is frozen takes no erase until it has been replaced.
+// Allocate before freezing. No key can be erased from a frozen table until the table is replaced,
+// so freezing without the memory would block the erases that could free some.
 void TableBuilder::enlarge(Reading seen, std::size_t size, bool is_helper) {
   Reservation room{context_.heap};
   room.allocate(SizeClass::view(size), is_helper ? Reserve::kUse : Reserve::kKeep);
@@ -171,7 +175,8 @@ void TableBuilder::split(Reading seen, bool is_helper) {
   std::array<Reservation, 2> rooms{Reservation{context_.heap}, Reservation{context_.heap}};
   const SizeClass size_class = entry.chunk().size_class();
   if (!rooms[0].obtain(size_class) || !rooms[1].obtain(size_class)) {
-    // A collection for the second would take the first away.
+    // Allocate both halves as one chunk. A garbage collection triggered by a second allocation
+    // would free the first.
     rooms[0].allocate(SizeClass::view(2 * size_class.bytes()),
                       is_helper ? Reserve::kUse : Reserve::kKeep);
     rooms[0].share_with(rooms[1]);
@@ -179,7 +184,8 @@ void TableBuilder::split(Reading seen, bool is_helper) {
   const Pin pin{context_.heap.reclaimer()};
   if (!rooms[0].is_valid() || !rooms[1].is_valid()) return;
 
-  // From here on no copy can take the table's place, and leave the halves out of date.
+  // Mark the entry as splitting, so that `copy` can no longer replace the table. A copy would
+  // accept new writes, and leave the two halves out of date.
   const Entry splitting = entry.splitting();
   const rdma::RemoteAddress address = directory_.address_of(place);
   const Entry found{

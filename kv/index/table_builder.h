@@ -7,12 +7,13 @@
 
 namespace pippin::kv {
 
-/// Replaces a table of the hash index: by one of twice the size, by two once it has the largest
-/// size, or by a copy.
+/// Replaces a table of the hash index: by a table of twice the size, by two tables once it has the
+/// largest size, or by a copy.
 ///
-/// It freezes every slot, writes the new tables, and commits by a CAS on the table's entry. Nothing
-/// is locked, so any client that meets a frozen slot may do the same, and the first CAS wins.
-/// Readers go on through frozen slots until then, and writers of other tables are not concerned.
+/// The builder freezes every slot, writes the new tables, and commits by a CAS on the table's
+/// directory entry. Nothing is locked, so any client that finds a frozen slot may do the same, and
+/// the first CAS wins. Until then readers keep reading the frozen slots, and writers of other
+/// tables are not affected.
 class TableBuilder {
  public:
   TableBuilder(Context& context, TableDirectory& directory);
@@ -20,9 +21,10 @@ class TableBuilder {
   /// The size of the first table. Small nodes get small tables.
   static std::size_t smallest_size(std::uint64_t region_size);
 
-  /// Grows the table that `seen` names, or makes the first. May return without having done so if
-  /// another has, or has just begun. One that began earlier, as `is_frozen` may tell, first gets
-  /// some time. Call without a `Pin`.
+  /// Grows the table that `seen` names, or creates the first table. May return without doing so if
+  /// another fiber or client has grown it, or has just begun to. If another client began earlier,
+  /// which `is_frozen` may indicate, that client first gets some time to finish. Call without a
+  /// `Pin`.
   void grow(TableDirectory::Reading seen, bool is_frozen);
 
   /// As `Index::move`.
@@ -34,7 +36,7 @@ class TableBuilder {
 
   class Frozen;
 
-  /// A table that a fiber of this core is growing, and the others that need it.
+  /// A table that a fiber of this core is growing, and the other fibers that wait for it.
   struct Growth {
     TableDirectory::Place place;
     sched::WaitList waiting;

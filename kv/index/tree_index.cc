@@ -46,11 +46,13 @@ class TreeIndex final : public Index {
       const Pin pin{context_.heap.reclaimer()};
       const std::optional<SlotSnapshot> obstacle =
           search(key.text, [&](SlotSnapshot, SlotSnapshot next) {
-            // A node that is frozen takes no erase until it has been replaced.
+            // No key can be erased from a frozen node until the node is replaced, so the
+            // replacement may use the reserve.
             if (next.word.is_frozen()) reserve = Reserve::kUse;
             return !next.slot || next.word.is_frozen();
           });
-      // Without one, it was perhaps the memory for a fork that was missing.
+      // If no node is full or frozen, the writer may have been blocked because `fork` had no
+      // memory.
       if (obstacle ? replace(*obstacle, 1, room, needed) != Replaced::kNoRoom : room.obtain(needed))
         return;
     }
@@ -87,12 +89,12 @@ class TreeIndex final : public Index {
   }
 
  private:
-  /// Where the way to a key ends: at a leaf, an empty slot, a node with another prefix, or with no
-  /// slot, in a full node.
+  /// Where the descent to a key ends: at a leaf, at an empty slot, at a node with another prefix,
+  /// or in a full node that has no slot for the key.
   struct End {
     SlotSnapshot at;
-    int byte = 0;   ///< What the slot is for.
-    SlotWord node;  ///< The one that it is in; none for the root.
+    int byte = 0;   ///< The key byte that the slot is for.
+    SlotWord node;  ///< The node that contains the slot; none for the root slot.
   };
 
   enum class Replaced { kYes, kByAnother, kNoRoom };
@@ -127,8 +129,9 @@ class TreeIndex final : public Index {
     return node;
   }
 
-  /// Below a slot that was in the tree during the call, each node was too. So a frozen slot there
-  /// had its word at some time in the call, and the descent goes through it.
+  /// The descent may pass through frozen slots, except in the cached node where it starts. If a
+  /// slot was in the tree during this call, so was every node below it, and so a frozen slot in
+  /// such a node held a current word at some instant of the call.
   [[gnu::always_inline]] End descend(std::string_view key, rdma::Buffer& buffer) {
     const std::uint64_t begun = cache_.begin();
     auto [word, depth] = cache_.find(key);
@@ -150,7 +153,8 @@ class TreeIndex final : public Index {
         continue;
       }
       if (!is_on_the_way) return end;
-      // A node that is small lies just above its leaves, and is seldom asked for again.
+      // Do not cache a node of the smallest shape that is just above the leaves: it is seldom
+      // needed again.
       if (!is_cached && (TreeNode::shape_of(word) != 0 || next.word.is_inner())) {
         cache_.remember(prefix, word, begun);
       }
@@ -161,7 +165,7 @@ class TreeIndex final : public Index {
     }
   }
 
-  /// Puts a new node in the slot, with the draft and what was there as its children.
+  /// Puts a new node in the slot. Its two children are the draft and the slot's old contents.
   Link fork(std::string_view key, Draft& draft, Probe& probe) {
     const SlotSnapshot old = probe.snapshot();
     rdma::Buffer buffer{connection_.buffers()};
@@ -182,7 +186,8 @@ class TreeIndex final : public Index {
     rdma::Batch batch{connection_};
     batch.write(room.chunk().address(), image);
     draft.write(batch);
-    // If the outcome is unknown, so is the owner of both chunks; but then the heap is lost too.
+    // If `commit` throws, nobody knows whether the two chunks were published. Giving them back is
+    // harmless then, because the heap is lost with the connection.
     if (commit(batch, old.slot, old.word, word) != old.word) return Link::kLost;
     room.release();
     draft.release();
@@ -209,15 +214,16 @@ class TreeIndex final : public Index {
     return std::nullopt;
   }
 
-  /// The highest node on the way to `key` that is frozen there, or full.
+  /// Replaces the node that `link` points to by the smallest node that holds its children.
   Replaced shrink_node(SlotSnapshot link) {
     Reservation room{context_.heap};
     SizeClass needed{0};
     return replace(link, 0, room, needed);
   }
 
-  /// Replaces the node that `link` points to, by one with room for `extra` more children; or if it
-  /// has at most one, by that. Without memory, it says in `needed` what `room` should hold.
+  /// Replaces the node that `link` points to by a node with space for `extra` more children. A node
+  /// with only one child is replaced by that child, and a node with none by an emptied slot. On
+  /// `kNoRoom`, `needed` is the size class that the caller should allocate in `room`.
   Replaced replace(SlotSnapshot link, std::size_t extra, Reservation& room, SizeClass& needed) {
     rdma::Buffer buffer{connection_.buffers()};
     const TreeNode node = read_whole(link.word, buffer);
@@ -228,8 +234,8 @@ class TreeIndex final : public Index {
       needed = TreeNode::class_of(shape, node.prefix().size());
       return children <= most_without || room.obtain(needed);
     };
-    // Memory comes first: a node that is frozen takes no erase until it has been replaced. A child
-    // may yet be added.
+    // Allocate before freezing, because no key can be erased from a frozen node until the node is
+    // replaced. Check again afterwards, because a child may be added before the freeze.
     if (!has_room(0)) return Replaced::kNoRoom;
     freeze(connection_, link.word.chunk().address(), node.slots());
     if (!has_room(1)) return Replaced::kNoRoom;
@@ -239,7 +245,8 @@ class TreeIndex final : public Index {
       if (node.slots()[index].chunk())
         children.push_back({node.byte_at(index), node.slots()[index]});
     }
-    std::ranges::sort(children, {}, &TreeNode::Child::byte);  // Which spares scans the work.
+    // Sorted children save later scans some work.
+    std::ranges::sort(children, {}, &TreeNode::Child::byte);
     const std::uint8_t fingerprint = link.word.fingerprint();
     SlotWord word =
         children.empty() ? emptied(link.word) : children[0].word.with_fingerprint(fingerprint);

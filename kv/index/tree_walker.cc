@@ -5,7 +5,8 @@
 namespace pippin::kv {
 namespace {
 
-/// A guess at the keys under a node of each shape. Too high costs round trips, and too low, READs.
+/// An estimate of how many keys are under a node of each shape. Too high an estimate costs extra
+/// round trips, and too low an estimate wastes READs.
 constexpr std::array<std::size_t, TreeNode::kCapacities.size()> kKeysUnder{2, 10, 24, 48, 128};
 
 }  // namespace
@@ -63,7 +64,8 @@ bool TreeWalker::leads_to(const Branch& branch, std::string_view key) const {
 }
 
 void TreeWalker::open_nodes(const Position& position, WalkBatch& walked, std::size_t missing) {
-  // Beside the way down to the first key lie whole subtrees, which are mostly not needed.
+  // On the way down to the first key, open one node at a time. Its siblings are whole subtrees,
+  // most of which the walk will not need.
   const bool is_descent = leads_to(ahead_.back(), position.from);
   std::size_t size = 0;
   opening_.clear();
@@ -120,7 +122,7 @@ void TreeWalker::push_children(const TreeNode& node, const Position& position, W
   prefixes_ += prefix;
   node.for_each_child_backwards([&](int byte, std::size_t index) {
     if (byte < first || byte > last) return;
-    // Member by member: to copy one that was just put together would stall the processor.
+    // Assign field by field: copying a struct that was just assembled would stall the CPU.
     Branch& branch = ahead_.emplace_back();
     branch.snapshot = node.snapshot(index);
     branch.prefix_offset = offset;

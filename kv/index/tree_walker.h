@@ -10,8 +10,8 @@
 
 namespace pippin::kv {
 
-/// Goes through the tree in the order of its keys, reading in each round trip as many nodes as
-/// promise the keys that are wanted. One serves one fiber at a time, and keeps its memory.
+/// Walks the tree in key order. Each round trip reads as many nodes as are expected to yield the
+/// wanted number of keys. A walker serves one fiber at a time, and keeps its buffers between walks.
 class TreeWalker {
  public:
   TreeWalker(Context& context, NodeCache& cache)
@@ -27,12 +27,14 @@ class TreeWalker {
   /// A slot that is yet to be visited.
   struct Branch {
     SlotSnapshot snapshot;
-    std::uint32_t prefix_offset = 0;  ///< Of its node, in `prefixes_`.
+    /// Where the prefix of the slot's node starts in `prefixes_`.
+    std::uint32_t prefix_offset = 0;
     std::uint16_t prefix_size = 0;
     std::int16_t byte = TreeNode::kTerminal;
   };
 
-  /// Returns the prefix of the cached node where it has started, or none for the root.
+  /// Starts at a cached node if it can, and returns that node's prefix. Returns none if it starts
+  /// at the root.
   std::optional<std::string_view> start(const Position& position, WalkBatch& walked);
   void open_nodes(const Position& position, WalkBatch& walked, std::size_t missing);
   void push_children(const TreeNode& node, const Position& position, WalkBatch& walked);
@@ -46,7 +48,7 @@ class TreeWalker {
   NodeCache& cache_;
   std::uint64_t begun_ = 0;
   rdma::Buffer buffer_;
-  std::vector<Branch> ahead_;  // The next is the last.
+  std::vector<Branch> ahead_;  // A stack: the last branch is visited next.
   std::vector<Branch> opening_;
   std::string prefixes_;
   std::string start_;
