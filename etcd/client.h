@@ -22,9 +22,11 @@ struct ClusterUrl {
   std::string name;
 };
 
-/// What a cluster needs of etcd: a few keys of its own, some of them on leases. For the fibers of
-/// one core. Calls park, cancellably. They throw `Errc::kUnavailable` if no endpoint answers, and a
-/// change may then have been made or not; and `Errc::kFull` if etcd has reached its quota.
+/// The part of etcd that a cluster needs: a few keys under the cluster's own prefix, some of them
+/// attached to leases. A client serves the fibers of one core.
+///
+/// Calls park, cancellably. They throw `Errc::kUnavailable` if no endpoint answers, in which case a
+/// change may or may not have been made, and `Errc::kFull` if etcd has reached its quota.
 class EtcdClient {
  public:
   using Revision = std::int64_t;
@@ -36,7 +38,7 @@ class EtcdClient {
     Revision changed = 0;
   };
 
-  /// Enough of what a read found to tell later whether anything has changed.
+  /// Enough of a read's result to tell later whether any of the keys has changed.
   struct Mark {
     Revision revision = 0;
     std::size_t keys = 0;
@@ -44,36 +46,39 @@ class EtcdClient {
 
   struct Grant {
     Lease lease = 0;
-    Duration length{};  ///< etcd grants no less than one and a half of its election time-outs.
+    Duration length{};  ///< etcd grants at least 1.5 times its election time-out.
   };
 
   struct Snapshot {
     Mark mark() const { return {revision, entries.size()}; }
 
     Revision revision = 0;
-    std::vector<Entry> entries{};  ///< In the order of their keys.
+    std::vector<Entry> entries{};  ///< Sorted by key.
   };
 
-  /// In a simulation, it is a simulated one.
+  /// In a simulation, returns a client of the `SimulatedEtcd`.
   static std::unique_ptr<EtcdClient> open(const ClusterUrl& locator, const rdma::Options& options);
 
   virtual ~EtcdClient() = default;
 
-  /// All keys that start with `prefix`, as they are at one moment of the call.
+  /// Returns all keys that start with `prefix`, as of one moment during the call.
   virtual Snapshot read(std::string_view prefix) = 0;
 
-  /// Returns once any of them may have changed since the read that gave `seen`. An endpoint that
-  /// has stopped says nothing, so it makes sure that etcd still answers every `period`.
+  /// Returns once a key that starts with `prefix` may have changed since the read that gave `seen`.
+  /// A watch on a stalled endpoint stays silent, so the call checks every `period` that etcd still
+  /// answers.
   virtual void await_change(std::string_view prefix, Mark seen, Duration period) = 0;
 
-  /// Sets a key if it was last changed at `changed`, or with 0, is absent. Returns whether it was.
-  /// If so, and `erased` is not empty, that key is removed at the same moment.
+  /// Compare-and-swap (CAS): sets the key if it was last changed at revision `changed`, where 0
+  /// means that the key must be absent. Returns whether the key was set. If `erased` is not empty,
+  /// a successful call removes that key in the same transaction.
   virtual bool swap(std::string_view key, Revision changed, std::string_view value,
                     std::string_view erased) = 0;
 
   virtual Grant grant(Duration length) = 0;
 
-  /// Each returns false if the lease has lapsed. The key lasts as long as the lease.
+  /// `renew` and `put` return false if the lease has lapsed. A key that `put` writes lasts as long
+  /// as the lease.
   virtual bool renew(Lease lease) = 0;
   virtual bool put(std::string_view key, std::string_view value, Lease lease) = 0;
 
@@ -83,7 +88,8 @@ class EtcdClient {
 /// Throws `Errc::kUnavailable` in a build without libcurl.
 std::unique_ptr<EtcdClient> open_etcd(const ClusterUrl& locator, const rdma::Options& options);
 
-/// Calls `work` again while it finds etcd unavailable, as during an election, for up to `patience`.
+/// Retries `work` for up to `patience` while it throws `Errc::kUnavailable`, as it does during an
+/// election in etcd.
 void persist(Duration patience, FunctionRef<void()> work);
 
 }  // namespace pippin::etcd

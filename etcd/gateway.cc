@@ -61,8 +61,9 @@ class Etcd final : public EtcdClient {
     return snapshot;
   }
 
-  // etcd serves a watch by reading all its history from the watch's revision on, other programs'
-  // keys included. So after each quiet watch the revision moves up, if a read shows no change.
+  // etcd serves a watch by reading its whole history from the watch's start revision, including
+  // other programs' keys. To keep that history short, the start revision advances after each watch
+  // that saw nothing, provided that a read confirms that the keys are unchanged.
   void await_change(std::string_view prefix, Mark seen, Duration period) override {
     for (;;) {
       const std::optional<Revision> revision_at_start = watch(prefix, seen.revision, period);
@@ -127,12 +128,12 @@ class Etcd final : public EtcdClient {
     return {{"key", key_of(prefix)}, {"range_end", to_base64(end)}};
   }
 
-  /// Watches for changes after `revision`. Returns nothing if there may be one; or after `longest`,
-  /// the revision that etcd had when the watch began.
+  /// Watches for changes after `revision`. Returns nothing if there may be a change. Otherwise it
+  /// returns, after `longest`, the revision that etcd had when the watch began.
   std::optional<Revision> watch(std::string_view prefix, Revision revision, Duration longest) {
     Json request = range_of(prefix);
     request["start_revision"] = std::to_string(revision + 1);
-    // The first line of the stream says that the watch is made, and any other that there is news.
+    // The first line of the stream confirms the watch. Any further line reports a change.
     const auto has_news = [](std::string_view text) {
       const std::size_t end = text.find('\n');
       return end != std::string_view::npos &&
@@ -144,7 +145,8 @@ class Etcd final : public EtcdClient {
                                        std::max(longest, patience_), has_news);
       const Json made =
           parse({answer.status, answer.body.substr(0, answer.body.find('\n'))}).at("result");
-      // One that is cancelled because its history is compacted away counts as news.
+      // A watch that etcd cancels because the history was compacted is no error. It counts as a
+      // possible change.
       if (made.value("canceled", false) && number_in(made, "compact_revision") == 0)
         fail(Errc::kUnavailable, "it refused a watch: {}", quote(made.value("cancel_reason", "")));
       if (!has_news(answer.body)) at_start = number_in(made.at("header"), "revision");
@@ -152,14 +154,15 @@ class Etcd final : public EtcdClient {
     return at_start;
   }
 
-  /// etcd's present revision, if the keys are still as they were `seen`.
+  /// Returns etcd's current revision if the keys have not changed since `seen`.
   std::optional<Revision> unchanged_until(std::string_view prefix, Mark seen) {
     Json request = range_of(prefix);
     request["keys_only"] = true;
     request["min_mod_revision"] = std::to_string(seen.revision + 1);
     std::optional<Revision> until;
     call("kv/range", request, [&](const Json& answer) {
-      // The count is that of the whole range, so it shows a key that was removed.
+      // `count` ignores the revision filter and covers the whole range, so it reveals a removed
+      // key.
       const Revision now = number_in(answer.at("header"), "revision");
       if (!answer.contains("kvs") && std::cmp_equal(number_in(answer, "count"), seen.keys) &&
           now >= seen.revision)
@@ -168,8 +171,9 @@ class Etcd final : public EtcdClient {
     return until;
   }
 
-  /// Throws what the answer complains of. Only its status marks an error in every version of etcd,
-  /// except inside a stream, whose status has been sent before.
+  /// Returns the answer's JSON, or throws the error that the answer reports. The HTTP status is the
+  /// only sign of an error that all versions of etcd share. Inside a stream the status has already
+  /// been sent, so the body's "error" field is checked too.
   static Json parse(const Http::Answer& answer) {
     constexpr long kOk = 200;
     // gRPC's codes.
@@ -202,7 +206,8 @@ class Etcd final : public EtcdClient {
         .join();
   }
 
-  /// Starts with the one that answered last. If none does, it waits longer the next time.
+  /// Tries `ask` on each endpoint in turn, starting with the endpoint that answered last. If none
+  /// answers, the next call uses a longer time-out.
   void at_any_endpoint(FunctionRef<void(const std::string&)> ask) {
     std::string complaints;
     const std::size_t count = locator_.endpoints.size();

@@ -13,7 +13,8 @@ Http::Http(const rdma::Options& options) : sockets_{::epoll_create1(EPOLL_CLOEXE
   const CURLcode started = once([] { return curl_global_init(CURL_GLOBAL_DEFAULT); });
   multi_.reset(curl_multi_init());
   easy_.reset(curl_easy_init());
-  // A member that has lost its quorum then says so, where it would keep a watch waiting.
+  // With this header, an etcd server that has lost its quorum reports an error. Without it, the
+  // server would keep a watch waiting.
   headers_.reset(curl_slist_append(nullptr, "Grpc-Metadata-Hasleader: true"));
   if (started != CURLE_OK || !sockets_ || !multi_ || !easy_ ||
       curl_slist_append(headers_.get(), "Expect:") == nullptr)
@@ -65,7 +66,7 @@ bool Http::act(Time deadline) {
   epoll_event event{};
   const bool is_ready = ::epoll_wait(sockets_.get(), &event, 1, 0) == 1;
   int running = 0;
-  const ForkGuard guard;  // It may call OpenSSL, which has locks of its own.
+  const ForkGuard guard;  // libcurl may call OpenSSL, which has locks of its own.
   curl_multi_socket_action(multi_.get(), is_ready ? event.data.fd : CURL_SOCKET_TIMEOUT, 0,
                            &running);
   return running != 0;

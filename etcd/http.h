@@ -14,23 +14,24 @@
 
 namespace pippin::etcd {
 
-/// libcurl on a fiber: one request at a time, over a connection that it keeps.
+/// An HTTP client for fibers, on top of libcurl. It makes one request at a time, and keeps its
+/// connection open between requests.
 class Http {
  public:
-  /// Is shown all of the answer so far, and returns whether that is enough.
+  /// Is given the body received so far, and returns true to end the request early.
   using IsEnough = FunctionRef<bool(std::string_view)>;
 
-  /// Takes the files for TLS from `options`.
+  /// Takes the paths of the TLS certificates and key from `options`.
   explicit Http(const rdma::Options& options);
 
   struct Answer {
-    long status = 0;  ///< 0 if none has come.
+    long status = 0;  ///< 0 if no status has arrived.
     std::string body;
   };
 
-  /// Returns the answer, whatever its status; if the deadline comes first, what has
-  /// come of it. Parks, cancellably, and needs a large stack. Throws `Errc::kUnavailable`, or
-  /// `Errc::kDenied` for a certificate that will not do.
+  /// Returns the answer, whatever its HTTP status. If the deadline comes first, returns the part
+  /// that has arrived. Parks, cancellably, and needs a large stack. Throws `Errc::kUnavailable`, or
+  /// `Errc::kDenied` for a certificate that is invalid or cannot be loaded.
   Answer post(const std::string& url, const std::string& body, Time deadline, IsEnough is_enough);
 
  private:
@@ -39,7 +40,8 @@ class Http {
 
   Answer take_answer();
 
-  /// Returns whether the request is still running.
+  /// Parks until a socket is ready or a time-out is due, and lets libcurl make progress. Returns
+  /// whether the request is still running.
   bool act(Time deadline);
 
   FileDescriptor sockets_;  // An epoll instance.

@@ -32,7 +32,8 @@ void Membership::reconcile(Participant& self) {
   is_current_ = false;
   const EtcdClient::Snapshot keys = etcd_.read("");
 
-  // After a restart of all members, the first to be back gives the others a lease's time.
+  // After a restart of all members, the first member to return waits one lease period for the
+  // others before it drops them.
   const Plan plan = self.plan(keys, Clock::now() < started_ + registration_.granted());
 
   const auto entry_of = [&](const std::string& key) {
@@ -40,10 +41,12 @@ void Membership::reconcile(Participant& self) {
   };
   const auto own = entry_of(options_.members_prefix + options_.name);
 
-  // A member that is absent would plan its own copies away, perhaps in favor of a dead member's.
+  // Do not store a plan while this member's own status is missing from etcd. That plan would drop
+  // this member's copies, perhaps in favor of a dead member's.
   if (own == keys.entries.end()) return etcd_.await_change("", keys.mark(), options_.lease / 3);
 
-  // Until this process has published, the key may be left over from its predecessor.
+  // Until this process has published its status, a foreign status is no error: it may be left over
+  // from an earlier process of the same name.
   const std::optional<std::string> rival = self.rival_in(own->value);
   if (rival && was_published) fail(Errc::kMisuse, "{}", *rival);
   registration_.note(own->value);
@@ -54,7 +57,8 @@ void Membership::reconcile(Participant& self) {
     return etcd_.await_change("", keys.mark(), options_.lease / 3);
   }
 
-  // The members wait in the order of their keys, so that mostly only the first one's swap is made.
+  // The members delay in the order of their keys, so that they do not all race for the CAS. Usually
+  // the first member's CAS is the one that succeeds.
   const auto ahead = std::count_if(keys.entries.begin(), own, [&](const EtcdClient::Entry& each) {
     return each.key.starts_with(options_.members_prefix);
   });

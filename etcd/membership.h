@@ -10,38 +10,40 @@ namespace pippin::etcd {
 /// Keeps a process in a group whose configuration lives in etcd: a store's cluster with its map, or
 /// a file system with its chain.
 ///
-/// Each member keeps its *status* in a key on a lease. Every member watches all keys, and computes
-/// from them what the configuration should be. They all come to the same result, so any of them may
-/// store it, by a swap that fails if another has been quicker. Calls park, cancellably.
+/// Each member keeps its *status* in a key that is attached to a lease. Every member watches all
+/// keys, and computes from them what the configuration should be. All members come to the same
+/// result, so any of them may store it, by a compare-and-swap (CAS) that fails if another member
+/// was quicker. Calls park, cancellably.
 class Membership {
  public:
   struct Options {
-    std::string group;  ///< What logs and the names of fibers call it, such as "cluster".
+    std::string group;  ///< The group's name in logs and fiber names, such as "cluster".
     std::string configuration_key;
     std::string members_prefix;
-    std::string name;  ///< This member's key is the prefix and then this.
+    std::string name;  ///< This member's key is `members_prefix` followed by this name.
     Duration lease{};
     bool logs = true;
   };
 
   struct Plan {
     std::optional<std::string> next{};  ///< The new configuration, unless it should stay as it is.
-    bool is_held_back = false;          ///< It should change once the other members have had time.
+    /// `next` must wait until the other members have had time to start.
+    bool is_held_back = false;
   };
 
-  /// What is particular to the store or to the file system.
+  /// The part that differs between a store's cluster and a file system.
   class Participant {
    public:
     virtual ~Participant() = default;
 
     virtual std::string status() const = 0;
 
-    /// If this status, found under the member's own key, is another process's: what to tell the
-    /// user.
+    /// Checks a status that was found under this member's own key. If another process wrote the
+    /// status, returns an error message for the user.
     virtual std::optional<std::string> rival_in(std::string_view status) const = 0;
 
-    /// Adopts the configuration in `keys`, and plans the next. If `awaits_others`, this member has
-    /// only just started, and must not yet give up the members that are absent.
+    /// Adopts the configuration in `keys`, and plans the next configuration. If `awaits_others` is
+    /// true, this member has only just started, and must not yet drop the members that are absent.
     virtual Plan plan(const EtcdClient::Snapshot& keys, bool awaits_others) = 0;
   };
 

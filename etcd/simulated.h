@@ -8,17 +8,17 @@
 
 namespace pippin::etcd {
 
-/// Stands for etcd in a simulation. A request and its answer each take a random time, and either is
-/// lost while the runtime that asks is cut off.
+/// Replaces etcd in a simulation. A request and its answer each take a random time, and either is
+/// lost while the caller's runtime is in `cut_off`.
 class SimulatedEtcd {
  public:
-  /// The first to ask makes it.
+  /// Returns the simulation's etcd of this name, which the first call creates.
   static SimulatedEtcd& of(runtime::Simulation& simulation, const std::string& name);
 
-  /// For the calling core.
+  /// Returns a client for the calling core.
   std::unique_ptr<EtcdClient> connect();
 
-  /// As it is now, with no delay. There must be one.
+  /// The key's current value, read without simulated delay. The key must exist.
   const std::string& value_of(std::string_view key) const {
     return keys_.find(key)->second.entry.value;
   }
@@ -43,7 +43,7 @@ class SimulatedEtcd {
 
   EtcdClient::Revision revision_ = 1;
   EtcdClient::Lease last_lease_ = 0;
-  std::map<std::string, Held, std::less<>> keys_;  // One that was removed stays, with no value.
+  std::map<std::string, Held, std::less<>> keys_;  // A removed key stays, with an empty value.
   std::map<EtcdClient::Lease, Term> leases_;
 };
 

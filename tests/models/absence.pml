@@ -1,4 +1,5 @@
-/* Proving that keys were absent together, without memory: kv/format/erasure_stamp.h, and kv/store/transaction_attempt.cc.
+/* Proving that several keys were absent at the same moment, without allocating memory:
+ * kv/format/erasure_stamp.h and kv/store/transaction_attempt.cc.
  *
  * Before a writer removes a key, it writes a new number to the key's erasure stamp. A reader reads
  * the stamps, finds each key absent, finds each absent again, and reads the stamps again. If they
@@ -9,7 +10,7 @@
  *
  * BROKEN_NO_STAMP       The reader trusts a key that is absent twice.
  * BROKEN_STAMP_AFTER    The writer stamps after its removal.
- * BROKEN_STAMP_ON_INSERT It stamps before an insert instead.
+ * BROKEN_STAMP_ON_INSERT The writer stamps before an insert instead.
  * BROKEN_ONE_PASS       The reader looks at each key once.
  */
 

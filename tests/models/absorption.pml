@@ -1,15 +1,17 @@
-/* Absorption, and combining within a core: kv/sync/attempt.cc, write_batch.cc and combiner.h.
+/* Absorption, and combining within a core: kv/sync/attempt.cc, kv/access/write_batch.cc and
+ * kv/sync/combiner.h.
  *
- * Fibers write one key through their core's desk. Meanwhile rivals on other cores overwrite,
- * modify and erase it, and put a second key with the same fingerprint, which may take its slot.
- * The answers must be linearizable, and no fiber may be left waiting at the desk.
+ * Fibers write one key through their core's `Combiner::KeyEntry`, which is `Desk` here. Meanwhile
+ * rivals on other cores overwrite, modify and erase the key, and put a second key with the same
+ * fingerprint, which may take the first key's slot. The answers must be linearizable, and no fiber
+ * may be left waiting in the combiner.
  *
  * A leader may first `watch` either slot, whatever it holds.
  *
- * Left out: the queue (queue.pml), the reuse of records (reclamation.pml), failures, and a
- * `modify` that declines. `find` and `link` are one step each; inserts.pml shows why they may be.
- * A record never changes, so its READ is one step with the verb that found it. A rival's write is
- * its winning CAS alone, as its lost ones change nothing.
+ * Left out: the queue (queue.pml), the reuse of records (reclamation.pml), failures, and a `modify`
+ * that declines. `find` and `link` are one step each; inserts.pml shows why that is sound. A record
+ * never changes, so its READ is one step with the verb that found it. A rival's write is only its
+ * winning CAS, since a failed CAS changes nothing.
  *
  * Bounds: FIBERS calls of any kind, of which the last REMOTE are made on a second core, and RIVALS
  * writes by rivals. Fibers are alike, so they are numbered in the order in which they begin.
@@ -21,10 +23,10 @@
  *   check --full: -DFIBERS=4 -DRIVALS=1
  *
  * BROKEN_LATE_JOINER     Members that joined after the look-up are absorbed with the others.
- * BROKEN_OLD_READ        They are answered from the look-up when the batch changes nothing.
+ * BROKEN_OLD_READ        Late members are answered from the look-up if the batch changes nothing.
  * BROKEN_ANY_WINNER      A winner absorbs even if it read the value that it replaced.
  * BROKEN_NO_KEY_CHECK    `read_winner` takes the fingerprint for proof of the key.
- * BROKEN_BLIND_HINT      A watcher takes a slot that has not changed for its key's.
+ * BROKEN_BLIND_HINT      A watcher assumes that an unchanged slot holds its key.
  * BROKEN_STILL_WATCH     A watcher is absorbed by an overwrite that it did not see land.
  */
 
@@ -127,7 +129,7 @@ inline apply() {
     skip                              \
   }
 
-/* The members take effect in a row when the key held `word`, and must leave it as it was. */
+/* The members take effect in a row while the key holds `word`, and must leave the key unchanged. */
 inline end_in_row() {
   value = (member == me -> value_in(word) : value);
   assert(call[member].seen & view(member, value_in(word)));
@@ -194,7 +196,7 @@ inline replace() {
   fi;
   if
   :: winner_has_key -> goto decide
-  :: goto look_up  /* It must if the key is another, and does if its pin is stale. */
+  :: goto look_up  /* Required if the winner has another key; also happens with a stale pin. */
   fi
 }
 
@@ -204,7 +206,7 @@ inline replace() {
 #define has_changed (word != plan)
 #endif
 
-/* `plan` holds the first word. */
+/* `plan` holds the word from the first of the two reads. */
 inline watch() {
   atomic {
     seal();
@@ -310,7 +312,7 @@ done:
     :: else -> desk.taken = false
     fi;
 
-    /* So that states which differ only in the past are one. */
+    /* Clear dead variables, so that states which differ only in their history merge. */
     sealed = 0; last = 0; word = 0; plan = 0; action = 0; position = 0; sealed_are_blind = 0
   }
 returned:

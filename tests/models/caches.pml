@@ -1,16 +1,16 @@
-/* What a core may remember of the index across epochs: kv/index/address_cache.cc, and the caches
- * of tables and nodes.
+/* What a core may cache of the index across epochs: kv/index/address_cache.cc, and the caches of
+ * tables and nodes.
  *
- * A writer overwrites one key, and now and then replaces the part of the index that has its slot,
- * having frozen that. Records and parts are reused. A reader remembers the slot and the record,
- * goes idle between its reads, and reads both in one round trip. It must return a value that the key
- * had during the read.
+ * A writer overwrites one key. Now and then it freezes the key's slot and replaces the part of the
+ * index that contains the slot. Records and parts are reused. A reader caches the addresses of the
+ * slot and the record, goes idle between its reads, and reads both in one round trip. The reader
+ * must return a value that the key had during the read.
  *
- * The two READs take effect in any order, unless the first is an atomic or is fenced. A record that
- * is free keeps its old value, which is what misleads; a part that is free is spoilt.
+ * The two READs take effect in any order, unless the first is an atomic or is fenced. A freed
+ * record keeps its old value, which can mislead the reader. A freed part is overwritten.
  *
- * Left out: how announcements travel, which reclamation.pml has; here a pin is one step. The index
- * is one pointer, a look-up without the cache is two steps, and the writer is alone.
+ * Left out: how announcements travel, which reclamation.pml covers; here a pin is one step. The
+ * index is one pointer, a look-up without the cache is two steps, and there is only one writer.
  *
  * Bounds: two chunks for records, two for parts, WRITES writes and MOVES replacements.
  *
@@ -34,12 +34,12 @@
 
 byte epoch = 0;
 byte generation = 0;
-byte announced = NONE; /* The reader's. */
+byte announced = NONE; /* The epoch that the reader has announced. */
 
 bit current_part = 0;
 byte slot[2] = 0;
 byte record[2] = 0;
-byte value = 0; /* The key's. Each write has a greater one. */
+byte value = 0; /* The key's value. Each write stores a greater value. */
 
 inline await_grace() {
   epoch++;

@@ -1,18 +1,19 @@
 /* A chain of the file system whose etcd goes back in time: fs/agent/chain.cc.
  *
- * Each of two replicas notes on its disk the last epoch in which it has served. The chain in etcd
- * has, for each, the last epoch in which it was a link. etcd may be restored once from any earlier
- * moment, with both agents stopped. A replica that joins is made a copy of the head, and that must
- * never erase a write which the head has not. A head from epochs that etcd has forgotten vouches for
- * the replicas of those epochs.
+ * Each of two replicas notes on its disk the last chain version in which it has served; the model's
+ * variables call a version an epoch. For each replica, the chain in etcd has the last version in
+ * which that replica was a link. etcd may be restored once from any earlier moment, with both
+ * agents stopped. A replica that joins is made a copy of the head, and that must never erase a
+ * write which the head lacks. If the head comes from a version that etcd has forgotten, replicas up
+ * to that version may join too.
  *
- * Left out: the race of two agents for one change of the chain, which is a swap in etcd.
+ * Left out: the race of two agents for one change of the chain, which is a CAS in etcd.
  *
  *   check:
  *   check --full: -DEPOCHS=8
  *
  * BROKEN_NO_CHECK       Any replica joins.
- * BROKEN_CHAINS_EPOCH   A replica joins if its epoch is below the chain's, which may have been
+ * BROKEN_CHAINS_EPOCH   A replica joins if its version is below the chain's, which may have been
  *                       reached a second time.
  */
 
@@ -23,7 +24,7 @@
 typedef Chain { byte epoch; byte links; byte last[2]; byte inherited }
 Chain chain, backup;
 
-byte disk_epoch[2], writes[2]; /* A bit for the write of each epoch. */
+byte disk_epoch[2], writes[2]; /* A bit for the write of each version. */
 byte made;
 bool is_running = true;
 

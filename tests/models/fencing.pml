@@ -1,22 +1,23 @@
-/* The fencing of an old map: rdma/node/leases.cc, and kv/cluster/client/peer.cc and routes.cc.
+/* The fencing of an old map: rdma/node/leases.cc, kv/cluster/client/peer.cc and
+ * kv/cluster/client/routing_table.cc.
  *
- * In the old map, a key has its primary on node A and a follower on node B. The new map has B alone,
- * although A still answers. An old client never hears of that: it goes on reading A, and copying to
- * B. It may stand still at any point, and its connection to B may break without its knowing. Once a
- * new client has written at B, the old one must neither show A's value nor change B's.
+ * In the old map, a key has its primary on node A and a follower on node B. The new map has only B,
+ * although A still answers. An old client never learns of the new map: it goes on reading A, and
+ * copying to B. It may stall at any point, and its connection to B may break without its knowing.
+ * Once a new client has written at B, the old client must neither return A's value nor change B's.
  *
- * Left out: further epochs, whose members overlap in the same way, and the drift of clocks.
+ * Left out: further map versions, whose members overlap in the same way, and clock drift.
  *
  * Bounds: TICKS steps of time, of which a lease lasts two.
  *
  *   check:
  *   check --full: -DTICKS=12
  *
- * BROKEN_RENEWS_OLD     B renews a lease of the old epoch after it has heard of the new.
- * BROKEN_NO_GHOST       It forgets the lease of a client whose connection has broken.
- * BROKEN_NO_EXPULSION   It opens the new epoch when the lease lapses, with the connection intact.
+ * BROKEN_RENEWS_OLD     B renews a lease of the old map after it has heard of the new map.
+ * BROKEN_NO_GHOST       B forgets the lease of a client whose connection has broken.
+ * BROKEN_NO_EXPULSION   B serves the new map once the old lease lapses, but keeps the connection.
  * BROKEN_FROM_REPLY     The client counts its lease from the answer, and not from its request.
- * BROKEN_CHECKS_FIRST   It checks its lease only before it reads.
+ * BROKEN_CHECKS_FIRST   The client checks its lease only before it reads.
  */
 
 #ifndef TICKS

@@ -1,24 +1,26 @@
 /* Racing writes to an absent key: `find`, `link` and `clear_rivals` of kv/index/hash_index.cc.
  *
- * Clients insert, erase and get one key. A neighbour with the same fingerprint starts in the lowest
- * of the key's slots and is erased at any time, so that racers see different vacancies. The slots
- * are read one word at a time, in any order. The answers must be linearizable, the key must never
- * have two committed slots, and no claim may be left behind.
+ * Clients insert, erase and get one key. A neighbor with the same fingerprint starts in the lowest
+ * of the key's slots and is erased at any time, so that racing clients see different vacancies. The
+ * slots are read one word at a time, in any order. The answers must be linearizable, the key must
+ * never have two committed slots, and no tentative slot (`claim` here) may be left behind.
  *
  * Left out: overwrites and batches (absorption.pml), the reuse of records (reclamation.pml), and
- * lost connections. A record never changes, so its READ is one step with the next. A racer takes
- * any slot that it saw empty, which covers every choice of `Buckets::vacancy`. Racers can remove
- * each other's claims for ever; random pauses end that in the code, and nothing here does.
+ * lost connections. A record never changes, so its READ is merged with the next step. A client
+ * takes any slot that it saw empty, which covers every choice of `Buckets::vacancy`. Clients can
+ * remove each other's tentative slots forever; random pauses end that in the code, and nothing here
+ * does.
  *
  * Bounds: CLIENTS calls, of which the first inserts and the rest are of any kind, and SLOTS slots.
- * Retries are not bounded. A racer is polite once, rather than three times.
+ * Retries are not bounded. A client yields to a rival in a lower slot once, rather than three
+ * times.
  *
  *   check:
  *   check --full: -DCLIENTS=3 -DSLOTS=2
  *
- * BROKEN_LOWEST_SURVIVES    A racer ignores claims in higher slots, expecting them to be withdrawn.
- * BROKEN_READ_BEFORE_CLAIM  The READs of the buckets overtake the CAS that claims a slot.
- * BROKEN_BLIND_CONFIRM      A claim is confirmed by a WRITE, though a rival may have removed it.
+ * BROKEN_LOWEST_SURVIVES    A client ignores higher tentative slots, trusting their withdrawal.
+ * BROKEN_READ_BEFORE_CLAIM  The READs of the buckets overtake the CAS that takes a slot.
+ * BROKEN_BLIND_CONFIRM      A WRITE confirms a tentative slot, which a rival may have removed.
  * BROKEN_CLAIM_IS_PRESENT   `find` takes a tentative slot for a committed one.
  */
 
@@ -32,7 +34,7 @@
 #define CALLS CLIENTS
 #include "linearizability.inc"
 
-#define kKey 1  /* The one that starts absent. */
+#define kKey 1  /* The key that starts absent. */
 #define kPoliteTries 1
 
 /* The memory node. A slot word is the number of the call that wrote the record, and a state. */
@@ -90,7 +92,8 @@ inline forget_buckets() {
   }
 }
 
-/* The next claim has another address. Here it has the same word, so the old copies change. */
+/* In the code, a client's next tentative word has another address. The model reuses the word, so
+ * it changes the copies that clients have read of the old word instead. */
 inline retire() {
   d_step {
     for (each : 0 .. CLIENTS * SLOTS - 1) {

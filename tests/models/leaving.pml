@@ -1,18 +1,20 @@
-/* Members of a cluster that are told to stop: kv/cluster/member/departure.cc, and the plan of plan.cc.
+/* Members of a cluster that are told to stop: kv/cluster/member/departure.cc and
+ * kv/cluster/map/plan.cc.
  *
- * One partition has two copies among NODES members. Each may be told to stop at any time. One may
- * have crashed before any is told, and stays present in etcd until its lease lapses. Some member
- * that lives must always have a copy.
+ * One partition has two copies among NODES members. Each member may be told to stop at any time.
+ * One member may have crashed beforehand, and stays present in etcd until its lease lapses. Some
+ * live member must always have a copy.
  *
- * Left out: a crash after a member has been probed, which is one of a last copy; data folders, with
- * which a member that ends keeps its copy; and the work of giving a learner its keys.
+ * Left out: a crash of a member after it has been probed, which amounts to the crash of a last
+ * copy; data directories, with which a member that stops keeps its copy; and the work of copying
+ * keys to a learner.
  *
  *   check:
  *   check --full: -DNODES=4
  *
  * BROKEN_NO_CHECK     A member leaves without asking whether another has a copy.
- * BROKEN_NO_COMPARE   It stores its map even if the map has changed since it read it.
- * BROKEN_NO_PROBE     It trusts a lease in etcd, and does not see that the other member answers.
+ * BROKEN_NO_COMPARE   A member stores its map even if the map has changed since it read it.
+ * BROKEN_NO_PROBE     A member trusts the other's lease in etcd, and does not probe that member.
  */
 
 #ifndef NODES

@@ -1,13 +1,13 @@
 /* CIDER's queue with global write combining: kv/sync/key_queue.cc, and cider.cc, which drives it.
  *
  * Writers of up to two keys share one queue. Messages arrive in any order, late or never, and any
- * wait may time out. The answers must be linearizable, and the last to leave must leave the queue
- * empty. Without time-outs, nobody may wait for ever, and no two may write at once.
+ * wait may time out. The answers must be linearizable, and the last writer to leave must leave the
+ * queue empty. Without time-outs, no writer may wait forever, and no two may write at once.
  *
  * Left out: batches (absorption.pml), the index (inserts.pml), the reuse of records
  * (reclamation.pml), keys too long for a message, and lost connections. A record never changes,
  * so its READ is one step with that of its slot. Credits only choose who queues; with OPTIMISTS,
- * anyone may pass the queue by.
+ * any writer may bypass the queue.
  *
  * Bounds: WRITERS calls on KEYS keys, each any of the first OPERATIONS of put, modify, erase and
  * update. At first, one key is present and the other absent. Writers are alike, so they are
@@ -22,10 +22,10 @@
  * BROKEN_TAIL_LEFT           A waiter that has timed out does not release its place.
  * BROKEN_MODIFY_AS_TAIL      The executor reports any commit as a blind overwrite.
  * BROKEN_RESULT_WITHOUT_KEY  A blind writer returns on the result of another key.
- * BROKEN_STALE_MESSAGE       A message names a client, and so reaches that client's next stay.
+ * BROKEN_STALE_MESSAGE       A message names a client, and so reaches that client's next visit.
  */
 
-#ifdef BROKEN_STALE_MESSAGE /* The fourth stay is the second writer's next. */
+#ifdef BROKEN_STALE_MESSAGE /* The fourth visit is the second writer's next visit. */
 #define WRITERS 4
 #define KEYS 1
 #define OPERATIONS 1
@@ -86,7 +86,7 @@ inline await(condition) {
   do
   :: inbox ?? kLink, successor, _
   :: inbox ?? kGrant, _, _ -> granted = true
-  :: inbox ?? kExecute, 2, _ -> coordinator = 2  /* Neither the first nor the last can send one. */
+  :: inbox ?? kExecute, 2, _ -> coordinator = 2  /* The first and last writers never send this. */
   :: inbox ?? kExecute, 3, _ -> coordinator = 3
   :: inbox ?? kExecute, 4, _ -> coordinator = 4
   :: inbox ?? kResult, result_other, result_key
@@ -188,10 +188,10 @@ inline report_to_coordinator() {
   fi
 }
 
-/* Clears what is no longer needed, so that states which differ only in the past are one. */
+/* Clears dead variables, so that states which differ only in their history merge. */
 inline leave() {
   departed = departed | 1 << ticket;
-#ifndef BROKEN_STALE_MESSAGE  /* That one must be refuted by a lost write. */
+#ifndef BROKEN_STALE_MESSAGE  /* That variant must be refuted by a lost write. */
   assert(departed != (2 << WRITERS) - 2 || tail == 0);
   listening[ticket] = false;
   do
@@ -203,7 +203,7 @@ inline leave() {
   goto gone
 }
 
-/* With a successor at hand there is no CAS, and the wait ends at once. */
+/* If the successor is already known, there is no CAS, and the wait ends at once. */
 inline pass_on() {
   atomic {
     if
@@ -214,7 +214,7 @@ inline pass_on() {
   atomic {
     await(successor);
     if
-    :: !successor  /* It will time out in its turn. */
+    :: !successor  /* A successor that is not known yet will time out. */
     :: successor && result_other && result_other != ticket ->
       send(successor, kResult, result_other, result_key)
     :: else -> send(successor, kGrant, 0, kNoKey)
@@ -248,7 +248,7 @@ active [WRITERS] proctype writer() {
     :: join()
     fi;
     if
-    :: predecessor -> predecessor = 0  /* Nobody asks again who it was. */
+    :: predecessor -> predecessor = 0  /* The value is not needed again. */
     :: else -> goto write
     fi
   }
@@ -266,7 +266,7 @@ release:  /* `~Place` */
     fi;
     key = 0; blind = 0; overwrote = 0;
     if
-    :: !listening[address_of(ticket)] || keeps_place -> leave()  /* An optimist has no place. */
+    :: !listening[address_of(ticket)] || keeps_place -> leave()  /* An optimist never queued. */
     :: else
     fi;
     if

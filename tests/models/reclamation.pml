@@ -1,17 +1,18 @@
-/* Reclamation by epochs: kv/heap/epochs.cc, keeper.cc and `Heap::Pin`.
+/* Epoch-based reclamation: kv/heap/epochs.cc, kv/heap/reclaimer.cc and `Pin`.
  *
- * On each of two cores, fibers read and overwrite one key, and a keeper announces, does its rounds
- * and withdraws. No fiber may read a record that has been freed since it found the address, and no
- * CAS may win because an address has recurred. No fiber may be left waiting, for an announcement
- * or for memory, with the keepers asleep.
+ * On each of two cores, fibers read and overwrite one key, and a reclaimer (`keeper` here)
+ * announces its epoch, does its rounds and withdraws. No fiber may read a record that has been
+ * freed since the fiber found the address, and no CAS may succeed because an address was reused
+ * (ABA). No fiber may be left waiting, for an announcement or for memory, while the reclaimers
+ * sleep.
  *
- * A WRITE with a READ behind it is a step of its own, just before that READ. One without may land
- * at any later time. A free chunk is spoilt at once, as the writer of any other key might do, and
- * goes to any core, as after a collection. A writer gets its chunk before it pins.
+ * A WRITE that a READ follows is a step of its own, just before that READ. A WRITE without a READ
+ * may land at any later time. A freed chunk is overwritten at once, as the writer of any other key
+ * might do, and goes to any core, as after a collection. A writer gets its chunk before it pins.
  *
- * Left out: dead clients, stopping, collections, and time. A keeper may go idle
- * after any round that leaves nothing pinned or retired. That a keeper which goes on with its
- * rounds frees every chunk in the end is not checked.
+ * Left out: dead clients, stopping, collections, and time. A reclaimer may go idle after any round
+ * that leaves nothing pinned or retired. The model does not check that a reclaimer which goes on
+ * with its rounds eventually frees every chunk.
  *
  * Bounds: FIBERS fibers, dealt out to the cores in turn, make any number of reads; those on the
  * first WRITING_CORES make WRITES writes in all. There are CHUNKS chunks, and COHORTS cohorts on
@@ -26,7 +27,7 @@
  * BROKEN_UNSEEN_ANNOUNCEMENT  Fibers pin before the announcement is known to be visible.
  * BROKEN_LATE_WITHDRAWAL      No READ follows a withdrawal, so it may undo the next announcement.
  * BROKEN_NEWEST_ANNOUNCED     A core announces its newest epoch, though an older one is pinned.
- * BROKEN_LATE_SEAL            A seal covers chunks that were retired while the epoch was moving.
+ * BROKEN_LATE_SEAL            A limbo batch includes chunks retired while the epoch was moving.
  */
 
 #if defined(BROKEN_UNSEEN_ANNOUNCEMENT) || defined(BROKEN_LATE_WITHDRAWAL)
@@ -64,7 +65,7 @@ byte version[3] = { 1, 0, 0 };      /* Of each chunk's record; 0 once it is free
 byte free_chunks = (1 << CHUNKS) - 2;
 byte next_version = 2;
 byte writes;
-byte sealed_in[CHUNKS];             /* The epoch of a retired chunk's `VersionedFormat`, or 0. */
+byte sealed_in[CHUNKS];             /* The epoch of a retired chunk's `LimboBatch`, or 0. */
 
 typedef Core {
   byte cohort_epoch[COHORTS];       /* From the oldest cohort in use to the newest. */
@@ -74,7 +75,7 @@ typedef Core {
 };
 Core cores[kCores];
 
-/* The epoch of the cohort that each fiber has joined. A cohort is empty when none has its epoch. */
+/* The epoch of the cohort that each fiber has joined. A cohort is empty if no pin has its epoch. */
 byte pin[4] = kNone;
 hidden byte each;
 
@@ -106,7 +107,7 @@ inline announce() {
   d_step { open_cohort(); own.awaiting_keeper = false }
 }
 
-/* Its caller has taken the cohorts away. */
+/* The caller has already removed the cohorts. */
 inline withdraw() {
 #ifdef BROKEN_LATE_WITHDRAWAL
   lone_writes ! core, kNone
@@ -148,7 +149,7 @@ inline exchange_announcements() {
   }
 }
 
-/* The keeper. */
+/* The reclaimer. */
 
 #ifdef BROKEN_EARLY_REUSE
 #define is_safe(chunk) (sealed_in[chunk] <= least + 1)
@@ -237,7 +238,7 @@ inline take_pin() {
   od
 }
 
-/* Notes which record the word means now, which the fiber itself cannot know. */
+/* Reads the slot. `meant` notes which record the word points to, for the assertions only. */
 inline take_word() {
   word = slot;
   meant = version[slot]
@@ -261,7 +262,7 @@ active [FIBERS] proctype fiber() {
 
 end_between_calls:
   do
-  :: true ->  /* `Client::get` */
+  :: true ->  /* `Backend::get` */
     take_pin();
     atomic { take_word() }  /* READ */
     d_step { read_record(); let_go() }

@@ -1,18 +1,19 @@
-/* Repair that outlasts epochs: kv/cluster/map/plan.cc, and the walk of mender.cc.
+/* A repair that spans several map versions: kv/cluster/map/plan.cc, and the walk of
+ * kv/cluster/member/repairer.cc.
  *
- * One partition has one key. Epochs come for any reason, and some add or drop its learner. The
- * primary's walk begins in one epoch, and goes on through later ones. It then reports the epoch in
- * which it began. The learner becomes a copy if it has been one since then, and must have the key's
- * latest value.
+ * One partition has one key. The map version (`epoch` here) advances for any reason, and some
+ * versions add or drop the partition's learner. The primary's walk begins in one version, goes on
+ * through later versions, and then reports the version in which it began. The learner becomes a
+ * copy if it has been a learner ever since that version, and must then have the key's latest value.
  *
- * Left out: fencing, which fencing.pml covers, so that a write goes to the members of the present
- * epoch; and the learner's own walk, which is the same with the roles changed.
+ * Left out: fencing, which fencing.pml covers, so a write always goes to the members of the current
+ * version; and the learner's own walk, which is the same with the roles exchanged.
  *
  *   check:
  *   check --full: -DEPOCHS=8
  *
- * BROKEN_REPORTS_THE_END  The walk reports the epoch in which it has ended.
- * BROKEN_KEEPS_ITS_START  A learner that was dropped and is added again keeps its first epoch.
+ * BROKEN_REPORTS_THE_END  The walk reports the version in which it has ended.
+ * BROKEN_KEEPS_ITS_START  A learner that was dropped and is added again keeps its first version.
  * BROKEN_HIDES_A_FAILURE  A key that could not be copied is not reported.
  */
 
@@ -46,7 +47,7 @@ end:
 active proctype cluster() {
 end:
   do
-  :: d_step { !is_learner -> is_current = false } /* A write that passes it by. */
+  :: d_step { !is_learner -> is_current = false } /* A write that the node misses. */
   :: d_step { epoch < EPOCHS -> epoch++ }
   :: d_step { epoch < EPOCHS && is_learner -> epoch++; is_learner = false }
   :: d_step { epoch < EPOCHS && !is_learner ->

@@ -1,8 +1,9 @@
 /* Replication of one key: kv/cluster/client/replicator.cc and router.cc.
  *
- * Two clients put, erase and read the key, and put back its first version, as an abort does. Nodes
- * die until one is left, and any other may become the primary. Each read must show a write that is
- * no older than all that were acknowledged or shown before it began.
+ * Two clients put, erase and read the key, and restore its first version, as an aborted transaction
+ * does. Nodes die until one is left, and any surviving node may become the primary. Each read must
+ * return a write that is no older than every write that was acknowledged or returned before the
+ * read began.
  *
  * Left out: fencing (fencing.pml), so a new map ends every call at once; races at the primary
  * (absorption.pml); learners, which are followers that cannot become the primary; and the reuse of
@@ -14,12 +15,12 @@
  *   check --full:
  *   check --full: -DCOPIES=3 -DWRITES=1
  *
- * BROKEN_SHOWS_UNSETTLED  A reader does not settle what it has read.
- * BROKEN_PRIMARY_FIRST    A settler reads the primary before it looks at the followers.
- * BROKEN_NO_PLACEHOLDER   It links its copy into an empty slot directly.
- * BROKEN_SAME_VERSION     It takes an equal version for proof.
- * BROKEN_ONE_CHANGE       It takes any one change of a follower for proof.
- * BROKEN_NO_BURIAL        It empties a follower while another has the value.
+ * BROKEN_SHOWS_UNSETTLED  A reader does not replicate what it has read.
+ * BROKEN_PRIMARY_FIRST    A client reads the primary before it reads the followers.
+ * BROKEN_NO_PLACEHOLDER   A client links its copy into an empty slot directly.
+ * BROKEN_SAME_VERSION     A client takes an equal version as proof that a follower is up to date.
+ * BROKEN_ONE_CHANGE       A client takes any single change of a follower as such proof.
+ * BROKEN_NO_BURIAL        A client empties a follower while another follower has the value.
  */
 
 #ifdef BROKEN_NO_BURIAL
@@ -50,7 +51,7 @@ bool dead[COPIES];
 byte primary, epoch;
 byte changed[COPIES]; /* For each slot, the set of clients that have not looked since it changed. */
 
-/* The values in the order in which primaries took them, and the latest that must not be lost. */
+/* The values in the order in which primaries took them. `floor` is the latest that must survive. */
 byte history[WRITES + 1] = kFirst;
 byte writes, reads, floor;
 

@@ -1,18 +1,18 @@
 /* A snapshot of a store while clients write: kv/gc/snapshot.cc, and kv/heap/change_log.cc.
  *
  * Two writers replace the records of two keys. The reader closes the gate, waits until no commit is
- * under way, and opens it again: that is the snapshot's moment. From then on the writers log each
- * record that they remove and each that they add. The reader must give exactly the records that
- * the keys had at that moment.
+ * under way, and opens the gate again: that is the snapshot's moment. From then on the writers log
+ * each record that they remove and each that they add. The reader must return exactly the records
+ * that the keys had at that moment.
  *
- * Records are numbered in the order of their making, and no address is used again; reclamation.pml
- * covers that. A grace is a wait until each writer has had a round that began after it did.
+ * Records are numbered in the order of their creation, and no address is reused; reclamation.pml
+ * covers reuse. A grace period lasts until each writer has done a round that began within it.
  *
  *   check:
  *   check --full: -DWRITES=3
  *
- * BROKEN_NO_GATE       Writers start to log when they hear of it, and never stop committing.
- * BROKEN_EARLY_JUDGING A removed record is judged at once, before its making may have been logged.
+ * BROKEN_NO_GATE       Writers log once they hear of the snapshot, and never pause their commits.
+ * BROKEN_EARLY_JUDGING A removed record is judged at once, before its creation has been logged.
  * BROKEN_LOST_WRITER   A writer dies with its log unwritten, and the snapshot goes on.
  */
 
@@ -52,7 +52,7 @@ end:
       made++;
       key = 0
     }
-  :: d_step { /* A round of the keeper. */
+  :: d_step { /* A round of the reclaimer. */
       heard = phase;
       logged_added = logged_added | added;
       logged_removed = logged_removed | removed;
@@ -75,7 +75,8 @@ inline grace() {
   (!owes_round[0] || is_dead[0]) && !owes_round[1]
 }
 
-/* Judges what was seen before the grace, and takes what has been logged as removed since. */
+/* Accepts the records that were seen before the grace period, unless they were logged as added.
+ * The records that were logged as removed are judged by the next call. */
 inline judge() {
   d_step {
 #ifdef BROKEN_EARLY_JUDGING

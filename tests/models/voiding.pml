@@ -1,17 +1,17 @@
 /* A transaction on a full cluster: kv/cluster/client/lock_records.cc.
  *
- * A run holds the keys A, its anchor, and B, and writes both. One client erases A, and another
- * reads. Taking a claim off a key may fail at any time for lack of memory, but marking the anchor
- * as void cannot. The erase must end; A must never come back after it; and B must have the run's
- * value exactly if that has committed.
+ * An attempt has locked the keys A (its primary lock) and B, and writes both. One client erases A,
+ * and another client reads. Releasing a lock record may fail at any time for lack of memory, but
+ * marking the primary lock as void cannot fail. The erase must finish; A must never come back after
+ * the erase; and B must have the attempt's value exactly if the attempt has committed.
  *
- * Left out: replication (replication.pml), so each swap is one step.
+ * Left out: replication (replication.pml), so each CAS is one step.
  *
  *   check:
  *
- * BROKEN_ERASES_ANCHOR  The erase removes a committed anchor, with the change of B inside.
- * BROKEN_VOID_ABORTS    A void anchor counts as aborted, though it has committed.
- * BROKEN_OWNER_IGNORES  The owner replaces its anchor although that has become void.
+ * BROKEN_ERASES_ANCHOR  The erase removes a committed primary lock, with the change of B inside.
+ * BROKEN_VOID_ABORTS    A void primary lock counts as aborted, though it has committed.
+ * BROKEN_OWNER_IGNORES  The owner replaces its primary lock although the lock has become void.
  */
 
 mtype = { kOld, kNew, kAbsent, kPending, kCommitted, kHeld };
@@ -24,7 +24,7 @@ bool is_void, has_committed, is_erased;
 #define says_committed (a == kCommitted)
 #endif
 
-/* Each takes memory, and so may do nothing. */
+/* Each release needs memory, and so may fail and do nothing. */
 inline release_b(value) { if :: atomic { b == kHeld -> b = value } :: skip fi }
 inline release_a(seen, was_void, value) {
   if :: atomic { a == seen && is_void == was_void -> a = value; is_void = false } :: skip fi

@@ -12,7 +12,8 @@
 namespace pippin::kv::cluster {
 namespace {
 
-/// Takes a claim of that version off its key, with the change or without.
+/// Replaces the key's lock record of this version with `change`, or with the old record if `change`
+/// is null. Returns whether the lock record was still there.
 bool release(Router& router, const Key& key, std::uint64_t version, const LockRecord& lock,
              const LockRecord::Change* change, bool replaces_void = true) {
   const bool is_present =
@@ -42,17 +43,19 @@ void finish_committed(Router& router, const Router::Stored& stored,
           primary_lock.change_of(primary_lock.primary_lock), /*replaces_void=*/stored.is_void);
 }
 
-/// What a key holds once no run does.
+/// The state of a key once no attempt has it locked.
 struct Outcome {
   Locker::Seen seen;
 
-  /// If its claim is still in place for lack of memory: that error, and the claim's version.
+  /// If the lock record is still in place for lack of memory: the `Errc::kFull` error, and the lock
+  /// record's version.
   std::exception_ptr no_room{};
   std::uint64_t lock_version = kAbsent;
-  bool is_committed_primary_lock = false;  ///< Then it has other keys' changes, and must stay.
+  /// Such a lock record holds the changes of other keys, and must stay.
+  bool is_committed_primary_lock = false;
 };
 
-/// Returns the error, if it is `Errc::kFull`.
+/// Runs `work`. Returns the error if `work` throws `Errc::kFull`, and passes on any other error.
 std::exception_ptr unless_full(FunctionRef<void()> work) {
   try {
     work();
@@ -63,7 +66,7 @@ std::exception_ptr unless_full(FunctionRef<void()> work) {
   }
 }
 
-/// What `release` would leave.
+/// The state in which `release` would leave the key.
 Locker::Seen outcome_of(const LockRecord& lock, const LockRecord::Change* change,
                         std::uint64_t version) {
   if (change == nullptr) return {lock.old_version, std::string{lock.old_value}, lock.old_expiry};
@@ -95,7 +98,8 @@ std::optional<Outcome> try_to_resolve(Router& router, const Key& key, OnConflict
         if (has_committed && is_primary_lock) return finish_committed(router, there, primary_lock);
         release(router, key, met.version, lock, change);
       });
-      // An anchor that is gone may have committed, unless the claim has outlasted it.
+      // A missing primary lock proves an abort only if this lock record still exists afterward.
+      // Otherwise the attempt may have committed and released all its locks since the first read.
       const auto is_unchanged = [&] {
         const Router::Stored now = router.peek(key);
         return now.version == met.version && now.is_void == met.is_void;
@@ -127,7 +131,8 @@ std::optional<Outcome> resolve_locks(Router& router, const Key& key, OnConflict 
     try {
       return try_to_resolve(router, key, on_conflict);
     } catch (const Error& error) {
-      // That was another's claim, and the next look shows what has become of it.
+      // The write in doubt was to another attempt's lock record. The next read shows whether it
+      // took effect.
       if (error.code() != Errc::kOutcomeUnknown) throw;
     }
   }
@@ -143,7 +148,7 @@ class ClusterLocker final : public Locker {
     try {
       let_go();
     } catch (const Error&) {
-      // Whoever meets a claim that is left will take it off.
+      // Any client that finds a leftover lock record will release it.
     }
   }
 
@@ -158,7 +163,7 @@ class ClusterLocker final : public Locker {
     if (!held_.empty()) turn.unlock();
     const auto number = static_cast<std::uint32_t>(held_.size());
     Held& held = held_.emplace_back(Held{router_.key_of(text)});
-    is_lost_ |= number == 0;  // Until it is known to have its anchor.
+    is_lost_ |= number == 0;  // Until the primary lock is known to be in place.
     if (!place_lock(held, on_conflict, expected, seen)) return std::nullopt;
     if (number == 0) is_lost_ = false;
     return number;
@@ -167,7 +172,8 @@ class ClusterLocker final : public Locker {
   bool commit(std::span<const Change> changes) override {
     Held& primary_lock = held_.front();
     LockRecord decision = LockRecord::in(primary_lock.lock);
-    // A run that changes nothing ends as if aborted, which proves that nobody else has aborted it.
+    // A read-only attempt commits by releasing its primary lock, as an abort does. If that
+    // succeeds, no other client has aborted the attempt.
     if (changes.empty()) return release_unchanged(primary_lock);
 
     for (const auto& [number, value, expiry] : changes)
@@ -187,7 +193,7 @@ class ClusterLocker final : public Locker {
  private:
   struct Held {
     Key key;
-    std::uint64_t version = kAbsent;  ///< Of its claim, if that is in place or may be.
+    std::uint64_t version = kAbsent;  ///< Of the lock record, if it is or may be in place.
     std::string lock{};
   };
 
@@ -201,7 +207,8 @@ class ClusterLocker final : public Locker {
     return std::string{as_text(rpc::encode(lock))};
   }
 
-  /// The owner chooses it, so that it knows its claim even if it never hears the outcome.
+  /// The owner chooses a lock record's version, so that it can recognize the lock record even if
+  /// the outcome of the write is unknown.
   std::uint64_t new_version() { return router_.core().random().next() >> 11 | 1; }
 
   bool swap_in(const Key& key, std::uint64_t old, std::string_view lock, std::uint64_t version) {
@@ -222,7 +229,7 @@ class ClusterLocker final : public Locker {
         if (!swap_in(held.key, old->version, held.lock, held.version)) continue;
       } catch (const Error& error) {
         if (error.code() != Errc::kOutcomeUnknown) throw;
-        return false;  // A claim changes no value, so the next run can simply start over.
+        return false;  // A lock record changes no value, so the next attempt can simply start over.
       }
       if (seen != nullptr) *seen = std::move(*old);
       return true;
@@ -251,7 +258,8 @@ class ClusterLocker final : public Locker {
     const LockRecord primary_lock = LockRecord::in(held_.front().lock);
     const auto release_one = [&](const Held& held) {
       if (held.version == kAbsent) return;
-      // An anchor that was made void after the commit is left to whoever meets it.
+      // If the primary lock was made void after the commit, its key has been erased, and releasing
+      // it here would bring the key back. It is left to the next client that finds it.
       release(router_, held.key, held.version, LockRecord::in(held.lock),
               primary_lock.change_of(held.key.text),
               /*replaces_void=*/primary_lock.changes.empty());
@@ -267,7 +275,7 @@ class ClusterLocker final : public Locker {
   sched::LocalMutex placing_primary_lock_{router_.scheduler()};
   bool is_lost_ = false;
   bool is_in_doubt_ = false;
-  std::deque<Held> held_;  // The first is the anchor.
+  std::deque<Held> held_;  // The first is the primary lock.
 };
 
 }  // namespace

@@ -4,35 +4,42 @@
 
 #include "kv/cluster/client/router.h"
 
-// Transactions across memory nodes. A run holds a key by replacing its record with a *claim*, which
-// keeps the old one inside, and is replicated like any write. Its first claim is the *anchor*,
-// which the others name. The run commits by one swap of the anchor, for one that has all the
-// changes. It is aborted once the anchor is gone, so the anchor of a run that has committed is let
-// go of last. Whoever meets a claim can so finish what its owner has left.
+// Transactions across memory nodes. An attempt locks a key by replacing the key's record with a
+// *lock record*, which contains the old record and is replicated like any write. The attempt's
+// first lock record is its *primary lock*, and its other lock records name that key.
 //
-// To take a claim off a key takes memory. On a full node an anchor is made *void* instead, by a
-// mark in its slot. For a run that has not committed, that is the abort. For one that has, it
-// erases the anchor's own key, and leaves the other changes for whoever meets their claims.
+// The attempt commits with one compare-and-swap (CAS), which replaces the primary lock with a
+// version that lists all the changes. An attempt whose primary lock is gone counts as aborted, so a
+// committed attempt releases its primary lock last. Any client that finds a lock record can
+// therefore finish or roll back the owner's work.
+//
+// Releasing a lock record needs memory for the record that replaces it. On a full node, a primary
+// lock is made *void* instead, by a mark in its slot. If the attempt has not committed, the mark
+// aborts it. If it has committed, the mark erases the primary lock's own key, and the other changes
+// are left to the clients that find their lock records.
 namespace pippin::kv::cluster {
 
-/// What the key holds once no run does; none if it has given way. Parks.
+/// Returns the key's state once no attempt has it locked, or nothing if the call gave up as
+/// `on_conflict` asks. If there is no memory to release a lock record, the lock record stays, and
+/// the result is the state that releasing it would leave. Parks.
 std::optional<Locker::Seen> find_past_locks(Router& router, const Key& key, OnConflict on_conflict);
 
-/// The same, but it throws `Errc::kFull` if there is no memory to take a claim off the key.
+/// As `find_past_locks`, but throws `Errc::kFull` if there is no memory to release the lock record.
 std::optional<Locker::Seen> clear_locks(Router& router, const Key& key, OnConflict on_conflict);
 
-/// Where that would throw, this erases the key, and returns whether it was present.
+/// Erases the key in the case where `clear_locks` would throw, and returns whether the key was
+/// present. Returns nothing if the caller should retry its own erase.
 std::optional<bool> clear_locks_or_erase(Router& router, const Key& key);
 
-/// The claims of one store at one moment.
+/// The lock records in a snapshot of one store.
 class LocksOfSnapshot {
  public:
   void add(std::string_view key, std::string_view lock, bool is_void) {
     locks_.emplace(key, std::pair{lock, is_void});
   }
 
-  /// Calls `take` for each key that is present once the runs that had committed are finished, and
-  /// the others aborted.
+  /// Calls `take` for each locked key that is present once the committed attempts are applied and
+  /// all other attempts are aborted.
   void resolve(FunctionRef<void(std::string_view key, std::string_view value, Expiry)> take) const;
 
  private:

@@ -5,7 +5,8 @@
 namespace pippin::kv::cluster {
 namespace {
 
-/// Reads one node from `start` until it can say exactly how far it has come, and returns that.
+/// Reads one node from `start` until the walk reaches a position that means the same on every node,
+/// and returns that position.
 Position read_node(Client& client, const Position& start, std::size_t wanted,
                    FunctionRef<void(const Page::Entry&)> take) {
   const Backend::PageLoan page = client.take_page();
@@ -46,7 +47,8 @@ Position read_merged_page(const RoutingTable::MapGuard& guard, Page& page, std::
       end = std::move(own);
   });
 
-  // Only as far as the slowest node has come are all keys there.
+  // The page is complete only up to the position that every node has reached. Keys beyond that
+  // position are left for the next page.
   std::erase_if(page.entries, [&](const Page::Entry& entry) {
     if (is_ordered) return !end.is_over && entry.key >= end.from;
     const std::uint64_t place = any.index().place_of(any.key_of(entry.key));

@@ -4,8 +4,9 @@
 
 namespace pippin::kv::cluster {
 
-/// Fills `page` with the next keys of all nodes, each from its primary, and returns the position
-/// after them. That names no node, so a walk is not disturbed by keys that move. Parks.
+/// Fills `page` with the next keys from all nodes, taking each key from its primary, and returns
+/// the position after those keys. The position names no node, so keys that move between nodes do
+/// not disturb a walk. Parks.
 Position read_merged_page(const RoutingTable::MapGuard& guard, Page& page, std::size_t wanted);
 
 }  // namespace pippin::kv::cluster

@@ -11,8 +11,8 @@ class Peer final : public NodeConnection {
   /// What a core's peers have in common.
   struct Common {
     Client::Home home;
-    sched::WaitList& waiting;       ///< Is woken whenever one opens, or ends a try to connect.
-    std::function<void()> on_time;  ///< Is called when one has read its node's clock.
+    sched::WaitList& waiting;       ///< Is woken whenever a peer opens, or ends a try to connect.
+    std::function<void()> on_time;  ///< Is called when a peer has read its node's clock.
   };
 
   Peer(runtime::Core& core, const Map& map, const Member& member, const Options& options,
@@ -24,20 +24,22 @@ class Peer final : public NodeConnection {
 
   Instance instance() const { return instance_; }
 
-  /// Call once the core has no operation of an earlier epoch left.
+  /// Closes the peer until the node grants a lease for this map version. Call once the core has no
+  /// operation left that uses an earlier version.
   void move_to(std::uint64_t version) {
     version_ = version;
     open_until_ = {};
     wake();
   }
 
-  /// Whether no client, anywhere, can be at work on the node in another epoch.
+  /// Whether the peer is connected and holds a lease. If so, no client anywhere can be working on
+  /// the node under another map version.
   bool is_open(Time now) const { return now < open_until_ && client() != nullptr; }
 
-  /// Whether it has been closed for longer than a fail-over takes.
+  /// Whether the peer has been closed for longer than a fail-over takes.
   bool is_out_of_reach() const { return core_.now() > last_open_ + 2 * lease_; }
 
-  /// The same for longer than a change of the map takes.
+  /// Whether the peer has been closed for longer than a change of the map takes.
   bool is_suspect() const { return !is_open(core_.now()) && core_.now() > last_open_ + lease_ / 2; }
 
   std::string why_closed() const;

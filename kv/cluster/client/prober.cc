@@ -59,7 +59,7 @@ void Prober::complain(const RoutingTable& routes, EtcdClient& etcd_client) {
   etcd::repeat_forever(lease / 3, /*logs=*/false, [&] {
     probe(routes, etcd_client);
     const Complaint complaint{unreachable()};
-    // One that reaches no member is itself cut off.
+    // A client that reaches no member is itself cut off, and must not vote against the members.
     const bool reaches_any =
         std::ranges::any_of(routes.peers(), [](const Peer* peer) { return !peer->is_suspect(); });
     if (complaint.unreachable.empty() || !reaches_any) {

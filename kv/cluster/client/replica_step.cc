@@ -5,7 +5,8 @@
 namespace pippin::kv::cluster {
 
 void ReplicaStep::read(Part part) {
-  // To wait at this node's gate with a pin on another could deadlock with a snapshot of both.
+  // Waiting at this node's gate while holding a pin on another node could deadlock with a snapshot
+  // of both nodes.
   const Pin& pin = pin_.emplace(context_.heap.reclaimer(), Pin::PastTheGate{});
   generation_ = context_.heap.reclaimer().generation();
   has_slot_ = locate(context_, key_, part, probe_, pin);
@@ -23,7 +24,8 @@ bool ReplicaStep::put(const RecordContents& contents) {
 
 bool ReplicaStep::put_tombstone() { return may_change() && erase() == Result::kCommitted; }
 
-// The change log cannot say that a record has got another mark, so a snapshot must start again.
+// The change log cannot express that only a slot's mark has changed, so a running snapshot must
+// start again.
 bool ReplicaStep::void_lock() {
   if (!may_change()) return false;
   report_lost_changes(context_.connection, context_.heap.root());

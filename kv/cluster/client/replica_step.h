@@ -5,8 +5,9 @@
 
 namespace pippin::kv::cluster {
 
-/// A `WriteStep` on one copy of a key in a cluster. It shows the slot as it is, with a tombstone, a
-/// lock record or an expired record, since only the caller can clear those away on all copies.
+/// A `WriteStep` on one copy of a key in a cluster. It shows the slot as it is, even with a
+/// tombstone, a lock record or an expired record, since only the caller can remove those from all
+/// copies.
 class ReplicaStep : private WriteStep {
  public:
   ReplicaStep(Client& client, const Key& key) : WriteStep{client.context(), key} {}
@@ -14,7 +15,7 @@ class ReplicaStep : private WriteStep {
   /// Pins the epoch and reads the slot. The fiber may hold a pin on another node.
   void read(Part part);
 
-  // What `read` has found. It stays readable after `unpin`, but not after a change.
+  // The result of `read`. It stays valid after `unpin`, but not after a change.
   bool has_slot() const { return has_slot_; }
   SlotWord word() const { return has_slot_ ? probe_.word : SlotWord{}; }
   bool is_live() const { return has_slot_ && !probe_.word.is_tombstone(); }
@@ -36,8 +37,8 @@ class ReplicaStep : private WriteStep {
   /// Marks the record as being on every copy, unless its slot is frozen.
   void mark_replicated();
 
-  /// As that of `WriteStep`, and it waits for a snapshot's gate. Call it after a change too, while
-  /// the fiber holds no pin on any node.
+  /// As `WriteStep::prepare_retry`, and also waits for a snapshot's gate to open. Call it after a
+  /// successful change too. The fiber must hold no pin on any node.
   void prepare_retry(Reserve reserve = Reserve::kKeep);
 
   using WriteStep::needs_memory;

@@ -7,7 +7,7 @@
 namespace pippin::kv::cluster {
 namespace {
 
-/// One settling of a key, in as many rounds as it takes.
+/// One replication of a key, in as many rounds as it takes.
 class Replication {
  public:
   Replication(const Key& key, std::span<const ClientRef> replicas)
@@ -73,7 +73,7 @@ class Replication {
 
   void prepare_retry(Reserve reserve) {
     primary_.prepare_retry(reserve);
-    // One that is full must not keep the record from the others.
+    // A follower that is full must not stop the other followers from getting the record.
     for (auto& follower : followers_) {
       try {
         follower->prepare_retry(reserve);
@@ -105,9 +105,11 @@ class Replication {
     return all_are_done;
   }
 
-  /// Returns whether the follower is sure to keep this record, or a later one.
+  /// Copies the record to the follower. Returns whether the follower is sure to keep this record or
+  /// a later one.
   bool bring_up(Follower& follower, const RecordContents& copy) {
-    // A key that is absent twice may have been present in between, so there is no word to expect.
+    // An empty slot gives a CAS nothing to compare with: the key may have been inserted and erased
+    // since the read (ABA). So insert a tombstone as a placeholder, which the next round replaces.
     if (!follower.has_slot()) {
       if (!follower.is_done) follower.put({.key = key_, .value = {}, .kind = SlotWord::kTombstone});
       return false;
@@ -117,8 +119,9 @@ class Replication {
     if (is_same && primary_.word().is_void_lock())
       return follower.word().is_void_lock() || follower.void_lock();
 
-    // An equal version alone proves nothing, since an abort brings one back. But whoever replaces a
-    // word that came after our first look has read the primary after that, too.
+    // An equal version alone proves nothing, since an aborted transaction restores an old version.
+    // But if the follower's slot has changed since our first read, any client that replaces the new
+    // word has also read the primary after that read, and so cannot install an older state.
     follower.is_done |= follower.is_live() && follower.changes >= (is_same ? 1 : 2);
     if (follower.is_done) return false;
     follower.client.note_use(key_, copy.size());
@@ -127,8 +130,10 @@ class Replication {
     return follower.put(copy);
   }
 
-  /// A reader takes an empty slot at its word. So the primary's is emptied last, and no follower's
-  /// while another still has a value.
+  /// One round of removing an erased key from all copies. Returns whether the key is gone. A reader
+  /// takes an empty slot to mean that the key is absent, and does not replicate. So the primary's
+  /// slot is emptied last, and no follower's slot is emptied while another follower still has a
+  /// value.
   bool clear_away() {
     const auto is_live = [](const auto& follower) { return follower->is_live(); };
     if (followers_.size() > 1 && std::ranges::any_of(followers_, is_live)) {
@@ -137,7 +142,8 @@ class Replication {
       }
       return false;
     }
-    // An empty follower counts only if it was seen after the burial.
+    // An empty follower counts only if it was read after the primary got this tombstone. Followers
+    // are read first, so the tombstone must be known from the previous round.
     const bool was_known =
         std::exchange(tombstone_version_, primary_.version()) == primary_.version();
     bool all_are_empty = true;
@@ -193,7 +199,8 @@ void Replicator::replicate(const Key& key, std::span<const ClientRef> replicas, 
   if (entry.users++ == 0) entry.key = key.text;
   const ScopeGuard leave{[&entry] { --entry.users; }};
 
-  // One that is under way may have read the primary too early for this caller.
+  // A replication that is already running may have read the primary before this caller's write, so
+  // wait for a replication that begins later.
   for (const std::uint64_t needed = entry.begun + 1; entry.done < needed;) {
     if (entry.is_busy) {
       entry.waiting.wait();

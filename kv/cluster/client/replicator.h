@@ -7,8 +7,8 @@
 
 namespace pippin::kv::cluster {
 
-/// A chunk on each follower, for the copy of a record that is about to be committed. What the
-/// primary has taken and a follower cannot would never be settled.
+/// Reserves a chunk on each follower for the copy of a record that is about to be committed.
+/// Without that, the primary could accept a record that a full follower can never replicate.
 class FollowerReservations {
  public:
   /// `replicas` starts with the primary.
@@ -17,11 +17,12 @@ class FollowerReservations {
     for (std::size_t i = 0; i < followers_.size(); ++i) rooms_[i].emplace(followers_[i]->heap());
   }
 
-  /// Never parks. If it fails, `allocate` must come first.
+  /// Never parks. After a failure, call `allocate` before trying again.
   bool try_allocate(std::size_t size, Reserve reserve);
   bool is_lacking() const { return lacks_bytes_ != 0; }
 
-  /// Gets what the last try has lacked. Throws as `WriteThrottle::allocate` does.
+  /// Allocates the memory that the last `try_allocate` lacked. Throws as `WriteThrottle::allocate`
+  /// does.
   void allocate();
 
   Reservation& on(std::size_t follower) { return rooms_.at(follower).value(); }
@@ -33,26 +34,28 @@ class FollowerReservations {
   Reserve reserve_ = Reserve::kKeep;
 };
 
-/// Replication. Writes race at the primary alone, as on a single node. To *settle* a key is to make
-/// every follower hold what the primary holds; a write is acknowledged, and a record is shown, only
-/// after that. Any number of clients may settle a key at once, and any may die half way.
+/// Client-driven replication. Writes race only at the primary, as on a single node. To *replicate*
+/// a key is to make every follower hold what the primary holds. A write is acknowledged, and a
+/// record is shown to a reader, only after that. Any number of clients may replicate a key at once,
+/// and any of them may die halfway.
 ///
-/// A settler looks at a follower, then reads the primary, and then replaces what it saw by CAS. So
-/// a follower never goes back in time. `tests/models/replication.pml` checks the details.
+/// A client reads the follower first, then the primary, and then replaces what it saw on the
+/// follower by CAS. Because of that order, a follower never goes back to an older state.
+/// `tests/models/replication.pml` checks the details.
 class Replicator {
  public:
   explicit Replicator(sched::Scheduler& scheduler);
 
-  /// On return each follower has, and will keep, a state that the primary had no earlier than the
-  /// call. `replicas` starts with the primary. Parks.
+  /// On return, each follower has a state that the primary had during the call or later, and will
+  /// not go back to an older state. `replicas` starts with the primary. Parks.
   ///
-  /// The fibers of a core that wait for the same key share one settling, so writes that were
+  /// The fibers of a core that wait for the same key share one replication, so writes that were
   /// combined at the primary are combined at the followers too.
   void replicate(const Key& key, std::span<const ClientRef> replicas,
                  Reserve reserve = Reserve::kUse, FollowerReservations* rooms = nullptr);
 
-  /// Removes a key that is buried from every copy, as far as that takes no memory and no other
-  /// fiber.
+  /// Removes a key that has a tombstone on the primary from every copy. It gives up if that would
+  /// need memory, and it does not wait for another fiber's replication.
   static void clear_away(const Key& key, std::span<const ClientRef> replicas);
 
   void report(runtime::Metrics& metrics) const;

@@ -24,8 +24,10 @@ bool is_lost_connection(const Error& error) {
   return error.code() == Errc::kConnectionLost || error.code() == Errc::kOutcomeUnknown;
 }
 
-/// Whether a reader must settle a record that is not. What a sole copy got as a follower is older
-/// than the epoch, so its mender will give it to the learners; and they may be full.
+/// Whether a reader must replicate a record that is not marked as replicated. The exception is a
+/// record that a sole copy received while it was a follower. That record predates the current map
+/// version, so the node's `Repairer` will copy it to the learners. A reader that tried could fail
+/// on a full learner.
 bool is_owed(const MapGuard& guard, const Key& key, const ReplicaStep& look) {
   const Partition& partition = guard.map().partitions[guard.map().partition_of(key)];
   return partition.copies.size() > 1 ||
@@ -86,14 +88,16 @@ void Router::on_partition(const Key& key, Work work) {
     try {
       return work(guard);
     } catch (const NoRoom& error) {
-      // A learner that is full soon gives up its place, so the caller waits as for a lost node.
+      // A full learner soon drops out of the partition. So wait and retry as for a lost node,
+      // instead of failing the operation.
       for (std::size_t i = guard.map().partitions[number].copies.size(); i < guard.peers().size();
            ++i) {
         if (&guard.clients()[i]->heap() != error.heap) continue;
         fail(Errc::kConnectionLost, "the memory node at {} is too full to learn the key",
              guard.peers()[i]->url());
       }
-      // Eviction works again once the other members answer.
+      // Eviction may have failed only because some members do not answer. Retry for one lease
+      // period before reporting that the store is full.
       const auto is_open = [&](const Peer* peer) { return peer->is_open(core_.now()); };
       if (!store_.evicts || std::ranges::all_of(routes_.peers(), is_open)) throw;
       if (!refusal_due) refusal_due = core_.now() + guard.map().lease();
@@ -125,13 +129,15 @@ void Router::inspect(const Key& key, FunctionRef<void(const ReplicaStep&)> take)
       try {
         if (is_shown) take(look);
       } catch (const Error&) {
-        failure = std::current_exception();  // It is no failure of the cluster, whatever its code.
+        // An error from `take` must not cause a retry, even if its code is that of a lost
+        // connection.
+        failure = std::current_exception();
       }
     };
     Client& primary = *guard.clients().front();
     primary.count_calls(Operation::kGet, 1);
-    for (const ClientRef& replica : guard.clients())
-      replica->note_use(key, 0);  // Any may evict it.
+    // Any replica may evict the key, so each must know that it is in use.
+    for (const ClientRef& replica : guard.clients()) replica->note_use(key, 0);
     ReplicaStep look{primary, key};
     std::exception_ptr no_room;
     try {
@@ -154,9 +160,10 @@ void Router::inspect(const Key& key, FunctionRef<void(const ReplicaStep&)> take)
   if (failure) std::rethrow_exception(failure);
 }
 
-// The primary is read last, so a follower that differs is behind. A write that some copy lacks has
-// been neither acknowledged nor shown. A learner may lack any write, and so proves nothing; but it
-// may become a copy at any time, and must not be behind what is shown.
+// The primary is read last, so a follower that differs from it is behind. A write that some copy
+// lacks has been neither acknowledged nor shown to a reader, so the older state is a valid answer.
+// A learner may lack any write, so its state is never the answer. But a learner may become a copy
+// at any time, so it must not be behind the answer either.
 bool Router::inspect_followers(const MapGuard& guard, const Key& key,
                                FunctionRef<void(const ReplicaStep&)> take) {
   std::deque<ReplicaStep> looks;
@@ -320,7 +327,8 @@ bool Router::void_lock(const Key& key, std::uint64_t version) {
   return is_voided;
 }
 
-// A key that one copy alone had dropped would come back, or go, with a fail-over.
+// Eviction must remove a key from every copy. Otherwise a fail-over would make the key reappear or
+// vanish.
 bool Router::remove_everywhere(const Key& key, std::uint64_t version) {
   const std::size_t number = routes_.map().partition_of(key);
   if (!routes_.is_open(number)) return false;
@@ -337,11 +345,12 @@ bool Router::remove_everywhere(const Key& key, std::uint64_t version) {
     return true;
   } catch (const Error& error) {
     if (!is_lost_connection(error)) throw;
-    return false;  // The write that needs the room may be for other nodes.
+    return false;  // Do not fail the write that needs the memory: it may not involve the lost node.
   }
 }
 
-// After a change of primary, the stamps are those of another node.
+// A new primary has stamps of its own, unrelated to the old primary's. Adding the partition's term
+// makes a change of primary alter the stamp.
 std::uint64_t Router::erasure_stamp(std::string_view text) {
   const Key key = key_of(text);
   std::uint64_t stamp = 0;
@@ -370,7 +379,8 @@ std::size_t Router::count(Page& page) {
       }));
 }
 
-// It takes long, and has no need of a map that stays.
+// A collection takes long and does not need a stable map, so it holds no `MapGuard`, which would
+// block map changes.
 void Router::collect_all() {
   std::vector<ClientRef> clients;
   for (const Peer* const peer : routes_.peers()) clients.emplace_back(peer->client());

@@ -8,11 +8,12 @@ namespace pippin::kv::cluster {
 
 class ReplicaStep;
 
-/// A core's share of a store in a cluster. An operation goes to the primary of its key's partition,
-/// and then settles the key. One that has had no effect is tried again, on a new map if need be.
+/// One core's back end for a store in a cluster. An operation goes to the primary of its key's
+/// partition, and then replicates the key. An operation that fails without any effect is retried,
+/// with a new map if need be.
 class Router final : public Backend, private Replicas {
  public:
-  /// What a key holds, which is a value or a claim.
+  /// What a key holds, which is a value or a lock record.
   struct Stored : Locker::Seen {
     bool is_lock_record = false;
     bool is_void = false;
@@ -20,17 +21,18 @@ class Router final : public Backend, private Replicas {
 
   /// What `swap` puts in the place of a record.
   struct Replacement {
-    const RecordContents* contents = nullptr;  ///< Without any, the key is erased.
+    const RecordContents* contents = nullptr;  ///< If null, the key is erased.
     Reserve reserve = Reserve::kKeep;
-    bool replaces_void = false;  ///< Whether a void claim will do.
+    bool replaces_void = false;  ///< Whether a void lock record may be replaced too.
   };
 
-  /// `options` name a store that the feed's map has. With an `etcd_client`, it keeps the feed fed,
-  /// and complains of members that it cannot reach.
+  /// `options` must name a store that is in the cached map. Given an `etcd_client`, the router
+  /// keeps `map_cache` up to date, and reports to etcd the members that it cannot reach.
   Router(runtime::Core& core, const std::shared_ptr<MapCache>& map_cache, const Options& options,
          std::unique_ptr<EtcdClient> etcd_client = {});
 
-  /// Parks until every node has been tried once, and throws if one will never let this core in.
+  /// Parks until the core has tried once to connect to every node. Throws if a node has refused for
+  /// a reason that retries cannot fix.
   void await_first_tries();
 
   Description describe() const override;
@@ -44,18 +46,19 @@ class Router final : public Backend, private Replicas {
   std::uint64_t used_memory() override;
   std::unique_ptr<Locker> open_locker(std::chrono::milliseconds deadline) override;
 
-  // For transactions and for mending. These park, and take no notice of claims.
+  // For transactions and repair. These calls park, and treat a lock record like any other record.
 
   Stored peek(const Key& key);
 
-  /// Replaces the record of that version, and returns whether it was there. Either way the key is
-  /// then settled.
+  /// Compare-and-swap (CAS): replaces the key's record if it has this version, and returns whether
+  /// it did. In both cases the key is then replicated.
   bool swap(const Key& key, std::uint64_t version, const Replacement& replacement);
 
-  /// Makes the anchor of that version void, and returns whether this call did. It takes no memory.
+  /// Makes the primary lock of this version void, and returns whether this call did so. It needs no
+  /// memory.
   bool void_lock(const Key& key, std::uint64_t version);
 
-  /// It leaves the nodes' reserves alone.
+  /// Replicates the key, without using the nodes' memory reserves.
   void replicate(const Key& key);
 
   RoutingTable& routes() { return routes_; }
@@ -66,7 +69,8 @@ class Router final : public Backend, private Replicas {
   void report(runtime::Metrics& metrics) const override;
 
  private:
-  /// Calls `work` until it has lost no connection, and the pass is still good afterwards.
+  /// Gets a `MapGuard` from `enter` and calls `work` with it, until `work` returns true without
+  /// losing a connection. `work` must return false if the guard is no longer good.
   template <class Enter, class Work>
   void repeat(Enter enter, Work work);
   template <class Work>
@@ -74,11 +78,12 @@ class Router final : public Backend, private Replicas {
   template <class Work>
   void on_all(Work work);
 
-  /// Shows `take` a record that is settled, and neither buried nor expired; or none.
+  /// Calls `take` with the key's record once that is replicated. If the key is absent, erased or
+  /// expired, `take` gets a step without a slot.
   void inspect(const Key& key, FunctionRef<void(const ReplicaStep&)> take);
 
-  /// For a key that a full follower keeps from being settled: shows `take` what all copies have
-  /// had, if it can tell. Returns whether it could.
+  /// For a key that cannot be replicated because a follower is full: calls `take` with a state that
+  /// every copy has reached. Returns false if it cannot determine such a state.
   static bool inspect_followers(const RoutingTable::MapGuard& guard, const Key& key,
                                 FunctionRef<void(const ReplicaStep&)> take);
 
@@ -88,8 +93,9 @@ class Router final : public Backend, private Replicas {
     return has_changed ? Acted::kChanged : Acted::kUnchanged;
   }
 
-  /// Calls `act` on the primary, and then replicates the key. `act` must reserve room on the
-  /// followers for what it writes. Until it has changed the key, it may be called again.
+  /// Calls `act` on the primary, and then replicates the key. `act` must reserve memory on the
+  /// followers for what it writes. `act` may be called again for as long as it has not changed the
+  /// key.
   void change(const Key& key, bool may_erase,
               FunctionRef<Acted(Client&, FollowerReservations&)> act);
 

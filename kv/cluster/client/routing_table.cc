@@ -31,7 +31,8 @@ RoutingTable::RoutingTable(runtime::Core& core, std::shared_ptr<MapCache> map_ca
       .set_name("cluster maps");
 }
 
-// Where the members leave a choice, as two do or some that have not answered, this host decides.
+// The median is only a range if the number of members is even, or if some members have not
+// answered. This host's clock then picks the time within that range.
 void RoutingTable::set_clock() {
   std::vector<Duration> times;
   for (const Peer* const peer : up_) {
@@ -130,7 +131,9 @@ void RoutingTable::follow_maps() {
   }
 }
 
-/// A node that leaves in good order answers for a moment longer, so that no write is cut short.
+/// Parks until no `MapGuard` is left. Connections to nodes that the new map has dropped are broken
+/// only after a short grace period: a node that leaves in good order answers for a moment longer,
+/// so that running writes can finish.
 void RoutingTable::await_guards() {
   const Duration grace = map_->lease() / 32;
   while (guards_ != 0) {

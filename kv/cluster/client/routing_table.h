@@ -7,14 +7,16 @@
 
 namespace pippin::kv::cluster {
 
-/// One core's ways to the members of a cluster, for one store. The core works in one epoch at a
-/// time: for a new map, it lets its operations end, and holds back new ones meanwhile.
+/// One core's connections to the members of a cluster, for one store. The core uses one map version
+/// at a time. To adopt a new map, it holds back new operations until the running operations have
+/// ended.
 class RoutingTable : public runtime::Service {
  public:
   using Peers = std::span<Peer* const>;
 
-  /// The use of some peers, for one try at an operation. While one exists the map stays, so its
-  /// fiber must not wait for another.
+  /// Gives access to some peers for one try at an operation. The core keeps its current map while a
+  /// guard exists, so a fiber that holds a guard must not wait for a second guard: that could
+  /// deadlock with a map change.
   class MapGuard {
    public:
     MapGuard(const MapGuard&) = delete;
@@ -24,12 +26,14 @@ class RoutingTable : public runtime::Service {
     const Map& map() const { return *routes_.map_; }
     Peers peers() const { return peers_; }
 
-    /// One for each peer. For a partition, the first is the primary, and the others follow it.
+    /// One client for each peer. For a partition, the primary comes first, then the followers and
+    /// the learners.
     std::span<const ClientRef> clients() const {
       return {many_.empty() ? few_.data() : many_.data(), peers_.size()};
     }
 
-    /// Ask after the last verb. If not, what was read may be stale.
+    /// Whether all the peers still hold their leases. Call after the last RDMA verb. If the result
+    /// is false, what was read may be stale.
     bool is_still_good() const { return routes_.closed_among(peers_) == nullptr; }
 
    private:
@@ -50,19 +54,19 @@ class RoutingTable : public runtime::Service {
   RoutingTable(runtime::Core& core, std::shared_ptr<MapCache> map_cache, Options options,
                Replicas& replicas);
 
-  /// That of the middle member, so that a few with wrong clocks do not matter.
+  /// The median of the members' clocks, so that a few wrong clocks do not matter.
   const StoreClock& clock() const { return clock_; }
 
-  /// The map may change whenever a fiber without a pass parks.
+  /// The map may change whenever a fiber parks without holding a `MapGuard`.
   const Map& map() const { return *map_; }
 
-  /// Those of the members that are up.
+  /// The peers of the members that are up.
   Peers peers() const { return up_; }
 
   /// Whether every partition has its members up.
   bool is_whole() const { return is_whole_; }
 
-  // Each parks until the peers are open, and at last throws `Errc::kUnavailable`.
+  // Each parks until the peers are open, and throws `Errc::kUnavailable` when the deadline passes.
 
   MapGuard to_partition(std::size_t number, RetryDeadline& deadline);
   MapGuard to_node(Instance node, RetryDeadline& deadline);
@@ -73,19 +77,21 @@ class RoutingTable : public runtime::Service {
     return !of_partition_[number].empty() && closed_among(of_partition_[number]) == nullptr;
   }
 
-  /// For a fiber whose work is covered by another pass, and so must not wait. It must be open.
+  /// For a fiber whose work is already covered by another `MapGuard`, and which therefore must not
+  /// wait. The partition must be open.
   MapGuard to_partition_without_waiting(std::size_t number) {
     return MapGuard{*this, of_partition_[number]};
   }
 
-  /// Call after a try has failed. Parks, and throws, in the same way.
+  /// Call after a try has failed. Parks briefly, and throws `Errc::kUnavailable` with the text of
+  /// `why` once the deadline has passed.
   void wait_a_moment(RetryDeadline& deadline, FunctionRef<std::string()> why);
 
   // These park, cancellably.
   void await_first_tries();  ///< Until each peer has connected, or has failed to.
   void await_map(std::uint64_t version);
 
-  /// Makes every wait fail.
+  /// Makes every wait for a peer throw `Errc::kCancelled`.
   void close();
 
   Statistics statistics() const;
@@ -95,12 +101,13 @@ class RoutingTable : public runtime::Service {
   void stop() noexcept override;
   void report(runtime::Metrics& metrics) const override;
 
-  /// A member's own router does not wait for a partition that the map does not serve, since that
-  /// member may be the one to load it. Nor do the other members decide whether this one is ready.
+  /// Set for the router that a member runs for itself. Such a router does not wait for a partition
+  /// that the map does not serve, since this member may have to load that partition. It also does
+  /// not report the process as not ready when other members are unreachable.
   bool is_of_a_member = false;
 
  private:
-  /// `choose` gives no peers if one that is needed is down.
+  /// `choose` returns no peers if a member that is needed is down.
   template <class Choose>
   MapGuard enter(RetryDeadline& deadline, Choose choose);
   const Peer* closed_among(Peers peers) const;
@@ -119,7 +126,7 @@ class RoutingTable : public runtime::Service {
   StoreClock clock_{core_.scheduler()};
   sched::WaitList waiting_{core_.scheduler()};
   Peer::Common common_;
-  std::list<Peer> all_;  // Also those that are ending.
+  std::list<Peer> all_;  // Includes the peers that are shutting down.
   std::vector<Peer*> up_;
   std::vector<std::vector<Peer*>> of_partition_;
   bool is_whole_ = false;

@@ -22,7 +22,8 @@ void MapCache::publish(const Map& map) {
 
 void MapCache::follow(EtcdClient& etcd_client) {
   const Duration lease = latest()->lease();
-  // While etcd is away, the map that is known stays valid for as long as the memory nodes say so.
+  // Failures of etcd can be ignored: the cached map stays valid for as long as the memory nodes
+  // renew leases for its version.
   etcd::repeat_forever(lease / 32, /*logs=*/false, [&] {
     const ClusterState state = ClusterState::read(etcd_client, kMapKey);
     if (state.map) publish(*state.map);

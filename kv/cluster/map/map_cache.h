@@ -17,7 +17,7 @@ class MapCache {
   std::uint64_t version() const { return version_.load(std::memory_order_acquire); }
   std::shared_ptr<const Map> latest() const;
 
-  /// Wakes every core, if it is a later map of the same cluster.
+  /// Stores the map and wakes every core, if the map is a later version for the same cluster.
   void publish(const Map& map);
 
   /// Publishes each new map, until the fiber is cancelled. It waits out any failure of etcd.

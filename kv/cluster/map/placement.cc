@@ -16,7 +16,7 @@ struct Candidate {
   Instance instance;
   std::uint64_t name;
   std::uint64_t weight;
-  std::uint64_t backend = 0;  ///< Of all the copies, in 1/1024 of a partition.
+  std::uint64_t backend = 0;  ///< The node's fair share of all copies, in 1/1024 of a partition.
 };
 
 constexpr std::uint64_t kShareUnit = 1024;
@@ -25,7 +25,8 @@ std::uint64_t weight_of(const Member& member) {
   return std::max<std::uint64_t>(member.memory / kMiB, 1);
 }
 
-/// A value that fits the others might not fit it, and it would add little.
+/// A tiny member gets no partitions. A value that fits on the other members might not fit on it,
+/// and it would add little capacity.
 bool is_tiny(const Map& map, const Member& member) {
   return member.memory < 4 * kMaxValueSize &&
          std::ranges::count_if(map.members, [&](const Member& other) {
@@ -33,7 +34,8 @@ bool is_tiny(const Map& map, const Member& member) {
          }) >= map.copies;
 }
 
-/// One that drains stays in use while the others are too few.
+/// The members that may get partitions. A draining member stays a candidate while there are too few
+/// other members for all the copies.
 std::vector<Candidate> candidates_of(const Map& map) {
   std::vector<Candidate> candidates;
   for (const bool is_draining : {false, true}) {
@@ -46,7 +48,8 @@ std::vector<Candidate> candidates_of(const Map& map) {
   return candidates;
 }
 
-/// No node can have a partition twice, so what the largest cannot take goes to the others.
+/// Computes each candidate's share of the copies, by weight. A node can hold only one copy of a
+/// partition, so what the largest nodes cannot take goes to the other nodes.
 void share_out(std::span<Candidate> candidates, std::size_t partitions, std::size_t copies) {
   std::vector<Candidate*> by_size;
   std::uint64_t weight_left = 0;
@@ -61,8 +64,8 @@ void share_out(std::span<Candidate> candidates, std::size_t partitions, std::siz
   }
 }
 
-/// Weighted rendezvous hashing: the weight over the negative logarithm of a uniform draw. The
-/// logarithm is taken as straight between powers of two.
+/// Weighted rendezvous hashing: the weight divided by the negative logarithm of a uniform draw. The
+/// logarithm is interpolated linearly between powers of two.
 std::pair<std::uint64_t, std::uint64_t> score_of(const Candidate& candidate,
                                                  std::size_t partition) {
   const std::uint64_t draw = Random{candidate.name + partition}.next();
@@ -71,11 +74,12 @@ std::pair<std::uint64_t, std::uint64_t> score_of(const Candidate& candidate,
   return {(candidate.weight << 32) / logarithm, draw};
 }
 
-/// For each partition, places in the list of candidates.
+/// For each partition, the indexes of its nodes in the list of candidates.
 using Places = std::vector<std::vector<std::size_t>>;
 
-/// Each partition prefers the nodes in an order of its own, and passes over those that have their
-/// share of this rank.
+/// Adds one more copy to every partition: the first call places the primaries, and each later call
+/// a follower. Each partition prefers the nodes in an order of its own, and skips nodes that
+/// already have their share of this rank.
 void place_rank(std::span<const Candidate> candidates, std::size_t copies, Places& places) {
   std::vector<std::uint64_t> loads(candidates.size());
   for (std::size_t number = 0; number < places.size(); ++number) {
@@ -92,7 +96,8 @@ void place_rank(std::span<const Candidate> candidates, std::size_t copies, Place
   }
 }
 
-/// The last partitions of a rank may have found only nodes that had their share.
+/// Moves copies from nodes above their share to nodes below it. `place_rank` can overload a node,
+/// because the last partitions of a rank may find only nodes that already have their share.
 void relieve_overloaded(std::span<const Candidate> candidates, std::size_t copies, Places& places) {
   std::vector<std::uint64_t> loads(candidates.size());
   for (const auto& of_partition : places) {

@@ -7,8 +7,8 @@ namespace pippin::kv::cluster {
 /// The members that should have a partition. The first should be its primary.
 using Wanted = std::vector<Instance>;
 
-/// For each partition. Shares follow the sizes of the members that are up, and a change of members
-/// moves few partitions.
+/// Returns the wanted members of each partition. Each member that is up gets copies in proportion
+/// to its memory, and a change of members moves few partitions.
 std::vector<Wanted> place_partitions(const Map& map);
 
 }  // namespace pippin::kv::cluster

@@ -55,14 +55,16 @@ class Planner {
     return std::ranges::count(wanted_[number], node) != 0;
   }
 
-  /// Whether the node has been through the partition's keys in a walk that began no earlier.
+  /// Whether the node has repaired the partition in a walk that began at map version `since` or
+  /// later.
   bool has_repaired(Instance node, std::size_t number, std::uint64_t since) const {
     const auto found = present_.find(node);
     return found != present_.end() && found->second->repaired >= since &&
            std::ranges::count(found->second->unrepaired, number) == 0;
   }
 
-  /// Whether the two have the same data directory, so that the first one's memory is gone for good.
+  /// Whether `later` is a new instance with the data directory of `former`. If so, the memory of
+  /// `former` is gone for good.
   bool is_successor(Instance former, const MemberStatus& later) const {
     return later.folder != 0 && later.instance != former &&
            next_.member(former)->folder == later.folder;
@@ -73,13 +75,16 @@ class Planner {
         present_, [&](const auto& each) { return is_successor(former, *each.second); });
   }
 
-  /// The best checkpoint of the partition: of a stop or of all members, as asked for.
+  /// The best file to restore the partition from: among the files from shutdowns if
+  /// `is_from_shutdown`, and otherwise among the cluster-wide checkpoints.
   Source source_for(std::size_t number, bool is_from_shutdown) const {
     const Partition& partition = next_.partitions[number];
     Source best;
     std::tuple<bool, std::uint64_t, bool> best_merit{};
     for (const auto& [node, member] : present_) {
-      // An earlier one may only seem the best because the member with a later one is yet to come.
+      // A file that is older than the complete checkpoint may seem the best only because the member
+      // with a newer file has not returned yet. So accept such a file only from a restarted copy of
+      // the partition, or if all copies were forgotten.
       const bool takes_any =
           partition.copies.empty() ||
           std::ranges::any_of(partition.copies, [&, &later = *member](Instance former) {
@@ -97,8 +102,8 @@ class Planner {
     return best;
   }
 
-  /// Whether the members that had these partitions were all stopped at one moment, since the last
-  /// common checkpoint.
+  /// Whether there was one moment, after the last cluster-wide checkpoint, at which the members
+  /// that had these partitions were all stopped. If so, their files are consistent with each other.
   bool were_stopped_together(std::span<const std::size_t> numbers) const {
     std::uint64_t from = 0;
     std::uint64_t until = UINT64_MAX;
@@ -111,8 +116,9 @@ class Planner {
     return from <= until;
   }
 
-  // It decides for all at once, so that they go back to the same moment. A member that is only cut
-  // off may yet return with its memory, and so each must have restarted, or been forgotten.
+  // Decides for all lost partitions at once, so that they go back to the same moment. A member that
+  // is only cut off may still return with its memory, so nothing is rolled back until each missing
+  // member has restarted or has been forgotten.
   void restore_lost_partitions() {
     std::vector<std::size_t> lost;
     std::set<Instance> down;
@@ -153,7 +159,8 @@ class Planner {
       return;
     }
     if (copies.empty()) {
-      // One that was forgotten starts again only on a node that has rid itself of stale keys.
+      // A partition whose copies were forgotten starts again only on a node that has removed its
+      // stale keys of that partition. Otherwise those keys would reappear.
       if (wanted.empty() || (term != 0 && !has_repaired(wanted.front(), number, emptied))) return;
       copies = {wanted.front()};
     }
@@ -174,15 +181,16 @@ class Planner {
     if (copies.front() != primary) ++term;
   }
 
-  /// Takes one of the places that the node has room for.
+  /// Counts one more partition against the node's limit. Returns false if the node is at the limit.
   bool take_place(Instance node) {
     const bool has_room = loads_[node] < present_.at(node)->most_partitions;
     loads_[node] += has_room ? 1 : 0;
     return has_room;
   }
 
-  // A partition that lacks a copy keeps a learner even if another is wanted by now. Otherwise a
-  // node that comes and goes would have its repair begin again and again.
+  // A partition that lacks a copy keeps its learner even if placement has come to prefer another
+  // node. Otherwise a node that keeps joining and leaving would make the repair start over each
+  // time.
   void keep_learners(std::size_t number) {
     Partition& partition = next_.partitions[number];
     std::size_t lacking = map_.copies - std::min<std::size_t>(partition.copies.size(), map_.copies);
@@ -209,7 +217,7 @@ class Planner {
 
   const Map& map_;
   Map next_;
-  std::uint64_t version_;  // The one that `next_` will have.
+  std::uint64_t version_;  // The version that `next_` will have.
   std::uint64_t complete_;
   std::map<Instance, const MemberStatus*> present_;
   std::vector<Wanted> wanted_;

@@ -6,18 +6,18 @@
 
 namespace pippin::kv::cluster {
 
-/// What the map should become, apart from its epoch, given who is present. It depends on nothing
-/// else, so every node comes to the same.
+/// Returns what the map should become, given the members that are present. The version is left
+/// unchanged. The result depends only on the arguments, so every node computes the same map.
 ///
-/// A node becomes a copy only through being a learner that was mended. So the members of a
-/// partition in one epoch always overlap with those in the next, which fencing relies on.
+/// A node becomes a copy only after it has been a learner and has been repaired. So a partition's
+/// members in one map version always overlap with its members in the next, which fencing relies on.
 ///
-/// A partition whose copies have all crashed is loaded from a checkpoint: from the `complete` one,
-/// as far as that goes.
+/// A partition whose copies have all crashed is loaded from a checkpoint, preferably from
+/// checkpoint `complete`.
 Map plan(const Map& map, std::span<const MemberStatus> present, std::uint64_t complete = 0);
 
-/// Gives up the keys of which only members that are down at `url` have a copy. They start again
-/// from a checkpoint, or empty.
+/// Removes the members at `url` that are down. Partitions that had no other copy start again from a
+/// checkpoint, or empty.
 void forget(Map& map, std::string_view url);
 
 }  // namespace pippin::kv::cluster

@@ -4,7 +4,7 @@ namespace pippin::kv::cluster {
 
 namespace {
 
-/// By how many votes the member is unreachable, if that is above 0.
+/// The margin of the votes against the member. The member is unreachable if this is above 0.
 std::ptrdiff_t margin_against(const MemberStatus& member, std::span<const MemberStatus> present,
                               std::span<const Complaint> complaints) {
   const auto complains = [&](const auto& voter) {
@@ -27,7 +27,8 @@ bool has_last_copy(const Map& map, Instance node, std::span<const MemberStatus> 
 
 }  // namespace
 
-// It takes one at a time, since the complaints of one that is cut off say nothing of the others.
+// Removes one member at a time and then counts again, since the complaints of a member that is
+// itself cut off must not count against the other members.
 std::vector<MemberStatus> reachable_among(const Map& map, std::vector<MemberStatus> present,
                                           std::span<const Complaint> complaints) {
   for (std::size_t left = present.size() / 2; left != 0; --left) {

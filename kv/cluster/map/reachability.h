@@ -7,8 +7,9 @@
 
 namespace pippin::kv::cluster {
 
-/// Those that are to count as up. It leaves out a member that most other members cannot reach, or
-/// more clients than it serves; but none that has a last copy, and at most half of all.
+/// Returns the members that should count as up. A member is left out if most other members cannot
+/// reach it, or if more clients complain about it than it serves. A member that has the last copy
+/// of a partition is never left out, and at most half of the members are.
 std::vector<MemberStatus> reachable_among(const Map& map, std::vector<MemberStatus> present,
                                           std::span<const Complaint> complaints);
 

@@ -25,8 +25,8 @@ constexpr std::chrono::milliseconds kUsualLease = 3s;
 Map find_or_found(EtcdClient& etcd_client, const AgentOptions& options) {
   std::optional<Map> map;
   const auto try_once = [&] {
-    const ClusterState state =
-        ClusterState::read(etcd_client);  // It refuses the members of another release.
+    // Reading the statuses too makes this fail if the members run an incompatible release.
+    const ClusterState state = ClusterState::read(etcd_client);
     map = state.map;
     if (map) return;
     state.propose(
@@ -46,14 +46,15 @@ Map find_or_found(EtcdClient& etcd_client, const AgentOptions& options) {
   return std::move(*map);
 }
 
-/// Binds the node's memory to the cluster, and returns what the node is to say of itself.
+/// Binds the node's memory to the cluster, and returns the node's initial member status.
 MemberStatus enrol(const AgentOptions& options, const Map& map) {
   const rdma::ScopedConnection connection{options.url, options.fabric};
   const Root root{*connection};
   const std::uint64_t former = rdma::compare_and_swap(*connection, root.cluster(), 0, map.id);
   if (former != 0 && former != map.id) report_other_cluster(options);
 
-  // After a restart the node waits out its former leases, and nobody should wait with it.
+  // After a restart, the node grants no lease until its earlier leases have lapsed. Joining before
+  // then would make clients wait too.
   const rdma::NodeRequest probe{.kind = rdma::NodeRequest::Kind::kLease,
                                 .size = static_cast<std::uint64_t>(Duration{map.lease()}.count()),
                                 .map_version = map.version};
@@ -102,7 +103,8 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
     fibers.join();
   }
 
-  /// The others hear at once, and the node answers until their clients have turned away.
+  /// Revokes the lease, so that the other members learn of the stop at once. It then waits briefly,
+  /// so that the node keeps answering until clients have switched to the new map.
   void stop() noexcept override {
     const Shield shield;
     for (const auto& [name, store] : stores_) runtime::Core::here().stop(store.router);
@@ -128,7 +130,8 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
     metrics.counter({"pippin_cluster_mended_keys_total", "Keys copied, checked or removed."},
                     repaired);
     if (checkpoints_) checkpoints_->report(metrics);
-    // An operator, or Kubernetes, takes readiness as leave to stop the next member.
+    // An operator, or Kubernetes, takes readiness as permission to stop the next member. So the
+    // node is not ready while stopping another member could lose data.
     if (is_leaving_) metrics.hinder("it is leaving the cluster");
     if (!is_member()) metrics.hinder("the cluster does not count this node as up");
     if (!membership_.is_current()) metrics.hinder("the map is changing, or etcd does not answer");
@@ -269,7 +272,8 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
     Repairer::Job job{map.version};
     for (std::size_t number = 0; number < map.partitions.size(); ++number) {
       const Partition& partition = map.partitions[number];
-      // Once it has reported a partition as loaded, that may be served at any time.
+      // Once this member has reported a partition as loaded, clients may write to it at any time.
+      // Emptying and loading it again would lose those writes.
       const bool is_loaded =
           self_.repaired >= partition.emptied && std::ranges::count(self_.unrepaired, number) == 0;
       if (partition.checkpoint != 0 && partition.is_led_by(self_.instance) && !is_loaded)
@@ -296,7 +300,7 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
                                 self_.url, lease_time_, options_.logs}};
   sched::WaitList new_map_{sched::Scheduler::here()};
   std::map<std::string, OfStore> stores_;
-  std::shared_ptr<const ClusterState> state_;  // The latest that the reconciler has read.
+  std::shared_ptr<const ClusterState> state_;  // The latest state that the reconciler has read.
   RouterOf router_of_ = [this](const std::string& name) {
     const auto store = stores_.find(name);
     return store != stores_.end() ? &store->second.router : nullptr;

@@ -14,10 +14,10 @@ struct AgentOptions {
   bool saves_memory() const { return checkpoints.folder != nullptr; }
 
   ClusterUrl cluster;
-  std::string url;  ///< At which everybody reaches the memory node.
+  std::string url;  ///< Where clients and other members reach the memory node.
   rdma::Options fabric{};
 
-  // The first node fixes these. A later one is refused if it asks for others.
+  // The first node sets these for the cluster. A later node is refused if it asks for other values.
   std::optional<unsigned> copies{};
   std::optional<std::chrono::milliseconds> lease{};
 
@@ -30,12 +30,12 @@ struct AgentOptions {
 
 [[noreturn]] void report_other_cluster(const AgentOptions& options);
 
-/// Makes a running memory node a member of a cluster. It keeps the node's lease in etcd, takes its
-/// turn at changing the map, and runs the node's menders. It reaches the node as any client does.
-/// `on_joined` is called once the map has the node.
+/// Makes a running memory node a member of a cluster. The agent keeps the node's lease in etcd,
+/// takes part in changing the map, and runs a `Repairer` for each store. It accesses the node as
+/// any client does. `on_joined` is called once the map has the node.
 ///
-/// After `is_to_leave` is set, it returns as soon as the node can stop without losing a key. If the
-/// fiber is cancelled, the node leaves at once, whatever it holds.
+/// After `is_to_leave` is set, the call returns as soon as the node can stop without losing a key.
+/// If the fiber is cancelled, the node leaves at once, even if it holds the last copy of some keys.
 void run_agent(const AgentOptions& options, const Event& is_to_leave,
                FunctionRef<void()> on_joined);
 

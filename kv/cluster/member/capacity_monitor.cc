@@ -11,7 +11,7 @@ bool CapacityMonitor::takes_usual_share(const Map& map, Instance node) {
   const Load load = Load::of(map, node);
   const std::uint64_t own_size = map.member(node)->memory / kKiB;
   return std::ranges::any_of(map.members, [&](const Member& other) {
-    // Placement lets shares differ by a few per cent.
+    // The factor 16/15 allows for placement, which lets shares differ by a few percent.
     return other.is_up && other.instance != node &&
            15 * (load.copies + load.learning) * (other.memory / kKiB) <=
                16 * (Load::of(map, other.instance).copies + map.copies) * own_size;

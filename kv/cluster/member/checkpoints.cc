@@ -12,7 +12,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// How far a member has come in an attempt, as it shows that to the others in its node's root.
+/// A member's progress in a checkpoint attempt. The member writes this word to its node's root,
+/// where the other members read it.
 struct StepWord {
   enum Step : std::uint8_t { kPrepared = 1, kGateClosed };
   static constexpr std::uint64_t kSteps = 4;
@@ -41,7 +42,8 @@ Checkpoints::Checkpoints(const AgentOptions& options, EtcdClient& etcd_client, M
   for (const std::uint64_t id : ids_in(folder_)) {
     try {
       SnapshotReader file{folder_, file_name_of(id)};
-      file.check_rest();  // Once it is listed, the cluster may rely on it and on no other.
+      // Verify the whole file first: once the file is listed, the cluster may rely on it alone.
+      file.check_rest();
       const SnapshotHeader& header = file.header();
       self.checkpoints.push_back({id, header.from, header.until, header.partitions});
     } catch (const Error& error) {
@@ -86,7 +88,8 @@ void Checkpoints::try_to_take_part(const CheckpointRecord& record) {
   ++failures_;
   end(record.attempt, /*is_complete=*/false);
 
-  // One or two failures are not worth a log line: any member that comes or goes causes one.
+  // One or two failures are not worth a log line: any member that joins or leaves can fail an
+  // attempt.
   if (record.failures >= 2) std::rethrow_exception(failure);
 }
 
@@ -101,7 +104,7 @@ void Checkpoints::end_if_over(const ClusterState& state) {
     return end(record.attempt, /*is_complete=*/false);
   const auto awaited = std::ranges::find_if_not(record.members, has_written);
   if (awaited == record.members.end()) return end(record.attempt, /*is_complete=*/true);
-  // It is not given up, since the next would take as long.
+  // A slow attempt is reported but not aborted, since the next attempt would take as long.
   if (record.attempt != tried_ || Clock::now() < next_warning_) return;
   next_warning_ = Clock::now() + 10min;
   ++failures_;
@@ -127,7 +130,8 @@ void Checkpoints::remove_outdated(const ClusterState& state) {
   }
 }
 
-/// Whether it is a copy of partitions that its part of the complete checkpoint has not.
+/// Whether this member is a copy of partitions that are missing from its file of the complete
+/// checkpoint.
 bool Checkpoints::lacks_partitions(const ClusterState& state) const {
   const CheckpointFile* const file = own_file(state.checkpoint.complete);
   const std::vector<std::uint32_t> held = partitions_held(state.map.value(), self_.instance);
@@ -139,12 +143,14 @@ bool Checkpoints::is_due(const ClusterState& state) {
   const CheckpointRecord& record = state.checkpoint;
   const Duration pause = std::min<Duration>(
       map.lease() / 8 * (1U << std::min(record.failures, 10U)), options_.checkpoints.period);
-  // Without some partitions it would be of no one moment with the checkpoint that has those.
+  // Take no checkpoint while partitions are unavailable. They would have to be restored from an
+  // older checkpoint, which would be inconsistent with the new one.
   const Health health = Health::of(map);
   if (map.stores.empty() || !map.is_up(self_.instance) || Clock::now() < tried_at_ + pause ||
       health.unavailable != 0)
     return false;
-  // Keys that have moved, or have been through a restart, do not wait for the period.
+  // After partitions have moved here, or after a restart, take a checkpoint without waiting for the
+  // period.
   const auto is_from_later_shutdown = [&](const CheckpointFile& file) {
     return file.is_from_shutdown() && file.id > record.complete;
   };
@@ -163,7 +169,8 @@ bool Checkpoints::is_due(const ClusterState& state) {
 
 void Checkpoints::begin(const ClusterState& state) {
   CheckpointRecord record = state.checkpoint;
-  // By the clock, so that ids are not used again after etcd has been restored from a backup.
+  // The id comes from the clock, so that ids are not reused after etcd has been restored from a
+  // backup.
   record.attempt =
       std::max(record.attempt, StoreClock{sched::Scheduler::here()}.now_ms()) / 2 * 2 + 2;
   for (const Member& member : state.map.value().members) {
@@ -178,7 +185,8 @@ void Checkpoints::take_part(const CheckpointRecord& record) {
   };
   const rdma::ScopedConnection connection{options_.url, options_.fabric};
   const auto client = std::make_unique<HeapClient>(*connection);
-  // Before a restart it may have met the others, whose moment has passed by now.
+  // This member may have joined the attempt before a restart. The attempt's moment has then passed,
+  // and a second snapshot would be inconsistent with those of the other members.
   if (own_file(record.attempt) != nullptr) return;
   if (StepWord::read(*connection, client->root()).attempt() == record.attempt)
     throw Snapshot::Aborted{};
@@ -203,7 +211,8 @@ void Checkpoints::take_part(const CheckpointRecord& record) {
   self_.checkpoints.push_back(written);
 }
 
-/// Says on its own node that it has come to this step, and waits until the others have on theirs.
+/// A barrier: writes to this member's node that it has reached `step`, and waits until the other
+/// members' nodes show the same.
 void Checkpoints::await_others(HeapClient& own, const Map& map, const CheckpointRecord& record,
                                std::uint64_t step, Duration longest) const {
   const sched::PriorityBoost priority_boost{own.connection().scheduler()};

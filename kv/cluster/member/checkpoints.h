@@ -11,13 +11,13 @@ namespace pippin::kv::cluster {
 
 /// A member's part in the checkpoints of its cluster. Calls park, cancellably.
 ///
-/// Any member that has changed begins one, by a swap in etcd. Each member with a data directory
-/// then takes a `Snapshot` of its own node, all at the same moment, and writes the partitions that
-/// it is a copy of. The checkpoint is complete once all have it on their disks, and only then do
-/// they remove the last one.
+/// Any member whose data has changed begins a checkpoint, by a compare-and-swap (CAS) in etcd. Each
+/// member with a data directory then takes a `Snapshot` of its own node, all at the same moment,
+/// and writes the partitions that it is a copy of. The checkpoint is complete once all those
+/// members have it on disk, and only then do they remove the previous checkpoint.
 class Checkpoints {
  public:
-  /// Lists the member's files in `self`, now and whenever they change.
+  /// Keeps `self.checkpoints` up to date with the member's checkpoint files.
   Checkpoints(const AgentOptions& options, EtcdClient& etcd_client, MemberStatus& self,
               RouterOf router_of);
 
@@ -44,8 +44,9 @@ class Checkpoints {
   EtcdClient& etcd_;
   MemberStatus& self_;
   RouterOf router_of_;
-  std::uint64_t tried_ = 0;  // The latest attempt that it has seen begin.
-  // Earlier files may be of times that etcd has forgotten.
+  std::uint64_t tried_ = 0;  // The latest attempt in which this member has tried to take part.
+  // Files from before this attempt are never removed as failed. If etcd was restored from a backup,
+  // they may be complete checkpoints that etcd has forgotten.
   std::uint64_t first_tried_ = UINT64_MAX;
   Time tried_at_ = Clock::now();
   std::uint64_t changes_when_tried_ = 0;

@@ -24,8 +24,8 @@ std::set<const Member*> other_copies_of(Instance self, const Map& map, const Map
   return others;
 }
 
-/// Throws unless the member answers. One that has crashed stays up in the map until its lease
-/// lapses, and the copies that were left to it would be lost.
+/// Throws unless the member answers. A crashed member stays up in the map until its lease lapses,
+/// and leaving the last copy of a partition to it would lose that partition.
 void probe(const Member& member, const AgentOptions& options, Duration longest) {
   if (answers(member.url, member.instance, options.fabric, longest)) return;
   fail(Errc::kUnavailable, "the member at {}, which has the other copy, does not answer",
@@ -61,7 +61,8 @@ Step try_to_leave(EtcdClient& etcd_client, const AgentOptions& options, Instance
 }  // namespace
 
 void depart(EtcdClient& etcd_client, const AgentOptions& options, Instance self, Duration lease) {
-  // By then, the lease of a member that had crashed has lapsed.
+  // A member that saves its memory stops by this time even if it gets no answers. By then the lease
+  // of any member that had crashed has lapsed.
   const Time may_save_anyway = Clock::now() + 2 * lease;
   for (Time next_notice{};; sleep_for(lease / 16)) {
     std::string reason =

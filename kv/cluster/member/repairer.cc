@@ -19,7 +19,9 @@ void Repairer::scrub(std::uint64_t version) {
   walk(job, /*is_scrub=*/true);
 }
 
-/// A writer of an earlier epoch would pass a learner by, behind the back of the walk.
+/// Waits until clients with an earlier map version are fenced off from the node's partitions. Such
+/// a client does not know the new learners, so they would miss its write to a key that the walk has
+/// already passed.
 void Repairer::await_fence(Job& job) {
   RoutingTable& routes = router_.routes();
   routes.await_map(job.version);
@@ -48,7 +50,8 @@ Repairer::Task Repairer::task_for(const Job& job, const Map& map, const Client& 
   if (is_unwanted(job, map, number)) return Task::kRemove;
   if (!map.is_served(partition)) return Task::kNone;
   const bool leads = partition.is_led_by(node_);
-  // Its anchor may be on any node, and a wait for that must not hold up the mending.
+  // Only a scrub resolves lock records, and only while all partitions are served. The primary lock
+  // may be on any node, and waiting for that node must not hold up a repair.
   if (word.is_lock_record() && leads && is_scrub && router_.routes().is_whole())
     return Task::kResolve;
   const bool is_left_over = !word.has_value() || client.clock().has_passed(record.expiry());
@@ -58,7 +61,8 @@ Repairer::Task Repairer::task_for(const Job& job, const Map& map, const Client& 
   return is_left_over || is_owed ? Task::kReplicate : Task::kNone;
 }
 
-// Once one partition has waited in vain for a node, the others do not.
+// After one partition has failed, other partitions whose peers are closed fail at once. Otherwise
+// each would wait for the same unreachable node.
 void Repairer::carry_out(Job& job, const Item& item) {
   const Task task = item.task;
   const Key key = router_.key_of(item.key);
@@ -76,7 +80,9 @@ void Repairer::carry_out(Job& job, const Item& item) {
   }
 }
 
-// Copying is much quicker than a `CapacityMonitor`, which it tells by counting a refusal.
+// Copying can fill a learner before its `CapacityMonitor` notices, so the repairer checks the free
+// memory itself. It tells the monitor about a full learner by incrementing the learner's count of
+// refusals.
 void Repairer::check_room_on_learners(std::size_t number, std::size_t size) {
   const Map& latest = router_.routes().map();
   if (latest.partitions[number].learners.empty() || !latest.partitions[number].is_led_by(node_) ||
