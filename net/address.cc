@@ -36,7 +36,8 @@ Address unix_address(std::string_view name, bool is_abstract) {
           static_cast<unsigned>(kPathOffset + name.size() + 1)};
 }
 
-/// With its leading zero if it is abstract, and its last otherwise.
+/// A Unix socket's name, including the leading NUL of an abstract name or the trailing NUL of a
+/// path.
 std::string_view raw_name_of(const Address& address) {
   return std::string_view{reinterpret_cast<const char*>(address.get()), address.size()}.substr(
       kPathOffset);
@@ -82,7 +83,8 @@ int Address::family() const { return view_as<sa_family_t>(*this); }
 
 std::uint16_t Address::port() const {
   const bool is_ip = family() == AF_INET || family() == AF_INET6;
-  return is_ip ? ntohs(view_as<sockaddr_in>(*this).sin_port) : 0;  // Both have it there.
+  // The port is at the same offset in IPv4 and IPv6 addresses.
+  return is_ip ? ntohs(view_as<sockaddr_in>(*this).sin_port) : 0;
 }
 
 std::string Address::to_string() const {

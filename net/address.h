@@ -14,10 +14,10 @@ std::vector<Address> resolve(const HostPort& where, Deadline deadline = std::chr
 /// A name in Linux's abstract namespace, which leaves no file behind. At most 107 bytes.
 Address abstract_address(std::string_view name);
 
-/// For an IP address.
+/// `address` must be an IP address.
 HostPort host_port_of(const Address& address);
 
-/// The file of a Unix socket; empty for any other address.
+/// The path of a Unix socket's file; empty for any other address.
 std::string path_of(const Address& address);
 
 }  // namespace pippin::net

@@ -30,7 +30,7 @@ void Channel::refuse(const Error& error) {
   try {
     send_frame(static_cast<std::uint16_t>(error.code().value()), std::as_bytes(std::span{text}));
   } catch (const Error&) {
-    // The peer is gone, which is often the very error.
+    // The peer is gone, which is often the very error that was being reported.
   }
 }
 

@@ -22,7 +22,7 @@ class Channel {
     send_frame(0, bytes_of(message));
   }
 
-  /// Throws what the peer gave to `refuse`, if it did.
+  /// If the peer called `refuse` instead of sending, throws the peer's error.
   template <Plain Message>
   Message receive() {
     Message message{};
@@ -33,7 +33,7 @@ class Channel {
   /// Sends an error in place of the message that the peer expects, if the peer still listens.
   void refuse(const Error& error);
 
-  /// Parks, for however long, until the peer sends something or goes.
+  /// Parks, with no deadline, until the peer sends something or disconnects.
   void await_peer();
 
   ControlStream& stream() { return stream_; }

@@ -8,7 +8,7 @@
 namespace pippin::net {
 namespace {
 
-/// One byte with room for one descriptor beside it.
+/// A one-byte message with control space for one file descriptor.
 struct FileMessage {
   FileMessage() = default;
   FileMessage(const FileMessage&) = delete;
@@ -26,13 +26,13 @@ struct FileMessage {
 
 ControlStream::ControlStream(Socket socket) : socket_{std::move(socket)} {
   if (local_address().family() == AF_UNIX) return;
-  // A host that loses power sends nothing; probes notice within about five seconds.
+  // A host that loses power sends nothing. Keep-alive probes detect that within about five seconds.
+  // No probes are sent while data is unacknowledged, so `TCP_USER_TIMEOUT` covers that case.
   socket_.set_option(SOL_SOCKET, SO_KEEPALIVE, 1);
   socket_.set_option(IPPROTO_TCP, TCP_KEEPIDLE, 2);
   socket_.set_option(IPPROTO_TCP, TCP_KEEPINTVL, 1);
   socket_.set_option(IPPROTO_TCP, TCP_KEEPCNT, 3);
-  socket_.set_option(IPPROTO_TCP, TCP_USER_TIMEOUT,
-                     5'000);  // No probe follows unacknowledged data.
+  socket_.set_option(IPPROTO_TCP, TCP_USER_TIMEOUT, 5'000);
 }
 
 void ControlStream::receive(MutableBytes bytes, Time deadline) {

@@ -27,7 +27,7 @@ class ControlStream {
   /// Makes the peer see the end of the stream, even if a forked child holds the socket too.
   void shut_down() noexcept { ::shutdown(fd(), SHUT_RDWR); }
 
-  /// Gives up the socket, which goes on watching its peer's host.
+  /// Gives up ownership of the socket, which keeps its keep-alive settings.
   Socket release() { return std::move(socket_); }
 
   Address local_address() const { return socket_.local_address(); }

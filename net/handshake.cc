@@ -43,7 +43,9 @@ Proof prove(Channel& channel, const std::string& secret, Side side, const Nonce&
     Nonce node;
     Nonce client;
   } signed_part{side, node, client};
-  const ForkGuard guard;  // OpenSSL looks up its algorithms under locks of its own.
+  // OpenSSL takes its own locks to look up algorithms. A fork meanwhile would leave them locked in
+  // the child.
+  const ForkGuard guard;
   if (openssl().HMAC(openssl().EVP_sha256(), secret.c_str(), static_cast<int>(secret.size()),
                      reinterpret_cast<const unsigned char*>(&signed_part), sizeof signed_part,
                      proof.data(), nullptr) == nullptr) {

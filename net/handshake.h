@@ -5,8 +5,9 @@
 #include "net/channel.h"
 #include "net/process.h"
 
-// How a connection opens. On one host, each side checks that the other is the same user. Over a
-// network, each proves by HMAC-SHA256 of both sides' nonces that it knows the cluster secret.
+// The handshake that opens a connection. On a Unix socket, each side checks that the other runs as
+// the same user. Over a network, each proves that it knows the cluster secret, with an HMAC-SHA256
+// of both sides' nonces.
 namespace pippin::net {
 
 /// `given` unless that is empty, else `PIPPIN_SECRET`, else empty.

@@ -8,10 +8,11 @@
 
 namespace pippin::net {
 
-/// The functions of OpenSSL, which would otherwise be a quarter of the start of a small program.
-/// Its macros that expand to one of them work too, as in `openssl().SSL_set_mode(...)`.
+/// The functions of OpenSSL. They are loaded on demand, because loading OpenSSL would take a
+/// quarter of a small program's startup time. OpenSSL's macros that expand to one of these
+/// functions work too, as in `openssl().SSL_set_mode(...)`.
 struct OpenSsl {
-  /// It depends on libcrypto, so one handle finds the functions of both.
+  /// libssl depends on libcrypto, so one handle finds the functions of both.
   SharedLibrary library{"libssl.so." OPENSSL_MSTR(OPENSSL_SHLIB_VERSION),
                         "OpenSSL, which connections to other processes need", "openssl"};
   PIPPIN_IMPORT(BIO_clear_flags);
@@ -55,10 +56,11 @@ struct OpenSsl {
   PIPPIN_IMPORT(TLS_method);
 };
 
-/// Loads them on the first call. Throws `Errc::kUnavailable` if they are not installed.
+/// Loads OpenSSL on the first call. Throws `Errc::kUnavailable` if it is not installed.
 inline const OpenSsl& openssl() {
-  // OpenSSL frees a thread's state under a lock of the whole process. Left to itself, it does that
-  // as the thread ends, where a `fork` on another thread would not wait for it.
+  // OpenSSL frees a thread's state under a process-wide lock when the thread exits. A `fork` on
+  // another thread would not wait for that, and the child could inherit the lock held. So free the
+  // state explicitly, under a `ForkGuard`.
   struct ThreadState {
     ~ThreadState() {
       const ForkGuard guard;

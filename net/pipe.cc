@@ -27,7 +27,8 @@ class ClearPipe final : public Pipe {
   }
 };
 
-/// Writes to the `Socket` that is the BIO's data. OpenSSL's own way to do so would raise SIGPIPE.
+/// A BIO that writes to the `Socket` in its data pointer. OpenSSL's own socket BIO could raise
+/// SIGPIPE.
 const BIO_METHOD* quiet_writer_method() {
   return once([] {
     BIO_METHOD* const made = openssl().BIO_meth_new(BIO_TYPE_SOURCE_SINK, "socket without signals");
@@ -47,7 +48,9 @@ const BIO_METHOD* quiet_writer_method() {
 class TlsPipe final : public Pipe {
  public:
   TlsPipe(Socket socket, Side side, std::string_view secret) : Pipe{std::move(socket)} {
-    const ForkGuard guard;  // OpenSSL looks up its algorithms under locks of its own.
+    // OpenSSL takes its own locks to look up algorithms. A fork meanwhile would leave them locked
+    // in the child.
+    const ForkGuard guard;
     constexpr std::string_view kPurpose = "pippin tls 1";
     openssl().HMAC(openssl().EVP_sha256(), secret.data(), static_cast<int>(secret.size()),
                    reinterpret_cast<const unsigned char*>(kPurpose.data()), kPurpose.size(),
@@ -76,7 +79,8 @@ class TlsPipe final : public Pipe {
                                                     unsigned) { return give_key(own, key); });
     } else {
       openssl().SSL_set_connect_state(tls);
-      // It trusts no certificate, so a server that shows one in the place of the key is refused.
+      // Verification is on but no certificate is trusted, so a server that presents a certificate
+      // instead of using the pre-shared key is refused.
       openssl().SSL_set_verify(tls, SSL_VERIFY_PEER, nullptr);
       openssl().SSL_set_psk_client_callback(
           tls, [](SSL* own, const char*, char* identity, unsigned, unsigned char* key, unsigned) {
@@ -112,7 +116,8 @@ class TlsPipe final : public Pipe {
   }
 
   std::size_t receive_some(MutableBytes bytes, Time deadline) override {
-    // A connection that always has more would never park its fiber.
+    // Yield now and then: on a connection that always has data, this fiber would never park, and
+    // would starve the others.
     constexpr unsigned kReadsPerYield = 16;
     if (++reads_ % kReadsPerYield == 0) yield();
     std::size_t size = 0;
@@ -128,7 +133,8 @@ class TlsPipe final : public Pipe {
     return static_cast<unsigned>(key.size());
   }
 
-  /// What a call that failed waits for. Throws if it is nothing.
+  /// After a failed call, returns `SSL_ERROR_WANT_READ` or `SSL_ERROR_WANT_WRITE`. Throws for any
+  /// other error.
   int obstacle(int result) const {
     const int error = openssl().SSL_get_error(tls_.get(), result);
     if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE) return error;

@@ -21,17 +21,19 @@ class Pipe {
 
   virtual ~Pipe() = default;
 
-  /// Never parks, and returns how many bytes it took. The rest must start the next offer.
+  /// Sends as many bytes as fit without parking, and returns how many. The next call must start
+  /// with the bytes that were not sent.
   virtual std::size_t offer(Bytes bytes) = 0;
 
-  /// Parks for at least one byte. The end of the stream is a lost connection.
+  /// Parks until at least one byte has arrived. Throws `Errc::kConnectionLost` at the end of the
+  /// stream.
   virtual std::size_t receive_some(MutableBytes bytes, Time deadline) = 0;
 
   void await_writable(Time deadline) { socket_.await_writable(deadline); }
   void send_all(Bytes bytes, Time deadline);
   void receive_all(MutableBytes bytes, Time deadline);
 
-  /// Ends both directions, and so every wait.
+  /// Shuts down both directions, which wakes every fiber that waits on the pipe.
   void shut_down() noexcept { ::shutdown(socket_.fd(), SHUT_RDWR); }
 
  protected:

@@ -19,7 +19,7 @@ struct Name {
   std::array<char, 64> letters{};
 };
 
-/// The process that a client is a core of.
+/// Identifies the process that a client belongs to.
 struct Process {
   Name name;             ///< For messages, such as "process 4021 on host-a".
   std::uint64_t id = 0;  ///< Random, since containers may share a name.

@@ -39,10 +39,11 @@ Socket::~Socket() {
 }
 
 Socket Socket::open(int family, int type) {
-  runtime::Core::here().reactor();  // It needs a descriptor too, and raises their limit.
+  // Start the reactor first: it needs a descriptor too, and it raises the descriptor limit.
+  runtime::Core::here().reactor();
   Socket socket{FileDescriptor{::socket(family, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)}};
   if (!socket.fd_) fail(Errc::kUnavailable, "{}", io_failure(errno));
-  // Accepted sockets inherit it.
+  // Sockets accepted from a listener inherit TCP_NODELAY.
   if (family != AF_UNIX && type == SOCK_STREAM) socket.set_option(IPPROTO_TCP, TCP_NODELAY, 1);
   return socket;
 }
@@ -50,7 +51,7 @@ Socket Socket::open(int family, int type) {
 Socket Socket::connect(std::span<const Address> addresses, Time deadline) {
   int error = EADDRNOTAVAIL;
   for (; !addresses.empty(); addresses = addresses.subspan(1)) {
-    // An address that stays silent must leave time for the others.
+    // Split the remaining time, so that an address that never answers leaves time for the others.
     const Time now = Clock::now();
     const Duration share = (std::max(deadline, now) - now) / std::ssize(addresses);
     try {
@@ -58,7 +59,8 @@ Socket Socket::connect(std::span<const Address> addresses, Time deadline) {
       error = socket.try_connect(addresses.front(), sched::after(now, share));
       if (error == 0) return socket;
     } catch (const Error&) {
-      if (addresses.size() == 1) throw;  // Else the next may be of a family that this host has.
+      // Otherwise go on: the next address may be of a family that this host supports.
+      if (addresses.size() == 1) throw;
     }
   }
   if (error == ETIME) fail_transfer(Reactor::kPastDeadline);
@@ -98,7 +100,7 @@ Socket Socket::bind(const Address& address, int type, bool share_port) {
 Socket Socket::accept(Time deadline) {
   check_home();
   const Call call{++calls_};
-  // Without it, a flood of connections would keep this fiber from ever parking.
+  // Yield now and then: under a flood of connections, this fiber would never park.
   constexpr std::uint64_t kAcceptsPerYield = 64;
   if (runtime::Core::here().random().below(kAcceptsPerYield) == 0) yield();
   for (;;) {
@@ -110,7 +112,7 @@ Socket Socket::accept(Time deadline) {
       await_readable(deadline);
     } else if (error == EINVAL || error == EBADF) {
       fail(Errc::kUnavailable, "it no longer listens");
-    } else if (error != ECONNABORTED) {  // All the others pass.
+    } else if (error != ECONNABORTED) {  // Any other error is temporary.
       log_shortage(error);
       if (Clock::now() >= deadline) fail_transfer(Reactor::kPastDeadline);
       sleep_for(10ms);

@@ -12,10 +12,12 @@ namespace pippin::net {
 
 class Stream;
 
-/// A socket on its core's reactor: what streams, listeners, UDP and control connections share.
+/// A socket on its core's reactor, the common base of streams, listeners, UDP and control
+/// connections.
 ///
-/// The messages of its errors are clauses, for the caller to build on. Deadlines throw
-/// `Errc::kTimedOut`. It may move only while no call is under way.
+/// Its error messages are clauses, such as "it closed the connection", for the caller to put in a
+/// sentence (see `explained`). A missed deadline throws `Errc::kTimedOut`. A socket may be moved
+/// only while no call is in progress.
 class Socket {
  public:
   /// The descriptor must not block.
@@ -35,7 +37,7 @@ class Socket {
 
   static Socket of(Stream stream);
 
-  /// The same socket, which any core may then use.
+  /// Detaches the socket from this core's reactor, so that any core may use the result.
   Socket leave_core() && {
     runtime::Core::here().reactor().forget(fd(), history_);
     return std::move(*this);
@@ -48,7 +50,7 @@ class Socket {
     return transfer(Kind::kReceive, bytes.data(), bytes.size(), deadline);
   }
 
-  /// Fills all of `bytes`, or returns false if the stream ends before the first.
+  /// Fills all of `bytes`, or returns false if the stream ends before the first byte.
   bool receive_all(MutableBytes bytes, Time deadline);
 
   std::size_t send_some(Bytes bytes, Time deadline) {
@@ -68,7 +70,7 @@ class Socket {
   void await_readable(Time deadline) { transfer(Kind::kAwaitReadable, nullptr, 0, deadline); }
   void await_writable(Time deadline) { transfer(Kind::kAwaitWritable, nullptr, 0, deadline); }
 
-  /// Throws `Errc::kMisuse` on another core than the one that has used it.
+  /// Throws `Errc::kMisuse` if another core has already used the socket.
   void check_home() const { home_.check("a socket"); }
 
   void set_option(int level, int name, int value) const;
@@ -79,7 +81,7 @@ class Socket {
  private:
   using Kind = runtime::IoRequest::Kind;
 
-  /// Counts a call that may park, so that the destructor can tell.
+  /// Counts a call that may park, so that `~Socket` can detect a call still in progress.
   struct Call {
     ~Call() { --count; }
     unsigned& count;
@@ -112,8 +114,8 @@ class Socket {
   sched::Home home_;
 };
 
-/// Returns `fn()`. If that fails with a clause, says first what could not be done: "cannot " and
-/// `action()`.
+/// Returns `fn()`. If `fn` throws an `Error`, rethrows it with "cannot `action()`: " before its
+/// message.
 template <class Action, class Fn>
 auto explained(Action action, Fn fn) {
   try {
@@ -123,7 +125,7 @@ auto explained(Action action, Fn fn) {
   }
 }
 
-/// `*state`, unless its owner was moved from.
+/// Returns `*state`, or throws `Errc::kMisuse` if its owner was moved from.
 template <class State>
 State& unless_moved_from(const std::unique_ptr<State>& state) {
   if (!state) fail(Errc::kMisuse, "this socket was moved from");

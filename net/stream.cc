@@ -13,7 +13,7 @@ namespace pippin::net {
 struct Stream::State {
   explicit State(Socket connected) : socket{std::move(connected)} {}
 
-  /// Returns `fn()`, called while no other fiber goes in that direction.
+  /// Calls `fn` while holding the mutex for reading or for writing, and returns its result.
   template <class Fn>
   auto in_turn(Mutex& direction, Deadline deadline, Fn fn) {
     const auto action = [&] { return &direction == &reading ? "read" : "write"; };
@@ -27,7 +27,9 @@ struct Stream::State {
 
   Mutex reading;
   Mutex writing;
-  Socket socket;  // Destroyed first, since it has the better message for a fiber that still waits.
+  // Declared last so that it is destroyed first: if a fiber still waits, the socket gives a better
+  // error message than the mutexes.
+  Socket socket;
 };
 
 Stream::Stream(std::unique_ptr<State> state) : state_{std::move(state)} {}
@@ -78,7 +80,7 @@ void Stream::write(std::string_view bytes, Deadline deadline) {
 void Stream::write_pieces(std::span<const std::string_view> pieces, Deadline deadline) {
   State& own = state();
   own.in_turn(own.writing, deadline, [&] {
-    std::size_t sent = 0;  // Of the first piece.
+    std::size_t sent = 0;  // How much of the first piece has been sent.
     for (;;) {
       for (; !pieces.empty() && sent >= pieces.front().size(); pieces = pieces.subspan(1)) {
         sent -= pieces.front().size();
@@ -117,7 +119,8 @@ ino_t socket_file_at(const std::string& path) {
 void remove_if_dead(const Address& address) {
   const std::string path = path_of(address);
   if (socket_file_at(path) == 0) return;
-  // A live stream socket refuses a datagram's connection with another error, and notices nothing.
+  // Probe with a datagram socket. A stale file gives ECONNREFUSED, while a live listener gives
+  // another error, and never sees a connection.
   const FileDescriptor probe{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
   if (::connect(probe.get(), address.get(), address.size()) != 0 && errno == ECONNREFUSED) {
     ::unlink(path.c_str());
@@ -136,7 +139,7 @@ struct Listener::State {
   Socket socket;
   std::string path;
   ino_t file;
-  pid_t binder = ::getpid();  // A child of a fork must leave the file to it.
+  pid_t binder = ::getpid();  // Only this process removes the file, not a forked child.
 };
 
 Listener::Listener(std::unique_ptr<State> state) : state_{std::move(state)} {}

@@ -16,11 +16,11 @@ struct MaskedSwap {
 
 /// The verbs that one fiber sends in one round trip: queue any number, then `wait` once.
 ///
-/// Their local memory must stay valid and untouched until then, so declare it before the batch.
-/// Queueing parks only if the send queue is full. `Transport` says what is ordered.
+/// The verbs' local memory must stay valid and untouched until `wait` returns, so declare it before
+/// the batch. Queueing parks only if the send queue is full. `Transport` says what is ordered.
 class Batch {
  public:
-  /// All that a batch knows between two calls.
+  /// A batch's state between calls, so that it can be handed from one `Batch` object to another.
   struct State {
     bool pending = false;
     bool fence_next = false;
@@ -28,7 +28,7 @@ class Batch {
 
   explicit Batch(Connection& connection) : connection_{connection} {}
 
-  /// Goes on from where `release` left another.
+  /// Resumes a batch from the state that `release` returned.
   Batch(Connection& connection, State state)
       : connection_{connection}, pending_{state.pending}, fence_next_{state.fence_next} {}
   State release() { return {std::exchange(pending_, false), fence_next_}; }
@@ -36,7 +36,8 @@ class Batch {
   Batch(const Batch&) = delete;
   Batch& operator=(const Batch&) = delete;
 
-  /// A fiber is never unwound while the NIC may touch its memory.
+  /// Parks until pending verbs complete, so that a fiber's stack is never unwound while the NIC may
+  /// still touch it.
   [[gnu::always_inline]] ~Batch() {
     if (pending_) [[unlikely]]
       connection_.abandon_queued();
@@ -50,7 +51,7 @@ class Batch {
     queue(Opcode::kWrite, to, const_cast<std::byte*>(from.data()), from.size());
   }
 
-  /// Each atomic works on an aligned word, and leaves what the word held before in `found`.
+  /// Each atomic works on an aligned word, and leaves the word's previous value in `found`.
   [[gnu::always_inline]] void compare_and_swap(RemoteAddress word, std::uint64_t expected,
                                                std::uint64_t desired, std::uint64_t& found) {
     queue_atomic(Opcode::kCompareAndSwap, word, desired, found).compare = expected;
@@ -60,15 +61,16 @@ class Batch {
     queue_atomic(Opcode::kFetchAndAdd, word, addend, found);
   }
 
-  /// Where the fabric lacks it, this is a loop of plain CAS, which waits for the batch so far.
-  /// Returns how many of those failed.
+  /// On a fabric with no native masked swap, this is a loop of plain CASes, which also waits for
+  /// the verbs queued so far. Returns how many of the plain CASes failed.
   unsigned masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found);
 
   /// Makes the next verb wait for the READs and atomics before it, at about a round trip's cost.
   void fence() { fence_next_ = true; }
 
-  /// Where the fabric is local, carries out what is queued now, so that `wait` need not park. It is
-  /// for a batch that gains nothing by sharing a doorbell: a large one, or one that hits the cache.
+  /// On a local fabric, executes the queued verbs at once, so that `wait` need not park. Use it for
+  /// a batch that gains nothing by sharing a doorbell: a large batch, or one that hits the CPU
+  /// cache.
   void hurry() {
     if (connection_.traits().is_local) connection_.complete_at_once();
   }
@@ -82,7 +84,7 @@ class Batch {
   }
 
  private:
-  // All of this is inlined, so that a batch is no object in memory.
+  // Everything is inlined, so that the compiler can keep a batch's fields in registers.
 
   [[gnu::always_inline]] Verb& queue(Opcode opcode, RemoteAddress remote, std::byte* local,
                                      std::size_t length) {
@@ -106,7 +108,7 @@ class Batch {
   bool fence_next_ = false;
 };
 
-// One verb and its round trip.
+// Each of these sends one verb and parks for its round trip.
 
 void read(Connection& connection, RemoteAddress from, MutableBytes into);
 std::uint64_t read_word(Connection& connection, RemoteAddress word);

@@ -25,7 +25,8 @@ std::byte* BufferPool::carve(std::size_t capacity) {
            "a core's transfers in flight are limited to {}; move large values on fewer fibers",
            format_size(kMostPerCore));
     }
-    // A core may have a connection to each of many nodes, and most need little.
+    // The first chunk is small: a core may have a connection to each of many nodes, and most
+    // connections need little buffer memory.
     const bool is_little = chunks_.empty() && capacity <= kFirstChunk;
     Mapping chunk =
         is_little ? Mapping::of_small_pages(kFirstChunk) : Mapping::of_huge_pages(capacity);
@@ -35,7 +36,8 @@ std::byte* BufferPool::carve(std::size_t capacity) {
     registered_bytes_ += chunk.size();
     chunks_.push_back(std::move(chunk));
   }
-  // A line between buffers keeps those of one size off the same sets of the cache.
+  // Leave a cache line between buffers. Otherwise buffers of the same power-of-two size would
+  // compete for the same cache sets.
   std::byte* const buffer = uncarved_.data();
   uncarved_ = uncarved_.subspan(std::min(capacity + kCacheLine, uncarved_.size()));
   return buffer;

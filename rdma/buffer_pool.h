@@ -10,8 +10,8 @@
 
 namespace pippin::rdma {
 
-/// One core's memory for long transfers, registered with its transport. It grows to the most that
-/// was in use at once, and hands out the buffer that was used last.
+/// One core's memory for long transfers, registered with its transport. The pool grows to its peak
+/// usage, and hands out the most recently freed buffer of a size first.
 class BufferPool {
  public:
   static constexpr std::size_t kLargestBuffer = 128 * kMiB;
@@ -46,8 +46,8 @@ class BufferPool {
   std::size_t registered_bytes_ = 0;
 };
 
-/// Local memory that a READ or WRITE of any length may use. A short one lies inside the object, and
-/// so beside the rest of its fiber's state.
+/// Local memory that a READ or WRITE of any length may use. A short buffer is stored inline, next
+/// to the rest of its fiber's state; a longer one comes from the pool.
 class Buffer {
  public:
   explicit Buffer(BufferPool& pool) : pool_{pool} { data_ = inline_.data(); }

@@ -8,7 +8,8 @@
 namespace pippin::rdma {
 namespace {
 
-/// The end of the array cuts a doorbell short, so it should be rare.
+/// The size of the verb array, in queue depths. Reaching the end of the array cuts a doorbell
+/// short, so the array is large enough to make that rare.
 constexpr std::size_t kQueuesPerArray = 4;
 
 }  // namespace
@@ -29,7 +30,7 @@ Connection::Connection(runtime::Core& core, std::shared_ptr<Fabric> fabric, cons
   find_room();
 }
 
-// The transport has the buffers registered, so it goes before they do.
+// The buffers are registered with the transport, so the transport must be destroyed first.
 Connection::~Connection() { transport_.reset(); }
 
 bool Connection::poll() noexcept {
@@ -42,7 +43,8 @@ bool Connection::poll() noexcept {
     const std::size_t done = transport_->reap();
     completed_ += done;
     is_prefetching_ = traits_.is_local && completed_ != submitted_;
-    if (any_unsent || done != 0) find_room();  // Those who wait for it run first.
+    // Before `wake_completed`, so that fibers waiting for queue space run first.
+    if (any_unsent || done != 0) find_room();
     if (done != 0) wake_completed();
     return messenger_.poll() || any_unsent || done != 0;
   } catch (const std::exception& error) {
@@ -51,7 +53,7 @@ bool Connection::poll() noexcept {
   }
 }
 
-/// For a local fabric.
+/// Submits the unsent verbs and spins until all have completed. Only for a local fabric.
 void Connection::complete_at_once() try {
   if (has_failed() || count_unsent() == 0) return;
   ring_doorbell();
@@ -77,7 +79,8 @@ void Connection::wake_completed() {
   }
 }
 
-/// Call only while no verb is unsent.
+/// Recomputes how many more verbs may be queued, and wakes up to that many waiting fibers. Call
+/// only while no verb is unsent.
 void Connection::find_room() {
   Verb* const end = verbs_.data() + verbs_.size();
   if (completed_ == submitted_ || next_ == end) unsent_ = next_ = verbs_.data();

@@ -19,8 +19,8 @@ namespace pippin::rdma {
 /// One core's connection to one memory node. All the core's fibers queue their verbs here, through
 /// `Batch`, and the loop sends whatever has gathered with one doorbell.
 ///
-/// Verbs are numbered as they are queued, and complete in that order. They lie in an array that is
-/// filled from its start whenever none is in flight, and at the latest when its end is reached.
+/// Verbs are numbered as they are queued, and complete in that order. They are stored in an array,
+/// and queueing restarts at its first element whenever no verb is in flight or its end is reached.
 class Connection final : public runtime::Service {
  public:
   struct Counters {
@@ -40,10 +40,11 @@ class Connection final : public runtime::Service {
   BufferPool& buffers() { return buffers_; }
   Messenger& messenger() { return messenger_; }
 
-  /// Asks the node's CPU. Parks.
+  /// Sends a request to the node's CPU. Parks.
   NodeReply ask(const NodeRequest& request) { return transport_->node().ask(request); }
 
-  /// Throws `Errc::kConnectionLost` if the node is known to be gone, even if its memory is not.
+  /// Throws `Errc::kConnectionLost` if the node is known to be gone, even if its memory is still
+  /// accessible.
   void check_node() const {
     if (has_failed()) throw_failure();
     transport_->node().check();
@@ -62,7 +63,7 @@ class Connection final : public runtime::Service {
   bool has_failed() const { return failure_.has_value(); }
   [[noreturn]] void throw_failure() const;
 
-  /// Fails the connection, unless it has failed, and leaves the node.
+  /// Fails the connection and leaves the node. Does nothing if the connection has already failed.
   void break_down(const std::exception& cause) noexcept;
 
   bool poll() noexcept override;

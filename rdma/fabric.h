@@ -12,13 +12,14 @@
 
 namespace pippin::rdma {
 
-/// What `Options` may leave to the fabric.
+/// A fabric's defaults for the settings that `Options` leaves unset.
 struct Pacing {
   unsigned queue_depth = 128;
   unsigned doorbell_batch = 32;
 };
 
-/// What the cores of a process share of their way to one memory node. It outlives their transports.
+/// The state that a process's cores share for reaching one memory node. It outlives their
+/// transports.
 class Fabric {
  public:
   virtual ~Fabric() = default;
@@ -33,7 +34,8 @@ class Fabric {
 /// Throws unless the options are in range.
 void check_options(const Options& options);
 
-/// The same, and unless the URL suits the calling runtime.
+/// As `check_options`, and also throws unless the URL suits the calling runtime: `sim://` in a
+/// simulation, and any other fabric outside one.
 void check_can_open(const Url& url, const Options& options);
 
 }  // namespace pippin::rdma

@@ -7,7 +7,8 @@
 namespace pippin::rdma {
 namespace {
 
-// A peer that takes nothing for this long has stopped, and must not keep this core awake.
+// A peer that accepts no message for this long has stalled. Its messages are then dropped, or
+// retrying them would keep this core awake.
 constexpr Duration kLongestDelay = std::chrono::seconds{1};
 constexpr std::size_t kLongestBacklog = 65'536;
 

@@ -15,12 +15,12 @@ class Messenger {
  public:
   Messenger(Transport& transport, sched::Scheduler& scheduler);
 
-  /// Sets what is called, from the loop, for each message. It must not park; it may send.
+  /// Sets the callback that the core's loop runs for each message. It must not park; it may send.
   void listen(std::function<void(Bytes)> listener) { listener_ = std::move(listener); }
 
   void send(ClientId to, Bytes message);
 
-  /// Delivers and retries. Returns whether anything moved.
+  /// Delivers incoming messages and retries the backlog. Returns whether it made any progress.
   bool poll();
 
   /// Drops every later message, because the transport is gone.

@@ -9,8 +9,8 @@
 
 namespace pippin::rdma {
 
-/// One core's membership of a memory node. Indexes are small and reused; the generation tells their
-/// holders apart, and is never 0.
+/// Identifies one core as a client of a memory node. Indexes are small and reused; the incarnation
+/// tells successive holders of an index apart, and is never 0.
 struct ClientId {
   std::uint16_t index = 0;
   std::uint16_t incarnation = 0;
@@ -29,7 +29,7 @@ struct alignas(kCacheLine) Verb {
   bool is_atomic() const { return opcode != Opcode::kRead && opcode != Opcode::kWrite; }
 
   Opcode opcode;
-  bool opens_batch;  ///< Unless it does, it is ordered behind the earlier verbs of its `issuer`.
+  bool opens_batch;  ///< If false, the verb is ordered behind the earlier verbs of its `issuer`.
   bool fenced;  ///< It may start only when its batch's earlier READs and atomics have completed.
   std::uint32_t length;
   RemoteAddress remote;

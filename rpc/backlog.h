@@ -7,7 +7,8 @@
 
 namespace pippin::rpc {
 
-/// Bytes that wait to be sent, in order: some copied here, and some left with their owners.
+/// A queue of bytes waiting to be sent. Some are copied into the backlog; others are only
+/// referenced, in their owners' memory.
 class Backlog {
  public:
   bool empty() const { return size_ == 0; }
@@ -18,7 +19,8 @@ class Backlog {
     size_ += sizeof header;
   }
 
-  /// Returns how many of its bytes were left in place.
+  /// Encodes and appends a message. Returns how many of its bytes are referenced rather than
+  /// copied.
   std::size_t add(const Outgoing& message, const wire::Extent& extent) {
     std::byte* const start = room_for(extent.copied());
     wire::Writer writer{start, extent.copy_below, pieces_, unlisted_};
@@ -28,7 +30,7 @@ class Backlog {
     return extent.size - static_cast<std::size_t>(out_ - start);
   }
 
-  /// Valid until the next change.
+  /// The unsent bytes, as a gather list. Valid until the backlog next changes.
   Pieces pieces() {
     list();
     return Pieces{pieces_}.subspan(next_);
@@ -37,10 +39,11 @@ class Backlog {
   /// Drops the first bytes, but keeps their memory until `clear`.
   void advance(std::size_t bytes);
 
-  /// Hands the first `most` bytes to an empty backlog, which then depends on this one's memory.
+  /// Moves the first `most` bytes to the empty backlog `to`, which then refers to this one's
+  /// memory.
   void pass_on(std::size_t most, Backlog& to);
 
-  /// Makes copies of all that is left, so that it depends on no other memory.
+  /// Copies all unsent bytes, so that the backlog no longer refers to any other memory.
   void detach();
 
   void clear();
@@ -60,11 +63,13 @@ class Backlog {
 
   std::vector<Bytes> pieces_;
   std::size_t next_ = 0;
-  std::size_t detached_ = 0;  // So many of the pieces are known to be copies.
+  std::size_t detached_ = 0;  // How many of the first `pieces_` `detach` need not copy again.
   std::size_t size_ = 0;
 
   std::vector<MessageBuffer> blocks_;
-  const std::byte* unlisted_ = nullptr;  // From here to `out_` is the last piece, and still grows.
+  // The start of the last piece, which runs to `out_`, is still growing, and is not in `pieces_`
+  // yet.
+  const std::byte* unlisted_ = nullptr;
   std::byte* out_ = nullptr;
   std::byte* end_ = nullptr;
 };

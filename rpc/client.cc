@@ -5,7 +5,8 @@
 
 namespace pippin::rpc {
 
-/// If it is destroyed outside its runtime, the sessions close when that stops.
+/// A client's sessions, one per core. If the handle is destroyed outside its runtime, the sessions
+/// close when the runtime stops.
 class Client::Handle {
  public:
   Handle(std::string_view url, const ClientOptions& options)

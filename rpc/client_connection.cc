@@ -110,7 +110,8 @@ std::uint32_t ClientConnection::look_up(const Signature& method) {
   return place;
 }
 
-// A large request first waits for its bytes, so that it keeps no small one from a slot meanwhile.
+// A large request takes its byte credits before its call credit. Otherwise it would hold a slot
+// while it waits, and keep small requests out.
 bool ClientConnection::take_credits(const Header& request, Time deadline) {
   const std::size_t weight = request.weight();
   if (weight == 0 || large_bytes_.take(weight, deadline)) {

@@ -14,35 +14,36 @@ struct PendingCall {
   Time deadline;
 };
 
-/// The client's end, which the fibers of a core share.
+/// The client's end of a connection, shared by the fibers of one core.
 class ClientConnection final : Connection {
  public:
   ClientConnection(CoreContext& context, std::unique_ptr<Link> link, std::size_t copy_below);
 
-  /// Fails the calls in flight, and parks until their callers have left.
+  /// Fails the calls in flight, and parks until their callers have returned.
   ~ClientConnection() override;
 
-  /// Parks until the server has said what it offers.
+  /// Parks until the server has sent its directory of methods.
   void open(Time deadline);
 
   bool takes_calls() const { return !ending() && !dismissed_; }
 
-  /// Parks until it is lost, or the server has dismissed it and answered those who wait.
+  /// Parks until the connection is lost, or until the server has sent `kGoodbye` and no caller
+  /// still waits for an answer.
   void await_last_call();
 
-  /// The response; or nothing, if the request was not sent and needs another connection. The errors
-  /// are clauses, except for a `RemoteError`.
+  /// Returns the response, or `nullopt` if the request was not sent and needs another connection.
+  /// Except for a `RemoteError`, error messages are clauses for the caller to put in a sentence.
   std::optional<MessageBuffer> call(const PendingCall& pending);
 
  private:
   struct Answer {
     sched::FiberState& caller;
     bool has_come = false;
-    Kind kind{};  ///< None if the connection was lost.
+    Kind kind{};  ///< Stays 0 if the connection was lost.
     MessageBuffer message{};
   };
 
-  /// Taken until the server answers, even if the caller has left.
+  /// A call number. It stays taken until the server answers, even if the caller has given up.
   struct Slot {
     Answer* answer = nullptr;
     std::size_t weight = 0;
@@ -64,7 +65,9 @@ class ClientConnection final : Connection {
   MessageBuffer open_answer(Answer& answer, const PendingCall& pending);
 
   std::optional<Directory> directory_;
-  std::vector<std::uint32_t> places_;  // By `Signature::index`: 1 more than its place, or 0.
+  // By `Signature::index`: the method's position in the directory plus 1, or 0 if not looked up
+  // yet.
+  std::vector<std::uint32_t> places_;
   Credits calls_;
   Credits large_bytes_;
   std::vector<Slot> slots_;

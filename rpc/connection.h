@@ -19,7 +19,7 @@ class Connection : protected Inbox::Addressee {
 
   void start();
 
-  /// Parks, cancellably, until `done()` or the connection has ended. False at the deadline.
+  /// Parks, cancellably, until `done()` or the connection has ended. Returns false at the deadline.
   template <class Done>
   bool await(Time deadline, Done done) {
     static constexpr sched::WaitKind kNews{"an RPC connection to change", sched::Reach::kFibers};
@@ -33,11 +33,13 @@ class Connection : protected Inbox::Addressee {
   }
   void tell_news() { news_.wake_all(); }
 
-  /// The first cause is the one that is kept. Its message is a clause.
+  /// Ends the connection. Only the first cause is kept. Its message must be a clause that fits into
+  /// a longer error message.
   void end(const Error& cause);
   const std::optional<Error>& ending() const { return ending_; }
 
-  /// Parks until the two fibers have ended. The most derived destructor must call it first.
+  /// Ends the connection, and parks until both fibers have ended. The most derived destructor must
+  /// call this first.
   void hang_up() noexcept;
 
   CoreContext& context_;

@@ -14,7 +14,8 @@ namespace pippin::rpc {
 class Port;
 class Session;
 
-/// Something of a link that its core must look at on every turn. The calls are those of a service.
+/// A part of a link that its core polls on every turn of the loop. The methods are as in
+/// `runtime::Service`.
 class Polled : public ListHook {
  public:
   virtual ~Polled() = default;
@@ -22,7 +23,7 @@ class Polled : public ListHook {
   virtual bool prepare_to_sleep() noexcept = 0;
 };
 
-/// Sends what the fibers of a turn have left, once they have all had their say.
+/// Rung after all the fibers of a turn have run, to send what they posted in one batch.
 class Doorbell : public ListHook {
  public:
   virtual ~Doorbell() = default;
@@ -46,7 +47,7 @@ struct Meter {
   Histogram latencies;
 };
 
-/// A core's service for all of its connections.
+/// The per-core context of RPC: one runtime service for all of a core's connections.
 class CoreContext final : public runtime::Service {
  public:
   struct Counters {
@@ -59,7 +60,7 @@ class CoreContext final : public runtime::Service {
     std::uint64_t staged_bytes = 0;
   };
 
-  /// The calling core's, started on first use.
+  /// The calling core's context, started on first use.
   static CoreContext& here();
 
   explicit CoreContext(runtime::Core& core) : core_{core} {}
@@ -68,7 +69,7 @@ class CoreContext final : public runtime::Service {
   Counters& counters() { return counters_; }
   Meter& meter(Side side, const std::string& method) { return meters_[{side, method}]; }
 
-  /// Until it is destroyed.
+  /// Polls `polled` on every turn until it is destroyed.
   void watch(Polled& polled) { polled_.push_back(polled); }
 
   void ring_after_turn(Doorbell& doorbell) {
@@ -78,7 +79,7 @@ class CoreContext final : public runtime::Service {
   /// The sessions that must be closed when the core stops.
   std::set<std::shared_ptr<Session>>& sessions() { return sessions_; }
 
-  /// What the links on each RDMA device and port share.
+  /// The `Port` that the core's links on this RDMA device and port share.
   std::weak_ptr<Port>& port(const void* device, unsigned number) {
     return ports_[{device, number}];
   }

@@ -5,12 +5,12 @@
 
 namespace pippin::rpc {
 
-/// An allowance that the fibers of a core draw on, in the order in which they ask.
+/// A FIFO counting semaphore for the fibers of one core, used for flow control.
 class Credits {
  public:
   explicit Credits(sched::Scheduler& scheduler) : scheduler_{scheduler} {}
 
-  /// Parks, cancellably. False at the deadline, or once it is closed.
+  /// Parks, cancellably. Returns false at the deadline, or if it would have to wait after `close`.
   bool take(std::size_t amount, Time deadline) {
     if (!line_.empty() || amount > left_) [[unlikely]]
       return wait_for(amount, deadline);
@@ -53,7 +53,7 @@ class Credits {
     line_.push_back(waiter);
     if (scheduler_.await({&kCredit, deadline}, waiter.woken)) return waiter.granted;
     waiter.unlink();
-    give(0);  // The next may want less.
+    give(0);  // The next waiter may need fewer credits than this one, and so be able to proceed.
     scheduler_.check_may_park();
     return false;
   }

@@ -27,7 +27,8 @@ inline constexpr unsigned kMostCalls = 65'536;
 
 enum class Kind : std::uint8_t {
   kDirectory = 1,  ///< The server's first frame.
-  kRequest,        ///< Spends a credit. Just one response or failure answers it, and returns that.
+  /// Spends a credit. Exactly one `kResponse` or `kFailure` answers it and returns the credit.
+  kRequest,
   kResponse,
   kFailure,  ///< Also ends a large response that is not complete.
   kCancel,   ///< Also ends a large request that is not complete.
@@ -45,7 +46,7 @@ struct Header {
   std::uint8_t spare = 0;
   std::uint16_t call = 0;  ///< Below the directory's `max_calls`.
   std::uint32_t size = 0;
-  std::uint32_t method = 0;      ///< Of a request: its place in the directory.
+  std::uint32_t method = 0;      ///< Of a request: the method's position in the directory.
   std::uint32_t timeout_ms = 0;  ///< Of a request.
 };
 
@@ -63,7 +64,7 @@ struct Directory {
 struct Failure {
   static constexpr std::size_t kLongestMessage = 4 * kKiB;
 
-  /// The code of a call whose deadline has passed at the server first.
+  /// The code with which the server reports that a call's deadline passed while it was serving it.
   static constexpr Errc kOutOfTime{};
 
   std::uint16_t code = 0;  ///< An `Errc`.

@@ -35,7 +35,7 @@ void Inbox::run(Addressee& addressee) {
 void Inbox::read_in_parts(MutableBytes into, bool is_slice) {
   while (!into.empty()) {
     if (unread_.empty()) {
-      // What has been delivered runs first, while it is in the cache.
+      // Let the fibers that just got messages run first, while those messages are in the cache.
       scheduler_.yield();
       const std::size_t in_place = is_slice ? link_.receive_slice(into) : 0;
       into = into.subspan(in_place);

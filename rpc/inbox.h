@@ -12,15 +12,16 @@ namespace pippin::rpc {
 /// Throws `Errc::kCorrupt`, which ends the connection.
 [[noreturn]] void report_breach(std::string_view what_it_sent, const Header& header);
 
-/// Reads a connection's frames, and puts each message together in a parcel of its own.
+/// Reads a connection's frames, and reassembles each message in its own `MessageBuffer`.
 class Inbox {
  public:
-  /// Neither call parks.
+  /// The receiver of the messages. Neither method parks.
   class Addressee {
    public:
     virtual ~Addressee() = default;
 
-    /// Called before any memory is set aside. Throws unless such a frame may come now.
+    /// Called before any memory is allocated for the message. Throws if the protocol does not allow
+    /// this frame now.
     virtual void expect(const Header& header) = 0;
 
     virtual void deliver(const Header& header, MessageBuffer message) = 0;

@@ -9,7 +9,8 @@ namespace pippin::rpc {
 using Pieces = std::span<const Bytes>;
 
 /// A transport's end of one connection: a stream of bytes each way. One fiber sends and one
-/// receives. Their calls park, cancellably, and throw `Errc::kConnectionLost` with a clause.
+/// receives. Their calls park, cancellably, and throw `Errc::kConnectionLost` with a clause for a
+/// longer message, such as "it closed the connection".
 class Link {
  public:
   virtual ~Link() = default;
@@ -17,26 +18,27 @@ class Link {
   /// Below this size, copying a field costs less than gathering it.
   virtual std::size_t copy_below() const = 0;
 
-  /// Sends the first bytes of `pieces` with one doorbell, and returns how many; or waits for room,
-  /// and returns 0. Once it has parked, it looks at neither the list nor, but for `let_go`, the
-  /// bytes.
+  /// Sends a prefix of `pieces` with one doorbell, and returns its length; or waits for space, and
+  /// returns 0. Once it has parked, it no longer reads the list. Only a device may still read the
+  /// bytes, until `let_go` returns.
   virtual std::size_t send(Pieces pieces) = 0;
 
-  /// The same for what is left of a slice, whose header has been sent.
+  /// As `send`, for the rest of a slice whose header has been sent.
   virtual std::size_t send_slice(Pieces pieces) { return send(pieces); }
 
-  /// Returns once a device no longer reads what a parked `send` was given. Cannot be cancelled, but
-  /// soon breaks the link instead of waiting on.
+  /// Returns once no device is reading the bytes that a parked `send` was given. Cannot be
+  /// cancelled, but breaks the link rather than wait long.
   virtual void let_go() noexcept {}
 
-  /// Tells the peer, and gives up what the link shares with others. Only `let_go` may follow.
+  /// Closes the link: tells the peer, and releases what the link shares with other links. Only
+  /// `let_go` may be called afterward.
   virtual void shut() noexcept = 0;
 
-  /// At least one byte. They last until the next call.
+  /// Returns at least one byte. The bytes are valid until the next call.
   virtual Bytes receive() = 0;
 
-  /// Receives the next bytes of a slice straight into their place, and returns how many. With 0,
-  /// they come from `receive`.
+  /// Receives the next bytes of a slice directly into their destination, and returns how many. If
+  /// it returns 0, the caller must use `receive` instead.
   virtual std::size_t receive_slice(MutableBytes /*into*/) { return 0; }
 };
 

@@ -11,7 +11,7 @@
 namespace pippin::rpc::wire {
 namespace {
 
-/// Four to each doubling of the size.
+/// A size class of buffers. There are four for each doubling of the size.
 class SizeClass {
  public:
   static constexpr std::size_t kCount = 4 * std::bit_width(2 * kMaxMessageSize);
@@ -40,7 +40,8 @@ class SizeClass {
  private:
   bool is_region() const { return capacity() > kLargestSmall; }
 
-  /// A field behind its length is aligned to less than the size of the message.
+  /// A small buffer needs little alignment: a field comes after its length prefix, so its alignment
+  /// is less than the size of the message.
   std::align_val_t alignment() const {
     return std::align_val_t{std::min(std::size_t{1} << index_ / 4, kMaxAlignment)};
   }
@@ -69,7 +70,7 @@ class BlockCache {
   }
 
  private:
-  /// Room for the largest request and the largest response.
+  /// Enough to cache the largest request and the largest response.
   static constexpr std::size_t kBudget = 192 * kMiB;
 
   struct Closer {
@@ -81,7 +82,8 @@ class BlockCache {
     BlockCache& cache;
   };
 
-  // Emptying it all lets it follow a change of sizes.
+  // Empties the whole cache when it is over budget, so that blocks of sizes no longer in use do not
+  // crowd out the current ones. Returns false once the thread is exiting.
   [[gnu::noinline]] bool make_room() {
     if (closed_) return false;
     thread_local const Closer at_thread_end{*this};

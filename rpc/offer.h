@@ -6,7 +6,7 @@
 
 namespace pippin::rpc {
 
-/// What a server offers, and on what terms. Its cores share it, and none changes it.
+/// A server's methods and options. It is immutable, and shared by the server's cores.
 class Offer {
  public:
   /// Throws `Errc::kInvalidArgument` for an option that is out of range.

@@ -51,7 +51,8 @@ std::size_t Outbox::add(Backlog& to, const Outgoing& message, const wire::Extent
 }
 
 void Outbox::ask_to_send() {
-  // A full batch leaves at once, so that the peer works on it while the next is made.
+  // Send a full batch without waiting for the turn to end, so that the peer works on it while this
+  // side builds the next.
   constexpr std::size_t kFullBatch = 48 * kKiB;
   if (idle_sender_ == nullptr) return;
   if (filling_.size() >= kFullBatch) return ring();
@@ -110,7 +111,7 @@ void Outbox::send_slice() {
   slice_.clear();
   slice_owner_ = nullptr;
   progress_.wake_all();
-  // A link that always has room would keep the core from all else.
+  // Without this yield, sending on a link that never fills up would starve the rest of the core.
   scheduler_.end_turn();
   scheduler_.yield();
 }

@@ -8,7 +8,8 @@ namespace pippin::rpc {
 class Outbox;
 
 /// A message that is posted without copying its large fields. Their memory may be in use until this
-/// is destroyed, which copies what is still needed, and may park for a moment.
+/// object is destroyed. The destructor copies whatever the outbox still needs, and may park
+/// briefly.
 class OutgoingMessage : public ListHook {
  public:
   OutgoingMessage(Outbox& outbox, const Header& header, const Outgoing& message,
@@ -20,7 +21,8 @@ class OutgoingMessage : public ListHook {
       withdraw();
   }
 
-  /// Parks, cancellably, until destroying it would cost nothing, and lose nothing.
+  /// Parks, cancellably, until the outbox is done with the message, so that the destructor neither
+  /// copies nor truncates it.
   void await_sent();
 
   /// Whether destroying it now would leave the message incomplete.
@@ -38,11 +40,12 @@ class OutgoingMessage : public ListHook {
   std::optional<Backlog> large_;
 };
 
-/// What a connection has yet to send. Fibers post frames without parking; one fiber sends all that
-/// a turn of the loop has posted with one doorbell, and then a slice of the next large message.
+/// What a connection has yet to send. Fibers post frames without parking. One sender fiber sends
+/// all the frames posted in a turn of the loop with one doorbell, and then a slice of the next
+/// large message.
 class Outbox final : Doorbell {
  public:
-  /// With a `copy_below` of 0, the link's.
+  /// A `copy_below` of 0 means the link's default.
   Outbox(CoreContext& context, Link& link, std::size_t copy_below);
 
   /// Sends until the link fails or the fiber is cancelled. From then on, frames are dropped.
@@ -52,10 +55,10 @@ class Outbox final : Doorbell {
     return message.measure(message.value, copy_below_);
   }
 
-  /// A frame without a message.
+  /// Posts a frame that has only a header.
   void post(const Header& header);
 
-  /// A copy of a small message.
+  /// Posts a small message, copying all of it.
   void post(Header header, const Outgoing& message);
 
   /// How many messages wait behind the batch that is being sent.
@@ -83,13 +86,12 @@ class Outbox final : Doorbell {
   Backlog sending_;
   std::size_t frames_waiting_ = 0;
 
-  // Places in the stream of frames.
+  // Byte offsets in the stream of frames.
   std::uint64_t filling_from_ = 0;
   std::uint64_t sent_ = 0;
   std::uint64_t detached_ = 0;
 
-  IntrusiveList<OutgoingMessage>
-      large_;  // Those with bytes that are in no slice yet. They take turns.
+  IntrusiveList<OutgoingMessage> large_;  // Messages with bytes left to slice, served round-robin.
   std::size_t large_count_ = 0;
   Backlog slice_;
   const OutgoingMessage* slice_owner_ = nullptr;

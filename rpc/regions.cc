@@ -38,7 +38,7 @@ void free_region(const std::byte* start) noexcept {
   std::unique_lock lock{list.mutex};
   const auto region = list.regions.extract(start);
   ++list.version;
-  lock.unlock();  // Unmapping takes long.
+  lock.unlock();  // Unlock before `region` is destroyed, because unmapping is slow.
 }
 
 std::uint64_t regions_version() { return RegionList::of_process().version; }

@@ -6,8 +6,9 @@
 
 #include "base/mapping.h"
 
-// The process's memory that a device may register: whole pages that hold nothing else. A device
-// that has registered a region shares it, so that it is not unmapped under the device.
+// Regions are the process's memory that an RDMA device may register: whole pages that hold nothing
+// else. A registration shares ownership of its region, so the region is never unmapped while the
+// device can use it.
 namespace pippin::rpc {
 
 MutableBytes make_region(std::size_t size);

@@ -53,7 +53,8 @@ class Server::State {
         fibers_.spawn({.name = "rpc connection"}, [this, core, own = std::move(arrival)] {
           try {
             on_core(core, [&] { host(*own); });
-          } catch (const std::exception& error) {  // Such as a core with no room for the fiber.
+            // For example, the core cannot spawn another fiber.
+          } catch (const std::exception& error) {
             complain(error);
           }
           --connections_;
@@ -81,7 +82,7 @@ class Server::State {
     }
   }
 
-  /// At most once a second, since a peer can cause it at will.
+  /// Logs the error, at most once a second, since a peer could otherwise flood the log.
   void complain(const std::exception& error) {
     using namespace std::chrono_literals;
     if (Clock::now() < quiet_until_.load()) return;
@@ -108,7 +109,7 @@ Server::Server(std::unique_ptr<State> state) : state_{std::move(state)} {}
 Server::Server(Server&&) noexcept = default;
 Server& Server::operator=(Server&&) noexcept = default;
 Server::~Server() {
-  // Its fibers and its doors are the parent's.
+  // In the child of a fork, leak the state: its fibers and listeners belong to the parent.
   if (state_ && state_->is_inherited()) std::ignore = state_.release();
 }
 

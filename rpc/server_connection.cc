@@ -2,7 +2,7 @@
 
 namespace pippin::rpc {
 
-/// One call while its handler runs. It is answered just once, whatever happens.
+/// One call while its handler runs. The call is answered exactly once, whatever happens.
 class ServerConnection::Serving final : public Call {
  public:
   Serving(ServerConnection& connection, const Header& request, Time arrived)
@@ -39,7 +39,8 @@ class ServerConnection::Serving final : public Call {
     const auto size = static_cast<std::uint32_t>(extent.size);
     OutgoingMessage outgoing{
         outbox, {.kind = Kind::kResponse, .call = call_, .size = size}, response, extent};
-    // The client may use the slot again before this fiber hears that the response has left.
+    // Release the slot before waiting: the client may reuse it before this fiber learns that the
+    // response was sent, and that request would then look like a protocol violation.
     connection_.release(call_);
     is_released_ = is_answered_ = true;
     meter_.response_bytes += size;
@@ -98,7 +99,9 @@ void ServerConnection::expect(const Header& header) {
   }
   const unsigned max_calls = offer_.options().max_calls;
   if (header.call >= slots_.size() && header.call < max_calls) slots_.resize(header.call + 1);
-  // Credits return when an answer is posted, but only a client that has read it may use them.
+  // The server counts a credit as returned once it posts the answer, but a client may reuse the
+  // credit only after reading that answer. Without this check, a client that never reads could make
+  // answers pile up without limit.
   const bool ignores_answers =
       outbox_.waiting() > 2 * max_calls + 2 || held_bytes_ > 2 * kLargeWindow;
   if (header.call >= max_calls || slots_[header.call].taken ||
@@ -140,12 +143,13 @@ void ServerConnection::handle(const Header& request, Bytes message, Time arrived
   Serving call{*this, request, arrived};
   try {
     const bool finished = sched::run_until(call.deadline(), [&] {
-      scheduler_.check_may_park();  // Its caller may have given up already.
+      scheduler_.check_may_park();  // Skip the handler if the caller has already cancelled.
       offer_.serve(request.method, message, call);
     });
     if (!finished) call.give_up(Outcome::kTimedOut, Failure::kOutOfTime, {});
   } catch (const Cancelled&) {
-    // The caller's own time-out may come first, since the request has it in whole milliseconds.
+    // The request carries its time-out in whole milliseconds, rounded up, so the caller may time
+    // out and cancel just before the deadline here. Count that as a time-out.
     const bool is_due = call.deadline() - scheduler_.now() <= std::chrono::milliseconds{1};
     call.give_up(is_due ? Outcome::kTimedOut : Outcome::kCancelled, Errc::kCancelled,
                  "the handler was cancelled");

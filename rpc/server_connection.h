@@ -5,7 +5,8 @@
 
 namespace pippin::rpc {
 
-/// The server's end. It gives each request a fiber, and holds the client to its credits.
+/// The server's end of a connection. It runs each request on its own fiber, and enforces the
+/// client's credit limits.
 class ServerConnection final : Connection {
  public:
   ServerConnection(CoreContext& context, std::unique_ptr<Link> link, const Offer& offer);
@@ -13,17 +14,20 @@ class ServerConnection final : Connection {
   /// Cancels the handlers, and parks until they have ended.
   ~ServerConnection() override;
 
-  /// Parks until the client has gone. Throws if it did anything worse.
+  /// Parks until the connection ends. Throws if it ended for any reason but a disconnect, such as a
+  /// protocol violation.
   void serve();
 
-  /// Asks the client to go once its calls are answered, and parks until it has.
+  /// Asks the client to close once its calls are answered, and parks until it has, or until
+  /// `deadline`.
   void dismiss(Time deadline);
 
  private:
   class Serving;
 
   struct Slot {
-    sched::FiberState* handler = nullptr;  ///< It may stay after answering, until that has left.
+    /// May remain set after the handler has answered, until the response has been sent.
+    sched::FiberState* handler = nullptr;
     Time arrived{};
     std::size_t weight = 0;
     bool taken = false;
@@ -40,8 +44,8 @@ class ServerConnection final : Connection {
   const Offer& offer_;
   std::vector<Meter*> meters_;
   std::vector<Slot> slots_;
-  std::size_t large_bytes_ = 0;  // Of requests that are not answered,
-  std::size_t held_bytes_ = 0;   // and of those that a handler still holds.
+  std::size_t large_bytes_ = 0;  // Bytes of large requests that are not answered yet.
+  std::size_t held_bytes_ = 0;   // Bytes of large requests that a handler still holds.
   bool has_sent_directory_ = false;
   sched::FiberSet handlers_;
 };

@@ -8,28 +8,29 @@
 
 namespace pippin::rpc {
 
-/// One core's dealings with one server, over one connection after another. Each connection lives
-/// on a fiber of its own, so that no caller's fate decides it.
+/// One core's session with one server, which reconnects as needed. Each connection is owned by a
+/// fiber of its own, so that cancelling or timing out a caller does not affect the connection.
 class Session : public std::enable_shared_from_this<Session> {
  public:
-  /// It connects on first need.
+  /// Creates a session, which connects when first needed.
   static std::shared_ptr<Session> open(const Endpoint& endpoint, const ClientOptions& options);
 
   Session(CoreContext& context, Endpoint endpoint, ClientOptions options);
 
-  /// Tries once. Parks.
+  /// Makes one attempt to connect. Parks.
   void connect();
 
   MessageBuffer call(const Signature& method, const Outgoing& request, Time deadline);
 
-  /// Fails the calls in flight, and parks until their callers have left.
+  /// Fails the calls in flight, and parks until their callers have returned.
   void close() noexcept;
 
  private:
   Meter& meter_of(const Signature& method);
   MessageBuffer run(const PendingCall& pending);
 
-  /// Tries again and again until `patience`, unless it is no use.
+  /// Parks until there is a connection. Retries for up to `patience`, unless the error is
+  /// permanent, such as a wrong secret.
   ClientConnection& await_connection(Time deadline, Duration patience);
   void live_a_connection();
 

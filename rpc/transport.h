@@ -11,12 +11,12 @@
 
 namespace pippin::rpc {
 
-/// A client that has reached a server, and is yet to be let in or turned away. Both park.
+/// A client that has reached a server, and has yet to be admitted or refused. Both methods park.
 class IncomingConnection {
  public:
   virtual ~IncomingConnection() = default;
 
-  /// On the core that will serve it.
+  /// Call on the core that will serve the connection.
   virtual std::unique_ptr<Link> admit(CoreContext& context) = 0;
 
   virtual void refuse(const Error& error) = 0;
@@ -38,7 +38,8 @@ struct Endpoint;
 struct Transport {
   std::string_view scheme;
 
-  /// Parks, cancellably, for the options' time-out at each step. Its errors are clauses.
+  /// Parks, cancellably, for up to the options' time-out at each step. Its error messages are
+  /// clauses for the caller to put in a sentence.
   std::unique_ptr<Link> (*dial)(CoreContext& context, const Endpoint& endpoint);
 
   std::unique_ptr<Listener> (*listen)(const Endpoint& endpoint);

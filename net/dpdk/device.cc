@@ -22,7 +22,7 @@ class PortQueues final : public stack::Queues {
   PortQueues(std::uint16_t core, rte_mempool& pool, std::vector<std::uint16_t> ports)
       : core_{core}, pool_{pool}, ports_{std::move(ports)} {}
 
-  // It gives the thread a cache of each pool. Without one, all is just slower.
+  // Registering gives the thread its own cache of each buffer pool. A failure only costs speed.
   void attach() override { ::rte_thread_register(); }
   void detach() noexcept override { ::rte_thread_unregister(); }
 
@@ -41,7 +41,8 @@ class PortQueues final : public stack::Queues {
     const std::size_t count = ::rte_eth_rx_burst(ports_[port], core_, buffers.data(), most);
     for (std::size_t i = 0; i < count; ++i) {
       rte_mbuf* const buffer = buffers[i];
-      // A frame in several buffers is past the MTU, and is dropped unread for its size.
+      // A frame that spans several buffers exceeds the MTU. Report a huge size, so that the stack
+      // drops it unread.
       into[i] = {rte_pktmbuf_mtod(buffer, std::byte*), buffer,
                  buffer->nb_segs == 1 ? buffer->pkt_len : UINT32_MAX,
                  (buffer->ol_flags & kMask) == kSound};
@@ -114,7 +115,8 @@ class DpdkDevice final : public stack::Device {
   }
 
  private:
-  /// One on each NUMA node that has cores, with enough for all that they can hold.
+  /// Creates a buffer pool on each NUMA node that has cores, large enough for all the buffers that
+  /// those cores can hold at once. Returns each core's pool.
   std::vector<rte_mempool*> make_pools(const stack::Settings& settings,
                                        std::span<const DeviceName> names,
                                        std::span<const unsigned> nodes) {

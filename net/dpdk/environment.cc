@@ -22,7 +22,7 @@
 namespace pippin::net::dpdk {
 namespace {
 
-/// Keeps DPDK's log to itself, unless `PIPPIN_DPDK_LOG` is set.
+/// Discards DPDK's log, unless `PIPPIN_DPDK_LOG` is set.
 void quieten() {
   if (std::getenv("PIPPIN_DPDK_LOG") != nullptr) return;  // NOLINT(concurrency-mt-unsafe)
   const auto swallow = [](void*, const char*, std::size_t size) {
@@ -60,7 +60,8 @@ void check_interface(const std::string& interface, std::size_t mtu) {
 
 std::vector<std::string> environment_arguments(std::span<const DeviceName> devices,
                                                std::uint64_t memory) {
-  // Its one lcore is the thread that starts it, which ends. Pippin's cores register themselves.
+  // DPDK's only lcore is the temporary thread that initializes it. Pippin's cores register
+  // themselves.
   std::vector<std::string> arguments{
       "pippin", fmt::format("--lcores=0@{}", runtime::allowed_cpus().front()), "--no-telemetry"};
   bool needs_huge_pages = false;
@@ -69,7 +70,7 @@ std::vector<std::string> environment_arguments(std::span<const DeviceName> devic
     needs_huge_pages |= device.is_pci;
   }
   if (!needs_huge_pages) arguments.emplace_back("--no-pci");
-  // A NIC needs huge pages, so DPDK's own attempt decides.
+  // A PCI NIC cannot do without huge pages, so skip the trial allocation and let DPDK try them.
   if (needs_huge_pages ? free_huge_memory() >= memory : can_have_huge_memory(memory)) {
     arguments.emplace_back("--in-memory");
   } else if (needs_huge_pages) {
@@ -78,7 +79,8 @@ std::vector<std::string> environment_arguments(std::span<const DeviceName> devic
          "or use fewer cores",
          format_size(memory), format_size(free_huge_memory()));
   } else {
-    // They are committed only as they are touched, and a later runtime may need more.
+    // Ask for extra memory: small pages are committed only as they are touched, and a later runtime
+    // in this process may need more but cannot restart DPDK.
     arguments.insert(arguments.end(),
                      {"--no-huge", "--no-shconf", "-m", std::to_string(memory / kMiB + 512)});
   }
@@ -93,7 +95,8 @@ DeviceName DeviceName::check(std::string_view written, unsigned index, std::size
   if (!name.starts_with("net_")) {
     const Nic nic = Nic::named(name);
     if (nic.pci.empty()) {
-      // Not net_af_packet, which has the kernel join fragments into frames that no buffer holds.
+      // Use net_pcap rather than net_af_packet, which makes the kernel reassemble fragments into
+      // frames too large for any buffer.
       check_interface(nic.dpdk_name(), mtu);
       return check(
           fmt::format("net_pcap,rx_iface_in={0},tx_iface={0}{1}", nic.dpdk_name(), arguments),

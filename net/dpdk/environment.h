@@ -5,18 +5,19 @@
 
 namespace pippin::net::dpdk {
 
-/// A device as DPDK is told of it.
+/// A device's name in the form that DPDK expects.
 struct DeviceName {
-  /// Throws, with the fix, if it is plain that this process cannot use the device.
+  /// Parses the name that the user wrote. Throws, suggesting a fix, if this process clearly cannot
+  /// use the device.
   static DeviceName check(std::string_view written, unsigned index, std::size_t mtu);
 
   std::string name;
-  std::string whole;  ///< With its arguments.
+  std::string whole;  ///< The name followed by its arguments.
   bool is_pci = false;
 };
 
-/// Starts DPDK's environment, with room for `memory` bytes. A process can do so only once, and
-/// later calls do nothing. DPDK gets no thread that polls.
+/// Starts DPDK's environment (EAL), with `memory` bytes for buffers. A process can do so only once,
+/// and later calls do nothing. DPDK gets no polling thread.
 void start_environment(std::span<const DeviceName> devices, std::uint64_t memory);
 
 /// Throws `Errc::kUnavailable`: "cannot `action`", with DPDK's cause. `error` may have either sign.

@@ -86,7 +86,8 @@ Nic Nic::named(std::string_view name) {
         !nic.pci.empty() && (nic.pci == lowered || nic.pci == "0000:" + lowered);
     if (is_its_address || std::ranges::count(nic.interfaces, name) != 0) return nic;
   }
-  // A network namespace may still see the /sys of another.
+  // The interface may exist without being listed: in a network namespace, /sys may still show
+  // another namespace's interfaces.
   if (::if_nametoindex(std::string{name}.c_str()) != 0) return {.interfaces = {std::string{name}}};
   fail(Errc::kInvalidArgument,
        "this machine has no NIC {}; pippin nic list shows those that it has", quote(name));

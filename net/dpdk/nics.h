@@ -5,29 +5,29 @@
 #include <string>
 #include <vector>
 
-// What the kernel says of this machine's NICs. It needs no DPDK.
+// What the kernel reports about this machine's NICs. This code does not need DPDK.
 namespace pippin::net::dpdk {
 
 struct Nic {
   /// Every Ethernet or InfiniBand device on the PCI bus, and every other interface but loopback.
   static std::vector<Nic> all();
 
-  /// By its PCI address, with or without the domain, or by an interface. Throws
-  /// `Errc::kInvalidArgument`.
+  /// Finds a NIC by its PCI address, with or without the domain, or by the name of an interface.
+  /// Throws `Errc::kInvalidArgument`.
   static Nic named(std::string_view name);
 
   std::filesystem::path folder() const { return "/sys/bus/pci/devices/" + pci; }
 
-  /// Whether its driver leaves it to a process.
+  /// Whether the NIC is bound to a driver that hands it to user space, such as vfio-pci.
   bool is_unbound_from_kernel() const;
 
-  /// Whether DPDK drives it beside the kernel, through RDMA's verbs.
+  /// Whether DPDK shares the NIC with the kernel's driver, through RDMA verbs.
   bool is_bifurcated() const { return driver.starts_with("mlx"); }
 
   /// What to write after `dpdk://`.
   std::string dpdk_name() const;
 
-  /// What keeps this process from using it by that name, with the fix; empty if nothing does.
+  /// Why this process cannot use the NIC with DPDK, and how to fix that; empty if it can.
   std::string obstacle() const;
 
   std::string pci{};  ///< Empty for a virtual interface.
@@ -39,16 +39,17 @@ struct Nic {
   std::string iommu_group{};
 };
 
-/// Without its end; empty if there is no such file.
+/// The file's first line, without the newline; empty if there is no such file.
 std::string first_line(const std::filesystem::path& file);
 
-/// The names in a folder, in order; none if there is no such folder.
+/// The sorted names in a directory; empty if there is no such directory.
 std::vector<std::string> names_in(const std::filesystem::path& folder);
 
 /// The bytes of reserved huge pages that are free.
 std::uint64_t free_huge_memory();
 
-/// Whether this process can have `bytes` of them. Its cgroup may allow fewer than are free.
+/// Whether this process can allocate `bytes` of huge pages. Its cgroup may allow fewer than are
+/// free.
 bool can_have_huge_memory(std::uint64_t bytes);
 
 }  // namespace pippin::net::dpdk

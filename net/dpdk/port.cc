@@ -15,7 +15,8 @@ constexpr std::uint64_t kSendOffloads =
 constexpr std::uint64_t kReceiveOffloads =
     RTE_ETH_RX_OFFLOAD_IPV4_CKSUM | RTE_ETH_RX_OFFLOAD_UDP_CKSUM;
 
-/// The first that is the device's. A driver may give them names of its own.
+/// The device's first port. It is looked up by device, because a driver may name its ports
+/// differently.
 std::optional<std::uint16_t> port_of(const std::string& device) {
   std::uint16_t id = 0;
   RTE_ETH_FOREACH_DEV(id) {
@@ -120,7 +121,9 @@ stack::Device::Port Port::start(const stack::Settings& settings, bool fills_chec
 
   rte_ether_addr mac{};
   check(::rte_eth_macaddr_get(id_, &mac), "read the address of");
-  if (name_.starts_with("net_pcap")) {  // It hears every address, and has the same on every host.
+  // net_pcap receives frames for any MAC address, and reports the same one on every host. Derive a
+  // unique one from the IP address.
+  if (name_.starts_with("net_pcap")) {
     mac = {{0x02, static_cast<std::uint8_t>(id_)}};
     std::memcpy(&mac.addr_bytes[2], &settings.address, sizeof settings.address);
   }
@@ -133,7 +136,8 @@ void Port::check(int result, std::string_view action) const {
 
 void Port::await_link() const {
   using namespace std::chrono_literals;
-  // A copper link takes seconds to come up. That of a virtual device waits for its peer.
+  // A copper link takes seconds to come up. A virtual device's link stays down until its peer
+  // starts, so wait only briefly for it.
   const bool is_virtual = name_.starts_with("net_");
   const auto limit = std::chrono::steady_clock::now() + (is_virtual ? 100ms : 5'000ms);
   for (rte_eth_link link{}; ::rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == 0;) {

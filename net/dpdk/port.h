@@ -9,7 +9,7 @@
 
 namespace pippin::net::dpdk {
 
-/// An Ethernet port of DPDK's, which is closed when this goes.
+/// A DPDK Ethernet port, which the destructor closes.
 class Port {
  public:
   static constexpr std::uint16_t kDescriptors = 1'024;
@@ -22,8 +22,8 @@ class Port {
   std::uint16_t id() const { return id_; }
   bool can_fill_checksums() const;
 
-  /// Uses whatever the device has of RSS and offloads. `pools` has each core's, and must outlive
-  /// it.
+  /// Starts the port, with whatever RSS and offloads the device supports. `pools` has each core's
+  /// buffer pool, and the pools must outlive the port.
   stack::Device::Port start(const stack::Settings& settings, bool fills_checksums,
                             std::span<rte_mempool* const> pools);
 

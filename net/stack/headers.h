@@ -21,7 +21,7 @@ class Big16 {
 
 using Mac = std::array<std::uint8_t, 6>;
 
-/// In the order of the wire.
+/// In network byte order.
 using Ip = std::uint32_t;
 
 inline constexpr Mac kEveryMac{0xff, 0xff, 0xff, 0xff, 0xff, 0xff};
@@ -38,7 +38,8 @@ struct EthernetHeader {
 
 struct [[gnu::packed]] Arp {
   static constexpr std::array<std::uint8_t, 6> kIpOnEthernet{0, 1, 8, 0, 6, 4};
-  static constexpr std::uint16_t kRequest = 0x0100;  // These two as they are stored.
+  // Both operation codes are in network byte order.
+  static constexpr std::uint16_t kRequest = 0x0100;
   static constexpr std::uint16_t kReply = 0x0200;
 
   std::array<std::uint8_t, 6> kinds;
@@ -94,11 +95,11 @@ struct IcmpHeader {
 inline constexpr std::size_t kUdpOverhead = sizeof(IpHeader) + sizeof(UdpHeader);
 inline constexpr std::size_t kAllHeaders = sizeof(EthernetHeader) + kUdpOverhead;
 
-/// The Internet checksum (RFC 1071), which comes out the same in either byte order. All that is
-/// added, but the last, must have an even size.
+/// The Internet checksum (RFC 1071), which comes out the same in either byte order. Every part that
+/// is added, except the last, must have an even size.
 class Checksum {
  public:
-  /// With the part of the IP header that UDP's covers.
+  /// Starts with UDP's pseudo-header.
   static Checksum for_udp(Ip from, Ip to, std::size_t size) {
     return Checksum{}.add(from).add(to).add(Big16{IpHeader::kUdp}).add(Big16{size});
   }
@@ -133,8 +134,8 @@ class Checksum {
   std::uint64_t sum_ = 0;
 };
 
-/// Writes one after another, and returns the place behind them. To copy a header that was just
-/// put together would read it back in other widths, which stalls the processor.
+/// Writes the fields back to back, and returns the end. Building a header struct and then copying
+/// it would load the fields at other widths than they were stored, which stalls store forwarding.
 template <Plain... Fields>
 [[gnu::always_inline]] inline std::byte* write_fields(std::byte* out, const Fields&... fields) {
   ((std::memcpy(out, &fields, sizeof fields), out += sizeof fields), ...);

@@ -11,13 +11,13 @@
 
 namespace pippin::net::stack {
 
-/// What one core tells another.
+/// A message between two cores of the stack.
 struct Note {
   enum class Kind : std::uint8_t {
-    kFragment,   ///< `frame` is for its reassembly.
+    kFragment,   ///< `frame` is a fragment for the receiving core to reassemble.
     kDatagram,   ///< `frame` is only the payload, from `ip` and `from_port` to `port`.
-    kTransmit,   ///< `frame` is for its queue on the device's `port`.
-    kNeighbour,  ///< `ip` is at `mac`. With a `port` of 1, it has asked for us.
+    kTransmit,   ///< The receiving core is to send `frame` on the device's `port`.
+    kNeighbour,  ///< `ip` is at `mac`. `port` is 1 if it sent an ARP request for our address.
   };
 
   Kind kind{};
@@ -34,7 +34,8 @@ class PortDirectory {
  public:
   using Cores = std::uint64_t;
 
-  /// Returns the port, having chosen one for 0. Throws `Errc::kUnavailable`.
+  /// Binds `port` for `core`, choosing a free port if it is 0, and returns it. Throws
+  /// `Errc::kUnavailable`.
   std::uint16_t lock(std::uint16_t port, unsigned core, bool shares, Random& random);
   void release(std::uint16_t port, unsigned core);
 
@@ -61,7 +62,7 @@ class Host {
     return reinterpret_cast<NoteRing*>(rings_.data())[to * cores + from];
   }
 
-  /// False if the other core is too far behind.
+  /// Sends a note to another core. Returns false if the ring to that core is full.
   bool tell(unsigned from, unsigned to, const Note& note) const {
     Note* const place = ring(from, to).vacancy();
     if (place == nullptr) return false;
@@ -70,7 +71,8 @@ class Host {
     return true;
   }
 
-  /// A neighbour is asked, and answered, on one port, so that it knows one address of ours.
+  /// The port for all ARP traffic with a neighbor, so that the neighbor sees only one of our MAC
+  /// addresses.
   unsigned port_facing(Ip neighbour) const {
     return __builtin_bswap32(neighbour) % static_cast<unsigned>(device->ports.size());
   }
@@ -79,7 +81,8 @@ class Host {
   const std::unique_ptr<Device> device;
   const unsigned cores;
   PortDirectory directory;
-  std::atomic<unsigned> drained_cores = 0;  ///< That are stopping, and have passed on all they had.
+  /// How many stopping cores have flushed their outgoing frames.
+  std::atomic<unsigned> drained_cores = 0;
 
  private:
   Mapping rings_;

@@ -47,7 +47,7 @@ Lane* Lane::here(Ip address) {
   if (Lane* const lane = core.find<Lane>()) return lane;
   const std::optional<Settings> settings = Settings::parse(core.runtime().udp());
   if (!settings || (address != 0 && address != settings->address)) return nullptr;
-  core.reactor();  // It refuses a simulation.
+  core.reactor();  // Throws in a simulation, which cannot use a real device.
   if (core.runtime().is_stopping()) fail(Errc::kMisuse, "the runtime is stopping");
   on_core(0, [&] { start_once(*settings); });
   return core.find<Lane>();
@@ -92,7 +92,8 @@ bool Lane::poll() noexcept {
 
 bool Lane::read_notes() {
   bool any = false;
-  // The cores take turns at the room in the work queues. In its own, this one's senders get it.
+  // Rotate which core's frames get the free space in the work queues first, so that no core
+  // starves. On this core's own turn, the space is kept for its waiting senders.
   const unsigned cores = station.host.cores;
   if (outlets.have_room() && ++first_served_ == cores) first_served_ = 0;
   const bool is_room_kept = first_served_ == station.core && !senders_.empty();
@@ -114,7 +115,8 @@ bool Lane::read_notes() {
   return any;
 }
 
-// Nothing wakes a core for a packet, so an idle one naps, from one tick of its clock to the next.
+// An arriving packet does not wake a core, so an idle core sleeps only in short naps, which the
+// timer in `keep_time` ends.
 bool Lane::prepare_to_sleep() noexcept {
   constexpr Duration kIdleAfter = 20ms;
   return station.host.settings.nap != 0s && station.now - last_work_ > kIdleAfter &&
@@ -142,7 +144,8 @@ bool Lane::await_room(Time deadline) {
 }
 
 void Lane::stop() noexcept {
-  // What was sent last may still wait for a neighbour, for another core or for the device.
+  // Allow time to drain: the last datagrams may still be waiting for an ARP reply, for another core
+  // or for the device.
   const Time limit = scheduler_.now() + 200ms;
   const auto pause_while = [&](auto condition) {
     while (condition() && scheduler_.now() < limit) scheduler_.pause(1ms);

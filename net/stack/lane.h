@@ -8,11 +8,12 @@ namespace pippin::net::stack {
 /// The stack on one core: a service with that core's queues and tables.
 class Lane final : public runtime::Service {
  public:
-  /// The calling core's. The first call starts the stack on every core, as `Options::udp` says;
-  /// null if that says to use the kernel, or gives the stack another address. Parks.
+  /// The calling core's lane. The first call starts the stack on every core, as `Options::udp`
+  /// says. Returns null instead if that option selects the kernel, or gives the stack an address
+  /// other than a nonzero `address`. Parks.
   static Lane* here(Ip address = 0);
 
-  /// Starts it on a device that is open already. Parks.
+  /// Starts the stack on every core, with a device that is already open. Parks.
   static void start_everywhere(Settings settings, std::unique_ptr<Device> device);
 
   Lane(runtime::Core& core, Host& host);
@@ -23,7 +24,7 @@ class Lane final : public runtime::Service {
   bool may_wake_any_fiber() const override { return true; }
   void report(runtime::Metrics& metrics) const override;
 
-  /// Parks, cancellably, until the work queues have room. False at the deadline.
+  /// Parks, cancellably, until the work queues have space. Returns false at the deadline.
   bool await_room(Time deadline);
 
   Station station;

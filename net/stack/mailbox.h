@@ -7,7 +7,7 @@
 
 namespace pippin::net::stack {
 
-/// The datagrams that wait in one socket.
+/// One socket's queue of received datagrams.
 class Mailbox {
  public:
   static constexpr std::size_t kMostDatagrams = 1'024;
@@ -40,7 +40,7 @@ class Mailbox {
     while (has_mail()) raw::release(pop());
   }
 
-  raw::Peer only_from;  ///< Unless it has no port.
+  raw::Peer only_from;  ///< The connected peer. If its port is 0, any sender is accepted.
   sched::WaitQueue readers;
   bool is_served = true;  ///< False once the stack has stopped.
 

@@ -8,7 +8,7 @@ using namespace std::chrono_literals;
 constexpr Duration kBetweenQuestions = 1s;
 constexpr unsigned kQuestions = 3;
 
-// A neighbour that is in use is asked again at the first age, and any is forgotten at the second.
+// An entry that is in use is refreshed after `kStaleAge`. Any entry expires after `kGreatestAge`.
 constexpr Duration kStaleAge = 30s;
 constexpr Duration kGreatestAge = 40s;
 
@@ -40,7 +40,8 @@ bool Neighbours::recall(Ip neighbour) {
 }
 
 void Neighbours::hold_back(Ip neighbour, unsigned port, const Frame& frame) {
-  constexpr std::size_t kMostForOne = 128;  // The largest datagram, at the smallest MTU.
+  // Enough for the fragments of the largest datagram at the smallest MTU.
+  constexpr std::size_t kMostForOne = 128;
   if (unknown_.size() == kMostUnknown && !unknown_.contains(neighbour)) {
     return station_.drop(frame, Drop::kUnresolved);
   }
@@ -69,7 +70,7 @@ void Neighbours::receive(const Arp& arp, unsigned port) {
                   .ip = arp.sender};
   for (unsigned core = 0; core < host.cores; ++core) {
     if (core != station_.core)
-      host.tell(station_.core, core, note);  // One that misses it asks again.
+      host.tell(station_.core, core, note);  // A core that misses the note sends its own request.
   }
   learn(note.ip, note.mac, has_asked);
 }

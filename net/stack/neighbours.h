@@ -6,7 +6,7 @@
 
 namespace pippin::net::stack {
 
-/// One core's ARP table, and the frames that wait for it.
+/// One core's ARP table, and the frames that are waiting for an ARP reply.
 class Neighbours {
  public:
   static constexpr std::size_t kMostKnown = 16'384;
@@ -17,32 +17,35 @@ class Neighbours {
   Neighbours& operator=(const Neighbours&) = delete;
   ~Neighbours();
 
-  /// Sends an IP packet, now or once the neighbour has answered.
+  /// Sends an IP packet, at once or when the neighbor has answered an ARP request.
   [[gnu::always_inline]] void send(Ip neighbour, unsigned port, const Frame& frame) {
     if (neighbour != latest_ip_ && !recall(neighbour)) [[unlikely]]
       return hold_back(neighbour, port, Frame{frame});
     outlets_.send(port, frame, latest_mac_, EthernetHeader::kIp);
   }
 
-  /// Answers a request for our address, and tells every core what it shows.
+  /// Handles an ARP packet: answers a request for our address, and passes the sender's addresses to
+  /// every core.
   void receive(const Arp& arp, unsigned port);
 
-  /// A stranger is entered only if it has asked for us.
+  /// Records a mapping. A new neighbor is added only if frames are waiting for it, or if it has
+  /// sent a request for our address (`has_asked`).
   void learn(Ip ip, const Mac& mac, bool has_asked);
 
-  /// Tells the network where our address is, in case it remembers another place.
+  /// Sends a gratuitous ARP, in case other hosts have cached another MAC address for our IP
+  /// address.
   void announce() { send_arp(Arp::kRequest, station_.host.settings.address, kEveryMac); }
 
   bool hold_frames() const { return held_back_ != 0; }
 
-  /// Asks again, and forgets. Call a few times a second.
+  /// Repeats unanswered requests, and refreshes or expires old entries. Call a few times a second.
   void tick();
 
  private:
   struct Known {
     Mac mac;
     Time heard;
-    bool is_used = false;  ///< Since the last tick.
+    bool is_used = false;  ///< Since `tick` last reviewed the table.
   };
 
   struct Unknown {

@@ -22,7 +22,8 @@ bool Outlets::flush() {
 }
 
 bool Outlets::flush(unsigned port) {
-  // A port whose link is down must not hold its senders for good.
+  // Drop frames that are stuck for this long, or a port whose link is down would block its senders
+  // forever.
   constexpr Duration kPatience = std::chrono::milliseconds{100};
   auto& [frames, stuck_since] = outlets_[port];
   if (const std::size_t sent = pass_on(port, frames); sent != 0) {

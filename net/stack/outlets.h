@@ -8,9 +8,9 @@
 
 namespace pippin::net::stack {
 
-/// What the parts of one core's stack work with.
+/// The state that the parts of one core's stack share.
 struct Station {
-  /// Counts a frame that cannot go on, and frees it.
+  /// Counts a dropped frame, and frees it.
   void drop(Frame frame, Drop reason) {
     ++counters[reason];
     queues.free(frame.handle);
@@ -23,8 +23,8 @@ struct Station {
   Time now{};  ///< Of the latest poll.
 };
 
-/// A core's work queue for each port. One empties into the core's queue on the device; or if the
-/// device has too few, into the work queue of a core that has one.
+/// A core's outgoing work queues, one for each port. Each drains into the core's send queue on the
+/// device or, if the device has too few queues, into the work queue of a core that has one.
 class Outlets {
  public:
   explicit Outlets(Station& station);
@@ -61,7 +61,7 @@ class Outlets {
                                [](const Outlet& outlet) { return outlet.frames.empty(); });
   }
 
-  /// Returns whether any frame has left.
+  /// Passes queued frames on. Returns whether any frame left a work queue.
   bool flush();
 
  private:

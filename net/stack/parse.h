@@ -5,8 +5,8 @@
 #include "net/stack/headers.h"
 #include "net/udp/counters.h"
 
-// Each function checks one layer of what has come, and fills in its result or says why to drop it.
-// `is_summed` says that the device has found the checksum sound.
+// Each function validates one layer of a received frame, and either fills in its result or returns
+// the reason to drop the frame. `is_summed` means that the device has verified the checksum.
 namespace pippin::net::stack {
 
 using Verdict = std::optional<Drop>;
@@ -45,7 +45,7 @@ inline Verdict parse_arp(Bytes bytes, Arp& arp) {
   return {};
 }
 
-/// Options are passed over.
+/// IP options are skipped.
 [[gnu::always_inline]] inline Verdict parse_ip(Bytes bytes, bool is_summed, IpPacket& packet) {
   if (bytes.size() < sizeof(IpHeader)) return Drop::kShort;
   const IpHeader& header = packet.header = load<IpHeader>(bytes.data());
@@ -84,7 +84,7 @@ inline Verdict parse_arp(Bytes bytes, Arp& arp) {
   return {};
 }
 
-/// It passes only a request for an echo.
+/// Accepts only echo requests.
 inline Verdict parse_icmp(const IpPacket& packet, IcmpHeader& header) {
   if (packet.payload.size() < sizeof header) return Drop::kShort;
   if (!Checksum{}.add(packet.payload).is_sound()) return Drop::kChecksum;

@@ -50,7 +50,8 @@ Verdict Reassembly::fit(Partial& partial, const IpPacket& fragment) {
     partial.has_unit[unit] = true;
   }
   if (end > reach) {
-    // It grows by doubling, and then shows its true size.
+    // The first resize grows the capacity to a power of two, so that not every fragment
+    // reallocates. The second sets the real size.
     const std::size_t size = std::min(std::bit_ceil(end), IpHeader::kLargestPayload);
     partial.payload.resize(size);
     partial.payload.resize(end);

@@ -9,8 +9,8 @@
 
 namespace pippin::net::stack {
 
-/// One core's datagrams whose fragments are coming in. There are only so many: the oldest gives
-/// way.
+/// One core's IP reassembly. It holds at most `kMostDatagrams` partial datagrams, and evicts the
+/// oldest to start another.
 class Reassembly {
  public:
   static constexpr std::size_t kMostDatagrams = 64;
@@ -18,8 +18,8 @@ class Reassembly {
 
   explicit Reassembly(UdpCounters& counters) : counters_{counters} {}
 
-  /// Returns the whole of the IP payload, if this fragment completes it. One that overlaps another
-  /// ends its datagram, since there is no telling which is true.
+  /// Returns the whole IP payload, if this fragment completes it. A fragment that overlaps another
+  /// causes the datagram to be dropped, since there is no telling which is right.
   std::optional<Packet> add(const IpPacket& fragment, Time now);
 
   void expire(Time now);

@@ -7,7 +7,7 @@
 namespace pippin::net::stack {
 namespace {
 
-/// The one of the set bits that a hash picks.
+/// Picks one of the set bits of `cores` by `hash`.
 unsigned pick_core(PortDirectory::Cores cores, std::uint64_t hash) {
   for (auto skipped = scale_to(hash, static_cast<unsigned>(std::popcount(cores))); skipped != 0;
        --skipped) {
@@ -50,10 +50,11 @@ void Receiver::take_frames(std::span<const Frame> frames, unsigned port) {
 
   IpPacket packet;
   if (const Verdict fault = parse_ip(inside, frame.is_summed, packet)) return fault;
-  // Every port hears a broadcast.
+  // Every port receives a broadcast, so accept it only on port 0, to avoid duplicates.
   const Ip to = packet.header.to;
   if (to != settings_.address && (!settings_.is_broadcast(to) || port != 0)) return Drop::kNotOurs;
-  // An echo to such a sender would go round for ever, or to everybody.
+  // Drop packets with a forged source: a reply to our own address would loop forever, and a reply
+  // to a broadcast address would go to every host.
   const Ip from = packet.header.from;
   const auto is_our_own = [&] { return load<EthernetHeader>(frame.data).from == own.mac; };
   if (from == settings_.address ? !is_our_own() : settings_.is_broadcast(from))
@@ -61,7 +62,8 @@ void Receiver::take_frames(std::span<const Frame> frames, unsigned port) {
   if (!packet.header.is_fragment()) [[likely]]
     return take_payload(packet, {.frame = frame}, own.spreads_flows);
 
-  // Only the first fragment has the ports, so a sender's all meet on one core.
+  // Only the first fragment has the UDP ports, so fragments are steered by source address alone.
+  // That brings all the fragments of a datagram to the same core.
   const auto core =
       static_cast<unsigned>(scale_to(flow_hash(packet.header.from, 0, 0), station_.host.cores));
   if (core == station_.core) {
@@ -95,7 +97,8 @@ void Receiver::take_fragment(const Frame& frame) {
   if (packet.header.protocol == IpHeader::kUdp) [[likely]] {
     UdpDatagram datagram;
     if (const Verdict fault = parse_udp(packet, holder.frame.is_summed, datagram)) return fault;
-    // It would hold far more memory than its socket counts.
+    // Drop a reassembled datagram whose UDP length is less than its IP payload. It could pin far
+    // more memory than its socket accounts for.
     if (holder.is_on_heap && datagram.payload.size() + sizeof(UdpHeader) != packet.payload.size())
       return Drop::kMalformed;
     const Frame payload{const_cast<std::byte*>(datagram.payload.data()), holder.frame.handle,
@@ -152,7 +155,8 @@ void Receiver::deliver(const Note& datagram) {
   if (datagram.is_on_heap) [[unlikely]] {
     mailbox->push({payload.data, payload.size, payload.size, payload.handle, nullptr, 0, from});
   } else if (station_.queues.lent >= kMostLent) [[unlikely]] {
-    // Slow sockets must not use up the buffers that all of them receive into.
+    // Copy the payload and free the buffer. Otherwise slow sockets could use up the buffers that
+    // all sockets receive into.
     raw::Contents copy = raw::on_heap(payload.size);
     std::ranges::copy(payload.bytes(), copy.data);
     copy.peer = from;
@@ -168,7 +172,7 @@ void Receiver::deliver(const Note& datagram) {
 }
 
 void Receiver::report_closed_port(const IpPacket& packet) {
-  // A thousand a second, and fifty at once.
+  // Limit ICMP errors to a thousand a second, in bursts of up to fifty.
   constexpr Duration kCost = std::chrono::milliseconds{1};
   const Time paid_until = std::max(complaints_paid_until_, station_.now) + kCost;
   if (packet.header.to != settings_.address || paid_until > station_.now + 50 * kCost) return;

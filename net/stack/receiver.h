@@ -6,8 +6,8 @@
 
 namespace pippin::net::stack {
 
-/// The way up on one core, from frames to mailboxes. Each call takes over the buffer that it is
-/// given.
+/// One core's receive path, from frames to mailboxes. Each call takes ownership of the buffer that
+/// it is given.
 class Receiver {
  public:
   Receiver(Station& station, Neighbours& neighbours, Sender& sender);
@@ -19,20 +19,20 @@ class Receiver {
 
   void take_frames(std::span<const Frame> frames, unsigned port);
 
-  /// For a fragment that is this core's to put together.
+  /// Takes a fragment that this core is responsible for reassembling.
   void take_fragment(const Frame& frame);
 
-  /// Passes a `Note::Kind::kDatagram` to the core whose socket it is for. False if there is none,
-  /// and then the buffer is still the caller's.
+  /// Passes a `Note::Kind::kDatagram` to the core that has its socket. Returns false if there is no
+  /// socket, and the caller then still owns the buffer.
   bool steer(const Note& datagram, bool is_spread);
 
-  /// For one that has reached that core.
+  /// Queues a datagram in its socket's mailbox, once it has reached that socket's core.
   void deliver(const Note& datagram);
 
   void tick() { reassembly_.expire(station_.now); }
 
  private:
-  // With a verdict, the buffer is still the caller's.
+  // If these return a reason to drop, the caller still owns the buffer.
   Verdict take_frame(const Frame& frame, unsigned port);
   Verdict take_payload(const IpPacket& packet, const Note& holder, bool is_spread);
 

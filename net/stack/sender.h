@@ -4,7 +4,8 @@
 
 namespace pippin::net::stack {
 
-/// The way down on one core, from a payload to frames. A flow keeps to one port, and so its order.
+/// One core's send path, from a payload to frames. A flow always uses the same port, so its packets
+/// stay in order.
 class Sender {
  public:
   Sender(Station& station, Neighbours& neighbours)
@@ -18,7 +19,8 @@ class Sender {
   /// Whether the payload fits one frame.
   bool fits(std::size_t size) const { return size + kUdpOverhead <= settings_.mtu; }
 
-  /// Takes over the buffer, which has room for the headers before a payload that fits.
+  /// Takes ownership of the buffer. The payload must fit one frame, with space for the headers
+  /// before it.
   [[gnu::always_inline]] void send_in_place(std::uint16_t from_port, const raw::Contents& packet) {
     const Ip to = packet.peer.ip[0];
     const std::size_t size = sizeof(UdpHeader) + packet.size;
@@ -42,7 +44,7 @@ class Sender {
     return settings_.is_on_link(to) || to == kEveryIp ? to : settings_.gateway;
   }
 
-  /// No two cores use the same at about the same time.
+  /// The next IP ID. Each core uses a disjoint set of IDs.
   std::uint16_t next_id() {
     return static_cast<std::uint16_t>(last_id_ += std::bit_ceil(station_.host.cores));
   }
@@ -62,11 +64,11 @@ class Sender {
                                   .add(header.size)
                                   .add(payload)
                                   .to_store();
-    header.checksum = sum != 0 ? sum : 0xffff;  // 0 would mean that there is none.
+    header.checksum = sum != 0 ? sum : 0xffff;  // 0 would mean "no checksum".
     return header;
   }
 
-  /// Returns the place behind it.
+  /// Returns the address just past the header.
   [[gnu::always_inline]] std::byte* write_ip_header(const Frame& frame, std::uint8_t protocol,
                                                     Ip to, std::uint16_t id,
                                                     std::size_t fragment) const {

@@ -11,16 +11,16 @@
 
 namespace pippin::net::stack {
 
-/// What `Options::udp` says.
+/// The parsed form of `Options::udp`.
 struct Settings {
   static constexpr std::size_t kMostPorts = 8;
 
-  /// Nothing for the kernel's UDP. Throws `Errc::kInvalidArgument`.
+  /// Returns `nullopt` if `text` selects the kernel's UDP. Throws `Errc::kInvalidArgument`.
   static std::optional<Settings> parse(std::string_view text);
 
   bool is_on_link(Ip ip) const { return ((ip ^ address) & mask) == 0; }
 
-  /// A network of two addresses has none of its own.
+  /// A /31 or /32 network has no broadcast address of its own.
   bool is_broadcast(Ip ip) const {
     return ip == kEveryIp || (ip == (address | ~mask) && std::popcount(mask) < 31);
   }

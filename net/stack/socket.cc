@@ -132,7 +132,8 @@ class StackSocket final : public UdpBackend {
          to.address().to_string());
   }
 
-  /// A device that always has room would never park the fiber.
+  /// Parks until there is space to send. Also yields now and then: with a device that always has
+  /// space, the fiber would never park.
   void take_turn(std::size_t datagrams, Time deadline) {
     scheduler_.check_may_park();
     sent_in_a_row_ += datagrams;

@@ -7,8 +7,8 @@
 
 namespace pippin::net {
 
-/// What is behind a `UdpSocket`, whose calls these are. They are made on its core, and each peer
-/// is known. Their errors are clauses.
+/// The implementation of a `UdpSocket`, with the same methods. They are called on the socket's
+/// core, with every peer address filled in. Error messages are clauses, like `Socket`'s.
 class UdpBackend {
  public:
   UdpBackend() { home.check("a UDP socket"); }

@@ -8,7 +8,7 @@
 
 namespace pippin::net {
 
-/// docs/udp.md explains each.
+/// Why a packet was dropped. docs/udp.md explains each reason.
 enum class Drop : std::uint8_t {
   kShort,
   kOversized,

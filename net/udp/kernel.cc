@@ -8,7 +8,7 @@
 namespace pippin::net {
 namespace {
 
-/// What a core's sockets share. They keep it, since they may outlive the service.
+/// The state that a core's sockets share. They co-own it, since they may outlive the service.
 struct KernelCommons {
   KernelBatch batch;
   UdpCounters counters;
@@ -93,7 +93,7 @@ class KernelSocket final : public UdpBackend {
       const std::size_t sent = persist(true, deadline, [&] { return try_to_send(packets); });
       for (Packet& packet : packets.first(sent)) {
         if (contents_of(packet).pool != nullptr) packet = {};
-        packet.resize(0);  // Its memory serves the next.
+        packet.resize(0);  // Keep the memory for reuse.
         contents_of(packet).peer = {};
       }
       commons_->counters.sent += sent;
@@ -122,10 +122,10 @@ class KernelSocket final : public UdpBackend {
          runtime::io_failure(error));
   }
 
-  /// Calls `attempt` until it has a result.
+  /// Calls `attempt` until it succeeds, parking whenever the socket is not ready.
   template <class Attempt>
   std::size_t persist(bool sending, Time deadline, Attempt attempt) {
-    // A socket that is always ready would never park its fiber.
+    // Yield now and then: on a socket that is always ready, this fiber would never park.
     constexpr unsigned kCallsPerYield = 16;
     scheduler_.check_may_park();
     if (++calls_ % kCallsPerYield == 0) scheduler_.yield();
@@ -135,13 +135,14 @@ class KernelSocket final : public UdpBackend {
       if (result == -EAGAIN) {
         sending ? socket_.await_writable(deadline) : socket_.await_readable(deadline);
       } else if (result !=
-                 -ECONNREFUSED) {  // That is about an earlier datagram, which is just lost.
+                 -ECONNREFUSED) {  // It concerns an earlier datagram, which is simply lost.
         report(static_cast<int>(-result));
       }
     }
   }
 
-  /// A route with a small MTU, or a device that cannot sum, refuses segments.
+  /// Sends a batch, and retries without UDP segmentation offload if the kernel refuses that, as it
+  /// does for a route with a small MTU or a device without checksum offload.
   long try_to_send(std::span<Packet> packets) {
     const long result = commons_->batch.send(fd(), packets, segments_);
     if (!segments_ || (result != -EINVAL && result != -EIO && result != -EMSGSIZE)) return result;
@@ -150,13 +151,15 @@ class KernelSocket final : public UdpBackend {
     return without;
   }
 
-  /// If it is not, makes sure that a fiber looks out for it.
+  /// If the socket is not readable, makes sure that a fiber waits for it and then wakes `readers_`.
   bool is_readable() const {
     if (!poller_.has_ended()) return false;
     pollfd request{fd(), POLLIN, 0};
     ::poll(&request, 1, 0);
     if ((request.revents & POLLIN) != 0) return true;
-    if ((request.revents & POLLERR) != 0) {  // As from a closed port. To read the error clears it.
+    // Clear a pending error, such as "port unreachable", by reading it. Otherwise the wait below
+    // would return at once.
+    if ((request.revents & POLLERR) != 0) {
       int error = 0;
       socklen_t size = sizeof error;
       ::getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size);

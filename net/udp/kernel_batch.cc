@@ -8,9 +8,10 @@
 namespace pippin::net {
 namespace {
 
-/// How many of the first packets can be segments of one. Only the last may be shorter.
+/// How many of the first packets can be sent as segments of one message. Only the last may be
+/// shorter than the others.
 std::size_t run_length(std::span<Packet> packets) {
-  constexpr std::size_t kLargestSegment = 1'452;  // What an MTU of 1,500 takes on IPv6.
+  constexpr std::size_t kLargestSegment = 1'452;  // The largest payload at an MTU of 1,500 on IPv6.
   constexpr std::size_t kLargestWhole = 65'507;
   const raw::Contents& first = UdpBackend::contents_of(packets.front());
   if (first.size == 0 || first.size > kLargestSegment) return 1;

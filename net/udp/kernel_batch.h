@@ -10,15 +10,17 @@
 
 namespace pippin::net {
 
-/// The arguments of one `recvmmsg` or `sendmmsg`. Nothing parks while it is in use, so the sockets
-/// of a core share one. Each call returns how many packets it has dealt with, or minus the `errno`.
+/// The arguments of one `recvmmsg` or `sendmmsg`. Nothing parks while they are in use, so the
+/// sockets of a core share one batch. Each call returns how many packets it received or sent, or
+/// `-errno`.
 class KernelBatch {
  public:
   static constexpr std::size_t kMostPackets = 64;
 
   long receive(int fd, std::span<Packet> into);
 
-  /// With `segments`, a run of packets of one size for one peer goes through the kernel as one.
+  /// With `segments`, consecutive packets of the same size for the same peer go through the kernel
+  /// as one message (UDP segmentation offload).
   long send(int fd, std::span<Packet> packets, bool segments);
 
  private:

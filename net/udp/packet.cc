@@ -51,7 +51,8 @@ raw::Contents raw::on_heap(std::size_t size) {
 
 void raw::release(const Contents& contents) noexcept {
   if (contents.pool == nullptr) return ::operator delete(contents.handle);
-  if (contents.home <= sched::fork_count) return;  // The buffer is the parent's.
+  // In a forked child, the buffer belongs to the parent.
+  if (contents.home <= sched::fork_count) return;
   require(
       contents.home == sched::core_identity,
       "a Packet was destroyed away from its core, or after its runtime; copy its bytes instead");

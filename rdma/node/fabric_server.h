@@ -19,13 +19,13 @@ struct NodeStart {
   };
 
   Image image = Image::kNone;
-  Duration saved_at{};  ///< The image's time of day, since 1970.
+  Duration saved_at{};  ///< When the image was saved, as wall-clock time since 1970.
   bool has_crashed = false;
-  std::uint64_t folder = 0;  ///< Random, and the same in every run with this directory.
+  std::uint64_t folder = 0;  ///< The directory's ID: random, and the same in every run.
 };
 
 struct NodeOptions {
-  std::string url;  ///< Or one of `shm` and one of `tcp`, with a comma between.
+  std::string url;  ///< One URL, or an `shm` and a `tcp` URL separated by a comma.
   std::uint64_t memory = 0;
 
   /// `verbs` only: the address at which clients reach the RDMA device, if it is not the URL's.
@@ -36,13 +36,14 @@ struct NodeOptions {
   /// Where the region is kept while the node is stopped, if anywhere.
   std::string data_folder{};
 
-  /// For a node that works on its own memory: is given that before any client can connect.
+  /// For a node that works on its own memory: called with the region before any client can connect.
   std::function<void(MutableBytes)> on_region{};
 
-  /// With a data directory: is called with the node's URL while only this process may connect.
+  /// With a data directory: called with the node's URL while only this process may connect.
   std::function<void(const std::string&, const NodeStart&)> recover{};
 
-  /// Is told why a save has failed, and may park. Without it, the failure is thrown.
+  /// Called with the error when a save fails, and returns whether to retry. May park. If it is
+  /// unset or returns false, the error is thrown.
   std::function<bool(const Error&)> should_save_again{};
 };
 
@@ -62,18 +63,18 @@ class FabricServer {
 
   virtual std::uint32_t max_clients() const = 0;
 
-  /// For the node to load and save.
+  /// The region, for the node to load and save.
   virtual MutableBytes region() = 0;
 
   /// As `NodeState::Host::release`, for whole huge pages.
   virtual void release(Extent /*extent*/) {}
 
-  /// Serves an authenticated client until it goes, and ends by throwing. The client is then fenced.
-  /// `answer` is for the calling core. Parks, cancellably.
+  /// Serves an authenticated client until it disconnects, and always ends by throwing. The client
+  /// is then fenced. `answer` must run on the calling core. Parks, cancellably.
   virtual void serve(net::Channel& channel, const Membership& membership, Answer answer) = 0;
 
  protected:
-  /// For a fabric whose channel carries nothing else.
+  /// The request loop of `serve`, for a fabric whose channel carries only `NodeRequest`s.
   [[noreturn]] static void answer_requests(net::Channel& channel, Answer answer) {
     for (;;) {
       channel.await_peer();
@@ -82,8 +83,8 @@ class FabricServer {
   }
 };
 
-/// Listens, and words a failure for the user of `pippin memnode --listen url`. Refuses an address
-/// beyond loopback unless there is a cluster secret.
+/// Binds the listening socket. Errors are worded for the user of `pippin memnode --listen url`.
+/// Refuses a non-loopback address unless there is a cluster secret.
 net::Socket listen_for_clients(const net::Address& address, const NodeOptions& options);
 
 }  // namespace pippin::rdma

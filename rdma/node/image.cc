@@ -11,12 +11,12 @@
 namespace pippin::rdma {
 namespace {
 
-/// The first block is the ledger. Each other is an offset, and the region's bytes from there. In
-/// version 1, no area lies inside the heap.
+/// The first block is the node state. Every other block is an offset, followed by the region's
+/// bytes from that offset. In version 1, no area lies inside the heap.
 constexpr ArchiveKind kImage{"PIPNNODE", 2, "the image of a memory node"};
 constexpr std::string_view kImageFile = "image";
 
-/// Its one block is a `FolderLabel`. Every run writes it when it starts.
+/// The label file has a single block, a `FolderLabel`. Every run writes it when it starts.
 constexpr ArchiveKind kFolderLabel{"PIPNLABL", 1, "the label of a memory node"};
 constexpr std::string_view kLabelFile = "label";
 
@@ -30,7 +30,8 @@ struct FolderLabel {
 DataFolder::DataFolder(std::string path)
     : path_{std::move(path)}, lock_{lock_data_folder(path_, "give each memory node its own")} {
   std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator{path_}) {  // Saves that were killed.
+  // Remove the temporary files of saves that were killed midway.
+  for (const auto& entry : std::filesystem::directory_iterator{path_}) {
     const std::string name = entry.path().filename().string();
     const auto is_of = [&](std::string_view file) { return name.starts_with(file); };
     if (name.find(".unfinished-") != std::string::npos &&
@@ -75,7 +76,8 @@ NodeStart DataFolder::load(MutableBytes region, NodeState& node_state) const {
 void DataFolder::load_image(std::string_view name, MutableBytes region, NodeState& node_state,
                             NodeStart& start) const {
   ArchiveReader file{path_of(name), kImage};
-  // Only the checkpoint of the run that saved the image may be removed in its favor.
+  // Loading an image leads to removing the checkpoint, which is safe only if the checkpoint comes
+  // from the run that saved the image. Any other checkpoint may hold newer data.
   if (has(kCheckpointFile) &&
       (file.version() == 1 || std::filesystem::last_write_time(path_of(kCheckpointFile)) >
                                   std::filesystem::last_write_time(path_of(name)))) {
@@ -97,7 +99,8 @@ void DataFolder::load_image(std::string_view name, MutableBytes region, NodeStat
                        .time_since_epoch();
 }
 
-// In this order, a checkpoint beside the old image is always the later of the two.
+// The checkpoint is removed before the image is renamed, so a checkpoint found next to the old
+// image is always the newer of the two, even after a crash.
 void DataFolder::begin_run() const {
   if (!has(kImageFile)) return;
   const bool is_done =

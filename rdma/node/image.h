@@ -8,24 +8,24 @@
 
 namespace pippin::rdma {
 
-/// The file in a data directory that has its latest checkpoint. A client of the node writes it.
+/// The file in a data directory that holds the latest checkpoint. A client of the node writes it.
 inline constexpr std::string_view kCheckpointFile = "checkpoint";
 
-/// The image that the present run has started from. It is removed once there is a checkpoint.
+/// The image that the current run started from. It is removed once there is a checkpoint.
 inline constexpr std::string_view kOldImageFile = "image.old";
 
-/// The folder in which a memory node keeps its region while it is stopped. One node has it at a
-/// time. To its clients' stores, a restart is as if every client had died. The calls block the
-/// thread.
+/// The directory in which a memory node keeps its region while it is stopped. Only one node can use
+/// it at a time. To the stores in the region, a restart looks as if every client had died. All
+/// calls block the thread.
 class DataFolder {
  public:
-  /// Makes it if it is missing.
+  /// Creates the directory if it is missing, and locks it.
   explicit DataFolder(std::string path);
 
-  /// Loads the latest image into an empty region and ledger, unless a checkpoint is later.
+  /// Loads the latest image into an empty region and node state, unless a checkpoint is newer.
   NodeStart load(MutableBytes region, NodeState& node_state) const;
 
-  /// Call before any other process can change the region, after which the image is not current.
+  /// Marks the image as no longer current. Call before any other process can change the region.
   void begin_run() const;
 
   /// No client may be writing.

@@ -9,11 +9,12 @@
 
 namespace pippin::rdma {
 
-/// How a memory node fences an old configuration of its cluster, of which it knows only the number.
+/// How a memory node fences clients that use an old cluster map. The node knows only the map's
+/// version.
 ///
-/// A client holds a lease in one *epoch*, and only leases of the latest epoch that the node has
-/// heard of are renewed. That epoch is *open* once every client of an earlier one has moved on, has
-/// taken leave, or is fenced and has outlived its lease.
+/// A client holds a lease for one map version, and only leases for the latest version that the node
+/// has heard of are renewed. That version is *open* once every client of an earlier version has
+/// moved on, has given up its lease, or is fenced and its lease has expired.
 class Leases {
  public:
   /// What must outlast a restart.
@@ -24,10 +25,11 @@ class Leases {
 
   static constexpr Duration kLongest = std::chrono::hours{1};
 
-  /// With epoch 0, gives the lease up.
+  /// Takes or extends the client's lease. A `map_version` of 0 gives the lease up.
   LeaseVerdict renew(ClientId client, std::uint64_t map_version, Duration length, Time now);
 
-  /// Call once a client is fenced. It may not know that, and go on reading other nodes.
+  /// Call once a client is fenced. Its lease still counts until it expires, because the client may
+  /// not know that it is fenced, and may go on reading other nodes.
   void outlive(ClientId client);
 
   bool is_held_by(std::uint16_t index, Time now) const {
@@ -38,7 +40,7 @@ class Leases {
   Saved saved() const { return {map_version_, longest_}; }
   void restore(const Saved& saved, Time now);
 
-  /// Is to end the connection of a client whose lease has lapsed. It must not park.
+  /// Called to end the connection of a client whose lease has expired. It must not park.
   std::function<void(ClientId)> expel;
 
  private:
@@ -54,10 +56,11 @@ class Leases {
   std::uint64_t map_version_ = 0;
   Duration longest_{};
   std::map<std::uint16_t, Lease> leases_;  // By the client's index.
-  std::size_t current_ = 0;                // How many of them are of `map_version_`.
+  std::size_t current_ = 0;                // How many of `leases_` are for `map_version_`.
   Time next_lapse_{};
 
-  // When the last leases of fenced clients end.
+  // When the last lease of a fenced client expires, for the current map version and for earlier
+  // ones.
   Time end_of_current_{};
   Time end_of_earlier_{};
 };

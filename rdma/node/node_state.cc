@@ -70,8 +70,9 @@ NodeState::NodeState(Host& host, std::uint64_t instance, std::uint64_t region_si
   leases_.expel = [&host](ClientId client) { host.expel(client); };
 }
 
-// A lock changes less often than once a nanosecond, so its tokens stay behind the clock. If that
-// has been put back, the step is the most changes that one lock can have.
+// A lock changes less often than once a nanosecond, so fencing tokens stay behind the clock, and
+// the clock is a safe first token. If the clock has been set back, skip ahead by the most changes
+// that one lock can have, so that tokens never repeat.
 void NodeState::follow_run(std::uint64_t earlier, bool has_crashed) {
   if (first_token_ <= earlier) first_token_ = earlier + (std::uint64_t{1} << 48);
   if (has_crashed) crash_ = Clock::now();

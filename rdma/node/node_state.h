@@ -16,14 +16,14 @@ void check_region_size(std::uint64_t size);
 /// The size of a region for which the user named none.
 std::uint64_t default_region_size();
 
-/// The whole huge pages of an extent. To free less would split one.
+/// The whole huge pages inside an extent. Freeing part of a huge page would split it.
 Extent huge_pages_in(Extent extent);
 
 /// All that a memory node's CPU knows: who its clients are, and what it has handed out. It does no
 /// I/O, never touches the region, and is not thread-safe.
 class NodeState {
  public:
-  /// What the ledger needs of the node around it. No call may park.
+  /// What `NodeState` needs from the node that hosts it. No call may park.
   class Host {
    public:
     virtual ~Host() = default;
@@ -32,7 +32,7 @@ class NodeState {
       return std::chrono::system_clock::now().time_since_epoch();
     }
 
-    /// Begins to end the connection of a client that is present, if the fabric can.
+    /// Starts to disconnect a connected client, if the fabric can.
     virtual void expel(ClientId /*client*/) {}
 
     virtual void zero(Extent extent) = 0;
@@ -54,14 +54,16 @@ class NodeState {
 
   NodeReply answer(ClientId asker, const NodeRequest& request);
 
-  /// What must outlast a restart. Generations do, so that no client is taken for one of before.
+  /// Serializes what must survive a restart. That includes the clients' incarnations, so that a new
+  /// client is never mistaken for a client of an earlier run.
   std::string saved() const;
 
-  /// Returns false for bytes that `saved` did not make. Throws if the region has another size.
-  /// Unless the region `is_current`, a member of a cluster becomes another instance.
+  /// Returns false for bytes that `saved` did not produce. Throws if the region has another size. A
+  /// cluster member keeps its instance ID only if the region `is_current`.
   bool restore(std::string_view bytes, bool is_current);
 
-  /// Call before any client joins, with the first token of the last run.
+  /// Makes this run's fencing tokens exceed the previous run's, whose first token was `earlier`.
+  /// Call before any client joins.
   void follow_run(std::uint64_t earlier, bool has_crashed);
   std::uint64_t first_token() const { return first_token_; }
 
@@ -71,7 +73,8 @@ class NodeState {
              {{areas_start_}, region_size_ - areas_start_}}};
   }
 
-  /// Whether clients have used it as a member of a cluster. It is then the same after a restart.
+  /// Whether clients have used the node as a member of a cluster. A member keeps its instance ID
+  /// across a clean restart.
   bool is_member() const { return leases_.saved().map_version != 0; }
 
   std::uint64_t region_size() const { return region_size_; }

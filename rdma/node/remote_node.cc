@@ -58,7 +58,8 @@ RemoteNode::RemoteNode(runtime::Core& core, std::string url,
 }
 
 NodeReply RemoteNode::ask(const NodeRequest& request) {
-  // An exchange that was cut short would leave its reply for the next one.
+  // Block cancellation: an exchange that is cut short would leave its reply in the channel, where
+  // the next request would read it.
   const Shield shield;
   const sched::PriorityBoost priority_boost{sched::Scheduler::here()};
   const std::scoped_lock turn{one_request_};

@@ -14,7 +14,7 @@ namespace pippin::rdma {
 
 using Attach = FunctionRef<void(net::Channel&, const Membership&)>;
 
-// The steps of joining a node, with their failures worded for the user. Each parks, cancellably.
+// The steps of joining a node. Their errors are worded for the user. Each parks, cancellably.
 
 net::Channel dial_node(const std::string& url, const std::vector<net::Address>& addresses,
                        const Options& options);
@@ -35,8 +35,8 @@ class KnownInstance {
   std::atomic<std::uint64_t> instance_ = 0;
 };
 
-/// A memory node in another process, reached over a control connection. The connection is the
-/// membership: the node fences the client when it closes.
+/// A memory node in another process, reached over a control connection. The client is a member for
+/// as long as that connection is open: when it closes, the node fences the client.
 class RemoteNode final : public Node {
  public:
   /// Dials and joins.

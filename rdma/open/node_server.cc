@@ -14,7 +14,7 @@
 namespace pippin::rdma {
 namespace {
 
-/// Connections beyond the clients' own, for peers that have yet to prove themselves.
+/// Connections allowed beyond the client limit, for peers that have not authenticated yet.
 constexpr std::size_t kSpareConnections = 256;
 
 class Server final : public runtime::Service, private NodeState::Host {
@@ -35,7 +35,7 @@ class Server final : public runtime::Service, private NodeState::Host {
       runtime::log("loaded what was saved in {}", quote(options.data_folder));
   }
 
-  /// Ends by letting other processes in.
+  /// Runs the `recover` callback, and then lets other processes connect.
   void recover(const NodeOptions& options) {
     if (!data_) return;
     if (options.recover) options.recover(fabric_servers_.front()->url(), start_);
@@ -47,7 +47,8 @@ class Server final : public runtime::Service, private NodeState::Host {
   /// Call once every client has gone.
   void save(const NodeOptions& options) {
     const Shield shield;
-    while (data_ && !is_recovering_) {  // Half a checkpoint must not replace the whole.
+    // Never save during recovery: a half-loaded checkpoint would replace the complete one.
+    while (data_ && !is_recovering_) {
       try {
         run_blocking([&] { data_->save(fabric_servers_.front()->region(), node_state_); });
         return runtime::log("saved the memory");
@@ -92,7 +93,7 @@ class Server final : public runtime::Service, private NodeState::Host {
   }
 
  private:
-  /// Keeps a client in the ledger until after it is fenced.
+  /// Keeps a client in the node state until after it is fenced.
   struct Member {
     ~Member() { node_state.leave(membership.client); }
 
@@ -148,7 +149,8 @@ class Server final : public runtime::Service, private NodeState::Host {
   std::optional<DataFolder> data_;
   NodeStart start_;
   bool is_recovering_ = false;
-  std::map<std::size_t, sched::FiberState*> sessions_;  // Good while the client is present.
+  // By client index. An entry is valid only while its client is connected.
+  std::map<std::size_t, sched::FiberState*> sessions_;
   std::size_t connections_ = 0;
   std::uint64_t refusals_ = 0;
   std::uint64_t expulsions_ = 0;
@@ -175,7 +177,7 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
       on_ready(fabric_server->url());
     listeners.join();
   } catch (const Cancelled&) {
-    // It is the way to stop.
+    // Cancellation is the normal way to stop the node.
   } catch (const Error&) {
     failure = std::current_exception();
   }

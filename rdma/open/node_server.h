@@ -8,8 +8,8 @@
 
 namespace pippin::rdma {
 
-/// Serves a memory node on the calling fiber until that is cancelled, and then saves it. `on_ready`
-/// gets each URL once clients can connect.
+/// Serves a memory node on the calling fiber until the fiber is cancelled, and then saves the node.
+/// `on_ready` is called with each URL once clients can connect.
 void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::string&)> on_ready);
 
 }  // namespace pippin::rdma

@@ -84,7 +84,7 @@ Verbs::~Verbs() {
   unstage(false);
 }
 
-/// Lends the state of these verbs to a `Batch`, for one call.
+/// Runs `queue` on a temporary `Batch` that borrows this object's state.
 template <class Queue>
 void Verbs::add(Queue queue) {
   sched::Scheduler& scheduler = sched::Scheduler::here();
@@ -131,7 +131,8 @@ void Verbs::fetch_and_add(RemoteAddress word, std::uint64_t addend, std::uint64_
 }
 
 void Verbs::wait() {
-  // With nothing pending, an earlier call may have failed and left buffers unfilled.
+  // Even with nothing pending, an earlier call may have failed and left read buffers unfilled.
+  // Returning normally would pass them off as results.
   if (!pending_ && connection_.has_failed()) connection_.throw_failure();
   add([](Batch& batch) { batch.wait(); });
   unstage(true);

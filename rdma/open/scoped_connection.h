@@ -5,7 +5,7 @@
 
 namespace pippin::rdma {
 
-/// A connection of the calling core, for one job. Making it and ending it park.
+/// A temporary connection of the calling core. The constructor and the destructor park.
 class ScopedConnection {
  public:
   ScopedConnection(std::string_view url, const Options& options)

@@ -11,7 +11,7 @@
 namespace pippin::rdma::shm {
 namespace {
 
-/// The node has no CPU of its own, so its clients take turns at the ledger.
+/// An embedded node has no CPU of its own, so its clients access the node state under a mutex.
 struct SharedNodeState {
   std::mutex mutex;
   NodeState node_state;
@@ -58,7 +58,8 @@ class EmbeddedFabric final : public Fabric, private NodeState::Host {
     }
   }
 
-  /// Opening a store touches both ends of the region: the heap's and the areas'.
+  /// Opening a store touches both ends of the region: the heap at the start, and the areas at the
+  /// end. Small pages there keep an almost empty store from committing huge pages.
   void begin_with_small_pages() const {
     memory_.region.begin_with_small_pages(0);
     memory_.region.begin_with_small_pages(memory_.region.size() - 1);

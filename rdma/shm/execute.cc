@@ -4,7 +4,7 @@
 #include <atomic>
 #include <utility>
 
-// Transfers race with other clients' by design, as a NIC's do, so TSan is told to look away.
+// Transfers race with other clients' by design, as a NIC's do, so TSan is disabled for them.
 #define PIPPIN_RACY [[gnu::no_sanitize_thread]]
 
 namespace pippin::rdma::shm {
@@ -29,7 +29,8 @@ PIPPIN_RACY inline void move(std::byte* remote, std::byte* local) {
   }
 }
 
-/// `memcpy` will not do: it may assemble one word from two overlapping reads.
+/// Copies without tearing aligned words. `memcpy` cannot be used: it may assemble one word from two
+/// overlapping reads.
 template <Direction kDirection>
 PIPPIN_RACY inline void transfer(std::byte* remote, std::byte* local, std::size_t length) {
   std::size_t done = 0;
@@ -55,8 +56,9 @@ PIPPIN_RACY inline void transfer(std::byte* remote, std::byte* local, std::size_
   }
 }
 
-/// A READ of two to eight aligned pairs, as of a bucket or a small record, takes no branch on its
-/// length: four pieces overlap as far as they must. Returns false for any other.
+/// The fast path for a READ of two to eight aligned 16-byte pairs, such as a bucket or a small
+/// record. It copies four pieces that overlap as needed, so it does not branch on the length.
+/// Returns false for any other READ.
 PIPPIN_RACY inline bool try_short_read(std::byte* remote, std::byte* local, std::size_t length) {
   constexpr std::size_t kPiece = 2 * sizeof(Pair);
   const std::size_t last = length - kPiece;
@@ -89,11 +91,13 @@ std::uint64_t apply_atomic(const Verb& verb, std::byte* remote) {
   return found;
 }
 
-/// One tight loop for the whole doorbell. A prefetch that misses the TLB holds up the instructions
-/// behind it, so such misses overlap only with each other, not with the fibers' work.
+/// Prefetches each verb's first and last cache line, and passes the lines between to
+/// `on_inner_line`. This is one tight loop for the whole doorbell: a prefetch that misses the TLB
+/// stalls the instructions behind it, so such misses overlap only with each other, not with the
+/// fibers' work.
 template <class Visit>
 void prefetch_ends(const std::byte* region, Doorbell verbs, Visit on_inner_line) {
-  constexpr std::size_t kMost = 2 * kKiB;  // Past this the hardware has seen the pattern.
+  constexpr std::size_t kMost = 2 * kKiB;  // Past this, the hardware prefetcher takes over.
   for (const Verb& verb : verbs) {
     const std::byte* const first = region + verb.remote.offset;
     const std::size_t length = verb.length;
@@ -108,7 +112,8 @@ void prefetch_ends(const std::byte* region, Doorbell verbs, Visit on_inner_line)
 }
 
 PIPPIN_RACY void carry_out(std::byte* region, Doorbell verbs) {
-  // A processor lets a load pass an earlier store. On x86 that is all, and an atomic prevents it.
+  // A CPU may let a load overtake an earlier store, but a READ must not overtake a WRITE, so a
+  // fence goes between them. On x86 that is the only reordering, and an atomic acts as the fence.
 #ifdef __x86_64__
   constexpr bool kAtomicsFence = true;
 #else
@@ -160,7 +165,7 @@ bool SteppedDoorbell::begin(Doorbell verbs) {
 }
 
 bool SteppedDoorbell::prefetch_more() {
-  constexpr std::size_t kLinesPerStep = 10;  // A record of 1 KB takes two parks.
+  constexpr std::size_t kLinesPerStep = 10;  // A 1 KB record is prefetched over two parks.
   prefetch_up_to(std::min(lines_fetched_ + kLinesPerStep, line_count_));
   return lines_fetched_ != line_count_;
 }

@@ -6,20 +6,22 @@
 
 namespace pippin::rdma::shm {
 
-/// Does with the CPU what a NIC would do with these verbs, in order. Others may be doing the same
-/// to the region, from any thread or process.
+/// Executes the verbs in order on the CPU, as a NIC would. Other threads and processes may be
+/// executing verbs on the same region concurrently.
 void execute(std::byte* region, Doorbell verbs);
 
-/// Executes a doorbell in steps, so that the caller can compute while memory answers. A core has
-/// only about twenty misses in flight, and a few long transfers have hundreds.
+/// Executes a doorbell in steps, so that the caller can compute while prefetches are in flight. A
+/// core can have only about twenty cache misses outstanding, and a few long transfers cause
+/// hundreds.
 class SteppedDoorbell {
  public:
   explicit SteppedDoorbell(std::byte* region) : region_{region} {}
 
-  /// The one before must be finished. Returns whether it has enough to fetch to be worth a delay.
+  /// The previous doorbell must be finished. Returns whether this one has enough cache lines to
+  /// prefetch that delaying `finish` pays off.
   bool begin(Doorbell verbs);
 
-  /// Prefetches a few more lines, and returns whether any are left.
+  /// Prefetches a few more cache lines, and returns whether any are left.
   bool prefetch_more();
 
   /// As `execute`. Returns how many verbs there were.
@@ -32,7 +34,7 @@ class SteppedDoorbell {
   Doorbell verbs_;
   std::size_t lines_fetched_ = 0;
   std::size_t line_count_ = 0;
-  std::array<const std::byte*, 512> lines_{};  // More would not fit the nearest cache.
+  std::array<const std::byte*, 512> lines_{};  // More would not fit in the L1 cache.
 };
 
 }  // namespace pippin::rdma::shm

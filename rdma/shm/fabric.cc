@@ -38,8 +38,8 @@ FileDescriptor try_make_file(std::uint64_t size, unsigned flags) {
   return made ? std::move(file) : FileDescriptor{};
 }
 
-/// Empty if there are too few. They are taken at once, because a missing one would be a SIGBUS
-/// later.
+/// Creates a file on reserved huge pages, or returns an empty descriptor if there are too few. The
+/// pages are allocated up front, because a missing page would cause a SIGBUS later.
 FileDescriptor try_make_file_of_reserved_pages(std::uint64_t size) {
   constexpr unsigned kOnHugePages = MFD_HUGETLB | (std::countr_zero(kHugePage) << MAP_HUGE_SHIFT);
   FileDescriptor file = try_make_file(size, kOnHugePages);
@@ -56,7 +56,8 @@ Memory map_node(const FileDescriptor& region, std::uint64_t size, const FileDesc
   return memory;
 }
 
-/// Returns whether the client has hung up too, which it does after its last verb.
+/// Shuts down the node's side of the connection, and returns whether the client closed its side
+/// within 100 ms. A client closes only after its last verb.
 bool hang_up(net::Channel& channel) {
   ::shutdown(channel.stream().fd(), SHUT_WR);
   try {
@@ -146,7 +147,7 @@ class NamedFabric final : public Fabric {
           permit = std::make_unique<Permit>(*memory, membership.client, url_.to_string());
           channel.stream().send_file(permit->alarm(), channel.deadline());
         });
-    if (lasts_) permit.reset();  // Such a client keeps its mapping, and so is never fenced.
+    if (lasts_) permit.reset();  // A lasting client keeps its mapping, so it is never fenced.
     return make_transport(core, *memory, std::move(node), {.outlasts_node = lasts_},
                           std::move(permit));
   }

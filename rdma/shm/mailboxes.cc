@@ -48,7 +48,8 @@ bool Mailboxes::send(ClientId to, Bytes message) {
   std::atomic<std::uint64_t>& senders = listening.senders[self_ / 64];
   const std::uint64_t own_bit = std::uint64_t{1} << self_ % 64;
   if ((senders.load(std::memory_order_relaxed) & own_bit) == 0) senders |= own_bit;
-  // Both sides exchange the word, so either the sleeper sees the message or this sees the sleeper.
+  // Sender and receiver both exchange `sleeper` atomically, so either the receiver sees the message
+  // before it sleeps, or the sender sees that it must wake the receiver.
   if (const std::uint16_t sleeper = listening.sleeper.exchange(0)) {
     const net::Address bell = bell_of({to.index, sleeper});
     ::sendto(bell_.get(), nullptr, 0, 0, bell.get(), bell.size());

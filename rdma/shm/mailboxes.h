@@ -11,8 +11,9 @@ namespace pippin::rdma::shm {
 
 /// One client's view of the shared memory in which a node's clients leave each other messages.
 ///
-/// Each ordered pair of clients has a ring of its own, touched on first need, so one that dies in
-/// mid-message blocks nobody. A sleeping client is woken by a datagram.
+/// Each ordered pair of clients has its own ring, so a client that dies while writing a message
+/// blocks nobody. A ring's memory is not touched until it is needed. A sleeping client is woken by
+/// a datagram.
 class Mailboxes {
  public:
   static constexpr std::uint32_t kMostClients = 1024;
@@ -27,7 +28,8 @@ class Mailboxes {
 
   Mailboxes(std::byte* memory, const Membership& membership);
 
-  /// Readable once a message has come after `prepare_to_sleep`, until it is silenced.
+  /// A socket that becomes readable when a message arrives after `prepare_to_sleep`, and stays so
+  /// until `silence_bell`.
   int bell() const { return bell_.get(); }
   void silence_bell() const { ::recv(bell(), nullptr, 0, 0); }
 
@@ -50,14 +52,15 @@ class Mailboxes {
     alignas(kCacheLine) std::array<std::atomic<std::uint64_t>, kMostClients / 64> senders;
     alignas(kCacheLine) std::atomic<std::uint16_t> permit;
 
-    /// The generation of the client if it may be asleep, else 0.
+    /// The client's incarnation if it may be asleep, else 0.
     alignas(kCacheLine) std::atomic<std::uint16_t> sleeper;
   };
 
   Ring& ring(std::size_t from, std::size_t to) const { return rings_[to * clients_ + from]; }
   net::Address bell_of(ClientId client) const;
 
-  /// Whether `visit` returned true for any of the rings that lead here.
+  /// Calls `visit` on the ring from each client that has ever sent to this one. Returns whether any
+  /// call returned true.
   template <class Visit>
   bool any_incoming(Visit visit) const;
 

@@ -56,7 +56,8 @@ void Permit::report_revoked() const {
   report_lost_node(url_, "it has stopped, or has cut this process off");
 }
 
-// The permits go first, so that another core which reads zeros in the region finds its own gone.
+// The signal handler. It detaches the mailboxes, which hold the permits, before the region, so that
+// another core that reads zeros from the region also finds its own permit cleared.
 bool Permit::detach_revoked(const ucontext_t& /*interrupted*/) noexcept {
   bool found = false;
   for (const Permit* permit = permits_of_thread; permit != nullptr; permit = permit->next_) {
@@ -68,8 +69,8 @@ bool Permit::detach_revoked(const ucontext_t& /*interrupted*/) noexcept {
   return found;
 }
 
-// The signal is pending when `send` returns. A thread that is running gets it by an interrupt from
-// processor to processor, which takes microseconds.
+// The signal is pending when `send` returns. A running thread gets it by an inter-processor
+// interrupt, which takes microseconds; the sleep allows for that.
 void interrupt_client(const FileDescriptor& alarm) {
   ::send(alarm.get(), "!", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
   sleep_for(std::chrono::milliseconds{10});

@@ -8,12 +8,13 @@
 #include "base/mapping.h"
 #include "rdma/verb.h"
 
-// How a node fences a client that has its memory mapped, and stands still at any instruction.
+// How a node fences a client that has the node's memory mapped, and may be stalled at any
+// instruction.
 //
 // The node clears the client's permit, a word in shared memory, and has the kernel send a signal to
 // the client's thread. That thread runs the handler before any other instruction, and the handler
-// replaces the process's mappings by private zeros. The client reads its permit before each
-// doorbell, and again before it believes what the doorbell has found.
+// replaces the process's mappings with private zero pages. The client checks its permit before each
+// doorbell, and again before it trusts the doorbell's results.
 namespace pippin::rdma::shm {
 
 /// A memory node as one process has it mapped.
@@ -22,7 +23,7 @@ struct Memory {
   Mapping mailboxes;
 };
 
-/// The client's side. It belongs to the thread that made it.
+/// The client's side of fencing. It belongs to the thread that created it.
 class Permit {
  public:
   /// `memory` must outlive it.
@@ -36,7 +37,7 @@ class Permit {
 
   [[noreturn]] void report_revoked() const;
 
-  /// Holds the client's generation until it is fenced.
+  /// The permit word. It holds the client's incarnation until the client is fenced.
   const std::atomic<std::uint16_t>& word() const { return word_; }
 
  private:
@@ -48,7 +49,7 @@ class Permit {
   std::uint16_t incarnation_;
   FileDescriptor own_end_;
   FileDescriptor nodes_end_;
-  std::atomic<Permit*> next_;  // Of this thread's.
+  std::atomic<Permit*> next_;  // The next in this thread's list of permits.
 };
 
 /// The node's side: returns once the client's thread can execute nothing but the handler. Parks.

@@ -28,7 +28,8 @@ class SharedMemoryTransport final : public Transport {
 
   void submit(Doorbell verbs) override {
     if (progress_ != Progress::kDone) finish();
-    // It waits for a turn only if other fibers will use that turn.
+    // Delay execution by a turn of the loop, to let the prefetches land, only if other fibers have
+    // work to do in that turn.
     if (doorbell_.begin(verbs) && (completed_ != 0 || scheduler_.has_ready_fibers())) {
       progress_ = Progress::kJustBegun;
     } else {

@@ -11,8 +11,9 @@ namespace pippin::rdma::sim {
 
 class MemoryNode;
 
-/// One client's way to a simulated memory node, and to that node's other clients. What derives from
-/// it decides when verbs take effect. It outlives its transport, as packets outlive their sender.
+/// One client's network path to a simulated memory node, and to that node's other clients.
+/// Subclasses decide when verbs take effect. A link outlives its transport, as packets outlive
+/// their sender.
 class Link {
  public:
   Link(MemoryNode& node, runtime::Core& core, const Membership& membership);
@@ -28,10 +29,10 @@ class Link {
   /// `lingering`; then the node fences the client.
   void cut(Duration lingering);
 
-  /// The same, but for that long neither end is told, as in a partition.
+  /// As `cut`, but neither end notices for `length`, as in a network partition.
   void fall_silent(Duration length);
 
-  /// By the will of the client, or of the node, with no lingering.
+  /// End the link with no lingering: `close` for the client, and `expel` for the node.
   void close();
   void expel();
 
@@ -49,13 +50,15 @@ class Link {
   virtual Duration request_delay() = 0;
 
  protected:
-  /// Does a verb, or a piece of one, unless the client is fenced. `verb.local` is the link's own.
+  /// Executes a verb, or a piece of one, unless the client is fenced. `verb.local` is memory that
+  /// the link supplies.
   void take_effect(const Verb& verb);
 
-  /// The oldest verb that has no such time yet completes at `time`, or with the one before it.
+  /// Sets the completion time of the oldest verb that has none yet. Verbs complete in order, so the
+  /// verb may complete later than `time`, together with its predecessor.
   void complete_at(Time time);
 
-  /// Puts a message on its way.
+  /// Schedules a message for delivery at `arrival`.
   void dispatch(ClientId to, Bytes message, Time arrival);
 
   MemoryNode& node() const { return node_; }

@@ -6,14 +6,14 @@
 
 namespace pippin::rdma::sim {
 
-/// Verbs take effect in order, when the node's `Nic` says.
+/// Verbs take effect in order, at the times that the node's `Nic` model computes.
 std::shared_ptr<Link> make_modelled_link(MemoryNode&, runtime::Core&, const Membership&);
 
-/// Verbs and messages suffer all that the contract of `Transport` allows, as the node's `Disorder`
-/// says.
+/// Verbs and messages are delayed, reordered, torn or lost in every way that the contract of
+/// `Transport` allows, at the rates in the node's `Disorder`.
 std::shared_ptr<Link> make_unruly_link(MemoryNode&, runtime::Core&, const Membership&);
 
-/// Nothing takes time.
+/// Verbs, messages and requests take no time.
 std::shared_ptr<Link> make_instant_link(MemoryNode&, runtime::Core&, const Membership&);
 
 }  // namespace pippin::rdma::sim

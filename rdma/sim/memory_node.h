@@ -13,7 +13,7 @@
 
 namespace pippin::rdma::sim {
 
-/// Is told what happens at a memory node, just afterwards. It must not park.
+/// Notified just after each event at a memory node. The callbacks must not park.
 class Observer {
  public:
   virtual ~Observer() = default;
@@ -26,7 +26,7 @@ class Observer {
   virtual void on_sent(Link& /*sender*/, Bytes /*message*/) {}
   virtual void on_received(Link& /*receiver*/, Bytes /*message*/) {}
 
-  /// A client's link was cut, by another than the client.
+  /// A client's link was cut by something other than the client itself.
   virtual void on_lost(Link& /*client*/) {}
 };
 
@@ -37,8 +37,8 @@ class MemoryNode final : public Fabric, private NodeState::Host {
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override;
 
-  /// A change of `disorder` holds at once, and one of `network` or `native_masked_swap` for later
-  /// connections.
+  /// A change to `disorder` applies at once. A change to `network` or `native_masked_swap` applies
+  /// only to later connections.
   Settings& settings() { return settings_; }
 
   runtime::Simulation& simulation() const { return simulation_; }
@@ -52,10 +52,12 @@ class MemoryNode final : public Fabric, private NodeState::Host {
     return index < links_.size() ? links_[index].get() : nullptr;
   }
 
-  // Who cannot connect: everybody, or these.
+  // Fault injection: `is_down` refuses all new connections, and `cut_off` those of the listed
+  // runtimes.
   bool is_down = false;
   std::set<const runtime::Runtime*> cut_off;
-  const runtime::Runtime* only_for = nullptr;  ///< While it recovers: the one that may connect.
+  /// During recovery, the only runtime that may connect.
+  const runtime::Runtime* only_for = nullptr;
 
   Duration clock_error{};
 
@@ -76,8 +78,8 @@ class MemoryNode final : public Fabric, private NodeState::Host {
   std::vector<std::shared_ptr<Link>> links_;
 };
 
-/// Opens `sim://`, which is a new node, or `sim://NAME`, which the first to open it makes. Either
-/// may end in `?SETTING=VALUE&...`.
+/// Opens `sim://`, which creates a new node, or `sim://NAME`, whose node is created by the first
+/// call and shared by later ones. Either may end in `?SETTING=VALUE&...`.
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options, std::uint64_t memory);
 
 }  // namespace pippin::rdma::sim

@@ -6,8 +6,8 @@
 namespace pippin::rdma::sim {
 namespace {
 
-/// A reliable connection. The NIC has one of its verbs at a time, so a verb that waits for an
-/// address holds up those behind it, and no other connection's.
+/// Models a reliable connection. The NIC processes one verb of a connection at a time, so an atomic
+/// that waits for a contended address delays the verbs behind it, but no other connection's.
 class ModelledLink final : public Link {
  public:
   ModelledLink(MemoryNode& node, runtime::Core& core, const Membership& membership)
@@ -71,8 +71,11 @@ class ModelledLink final : public Link {
 
   Nic& nic_;
   std::deque<Posted> posted_;
-  std::optional<Time> effect_at_;  // Of the first, once the NIC has it.
-  std::vector<Time> answers_;      // To as many of the latest READs and atomics as may be out.
+  // When the first of `posted_` takes effect; set once the NIC has admitted it.
+  std::optional<Time> effect_at_;
+  // The response times of the latest READs and atomics, as a ring with one entry for each that may
+  // be outstanding.
+  std::vector<Time> answers_;
   std::size_t reads_ = 0;
   runtime::Simulation::Alarm alarm_;
 };

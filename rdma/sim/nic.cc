@@ -16,7 +16,7 @@ constexpr std::size_t kAddressHeader = 16;
 constexpr std::size_t kAtomicHeader = 28;
 constexpr std::size_t kAcknowledgement = 4;
 
-/// So many that two busy addresses hardly ever share one.
+/// Large enough that two busy addresses hardly ever hash to the same lock.
 constexpr std::size_t kAddressLocks = 1 << 14;
 
 std::size_t request_size(const Verb& verb) {
@@ -32,7 +32,8 @@ Duration nanoseconds(double count) { return Duration{std::llround(std::max(count
 
 }  // namespace
 
-// The published latencies include the posting, which is charged to the core.
+// The published latencies include the cost of posting. The model charges that cost to the core, so
+// it is subtracted here to avoid counting it twice.
 Nic::Nic(const NicFigures& figures)
     : figures_{figures},
       one_way_{nanoseconds((figures.round_trip_ns - figures.doorbell_ns - figures.post_ns) / 2)},

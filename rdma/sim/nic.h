@@ -24,8 +24,8 @@ struct NicFigures {
   double post_ns = 48;            ///< and for each verb or message.
 };
 
-/// A memory node's NIC: a link in, an engine, a lock per address for atomics, and a link out. Each
-/// serves one verb at a time, in the order of asking.
+/// Models a memory node's NIC as a pipeline: an inbound link, an engine, a lock per address for
+/// atomics, and an outbound link. Each stage serves one verb at a time, first come, first served.
 class Nic {
  public:
   explicit Nic(const NicFigures& figures);
@@ -33,7 +33,8 @@ class Nic {
   /// Takes a verb that has arrived, and returns when it takes effect.
   Time admit(const Verb& verb, Time now);
 
-  /// Answers a verb that has just taken effect, and returns when its client can tell.
+  /// Sends the response to a verb that has just taken effect, and returns when it reaches the
+  /// client.
   Time answer(const Verb& verb, Time now);
 
   Duration posting_cost(std::size_t verbs) const;
@@ -45,15 +46,16 @@ class Nic {
   /// Finer than `Duration`, since a verb takes only a few nanoseconds of each stage.
   using Picoseconds = std::chrono::duration<std::int64_t, std::pico>;
 
-  /// Something that verbs take turns at.
+  /// A pipeline stage, which serves one verb at a time.
   class Stage {
    public:
-    /// Returns when the turn starts.
+    /// Reserves the stage for `length`, no earlier than `ready`. Returns when the reservation
+    /// starts.
     Time reserve(Time ready, Picoseconds length);
 
    private:
     Time free_at_{};
-    Picoseconds fraction_{};  // Of a nanosecond, after that.
+    Picoseconds fraction_{};  // The fraction of a nanosecond to add to `free_at_`.
   };
 
   Picoseconds wire_time(std::size_t payload) const;

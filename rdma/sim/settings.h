@@ -10,10 +10,10 @@ namespace pippin::rdma::sim {
 
 /// How an unruly network treats verbs and messages. Chances are in thousandths.
 struct Disorder {
-  Duration jitter{5'000};  ///< Each step of each piece takes up to this long,
-  unsigned stalls = 1;     ///< or by this chance,
+  Duration jitter{5'000};  ///< The longest normal delay of each step of a verb or piece.
+  unsigned stalls = 1;     ///< The chance that a step takes up to `longest_stall` instead.
   Duration longest_stall = std::chrono::milliseconds{5};
-  unsigned slow_writes = 0;  ///< A WRITE that ends its batch stalls by this chance too.
+  unsigned slow_writes = 0;  ///< The extra chance of a stall for a WRITE that ends its batch.
   unsigned torn_transfers = 200;
   unsigned lost_messages = 1;
   unsigned refused_messages = 10;  ///< The sender must try again.

@@ -8,7 +8,8 @@
 namespace pippin::rdma::sim {
 namespace {
 
-/// Gives each verb, or each piece of a torn one, a random time within the order of the contract.
+/// Executes each verb, or each piece of a torn verb, at a random time, subject only to the ordering
+/// that `Transport` guarantees.
 class UnrulyLink final : public Link {
  public:
   UnrulyLink(MemoryNode& node, runtime::Core& core, const Membership& membership)
@@ -39,7 +40,8 @@ class UnrulyLink final : public Link {
     Time reads{};
   };
 
-  /// It has its own copy of the bytes, since it may land when its client has moved on.
+  /// A verb or part of one, with its own copy of the bytes, since it may land after the client has
+  /// reused its buffer.
   struct Piece {
     Verb verb;
     std::vector<std::byte> bytes;
@@ -62,7 +64,7 @@ class UnrulyLink final : public Link {
     complete_at(after_delay(is_write ? now() : done));
   }
 
-  /// Splits a transfer at a few boundaries of words.
+  /// Splits a transfer at a few random word boundaries. Returns when the last piece lands.
   Time tear(const Verb& verb, Time earliest) {
     constexpr std::uint64_t kWord = sizeof(std::uint64_t);
     Time done = earliest;
@@ -99,7 +101,7 @@ class UnrulyLink final : public Link {
   Time now() const { return simulation().now(); }
   bool happens(unsigned per_mille) { return random_.below(1'000) < per_mille; }
 
-  /// Strictly later, so that a completion cannot tie with its effect.
+  /// A random time strictly after `from`, so that a completion never ties with its verb's effect.
   Time after_delay(Time from) {
     const Duration most = happens(disorder_.stalls) ? disorder_.longest_stall : disorder_.jitter;
     return from + Duration{1 + random_.below(static_cast<std::uint64_t>(most.count()))};

@@ -26,7 +26,7 @@ class StreamFabric final : public Fabric {
     return transport;
   }
 
-  /// A doorbell is a system call, and the queue must cover several.
+  /// Each doorbell costs a system call, so batches are large, and the queue holds several of them.
   Pacing usual_pacing() const override { return {2048, 256}; }
 
  private:

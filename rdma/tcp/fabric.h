@@ -4,8 +4,9 @@
 #include "rdma/node/fabric_server.h"
 #include "rdma/shm/transport.h"
 
-// TCP: the memory node's cores execute the verbs. A client has one connection, which is its
-// membership, and also carries its requests and its messages.
+// TCP: the memory node's cores execute the verbs. A client has one connection, which also carries
+// its node requests and its messages. The client is a member for as long as that connection is
+// open.
 namespace pippin::rdma::tcp {
 
 std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
@@ -14,7 +15,7 @@ std::shared_ptr<Fabric> open_fabric(const Url& url, const Options& options,
 std::unique_ptr<FabricServer> open_server(runtime::Core& core, const Url& url,
                                           const NodeOptions& options);
 
-/// For a region that `shm` clients have too, with mailboxes for so many clients.
+/// Serves over TCP a region that `shm` clients also use. `memory` has mailboxes for `max_clients`.
 std::unique_ptr<FabricServer> export_memory(const Url& url, const NodeOptions& options,
                                             shm::Memory memory, std::uint32_t max_clients);
 

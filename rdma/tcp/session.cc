@@ -45,7 +45,8 @@ void Session::run() {
     try {
       forward_mail();
     } catch (const Error& error) {
-      // A lost connection ends the session too. Clients time out on a message that never comes.
+      // A lost connection ends the session too, so it needs no log line. Other errors are
+      // survivable, because clients time out on a message that never arrives.
       if (error.code() == Errc::kConnectionLost) return;
       runtime::log("messages to a client are dropped from now on: {}", error.what());
     }
@@ -91,8 +92,9 @@ void Session::take_request(const Request& request, const std::byte* body) {
   }
 }
 
-// The receiver's thread may be off its processor for some time slices. A core that takes nothing
-// for longer has stopped: its messages are lost, and it holds up this client's verbs only once.
+// Retries for up to 100 ms while the mailbox is full, because the receiver's thread may be
+// descheduled for a few time slices. A receiver that takes longer has stalled: messages to it are
+// dropped without waiting, so that it delays this client's verbs only once.
 void Session::post(ClientId to, Bytes message) {
   using namespace std::chrono_literals;
   const Time limit = Clock::now() + (stopped_.contains(to.index) ? 0ms : 100ms);
@@ -104,7 +106,7 @@ void Session::post(ClientId to, Bytes message) {
 }
 
 void Session::execute_gathered() {
-  // So many prefetches are in the cache still when their verbs come.
+  // Few enough verbs that their prefetched lines are still in the cache when they execute.
   constexpr std::size_t kAtOnce = 64;
   if (gathered_.empty()) return;
   for (std::size_t first = 0; first < gathered_.size(); first += kAtOnce)
@@ -126,7 +128,7 @@ void Session::send_frame(Frame::Kind kind, Bytes body) {
   send(std::as_bytes(std::span{bytes.append(as_text(body))}));
 }
 
-// The kernel gives up on a client that takes nothing: see `ControlStream`.
+// No deadline is needed: the kernel drops a client that accepts no data. See `ControlStream`.
 void Session::send(Bytes bytes) {
   const std::scoped_lock turn{sending_};
   pipe_.send_all(bytes, sched::kNever);

@@ -12,13 +12,13 @@
 
 namespace pippin::rdma::tcp {
 
-/// Checks an order for a verb against the region, and makes the verb. Throws
-/// `Errc::kInvalidArgument`. `body` is whole, and `result` has room.
+/// Validates a verb request against the region, and converts it to a `Verb`. Throws
+/// `Errc::kInvalidArgument`. `body` must be complete, and `result` must have space for the result.
 Verb verb_of(const Request& request, const std::byte* body, std::byte* result,
              std::uint64_t region_size);
 
-/// What a core of the node does for one client, as its NIC would. It keeps the client's mailbox
-/// too, so that clients on `tcp` and on `shm` reach each other alike.
+/// Executes one client's verbs on a core of the node, as a NIC would. It also operates the client's
+/// shared-memory mailbox, so that `tcp` and `shm` clients can send each other messages.
 class Session {
  public:
   Session(net::Pipe& pipe, const shm::Memory& memory, const Membership& membership,
@@ -41,7 +41,8 @@ class Session {
   std::uint64_t region_size_;
   FabricServer::Answer answer_;
   shm::Mailboxes mailboxes_;
-  std::set<std::uint16_t> stopped_;  // The clients that did not take their last message.
+  // Clients whose mailbox stayed full for the last message sent to them.
+  std::set<std::uint16_t> stopped_;
   ByteQueue incoming_;
   std::vector<Verb> gathered_;
   ByteQueue results_;

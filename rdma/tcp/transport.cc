@@ -38,8 +38,9 @@ void StreamTransport::stop() noexcept {
   if (!fibers_.has_ended()) scheduler_.wait_for(fibers_);
 }
 
-// Orders that the kernel has taken may still be executed. The node leaves the client in its ledger
-// until it has read the end of the stream, so they are before it counts as fenced.
+// Requests that the kernel has already accepted may still be executed. The node keeps the client in
+// its node state until it has read the end of the stream, so they all execute before the client
+// counts as fenced.
 void StreamTransport::lose(std::string_view why) noexcept {
   if (lost_because_.empty()) lost_because_ = why;
   pipe_->shut_down();
@@ -115,7 +116,8 @@ bool StreamTransport::try_append(const Request& request, Bytes body) {
   return true;
 }
 
-// It leaves with the next doorbell, or at the end of the turn.
+// The message is only buffered. It is sent with the next doorbell, or at the end of the loop's
+// turn.
 bool StreamTransport::send(ClientId to, Bytes message) {
   return outgoing_.unread().size() < kFullFrame &&
          try_append({Request::kMessage, static_cast<std::uint32_t>(message.size()),
@@ -138,7 +140,8 @@ NodeReply StreamTransport::ask(const NodeRequest& request) {
 }
 
 void StreamTransport::read_frames() {
-  // Silence counts only if something was due for the whole of a wait.
+  // A wait counts toward the time-out only if a result was already outstanding when it began.
+  // Otherwise idle time would count against a verb that has only just been sent.
   for (unsigned silent_waits = 0; lost_because_.empty();) {
     const bool is_due = !expected_.empty();
     try {

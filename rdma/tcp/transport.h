@@ -8,8 +8,8 @@
 
 namespace pippin::rdma::tcp {
 
-/// A client's connection. A doorbell writes to it at once; one fiber writes what did not fit, and
-/// another reads.
+/// A client's TCP connection to a memory node. A doorbell writes to the socket at once. One fiber
+/// writes whatever did not fit in the socket's buffer, and another reads the responses.
 class StreamTransport final : public Transport, private Node {
  public:
   StreamTransport(runtime::Core& core, std::unique_ptr<net::Pipe> pipe,
@@ -31,7 +31,7 @@ class StreamTransport final : public Transport, private Node {
   void stop() noexcept override;
 
  private:
-  /// Where the result of an order goes.
+  /// Where the result of a request goes.
   struct Expected {
     std::byte* local;
     std::uint32_t size;
@@ -67,7 +67,7 @@ class StreamTransport final : public Transport, private Node {
   Ring<const Verb*> unwritten_;
   std::size_t written_of_first_ = 0;
   ByteQueue outgoing_;
-  bool is_blocked_ = false;  // The writing fiber has taken over.
+  bool is_blocked_ = false;  // The socket is full, and the writer fiber has taken over.
   sched::WaitList writer_{scheduler_};
 
   ByteQueue incoming_;

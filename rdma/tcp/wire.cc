@@ -4,7 +4,7 @@
 
 namespace pippin::rdma::tcp {
 
-// Each side insists on its own setting, so nobody in between can talk both out of TLS.
+// Each side insists on its own TLS setting, so a man in the middle cannot downgrade the connection.
 std::unique_ptr<net::Pipe> open_pipe(net::Channel& channel, net::Pipe::Side side,
                                      const Options& options) {
   const std::uint64_t wants_tls = options.tls ? 1 : 0;

@@ -8,8 +8,9 @@
 #include "net/pipe.h"
 #include "rdma/transport.h"
 
-// What follows the handshake on a connection of the `tcp` fabric, whose version it shares. A client
-// sends orders, each a header and a body. The node answers with frames, in the order of the verbs.
+// The protocol of the `tcp` fabric after the handshake, whose version number covers it too. A
+// client sends requests, each a header and a body. The node answers with frames, in the order of
+// the verbs.
 namespace pippin::rdma::tcp {
 
 /// A longer READ or WRITE goes in pieces, which end at multiples of this in the region.
@@ -19,11 +20,11 @@ inline constexpr std::size_t kLongestPiece = 64 * kKiB;
 inline constexpr std::size_t kFullFrame = 128 * kKiB;
 
 struct Request {
-  // Beside those of `Opcode`.
+  // Values of `kind`, in addition to those of `Opcode`.
   static constexpr std::uint32_t kMessage = 16;  ///< `target` is a `ClientId`.
   static constexpr std::uint32_t kRequest = 17;  ///< The body is a `NodeRequest`.
 
-  /// A READ has none. An atomic has the first so many of the operands of a `Verb`.
+  /// A READ has no body. An atomic's body is as many of a `Verb`'s operands as it needs, in order.
   std::size_t body_size() const {
     switch (kind) {
       case static_cast<std::uint32_t>(Opcode::kRead): return 0;
@@ -46,14 +47,14 @@ struct Frame {
   enum class Kind : std::uint16_t { kResults, kMessage, kReply, kRefusal };
 
   Kind kind;
-  std::uint16_t verbs;  ///< How many have their results here, one after another.
+  std::uint16_t verbs;  ///< How many verbs have their results in the body, back to back.
   std::uint32_t size;
 };
 
-/// Bytes on their way, in memory that is committed as it is touched.
+/// A buffer of bytes to send or parse. Its memory is committed only as it is touched.
 class ByteQueue {
  public:
-  /// Room for a full frame or its like, and a piece more.
+  /// Enough for a full frame, or as many bytes of requests, plus one more piece.
   static constexpr std::size_t kCapacity = 4 * kFullFrame;
 
   Bytes unread() const { return {&(*bytes_)[first_], end_ - first_}; }
@@ -64,7 +65,7 @@ class ByteQueue {
     if (first_ == end_) first_ = end_ = 0;
   }
 
-  /// It may move what is unread.
+  /// The free space at the end. May move the unread bytes, which invalidates views of them.
   MutableBytes room() {
     if (first_ >= kCapacity / 4) {
       std::memmove(bytes_->data(), &(*bytes_)[first_], end_ - first_);
@@ -75,7 +76,7 @@ class ByteQueue {
 
   void extend(std::size_t size) { end_ += size; }
 
-  /// There must be room.
+  /// `more` must fit in the free space.
   void append(Bytes more) {
     if (!more.empty()) std::memcpy(bytes_->data() + end_, more.data(), more.size());
     extend(more.size());

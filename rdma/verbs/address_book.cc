@@ -16,7 +16,8 @@ AddressBook::AddressBook(runtime::Core& core, const Domain& domain, Node& node, 
       path_{path.address},
       timeout_{timeout},
       entries_(node.membership().max_clients) {
-  // These two were worked out for the way to the node; another client may be farther, or slower.
+  // The path's hop limit and rate were computed for the route to the node. Another client may be
+  // farther away, or on a slower link.
   constexpr std::uint8_t kHopLimit = 64;
   path_.grh.hop_limit = kHopLimit;
   path_.static_rate = IBV_RATE_MAX;
@@ -83,7 +84,8 @@ ibv_ah* AddressBook::handle_for(const ContactInfo& contact_info) {
   Owned<ibv_ah>& handle = handles_[{contact_info.gid.bytes, contact_info.local_id}];
   if (handle) return handle.get();
   if (own_gid_.gid_type != IBV_GID_TYPE_IB) {
-    // Making the handle needs the next hop's Ethernet address, and would block the core to get it.
+    // Creating the handle needs the next hop's Ethernet address, and would block the core to get
+    // it. Resolving the address first only parks this fiber.
     const Source source{.ip = std::bit_cast<Ip>(own_gid_.gid), .interface = own_gid_.ndev_ifindex};
     const Link resolved{core_, source, contact_info.gid, 0, sched::after(core_.now(), timeout_)};
   }

@@ -10,7 +10,8 @@
 
 namespace pippin::rdma::verbs {
 
-/// Where a node's other clients take datagrams. A fiber of its own asks the node on first need.
+/// Caches the datagram addresses of a node's other clients. A background fiber asks the node for
+/// each address when it is first needed.
 class AddressBook {
  public:
   struct Destination {
@@ -30,7 +31,7 @@ class AddressBook {
   /// Lists this client's own datagram queue pair with the node. Parks.
   void publish(std::uint32_t queue_pair);
 
-  /// Nothing while the node is being asked. Never parks.
+  /// Returns `nullopt` while the lookup is in progress. Never parks.
   std::optional<Destination> find(ClientId client);
 
  private:
@@ -42,8 +43,8 @@ class AddressBook {
     std::array<std::byte, 10> spare{};
   };
 
-  /// What is known of a client index. A late message to a former holder must not evict the present
-  /// one, so each has its place.
+  /// What is known about a client index. `present` and `gone` are incarnations, kept separately so
+  /// that a late message to a former holder of the index does not evict the current holder.
   struct Entry {
     Destination destination;
     std::uint16_t present = 0;
@@ -65,7 +66,8 @@ class AddressBook {
   std::vector<Entry> entries_;
   std::deque<ClientId> wanted_;
 
-  // One for each port of the cluster, kept for good, since a send in flight may refer to it.
+  // One address handle for each port of the cluster. None is ever removed, since a send in flight
+  // may refer to it.
   std::map<std::pair<decltype(Ip::bytes), std::uint16_t>, Owned<ibv_ah>> handles_;
 
   sched::FiberSet family_;

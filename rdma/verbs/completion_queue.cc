@@ -29,7 +29,7 @@ CompletionQueue::CompletionQueue(runtime::Core& core, ibv_context& device, std::
 bool CompletionQueue::prepare_to_sleep() noexcept {
   if (taken_ != 0) return false;
   if (!armed_) armed_ = ::ibv_req_notify_cq(queue_.get(), 0) == 0;
-  take();  // What completed before the arming raises no event.
+  take();  // Poll again: a completion that arrived before arming raises no event.
   return armed_ && taken_ == 0;
 }
 
@@ -38,7 +38,7 @@ void CompletionQueue::wait(Time deadline) {
   acknowledge_event();
 }
 
-// One arming raises one event, and the queue is not armed again until that has been read.
+// Each arming raises one event, and the queue is not rearmed until that event has been read.
 void CompletionQueue::acknowledge_event() {
   ibv_cq* queue = nullptr;
   void* context = nullptr;

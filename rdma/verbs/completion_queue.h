@@ -14,7 +14,7 @@ class CompletionQueue {
   static constexpr std::size_t kBurst = 32;
 
   /// `capacity` must cover every request that can be outstanding, since an error completes even
-  /// those that are not signalled.
+  /// those that are not signaled.
   CompletionQueue(runtime::Core& core, ibv_context& device, std::size_t capacity);
 
   ibv_cq& handle() const { return *queue_; }
@@ -27,10 +27,11 @@ class CompletionQueue {
     return {burst_.data(), static_cast<std::size_t>(std::exchange(taken_, 0))};
   }
 
-  /// Makes the next completion wake the core. Returns false if there is one already.
+  /// Makes the next completion wake the core. Returns false if a completion is already waiting.
   bool prepare_to_sleep() noexcept;
 
-  /// Parks, cancellably, until there may be a completion. For use before the loop polls.
+  /// Parks, cancellably, until there may be a completion. For setup, before the core's loop polls
+  /// this queue.
   void wait(Time deadline);
 
  private:

@@ -13,7 +13,7 @@ namespace pippin::rdma::verbs {
 /// take a queue pair for every two cores of the cluster, and overflow the device's cache.
 class Datagrams {
  public:
-  /// A burst of this many is kept while the core is busy; the device drops the rest.
+  /// How many messages can queue up while the core is busy. The device drops any more.
   static constexpr std::uint32_t kReceives = 1024;
 
   Datagrams(runtime::Core& core, const Domain& domain, const Path& path, DatagramKey key,
@@ -30,7 +30,8 @@ class Datagrams {
   static constexpr std::uint32_t kSends = 128;
   static constexpr std::uint32_t kSendsPerCompletion = kSends / 4;
 
-  /// It names the receiver, because a queue pair's number may pass to another client.
+  /// A datagram's header. It names the receiver, because a queue pair number may be reused by
+  /// another client.
   struct Label {
     std::uint32_t tag;
     ClientId to;
@@ -44,7 +45,7 @@ class Datagrams {
   };
   static_assert(sizeof(Datagram) <= 256, "a datagram must fit the smallest MTU");
 
-  /// The device puts a routing header, or room for one, before what was sent.
+  /// A receive buffer. The device puts a routing header, or space for one, before the payload.
   struct alignas(kCacheLine) Arrival {
     std::array<std::byte, sizeof(ibv_grh)> routing_header;
     Datagram datagram;
@@ -63,7 +64,8 @@ class Datagrams {
   ClientId self_;
   std::uint64_t sent_ = 0;
   std::uint64_t sends_completed_ = 0;
-  int post_error_ = 0;  // `send` must not throw, so `receive` does it.
+  // `send` must not throw, so it leaves its error here for `receive` to throw.
+  int post_error_ = 0;
   Mapping memory_;
   Owned<ibv_mr> region_;
   CompletionQueue completions_;

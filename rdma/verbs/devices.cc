@@ -28,7 +28,8 @@ void add_roce_sources(ibv_context& device, std::uint8_t port, std::vector<Source
   }
 }
 
-/// An InfiniBand GID is no IP address, so the connection manager is asked whose each address is.
+/// An InfiniBand GID is not an IP address, so this asks the connection manager which device each of
+/// the host's IP addresses belongs to.
 void add_infiniband_sources(std::vector<Source>& sources) {
   ifaddrs* first = nullptr;
   check(::getifaddrs(&first), "list the network interfaces");
@@ -55,11 +56,14 @@ void add_infiniband_sources(std::vector<Source>& sources) {
 }  // namespace
 
 std::vector<Source> find_sources() {
-  // Before Linux 5.12, a fork could leave the device writing to the child's copy of a page. This
-  // fails only in a program that has registered memory already, and so has made its own choice.
+  // Before Linux 5.12, a fork could leave the device writing to the child's copy of a page. The
+  // result is ignored: the call fails only in a program that has already registered memory, and so
+  // has made its own choice about forking.
   once([] { return library().ibv_fork_init(); });
 
-  const ForkGuard guard;  // Both libraries find the devices under locks of their own.
+  // Both libraries take their own locks while they list devices. A fork meanwhile would leave those
+  // locked in the child.
+  const ForkGuard guard;
 
   int count = 0;
   const Owned<ibv_device*> list{library().ibv_get_device_list(&count)};

@@ -9,7 +9,7 @@ namespace pippin::rdma::verbs {
 /// The sources of every RoCE and InfiniBand port of this host that is up. Throws
 /// `Errc::kUnavailable` if there is no RDMA device at all.
 ///
-/// It is the first use of libibverbs, and so also makes `fork` safe for all later ones.
+/// This is the first use of libibverbs, so it also sets the library up to be safe across `fork`.
 std::vector<Source> find_sources();
 
 }  // namespace pippin::rdma::verbs

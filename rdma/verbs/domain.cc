@@ -36,7 +36,8 @@ ibv_device_attr Domain::abilities() const {
 std::size_t Domain::most_segments() const { return static_cast<std::size_t>(abilities().max_sge); }
 
 Terms Domain::terms(int ibv_device_attr::*reads) const {
-  constexpr int kMostReads = 128;  // The connection manager has a byte for it, and reserves 255.
+  // The connection manager's field is one byte, and 255 is reserved.
+  constexpr int kMostReads = 128;
   const ibv_device_attr known = abilities();
   return {.mtu = static_cast<std::uint8_t>(port().active_mtu),
           .reads = static_cast<std::uint8_t>(std::min(known.*reads, kMostReads)),
@@ -54,7 +55,8 @@ Owned<ibv_mr> Domain::register_memory(MutableBytes memory, unsigned access) cons
 QueuePair Domain::make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::uint32_t sends,
                                   std::uint32_t receives, std::uint32_t segments,
                                   ibv_srq* shared_receives) const {
-  // A device does not tell how much it can inline. These fill requests of 4, 2 and 1 cache lines.
+  // A device does not report how much it can inline, so try limits from the largest down. The first
+  // three fill work requests of 4, 2 and 1 cache lines.
   constexpr std::array<std::uint32_t, 4> kInlineLimits{220, 92, 28, 0};
   ibv_pd* const domain = protection_in_thread_ ? protection_in_thread_.get() : protection_.get();
   for (const std::uint32_t inline_limit : kInlineLimits) {

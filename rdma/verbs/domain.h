@@ -10,12 +10,12 @@ namespace pippin::rdma::verbs {
 
 struct QueuePair {
   Owned<ibv_qp> handle;
-  std::uint32_t inline_limit = 0;  ///< A send of up to so many bytes can travel in its request.
+  std::uint32_t inline_limit = 0;  ///< The largest send that fits inline in its work request.
 };
 
-/// One core's share of a device's port: memory that it registers is open to its own queue pairs
-/// only. Where the provider has thread domains, those get a doorbell register to themselves, and
-/// take no lock.
+/// One core's protection domain on a device's port: memory that it registers is accessible only
+/// through its own queue pairs. If the provider supports thread domains, those queue pairs get a
+/// dedicated doorbell register, and take no lock.
 class Domain {
  public:
   /// On the port that `id` is bound to. `id` must outlive the domain.
@@ -28,7 +28,8 @@ class Domain {
   Terms terms_as_client() const { return terms(&ibv_device_attr::max_qp_init_rd_atom); }
   Terms terms_as_node() const { return terms(&ibv_device_attr::max_qp_rd_atom); }
 
-  /// `memory` must be whole pages that hold nothing else, since a child may not inherit them.
+  /// `memory` must be whole pages that hold nothing else, since a forked child may not inherit
+  /// them.
   Owned<ibv_mr> register_memory(MutableBytes memory, unsigned access) const;
 
   QueuePair make_queue_pair(ibv_qp_type type, ibv_cq& completions, std::uint32_t sends,

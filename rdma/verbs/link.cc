@@ -12,7 +12,8 @@ namespace {
 constexpr std::uint8_t kRetries = 7;            // The most that the field holds.
 constexpr std::uint8_t kPauseWhenNotReady = 8;  // The code for 160 µs.
 
-/// Moves a queue pair to `state` as the connection manager advises, with `amend` having a say.
+/// Moves a queue pair to `state` with the attributes that the connection manager suggests, after
+/// `amend` has adjusted them.
 ibv_qp_attr advance(rdma_cm_id& id, ibv_qp& queue_pair, ibv_qp_state state,
                     FunctionRef<void(ibv_qp_attr&)> amend) {
   ibv_qp_attr attributes{};
@@ -41,7 +42,7 @@ Path make_ready(rdma_cm_id& id, ibv_qp& queue_pair, const rdma_conn_param& side,
     next.max_rd_atomic = side.initiator_depth;
     next.timeout = encode_retry_timeout(options.retry_timeout);
     next.retry_cnt = kRetries;
-    next.rnr_retry = kRetries;  // Here it means for ever: a receiver that is behind will catch up.
+    next.rnr_retry = kRetries;  // Here 7 means forever: a receiver that is behind will catch up.
   });
   return {receiving.ah_attr, initial.pkey_index};
 }
@@ -66,7 +67,8 @@ Link::Link(runtime::Core& core, const std::optional<Source>& source, const Ip& p
 
 Path Link::connect(ibv_qp& queue_pair, const Admission& admission, const Options& options) {
   if (std::uint8_t bits = options.traffic_class; bits != 0) {
-    // Given before the route is found, it also selects the priority that the host maps it to.
+    // Set the traffic class before resolving the route, so that it also selects the link priority
+    // that the host maps the class to.
     check(library().rdma_set_option(id_.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &bits,
                                     sizeof bits),
           "set the traffic class");

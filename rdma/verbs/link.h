@@ -5,9 +5,9 @@
 #include "rdma/verbs/ibv/event_channel.h"
 #include "rdma/verbs/terms.h"
 
-// Reliable connections. The connection manager finds the path and carries the handshake, but the
-// queue pairs are moved through their states here: on RoCE it would use the client's MTU, whatever
-// the node's is.
+// Reliable connections. The connection manager finds the path and carries the handshake, but this
+// code moves the queue pairs through their states: on RoCE the connection manager would use the
+// client's MTU, regardless of the node's.
 namespace pippin::rdma::verbs {
 
 /// How a connected queue pair's packets leave this host.

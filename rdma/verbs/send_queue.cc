@@ -10,8 +10,8 @@
 namespace pippin::rdma::verbs {
 namespace {
 
-// A completion costs a transfer over PCIe, and stands for every verb before it. So one is asked for
-// at the end of a doorbell, and within it after this much work.
+// A completion costs a PCIe transfer, and implies that every earlier verb has completed. So only
+// the last verb of a doorbell is signaled, plus one verb each time this much work has been posted.
 constexpr std::size_t kVerbsPerCompletion = 16;
 constexpr std::size_t kBytesLikeOneVerb = 4 * kKiB;
 
@@ -122,7 +122,8 @@ inline void SendQueue::describe(const Verb& verb, Slot& slot) const {
 
 inline void SendQueue::place_local_bytes(const Verb& verb, Slot& slot) const {
   const bool sends = verb.opcode == Opcode::kWrite;
-  slot.request.num_sge = verb.length != 0 ? 1 : 0;  // To some devices an empty entry means 2 GiB.
+  // Some devices take a zero-length entry to mean 2 GiB.
+  slot.request.num_sge = verb.length != 0 ? 1 : 0;
   slot.result = nullptr;
   if (verb.length > kSmallTransfer) {
     slot.local = {address_of(verb.local), verb.length, key_of(verb)};

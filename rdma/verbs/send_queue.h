@@ -14,12 +14,12 @@ namespace pippin::rdma::verbs {
 /// A core's reliable queue pair to a memory node: turns verbs into work requests, and completions
 /// into a count.
 ///
-/// Verb `n` uses slot `n` of a ring, with a work request that is chained to the next for good, and
-/// a registered bounce area. The device touches the caller's memory only in a long transfer. Any
-/// other verb's bytes are inlined or copied at `submit`, or copied back at `reap`.
+/// Verb `n` uses slot `n` of a ring. Each slot has a work request, permanently chained to the next
+/// slot's, and a registered bounce area. The device touches the caller's memory only in a long
+/// transfer. Any other verb's bytes are inlined or copied at `submit`, or copied back at `reap`.
 class SendQueue {
  public:
-  /// `url` names the node in messages. The queue pair has yet to be connected.
+  /// `url` names the node in error messages. The caller must still connect the queue pair.
   SendQueue(runtime::Core& core, const Domain& domain, const RemoteRegion& region,
             const Options& options, std::string url);
 
@@ -66,7 +66,8 @@ class SendQueue {
   Owned<ibv_mr> bounce_region_;
   std::vector<Owned<ibv_mr>> buffers_;  // By address.
   CompletionQueue completions_;
-  QueuePair queue_pair_;  // Destroyed first, which is what stops the device.
+  // Declared last so that it is destroyed first, which stops the device from using the buffers.
+  QueuePair queue_pair_;
 };
 
 }  // namespace pippin::rdma::verbs

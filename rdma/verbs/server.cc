@@ -32,7 +32,7 @@ Source source_for(std::span<const Source> sources, const net::Socket& listener,
 
 DatagramKey make_datagram_key() {
   const std::uint64_t bits = entropy();
-  // A queue key with the top bit set is for privileged users.
+  // Keep the queue key's top bit clear: keys with it set are reserved for privileged users.
   return {static_cast<std::uint32_t>(bits >> 33), static_cast<std::uint32_t>(bits)};
 }
 
@@ -75,7 +75,7 @@ class DeviceServer final : public FabricServer {
   }
 
  private:
-  /// The one queue pair through which a client's verbs can reach the region. To destroy it
+  /// Owns the only queue pair through which a client's verbs can reach the region. Destroying it
   /// fences the client.
   struct ConnectedClient {
     explicit ConnectedClient(DeviceServer& fabric_server)
@@ -96,7 +96,8 @@ class DeviceServer final : public FabricServer {
     return domain_.register_memory(memory_.bytes(), kRegionAccess);
   }
 
-  // Other events need no answer: a client's membership is its control connection.
+  // Only connection requests need handling. Disconnects can be ignored, because a client's
+  // membership ends with its control connection.
   void handle_events() {
     while (const std::optional<EventChannel::Event> event = events_.take()) {
       if (event->type != RDMA_CM_EVENT_CONNECT_REQUEST) continue;

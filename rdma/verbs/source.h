@@ -25,8 +25,8 @@ struct Ip {
   std::array<std::uint8_t, 16> bytes{};
 };
 
-/// An address from which a device of this host can send. On RoCE it is an entry of the GID table,
-/// and on InfiniBand that of an IPoIB interface, which stands for GID 0.
+/// An address from which a device of this host can send. On RoCE it is an entry of the GID table.
+/// On InfiniBand it is the address of an IPoIB interface, which stands for GID 0.
 struct Source {
   enum class Kind { kRoceV1, kRoceV2, kInfiniBand };
 
@@ -37,16 +37,18 @@ struct Source {
   unsigned interface = 0;
 };
 
-/// The best of the sources that `options.device` and `options.gid_index` allow for reaching `peer`:
-/// link-local only if that is, rather not RoCE v1, and then the nearest. Throws, listing the
-/// sources, if there is none.
+/// The best source for reaching `peer`, among those that `options.device` and `options.gid_index`
+/// allow. In order, it prefers a source that is link-local exactly if `peer` is, that is not RoCE
+/// v1, and that shares the longest prefix with `peer`. Throws, listing the sources, if none is
+/// allowed.
 Source choose_source(std::span<const Source> sources, const Options& options, const Ip& peer);
 
-/// None if the routing table can choose, as it knows best which device leads to `peer`.
+/// As `choose_source`, but returns `nullopt` if the choice can be left to the routing table, which
+/// knows best which device leads to `peer`.
 std::optional<Source> source_for_client(std::span<const Source> sources, const Options& options,
                                         const Ip& peer);
 
-/// For a message: "rxe0 GID 1 (192.0.2.1), ...".
+/// Formats sources for the user: "rxe0 GID 1 (192.0.2.1), ...".
 std::string describe(std::span<const Source> sources);
 
 }  // namespace pippin::rdma::verbs

@@ -23,7 +23,7 @@ Terms agree(const Terms& client, const Terms& node) {
 std::uint8_t encode_retry_timeout(std::chrono::nanoseconds timeout) {
   constexpr std::chrono::nanoseconds kUnit{4096};  // Code n stands for 2^n of these.
   constexpr std::uint8_t kLongest = 31;
-  std::uint8_t code = 1;  // 0 would mean for ever.
+  std::uint8_t code = 1;  // 0 would mean no time-out.
   while (code < kLongest && kUnit * (std::int64_t{1} << code) < timeout) ++code;
   return code;
 }

@@ -6,24 +6,24 @@
 
 #include "rdma/verbs/source.h"
 
-// What a memory node and a client settle before the first verb. The structs are the wire format.
+// What a memory node and a client negotiate before the first verb. The structs are the wire format.
 namespace pippin::rdma::verbs {
 
 /// What one side's port can do, or what both can.
 struct Terms {
   std::uint8_t mtu = 0;      ///< An `ibv_mtu`.
   std::uint8_t reads = 0;    ///< How many READs and atomics may be outstanding.
-  std::uint8_t atomics = 0;  ///< 1 if there are any.
+  std::uint8_t atomics = 0;  ///< 1 if the device supports atomics.
   std::uint8_t spare = 0;
 };
 
 /// Throws `Errc::kUnavailable` unless the device of `whose` has atomics.
 void require_atomics(const Terms& terms, std::string_view whose);
 
-/// The lesser of each. Throws if a side has no atomics.
+/// The minimum of each capability. Throws if either side has no atomics.
 Terms agree(const Terms& client, const Terms& node);
 
-/// Admits one queue pair, once.
+/// A random, single-use token that lets a client connect one queue pair.
 using Token = std::array<std::uint64_t, 2>;
 
 /// Shared by a node's clients and unknown to others, whose datagrams are therefore dropped.
@@ -39,7 +39,7 @@ struct RemoteRegion {
   std::uint32_t spare = 0;
 };
 
-/// From the node, over the control connection, to a client that has proved the secret.
+/// Sent by the node, over the control connection, to a client that has authenticated.
 struct Invitation {
   Token token{};
   RemoteRegion region;
@@ -64,7 +64,8 @@ std::uint8_t encode_retry_timeout(std::chrono::nanoseconds timeout);
 struct AtomicsTrial {
   static constexpr std::uint64_t kWritten = 0x0102'0304'0506'0708;
   static constexpr std::uint64_t kSwapped = 0x1112'1314'1516'17ff;
-  static constexpr std::uint64_t kAdded = 1;  // It carries, which shows the adder's byte order.
+  // Causes a carry, which reveals the adder's byte order.
+  static constexpr std::uint64_t kAdded = 1;
 
   /// Whether the device works but returns its results byte-swapped. Throws `Errc::kUnavailable` if
   /// it does not work.

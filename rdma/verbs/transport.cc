@@ -9,7 +9,8 @@
 namespace pippin::rdma::verbs {
 namespace {
 
-/// An address has a GID for each version of RoCE, and the connection manager picks between them.
+/// Throws if the connection uses another GID than `options.gid_index`. That can happen because an
+/// address has a GID for each version of RoCE, and the connection manager picks between them.
 void check_gid(const Path& path, const Options& options) {
   const unsigned used = path.address.grh.sgid_index;
   if (options.gid_index.value_or(used) == used) return;
@@ -46,7 +47,8 @@ class DeviceTransport final : public Transport {
   std::size_t reap() override { return verbs_->reap(); }
 
   void register_memory(MutableBytes memory) override {
-    if (verbs_) verbs_->register_memory(memory);  // Otherwise the verb that follows fails.
+    // After `abort` there is nothing to register with, and the next verb fails anyway.
+    if (verbs_) verbs_->register_memory(memory);
   }
 
   bool send(ClientId to, Bytes message) override {
@@ -61,7 +63,8 @@ class DeviceTransport final : public Transport {
     return verbs_->prepare_to_sleep() && datagrams_->prepare_to_sleep();
   }
 
-  // A queue pair in the error state may still be flushing; a destroyed one touches nothing.
+  // Destroy the queue pairs: one that is only moved to the error state may still touch local memory
+  // while it flushes.
   void abort() noexcept override {
     verbs_.reset();
     datagrams_.reset();

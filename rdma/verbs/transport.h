@@ -9,7 +9,7 @@
 
 namespace pippin::rdma::verbs {
 
-/// Takes up the invitation of the node at `url`. Parks, cancellably.
+/// Connects to the node at `url`, using the invitation that it sent. Parks, cancellably.
 std::unique_ptr<Transport> make_transport(runtime::Core& core, std::unique_ptr<Node> node,
                                           const Invitation& invitation,
                                           std::span<const Source> sources, const Options& options,

@@ -25,7 +25,8 @@ Watchdog::Watchdog(runtime::Core& core, Duration patience)
 void Watchdog::prepare_to_sleep() noexcept {
   note_stall();
   if (std::exchange(alarm_is_set_, true)) return;
-  const Duration left = std::max(deadline_ - core_.now(), Duration{1});  // 0 would clear it.
+  // 0 would disarm the timer.
+  const Duration left = std::max(deadline_ - core_.now(), Duration{1});
   const itimerspec once{.it_interval = {}, .it_value = {left / 1s, (left % 1s).count()}};
   ::timerfd_settime(alarm_.get(), 0, &once, nullptr);
 }

@@ -21,8 +21,9 @@ class Watchdog {
     return now >= deadline_;
   }
 
-  /// Makes sure that the core wakes when the present stall becomes too long. It costs a system call
-  /// per `patience` at most, because an alarm that is set for an earlier stall will do.
+  /// Makes sure that the core wakes when the current stall times out. This costs at most one system
+  /// call per time-out period, because a timer that is still set for an earlier stall is left
+  /// alone.
   void prepare_to_sleep() noexcept;
 
  private:

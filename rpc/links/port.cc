@@ -10,8 +10,9 @@
 namespace pippin::rpc {
 namespace {
 
-/// Whether a broken pair will take nothing more from its shared queue. A device has one queue of
-/// such events for the whole process.
+/// Whether a queue pair in the error state will take no more buffers from its shared receive queue.
+/// A device has one asynchronous event queue for the whole process, so events for other queue pairs
+/// are saved for their owners.
 bool has_stopped_receiving(const ibv_qp& pair) {
   static std::mutex mutex;
   const ProcessLock lock{mutex};
@@ -61,15 +62,17 @@ rdma::verbs::QueuePair Port::open_queue_pair(User& user, std::uint32_t sends,
   return pair;
 }
 
-// Some providers drop the completions of a pair that is destroyed, and with them the shared queue's
-// buffers. Others keep them, for a later pair with the same number to find.
+// Polls both before and after destroying the queue pair. Some providers drop a destroyed pair's
+// completions, which would leak the shared queue's buffers. Others keep them, and a later pair with
+// the same number would take them for its own.
 void Port::close(rdma::verbs::QueuePair& pair) noexcept {
   if (!pair.handle) return;
   users_.erase(pair.handle->qp_num);
   ibv_qp_attr broken{};
   broken.qp_state = IBV_QPS_ERR;
   rdma::verbs::library().ibv_modify_qp(pair.handle.get(), &broken, IBV_QP_STATE);
-  const Time limit = Deadline{std::chrono::milliseconds{2}}.time();  // Not every device says so.
+  // The wait is bounded, because not every device raises the event.
+  const Time limit = Deadline{std::chrono::milliseconds{2}}.time();
   while (pair.handle->srq != nullptr && !has_stopped_receiving(*pair.handle) &&
          Clock::now() < limit) {
   }
@@ -127,10 +130,11 @@ void Port::offer(std::uint64_t buffer) noexcept {
   ibv_sge segment{reinterpret_cast<std::uintptr_t>(start), kBufferSize, buffers_handle_->lkey};
   ibv_recv_wr request{buffer, nullptr, &segment, 1};
   ibv_recv_wr* refused = nullptr;
-  ::ibv_post_srq_recv(receives_.get(), &request, &refused);  // It fails only with the device.
+  ::ibv_post_srq_recv(receives_.get(), &request, &refused);  // Fails only if the device has.
 }
 
-// A registration keeps its region mapped, so the same address means the same region.
+// Updates `regions_` if the process's regions have changed. A registration keeps its region mapped,
+// so one found at the same address is still for the same region, and can be kept.
 void Port::follow_regions() {
   const std::uint64_t version = regions_version();
   if (std::exchange(regions_version_, version) == version) [[likely]]

@@ -17,7 +17,7 @@ class Port final : Polled {
  public:
   static constexpr std::size_t kBufferSize = 8 * kKiB;
 
-  /// The `wr_id` of a request is below this, unless it is the shared queue's.
+  /// A `wr_id` of at least this names a buffer of the shared receive queue. Links use lower values.
   static constexpr std::uint64_t kFirstBuffer = 16;
 
   /// The most requests of one link that can complete at once.
@@ -27,7 +27,7 @@ class Port final : Polled {
    public:
     virtual ~User() = default;
 
-    /// Must not park. The user must `recycle` a completion of the shared queue.
+    /// Must not park. The user must `recycle` each completion from the shared receive queue.
     virtual void complete(const ibv_wc& completion) noexcept = 0;
   };
 
@@ -37,8 +37,8 @@ class Port final : Polled {
     rdma::verbs::Owned<ibv_mr> handle;
   };
 
-  /// For the port that `id` is bound to. Each user must hold such an identifier while it holds
-  /// this.
+  /// The core's `Port` for the port that `id` is bound to. Each user must keep such an identifier
+  /// alive for as long as it holds the `Port`.
   static std::shared_ptr<Port> of(CoreContext& context, const rdma_cm_id& id);
 
   Port(CoreContext& context, const rdma_cm_id& id);
@@ -46,7 +46,8 @@ class Port final : Polled {
   const rdma::verbs::Domain& domain() const { return domain_; }
   std::size_t most_segments() const { return most_segments_; }
 
-  /// One that receives from the shared queue, or else has room for one receive of its own.
+  /// Creates a queue pair that receives from the shared queue if `shares_receives`, and otherwise
+  /// has its own receive queue of depth 1.
   rdma::verbs::QueuePair open_queue_pair(User& user, std::uint32_t sends, bool shares_receives);
 
   /// Afterwards the device touches none of the memory that the pair was given.
@@ -55,8 +56,8 @@ class Port final : Polled {
   Bytes contents_of(const ibv_wc& completion) const;
   void recycle(const ibv_wc& completion) noexcept { offer(completion.wr_id); }
 
-  /// That of the region which holds all of `bytes`; null if none does. Throws `Errc::kUnavailable`
-  /// if it cannot be registered.
+  /// The registration of the region that contains all of `bytes`, or null if no region does.
+  /// Registers the region on first use, and throws `Errc::kUnavailable` if that fails.
   std::shared_ptr<const Registration> registration_of(Bytes bytes);
 
   bool poll() noexcept override;

@@ -1,5 +1,5 @@
-// A ring of bytes each way, in a file that the server passes over a local socket. That socket then
-// wakes a side that sleeps, and tells it of the other's end.
+// A byte ring for each direction, in a file that the server passes over a local socket. The socket
+// then serves to wake a sleeping side, and to tell each side when the other has closed.
 
 #include <atomic>
 
@@ -10,13 +10,14 @@
 namespace pippin::rpc {
 namespace {
 
-/// All zeros is an empty one.
+/// Zeroed memory is a valid, empty ring.
 struct ByteRing {
   static constexpr std::size_t kSize = 512 * kKiB;
 
   struct alignas(kCacheLine) End {
     std::atomic<std::uint64_t> position;
-    alignas(kCacheLine) std::atomic<bool> may_sleep;  ///< It wants the bell when the other moves.
+    /// Set to ask for a wake-up when the other end advances.
+    alignas(kCacheLine) std::atomic<bool> may_sleep;
   };
 
   End writer;
@@ -70,7 +71,7 @@ class ShmLink final : public Link, Polled {
   }
 
  private:
-  /// So that both sides copy at once.
+  /// The most bytes handled per call, so that the reader can copy out while the writer copies in.
   static constexpr std::size_t kBurst = 64 * kKiB;
 
   std::size_t unread() const { return in_.writer.position - read_; }
@@ -78,7 +79,8 @@ class ShmLink final : public Link, Polled {
     return ByteRing::kSize - std::min(written_ - out_.reader.position, ByteRing::kSize);
   }
 
-  // Each side stores and then loads, so either the sleeper sees the move or this sees the sleeper.
+  // Publishes a new position, and wakes the peer if it may be asleep. Each side stores and then
+  // loads, so either the peer sees the position before it sleeps, or this side sees `may_sleep`.
   void move(ByteRing::End& own, std::uint64_t position, ByteRing::End& other) {
     own.position = position;
     if (other.may_sleep && other.may_sleep.exchange(false)) {

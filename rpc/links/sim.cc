@@ -1,4 +1,4 @@
-// Connections on virtual time. What follows the `?` of the server's URL says what they are like.
+// Simulated connections, on virtual time. The query of the server's URL configures the network.
 
 #include <deque>
 #include <mutex>
@@ -13,8 +13,8 @@ namespace {
 
 using SimSettings = rdma::sim::Settings;
 
-/// A queue that the fibers of several cores wait on. They all run in one thread, so its mutex is
-/// only what waiting across cores asks for.
+/// A wait queue for the fibers of several cores. All simulated cores run in one thread, so the
+/// mutex exists only because the cross-core form of `wait` requires one.
 class CrossCoreQueue {
  public:
   void wait() {
@@ -29,7 +29,7 @@ class CrossCoreQueue {
   sched::WaitQueue waiters_;
 };
 
-/// One direction.
+/// One direction of a connection.
 struct Pipe {
   static constexpr std::size_t kCapacity = 512 * kKiB;
 
@@ -101,7 +101,7 @@ class SimLink final : public Link {
 
   bool is_unruly() const { return settings_.network == SimSettings::Network::kUnruly; }
 
-  /// An unruly network cuts the stream anywhere.
+  /// An unruly network splits the stream at random points.
   std::size_t most_to_send() const {
     const std::size_t room = Pipe::kCapacity - out_->bytes;
     return is_unruly() ? std::min(room, 1 + draw(std::uint64_t{2} << draw(18))) : room;
@@ -144,7 +144,8 @@ class IncomingSimLink final : public IncomingConnection {
 
 class SimListener final : public Listener {
  public:
-  /// Where the simulation keeps the door of that name, if there is one.
+  /// The simulation's entry for the listener with this endpoint's name. It is null if nothing
+  /// listens.
   static SimListener*& at(const Endpoint& endpoint) {
     const std::string name = "rpc/" + endpoint.place.substr(0, endpoint.place.find('?'));
     std::shared_ptr<void>& place = runtime::Simulation::of_thread()->equipment(name);

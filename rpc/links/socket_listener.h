@@ -5,17 +5,17 @@
 #include "net/channel.h"
 #include "rpc/transport.h"
 
-// How the transports that begin on a socket open a connection: as one to a memory node opens, and
-// then the server says what it is.
+// Connection setup for the transports that start on a socket. The handshake is the same as with a
+// memory node, and then the server identifies itself as an RPC server and names its transport.
 namespace pippin::rpc {
 
-/// Turns a connection whose peer is known into a link.
+/// Turns an authenticated connection into a link.
 using Upgrade = std::function<std::unique_ptr<Link>(CoreContext&, net::Channel&)>;
 
 /// The addresses of `HOST:PORT`.
 std::vector<net::Address> hosts_of(const Endpoint& endpoint);
 
-/// The client's side.
+/// The client's side: connects, authenticates, and checks the server's protocol and transport.
 net::Channel connect_and_greet(std::span<const net::Address> addresses, const Endpoint& endpoint);
 
 /// The server's side. Refuses an address beyond loopback unless there is a cluster secret.

@@ -11,13 +11,15 @@ namespace {
 class TcpLink final : public Link {
  public:
   explicit TcpLink(net::Socket socket) : socket_{std::move(socket)} {
-    // Slices that wait in the kernel cannot be overtaken.
+    // Limit the unsent data in the kernel: a small frame cannot overtake slices that are queued
+    // there.
     socket_.set_option(IPPROTO_TCP, TCP_NOTSENT_LOWAT, kLargestSlice);
   }
 
   std::size_t copy_below() const override { return 2 * kKiB; }
 
-  // Not through the reactor, whose requests hold on to the memory for as long as they wait.
+  // Calls `sendmsg` directly. A reactor request would keep referring to the caller's memory while
+  // it waits, which `Link::send` does not allow.
   std::size_t send(Pieces pieces) override {
     std::array<iovec, 256> vectors;
     const std::size_t count = std::min(pieces.size(), vectors.size());
@@ -35,11 +37,12 @@ class TcpLink final : public Link {
   void shut() noexcept override { ::shutdown(socket_.fd(), SHUT_RDWR); }
 
   Bytes receive() override {
-    // Another slice is likely to follow, and had better not pass through the buffer.
+    // After a slice, read little: another slice is likely to follow, and whatever part of it lands
+    // in this buffer has to be copied again.
     const std::size_t wanted = std::exchange(after_slice_, false) ? kSmallestBuffer : wanted_;
     if (buffer_.bytes().size() != wanted) buffer_ = MessageBuffer{wanted};
     const std::size_t size = read(buffer_.bytes());
-    // A quiet connection holds little memory.
+    // Adapt the buffer to the traffic, so that a quiet connection holds little memory.
     wanted_ = std::clamp(size == wanted       ? 4 * wanted
                          : size < wanted / 16 ? wanted / 2
                                               : wanted,

@@ -1,5 +1,5 @@
-// Connects the queue pairs of a `VerbsLink`. Once the client has proved the secret, the server
-// listens for that client alone, and tells it where, with a token that admits it.
+// Connects the queue pairs of a `VerbsLink`. Once the client has authenticated, the server opens an
+// RDMA listener for that client alone, and sends it the address and a token to connect with.
 
 #include "rdma/verbs/devices.h"
 #include "rdma/verbs/link.h"
@@ -28,7 +28,7 @@ struct Connected {
 std::unique_ptr<Link> dial_verbs(CoreContext& context, const Endpoint& endpoint) {
   const rdma::Options& options = endpoint.options;
   const std::vector<verbs::Source> sources = verbs::find_sources();
-  verbs::choose_source(sources, options, {});  // A wrong device is known without the server.
+  verbs::choose_source(sources, options, {});  // Report a wrong device before dialing.
   net::Channel channel = connect_and_greet(hosts_of(endpoint), endpoint);
   const auto connect_request = channel.receive<ConnectRequest>();
 
@@ -58,7 +58,7 @@ struct Identifiers {
       if (!event || event->type != RDMA_CM_EVENT_CONNECT_REQUEST) continue;
       verbs::Owned<rdma_cm_id> id{event->id};
       const auto admission = load<verbs::Admission>(event->private_data.data());
-      if (admission.token != token) continue;  // Destroying it rejects it.
+      if (admission.token != token) continue;  // Destroying `id` rejects the request.
       accepted.push_back(std::move(id));
       return {.mtu = admission.agreed.mtu};
     }

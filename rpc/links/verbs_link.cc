@@ -41,7 +41,8 @@ void VerbsLink::shut() noexcept {
 void VerbsLink::follow(net::Socket control) {
   hang_up_.emplace(context_.core().poller(), control_.emplace(std::move(control)).fd(), POLLRDHUP,
                    runtime::Urgency::kSoon, [this] {
-                     port_->poll();  // What it sent before it went still counts.
+                     // First collect what the peer sent before closing, or it would be lost.
+                     port_->poll();
                      lose("it closed the connection");
                    });
 }
@@ -59,7 +60,7 @@ std::size_t VerbsLink::post(const rdma::verbs::QueuePair& pair, Pieces pieces, s
   requests_.clear();
   segments_.clear();
   staged_ = 0;
-  std::size_t room = 0;  // In the last request.
+  std::size_t room = 0;  // Bytes that still fit in the last request.
   const std::size_t size = for_first(pieces, staging_.size(), [&](Bytes rest) {
     while (!rest.empty()) {
       if (room == 0) {
@@ -91,7 +92,8 @@ void VerbsLink::post_chain(const rdma::verbs::QueuePair& pair, ibv_send_wr& firs
   if (::ibv_post_send(pair.handle.get(), &first, &refused) != 0) lose(kRefusal);
 }
 
-// The last segment that the device takes is kept for the staging buffer, which then gets the rest.
+// The last entry of a gather list is reserved for the staging buffer, so that whatever remains of
+// the request can always be copied there.
 void VerbsLink::add_segment(ibv_send_wr& request, Bytes part) {
   constexpr std::size_t kShortestWorthGathering = 256;
   const auto size = static_cast<std::uint32_t>(part.size());
@@ -160,7 +162,8 @@ std::size_t VerbsLink::receive_slice(MutableBytes into) {
   ibv_recv_wr* refused = nullptr;
   if (::ibv_post_recv(slices_.handle.get(), &receive, &refused) != 0) lose(kRefusal);
   post_chain(frames_, ready);
-  // With no end to this wait, a peer could fill the shared queue meanwhile.
+  // This wait needs a deadline. Otherwise a peer could withhold the slice and send frames, which
+  // would use up the receive buffers that all the port's links share.
   await(Deadline{std::chrono::seconds{10}}.time(), [this] { return slice_size_.has_value(); });
   if (slice_size_ != into.size()) fail(Errc::kCorrupt, "it sent less of a slice than it announced");
   return into.size();

@@ -8,21 +8,23 @@
 
 namespace pippin::rpc {
 
-/// Two reliable connections. Frames travel on the first, into the port's shared receive queue.
-/// Slices travel on the second, apart from their headers: the receiver posts the place where one
-/// belongs, and says so on the first. No memory is ever open to remote access.
+/// A link over two reliable connections. Frames travel on the first, into the port's shared receive
+/// queue. The payloads of slices travel on the second: the receiver posts a slice's destination as
+/// a receive buffer, and then tells the sender, on the first, that it is ready. No memory is ever
+/// open to remote access.
 ///
-/// A doorbell sends a chain of requests, each a gather list. What lies in a region goes from where
-/// it is, and the rest through a staging buffer.
+/// A doorbell sends a chain of work requests, each a gather list. Bytes inside a region (see
+/// regions.h) are sent in place, and the rest are copied through a staging buffer.
 class VerbsLink final : public Link, Port::User {
  public:
-  /// `identifiers` keeps the connection manager's, which must outlive the rest.
+  /// `identifiers` owns the connection manager's identifiers, which must outlive the link's other
+  /// RDMA resources.
   VerbsLink(CoreContext& context, const rdma_cm_id& id, std::shared_ptr<void> identifiers);
   ~VerbsLink() override { shut(); }
 
   const Port& port() const { return *port_; }
 
-  /// For connecting them.
+  /// The frame and slice queue pairs, for the caller to connect.
   std::array<ibv_qp*, 2> queue_pairs() const {
     return {frames_.handle.get(), slices_.handle.get()};
   }
@@ -47,7 +49,8 @@ class VerbsLink final : public Link, Port::User {
   void check_is_up() const;
   void recycle_delivered();
 
-  /// Parks until `done()`. If it throws instead, the device has let go of everything.
+  /// Parks until `done()`. If it throws instead, the queue pairs are closed, and the device no
+  /// longer touches any of the link's memory.
   void await(Time deadline, FunctionRef<bool()> done);
 
   /// Sends up to the size of the staging buffer, in requests of `unit` bytes, and parks until done.

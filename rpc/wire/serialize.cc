@@ -40,7 +40,7 @@ std::string_view without_fields(std::string_view text) {
 }  // namespace
 
 // Past `kLongRun`, the C library may use `rep movsb`. On AMD's Zen 3 that is 15 times slower if the
-// target lies just behind the source within a page, as it does for neighbours on the heap whose
+// target lies just behind the source within a page, as it does for neighbors on the heap whose
 // size is a power of two (glibc's bug 30994).
 void wire::copy_long_run(std::byte* to, const std::byte* from, std::size_t size) {
   const auto lead = reinterpret_cast<std::uintptr_t>(to) - reinterpret_cast<std::uintptr_t>(from);

@@ -7,7 +7,8 @@
 
 namespace pippin::rpc {
 
-/// A value that is stored by itself: seven bytes of magic, one of version, and its encoding.
+/// The format of a value that is stored on its own: seven bytes of magic, one byte of version, and
+/// the value's encoding.
 struct VersionedFormat {
   template <class Value>
   std::string close(const Value& value) const {
@@ -27,7 +28,8 @@ struct VersionedFormat {
     return decode<Value>(std::as_bytes(std::span{bytes.substr(magic.size() + 1)}));
   }
 
-  /// For a migration: the seal of an earlier version, and whether `bytes` have a seal.
+  /// For migrations: `of_version` is this format at an earlier version, and `marks` tells whether
+  /// `bytes` start with this format's magic and version.
   constexpr VersionedFormat of_version(char earlier) const { return {magic, earlier, place}; }
   bool marks(std::string_view bytes) const {
     return bytes.starts_with(std::string{magic} + version);
@@ -35,7 +37,7 @@ struct VersionedFormat {
 
   std::string_view magic;
   char version;
-  std::string_view place;  ///< For messages.
+  std::string_view place;  ///< Where the value is stored, for error messages.
 };
 
 }  // namespace pippin::rpc

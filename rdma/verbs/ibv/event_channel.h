@@ -7,10 +7,11 @@
 
 namespace pippin::rdma::verbs {
 
-/// Where the connection manager reports on the identifiers that were made from it. Never blocks.
+/// Delivers the connection manager's events for the identifiers that `make_id` created. Never
+/// blocks.
 class EventChannel {
  public:
-  /// A copy, so that its identifier may be destroyed at once.
+  /// A copy of an event that is already acknowledged, so its identifier may be destroyed at once.
   struct Event {
     rdma_cm_event_type type;
     int status;

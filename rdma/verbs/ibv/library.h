@@ -12,7 +12,7 @@ namespace pippin::rdma::verbs {
 /// The functions of libibverbs and librdmacm. The verbs that post and poll are not among them:
 /// those are inline, and call the device's driver directly.
 struct Library {
-  /// It depends on libibverbs, so one handle finds the functions of both.
+  /// librdmacm depends on libibverbs, so one handle finds the functions of both.
   SharedLibrary library{"librdmacm.so.1", "rdma-core, which verbs:// needs",
                         "librdmacm1 ibverbs-providers"};
   PIPPIN_IMPORT(_ibv_query_gid_ex);
@@ -65,10 +65,11 @@ struct Library {
   PIPPIN_IMPORT(rdma_set_option);
 };
 
-/// Loads them on the first call. Throws `Errc::kUnavailable` if they are not installed.
+/// Loads the libraries on the first call. Throws `Errc::kUnavailable` if they are not installed.
 const Library& library();
 
-// The header's own forms of these two are inline, but would make the program link with the library.
+// Replacements for `ibv_query_port` and `ibv_query_gid_ex`. The header's versions are inline, but
+// would make the program link against libibverbs.
 
 inline int query_port(ibv_context* device, std::uint8_t port, ibv_port_attr* state) {
   return (library().ibv_query_port)(device, port, reinterpret_cast<_compat_ibv_port_attr*>(state));

@@ -25,7 +25,7 @@ struct Release {
   }
 };
 
-/// An object of libibverbs or librdmacm. It must go before whatever it was made from.
+/// Owns an object of libibverbs or librdmacm. Destroy it before the object it was created from.
 template <class Object>
 using Owned = std::unique_ptr<Object, Release>;
 
@@ -33,7 +33,7 @@ using Owned = std::unique_ptr<Object, Release>;
 /// remedy.
 [[noreturn]] void fail_to(std::string_view action, int error);
 
-/// Takes what a call returned, or throws if that is null.
+/// Takes ownership of the object that a call returned, or throws if it is null.
 template <class Object>
 Owned<Object> own(Object* made, std::string_view action) {
   if (made == nullptr) fail_to(action, errno);
