@@ -10,7 +10,7 @@
 
 namespace pippin {
 
-/// Bits that are set and searched a stretch at a time, and whose words may be copied as bytes.
+/// A bitmap that is set and searched by ranges, and whose words may be copied as bytes.
 class Bitmap {
  public:
   Bitmap() = default;
@@ -42,7 +42,7 @@ class Bitmap {
     return size();
   }
 
-  /// Calls `visit(first, end)` for each longest stretch of clear bits.
+  /// Calls `visit(first, end)` for each maximal range of clear bits.
   template <class Visit>
   void for_each_gap(Visit visit) const {
     for (std::size_t first = find(false, 0); first != size();) {

@@ -21,7 +21,7 @@ inline constexpr std::size_t kGiB = 1024 * kMiB;
 using Bytes = std::span<const std::byte>;
 using MutableBytes = std::span<std::byte>;
 
-/// A type whose bytes are all of its value, so that sending them leaks no padding.
+/// A type without padding, so that sending its bytes leaks no uninitialized memory.
 template <class T>
 concept Plain = std::has_unique_object_representations_v<T>;
 
@@ -43,8 +43,8 @@ T load(const std::byte* from) {
   return value;
 }
 
-/// Starts to bring a line into the cache. GCC takes a function that does nothing but the bare
-/// builtin for one without effect, and drops the calls to it.
+/// Prefetches a cache line. Without the empty `asm`, GCC would conclude that this function has no
+/// effect, and drop the calls to it.
 inline void prefetch(const void* address) {
   __builtin_prefetch(address);
   asm volatile("");
@@ -54,8 +54,8 @@ inline std::string_view as_text(Bytes bytes) {
   return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
 }
 
-// Keys and small values mostly have 16 to 32 bytes. Two halves that overlap handle those in line,
-// for less than a call to libc costs.
+// Keys and small values mostly have 16 to 32 bytes. The functions below handle those sizes inline,
+// as two overlapping halves of 16 bytes, which is cheaper than a call to libc.
 
 inline constexpr std::size_t kHalf = 16;
 
@@ -68,7 +68,7 @@ inline char* copy_text(std::string_view from, char* to) {
   return to + from.size();
 }
 
-/// `one < other`, without a call if they differ in their first 16 bytes.
+/// `one < other`, without a call to libc if they differ in their first 16 bytes.
 inline bool comes_before(std::string_view one, std::string_view other) {
   if (one.size() < kHalf || other.size() < kHalf) return one < other;
   const auto start_of = [](std::string_view text) {

@@ -11,7 +11,7 @@ namespace pippin {
 
 [[noreturn]] void throw_error(Errc code, fmt::string_view format, fmt::format_args args);
 
-/// The text of a format string. fmt 9 has only the conversion, which fmt 12 deprecates.
+/// The text of a format string. fmt 9 has only the implicit conversion, which fmt 12 deprecates.
 template <class Format>
 fmt::string_view text_of_format(const Format& format) {
 #if FMT_VERSION >= 100'000
@@ -28,7 +28,7 @@ template <class... Args>
   throw_error(code, text_of_format(format), fmt::make_format_args(args...));
 }
 
-/// The code of an error, to throw another with the same.
+/// The code of an error, for throwing another error with the same code.
 inline Errc code_of(const Error& error) { return static_cast<Errc>(error.code().value()); }
 
 /// Prints the message and aborts, for a broken invariant. Safe in a signal handler.
@@ -40,10 +40,10 @@ inline void require(bool holds, std::string_view otherwise) noexcept {
     die(otherwise);
 }
 
-/// The system's words for an `errno` value.
+/// The system's message for an `errno` value.
 std::string describe_errno(int number);
 
-/// A user's text in quotes, with control characters escaped and great lengths cut, for a message.
+/// Quotes a user's text for a message. Escapes control characters, and truncates a long text.
 std::string quote(std::string_view text);
 
 }  // namespace pippin

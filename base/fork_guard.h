@@ -4,12 +4,13 @@
 #include <mutex>
 
 // The child of a `fork` has only the thread that called it. A lock that another thread held at that
-// moment stays locked in the child for ever, and so does a static variable that it was
+// moment stays locked in the child forever, and so does a static variable that it was
 // initializing.
 namespace pippin {
 
-/// While any thread has one, `fork` waits. It is for a short stretch that takes a lock of the whole
-/// process, such as a call of OpenSSL. Guards may nest. Their holder must neither park nor fork.
+/// While any thread holds a `ForkGuard`, `fork` waits. Use it around short code that takes a
+/// process-wide lock, such as a call of OpenSSL. Guards may nest. Their holder must neither park
+/// nor fork.
 class ForkGuard {
  public:
   ForkGuard();
@@ -28,8 +29,9 @@ class ProcessLock {
   std::scoped_lock<std::mutex> lock_;
 };
 
-/// The result of the first call of the lambda `make` that does not throw: a static variable that is
-/// safe with `fork`. It is never destroyed, since a runtime may outlast `exit`'s destructors.
+/// A static variable that is safe with `fork`. Returns the result of the first call of the lambda
+/// `make` that does not throw. The result is never destroyed, since a runtime may still be running
+/// when `exit` runs destructors.
 template <class Make>
 auto& once(Make make) {
   using Result = decltype(make());

@@ -1,13 +1,13 @@
 #include "base/hash.h"
 
 #ifdef PIPPIN_XXH_DISPATCH
-// Its header, xxh_x86dispatch.h, cannot be included beside the inline definitions.
+// Declared here, because xxh_x86dispatch.h cannot be included beside xxHash's inline definitions.
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" std::uint64_t XXH3_64bits_withSeed_dispatch(const void* data, std::size_t size,
                                                        std::uint64_t seed);
 
-/// xxHash 0.8.1 leaves those of the vector registers in use, which makes the next SSE instruction
-/// cost as much as hashing a kilobyte.
+/// xxHash 0.8.1 leaves the upper halves of the vector registers dirty, which makes the next SSE
+/// instruction cost as much as hashing a kilobyte.
 [[gnu::target("avx")]] static void clear_upper_halves() { __builtin_ia32_vzeroupper(); }
 #endif
 

@@ -11,8 +11,9 @@ namespace pippin {
 /// XXH3, by the widest instructions that this processor has.
 [[gnu::noinline]] std::uint64_t hash_of_any(std::string_view bytes, std::uint64_t seed);
 
-/// The same. Keys and small values mostly have 17 to 32 bytes, where a call would cost as much as
-/// the hash. For those it inlines all of xxHash, of which the compiler keeps the one branch.
+/// The same hash, but inline for 17 to 32 bytes. Keys and small values mostly have that size, where
+/// a call would cost as much as the hash. All of xxHash is inlined, and the compiler keeps only the
+/// branch for that size.
 [[gnu::always_inline, gnu::flatten]] inline std::uint64_t hash_of(std::string_view bytes,
                                                                   std::uint64_t seed = 0) {
   if (bytes.size() <= 16 || bytes.size() > 32) return hash_of_any(bytes, seed);

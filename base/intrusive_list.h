@@ -4,7 +4,7 @@
 
 namespace pippin {
 
-/// Derive from this to be in one `IntrusiveList` at a time. Destruction leaves the list.
+/// Derive from this to be in one `IntrusiveList` at a time. The destructor unlinks the object.
 using ListHook =
     boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
 

@@ -48,8 +48,9 @@ Mapping Mapping::of_reserved_pages(std::size_t size, std::size_t page, Place pla
   Mapping mapping{{static_cast<std::byte*>(address), size}};
   mapping.is_reserved_ = true;
   if (place != nullptr) place(mapping.bytes());
-  // A cgroup's limit applies only when a page is first touched, and then kills by SIGBUS. This call
-  // reports it as an error instead. It also fails before Linux 5.14, which has no safe way to tell.
+  // A cgroup's limit applies only when a page is first touched, and then kills the process with
+  // SIGBUS. Populating the pages here gives an error instead. Before Linux 5.14 the call always
+  // fails, so reserved pages go unused there: such a kernel has no safe way to check.
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which older headers lack.
   return ::madvise(address, size, kPopulateWrite) == 0 ? std::move(mapping) : Mapping{};
 }

@@ -45,15 +45,16 @@ class Mapping {
   }
   ~Mapping();
 
-  /// Lets the untouched huge page around `offset` begin as small pages, which the kernel joins in
-  /// the background. That spares a short-lived program the zeroing of 2 MiB to use a few bytes.
+  /// Backs the untouched huge page around `offset` with small pages at first, which the kernel
+  /// merges in the background. That spares a short-lived program the zeroing of 2 MiB to use a few
+  /// bytes.
   void begin_with_small_pages(std::size_t offset) const;
 
-  /// For private memory: frees these whole pages, which then read as zeros. Reserved huge pages are
-  /// kept, since to touch one again might be a SIGBUS.
+  /// For private memory: frees these whole pages, which then read as zeros. Does nothing for
+  /// reserved huge pages, since touching a freed one again might raise SIGBUS.
   void release(std::size_t offset, std::size_t size) const;
 
-  /// Puts private zeros in the place of all of it. Safe in a signal handler.
+  /// Replaces the whole mapping with private, zeroed memory. Safe in a signal handler.
   void detach() const noexcept;
 
   MutableBytes bytes() const { return bytes_; }

@@ -5,7 +5,8 @@
 
 namespace pippin {
 
-/// Objects that are worth using again, for the memory that they hold. It must outlive its loans.
+/// A pool of objects that are reused for the sake of the memory that they hold. The pool must
+/// outlive its loans.
 template <class T>
 class Pool {
  public:
@@ -15,7 +16,8 @@ class Pool {
   };
   using Loan = std::unique_ptr<T, GiveBack>;
 
-  /// The one that was given back last, as it was left; or else a new one, made from `args`.
+  /// Lends the object that was returned last, in the state in which it was returned. If the pool is
+  /// empty, constructs a new object from `args`.
   template <class... Args>
   Loan take(Args&&... args) {
     if (idle_.empty()) {

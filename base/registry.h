@@ -10,12 +10,12 @@
 
 namespace pippin::kv {
 
-/// Every index, or every policy, that a program has. `Kind` has a `name`, and lists those that come
-/// with Pippin in `built_in()`.
+/// All the kinds of index, or of policy, that a program has. `Kind` has a `name`, and its
+/// `built_in()` lists the kinds that come with Pippin.
 template <class Kind>
 class Registry {
  public:
-  /// A constant of this type, in any source that is linked, adds one more.
+  /// To register another kind, define a constant of this type in any source file that is linked.
   struct Entry {
     explicit Entry(Kind kind) noexcept {
       require(find(kind.name) == nullptr, "two indexes or two policies have the same name");
@@ -25,13 +25,13 @@ class Registry {
 
   static const std::vector<Kind>& all() { return kinds(); }
 
-  /// Null if there is none. Letter case and surrounding space do not count.
+  /// Returns null if no kind has that name. Ignores letter case and surrounding space.
   static const Kind* find(std::string_view name) {
     const auto kind = std::ranges::find(kinds(), to_lower(trim(name)), &Kind::name);
     return kind != kinds().end() ? &*kind : nullptr;
   }
 
-  /// For a message.
+  /// All the names, separated by commas, for a message.
   static std::string names() {
     std::string text;
     for (const Kind& kind : kinds()) add_with_comma(text, kind.name);

@@ -7,11 +7,12 @@
 
 namespace pippin {
 
-/// A queue in an array, for one thread. Unlike a list, it shows who comes soon.
+/// A FIFO queue in a circular array, for one thread. Unlike a list, it lets the caller peek ahead,
+/// for prefetching.
 template <class T>
 class Ring {
  public:
-  /// Makes room for `items`, so that `push` never has to check.
+  /// Ensures capacity for `items`. `push` does not check the capacity.
   [[gnu::noinline]] void reserve(std::size_t items) {
     if (items <= capacity()) return;
     auto larger = std::make_unique<T[]>(std::bit_ceil(items));  // NOLINT(*-avoid-c-arrays)

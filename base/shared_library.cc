@@ -29,12 +29,15 @@ SharedLibrary SharedLibrary::from_memory(Bytes image, std::string_view what,
     fail(Errc::kUnavailable, "cannot load {}: {}; check ulimit -f and -n", what,
          describe_errno(errno));
   }
-  // A debugger opens the same path, and would take /proc/self for itself.
+  // Resolve /proc/self, because a debugger opens the same path, and there it would mean the
+  // debugger.
   std::error_code error;
   const std::filesystem::path process = std::filesystem::canonical("/proc/self", error);
   if (error) fail(Errc::kUnavailable, "cannot load {} without /proc; mount it", what);
   SharedLibrary library{process / "fd" / std::to_string(file.get()), what, package};
-  file.release();  // The loader knows a library by its path, so no other may get this one.
+  // Keep the descriptor open. The loader identifies a library by its path, so no other library may
+  // get the same descriptor number.
+  file.release();
   return library;
 }
 

@@ -40,7 +40,8 @@ class SharedLibrary {
   decltype(&::name) name = reinterpret_cast<decltype(&::name)>(library.find(#name))
 // NOLINTEND(bugprone-macro-parentheses)
 
-/// The process's one such struct, made by the first call that does not throw.
+/// The process's only instance of a struct of `PIPPIN_IMPORT` members. The first call that does not
+/// throw creates it.
 template <class Functions>
 const Functions& loaded() {
   return once([] { return Functions{}; });

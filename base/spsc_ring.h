@@ -21,7 +21,7 @@ class SpscRing {
     return tail - known_head_ < kCapacity ? &items_[tail % kCapacity] : nullptr;
   }
 
-  /// For the producer: hands over the vacancy.
+  /// For the producer: publishes the item that `vacancy` returned.
   void push() { tail_.store(tail_.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
 
   /// For the consumer: the oldest item, or null if the ring is empty.
@@ -30,7 +30,7 @@ class SpscRing {
     return head != tail_.load(std::memory_order_acquire) ? &items_[head % kCapacity] : nullptr;
   }
 
-  /// For the consumer: gives back the front.
+  /// For the consumer: frees the item that `front` returned.
   void pop() { head_.store(head_.load(std::memory_order_relaxed) + 1, std::memory_order_release); }
 
  private:

@@ -14,14 +14,14 @@
 
 namespace pippin::runtime {
 
-/// What the threads need, for as long as the last of them runs.
+/// The state that the threads share. It lives until the last thread ends, even if the pool is gone.
 struct BlockingPool::Shared {
   void work() {
     while (std::optional<std::unique_ptr<sched::Task>> task = tasks.receive()) {
       try {
         if (!stopping) (*task)->run();
       } catch (const Cancelled&) {
-        // Its future says so.
+        // The task's future reports the cancellation.
       }
       task.reset();
       --unfinished;
@@ -98,13 +98,14 @@ void BlockingPool::add_thread_if_needed() {
 void send_to_pool(std::unique_ptr<sched::Task> task) {
   Core& core = Core::here();
   core.scheduler().check_may_park();
-  // A simulation has one thread, and no time passes in a call.
+  // A simulation has only one thread, so the task runs in place, and takes no virtual time.
   if (Simulation::of_thread() != nullptr) return task->run();
   core.runtime().blocking_pool().submit(std::move(task));
 }
 
 void run_in_pool(FunctionRef<void()> fn) {
-  // Whoever sets it first decides: the thread to call `fn`, or the fiber to leave without.
+  // `fn` uses the caller's variables, so a cancelled caller may leave only if `fn` never starts.
+  // Whoever sets this flag first wins: the thread calls `fn`, or the fiber leaves.
   const auto decided = std::make_shared<std::atomic<bool>>();
   Future<> done = start_blocking([decided, fn] {
     if (!decided->exchange(true)) fn();

@@ -7,22 +7,22 @@
 
 namespace pippin::runtime {
 
-/// A runtime's ordinary threads. They start as they are needed, and may use every CPU that the
-/// pool's maker may.
+/// A runtime's pool of ordinary threads for blocking calls. The threads start on demand, and may
+/// run on every CPU that the thread which created the pool may run on.
 class BlockingPool {
  public:
   explicit BlockingPool(unsigned most_threads);
   BlockingPool(const BlockingPool&) = delete;
   BlockingPool& operator=(const BlockingPool&) = delete;
 
-  /// Drops the tasks that have not begun. A thread that is still in one after a second is left to
-  /// end by itself.
+  /// Drops the tasks that have not begun. A thread that is still running a task after a second is
+  /// detached.
   ~BlockingPool();
 
   /// From a fiber of any core. Parks, cancellably, while the queue is full.
   void submit(std::unique_ptr<sched::Task> task);
 
-  /// How many threads it has, if none has work; else 0.
+  /// The number of threads if all are idle, and otherwise 0.
   std::size_t idle_threads() const;
 
   /// Whether any call is queued or running.

@@ -5,7 +5,7 @@
 namespace pippin::runtime {
 namespace {
 
-/// Whether nothing at all can unwind the fiber where it now is.
+/// Whether the fiber is inside a `Shield`, with no time-out inside that, so nothing can unwind it.
 bool is_shielded(const sched::FiberState& fiber) {
   const sched::CancelScope* scope = fiber.scope;
   while (scope != nullptr && !scope->shields && !scope->has_deadline) scope = scope->outer;
@@ -46,7 +46,8 @@ void Calls::make(std::span<Call> calls, sched::InheritedAttributes inherited) {
     }
   }
 
-  // A real failure says more than the cancellation that it may have caused elsewhere.
+  // Rethrow a real failure in preference to `Cancelled`, which that failure may have caused on
+  // another core.
   bool cancelled = false;
   for (const Call& call : calls) {
     try {
@@ -59,7 +60,7 @@ void Calls::make(std::span<Call> calls, sched::InheritedAttributes inherited) {
   if (scheduler.should_unwind() || scheduler.exceptions_in_flight() == 0) throw Cancelled{};
 }
 
-// A ring keeps its order, so each call is being served, or has been, when this reaches its core.
+// Rings are FIFO, so each cancellation arrives after its call, which is then running or finished.
 void Calls::pass_cancellation_on(std::span<Call> calls) {
   for (const Call& call : calls) {
     const auto cancel = [&call] {
@@ -118,7 +119,8 @@ void Calls::serve(Call& call) {
   try {
     call.server = &core_.scheduler().spawn(servers_, call.inherited, [&call, answer] {
       try {
-        std::optional<Shield> shield;  // While the runtime stops, a fiber is born cancelled.
+        // A new fiber starts cancelled while the runtime stops, so carry the caller's shield over.
+        std::optional<Shield> shield;
         if (call.shielded) shield.emplace();
         call.function();
         if (call.server->whole.cut_short) throw Cancelled{};

@@ -14,15 +14,15 @@
 
 namespace pippin::runtime {
 
-/// Runs functions on other cores. A call stays on the caller's stack; a pointer to it travels there
-/// and back over a ring for each pair of cores that talk. A core is told of its mail once for
-/// each batch, and at the end of the sender's turn.
+/// Runs functions on other cores. A `Call` stays on the caller's stack, and only a pointer to it
+/// travels to the target and back. Each pair of cores that talk has a ring in each direction. The
+/// target is notified once per batch of calls, and at the end of the sender's turn.
 class Calls final : public Service {
  public:
   struct Call {
     unsigned target = 0;
     FunctionRef<void()> function;
-    bool is_brief = false;  ///< It neither parks nor throws, and so needs no fiber.
+    bool is_brief = false;  ///< The function neither parks nor throws, so it needs no fiber.
     std::exception_ptr failure{};
 
     // Filled in by `make`.
@@ -33,13 +33,15 @@ class Calls final : public Service {
     sched::FiberState* caller = nullptr;
     std::size_t* unanswered = nullptr;
 
-    sched::FiberState* server = nullptr;  // For the target alone.
+    // The fiber that runs the call. Only the target core uses it.
+    sched::FiberState* server = nullptr;
   };
 
   Calls(Core& core, unsigned core_count);
 
-  /// Runs each call as a fiber of `inherited` on its target, and parks until all have returned.
-  /// Cancelling the caller cancels those of the program. Rethrows the first failure.
+  /// Runs each call on its target, as a fiber with the attributes `inherited`, and parks until all
+  /// have returned. If the role is `kProgram`, cancelling the caller cancels those fibers. Rethrows
+  /// the first failure.
   void make(std::span<Call> calls, sched::InheritedAttributes inherited);
 
   bool poll() noexcept override;
@@ -69,7 +71,7 @@ class Calls final : public Service {
   std::vector<unsigned> to_notify_;
   std::size_t overflowing_ = 0;
   sched::FiberSet servers_;
-  alignas(kCacheLine) std::atomic<bool> has_mail_ = false;  // Spares a look at every inbox.
+  alignas(kCacheLine) std::atomic<bool> has_mail_ = false;  // Saves checking every inbox.
 };
 
 }  // namespace pippin::runtime

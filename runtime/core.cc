@@ -11,7 +11,7 @@
 
 namespace pippin::runtime {
 
-/// While one exists, the core is that of the calling thread.
+/// While an `Activation` exists, the core is the calling thread's current core.
 class Core::Activation {
  public:
   explicit Activation(Core& core)
@@ -53,7 +53,7 @@ bool Core::step() {
   turns_.store(turns_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
 
   bool worked = scheduler_.run_turn(started);
-  // By index, since a program's service may start another.
+  // Iterate by index, since a program's service may start another service, which grows the vector.
   for (std::size_t i = 0; i < services_.size(); ++i) {  // NOLINT(modernize-loop-convert)
     if (!services_[i]->poll()) continue;
     worked = true;
@@ -80,7 +80,8 @@ bool Core::prepare_to_sleep() {
 
 Time Core::poll_until() const {
   constexpr Duration kCostOfSleeping = std::chrono::microseconds{50};
-  // What comes from the kernel comes hardly later to a core that sleeps there.
+  // A core that sleeps in the kernel gets kernel I/O almost as soon as a core that polls. So with a
+  // reactor, keep polling only if a service has recently found work in memory.
   return (reactor_ ? last_work_in_memory_ : now()) + kCostOfSleeping;
 }
 

@@ -18,7 +18,7 @@ class Runtime;
 /// A scheduler, the services that it polls, and the only source of time, randomness and I/O for the
 /// code that runs on it.
 ///
-/// A core is an object, not a thread. A thread may step one core for good, or a test or simulator
+/// A core is an object, not a thread. Normally one thread steps one core, but a test or simulator
 /// may step many in turn, on a clock of its own. Other threads may call `poller().wake()`,
 /// `visits()`, `progress()` and `is_asleep()`.
 class Core {
@@ -50,20 +50,21 @@ class Core {
   /// One turn of the loop: runs ready fibers, then polls. Returns whether there was any work.
   bool step();
 
-  /// Returns whether the core has nothing to do until it is woken, or its next deadline.
+  /// Returns whether the core has nothing to do until it is woken or its next deadline comes.
   bool prepare_to_sleep();
 
-  /// How long a core that has just run out of work should keep polling before it sleeps.
+  /// Until when a core that has just run out of work should keep polling before it sleeps.
   Time poll_until() const;
 
   /// Grows with every turn and every switch.
   std::uint64_t progress() const { return turns_ + scheduler_.counters().switches; }
   bool is_asleep() const { return asleep_; }
 
-  /// The time in turns that found work.
+  /// The total time spent in turns that found work.
   Duration busy() const { return busy_; }
 
-  /// For a simulation, whose cores go to sleep without a turn that finds no work.
+  /// Stops counting busy time at `time`. A simulation needs this, because its cores go to sleep
+  /// without first running a turn that finds no work.
   void rest_from(Time time) {
     if (std::exchange(last_step_worked_, false)) busy_ += time - last_step_;
   }

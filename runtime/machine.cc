@@ -23,7 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Room for the 8,192 CPUs that Linux can be built for.
+/// Large enough for the 8,192 CPUs that Linux can be built for.
 using CpuMask = std::array<cpu_set_t, 8>;
 
 /// The positive number in a file's `index`th word. "max" and -1 mean that there is no limit.
@@ -35,7 +35,7 @@ std::optional<std::uint64_t> read_limit(const fs::path& file, int index = 0) {
   return in && number > 0U ? number : std::nullopt;
 }
 
-/// The CPUs that a quota of time in each period amounts to.
+/// The cgroup's CPU quota as a number of CPUs: the quota divided by the period.
 std::optional<double> read_quota(const fs::path& group, bool is_version_1) {
   const auto quota = read_limit(group / (is_version_1 ? "cpu.cfs_quota_us" : "cpu.max"));
   if (!quota) return std::nullopt;
@@ -49,7 +49,7 @@ std::optional<std::uint64_t> read_memory_limit(const fs::path& group, bool is_ve
   return read_limit(group / (is_version_1 ? "memory.limit_in_bytes" : "memory.max"));
 }
 
-/// The least that `read` finds in the process's group of `controller`, and in its ancestors.
+/// The lowest limit that `read` finds in the process's cgroup for `controller`, or in an ancestor.
 template <class T>
 std::optional<T> tightest_limit(const fs::path& root, std::string_view controller,
                                 std::optional<T> (*read)(const fs::path&, bool)) {
@@ -64,7 +64,8 @@ std::optional<T> tightest_limit(const fs::path& root, std::string_view controlle
       const std::optional<T> limit = read(group, is_version_1);
       if (limit && (!tightest || *limit < *tightest)) tightest = limit;
     };
-    // In a container the path may name the host's groups, and the mount's root is the one to read.
+    // Start at the mount's root. In a container the path may name the host's cgroups, and then only
+    // the root has the limit.
     fs::path group = root / "sys/fs/cgroup" / fields[1];
     tighten(group);
     for (const fs::path& step : fs::path{fields[2].data()}.relative_path()) tighten(group /= step);
@@ -90,7 +91,7 @@ struct Libnuma {
   PIPPIN_IMPORT(numa_set_localalloc);
 };
 
-/// Null on a machine with one NUMA node, and where memory cannot be placed, which is only slower.
+/// Null if the machine has one NUMA node, or if libnuma is unavailable, which costs only speed.
 const Libnuma* libnuma() {
   return once([]() -> const Libnuma* {
     std::string nodes;  // As "0", "0-3" or "0,8".
@@ -160,7 +161,7 @@ void interleave_over_numa_nodes(MutableBytes memory) {
   if (numa == nullptr) return;
   const std::unique_ptr<bitmask, void (*)(bitmask*)> nodes{numa->numa_allocate_nodemask(),
                                                            numa->numa_bitmask_free};
-  // The process's mask, as the calling thread may be pinned.
+  // Use the process's CPUs and not the calling thread's, since the thread may be pinned.
   const bitmask* const cpus = *numa->numa_all_cpus_ptr;
   for (unsigned cpu = 0; cpu < cpus->size; ++cpu) {
     if (numa->numa_bitmask_isbitset(cpus, cpu) == 0) continue;

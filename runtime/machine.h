@@ -21,7 +21,7 @@ std::optional<std::uint64_t> cgroup_memory(const std::filesystem::path& root = "
 
 struct MemoryLimit {
   std::uint64_t bytes;
-  std::string_view origin;  ///< Completes "... is 4 GiB".
+  std::string_view origin;  ///< Names the limit in a message: "<origin> is 4 GiB".
 };
 
 /// How much memory the process could still commit.
@@ -30,7 +30,7 @@ MemoryLimit memory_limit();
 /// The CPUs of the calling thread's affinity mask. Never empty.
 std::vector<unsigned> allowed_cpus();
 
-/// Confines the calling thread to `cpus`. A sandbox may refuse, which is only slower.
+/// Confines the calling thread to `cpus`. A sandbox may refuse, which costs only speed.
 void run_on_cpus(std::span<const unsigned> cpus);
 
 /// How many threads the process has; 0 if that is unknown.

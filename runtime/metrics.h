@@ -53,10 +53,10 @@ class Metrics {
   /// A histogram of small counts, with a bucket per power of two.
   void sizes(Name name, const Histogram& sizes, Labels labels = {});
 
-  /// Adds the counters and histograms of another, but not its gauges.
+  /// Adds the counters and histograms of `other`, but not its gauges.
   void add_counts_of(const Metrics& other);
 
-  /// Says why the process is not ready to serve.
+  /// Records a reason why the process is not ready to serve, which `/readyz` reports.
   void hinder(std::string why) { hindrances_.insert(std::move(why)); }
   const std::set<std::string>& hindrances() const { return hindrances_; }
 
@@ -70,7 +70,7 @@ class Metrics {
   std::set<std::string> hindrances_;
 };
 
-/// The buckets of every latency, in nanoseconds.
+/// The bucket bounds of every latency histogram, in nanoseconds.
 std::vector<std::uint64_t> latency_bounds();
 
 }  // namespace pippin::runtime

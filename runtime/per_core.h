@@ -35,8 +35,9 @@ class ServiceSet {
 template <class T>
 class PerCore {
  public:
-  /// Calls `start` on each core, to start the instance and the services that it needs. Those stop
-  /// again even if `start` throws. `what` names the whole in a message, such as "a store". Parks.
+  /// Calls `start` on each core, to start the instance and the services that it needs. If `start`
+  /// throws, the services that have started are stopped. `what` names the object in messages, such
+  /// as "a store". Parks.
   PerCore(const char* what, FunctionRef<T&(ServiceSet&)> start)
       : PerCore{what, Core::here().runtime()} {
     on_each_core([&] {

@@ -43,7 +43,8 @@ bool Poller::wait_for(int fd, short events, Time deadline, Urgency urgency) {
                     }};
   while (!waiter.ready && scheduler_.park_cancellably(deadline) != sched::Woken::kByDeadline) {
   }
-  // A core that was busy past the deadline has not looked, and must not blame the peer.
+  // Poll once more. The core may have been too busy to poll, and would otherwise report a time-out
+  // although the peer was in time.
   pollfd last_look{fd, events, 0};
   return waiter.ready || ::poll(&last_look, 1, 0) > 0;
 }

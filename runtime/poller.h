@@ -16,12 +16,12 @@
 
 namespace pippin::runtime {
 
-/// How often a core that is awake asks the kernel about a file descriptor. One that is asleep
-/// hears at once.
+/// How often a core that is awake polls a file descriptor. A sleeping core is woken at once,
+/// whatever the urgency.
 enum class Urgency {
-  kOnlyAsleep,  ///< It merely wakes the core for something that is polled in memory.
-  kSoon,        ///< Rare news, such as that a peer is gone.
-  kPrompt,      ///< A fiber needs it to go on.
+  kOnlyAsleep,  ///< The descriptor only wakes the core for something that is polled in memory.
+  kSoon,        ///< For rare events, such as the loss of a peer.
+  kPrompt,      ///< A fiber is waiting for the descriptor.
 };
 
 /// A core's link to the kernel: watches a few file descriptors, and sleeps.
@@ -45,7 +45,7 @@ class Poller {
     std::function<void()> on_ready_;
   };
 
-  /// Blocks for up to the duration, or until the descriptor is readable, and returns whether it is.
+  /// Blocks for up to `longest`, or until `fd` is readable. Returns whether `fd` is readable.
   using Sleep = std::function<bool(int fd, Duration longest)>;
 
   explicit Poller(sched::Scheduler& scheduler) : scheduler_{scheduler} {}
@@ -54,19 +54,20 @@ class Poller {
   /// first.
   bool wait_for(int fd, short events, Time deadline, Urgency urgency = Urgency::kPrompt);
 
-  /// Asks the kernel if any watch is due for it. Returns whether one was ready.
+  /// Polls the descriptors if any watch is due by its urgency. Returns whether any was ready.
   bool poll(Time now) { return now >= next_poll_ && poll_now(now); }
 
-  /// Blocks until a watch is ready, `wake` is called or the deadline comes. `may_sleep` has the
-  /// last word: whatever it misses, a later `wake` ends the sleep. Only a core on a thread of its
-  /// own sleeps.
+  /// Blocks until a watch is ready, `wake` is called or the deadline comes. Calls `may_sleep` just
+  /// before, and does not block if that returns false. Work that arrives too late for `may_sleep`
+  /// is not missed, because its `wake` ends the sleep. Only a core on a thread of its own sleeps.
   void sleep(Time deadline, FunctionRef<bool()> may_sleep);
 
   /// Ends a present or imminent sleep. Any thread may call it, after publishing its work.
   void wake();
 
-  /// For a source that wakes only a thread which sleeps in its own system call. The descriptor
-  /// stands for all the watches. Throws `Errc::kUnavailable`.
+  /// Makes the core block in `sleep` instead of `ppoll`. This is for an event source, such as
+  /// io_uring, that wakes a thread only inside the source's own system call. `sleep` is given one
+  /// descriptor that stands for all the watches. Throws `Errc::kUnavailable`.
   void sleep_by(Sleep sleep);
 
   /// For a core that has no thread of its own: `wake` calls this instead.
@@ -82,7 +83,8 @@ class Poller {
   IntrusiveList<Watch> watches_;
   std::vector<pollfd> requests_;
   Time next_poll_ = sched::kNever;
-  FileDescriptor alarm_;  // Opened by the first sleep, so that a stepped core needs none.
+  // An eventfd for `wake`. It is opened by the first sleep, so a core that never sleeps needs none.
+  FileDescriptor alarm_;
   Sleep sleep_;
   FileDescriptor bundle_;  // An epoll instance, for `sleep_`.
   std::map<int, std::uint32_t> bundled_;

@@ -54,8 +54,9 @@ bool allow_all_descriptors() {
   return ::setrlimit(RLIMIT_NOFILE, &limit) == 0;
 }
 
-/// Unlike the other refusals, this one comes and goes with what the user's other processes lock,
-/// and may leave the cores of one runtime on different back ends.
+/// This refusal of io_uring is logged because, unlike the others, it depends on how much memory the
+/// user's other processes have locked. It may leave the cores of one runtime on different back
+/// ends.
 void log_memory_limit_once() {
   static std::atomic<bool> logged = false;
   if (logged.exchange(true)) return;

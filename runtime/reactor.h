@@ -32,7 +32,7 @@ struct IoRequest {
   bool is_for_file() const { return kind >= Kind::kReadFile; }
   const sched::WaitKind& wait_kind() const;
 
-  /// Makes the call now. Returns its result or minus its `errno`. Only a file's blocks.
+  /// Makes the call now. Returns its result or minus its `errno`. Blocks only for a file.
   long attempt() const;
 
   Kind kind{};
@@ -46,11 +46,12 @@ struct IoRequest {
 
 /// What a reactor remembers of one socket, kept with the socket.
 struct IoHistory {
-  std::uint64_t registered_with = 0;  ///< A core's identity. Another may have connected it.
-  bool drained = false;               ///< The last receive took all there was.
+  /// The identity of the core whose epoll has the socket. Another core may have connected it.
+  std::uint64_t registered_with = 0;
+  bool drained = false;  ///< The last receive took all there was.
 };
 
-/// A core's way to sockets and files.
+/// A core's interface for I/O on sockets and files, by io_uring or epoll.
 class Reactor : public Service {
  public:
   /// What `perform` returns at the deadline. TCP has its own use for `ETIMEDOUT`.
@@ -63,10 +64,10 @@ class Reactor : public Service {
   void report(Metrics& metrics) const final;
 
   /// Parks until the call has been made, and returns its result or minus its `errno`. Throws
-  /// `Cancelled`, but never once bytes have moved. A socket must not block.
+  /// `Cancelled`, but never once bytes have moved. A socket must be non-blocking.
   virtual long perform(const IoRequest& request, IoHistory& history, Time deadline) = 0;
 
-  /// Call before a socket that has no request under way goes to another core.
+  /// Call before a socket moves to another core. The socket must have no request in flight.
   virtual void forget(int /*fd*/, IoHistory& /*history*/) {}
 
  protected:
@@ -77,14 +78,14 @@ class Reactor : public Service {
 /// False in a build without liburing.
 extern const bool kUringIsBuiltIn;
 
-/// Null, with the `errno` in `refusal`, if the kernel has no io_uring that will do.
+/// Returns null, with the `errno` in `refusal`, if the kernel has no suitable io_uring.
 std::unique_ptr<Reactor> open_uring(Core& core, int& refusal);
 std::unique_ptr<Reactor> open_epoll(Core& core);
 
 /// 0 if this process may use io_uring, else the `errno` of the refusal.
 int probe_uring();
 
-/// The system's words for an `errno`, as a clause; with the remedy if descriptors have run out.
+/// The system's message for an `errno`, in lower case. Adds the remedy if descriptors have run out.
 std::string io_failure(int number);
 
 }  // namespace pippin::runtime

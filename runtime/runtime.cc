@@ -109,8 +109,9 @@ void Runtime::supervise(FunctionRef<void()> main) {
   });
   stop_listener_->wait();
 
-  // Services stop only once no core has a fiber of the program left that could use them. One that
-  // unwinds may start others on a core that was already done, so it takes a round without news.
+  // Services may stop only when no core has a fiber of the program left that could use them. A
+  // fiber that unwinds may start new fibers on a core that was already done, so repeat until a
+  // round finds that no fiber has started.
   const auto cancel_everywhere = [this] {
     std::atomic<std::uint64_t> latecomers = 0;
     call_all({Role::kService}, [&] { latecomers += Core::here().scheduler().cancel_program(); });
@@ -132,11 +133,12 @@ void Runtime::abort(std::exception_ptr failure) {
   core(0).poller().wake();
 }
 
-// It logs at once, because fibers that wait for the service may keep `run` from ever throwing.
+// Logs at once, because fibers that wait for the service may keep `run` from ever throwing.
 void Runtime::abort_for_service(const sched::FiberState& fiber, std::exception_ptr failure) {
   log("{} failed, which stops the runtime: {}", label_of(fiber.number, fiber.name.data()),
       message_of(failure));
-  // A group cancels its fibers, and whoever waits for it can be unwound.
+  // The failure of a `FiberGroup` cannot hang the shutdown: its fibers are cancelled, and whoever
+  // waits for the group can be unwound.
   if (!fiber.fiber_set->is_group) has_failed_service_ = true;
   abort(std::move(failure));
 }

@@ -27,10 +27,11 @@ class Runtime {
   Runtime& operator=(const Runtime&) = delete;
   ~Runtime();
 
-  /// Unlike its address, never that of another runtime of the process.
+  /// Unique among all the runtimes that the process ever has, unlike the object's address.
   std::uint64_t id() const { return id_; }
 
-  /// The calling thread's core, if it is one of the runtime that has, or had, that `id`.
+  /// The calling thread's core if it belongs to the runtime `id`, and otherwise null. That runtime
+  /// need not exist any more.
   static Core* calling_core(std::uint64_t id) {
     Core* const core = Core::of_thread();
     return core != nullptr && core->runtime().id() == id ? core : nullptr;
@@ -43,7 +44,7 @@ class Runtime {
   Io io() const { return io_; }
   const std::string& udp() const { return udp_; }
 
-  /// Keeps something until the cores and their services are gone. Call on core 0.
+  /// Keeps `shared` alive until the cores and their services are destroyed. Call on core 0.
   void keep(std::shared_ptr<void> shared) { kept_.push_back(std::move(shared)); }
 
   /// Queues `main` on core 0; when it ends, the runtime stops. Call once, before any step. Services
@@ -61,7 +62,7 @@ class Runtime {
   /// Once finished, throws what `main` threw or `abort` was given.
   void rethrow_failure() const;
 
-  /// From a fiber: runs `fn` on one core, or on all, as fibers of `inherited`.
+  /// From a fiber: runs `fn` on one core, or on all, in fibers with the attributes `inherited`.
   void call(unsigned core, sched::InheritedAttributes inherited, FunctionRef<void()> fn);
   void call_all(sched::InheritedAttributes inherited, FunctionRef<void()> fn);
 

@@ -4,9 +4,9 @@ namespace pippin::runtime {
 
 class Metrics;
 
-/// One core's share of something that lives as long as the core, such as a connection to a memory
-/// node. Its constructor starts it. Services stop in the reverse order of starting, after the
-/// program's fibers have ended. Every call comes from the service's own core.
+/// The per-core instance of something that lives as long as the core, such as a connection to a
+/// memory node. Its constructor starts it. Services stop in the reverse order of starting, after
+/// the program's fibers have ended. Every call comes from the service's own core.
 class Service {
  public:
   Service() = default;
@@ -24,7 +24,8 @@ class Service {
   /// Called on a fiber, so it may park, and polling goes on meanwhile. Destruction follows.
   virtual void stop() noexcept {}
 
-  /// Whether it might end a wait that otherwise only a fiber could, so that none is a deadlock.
+  /// Whether the service might end a wait that otherwise only a fiber could end. If so, the runtime
+  /// reports no deadlock.
   virtual bool may_wake_any_fiber() const { return false; }
 
   /// Adds the service's counters to a scrape. Must not park.

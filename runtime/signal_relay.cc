@@ -32,7 +32,7 @@ void check_signal(int number) {
 
 }  // namespace
 
-/// The handler, and the thread that carries its news to the subscriptions.
+/// The signal handler, and the thread that passes the caught signals on to the subscriptions.
 class SignalRelay {
  public:
   static SignalRelay& instance() {
@@ -79,7 +79,8 @@ class SignalRelay {
 
   static const int kHandlesFork;
 
-  /// Blocks the signals, or the child would catch, and lose, one that is sent to it at once.
+  /// Blocks the caught signals across the fork. Otherwise the child could catch a signal before its
+  /// handlers are reset, and lose it.
   void prepare_fork() {
     change_mutex_.lock();
     list_mutex_.lock();
@@ -97,7 +98,8 @@ class SignalRelay {
     change_mutex_.unlock();
   }
 
-  /// A child has neither the thread nor the subscribers, so its signals act as they did before.
+  /// The child has neither the relay thread nor the subscribers, so it gets the earlier handlers
+  /// back.
   void reset_in_child() {
     subscriptions_.clear();
     update_handlers();
@@ -139,7 +141,8 @@ class SignalRelay {
   static inline std::atomic<std::uint64_t> pending_ = 0;
   static inline sem_t news_;
 
-  std::mutex change_mutex_;  // Held while the thread starts or ends, so that cannot take it.
+  // Held while the relay thread is started or joined, so that thread must not take it.
+  std::mutex change_mutex_;
   std::mutex list_mutex_;
   IntrusiveList<SignalSubscription> subscriptions_;
   std::uint64_t caught_ = 0;
@@ -149,7 +152,8 @@ class SignalRelay {
   sigset_t mask_before_fork_{};
 };
 
-// The relay is made first, since a handler of `fork` cannot take a `ForkGuard`.
+// Create the relay before registering the handlers: creating it takes a `ForkGuard`, which a
+// handler of `fork` cannot do.
 const int SignalRelay::kHandlesFork =
     (instance(),
      ::pthread_atfork([] { instance().prepare_fork(); }, [] { instance().finish_fork(); },

@@ -8,12 +8,13 @@
 
 namespace pippin::runtime {
 
-/// While one exists, its signals are caught and passed to a function. One thread of the process
-/// makes all those calls, so they may do anything but block, or make or destroy a subscription.
-/// The child of a `fork` starts with no subscriptions.
+/// While a subscription exists, its signals are caught and passed to a callback. One thread of the
+/// process runs all the callbacks. A callback may do anything but block, or create or destroy a
+/// subscription. The child of a `fork` starts with no subscriptions.
 class SignalSubscription : public ListHook {
  public:
-  /// Throws `Errc::kInvalidArgument` for a signal that cannot be handled so.
+  /// Throws `Errc::kInvalidArgument` for a signal that does not exist, cannot be caught, or reports
+  /// a fault.
   SignalSubscription(std::span<const int> numbers, std::function<void(int)> on_signal);
   SignalSubscription(const SignalSubscription&) = delete;
   SignalSubscription& operator=(const SignalSubscription&) = delete;

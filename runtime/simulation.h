@@ -14,11 +14,12 @@ namespace pippin::runtime {
 
 /// Runs any number of runtimes in the calling thread, on virtual time. A seed fixes the run.
 ///
-/// Time stands still during a turn of a core's loop. What the turn is charged keeps that core busy
-/// afterwards, and time then leaps to whatever is due next.
+/// Virtual time does not advance during a turn of a core's loop. Instead the turn is charged a
+/// cost, and the core counts as busy for that long afterward. Time then jumps to the next event.
 class Simulation final : public sched::TimeSource {
  public:
-  /// Calls a function at a time. Those of one time ring in the order in which they were set.
+  /// Calls a function at a virtual time. Alarms for the same time ring in the order in which they
+  /// were set.
   class Alarm : sched::Timer {
    public:
     Alarm(Simulation& simulation, std::function<void()> ring)
@@ -26,7 +27,7 @@ class Simulation final : public sched::TimeSource {
     Alarm(const Alarm&) = delete;
     Alarm& operator=(const Alarm&) = delete;
 
-    /// Does nothing if it is already set for an earlier time. It may set itself again as it rings.
+    /// Sets the alarm, unless it is already set for an earlier time. The function may set it again.
     void ring_by(Time time);
 
    private:
@@ -36,19 +37,20 @@ class Simulation final : public sched::TimeSource {
     std::function<void()> ring_;
   };
 
-  /// What runs one core.
+  /// The simulated CPU that steps one core.
   class Processor {
    public:
     Processor(Simulation& simulation, Core& core);
 
-    /// Makes sure of a turn at `time`, or as soon after as the core is free. A turn forgets this,
-    /// so a service says it again in `prepare_to_sleep`.
+    /// Schedules a turn at `time`, or as soon after as the core is free. Any turn clears the
+    /// request, so a service repeats it in `prepare_to_sleep`.
     void wake_by(Time time);
 
     /// Adds to the cost of the present turn, and returns when the work so far is done.
     Time charge(Duration cost) { return busy_until_ += cost; }
 
-    /// The core stands still until `time`, like a stopped process. An earlier time resumes it.
+    /// Stalls the core until `time`, like a stopped process. Call again with an earlier time to
+    /// resume the core sooner.
     void suspend_until(Time time);
 
    private:
@@ -61,7 +63,8 @@ class Simulation final : public sched::TimeSource {
     Alarm next_turn_;
   };
 
-  /// The cost of a switch between fibers, and of a turn of the loop: a yield on the real scheduler.
+  /// The cost of a switch between fibers, and of a turn of the loop. It is what a yield takes on
+  /// the real scheduler.
   static constexpr Duration kSwitchCost{12};
 
   enum class Order {
@@ -74,7 +77,7 @@ class Simulation final : public sched::TimeSource {
   Simulation(const Simulation&) = delete;
   Simulation& operator=(const Simulation&) = delete;
 
-  /// The one that the calling thread is running, if any.
+  /// The simulation that the calling thread is running, or null.
   static Simulation* of_thread() noexcept { return active_; }
 
   Time now() const noexcept override { return now_; }
@@ -93,7 +96,7 @@ class Simulation final : public sched::TimeSource {
   /// `deadline`.
   bool run(Time deadline = sched::kNever);
 
-  /// Whether nothing is due, ever.
+  /// Whether no event is scheduled at all.
   bool is_at_rest() const { return alarms_.next_due() == sched::kNever; }
 
  private:
@@ -126,7 +129,7 @@ class Simulation final : public sched::TimeSource {
   std::map<std::string, std::shared_ptr<void>> equipment_;
   std::deque<HostClock> clocks_;
   std::deque<Runtime> runtimes_;
-  std::size_t finished_ = 0;  // So many of the first runtimes are known to have.
+  std::size_t finished_ = 0;  // How many runtimes, from the first on, are known to have finished.
 };
 
 }  // namespace pippin::runtime

@@ -11,8 +11,8 @@ inline constexpr int kUrgentSignal = SIGURG;
 /// Runs in a signal handler, and returns whether the signal was meant for it.
 using UrgentHandler = bool (*)(const ucontext_t& interrupted) noexcept;
 
-/// Has `handler` called for each such signal from now on. One that none of Pippin's handlers has
-/// wanted goes to the handler that the program had before.
+/// Registers `handler` for `kUrgentSignal`. A signal that none of Pippin's handlers accepts goes to
+/// the handler that the program had before.
 void handle_urgent_signal(UrgentHandler handler);
 
 }  // namespace pippin::runtime

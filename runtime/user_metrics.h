@@ -23,7 +23,7 @@ class UserMetrics {
     return cells_[series];
   }
 
-  /// Every series of the process, so that one which is still 0 shows too.
+  /// Reports every series of the process, including those that this core has never updated.
   void report(Metrics& metrics);
 
  private:

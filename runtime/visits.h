@@ -8,13 +8,13 @@
 
 namespace pippin::runtime {
 
-/// Lets other threads look at a core between two turns of its loop.
+/// Lets other threads run a function on a core, between two turns of its loop.
 class Visits final : public Service {
  public:
   explicit Visits(Poller& poller) : poller_{poller} {}
 
-  /// For any thread. `fn` is called from the loop, and must not park. A core that is held up may
-  /// never answer, so wait with a deadline.
+  /// Any thread may call this. `fn` is called from the loop, and must not park. Returns the future
+  /// of its result. A stalled core may never answer, so wait with a deadline.
   template <class Fn>
   auto make(Fn fn) {
     return sched::hand_over(std::move(fn), [this](std::unique_ptr<sched::Task> task) {

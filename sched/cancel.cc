@@ -60,7 +60,7 @@ bool run_until(Time deadline, FunctionRef<void()> fn) {
 Shield::Shield() { sched::Scheduler::here().enter(scope_); }
 
 Shield::~Shield() {
-  // There is none in the child of a fork.
+  // The child of a fork has no scheduler.
   if (sched::Scheduler* const scheduler = sched::Scheduler::of_thread()) scheduler->leave(scope_);
 }
 

@@ -19,7 +19,8 @@ ThreadVariables ThreadVariables::of_this_thread() {
 Context::Context(MutableBytes stack, void (*entry)(Transfer)) {
   std::byte* const top = stack.data() + stack.size();
 #ifdef PIPPIN_INLINE_SWITCH
-  // As if it had been called. The return address is a fresh stack's 0, where unwinders stop.
+  // Lay out the stack as if `entry` had been called. The return address is the 0 that a fresh stack
+  // holds, which is where unwinders stop.
   registers_.stack = reinterpret_cast<std::uintptr_t>(top) - sizeof(void*);
   registers_.instruction = reinterpret_cast<std::uintptr_t>(entry);
 #else
@@ -41,7 +42,8 @@ Context::~Context() {
   if (owns_tsan_fiber_) __tsan_destroy_fiber(tsan_fiber_);
 }
 
-// Uninstrumented, or its entry would be recorded for one fiber and its exit for another.
+// Not instrumented, or TSan would record the function's entry for one fiber and its exit for
+// another.
 #ifdef __clang__
 [[clang::disable_sanitizer_instrumentation]]
 #else

@@ -6,7 +6,7 @@
 #include "base/bytes.h"
 #include "base/sanitizers.h"
 
-// Other processors switch through Boost.Context. So does the TSan build, to keep that way tested.
+// Other processors switch through Boost.Context. So does the TSan build, to keep that path tested.
 #if defined(__x86_64__) && !defined(__APX_F__) && !defined(PIPPIN_TSAN)
 #define PIPPIN_INLINE_SWITCH
 #else
@@ -17,8 +17,9 @@ namespace pippin::sched {
 
 /// What `<cfenv>` controls, such as the rounding direction.
 ///
-/// x86-64 has the modes twice, and `<cfenv>` sets both copies. Reading the vector unit's would add
-/// a quarter to a switch, so only the x87's tells whether a fiber has changed them.
+/// x86-64 keeps the modes twice, in the x87 and in the SSE unit, and `<cfenv>` sets both copies.
+/// Reading the SSE copy would make a switch a quarter slower, so only the x87 copy is read to tell
+/// whether a fiber has changed the modes.
 struct FloatModes {
 #ifdef PIPPIN_INLINE_SWITCH
   static FloatModes current() {
@@ -37,15 +38,15 @@ struct FloatModes {
 
   std::uint32_t sse = 0;
   std::uint16_t x87 = 0;
-#else  // Boost's switch carries them.
+#else  // Boost's switch saves and restores the modes itself.
   static FloatModes current() { return {}; }
   static bool are_in_force() { return true; }
   static void apply() {}
 #endif
 };
 
-/// The per-thread variables that blocking code takes for its own, and that must therefore follow
-/// each fiber across a switch.
+/// The thread-local variables that ordinary blocking code assumes to be its own. Each fiber's
+/// values must therefore be saved and restored across a switch.
 struct ThreadVariables {
   /// `__cxa_eh_globals` of the Itanium C++ ABI.
   struct Exceptions {
@@ -62,7 +63,7 @@ struct ThreadVariables {
   FloatModes usual_modes;
 };
 
-/// Where a fiber stands: enough to resume it, and for a debugger to unwind it.
+/// The saved registers of a fiber: enough to resume it, and for a debugger to unwind it.
 struct Registers {
   std::uintptr_t stack = 0;
   std::uintptr_t frame = 0;
@@ -78,7 +79,7 @@ class Context {
   using Transfer = boost::context::detail::transfer_t;
 #endif
 
-  /// The context of whatever first switches away from it.
+  /// An empty context, which is filled in when the running code first calls `switch_to` on it.
   Context() = default;
 
   /// A context that starts in `entry`, which must call `enter` first and never return.
@@ -107,13 +108,13 @@ class Context {
 #endif
   }
 
-  /// Of a suspended context.
+  /// Valid only while the context is suspended.
   const Registers& registers() const { return registers_; }
 
  private:
 #ifdef PIPPIN_INLINE_SWITCH
-  /// Declares every register lost, so the compiler saves only those that hold something. No call
-  /// is made, which keeps the processor's stack of return addresses in step.
+  /// Declares every register clobbered, so that the compiler saves only the live ones. It jumps
+  /// instead of calling, which keeps the processor's return-address predictor in step.
   [[gnu::always_inline]] Transfer jump(Context& next) {
     Context* from = this;
     Context* to = &next;

@@ -15,7 +15,7 @@ namespace {
        "pippin::on_core");
 }
 
-/// The calling fiber's scheduler, which must be the family's.
+/// Returns the calling fiber's scheduler. Throws if the fiber set belongs to another core.
 Scheduler& home_of(const FiberSet& fiber_set) {
   Scheduler& scheduler = Scheduler::here();
   if (fiber_set.home == nullptr || fiber_set.home == &scheduler) [[likely]]
@@ -23,7 +23,7 @@ Scheduler& home_of(const FiberSet& fiber_set) {
   reject_foreign_thread();
 }
 
-/// Parks until the family has ended, and takes its failure.
+/// Parks until every fiber of the set has ended. Returns the set's failure, and clears it.
 [[gnu::always_inline]] inline std::exception_ptr join_set(Scheduler& scheduler,
                                                           FiberSet& fiber_set) {
   if (fiber_set.joiner != nullptr) {
@@ -32,13 +32,14 @@ Scheduler& home_of(const FiberSet& fiber_set) {
   if (scheduler.current().fiber_set == &fiber_set) {
     fail(Errc::kMisuse, "a fiber tried to join itself or its own FiberGroup, which cannot end");
   }
-  // A caller that is cancelled waits too, since the fibers may be using its variables.
+  // Even a cancelled caller must wait, since the fibers may be using its local variables.
   scheduler.check_parking_is_allowed();
   scheduler.wait_for(fiber_set);
   return std::exchange(fiber_set.failure, nullptr);
 }
 
-/// Marks the scopes that `Cancelled` would have left, so that none passes for complete.
+/// For a destructor, which cannot throw `Cancelled`: marks the scopes that the exception would have
+/// unwound, so that their work is not reported as complete.
 void mark_cut_short(FiberState& fiber) {
   const CancelScope* end = fiber.scope;
   for (const CancelScope* each = end; each != nullptr && !each->shields; each = each->outer) {

@@ -14,15 +14,15 @@ namespace pippin::sched {
 
 struct FiberPool;
 
-/// Whether a fiber does the program's work, and is cancelled when the runtime stops, or a
-/// service's, and outlives the program's fibers.
+/// Whom a fiber works for. The program's fibers are cancelled when the runtime stops. A service's
+/// fibers outlive the program's.
 enum class Role : std::uint8_t { kProgram, kService };
 
-/// What a fiber passes on to those that it spawns, on any core.
+/// What a fiber passes on to the fibers that it spawns, on any core.
 struct InheritedAttributes {
   Role role = Role::kProgram;
   Priority priority = Priority::kNormal;
-  bool timed = false;  ///< It or an ancestor is inside `with_timeout`.
+  bool timed = false;  ///< The fiber or an ancestor is inside `with_timeout`.
 };
 
 /// What a parked fiber waits for. It lies on that fiber's stack.
@@ -30,13 +30,14 @@ struct Wait {
   const WaitKind* kind = nullptr;
   Time deadline = Time::max();
   const void* object = nullptr;
-  FiberState* const* culprit = nullptr;  ///< Where to find the fiber that it waits for, if any.
+  /// Where to find the fiber that is being waited for, if any.
+  FiberState* const* culprit = nullptr;
 };
 
-/// All that the scheduler knows of a fiber. It lies at the top of the fiber's stack, what a switch
-/// needs first, and is pooled together with the stack and its context.
+/// The scheduler's state for one fiber. It lies at the top of the fiber's stack, and is pooled
+/// together with the stack and its context. The fields that a switch needs come first.
 struct alignas(kCacheLine) FiberState {
-  /// Reasons to look closer before the fiber parks.
+  /// The bits of `objections`. Any of them sends a fiber that parks down the slow path.
   static constexpr std::uint8_t kCancelled = 1;
   static constexpr std::uint8_t kMustNotPark = 2;
   static constexpr std::uint8_t kHasCanary = 4;
@@ -57,10 +58,11 @@ struct alignas(kCacheLine) FiberState {
 
   Context context;
   bool parked = false;
-  bool cancellable = false;  ///< Parked such that cancelling wakes it.
+  bool cancellable = false;  ///< The fiber is parked, and cancelling wakes it.
   std::uint8_t objections = 0;
-  std::uint32_t wake_up_boosts = 0;  ///< Since it last stood in the queue.
-  const Wait* wait = nullptr;        ///< Null also while it waits inside a service.
+  /// Wake-up boosts since the fiber last waited in the run queue.
+  std::uint32_t wake_up_boosts = 0;
+  const Wait* wait = nullptr;  ///< Also null while the fiber waits inside a service.
 
   InheritedAttributes inherited;
   bool alive = false;
@@ -72,15 +74,16 @@ struct alignas(kCacheLine) FiberState {
   FiberState* previous_sibling = nullptr;
   FiberState* next_sibling = nullptr;
   FiberSet own_set{.keeps_failure = true};
-  unsigned exceptions_at_spawn = 0;  ///< In flight in its parent.
+  unsigned exceptions_at_spawn = 0;  ///< The exceptions in flight in the parent at that time.
 
   CancelScope whole;
-  CancelScope* scope = &whole;  ///< The innermost.
-  Local* locals = nullptr;      ///< The newest, which owns the others.
+  CancelScope* scope = &whole;  ///< The innermost cancel scope.
+  Local* locals = nullptr;      ///< The newest fiber-local value, which owns the older ones.
 
   std::uint64_t number = 0;
   FiberPool* pool = nullptr;
-  FiberState* older = nullptr;  ///< The one that its scheduler made before, for debuggers.
+  /// The fiber that the scheduler created before this one, for debuggers.
+  FiberState* older = nullptr;
   Stack stack;
   std::array<char, 32> name{};
   alignas(std::max_align_t) std::array<std::byte, kInlineBodySize> inline_body{};

@@ -8,11 +8,11 @@
 
 namespace pippin::sched {
 
-/// Things that any thread leaves for one core. Looking into an empty one costs a plain load.
+/// A queue from any thread to one core. Checking an empty inbox costs a plain load.
 template <class T>
 class alignas(kCacheLine) Inbox {
  public:
-  /// For any thread, which then wakes the core.
+  /// Any thread may call this. The caller must then wake the core.
   void post(T item) {
     const std::scoped_lock lock{mutex_};
     posted_.push_back(std::move(item));

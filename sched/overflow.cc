@@ -16,7 +16,8 @@ namespace {
 
 struct sigaction earlier_handler;
 
-/// The running fiber is the likely one, but a fiber can also overflow while it switches away.
+/// Returns the fiber whose stack overflowed at `address`, or null. That is usually the running
+/// fiber, but a fiber can also overflow while it switches away.
 const FiberState* find_overflowed(const Scheduler& scheduler, const void* address) {
   if (scheduler.current().stack.is_overflow(address)) return &scheduler.current();
   for (const FiberState* const fiber : scheduler.pooled_fibers()) {
@@ -53,7 +54,7 @@ std::terminate_handler earlier_terminate = nullptr;
   std::abort();
 }
 
-/// A stack for the handler, since the one that overflowed has no room for it.
+/// An alternate stack for the signal handler, which cannot run on the stack that overflowed.
 class SignalStack {
  public:
   SignalStack() {

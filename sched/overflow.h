@@ -4,9 +4,9 @@
 
 namespace pippin::sched {
 
-/// Makes a fault in a stack's guard, on the calling thread, end in `die_of_overflow`. Other faults
-/// go to whatever handled them before. Likewise explains a `Cancelled` that ends in
-/// `std::terminate`. Cheap to call again.
+/// Installs a handler that calls `die_of_overflow` when the calling thread faults in a stack's
+/// guard. Other faults go to the previous handler. Also installs a terminate handler that explains
+/// a `Cancelled` which ends in `std::terminate`. Cheap to call again.
 void watch_for_overflows();
 
 /// Aborts with a message that names the fiber.

@@ -7,8 +7,8 @@
 namespace pippin::kv {
 
 /// Calls `work(i)` for each `i` below `count`, on several fibers, so that the calls share their
-/// round trips. Parks until all have ended, and rethrows the first failure, after which no call
-/// begins. The fibers are those of `inherited`, and are cancelled if the caller is.
+/// round trips. Parks until all have ended, and rethrows a failure, after which no call begins. The
+/// extra fibers get the attributes `inherited`, and are cancelled if the caller is.
 inline void parallel_for(sched::Scheduler& scheduler, sched::InheritedAttributes inherited,
                          std::size_t count, FunctionRef<void(std::size_t)> work) {
   constexpr std::size_t kMostFibers = 64;
@@ -20,7 +20,8 @@ inline void parallel_for(sched::Scheduler& scheduler, sched::InheritedAttributes
     } catch (const Cancelled&) {
       if (!failure) failure = std::current_exception();
     } catch (...) {
-      failure = std::current_exception();  // It says more than a cancellation.
+      // A real error says more than a cancellation, so it replaces any earlier failure.
+      failure = std::current_exception();
     }
   };
   sched::FiberSet helpers;
@@ -29,7 +30,7 @@ inline void parallel_for(sched::Scheduler& scheduler, sched::InheritedAttributes
       scheduler.spawn(helpers, inherited, take_turns);
     }
   } catch (const Error&) {
-    // Fewer will do.
+    // No more fibers can be spawned. The caller and the fibers so far do all the work.
   }
   take_turns();
   if (!helpers.has_ended()) scheduler.wait_for(helpers);

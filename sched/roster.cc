@@ -9,8 +9,8 @@
 
 namespace pippin::sched {
 
-/// Lets a debugger find every fiber in a program without debug information. All members are words;
-/// those after `first` are offsets.
+/// Lets a debugger find every fiber in a program without debug information. Every member is a
+/// 64-bit word, and the members after `first` are field offsets.
 struct DebugLayout {
   std::uint64_t magic_and_version = 0x0001'4244'4E50'4950;  // "PIPNDB", 1
   RosterEntry* first = nullptr;
@@ -40,7 +40,8 @@ namespace {
 std::uint64_t last_identity = 0;
 constinit std::mutex roster_mutex;
 
-/// A child has none of its parent's cores. Their entries stay in memory, but leave the roster.
+/// The child of a fork has none of its parent's cores, so this empties its roster. The entries stay
+/// in memory.
 [[maybe_unused]] const int kEmptiesRosterInChild = ::pthread_atfork(nullptr, nullptr, [] {
   if (std::exchange(pippin_debug_layout.first, nullptr) != nullptr) fork_count = last_identity;
   Scheduler::leave_in_child();

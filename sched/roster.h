@@ -6,8 +6,8 @@
 
 namespace pippin::sched {
 
-/// A scheduler's place in the list of all that exist in the process. Debuggers start from that
-/// list: see `tools/gdb/pippin.py`.
+/// A scheduler's entry in the roster, which is the list of all schedulers in the process. Debuggers
+/// start from that list: see `tools/gdb/pippin.py`.
 struct RosterEntry {
   RosterEntry(unsigned index, FiberState* const& running);
   RosterEntry(const RosterEntry&) = delete;

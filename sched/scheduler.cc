@@ -12,7 +12,8 @@ constexpr std::string_view kParkedWhereForbidden =
     "the function given to modify, or a Service's poll, tried to park; it must not sleep, yield, "
     "wait or use a store";
 
-/// Sets the bit that says whether a scope which reaches the fiber is cancelled.
+/// Recomputes the fiber's `kCancelled` bit. It is set if an enclosing scope is cancelled, and no
+/// shield lies in between.
 void review_cancellation(FiberState& fiber) {
   const CancelScope* scope = fiber.scope;
   while (!scope->cancelled && !scope->shields && scope->outer != nullptr) scope = scope->outer;
@@ -71,7 +72,8 @@ bool Scheduler::run_turn(Time now) {
   if (!has_urgent_fibers()) return false;
   if (now >= next_promotion_) [[unlikely]]
     keep_queue_moving(now);
-  // A few fibers that do next to nothing between switches get longer turns.
+  // If turns are very short, the loop's polling costs more than the fibers' work. So allow more
+  // switches per turn while the fibers do almost nothing between switches.
   constexpr Duration kShortTurn = std::chrono::microseconds{4};
   const bool was_short = now - std::exchange(last_turn_, now) < kShortTurn && boosted_.empty();
   fewest_switches_ = was_short ? std::min(2 * fewest_switches_, kMostSwitchesPerTurn)
@@ -94,22 +96,26 @@ void Scheduler::fire_timers(Time now) {
     } else if (fiber.cancellable) {
       unpark(fiber);
     } else {
-      unpark_boosted(fiber);  // It is in the middle of its work, and others may wait for it.
+      // The fiber is in the middle of an operation, and others may be waiting for it.
+      unpark_boosted(fiber);
     }
   }
 }
 
-/// However many have the right of way, the queue does not stand still.
+/// Boosts the head of the run queue once per millisecond, so that a steady stream of boosted fibers
+/// cannot starve the queue.
 void Scheduler::keep_queue_moving(Time now) {
   next_promotion_ = now + std::chrono::milliseconds{1};
   if (!boosted_.empty() && !ready_.empty()) boosted_.push(&take_from_queue());
 }
 
-/// A turn of one fiber, so that whatever arrives meanwhile waits for no second one.
+/// Runs a turn of a single background fiber, so that normal work which arrives meanwhile waits for
+/// one background fiber at most.
 void Scheduler::run_in_background(Time now) {
   constexpr int kUrgentShare = 9;
   FiberState& fiber = *background_.pop();
-  fiber.wake_up_boosts = kFairWakeUpBoosts - 1;  // It gives way after one operation on a store.
+  // Makes the fiber yield after one operation on a store (see `yield_if_due`).
+  fiber.wake_up_boosts = kFairWakeUpBoosts - 1;
   boosted_.push(&fiber);
   boosted_.swap_to_front(boosted_.size() - 1);
   switches_left_ = 1;
@@ -133,7 +139,8 @@ void Scheduler::unpark_from_afar(FiberState& fiber) {
       (from.stack.is_overflow(__builtin_frame_address(0)) || from.stack.canary_is_dead())) {
     die_of_overflow(from);
   }
-  // Every fiber is resumed with no exception and the usual modes, and puts back its own.
+  // Every fiber expects to be resumed with no exception in flight and the usual floating-point
+  // modes. So reset both before the switch, and restore this fiber's own afterward.
   const ThreadVariables::Exceptions exceptions = std::exchange(*thread_.exceptions, {});
   if (thread_.usual_modes.are_in_force()) {
     switch_between(from, pick_next());
@@ -156,7 +163,8 @@ void Scheduler::give_way() {
   current_->wake_up_boosts = 0;
   if (current_->inherited.priority == Priority::kBackground) return yield();
   if (ready_.empty()) return;
-  // Those who wait are likely as deep in their work as this fiber, and long out of the cache.
+  // Prefetch the stack of a fiber that runs soon. The queued fibers probably have call stacks as
+  // deep as this fiber's, and have long been evicted from the cache.
   constexpr std::size_t kLines = 32;
   const auto* const soon =
       reinterpret_cast<const std::byte*>(ready_.peek(ready_.size() > 1 ? 1 : 0));

@@ -39,13 +39,15 @@ class Scheduler {
     std::size_t stack_size = 128 * kKiB;
     Guards guards = Guards::kWherePossible;
 
-    /// Told of an exception that escaped a fiber for which nobody will wait. Must not park.
+    /// Called with an exception that escaped a fiber which nobody will join. Must not park.
     std::function<void(std::exception_ptr)> on_stray_failure{};
 
-    /// Told of one that escaped a fiber whose family keeps no failure. Must not park.
+    /// Called with an exception that escaped a fiber whose set lacks `keeps_failure`. Must not
+    /// park.
     std::function<void(const FiberState&, std::exception_ptr)> on_service_failure{};
 
-    /// Told of one that cannot be rethrown, because another is unwinding its parent.
+    /// Called with a fiber's exception that cannot be rethrown, because another exception is
+    /// already unwinding the fiber's parent.
     std::function<void(const std::exception_ptr&)> on_dropped_failure{};
 
     /// Ends the owner's sleep. Called from any thread.
@@ -54,7 +56,7 @@ class Scheduler {
     unsigned core = 0;  ///< For messages.
   };
 
-  /// While one exists, the scheduler is that of the calling thread.
+  /// While an `Activation` exists, the scheduler is the calling thread's current scheduler.
   class Activation {
    public:
     explicit Activation(Scheduler& scheduler);
@@ -68,7 +70,7 @@ class Scheduler {
 
   struct Counters {
     std::uint64_t spawned = 0;
-    std::atomic<std::uint64_t> switches = 0;  ///< Only so that another thread may read it.
+    std::atomic<std::uint64_t> switches = 0;  ///< Atomic only so that another thread may read it.
     std::size_t alive = 0;
   };
 
@@ -116,7 +118,8 @@ class Scheduler {
   std::chrono::system_clock::time_point calendar_time() const { return time_.calendar_time(); }
   FiberState& current() const { return *current_; }
 
-  /// Starts a fiber in `fiber_set`, or with none, in one of its own for a handle to hold.
+  /// Starts a fiber in `fiber_set`. If that is null, the fiber gets a set of its own, and the
+  /// caller must hold it by a handle.
   FiberState& spawn(const Body& body, void* source, FiberSet* fiber_set,
                     InheritedAttributes inherited, std::size_t stack_size = 0);
 
@@ -126,20 +129,20 @@ class Scheduler {
     return spawn(BodyOf<Fn, void>::kBody, &fn, &fiber_set, inherited);
   }
 
-  /// Makes a parked fiber ready, behind those that already are. Does nothing to any other fiber.
+  /// Puts a parked fiber at the back of the ready fibers. Does nothing if the fiber is not parked.
   void unpark(FiberState& fiber) {
     if (std::exchange(fiber.parked, false)) make_ready(fiber);
   }
 
-  /// The same from any thread, on the core's next turn.
+  /// Like `unpark`, but any thread may call it. It takes effect on the core's next turn.
   void unpark_from_afar(FiberState& fiber);
 
-  /// Makes sure of another turn. For any thread.
+  /// Makes the owner's loop run another turn. Any thread may call it.
   void wake_loop() { unpark_from_afar(loop_); }
 
-  /// The same as `unpark` for a fiber that waited only briefly, in the middle of its work. It gets
-  /// a head start on the queue while its stack is still in the cache, a bounded number of times in
-  /// a row.
+  /// Like `unpark`, for a fiber that waited only briefly in the middle of an operation. The fiber
+  /// gets a wake-up boost: it runs ahead of the run queue, while its stack is still in the cache. A
+  /// fiber gets a bounded number of such boosts in a row.
   void unpark_boosted(FiberState& fiber) {
     if (!std::exchange(fiber.parked, false)) return;
     if (++fiber.wake_up_boosts > kMaxWakeUpBoosts && !is_boosted(fiber)) [[unlikely]]
@@ -159,7 +162,7 @@ class Scheduler {
     if (options_.on_dropped_failure) options_.on_dropped_failure(failure);
   }
 
-  /// Whether the program's fibers are being cancelled, for good.
+  /// Whether `cancel_program` has been called. Once true, it stays true.
   bool is_stopping() const { return program_cancelled_; }
 
   // For fibers only.
@@ -175,11 +178,12 @@ class Scheduler {
   /// Like `park_until`, but throws `Cancelled` once the fiber is cancelled.
   Woken park_cancellably(Time deadline = kNever);
 
-  /// Parks once, for what `wait` says. Returns false if its deadline has passed, or if the fiber
-  /// should unwind.
+  /// Parks once, and records `wait` as the reason. Returns false if the wait's deadline has passed,
+  /// or if the fiber should unwind.
   bool await_once(const Wait& wait);
 
-  /// Parks until `done` is set, and returns true; or false, for the same two reasons.
+  /// Parks until `done` is set, and returns true. Returns false if the wait's deadline passes
+  /// first, or if the fiber should unwind.
   [[gnu::always_inline]] bool await(const Wait& wait, const bool& done) {
     if (wait.deadline == kNever) [[likely]] {
       FiberState& fiber = *current_;
@@ -200,22 +204,24 @@ class Scheduler {
   /// Parks for `duration`, whoever unparks or cancels the fiber meanwhile.
   void pause(Duration duration);
 
-  /// Starts with `check_may_park`.
+  /// Lets the other ready fibers run. Throws as `check_may_park` does.
   [[gnu::always_inline]] void yield() {
     FiberState& from = *current_;
     if (needs_care(from) || !boosted_.empty() || --switches_left_ < 0) [[unlikely]]
       return yield_with_care();
     ready_.push(&from);
     FiberState& to = take_from_queue();
-    if (&to == &from) end_turn();  // Alone, it may compute for long between yields.
+    // A lone fiber may compute for long between yields, so let the loop poll at its next yield.
+    if (&to == &from) end_turn();
     switch_between(from, to);
   }
 
   /// Makes the next switch go to the owner's loop, because there is something to poll for.
   void end_turn() { switches_left_ = 0; }
 
-  /// Call between two pieces of work. A fiber that has had its share of head starts yields here,
-  /// rather than at some worse moment in the middle of the next piece.
+  /// Call between two operations. A fiber that has used up its wake-up boosts yields here.
+  /// Otherwise it would lose its boost in the middle of the next operation, which is a worse
+  /// moment.
   void yield_if_due() {
     if (current_->wake_up_boosts >= kFairWakeUpBoosts) [[unlikely]]
       give_way();
@@ -228,7 +234,8 @@ class Scheduler {
       raise_objection();
   }
 
-  /// The same for a fiber that will not be unwound here.
+  /// Like `check_may_park`, for a place where the fiber must not be unwound: checks only for a
+  /// `NoParking`.
   void check_parking_is_allowed() const {
     if (!is_parking_allowed()) [[unlikely]]
       raise_objection();
@@ -241,13 +248,13 @@ class Scheduler {
 
   unsigned exceptions_in_flight() const { return thread_.exceptions->uncaught; }
 
-  /// Scopes nest. One that is entered must be left before it goes.
+  /// Cancel scopes nest. A scope that was entered must be left before it is destroyed.
   void enter(CancelScope& scope);
   void leave(CancelScope& scope);
   void arm(Timer& timer) { timers_.arm(timer); }
 
-  /// Parks until `fiber_set` has no running fiber. Cancelling the caller cancels the family, and
-  /// then it returns true.
+  /// Parks until every fiber of `fiber_set` has ended. If the caller is cancelled, cancels the set
+  /// and goes on waiting. Returns whether that happened.
   bool wait_for(FiberSet& fiber_set);
 
   /// Cancels the program's fibers, present and future, and parks until none is left. Returns how
@@ -255,8 +262,9 @@ class Scheduler {
   std::uint64_t cancel_program();
 
  private:
-  // Together these keep the fibers that take turns at the NIC few enough to fit the cache, however
-  // many are ready. Larger values buy throughput with tail latency.
+  // These limits on wake-up boosts keep the set of fibers that take turns at the NIC small enough
+  // to fit the cache, however many are runnable. Larger values raise both throughput and tail
+  // latency.
   static constexpr std::uint32_t kFairWakeUpBoosts = 64;
   static constexpr std::uint32_t kMaxWakeUpBoosts = 2 * kFairWakeUpBoosts;
 
@@ -308,7 +316,8 @@ class Scheduler {
   FiberState& take_from_queue();
   void switch_between(FiberState& from, FiberState& to);
 
-  /// Whether a switch from `fiber` has something to check, or something unusual to carry.
+  /// Whether a switch from `fiber` must take the slow path: the fiber has an objection, an
+  /// exception, or unusual floating-point modes.
   bool needs_care(const FiberState& fiber) const {
     return fiber.objections != 0 || thread_.exceptions->any() ||
            !thread_.usual_modes.are_in_force();
@@ -345,8 +354,9 @@ class Scheduler {
   TimerWheel timers_;
 };
 
-// A fiber resumes with another's calls on the processor's stack of return addresses, so each frame
-// between a switch and the code that goes on costs a misprediction. Hence all this is inlined.
+// When a fiber resumes, the processor's return-address predictor holds another fiber's calls. Each
+// return between the switch and the fiber's own code is therefore mispredicted, so the functions
+// below are all inlined.
 
 [[gnu::always_inline]] inline void Scheduler::switch_away() {
   FiberState& from = *current_;
@@ -363,7 +373,8 @@ class Scheduler {
 }
 
 [[gnu::always_inline]] inline FiberState& Scheduler::take_boosted() {
-  // Only in a crowd does a short wait push a fiber's frames out of the nearest cache.
+  // Prefetch only if many fibers are runnable. With few, a boosted fiber's frames are still in the
+  // L1 cache after its short wait.
   if (!ready_.empty() && boosted_.size() > 2) {
     const std::uintptr_t frames = boosted_.peek(2)->context.registers().stack;
     prefetch(reinterpret_cast<const void*>(frames));
@@ -373,8 +384,8 @@ class Scheduler {
 }
 
 [[gnu::always_inline]] inline FiberState& Scheduler::take_from_queue() {
-  // A fiber's state, and the frames right below it. Past the end of the queue the pointer is stale,
-  // which does no harm.
+  // Prefetch the state of a fiber that runs soon, and the frames right below it. If the queue is
+  // shorter than the distance, the pointer is stale, which is harmless for a prefetch.
   const auto soon = reinterpret_cast<std::uintptr_t>(ready_.peek(kPrefetchDistance));
   for (std::size_t line = 0; line < 4; ++line) {
     prefetch(reinterpret_cast<const void*>(soon - line * kCacheLine));
@@ -414,7 +425,7 @@ class Scheduler {
   return passed_on;
 }
 
-/// Marks a stretch of the calling fiber in which parking is a mistake.
+/// While a `NoParking` exists, it is an error for the calling fiber to park.
 class NoParking {
  public:
   explicit NoParking(Scheduler& scheduler) : fiber_{scheduler.current()} {
@@ -428,8 +439,9 @@ class NoParking {
   FiberState& fiber_;
 };
 
-/// Marks a stretch in which the calling fiber goes ahead of the run queue whenever it wakes. It is
-/// for work that others wait for, and for a duty that cannot wait until a crowd has had its turn.
+/// While a `PriorityBoost` exists, the calling fiber goes ahead of the run queue whenever it wakes.
+/// Use it for work that others wait for, and for work that is too urgent to wait behind many
+/// runnable fibers.
 class PriorityBoost {
  public:
   explicit PriorityBoost(Scheduler& scheduler)

@@ -25,7 +25,8 @@ void destroy_result(FiberState& fiber) {
   if (fiber.body->destroy_result != nullptr) fiber.body->destroy_result(fiber.body_place);
 }
 
-/// Newest first. Their destructors may park, and make more.
+/// Destroys the fiber-local values, newest first. Their destructors may park, and create new
+/// values.
 [[gnu::noinline]] void destroy_locals(FiberState& fiber) {
   const Shield shield;
   while (fiber.locals != nullptr) {
@@ -58,7 +59,7 @@ FiberPool& Scheduler::pool_for(std::size_t stack_size) {
 }
 
 FiberState& Scheduler::create_fiber(FiberPool& pool, Role role) {
-  // Stopping a full core takes a few more.
+  // Services are exempt, because stopping a core that is at the limit takes a few more fibers.
   if (fibers_.size() >= kMaxFibers && role == Role::kProgram) {
     fail(Errc::kUnavailable, "a core holds at most {} fibers; join some, or use more cores",
          kMaxFibers);
@@ -93,7 +94,8 @@ FiberState& Scheduler::spawn(const Body& body, void* source, FiberSet* fiber_set
   }
 
   const bool is_late = inherited.role == Role::kProgram && program_cancelled_;
-  // A service's poll may go on spawning until it is stopped, and waits for those fibers itself.
+  // Do not count fibers that a service's poll spawns, or shutdown might never end: the poll may go
+  // on spawning until the service is stopped. The service waits for those fibers itself.
   latecomers_ += is_late && is_parking_allowed() ? 1 : 0;
   fiber.whole.cut_short = false;
   fiber.whole.cancelled = is_late || (fiber_set != nullptr && fiber_set->cancelled);
@@ -119,7 +121,7 @@ FiberState& Scheduler::spawn(const Body& body, void* source, FiberSet* fiber_set
   try {
     fiber.body->run_and_destroy(fiber.body_place);
   } catch (const Cancelled&) {
-    // It did as it was asked.
+    // Cancellation is not a failure.
   } catch (...) {
     note_failure(fiber, std::current_exception());
   }
@@ -144,7 +146,8 @@ void Scheduler::fiber_main(Context::Transfer transfer) noexcept {
     scheduler.run_body(fiber);
     scheduler.finish(fiber);
     const FloatModes& usual = scheduler.thread_.usual_modes;
-    if (!usual.are_in_force()) usual.apply();  // Or its next body would inherit them.
+    // Otherwise the fiber's next body would inherit the changed modes.
+    if (!usual.are_in_force()) usual.apply();
     scheduler.switch_away();
   }
 }

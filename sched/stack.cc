@@ -22,17 +22,19 @@ constexpr std::size_t kSmallestStack = 32 * kKiB;
 constexpr std::size_t kLargestStack = 64 * kMiB;
 constexpr std::size_t kStacksPerSlab = 256;
 
-/// A frame leaves its unused buffers unwritten, such as the 500 bytes that fmt formats a number in.
+/// The canary is this large because a frame leaves its unused buffers unwritten, such as the 500
+/// bytes that fmt formats a number in. An overflow could skip a smaller canary.
 constexpr std::size_t kCanarySize = kKiB;
 
-// Tops at one offset in their pages would all compete for the same few sets of the L1 cache.
+// Stack tops are staggered over this many cache lines. If all had the same offset in their pages,
+// they would compete for the same few sets of the L1 cache.
 constexpr std::size_t kColours = 32;
 
 // MADV_GUARD_INSTALL of Linux 6.13: a guard in the page table, which costs no mapping.
 constexpr int kInstallGuard = 102;
 
-/// How many more gaps the process may protect. Each costs two mappings, and half of all that the
-/// kernel allows are left to the rest of the program.
+/// How many more gaps the process may guard with `mprotect`. Each guard costs two mappings, and
+/// half of the kernel's limit on mappings is left to the rest of the program.
 std::atomic<long>& protectable_gaps() {
   return once([] {
     long mappings = 65'530;

@@ -15,7 +15,8 @@ struct Stack {
 
   std::byte* top = nullptr;
   std::byte* bottom = nullptr;
-  std::byte* floor = nullptr;  ///< The start of the nearest guard below, its own or another's.
+  /// The start of the nearest guard below, which may belong to another stack.
+  std::byte* floor = nullptr;
 
   bool has_guard() const { return floor == bottom - kGapSize; }
 
@@ -28,13 +29,13 @@ struct Stack {
 
 enum class Guards {
   kWherePossible,
-  kCanariesOnly,  ///< As an old kernel behaves once its mappings run out.
+  kCanariesOnly,  ///< Behaves like an old kernel that has run out of mappings.
 };
 
 /// Throws `Errc::kInvalidArgument` if no stack may have this size.
 void check_stack_size(std::size_t stack_size);
 
-/// Carves stacks out of large mappings, which stay until the allocator goes.
+/// Carves stacks out of large mappings, which stay until the allocator is destroyed.
 class StackAllocator {
  public:
   StackAllocator(std::size_t stack_size, Guards guards);

@@ -16,7 +16,7 @@ constexpr WaitKind kSemaphore{"a Semaphore", Reach::kFibers};
 constexpr WaitKind kEvent{"an Event", Reach::kFibers};
 constexpr WaitKind kLatch{"a Latch", Reach::kFibers};
 
-/// The calling fiber, which must be at `home`.
+/// Returns the calling fiber. Throws if it is not on the core that `home` stands for.
 sched::FiberState* caller_at(const sched::Home& home, const WaitKind& kind) {
   home.check(kind.name);
   return &sched::Scheduler::of_thread()->current();
@@ -89,7 +89,8 @@ bool SharedMutex::try_acquire(bool exclusive) {
 bool SharedMutex::acquire(bool exclusive, Time deadline) {
   if (try_acquire(exclusive)) return true;
   if (writer_ == caller_at(home_, kSharedMutex)) reject_second_lock(kSharedMutex);
-  // A writer that gives up may have kept readers waiting.
+  // Readers may be queued behind this writer. If the writer times out or is cancelled, they must be
+  // admitted, or they would wait although the mutex is available to them.
   struct AdmitAfterwards {
     ~AdmitAfterwards() { mutex.admit_waiters(); }
     SharedMutex& mutex;

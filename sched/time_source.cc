@@ -30,7 +30,7 @@ class KernelTime final : public MachineTime {
 /// a barrier that would make every timed operation wait for all outstanding cache misses.
 class CounterTime final : public MachineTime {
  public:
-  /// The kernel chooses the counter only where it is steady and agrees between CPUs.
+  /// The kernel uses the counter as its clock source only if it is steady and agrees between CPUs.
   static bool is_trusted() {
     std::string source;
     std::ifstream{"/sys/devices/system/clocksource/clocksource0/current_clocksource"} >> source;
@@ -60,7 +60,8 @@ class CounterTime final : public MachineTime {
 
   static std::int64_t ticks() { return static_cast<std::int64_t>(__builtin_ia32_rdtsc()); }
 
-  /// Both clocks at one instant: the tightest of several tries, as any one may be interrupted.
+  /// Reads the counter and the kernel's clock at nearly the same instant. Keeps the fastest of
+  /// several tries, since any try may be interrupted.
   static Sample sample() {
     Sample best{};
     std::int64_t tightest = INT64_MAX;

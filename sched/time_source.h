@@ -20,7 +20,7 @@ class TimeSource {
   /// Never negative, and never less than before.
   virtual Time now() const noexcept = 0;
 
-  /// The time of day, which other processes and hosts share. A made-up clock starts in 2001.
+  /// The time of day, which other processes and hosts share. A simulated clock starts in 2001.
   virtual std::chrono::system_clock::time_point calendar_time() const noexcept {
     return std::chrono::system_clock::time_point{std::chrono::seconds{1'000'000'000} +
                                                  now().time_since_epoch()};

@@ -11,7 +11,7 @@ namespace pippin::sched {
 struct CancelScope;
 struct FiberState;
 
-/// A fiber's deadline. Destroying it cancels it.
+/// A fiber's deadline. Destroying the timer disarms it.
 struct Timer : ListHook {
   Time deadline;
   FiberState* fiber = nullptr;
@@ -26,7 +26,8 @@ class TimerWheel {
  public:
   void arm(Timer& timer);
 
-  /// No timer is due before this. It may be early: call `pop_due` then, and ask again.
+  /// A lower bound on the next deadline. At that time call `pop_due`, which may find nothing, and
+  /// ask again.
   Time next_due() const { return next_due_; }
 
   /// Removes the earliest timer whose deadline is not after `now`, if there is one.

@@ -6,7 +6,7 @@
 namespace pippin::sched {
 
 /// Fibers of one core that wait for the same thing, oldest first. A wait may end early, so each
-/// caller loops on its own condition. Cancelling ends only a wait that says so.
+/// caller loops on its own condition. Cancelling a fiber ends only `wait_cancellably`.
 class WaitList {
  public:
   explicit WaitList(Scheduler& scheduler) : scheduler_{scheduler} {}
@@ -24,7 +24,7 @@ class WaitList {
     return scheduler_.park_cancellably(deadline);
   }
 
-  /// For a fiber that was woken in vain, and keeps its place.
+  /// Waits at the head of the list, so that a fiber which was woken in vain keeps its place.
   void wait_in_front() {
     Waiter waiter{{}, scheduler_.current()};
     waiters_.push_front(waiter);
@@ -43,7 +43,8 @@ class WaitList {
     while (!waiters_.empty()) wake_one();
   }
 
-  /// Without a head start, for a crowd that would push each other out of the cache.
+  /// Like `wake_all`, but without a wake-up boost. Use it for many waiters, which would evict each
+  /// other from the cache.
   void dismiss_all() {
     for (; !waiters_.empty(); waiters_.pop_front()) scheduler_.unpark(waiters_.front().fiber);
   }
@@ -57,8 +58,8 @@ class WaitList {
   IntrusiveList<Waiter> waiters_;
 };
 
-/// Lets one fiber of a core at a time through a stretch of code that parks. Not fair: a newcomer
-/// may pass those who wait.
+/// A mutex for the fibers of one core, to guard code that parks. Not fair: a newcomer may overtake
+/// the waiters.
 class LocalMutex {
  public:
   explicit LocalMutex(Scheduler& scheduler) : waiters_{scheduler} {}

@@ -13,7 +13,7 @@
 namespace pippin {
 namespace sched {
 
-/// What a thread that is no core sleeps on.
+/// What a waiting thread blocks on, if it does not run a core.
 class ThreadBell {
  public:
   void ring() {
@@ -93,8 +93,8 @@ bool WaitQueue::wait(const WaitKind& kind, Time deadline) {
   return wait_in(*this, {&kind, deadline, this});
 }
 
-// The waker holds the guard throughout, and the waiter takes it again before it leaves. So the
-// waker never touches a stack, or a core, that is gone.
+// The waker holds `guard` throughout the wake-up, and the waiter locks it again before it returns.
+// Otherwise the waker could touch a waiter's stack, or its core, after they are gone.
 bool WaitQueue::wait(std::unique_lock<std::mutex>& guard, const WaitKind& kind, Time deadline) {
   Sleeper sleeper;
   sleeper.check_may_sleep();
@@ -163,7 +163,8 @@ std::optional<std::size_t> wait_any(std::span<const Awaitable> sources, Deadline
       if (!waiters[index].woken) source.queue_->remove(waiters[index]);
       if (!source.is_ready_(source.object_)) continue;
       ready = std::min(ready, index);
-      // The caller may take nothing, so the wake-up is passed on.
+      // The caller may not consume what made the source ready. Pass the wake-up on, or another
+      // waiter would miss it.
       if (waiters[index].woken) source.queue_->wake_one();
     }
     if (ready != sources.size()) return ready;

@@ -6,7 +6,7 @@ namespace pippin::sched {
 
 class ThreadBell;
 
-/// One stay in a `WaitQueue`, by a fiber or by a thread.
+/// The entry of a fiber or a thread in a `WaitQueue`.
 struct Waiter {
   Scheduler* scheduler = nullptr;  ///< Null for a thread.
   FiberState* fiber = nullptr;

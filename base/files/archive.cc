@@ -89,7 +89,7 @@ std::string_view ArchiveReader::next() {
   BlockHeader header{};
   if (!read(mutable_bytes_of(header))) reject("is cut short");
   if (header.size > kLongestArchiveBlock) reject("is damaged");
-  // The memory grows with what is really there, and not with what a damaged size says.
+  // Grow the buffer only as data arrives, so that a damaged size cannot cause a huge allocation.
   std::size_t done = 0;
   do {
     block_.resize(std::min(header.size, std::max({2 * done, block_.size(), 64 * kKiB})));

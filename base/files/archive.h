@@ -7,9 +7,10 @@
 
 #include "base/bytes.h"
 
-// A file that is either whole or refused: 8 bytes of magic and 8 of version, then blocks. A block
-// is its size, its XXH3, and its bytes. Each sum is seeded by the one before, so no block can be
-// lost or moved, and the last block is empty. The calls block the thread.
+// An archive is a file format in which any damage or truncation is detected: 8 bytes of magic and 8
+// of version, then blocks. A block is its size, its XXH3 checksum, and its bytes. Each checksum is
+// seeded with the previous checksum, so a missing or reordered block is noticed. An empty block
+// marks the end. The calls block the thread.
 namespace pippin {
 
 struct ArchiveKind {
@@ -24,7 +25,8 @@ struct CloseFile {
   void operator()(std::FILE* file) const { std::fclose(file); }
 };
 
-/// Until `commit`, what was at the path stays as it was. The file is open to its owner only.
+/// Writes a temporary file, which replaces the file at `path` on `commit`. Only the file's owner
+/// has access to it.
 class ArchiveWriter {
  public:
   ArchiveWriter(std::string path, const ArchiveKind& kind);
@@ -35,7 +37,7 @@ class ArchiveWriter {
   /// An empty block is left out.
   void add(std::string_view block);
 
-  /// Returns once the disk has it.
+  /// Returns once the archive is durable at its path.
   void commit();
 
  private:
@@ -60,7 +62,8 @@ class ArchiveReader {
   /// The next block, which lasts until the next call; empty at the end. Throws `Errc::kCorrupt`.
   std::string_view next();
 
-  /// For a block whose sum is right, and whose contents are not.
+  /// Throws `Errc::kCorrupt` for the current block. Call it if the checksum matched but the
+  /// contents are invalid.
   [[noreturn]] void reject(std::string_view fault) const;
 
  private:

@@ -7,8 +7,9 @@
 
 namespace pippin {
 
-/// Opens a data directory, which it makes if need be, and has it alone for as long as the result
-/// is open. Throws `Errc::kUnavailable`, with `remedy`, if it is taken.
+/// Opens a data directory, creating it if necessary, and locks it exclusively for as long as the
+/// returned descriptor is open. If it is locked already, throws `Errc::kUnavailable`, with `remedy`
+/// in the message.
 FileDescriptor lock_data_folder(const std::string& path, std::string_view remedy);
 
 }  // namespace pippin

@@ -9,7 +9,7 @@
 // What the subcommands say to their user.
 namespace pippin {
 
-/// Refuses bad input, with a formatted message.
+/// Throws `Errc::kInvalidArgument` for bad input, with a formatted message.
 template <class... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
   throw_error(Errc::kInvalidArgument, text_of_format(format), fmt::make_format_args(args...));

@@ -8,13 +8,14 @@
 
 namespace pippin::apps {
 
-/// A path that is tried at once, so that a bad one is refused before a long run. What is there
-/// stays until `write`, and is replaced only if it is of the same kind.
+/// An output file whose path is checked at construction, so that a bad path is refused before a
+/// long run. An existing file stays until `write`, and is replaced only if it is empty or of the
+/// same kind.
 class OutputFile {
  public:
   struct Kind {
-    std::string_view name;   ///< Also that of its flag.
-    std::string_view magic;  ///< What each has in its first 256 bytes.
+    std::string_view name;   ///< Also the name of the flag that gives the path.
+    std::string_view magic;  ///< Text that every such file has in its first 256 bytes.
   };
 
   /// Throws `Errc::kInvalidArgument`.

@@ -16,12 +16,13 @@ enum class Errc {
   kFull,                 ///< A table, a disk or the memory node has no room. A store is unchanged.
   kTimedOut,             ///< A deadline passed, or another process did not act in time.
   kConnectionLost,       ///< The peer is gone. An operation on a store had no effect.
-  kOutcomeUnknown,       ///< A write lost its memory node, or ran out of time, half way.
-  kCorrupt,              ///< Data failed its checksum, or a message is malformed.
-  kInterrupted,          ///< SIGINT or SIGTERM stopped the runtime.
-  kCancelled,            ///< The fiber or the promise that owed a result ended without one.
-  kNotFound,             ///< There is no such file, method, store or cluster.
-  kFailed,               ///< Any other, such as a handler's exception that is no `Error`.
+  /// A write lost its memory node or timed out, and may or may not have taken effect.
+  kOutcomeUnknown,
+  kCorrupt,      ///< Data failed its checksum, or a message is malformed.
+  kInterrupted,  ///< SIGINT or SIGTERM stopped the runtime.
+  kCancelled,    ///< The fiber or the promise that owed a result ended without one.
+  kNotFound,     ///< There is no such file, method, store or cluster.
+  kFailed,       ///< Any other failure, such as a handler's exception that is not an `Error`.
 };
 
 /// Makes `error.code() == Errc::kFull` work.

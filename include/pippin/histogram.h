@@ -29,8 +29,8 @@ class Histogram {
   std::uint64_t min() const noexcept { return count_ == 0 ? 0 : min_; }
   std::uint64_t max() const noexcept { return max_; }
 
-  /// The value that `percent` of those recorded do not exceed; 0 if there are none. Below 0 counts
-  /// as 0, and above 100 as 100.
+  /// The value that `percent` percent of the recorded values do not exceed, or 0 if there are none.
+  /// `percent` is clamped to the range from 0 to 100.
   std::uint64_t percentile(double percent) const noexcept;
 
   /// How many of the recorded values do not exceed `value`.

@@ -41,7 +41,8 @@ class StopOnSignal {
  private:
   using Moment = std::chrono::steady_clock::time_point;
 
-  /// One that follows so soon is the same request: `timeout` signals a process, and then its group.
+  /// A second signal within this time counts as the same request, because `timeout` signals a
+  /// process and then its group.
   static constexpr std::chrono::milliseconds kEchoTime{100};
 
   void heed(int signal) {
@@ -62,7 +63,7 @@ class StopOnSignal {
                                             [this](int signal) { heed(signal); }};
 };
 
-/// Runs `main` on `runtime`, whose cores `drive` steps until it has finished.
+/// Runs `main` on `runtime`. `drive` must step the cores until the runtime has finished.
 void run_with(runtime::Runtime& runtime, const Options& options, FunctionRef<void()> main,
               FunctionRef<void()> drive) {
   std::optional<runtime::MetricsServer> metrics;
@@ -93,7 +94,7 @@ void run_to_the_end(runtime::Simulation& simulation, runtime::Runtime& runtime,
   simulation.run(sched::after(simulation.now(), std::chrono::minutes{1}));
 }
 
-/// Returns why it failed, if it did.
+/// Runs `main` with one seed. Returns the cause if the run failed.
 std::optional<std::string> simulate_seed(std::uint64_t seed, const SimulationOptions& options,
                                          FunctionRef<void()> main) {
   runtime::Simulation simulation{seed, runtime::Simulation::Order::kShuffled};
@@ -176,7 +177,7 @@ std::string dump_fibers() {
     set_fiber_name("dump_fibers");
     censuses[this_core()] = FiberDump::of(Core::here(), true);
   });
-  // Reading symbols takes long, and much stack.
+  // Reading symbols is too slow, and takes too much stack, to be done on a fiber.
   return run_blocking([&] { return describe(censuses); });
 }
 

@@ -42,7 +42,9 @@ struct EmbeddedRuntime::State {
         if (count % kStartsPerYield == 0) yield();
       }
     } catch (...) {
-      abandon();  // At once: the runtime may be waiting for a thread that waits for a task.
+      // Break the promises at once. The runtime's shutdown may wait for a thread that waits for one
+      // of these tasks.
+      abandon();
       throw;
     }
   }
@@ -85,7 +87,8 @@ EmbeddedRuntime::EmbeddedRuntime(const Options& options) : state_{std::make_uniq
 }
 
 EmbeddedRuntime::~EmbeddedRuntime() {
-  if (state_->made.is_inherited()) {  // Its threads are in the parent.
+  // After a fork: leak the state, whose threads are in the parent.
+  if (state_->made.is_inherited()) {
     std::ignore = state_.release();
     return;
   }

@@ -24,7 +24,7 @@ prometheus::MetricType type_of(Metrics::Kind kind) {
   return prometheus::MetricType::Histogram;
 }
 
-/// prometheus-cpp escapes the values of labels, but not this.
+/// prometheus-cpp escapes the values of labels, but not the help text.
 std::string escape_help(std::string_view help) {
   std::string escaped;
   for (const char letter : help) {
@@ -34,7 +34,8 @@ std::string escape_help(std::string_view help) {
   return escaped;
 }
 
-/// Fills in the series as each kind of metric; its family's type decides which is written.
+/// Fills in the counter, gauge and histogram fields alike. The type of the metric family decides
+/// which of them is written.
 prometheus::ClientMetric convert(std::size_t core, const Metrics::Labels& labels,
                                  const Metrics::Series& series) {
   prometheus::ClientMetric metric;
@@ -122,7 +123,8 @@ class MetricsServer::Pages {
     for (unsigned index = 0; index < cores_.size(); ++index) {
       Core& core = runtime_.core(index);
       std::optional<Future<Metrics>>& asked = cores_[index].asked;
-      if (asked && !asked->wait_for(Duration::zero())) continue;  // It is still held up.
+      // The core has not answered the previous request yet.
+      if (asked && !asked->wait_for(Duration::zero())) continue;
       asked = core.visits().make([&core] { return core.collect_metrics(); });
     }
     const Deadline deadline{std::chrono::seconds{1}};

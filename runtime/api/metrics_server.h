@@ -9,9 +9,9 @@ struct mg_context;
 
 namespace pippin::runtime {
 
-/// Serves `/metrics`, `/healthz` and `/readyz` from threads of its own. Each asks every core for a
-/// copy of its counters. A core that does not answer within a second is unhealthy, and is shown as
-/// it last answered.
+/// Serves `/metrics`, `/healthz` and `/readyz` from threads of its own. Each request asks every
+/// core for a copy of its counters. A core that does not answer within a second is unhealthy, and
+/// its last counters are shown.
 class MetricsServer {
  public:
   /// Port 0 picks a free port, and logs it.

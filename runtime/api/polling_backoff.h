@@ -8,14 +8,15 @@ namespace pippin::runtime {
 
 /// Decides whether a core that has run out of work polls for more before it sleeps.
 ///
-/// Polling saves the cost of a wake-up, but only if work comes meanwhile. None can come from a peer
-/// that shares the CPU, which the polling merely delays. So each poll that finds nothing doubles a
-/// pause in which the core sleeps at once, and one that finds work ends the pauses.
+/// Polling saves the cost of a wake-up, but only if work arrives meanwhile. If the work must come
+/// from a peer that shares the CPU, polling only delays that peer. So after a poll that finds
+/// nothing, the core sleeps without polling for a pause, which doubles with each such poll. A poll
+/// that finds work resets the pause.
 class PollingBackoff {
  public:
   static constexpr Duration kShortestPause = std::chrono::microseconds{50};
 
-  /// A poll is about as long as the shortest pause, so futile ones take 1% of the time at most.
+  /// A poll lasts about as long as the shortest pause, so futile polls take at most 1% of the time.
   static constexpr Duration kLongestPause = 100 * kShortestPause;
 
   bool allows_polling(Time now) const { return now >= resume_at_; }

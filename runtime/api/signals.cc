@@ -19,7 +19,7 @@ struct Signals::State {
 
   pid_t subscriber = ::getpid();
 
-  // Each signal is in the channel at most once, so there is always room.
+  // Each signal is in the channel at most once, so the channel is never full.
   SharedChannel<int> arrivals{64};
   std::atomic<std::uint64_t> queued = 0;
   runtime::SignalSubscription subscription;

@@ -4,8 +4,8 @@
 
 namespace pippin::apps {
 
-/// Catches SIGINT and SIGTERM for the rest of the process, for a command that has no runtime in
-/// real time to do so. It starts no thread, so its owner may fork.
+/// Catches SIGINT and SIGTERM for the rest of the process's life. It is for a command that has no
+/// runtime to catch them, or only a simulated one. It starts no thread, so its owner may fork.
 class StopRequest {
  public:
   StopRequest() {

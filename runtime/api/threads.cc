@@ -21,7 +21,8 @@ enum class Idling { kSleep, kPollThenSleep, kPoll };
 
 Idling choose_idling(const Runtime& runtime, const Options& options) {
   if (options.busy_poll) return Idling::kPoll;
-  // What an idle core spends of a quota, a busy one lacks, and the kernel then stops them all.
+  // Poll only if the cgroup's quota covers every core. Otherwise idle cores would use up the quota
+  // that busy cores need, and the kernel would throttle them all.
   const bool has_quota = cgroup_cpus().value_or(HUGE_VAL) >= runtime.core_count();
   return has_quota ? Idling::kPollThenSleep : Idling::kSleep;
 }
@@ -56,7 +57,8 @@ void run_core(Core& core, Idling idling) {
 /// On a pinned core, the CPUs that its runtime was allowed.
 thread_local const std::vector<unsigned>* cpus_before_pinning = nullptr;
 
-/// Without it, a child that a fiber forks would be confined to that core's CPU.
+/// Restores the affinity in the child of a fork, which would otherwise be confined to the CPU of
+/// the core that forked.
 [[maybe_unused]] const int kUnpinsChild = ::pthread_atfork(nullptr, nullptr, [] {
   if (const auto* const cpus = std::exchange(cpus_before_pinning, nullptr)) run_on_cpus(*cpus);
 });
@@ -89,7 +91,8 @@ void run_on_threads(Runtime& runtime, const Options& options) {
   Monitor monitor{runtime, options};
   Finish finish;
 
-  // No core starts until all have a thread: the others would wait for a missing one for ever.
+  // No core starts until every core has a thread. If a thread could not be created, the cores that
+  // had started would wait for it forever.
   std::latch all_created{1};
   bool complete = false;
   std::vector<std::jthread> threads;

@@ -6,7 +6,8 @@ namespace pippin {
 namespace runtime {
 namespace {
 
-/// Holds a program's service to the rules that Pippin's own keep by themselves.
+/// Wraps a service of the program, and enforces the rules that Pippin's own services follow: a poll
+/// must not park, and no exception may escape.
 class UserService final : public Service {
  public:
   UserService(Core& core, std::unique_ptr<pippin::Service> service)
@@ -23,7 +24,8 @@ class UserService final : public Service {
       core_.runtime().abort(std::current_exception());
     }
     out_of_service_ = true;
-    core_.scheduler().cancel_program();  // The fibers that its last polls started may use it.
+    // Fibers that the service's last polls started may still use the service, so end them first.
+    core_.scheduler().cancel_program();
     service_.reset();
   }
 
@@ -57,7 +59,7 @@ void adopt(std::unique_ptr<pippin::Service> service) {
 Service::Service() : core_{runtime::Core::here()} {}
 
 void Service::wake() const {
-  // Through the inbox, so that a core which is about to sleep takes another turn.
+  // Wake through the scheduler's inbox, so that a core which is about to sleep takes another turn.
   core_.scheduler().wake_loop();
 }
 

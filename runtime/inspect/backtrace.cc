@@ -38,7 +38,7 @@ struct Libdw {
 /// Throws if the library is absent.
 const Libdw& libdw() { return loaded<Libdw>(); }
 
-/// libdw's own would ask servers on the network.
+/// Replaces libdw's search for separate debug files, which would query servers on the network.
 int find_no_debug_file(Dwfl_Module* /*module*/, void** /*data*/, const char* /*name*/,
                        Dwarf_Addr /*base*/, const char* /*file*/, const char* /*link*/,
                        GElf_Word /*checksum*/, char** /*found*/) {
@@ -87,7 +87,7 @@ std::string demangle(const char* symbol) {
   return fmt::format("{}{}", name.substr(0, kLongest), name.size() > kLongest ? "..." : "");
 }
 
-/// Frames that only pass a call on, which an optimized build would not have.
+/// Whether the frame only forwards a call. An optimized build would not have such a frame.
 bool is_plumbing(std::string_view frame) {
   return frame.starts_with("pippin::FunctionRef<") ||
          frame.find("std::__invoke") != std::string_view::npos;
@@ -103,7 +103,8 @@ StackSample StackSample::of_parked(const sched::FiberState& fiber) {
   return sample;
 }
 
-// A stack has the sanitizers' red zones in it, and may be that of a thread blocked in the kernel.
+// Not instrumented, because a stack contains the sanitizers' red zones, and may belong to another
+// thread that is blocked in the kernel.
 [[gnu::no_sanitize_address, gnu::no_sanitize_thread]] void StackSample::take(
     const sched::Stack& stack, const sched::Registers& where) noexcept {
   registers = where;

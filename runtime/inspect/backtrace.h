@@ -14,10 +14,10 @@ namespace pippin::runtime {
 struct StackSample {
   static constexpr std::size_t kLargest = 64 * kKiB;
 
-  /// Of a fiber that is parked, on the calling core.
+  /// Samples a parked fiber of the calling core.
   static StackSample of_parked(const sched::FiberState& fiber);
 
-  /// Copies as much as `bytes` has room for. Safe in a signal handler.
+  /// Copies as much of the stack as fits in `bytes`. Safe in a signal handler.
   void take(const sched::Stack& stack, const sched::Registers& where) noexcept;
 
   sched::Registers registers{};

@@ -40,8 +40,8 @@ std::string state_of(const FiberState& fiber, bool is_running) {
   return has_deadline(fiber) ? state + ", with a deadline" : state;
 }
 
-/// What the fibers of a crowd have in common. Each may wait for an object of its own, unless
-/// another fiber is to blame.
+/// The key by which a dump groups fibers. The fibers of a group may each wait for a different
+/// object, but not for different fibers.
 auto likeness_of(const FiberState& fiber, bool is_running) {
   const sched::Registers& registers = fiber.context.registers();
   const std::uintptr_t depth = reinterpret_cast<std::uintptr_t>(fiber.stack.top) - registers.stack;

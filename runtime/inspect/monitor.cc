@@ -34,7 +34,8 @@ auto ask_each_core(Runtime& runtime, Fn fn) {
 }
 
 /// Returns `describe()`, called on a new thread. Reading symbols takes much stack, and the monitor
-/// runs on whichever called `run`: in the child of a fork, that may be a fiber's.
+/// runs on the stack of the caller of `run`. In the child of a fork, that may be a fiber's small
+/// stack.
 template <class Describe>
 std::string on_large_stack(Describe describe) {
   return std::async(describe).get();
@@ -104,8 +105,9 @@ void Monitor::look_for_stall(unsigned index) {
   log("core {} has been held for {} ms by {}", index, stall_threshold_ / 1ms, holder);
 }
 
-// A call between cores may be on its way when the cores are first asked. It has arrived by the
-// second time, which is a turn later, and then some fiber has run or is ready.
+// The cores are asked twice before a deadlock is reported, because a call between cores may be in
+// flight the first time. By the second time, at least a turn later, the call has arrived, and some
+// fiber has run or is ready.
 void Monitor::look_for_deadlock() {
   constexpr int kFirstAsk = 2;
   const std::uint64_t switches = count_switches();
@@ -125,12 +127,14 @@ void Monitor::look_for_deadlock() {
   const auto has_fibers = [](const auto& dump) { return dump && dump->fibers != 0; };
   if (!std::ranges::any_of(censuses, has_fibers)) return;  // Services are stopping.
   const std::string report = on_large_stack([&] { return describe_deadlock(censuses); });
-  if (runtime_.is_stopping()) log("{}", report);  // They cannot be unwound, so `run` cannot throw.
+  // Fibers that are deadlocked during shutdown cannot be unwound, so `run` will never throw the
+  // report. Log it instead.
+  if (runtime_.is_stopping()) log("{}", report);
   runtime_.abort(std::make_exception_ptr(Error{Errc::kMisuse, report}));
 }
 
-/// Call only if the core has not switched fibers lately. One that never sleeps is then idle if its
-/// loop still turns, and otherwise a fiber holds it.
+/// Call only if the core has not switched fibers lately. A core that never sleeps is then idle if
+/// its loop still turns. Otherwise a fiber is hogging the core.
 bool Monitor::is_idle(unsigned index) const {
   const Core& core = runtime_.core(index);
   if (!cores_never_sleep_) return core.is_asleep();

@@ -18,7 +18,7 @@ class Monitor {
  public:
   Monitor(Runtime& runtime, const Options& options);
 
-  /// Each core's thread calls it first.
+  /// Each core's thread calls this before it runs the core.
   void note_thread(unsigned core, pid_t thread) { cores_[core].thread = thread; }
 
   /// How often to call `look`.
@@ -29,7 +29,8 @@ class Monitor {
   struct Watched {
     std::atomic<pid_t> thread = 0;
     std::uint64_t progress = 0;
-    int stalled_looks = 0;  // Not a time, which would also pass while the process is stopped.
+    // A count and not a time, because time also passes while the process is stopped.
+    int stalled_looks = 0;
     Time quiet_until{};
   };
 

@@ -20,7 +20,7 @@ namespace pippin::runtime {
 namespace {
 
 struct StackCapture {
-  /// Safe in a signal handler, and from another thread while the core's is blocked.
+  /// Safe in a signal handler, and from another thread while the core's thread is blocked.
   [[gnu::no_sanitize_thread]] void take(const sched::Registers& where) noexcept {
     const sched::FiberState& fiber = scheduler.current();
     number = fiber.number;
@@ -30,7 +30,7 @@ struct StackCapture {
   }
 
   const sched::Scheduler& scheduler;
-  std::uint64_t number = 0;  ///< 0 for the loop.
+  std::uint64_t number = 0;  ///< The fiber's number, or 0 for the core's loop.
   decltype(sched::FiberState::name) name{};
   StackSample sample{.bytes = std::vector<std::byte>(StackSample::kLargest)};
   std::atomic<bool> done = false;
@@ -57,10 +57,12 @@ bool take_wanted_capture(const ucontext_t& interrupted) noexcept {
   return capture != nullptr;
 }
 
-/// A signal would cut calls such as `sleep` short, so a blocked thread is read from outside.
+/// If the thread is blocked in the kernel, captures its stack through `/proc` and returns true. A
+/// signal would cut calls such as `sleep` short.
 bool sight_if_blocked(StackCapture& capture, pid_t thread) {
   std::ifstream call{fmt::format("/proc/self/task/{}/syscall", thread)};
-  std::vector<std::string> words;  // The call, its arguments, the stack and the instruction.
+  // The system call, its arguments, the stack pointer and the instruction pointer.
+  std::vector<std::string> words;
   for (std::string word; call >> word;) words.push_back(word);
   if (words.size() < 3) return false;
   const auto address = [&](std::size_t from_end) {
@@ -78,7 +80,8 @@ bool sight_by_signal(StackCapture& capture, pid_t thread) {
   wanted_capture = &capture;
   ::tgkill(::getpid(), thread, kUrgentSignal);
   for (int waits = 0; !capture.done.load(std::memory_order_acquire); ++waits) {
-    // Once the handler has taken the request, it is about to finish.
+    // Give up only if the request can be withdrawn. If the handler has taken it, the handler is
+    // writing to `capture`, and is about to finish.
     if (waits >= 100 && wanted_capture.exchange(nullptr) != nullptr) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds{1});
   }

@@ -14,8 +14,9 @@
 namespace pippin::runtime {
 namespace {
 
-/// Each fiber makes its own system calls, and parks for an edge when a socket has nothing for it.
-/// Files, which epoll cannot watch, go to the pool of threads.
+/// The reactor on edge-triggered epoll. Each fiber makes its own system calls, and parks for the
+/// next edge when its socket is not ready. Requests on files, which epoll cannot watch, go to the
+/// blocking pool.
 class Epoll final : public Reactor {
  public:
   Epoll(Core& core, FileDescriptor epoll)
@@ -36,7 +37,8 @@ class Epoll final : public Reactor {
     Entry& entry = entries_[static_cast<std::size_t>(request.fd)];
     Side& side = request.is_inbound() ? entry.inbound : entry.outbound;
     for (bool patient = true;;) {
-      // A core that was busy past the deadline has not looked, and must not blame the peer.
+      // Try once more after the deadline. The core may have been too busy to poll, and would
+      // otherwise report a time-out although the peer was in time.
       if (side.maybe_ready || !patient) {
         ++calls_;
         const long result = request.attempt();
@@ -85,17 +87,19 @@ class Epoll final : public Reactor {
     sched::WaitQueue waiters;
   };
 
-  /// Found by descriptor, not by address: a forked child can keep a closed socket's events coming.
+  /// The state of one socket. Events name it by descriptor and not by address, because a forked
+  /// child can keep events coming for a socket that is closed here.
   struct Entry {
     Side inbound;
     Side outbound;
 
-    /// A short read does not prove it empty: its end or urgent data has come, or it is a Unix
-    /// socket, which also stops at a descriptor that was passed.
+    /// Whether a short read may leave something to read. That is so once the end of the stream or
+    /// urgent data has arrived, and on a Unix socket, where a read also stops at a passed
+    /// descriptor.
     bool stops_early = false;
   };
 
-  /// A socket that is always ready would never park its fiber.
+  /// Yields now and then. Otherwise a fiber whose socket is always ready would never park.
   void give_way_if_due() {
     constexpr std::uint64_t kRequestsPerYield = 64;
     scheduler_.check_may_park();

@@ -33,7 +33,8 @@ int set_up_ring(io_uring& ring) {
   return error;
 }
 
-/// Fibers queue their requests and park, and the loop submits those of a turn with one system call.
+/// The reactor on io_uring. Fibers queue their requests and park, and the loop submits all the
+/// requests of a turn with one system call.
 class Uring final : public Reactor {
  public:
   Uring(Core& core, const io_uring& ring) : scheduler_{core.scheduler()}, ring_{ring} {}
@@ -43,7 +44,7 @@ class Uring final : public Reactor {
 
   long perform(const IoRequest& request, IoHistory& history, Time deadline) override {
     long result = submit_and_wait(request, history, deadline);
-    // Older kernels do not wait for a socket that is marked as not blocking.
+    // Older kernels return EAGAIN for a non-blocking socket instead of waiting for it.
     while (result == -EAGAIN && !request.is_for_file()) [[unlikely]] {
       using enum IoRequest::Kind;
       const IoRequest readiness{request.is_inbound() ? kAwaitReadable : kAwaitWritable, request.fd};
@@ -54,8 +55,9 @@ class Uring final : public Reactor {
   }
 
   // The kernel can leave IORING_SQ_TASKRUN set with nothing to do, until the next completion. So a
-  // call that moves nothing is not work, and the flag does not keep the core awake: `sleep` does
-  // whatever the kernel has put off, and returns at once if that completes a request.
+  // call that submits and reaps nothing does not count as work, or the flag would keep the core
+  // awake. Sleeping is safe: `sleep` runs the kernel's deferred work, and returns at once if that
+  // completes a request.
 
   bool poll() noexcept override {
     const bool submitted = needs_kernel() && enter() > 0;
@@ -64,7 +66,8 @@ class Uring final : public Reactor {
 
   bool prepare_to_sleep() noexcept override { return ::io_uring_cq_ready(&ring_) == 0; }
 
-  /// As `Poller::Sleep`. Work that the kernel has put off does not wake a `poll` on the ring.
+  /// Implements `Poller::Sleep`. The core must sleep in io_uring itself, because the kernel's
+  /// deferred work does not wake a `poll` on the ring.
   bool sleep(int others, Duration longest) {
     if (std::exchange(others_.done, false)) {
       io_uring_sqe& entry = next_entry();
@@ -102,9 +105,10 @@ class Uring final : public Reactor {
     return completion.result;
   }
 
-  /// The kernel may use the fiber's memory until it answers, and may still carry the request out.
+  /// Ends a request after a time-out or a cancellation. Parks until the request completes, because
+  /// until then the kernel may use the fiber's memory, and may still carry the request out.
   [[gnu::noinline]] long give_up(const IoRequest& request, Completion& completion) {
-    if (!request.is_for_file()) {  // A write to a file could be left half done.
+    if (!request.is_for_file()) {  // Cancelling could leave a write to a file half done.
       io_uring_sqe& entry = next_entry();
       ::io_uring_prep_cancel(&entry, &completion, 0);
       ::io_uring_sqe_set_data(&entry, nullptr);
@@ -112,7 +116,8 @@ class Uring final : public Reactor {
     while (!completion.done) scheduler_.park();
     if (completion.result != -ECANCELED && completion.result != -EINTR) return completion.result;
     scheduler_.check_may_park();
-    // A core that was busy past the deadline has not looked, and must not blame the peer.
+    // Try once more. The core may have been too busy to poll, and would otherwise report a time-out
+    // although the peer was in time.
     const long last_look = request.is_for_file() ? -EAGAIN : request.attempt();
     return last_look == -EAGAIN ? kPastDeadline : last_look;
   }
@@ -165,8 +170,8 @@ class Uring final : public Reactor {
     return result;
   }
 
-  /// Not through liburing, which before 2.10 cannot ask for IORING_ENTER_NO_IOWAIT. Without that,
-  /// Linux 6.5 and later count an idle core as waiting for a disk.
+  /// Makes the system call directly, because liburing before 2.10 cannot ask for
+  /// IORING_ENTER_NO_IOWAIT. Without that flag, Linux 6.5 and later count an idle core as iowait.
   void await_completion(Duration longest) {
     using namespace std::chrono_literals;
     constexpr unsigned kHasNoIowait = 1U << 17;  // IORING_FEAT_NO_IOWAIT, from Linux 6.15.
@@ -185,7 +190,8 @@ class Uring final : public Reactor {
     unsigned head = 0;
     unsigned count = 0;
     io_uring_cqe* entry = nullptr;
-    // Each lies on a stack that has long been idle, so their misses had better overlap.
+    // Each `Completion` lies on the stack of a long-parked fiber. Prefetch them all first, so that
+    // the cache misses overlap.
     io_uring_for_each_cqe(&ring_, head, entry) prefetch(::io_uring_cqe_get_data(entry));
     io_uring_for_each_cqe(&ring_, head, entry) {
       ++count;
@@ -201,7 +207,7 @@ class Uring final : public Reactor {
 
   sched::Scheduler& scheduler_;
   io_uring ring_;
-  Completion others_{nullptr, true};  // Of the wait for the core's other descriptors.
+  Completion others_{nullptr, true};  // For the poll on the core's other descriptors.
 };
 
 }  // namespace

@@ -8,20 +8,21 @@
 
 namespace pippin::runtime {
 
-/// A group of Linux's resctrl, whose threads may fill only some ways of the last-level cache. It is
-/// removed when this goes. The calls block.
+/// A group of Linux's resctrl, whose threads may fill only some ways of the last-level cache. The
+/// destructor removes the group. The calls block.
 class CacheWays {
  public:
-  /// `root` is where resctrl is mounted. If it is not, or refuses, there are no ways to divide.
+  /// `root` is where resctrl is mounted. If it is not mounted, or refuses a new group, `count()` is
+  /// 0.
   explicit CacheWays(const std::filesystem::path& root);
   CacheWays(const CacheWays&) = delete;
   CacheWays& operator=(const CacheWays&) = delete;
   ~CacheWays();
 
-  /// 0 if the cache cannot be partitioned.
+  /// The number of ways of the cache, or 0 if the cache cannot be partitioned.
   unsigned count() const { return count_; }
 
-  /// Gives the group so many ways, or the nearest number that the processor allows. With 0, all.
+  /// Lets the group fill `ways` ways, or the nearest number that the processor allows. 0 means all.
   void allow(unsigned ways) const;
 
   /// Moves a thread into the group, or out of it.

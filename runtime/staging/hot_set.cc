@@ -13,7 +13,8 @@ HotSet::HotSet(std::span<const std::uint64_t> ranked) {
   }
 }
 
-/// It raises only the least of the key's counters, which keeps the estimates of others lower.
+/// Counts the key and returns its estimate. This is a conservative update: it raises only the key's
+/// lowest counters, which keeps the estimates of other keys lower.
 std::uint32_t Popularity::count_in_sketch(std::uint64_t hash) {
   const auto counter = [&](std::size_t row) -> std::uint32_t& {
     return sketch_[row * kColumns + (hash >> 16 * row) % kColumns];
@@ -38,7 +39,7 @@ void Popularity::add(std::uint64_t hash) {
   }
 }
 
-/// Puts `leader` where it belongs, starting from a place that is free.
+/// Sifts `leader` up or down the heap to its position, starting from the vacant `place`.
 void Popularity::settle(std::size_t place, Leader leader) {
   const auto fill_from = [&](std::size_t other) {
     heap_[place] = heap_[other];

@@ -8,16 +8,16 @@
 
 namespace pippin::runtime {
 
-/// The ranks of the most popular keys, by their hashes. It never changes, so all cores share one.
-/// Rarely, a cold key passes for a hot one.
+/// The ranks of the most popular keys, by their hashes. A set is immutable, so all cores share one.
+/// It keeps only part of each hash, so in rare cases it takes a cold key for a hot key.
 class HotSet {
  public:
   static constexpr unsigned kMostKeys = 10'000;
 
-  /// The hottest comes first.
+  /// `ranked` holds the hashes of the keys, the hottest first.
   explicit HotSet(std::span<const std::uint64_t> ranked = {});
 
-  /// `kMostKeys` for a key that it has not.
+  /// Returns `kMostKeys` for a key that is not in the set.
   unsigned rank_of(std::uint64_t hash) const {
     for (std::size_t place = hash % kPlaces; entries_[place] != 0; place = (place + 1) % kPlaces) {
       if (entries_[place] / kPlaces == tag_of(hash)) return entries_[place] % kPlaces - 1;
@@ -30,16 +30,17 @@ class HotSet {
 
   static std::uint32_t tag_of(std::uint64_t hash) { return static_cast<std::uint32_t>(hash >> 46); }
 
-  std::array<std::uint32_t, kPlaces> entries_{};  // A tag, above one more than the rank.
+  // Each is `tag * kPlaces + rank + 1`, or 0 if empty.
+  std::array<std::uint32_t, kPlaces> entries_{};
 };
 
 /// Finds the most popular keys of a stream in fixed memory: a count-min sketch estimates how often
-/// each has come, and a heap keeps those with the highest estimates.
+/// each key has occurred, and a heap keeps the keys with the highest estimates.
 class Popularity {
  public:
   void add(std::uint64_t hash);
 
-  /// Halves every count, so that keys which have cooled give way.
+  /// Halves every count, so that newly popular keys can displace keys that have cooled.
   void fade();
 
   /// The hashes of up to `HotSet::kMostKeys` keys, the hottest first.

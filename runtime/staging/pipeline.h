@@ -29,14 +29,15 @@ class StageFigures {
 };
 
 /// Passes items through stages, on fibers of one core, so that the stages overlap. Each stage
-/// begins the items in order, and with one worker also ends them so. While an item waits for a
-/// stage whose workers are all busy, that gains another, up to its limit.
+/// begins the items in order, and a stage with one worker also finishes them in order. If an item
+/// is ready for a stage whose workers are all busy, the stage gains a worker, up to its limit.
 ///
-/// If work throws, the items before that one go on to the end, and the others go no further.
+/// If a stage throws on an item, the earlier items run to the end. That item and the later ones go
+/// no further.
 template <class Item>
 class Pipeline {
  public:
-  /// Counts the items, from 1.
+  /// The sequence number of an item, from 1.
   using Ticket = std::uint64_t;
 
   struct Stage {
@@ -51,7 +52,7 @@ class Pipeline {
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
 
-  /// Cancels the work, and parks until that has ended. Nobody may be waiting.
+  /// Cancels the work, and parks until it has ended. No fiber may be in `await`.
   ~Pipeline() {
     abort(nullptr);
     if (!workers_.has_ended()) scheduler_.wait_for(workers_);
@@ -69,7 +70,8 @@ class Pipeline {
   Ticket last() const { return done_ + slots_.size(); }
   std::size_t size() const { return slots_.size(); }
 
-  /// Parks, cancellably, until that item and all before it are through. Throws what stopped them.
+  /// Parks, cancellably, until the item and all earlier items have passed the last stage. Throws
+  /// the failure if one of them has failed.
   void await(Ticket ticket) {
     while (done_ < ticket) {
       if (failure_ && (ticket >= failed_ && done_ + 1 >= failed_)) std::rethrow_exception(failure_);
@@ -77,10 +79,11 @@ class Pipeline {
     }
   }
 
-  /// What has stopped it, once the earlier items are through.
+  /// The failure that has stopped the pipeline. Null until the items before the failed item are
+  /// done.
   std::exception_ptr failure() const { return done_ + 1 >= failed_ ? failure_ : nullptr; }
 
-  /// Makes every item that is not through fail.
+  /// Fails every unfinished item, and cancels the workers.
   void abort(std::exception_ptr failure) {
     fail_from(0, std::move(failure));
     scheduler_.cancel(workers_);
@@ -166,8 +169,8 @@ class Pipeline {
   sched::FiberSet workers_;
 };
 
-/// Does work that computes, or blocks, on a thread of the pool, so that the workers of a stage run
-/// in parallel. In a simulation it is done in place.
+/// Runs `work`, which computes or blocks, on a thread of the blocking pool, so that the workers of
+/// a stage run in parallel. A simulation runs it in place.
 void offload(FunctionRef<void()> work);
 
 }  // namespace pippin::runtime

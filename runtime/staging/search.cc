@@ -17,7 +17,9 @@ class StagingSearch {
     const double plain = rate_of({});
     if (most_back_ == 0) return {{}, plain};
 
-    // The rate has one peak over the split, which moves little from one size to the next.
+    // As a function of the number of back cores, the rate has a single peak, which moves little
+    // from one size of the hot set to the next. So a ternary search finds it, and hill climbing
+    // follows it.
     unsigned split = narrow_split(0);
     if (has_hot_keys) narrow_split(HotSet::kMostKeys);
     if (rate_of(best_) < kHopeless * plain) return {{}, plain};
@@ -63,8 +65,8 @@ class StagingSearch {
     return split;
   }
 
-  /// The best of many short trials owes something to luck, so it must win again. Running to
-  /// completion takes a draw, since it answers sooner.
+  /// Measures the best staging again, against running to completion, because the best of many short
+  /// trials owes something to luck. Running to completion wins a tie, since it has lower latency.
   SearchResult play_off() {
     constexpr int kRounds = 3;
     constexpr double kMargin = 1.02;
@@ -82,7 +84,7 @@ class StagingSearch {
   unsigned most_back_;
   FunctionRef<double(Staging)> measure_;
   std::map<Staging, double> rates_;
-  Staging best_;  // Of those with back cores.
+  Staging best_;  // The best staging so far that has back cores.
 };
 
 }  // namespace

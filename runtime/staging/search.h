@@ -9,19 +9,19 @@ namespace pippin::runtime {
 struct SearchSpace {
   unsigned cores = 1;
   unsigned ways = 0;         ///< 0 if the cache cannot be partitioned.
-  bool has_hot_keys = true;  ///< Whether the hot set is asked for enough to matter.
+  bool has_hot_keys = true;  ///< Whether enough requests hit the hot set to matter.
 };
 
 struct SearchResult {
   Staging best;
   double rate = 0;
 
-  /// False if a second look at some setting gave another rate: the load has changed meanwhile.
+  /// False if measuring a staging again gave another rate, which means that the load has changed.
   bool is_steady = true;
 };
 
-/// Looks for the staging with the highest rate, running to completion included. `measure` tries one
-/// for a moment.
+/// Searches for the staging with the highest request rate, running to completion included.
+/// `measure` tries a staging briefly, and returns its rate.
 SearchResult search_staging(const SearchSpace& space, FunctionRef<double(Staging)> measure);
 
 /// Whether two rates are too far apart to be of the same load.

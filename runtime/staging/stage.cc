@@ -16,7 +16,8 @@ Stage::Stage(Stages& stages, Core& core, unsigned cores, bool samples)
       tallied_busy_{core.busy()},
       tallied_at_{core.now()} {}
 
-// The gaps vary, lest they fall in step with a pattern of the load.
+// The gaps between samples are random, so that they cannot align with a periodic pattern in the
+// load.
 void Stage::sample(std::string_view key) {
   constexpr std::uint64_t kMeanGap = 16;
   constexpr std::size_t kMostOfAllCores = 16'384;
@@ -25,7 +26,7 @@ void Stage::sample(std::string_view key) {
 }
 
 void Stage::hand_over(FunctionRef<void()> work) {
-  if (!hands_over_) return work();  // The roles have changed since the caller asked.
+  if (!hands_over_) return work();  // The roles have changed since the caller asked `keeps`.
   ++handed_over_;
   on_core(front_cores() + next_helper_++ % staging_.back_cores, work);
 }

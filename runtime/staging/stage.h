@@ -18,11 +18,12 @@ class Tenant : public ListHook {
  public:
   virtual ~Tenant() = default;
 
-  /// Returns when the tenant is finished. If it must move it is cancelled, and then called again on
-  /// another core, where it goes on. So it carries out its requests under a `Shield`.
+  /// Serves requests, and returns when the tenant is finished. To move the tenant, the stage
+  /// cancels this call, and calls it again on another core. So it must run each request under a
+  /// `Shield`.
   virtual void serve() = 0;
 
-  /// Called in between, on the old core.
+  /// Called on the old core when the tenant moves, between two calls of `serve`.
   virtual void leave_core() {}
 
   /// Called in the place of the next `serve` when the service stops. It may park, briefly.
@@ -47,7 +48,7 @@ class Stage final : public Service {
     std::vector<std::uint64_t> samples;  ///< Hashes of keys.
   };
 
-  /// With `samples`, it notes some of the keys that it is asked about.
+  /// If `samples` is set, the stage samples the keys that are passed to `keeps`.
   Stage(Stages& stages, Core& core, unsigned cores, bool samples);
 
   // For the service.
@@ -59,7 +60,7 @@ class Stage final : public Service {
     return !hands_over_ || hot_set_->rank_of(hash_of(key)) < staging_.hot_keys;
   }
 
-  /// Runs `work` on a back core, and parks until it has ended. Only its address travels.
+  /// Runs `work` on a back core, and parks until it has ended. `work` is not copied.
   void hand_over(FunctionRef<void()> work);
 
   /// Tells the tuner of requests that were served.
@@ -75,14 +76,15 @@ class Stage final : public Service {
     return static_cast<unsigned>(tenant.number_ % front_cores());
   }
 
-  /// Tells the tenants that no longer belong here to move.
+  /// Switches to `staging`, and tells the tenants that now belong on another core to move.
   void adopt(Staging staging);
   bool is_settled() const { return leaving_ == 0; }
 
   void adopt(std::shared_ptr<const HotSet> hot_set) { hot_set_ = std::move(hot_set); }
   Tally take_tally();
 
-  /// Parks until the tenants have gone. Others may still arrive, from cores that are not closed.
+  /// Parks until this core's tenants have ended. More may still arrive from cores that are not
+  /// closed.
   void close();
 
   void report(Metrics& metrics) const override;

@@ -10,14 +10,14 @@ namespace pippin::runtime {
 
 /// μTPS's thread architecture, for any service whose requests have keys.
 ///
-/// The service makes each client a `Tenant`. For each request, a tenant asks its core's `Stage`
-/// whether it `keeps` the key, and if not, has it `hand_over` the work. Every core can do all the
-/// work at any time, and a tenant waits for what it hands over. So roles are only advice, and
-/// changing them can lose or reorder nothing.
+/// The service makes each client a `Tenant`. For each request, the tenant asks its core's `Stage`
+/// whether it `keeps` the key, and if not, passes the work to `hand_over`. Any core can serve any
+/// request at any time, and a tenant waits for the work that it hands over. So the roles of front
+/// and back core affect only performance, and changing them cannot lose or reorder a request.
 class Stages {
  public:
   struct Options {
-    /// Without one, a tuner chooses, and chooses again when the load shifts.
+    /// If empty, a tuner chooses the staging, and chooses again when the load shifts.
     std::optional<Staging> fixed{};
 
     std::string resctrl = "/sys/fs/resctrl";
@@ -29,10 +29,10 @@ class Stages {
   Stages& operator=(const Stages&) = delete;
   ~Stages();
 
-  /// Parks until the tenants have gone. Call it before anything that they use goes.
+  /// Parks until the tenants have ended. Call it before destroying anything that they use.
   void close();
 
-  /// The calling core's.
+  /// The calling core's stage.
   Stage& here() const { return *stages_[Core::of_thread()->index()]; }
 
   /// Starts a tenant on a front core. Parks.
@@ -43,7 +43,8 @@ class Stages {
   /// Changes the roles, and waits a little for the tenants to move.
   void arrange(Staging staging);
 
-  /// Swaps the hot set, which each core does between two requests. The old one goes with the last.
+  /// Replaces the hot set. Each core switches between two requests, and the old set is freed when
+  /// the last core has switched.
   void publish(const std::shared_ptr<const HotSet>& hot_set);
 
   std::vector<Stage::Tally> take_tallies();

@@ -9,7 +9,8 @@ namespace pippin::runtime {
 struct Staging {
   auto operator<=>(const Staging&) const = default;
 
-  /// The last so many cores. With none, each request runs to completion where it arrives.
+  /// How many cores, counted from the last, are back cores. With 0, each request runs to completion
+  /// on the core where it arrives.
   unsigned back_cores = 0;
 
   /// How many of the most popular keys the front cores serve themselves.

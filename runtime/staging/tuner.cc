@@ -13,7 +13,8 @@ void Tuner::run(bool searches) {
   constexpr unsigned kTicksPerHotSet = 3;
   constexpr unsigned kTicksOfShift = 2;
 
-  // Only a core that is short of time limits the rate. Below that, every staging measures the same.
+  // Search only while some core is this busy. Under a lighter load the cores do not limit the rate,
+  // so every staging measures the same.
   constexpr double kBusy = 0.7;
   constexpr double kIdle = 0.25;
 
@@ -32,7 +33,7 @@ void Tuner::run(bool searches) {
   }
 }
 
-/// Since the last call, and for at least `window`.
+/// Sleeps for `window`, and returns the load since the last call.
 Tuner::Load Tuner::observe(Duration window) {
   sleep_for(window);
   const std::vector<Stage::Tally> tallies = stages_.take_tallies();
@@ -64,7 +65,8 @@ void Tuner::renew_hot_set() {
   fresh_samples_ = 0;
 }
 
-// A shift that changes only which staging would be best leaves no sign, so it also goes by time.
+// The load can shift so that another staging would be better, without changing any figure here. So
+// a search also expires after a time.
 bool Tuner::has_shifted(const Load& load) const {
   return !tuned_for_ || differ(load.rate, tuned_for_->rate) ||
          differ(load.mean_busy, tuned_for_->mean_busy) ||
@@ -77,7 +79,7 @@ void Tuner::search() {
   const SearchSpace space{core_count(), stages_.cache_ways(), observe(10ms).hot_share > 0.02};
   const SearchResult result = search_staging(space, [&](Staging next) {
     stages_.arrange(next);
-    observe(2ms);  // Until the queues and the caches have settled.
+    observe(2ms);  // Discarded: the queues and the caches need time to warm up.
     return observe(10ms).rate;
   });
   stages_.arrange(result.best);

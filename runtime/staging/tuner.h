@@ -9,16 +9,16 @@ class Tuner {
  public:
   explicit Tuner(Stages& stages) : stages_{stages} {}
 
-  /// Until it is cancelled. Unless it `searches`, it only looks after the hot set.
+  /// Runs until the fiber is cancelled. If `searches` is false, only keeps the hot set current.
   [[noreturn]] void run(bool searches);
 
  private:
-  /// What the cores did in a stretch of time.
+  /// What the cores did in an interval.
   struct Load {
     double rate = 0;
-    double busiest = 0;    ///< The share of the time that the busiest core worked.
-    double mean_busy = 0;  ///< That of all, which falls if one layer comes to wait for the other.
-    double hot_share = 0;  ///< Of the samples, those in the hot set.
+    double busiest = 0;    ///< The fraction of the time that the busiest core worked.
+    double mean_busy = 0;  ///< The mean over all cores. It falls if one layer waits for the other.
+    double hot_share = 0;  ///< The fraction of the sampled keys that are in the hot set.
   };
 
   Load observe(Duration window);

@@ -40,12 +40,12 @@ struct Status {
   std::uint32_t group = 0;
   std::uint64_t size = 0;
   std::uint64_t allocated = 0;  ///< The bytes of its blocks, without the holes.
-  Timestamp accessed{};         ///< Only a `Change` moves it.
+  Timestamp accessed{};         ///< Only a `Change` updates it, and reading does not.
   Timestamp modified{};
   Timestamp changed{};
 };
 
-/// What `chmod`, `chown`, `truncate` and `utimens` set. All that is given changes at one moment.
+/// What `chmod`, `chown`, `truncate` and `utimens` set. The given fields change atomically.
 struct Change {
   std::optional<std::uint32_t> mode{};
   std::optional<std::uint32_t> owner{};
@@ -65,7 +65,7 @@ struct Usage {
   std::uint64_t bytes = 0;
   std::uint64_t free_bytes = 0;
   std::uint64_t files = 0;
-  std::uint64_t free_files = 0;  ///< About how many more there is room for.
+  std::uint64_t free_files = 0;  ///< An estimate of how many more files fit.
 };
 
 struct Options {
@@ -73,10 +73,12 @@ struct Options {
   /// free disk, whichever is less.
   std::uint64_t size = 0;
 
-  /// How far writes may be ahead of the agent, from 4 MiB to 4 GiB.
+  /// The size of the client's log, which bounds how far its writes may be ahead of the agent. From
+  /// 4 MiB to 4 GiB.
   std::uint64_t log_size = std::uint64_t{32} * 1024 * 1024;
 
-  /// For an agent on another host: where it is to fetch the log, such as `verbs://THIS_HOST:0`.
+  /// For an agent on another host: the URL at which the agent fetches this client's log, such as
+  /// `verbs://THIS_HOST:0`.
   std::string listen{};
 
   rdma::Options fabric{};
@@ -84,8 +86,8 @@ struct Options {
 
 class Client;
 
-/// An open file. It has no position, and outlives its last name. Its calls are on the terms of
-/// `FileSystem`'s.
+/// An open file. It has no position, and stays usable after its last name is removed. Its calls
+/// follow the same rules as those of `FileSystem`.
 class File {
  public:
   File(File&& other) noexcept;
@@ -100,7 +102,7 @@ class File {
     return read(offset, std::span{reinterpret_cast<char*>(into.data()), into.size()});
   }
 
-  /// Each returns once the bytes are in the log. Others see up to 1 MiB of them at one moment.
+  /// Each returns once the bytes are in the log. A write of up to 1 MiB becomes visible atomically.
   void write(std::uint64_t offset, std::string_view bytes) const;
   void append(std::string_view bytes) const;
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const {
@@ -129,9 +131,10 @@ class File {
   int flags_;
 };
 
-/// One client of a file system, with a log of its own. It and its files are for the fibers of the
-/// core that opened it, and must end there; the last to end syncs. Every call is linearizable among
-/// all clients, and may park. It acts as the process's user. Paths start at its own root.
+/// One client of a file system, with a log of its own. Only fibers of the core that opened it may
+/// use it and its files, and they must be destroyed on that core. Destroying the last of them
+/// syncs. Every call is linearizable among all clients, and may park. The client acts as the
+/// process's user. Paths start at the root of this file system, not the host's.
 class FileSystem {
  public:
   /// Opens the data directory, or creates it, with an agent inside this process.
@@ -157,7 +160,8 @@ class FileSystem {
   void rename(std::string_view from, std::string_view to) const;
   void change(std::string_view path, const Change& change) const;
 
-  /// None if there is no such file. The second does not follow a symbolic link at the end.
+  /// Each returns nothing if there is no such file. `link_status` does not follow a symbolic link
+  /// at the end of the path.
   std::optional<Status> status(std::string_view path) const;
   std::optional<Status> link_status(std::string_view path) const;
 
@@ -168,7 +172,7 @@ class FileSystem {
 
   Usage usage() const;
 
-  /// Returns once every replica has on its disk all that this client has done.
+  /// Returns once all that this client has done is on the disk of every replica.
   void sync() const;
 
  private:

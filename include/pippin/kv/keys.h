@@ -11,17 +11,17 @@
 
 namespace pippin::kv {
 
-/// Past either, a call throws `Errc::kInvalidArgument`.
+/// A call with a longer key or value throws `Errc::kInvalidArgument`.
 inline constexpr std::size_t kMaxKeySize = 1024;
 inline constexpr std::size_t kMaxValueSize = std::size_t{64} * 1024 * 1024;
 
-/// How long a key is to live, up to a hundred years; or for ever. With zero or less it expires at
-/// once.
+/// A key's time to live, up to a hundred years. If empty, the key never expires. With zero or less
+/// it expires at once.
 struct Ttl : std::optional<std::chrono::milliseconds> {
   Ttl() = default;
   Ttl(std::nullopt_t) {}
 
-  /// One that is too long for milliseconds stays too long, instead of wrapping around.
+  /// A duration too long for `milliseconds` saturates instead of wrapping around.
   template <class Rep, class Period>
   Ttl(std::chrono::duration<Rep, Period> time) {
     using std::chrono::milliseconds;

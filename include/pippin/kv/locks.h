@@ -24,35 +24,36 @@ struct LockOptions {
   /// The size of the embedded memory node of `shm://`, as in a store's `Options`.
   std::uint64_t memory = 0;
 
-  /// How long a holder that has died or stands still keeps its lock: 10 ms to an hour. A live one
-  /// renews it by itself. All clients of a table must give the same.
+  /// How long a holder that has died or stalls keeps its lock: 10 ms to an hour. A live holder
+  /// renews its lease automatically. All clients of a table must give the same value.
   std::chrono::milliseconds lease = std::chrono::seconds{5};
 
-  /// Locks in different tables of one memory node have nothing to do with each other. 1 to 48
-  /// bytes.
+  /// The name of the lock table, of 1 to 48 bytes. Locks in different tables of one memory node are
+  /// independent.
   std::string table = "default";
 
-  /// How many names the table has room for. Whoever first opens it decides. With 0, a million, or
-  /// as many as fit in a sixteenth of the node. A name keeps its place as long as the node lasts.
+  /// How many lock names the table can hold, as decided by the first client to open it. With 0, a
+  /// million, or as many as fit in a sixteenth of the node. A name keeps its entry as long as the
+  /// node lasts.
   std::uint64_t names = 0;
 
   rdma::Options fabric{};
 };
 
-/// A hold on a lock, for use on the core that took it. Destroying it frees the lock, without
-/// waiting for that.
+/// A held lock, for use on the core that took it. Destroying the lease releases the lock, but does
+/// not wait for the release to complete.
 class Lease {
  public:
   Lease(Lease&& other) noexcept = default;
   Lease& operator=(Lease other) noexcept;
   ~Lease();
 
-  /// The fencing token: greater than that of every earlier hold on this name. Whatever the lock
-  /// protects should refuse a token below one that it has seen.
+  /// The fencing token, which is greater than that of every earlier lease on this name. Whatever
+  /// the lock protects should refuse a token below the highest that it has seen.
   std::uint64_t token() const;
 
-  /// While it is true, nobody else holds the lock against this lease. It turns false for good if
-  /// the lease could not be renewed in time.
+  /// While this is true, nobody holds a conflicting lease on the lock. It turns false permanently
+  /// if the lease could not be renewed in time.
   bool is_valid() const;
 
   /// Frees the lock, and parks until that is done. Returns whether the lease was still valid.
@@ -69,13 +70,13 @@ class Lease {
   std::shared_ptr<LockRequest> request_;
 };
 
-/// Mutexes and reader-writer locks by name, shared by all clients of a memory node. Waiters enter
-/// in the order in which they came, and none is recursive. Like a `Store`, it is a handle that
+/// Named mutexes and reader-writer locks, shared by all clients of a memory node. Waiters get a
+/// lock in the order of arrival, and no lock is recursive. Like a `Store`, `Locks` is a handle that
 /// every core of its runtime may use or copy. A name has up to 1,024 bytes.
 class Locks {
  public:
   /// Takes the URLs of `Store::open`, but not a cluster's. A store and locks may share a node.
-  /// Parks, and so does the end of the last copy or lease.
+  /// Parks, and so does destroying the last copy or lease.
   static Locks open(std::string_view url, const LockOptions& options = {});
 
   // Moving copies, so that no handle is ever empty.
@@ -83,16 +84,16 @@ class Locks {
   Locks& operator=(const Locks&) = default;
   ~Locks() = default;
 
-  /// Parks until it has the lock. Like those below, throws `Errc::kFull` if the table has no room
-  /// for a new name, or `kConnectionLost`.
+  /// Parks until the caller has the lock. Like the calls below, throws `Errc::kFull` if the table
+  /// has no space for a new name, or `kConnectionLost`.
   [[nodiscard]] Lease lock(std::string_view name) const;
   [[nodiscard]] Lease lock_shared(std::string_view name) const;
 
-  /// Waits for the memory node, but for no holder.
+  /// Waits for the memory node to answer, but not for a holder to release the lock.
   [[nodiscard]] std::optional<Lease> try_lock(std::string_view name) const;
   [[nodiscard]] std::optional<Lease> try_lock_shared(std::string_view name) const;
 
-  /// Waits in line until the deadline.
+  /// Waits in the lock's queue until the deadline.
   [[nodiscard]] std::optional<Lease> try_lock(std::string_view name, Deadline deadline) const;
   [[nodiscard]] std::optional<Lease> try_lock_shared(std::string_view name,
                                                      Deadline deadline) const;

@@ -10,10 +10,10 @@
 
 namespace pippin::kv {
 
-/// The store of a `pippin serve --rpc`, reached by calls instead of verbs. Each operation means
-/// what it does on a `Store`. It is a handle that every core of its runtime may use or copy. Each
-/// call parks, and throws as `rpc::Client::call` does; but a write that loses its connection or
-/// times out throws `Errc::kOutcomeUnknown`.
+/// The store of a `pippin serve --rpc`, reached by RPC instead of RDMA verbs. Each operation means
+/// the same as on a `Store`. A `Remote` is a handle that every core of its runtime may use or copy.
+/// Each call parks, and throws as `rpc::Client::call` does; but a write that loses its connection
+/// or times out throws `Errc::kOutcomeUnknown`.
 class Remote {
  public:
   /// Takes the URLs of `rpc::Client::connect`.

@@ -19,7 +19,7 @@
 
 namespace pippin::kv {
 
-/// In a cluster, or on one memory node. A node of less than 32 MiB holds fewer.
+/// The most stores in a cluster, or on one memory node. A node of less than 32 MiB holds fewer.
 inline constexpr std::size_t kMaxStores = 256;
 
 /// The version of a key that is absent.
@@ -30,34 +30,36 @@ struct Options {
   /// `fabric.prefault`. With 0, 4 GiB or half of what the machine allows, whichever is less.
   std::uint64_t memory = 0;
 
-  /// Which of the memory node's stores. Each has its own keys, and all share the node's memory.
+  /// The name of the store. A memory node's stores have separate keys, and share its memory.
   std::string name = "default";
 
   /// Whether to create the store if the node has none of that name.
   bool create = true;
 
   /// The kind of index: `hash`; `tree`, which keeps the keys in order; or `array`, whose keys are
-  /// "0", "1" and so on, below `keys`. If empty, whichever the store has, and for a new one `hash`.
+  /// "0", "1" and so on, below `keys`. If empty, an existing store keeps its index, and a new store
+  /// gets `hash`.
   std::string index{};
 
   /// The size of a new `array`. With 0, ten million, or what fills a quarter of the node.
   std::uint64_t keys = 0;
 
-  /// Whether a new store makes room in a full node by removing keys that were not used lately.
+  /// Whether a new store frees memory in a full node by evicting keys that were not used lately.
   bool evict = false;
 
   /// How writers to one key take turns: `auto`, `cider`, `mcs`, `spin` or `optimistic`, with
   /// options such as `+combine`. Clients with different policies may share a store.
   std::string sync = "auto";
 
-  /// How long a writer waits in a key's queue before it goes on without.
+  /// How long a writer waits in a key's queue before it writes without waiting for its turn.
   std::chrono::milliseconds queue_timeout{100};
 
-  /// How long a writer waits for a stalled client to let memory be reused, before it fails. After
-  /// a fifth of this, it has the node cut that client off.
+  /// How long a writer waits for a stalled client that holds up memory reclamation, before the
+  /// write fails. After a fifth of this time, the writer asks the node to cut that client off.
   std::chrono::milliseconds reclaim_timeout = std::chrono::seconds{10};
 
-  /// The most that each core takes to remember where keys and nodes are, up to 1 GiB.
+  /// The most memory that each core uses to cache the locations of keys and index nodes, up to 1
+  /// GiB.
   std::size_t cache_bytes = std::size_t{8} * 1024 * 1024;
 
   rdma::Options fabric{};
@@ -77,63 +79,70 @@ struct Description {
   std::uint64_t memory = 0;  ///< The size of the memory node, or of one copy of a cluster.
 };
 
-/// What this process has done with a store since opening it. It is for reports: how often the store
-/// does each of these things is no promise.
+/// What this process has done with a store since opening it. The counters are for reports: how
+/// often the store does each of these things is not guaranteed.
 struct Statistics {
   std::uint64_t verbs = 0;
   std::uint64_t doorbells = 0;
-  std::uint64_t messages = 0;           ///< Sent from core to core by the queue.
-  std::uint64_t cas_failures = 0;       ///< Commits, and tries at a lock, that lost a race.
-  std::uint64_t combined_locally = 0;   ///< Writes made by another fiber of their core.
+  std::uint64_t messages = 0;           ///< Sent from core to core by the writers' queues.
+  std::uint64_t cas_failures = 0;       ///< Commits and lock attempts that lost a race.
+  std::uint64_t combined_locally = 0;   ///< Writes that another fiber of their core made for them.
   std::uint64_t combined_globally = 0;  ///< Writes dropped for a later one in their queue.
-  std::uint64_t absorbed = 0;           ///< Writes dropped for the one that they lost to.
+  std::uint64_t absorbed = 0;           ///< Writes dropped for the write that they lost a race to.
   std::uint64_t queued = 0;             ///< Times that a writer joined a queue, or took a lock.
   std::uint64_t queue_timeouts = 0;
-  std::uint64_t heap_bytes = 0;      ///< Taken fresh from the memory node.
-  std::uint64_t address_hits = 0;    ///< Look-ups that took one round trip.
-  std::uint64_t growths = 0;         ///< Tables and nodes of the index that were outgrown,
-  std::uint64_t growths_helped = 0;  ///< tables that another client had frozen and not replaced,
-  std::uint64_t shrinks = 0;         ///< and nodes that were removed, or made smaller.
+  std::uint64_t heap_bytes = 0;    ///< Bytes of heap that the memory node has granted.
+  std::uint64_t address_hits = 0;  ///< Look-ups that took one round trip.
+  std::uint64_t growths = 0;       ///< Times that a table or node of the index grew.
+  /// Tables that another client had frozen and not yet replaced.
+  std::uint64_t growths_helped = 0;
+  std::uint64_t shrinks = 0;  ///< Nodes of the index that were removed or made smaller.
   std::uint64_t expired = 0;
   std::uint64_t evicted = 0;
   std::uint64_t collections = 0;
-  std::uint64_t bytes_moved = 0;   ///< By collections.
-  std::uint64_t transactions = 0;  ///< That ended without an exception.
+  std::uint64_t bytes_moved = 0;   ///< By garbage collections.
+  std::uint64_t transactions = 0;  ///< Transactions that ended without an exception.
   std::uint64_t transaction_retries = 0;
-  std::uint64_t intents_resolved = 0;  ///< Keys that a transaction had not yet let go of itself.
+  /// Intents or lock records that a transaction had not yet removed itself, and that were resolved
+  /// for it.
+  std::uint64_t intents_resolved = 0;
 };
 
 /// A key's value, and what the store knows about it.
 struct Item {
   std::string value;
-  std::uint64_t version = kAbsent;  ///< No other write, of any key, has the same.
-  Ttl ttl{};                        ///< What is left of it.
+  std::uint64_t version = kAbsent;  ///< Unique to this write, among the writes of all keys.
+  Ttl ttl{};                        ///< The remaining time to live.
 };
 
 /// The keys that meet all of these conditions.
 struct Range {
   std::string_view prefix{};
-  std::string_view from{};               ///< The least,
-  std::optional<std::string_view> to{};  ///< and the first that is too great.
-  std::size_t limit = SIZE_MAX;          ///< Only so many of the least.
+  std::string_view from{};               ///< The lower bound, inclusive.
+  std::optional<std::string_view> to{};  ///< The upper bound, exclusive.
+  std::size_t limit = SIZE_MAX;          ///< At most this many keys, the smallest first.
 };
 
 class Cursor;
 class Backend;
 
 /// A key-value store on a memory node or a cluster. Keys and values are any bytes, and every
-/// operation is linearizable. A `Store` is a handle that every core of its runtime may use or copy;
-/// the last copy closes the store. That parks the fiber, as does each call but `description` and
-/// `memory_for`. A call that fails throws `Error`; after `Errc::kOutcomeUnknown`, a write may or
-/// may not have taken effect. Inside `with_timeout`, a write that has begun throws that at the
-/// deadline, and may still take effect later. A write that takes a `Ttl` replaces the old one.
+/// operation is linearizable. A `Store` is a handle that every core of its runtime may use or copy.
+/// Destroying the last copy closes the store, and parks. Every call but `description` and
+/// `memory_for` parks too.
+///
+/// A call that fails throws `Error`. After `Errc::kOutcomeUnknown`, a write may or may not have
+/// taken effect. Inside `with_timeout`, a write that has begun throws `kOutcomeUnknown` at the
+/// deadline, and may still take effect later. A write that takes a `Ttl` replaces the key's old
+/// time to live.
 class Store {
  public:
-  /// Sees the present value, if any. Either fills `next`, which starts empty, and returns true, or
-  /// returns false to leave the key as it is.
+  /// The callback of `modify`. It is given the present value, if any. It either fills `next`, which
+  /// starts empty, and returns true, or returns false to leave the key as it is.
   using Edit = FunctionRef<bool(std::optional<std::string_view> old, std::string& next)>;
 
-  /// Is given a key and its value, which last until it returns. May park, and use the store.
+  /// The callback of `scan`. The key and the value are valid until it returns. It may park, and use
+  /// the store.
   using Visit = FunctionRef<bool(std::string_view key, std::string_view value)>;
 
   using Pairs = std::vector<std::pair<std::string_view, std::string_view>>;
@@ -156,7 +165,7 @@ class Store {
   std::optional<std::string> get(std::string_view key) const;
 
   /// The same without allocating, once `value` has grown. Returns whether the key is present.
-  /// `value` is written only after the last park, so the fibers of a core may share one.
+  /// `value` is written only after the last park, so the fibers of a core may share one string.
   bool get(std::string_view key, std::string& value) const;
 
   std::optional<Item> get_item(std::string_view key) const;
@@ -167,7 +176,8 @@ class Store {
   /// Sets the value only if the key is present, and returns whether it was.
   bool update(std::string_view key, std::string_view value, Ttl ttl = {}) const;
 
-  /// Sets the value only if the key is absent, and returns whether it was. One racer wins.
+  /// Sets the value only if the key is absent, and returns whether it was. Of several concurrent
+  /// inserts, one succeeds.
   bool insert(std::string_view key, std::string_view value, Ttl ttl = {}) const;
 
   /// Sets the value only if the key has this version, which may be `kAbsent`. Returns whether it
@@ -196,11 +206,11 @@ class Store {
     });
   }
 
-  /// The same without allocating. Returns what `edit` returned in the run that counted.
+  /// The same without allocating. Returns what `edit` returned in the attempt that took effect.
   bool modify(std::string_view key, Edit edit) const;
 
-  /// Each makes its operations in shared round trips, but not as one. Of two pairs with the same
-  /// key, the later counts. If `multi_put` throws, some of them may have been written.
+  /// Each batches its operations into shared round trips, but is not atomic. Of two pairs with the
+  /// same key, the later wins. If `multi_put` throws, some of the pairs may have been written.
   std::vector<std::optional<std::string>> multi_get(const Keys& keys) const;
   void multi_put(const Pairs& pairs, Ttl ttl = {}) const;
 
@@ -209,13 +219,14 @@ class Store {
     multi_put(Pairs(std::ranges::begin(pairs), std::ranges::end(pairs)), ttl);
   }
 
-  /// Calls `fn(Transaction&)` until its reads and writes take effect at one moment, and returns
-  /// what it returned then. It may park. It may see values that do not belong together, but such a
-  /// run does not count, even if it throws. If a run that counts throws, nothing is written.
-  /// After too many runs that do not, it throws `Errc::kTimedOut`.
+  /// Calls `fn(Transaction&)` until its reads and writes take effect atomically, and returns the
+  /// result of that attempt. `fn` may park. An attempt may see inconsistent values, but is then
+  /// discarded and retried, even if it throws. If an attempt that saw consistent values throws,
+  /// nothing is written, and the exception propagates. After too many discarded attempts,
+  /// `transact` throws `Errc::kTimedOut`.
   ///
-  /// `keys` are those that it is expected to write. They are read at once, and if they are
-  /// contended, it waits for its turn before it runs.
+  /// `keys` are the keys that `fn` is expected to write. They are read up front, and if they are
+  /// contended, the transaction waits for its turn before `fn` runs.
   template <std::invocable<Transaction&> Fn>
   auto transact(const Keys& keys, Fn&& fn) const {
     using Result = std::remove_cvref_t<std::invoke_result_t<Fn&, Transaction&>>;
@@ -233,19 +244,19 @@ class Store {
     return transact({}, fn);
   }
 
-  /// Visits the keys of `range` in the order of their bytes, until `visit` returns false. Returns
-  /// how many it has visited. Needs the `tree` index. It is no snapshot: each key is read, or found
-  /// absent, at some moment of the call.
+  /// Visits the keys of `range` in bytewise order, until `visit` returns false. Returns how many
+  /// keys were visited. Needs the `tree` index. A scan is not a snapshot: each key is read, or
+  /// found absent, at some moment of the call.
   std::size_t scan(const Range& range, Visit visit) const;
 
   /// Goes through all keys, with any index.
   Cursor cursor() const;
 
-  /// Counts the keys by a walk of the index. Those that have expired count until they are swept.
+  /// Counts the keys by a walk of the index. Expired keys count until they are swept.
   std::uint64_t size() const;
 
-  /// Frees the memory that any client has left unused, and packs what is in use. This happens by
-  /// itself when memory runs short.
+  /// Runs a garbage collection: frees the memory that any client has left unused, and compacts what
+  /// is in use. This happens automatically when memory runs short.
   void compact() const;
 
   const Description& description() const noexcept;
@@ -265,8 +276,9 @@ class Store {
   std::shared_ptr<State> state_;
 };
 
-/// Visits each key that is present from its first `next` to its last, once; and any others that it
-/// happens to meet. It holds nothing up, however long it lives, and may move between cores.
+/// Iterates over a store. A key that is present from the first call of `next` to the last is
+/// visited exactly once, and other keys may be visited. A cursor holds up nothing, however long it
+/// lives, and may move between cores.
 class Cursor {
  public:
   Cursor(Cursor&&) noexcept;

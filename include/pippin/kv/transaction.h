@@ -13,15 +13,15 @@ inline constexpr std::size_t kMaxTransactionKeys = 10'000;
 
 class TransactionAttempt;
 
-/// What the function given to `Store::transact` reads and writes through. It sees its own writes,
-/// and others see none of them before it commits. It lasts until that function returns, and is for
-/// one fiber of that core at a time.
+/// The handle through which the function given to `Store::transact` reads and writes. A transaction
+/// sees its own writes, and others see none of them before it commits. The handle is valid until
+/// that function returns, for one fiber of that core at a time.
 class Transaction {
  public:
   Transaction(const Transaction&) = delete;
   Transaction& operator=(const Transaction&) = delete;
 
-  /// Parks, unless the transaction has met the key before.
+  /// Parks, unless the transaction has already read or written the key.
   std::optional<std::string> get(std::string_view key);
 
   /// Reads several keys in shared round trips, so that `get` need not park for them.

@@ -13,7 +13,7 @@
 
 namespace pippin::kv {
 
-/// What stands before every typed value: a magic number, a version, and a hash of the type. Not for
+/// The prefix of every typed value: a magic number, a version, and a hash of the type. Not for
 /// programs to name.
 class TypeStamp {
  public:
@@ -21,10 +21,10 @@ class TypeStamp {
 
   explicit TypeStamp(std::string fingerprint);
 
-  /// Makes `value` the stamp and room for `size` bytes, and returns that room.
+  /// Makes `value` the stamp followed by space for `size` bytes, and returns that space.
   std::span<std::byte> begin(std::string& value, std::size_t size) const;
 
-  /// What follows the stamp. Throws `Errc::kIncompatible` if it is another.
+  /// Returns the bytes after the stamp. Throws `Errc::kIncompatible` if `value` has another stamp.
   std::span<const std::byte> contents_of(std::string_view value) const;
 
  private:
@@ -32,9 +32,9 @@ class TypeStamp {
   std::uint64_t word_;
 };
 
-/// A store, seen as holding values of type `T`: any that `rpc::encode` takes and that has no views.
-/// Each call is that of `Store`. Reading what was not written as a `T` throws
-/// `Errc::kIncompatible`.
+/// A view of a store whose values have the type `T`, which may be any type that `rpc::encode` takes
+/// and that has no views. Each call behaves as on `Store`. Reading a value that was not written as
+/// a `T` throws `Errc::kIncompatible`.
 template <class T>
 class Typed {
   static_assert(!rpc::wire::kHasViews<T>,
@@ -90,7 +90,8 @@ class Typed {
 
  private:
   static const TypeStamp& stamp() {
-    // The initialization of a static variable takes a lock, which a `fork` could leave held.
+    // Not an ordinary static variable, whose initialization takes a lock that a `fork` could leave
+    // held.
     static constinit std::atomic<const TypeStamp*> made = nullptr;
     if (const TypeStamp* const known = made) return *known;
     auto own = std::make_unique<const TypeStamp>(rpc::fingerprint<T>());

@@ -25,7 +25,7 @@ class Address {
   static std::vector<Address> resolve(std::string_view text,
                                       Deadline deadline = std::chrono::seconds{30});
 
-  /// In numbers, as `resolve` reads it.
+  /// The address in numeric form, which `resolve` accepts.
   std::string to_string() const;
 
   /// 0 for a Unix socket.
@@ -34,7 +34,7 @@ class Address {
   /// Whether only this host can reach it.
   bool is_loopback() const;
 
-  // For the system's own calls.
+  // For passing the address to system calls.
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(storage_.data()); }
   unsigned size() const { return size_; }
   int family() const;

@@ -13,7 +13,7 @@ namespace pippin::net {
 // What a `Packet` is made of. Nothing in `pippin::net::raw` is for programs to name.
 namespace raw {
 
-/// An IP address and a port, in a sixth of the room of an `Address`.
+/// An IP address and a port, in a sixth of the size of an `Address`.
 struct Peer {
   static Peer of(const Address& address);
   Address address() const;
@@ -41,7 +41,7 @@ void release(const Contents& contents) noexcept;
 
 }  // namespace raw
 
-/// A datagram in memory that its socket can send or has received into, so that neither copies it.
+/// A datagram in a buffer that its socket sends from or receives into directly, without a copy.
 /// Destroy or send it on the core that it came from, before the runtime ends.
 class Packet {
  public:
@@ -61,10 +61,10 @@ class Packet {
 
   std::span<std::byte> bytes() const { return {contents_.data, contents_.size}; }
 
-  /// Up to 65,527 bytes. It keeps those that it had, and moves them if it must.
+  /// Sets the size, up to 65,527 bytes. Keeps the contents, but may move them to another buffer.
   void resize(std::size_t size);
 
-  /// Where it came from, which is also where it will go.
+  /// The sender of a received packet, and the destination when the packet is sent.
   Address peer() const { return contents_.peer.address(); }
   void set_peer(const Address& peer) { contents_.peer = raw::Peer::of(peer); }
 

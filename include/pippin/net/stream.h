@@ -12,8 +12,8 @@
 // and one on a broken connection `Errc::kConnectionLost`.
 namespace pippin::net {
 
-/// A TCP or Unix connection, closed when this goes. Fibers that read at the same time take turns, a
-/// whole call each; so do those that write.
+/// A TCP or Unix connection, which the destructor closes. Fibers that read at the same time take
+/// turns, a whole call each, and so do fibers that write.
 class Stream {
  public:
   /// Tries each address that `where` stands for. Throws `Errc::kUnavailable` if none accepts.
@@ -24,15 +24,15 @@ class Stream {
   Stream& operator=(Stream&& other) noexcept;
   ~Stream();
 
-  /// Waits for some bytes, and returns how many it read: 0 at the end of the stream. If it times
-  /// out or is unwound, none are lost.
+  /// Waits for some bytes, and returns how many it read: 0 at the end of the stream. If the call
+  /// times out or is cancelled, no bytes are lost.
   std::size_t read_some(std::span<char> into, Deadline deadline = {});
   std::size_t read_some(std::span<std::byte> into, Deadline deadline = {}) {
     return read_some(as_text(into), deadline);
   }
 
-  /// Fills all of `into`. Returns false if the stream ends before its first byte; an end after that
-  /// is a lost connection.
+  /// Fills all of `into`. Returns false if the stream ends before the first byte, and throws
+  /// `Errc::kConnectionLost` if it ends later.
   [[nodiscard]] bool read(std::span<char> into, Deadline deadline = {});
   [[nodiscard]] bool read(std::span<std::byte> into, Deadline deadline = {}) {
     return read(as_text(into), deadline);
@@ -80,11 +80,11 @@ struct ListenOptions {
   bool share_port = false;
 };
 
-/// A TCP or Unix socket that accepts connections, until this goes.
+/// A TCP or Unix socket that accepts connections until it is destroyed.
 class Listener {
  public:
-  /// Port 0 picks a free one. A Unix socket replaces a dead one's file, and removes its own.
-  /// Throws `Errc::kUnavailable`.
+  /// Port 0 picks a free port. A Unix listener replaces the socket file of a dead listener, and
+  /// removes its own file when it closes. Throws `Errc::kUnavailable`.
   static Listener bind(std::string_view where, const ListenOptions& options = {});
   static Listener bind(const Address& where, const ListenOptions& options = {});
 

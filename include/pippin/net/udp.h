@@ -34,8 +34,8 @@ class UdpSocket {
   /// From now on it receives only from `peer`, and sends there unless told otherwise.
   void connect(const Address& peer);
 
-  /// Throws `Errc::kInvalidArgument` if `bytes` fit in no datagram, and `kUnavailable` if there is
-  /// no way to `to`.
+  /// Throws `Errc::kInvalidArgument` if `bytes` do not fit in a datagram, and `kUnavailable` if
+  /// `to` is unreachable.
   void send(std::span<const std::byte> bytes, const Address& to = {}, Deadline deadline = {});
   void send(std::string_view bytes, const Address& to = {}, Deadline deadline = {}) {
     send(std::as_bytes(std::span{bytes}), to, deadline);
@@ -48,15 +48,15 @@ class UdpSocket {
 
   // Batches, without copies.
 
-  /// Waits for a datagram, replaces the first packets by those that have come, and returns them.
-  /// The other packets may lose their bytes.
+  /// Waits for at least one datagram. Stores the datagrams that have arrived in the first packets
+  /// of `into`, and returns those packets. The other packets may lose their bytes.
   std::span<Packet> receive_packets(std::span<Packet> into, Deadline deadline = {});
 
-  /// Makes `packet` one of `size` bytes, for the caller to fill.
+  /// Gives `packet` a buffer of `size` bytes for the caller to fill, and addresses it to `to`.
   void prepare(Packet& packet, std::size_t size, const Address& to = {});
 
-  /// Sends each to its peer, and leaves it empty. If it throws, it has sent those before the first
-  /// that is not empty.
+  /// Sends each packet to its peer, and leaves the packet empty. After an exception, the packets
+  /// before the first non-empty packet have been sent.
   void send_packets(std::span<Packet> packets, Deadline deadline = {});
 
   /// For `wait_any`: ready when a receive would not wait.

@@ -14,7 +14,7 @@ struct RemoteAddress {
   auto operator<=>(const RemoteAddress&) const = default;
 };
 
-/// A stretch of a memory node's region.
+/// A contiguous range of a memory node's region.
 struct Extent {
   RemoteAddress start;
   std::uint64_t size = 0;

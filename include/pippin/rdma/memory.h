@@ -26,9 +26,9 @@ struct MemoryOptions {
   Options fabric{};
 };
 
-/// A memory node, for structures of one's own. Like a `Store`, it is a handle that every core of
-/// its runtime may use or copy, and each call parks. Verbs are checked against the node's region,
-/// not against areas.
+/// Direct access to a memory node, for a program's own data structures. Like a `Store`, it is a
+/// handle that every core of its runtime may use or copy, and each call parks. Verbs are
+/// bounds-checked against the node's whole region, not against areas.
 class RemoteMemory {
  public:
   /// Takes the URLs of `kv::Store::open`, but not a cluster's.
@@ -39,13 +39,14 @@ class RemoteMemory {
   RemoteMemory& operator=(const RemoteMemory&) = default;
   ~RemoteMemory() = default;
 
-  /// The area called `name`, of 1 to 59 bytes, which is the same for every client of the node. The
-  /// first to ask gets it made: `size` zeroed bytes, aligned to 64. It lasts as long as the node.
-  /// Throws `Errc::kFull`, or `kInvalidArgument` if it exists with another size.
+  /// Returns the area called `name`, which is the same for every client of the node. A name has 1
+  /// to 59 bytes. The first request creates the area: `size` zeroed bytes, aligned to 64. It lasts
+  /// as long as the node. Throws `Errc::kFull`, or `kInvalidArgument` if the area exists with
+  /// another size.
   Extent area(std::string_view name, std::uint64_t size) const;
 
-  // One verb and its round trip, which throws as `Verbs` does. Each atomic returns what its aligned
-  // word held before.
+  // Each of these calls sends one verb, waits for it, and throws as `Verbs` does. An atomic needs
+  // an aligned word, and returns the word's previous value.
 
   void read(RemoteAddress from, std::span<std::byte> into) const;
   std::uint64_t read_word(RemoteAddress word) const;
@@ -66,7 +67,8 @@ class RemoteMemory {
 };
 
 /// The verbs that one fiber sends in one round trip: queue any number, then `wait` once. Their
-/// local memory must stay untouched until then, so declare it first. A transfer has up to 64 MiB.
+/// local buffers must stay untouched until then, so declare the buffers before the `Verbs`. A
+/// transfer has up to 64 MiB.
 ///
 /// - No verb overtakes an earlier WRITE, and no READ an earlier atomic. All else may be reordered.
 /// - An aligned 8-byte word never tears. A longer transfer can, in any order.
@@ -81,8 +83,8 @@ class Verbs {
   /// Waits for the verbs that are in flight.
   ~Verbs();
 
-  /// Each may park. It throws `Errc::kInvalidArgument` outside the region or for an atomic that is
-  /// not aligned, and `kMisuse` on another fiber than the one that made this.
+  /// Each queues a verb, and may park. Each throws `Errc::kInvalidArgument` for an address outside
+  /// the region or a misaligned atomic, and `kMisuse` on any fiber but the creator of this object.
   void read(RemoteAddress from, std::span<std::byte> into);
   void write(RemoteAddress to, std::span<const std::byte> from);
   void compare_and_swap(RemoteAddress word, std::uint64_t expected, std::uint64_t desired,
@@ -97,7 +99,7 @@ class Verbs {
   void wait();
 
  private:
-  /// A long transfer passes through memory that the NIC knows.
+  /// A long transfer is copied through a buffer that is registered with the NIC.
   struct Staged {
     std::span<std::byte> buffer;
     std::byte* destination;  ///< Null for a WRITE.

@@ -43,8 +43,9 @@ struct Options {
   /// `verbs` only: how long the NIC waits for an acknowledgement before each of its 7 retries.
   std::chrono::milliseconds retry_timeout{250};
 
-  /// For a cluster whose etcd uses TLS: PEM files of the authority that signed its certificates,
-  /// which turns TLS on; and of this side's own certificate and key, if etcd asks for them.
+  /// For a cluster whose etcd uses TLS, as PEM files. `etcd_ca` is the authority that signed etcd's
+  /// certificates, and setting it turns TLS on. `etcd_cert` and `etcd_key` are this client's
+  /// certificate and key, if etcd asks for them.
   std::string etcd_ca{};
   std::string etcd_cert{};
   std::string etcd_key{};

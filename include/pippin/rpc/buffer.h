@@ -6,13 +6,13 @@
 
 namespace pippin::rpc {
 
-/// Memory that an RDMA device can send from without a copy. It starts at a page, filled with zeros.
-/// Any core may send from it. Registering it is slow, so make a few large ones, and keep them.
+/// Memory that an RDMA device can send from without a copy. It is page-aligned, and starts zeroed.
+/// Any core may send from it. Registration is slow, so make a few large buffers, and keep them.
 class Buffer {
  public:
   Buffer() = default;
 
-  /// Throws `Errc::kUnavailable` if there is not so much.
+  /// Throws `Errc::kUnavailable` if that much memory is not available.
   explicit Buffer(std::size_t size);
 
   Buffer(Buffer&& other) noexcept : bytes_{std::exchange(other.bytes_, {})} {}

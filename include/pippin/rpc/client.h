@@ -16,13 +16,14 @@ struct ClientOptions {
   /// The deadline of a call that is given none.
   std::chrono::milliseconds call_timeout = std::chrono::seconds{30};
 
-  /// How long a call waits for a server that has gone to come back. With 0, it tries once.
+  /// How long a call waits for a lost server to come back. With 0, it tries to connect once.
   std::chrono::milliseconds reconnect_timeout = std::chrono::seconds{5};
 
-  /// Fields shorter than this are copied together. With 0, what suits the transport.
+  /// Fields shorter than this many bytes are copied into one buffer, and longer fields are sent in
+  /// place. With 0, the transport chooses.
   std::size_t copy_below = 0;
 
-  /// The cluster secret, the time to connect in, and the RDMA device.
+  /// The cluster secret, the time-out for connecting, and the RDMA device.
   rdma::Options fabric{};
 };
 
@@ -54,8 +55,9 @@ class Reply {
   Response response_{};
 };
 
-/// The way to one server: a handle that every core of its runtime may use or copy. The fibers of a
-/// core share one connection, which is made again if it is lost. The last copy closes them all.
+/// A client of one server: a handle that every core of its runtime may use or copy. The fibers of a
+/// core share one connection, which reconnects if it is lost. Destroying the last copy closes all
+/// the connections.
 class Client {
  public:
   /// Connects the calling core to `tcp://HOST:PORT`, `shm://NAME`, `verbs://HOST:PORT` or, in a
@@ -67,8 +69,9 @@ class Client {
   Client& operator=(const Client&) = default;
   ~Client() = default;
 
-  /// Parks until the reply comes. The handler runs once at most; if the caller is cancelled or runs
-  /// out of time, so is the handler. Throws `RemoteError`, or an `Error` of its own.
+  /// Parks until the reply comes. The handler runs at most once. If the caller is cancelled or
+  /// times out, the handler is cancelled too. Throws `RemoteError` if the handler threw, and
+  /// `Error` if the call itself failed.
   template <class Request, class Response>
   Reply<Response> call(const Method<Request, Response>& method,
                        const std::type_identity_t<Request>& request, Deadline deadline = {}) const {

@@ -13,9 +13,9 @@
 // Kinds of field that the standard library lacks.
 namespace pippin::rpc {
 
-/// A view of values of any type, for a field that is decoded without allocating. To send one, make
-/// it from a vector, an array or a span. One that was received decodes each item as it is reached.
-/// The container, or the message, must outlive it.
+/// A view of values of any type, for a field that is decoded without allocating. To send a list,
+/// make it from a vector, an array or a span. A received list decodes each item as the iterator
+/// reaches it. The container, or the message, must outlive the list.
 template <class T>
 class List {
  public:
@@ -35,7 +35,8 @@ class List {
   std::size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
 
-  /// An item lasts until its iterator moves; the views in it as long as the message.
+  /// An item is valid until its iterator advances. Views in the item are valid as long as the
+  /// message.
   Iterator begin() const { return Iterator{*this}; }
   std::default_sentinel_t end() const { return {}; }
 
@@ -44,7 +45,8 @@ class List {
 
   const void* data_ = nullptr;
   std::size_t size_ = 0;
-  const std::byte* message_ = nullptr;  // If not null, `data_` is encoded, and part of this.
+  // If not null, `data_` points to encoded items inside this message.
+  const std::byte* message_ = nullptr;
 };
 
 template <class T>
@@ -82,8 +84,8 @@ class List<T>::Iterator {
   T decoded_{};
 };
 
-/// A `std::string_view` or a `std::span` of constant numbers that arrives at a multiple of
-/// `kAlignment`. The sender's need not be aligned.
+/// A `std::string_view`, or a `std::span` of constant numbers, whose data the receiver finds at an
+/// address that is a multiple of `kAlignment`. The sender's data need not be aligned.
 template <class View, std::size_t kAlignment>
 struct Aligned : View {
   static_assert(std::has_single_bit(kAlignment) && kAlignment <= kMaxAlignment,
@@ -96,8 +98,8 @@ struct Aligned : View {
   Aligned(const From& from) : View(from) {}
 };
 
-/// A field that a later version of a struct gained, at its end. Older peers pass over it, and in
-/// what they send it is empty.
+/// A field that a later version of a struct adds at its end. Older peers skip the field, and it is
+/// empty in the messages that they send.
 template <class T>
 struct Added : std::optional<T> {
   using std::optional<T>::optional;

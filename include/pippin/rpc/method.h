@@ -9,7 +9,7 @@
 
 namespace pippin::rpc {
 
-/// A request or a response that says nothing.
+/// An empty request or response.
 struct Nothing {};
 
 /// What a client and a server agree on. Declare it once, for both:
@@ -19,7 +19,7 @@ template <class Request, class Response = Nothing>
 class Method {
  public:
   /// A name has 1 to 128 letters, digits, and any of `._-/`. Throws `Errc::kInvalidArgument` for
-  /// another. It needs no runtime.
+  /// any other name. Needs no runtime.
   explicit Method(std::string_view name)
       : signature_{&wire::Signature::of(name, fingerprint<Request>(), fingerprint<Response>())} {}
 

@@ -10,13 +10,14 @@
 #include <pippin/rpc/fields.h>
 #include <pippin/rpc/wire/message.h>
 
-// Turns plain structs into bytes and back. It needs no runtime, and any thread may use it.
-// Encoding throws `Errc::kInvalidArgument` for a value past a limit. Decoding throws
-// `Errc::kCorrupt` for bytes that are no such value, and has then changed and allocated nothing.
+// Turns plain structs into bytes and back. It needs no runtime, and any thread may use it. Encoding
+// throws `Errc::kInvalidArgument` for a value past a limit. Decoding throws `Errc::kCorrupt` for
+// bytes that are not a valid encoding of the type, and has then changed and allocated nothing.
 namespace pippin::rpc {
 
-/// A message as a list of pieces, for `writev` or a NIC. The large ones are the value's own bytes,
-/// so the list is good only while those are. Used again, it does not allocate.
+/// A message as a gather list, for `writev` or a NIC. The large pieces point into the encoded
+/// value, so the list is valid only as long as that value's bytes. A `Gather` that is reused does
+/// not allocate again.
 class Gather {
  public:
   /// Strings and runs of numbers that are shorter than `copy_below` bytes are copied together.
@@ -25,10 +26,10 @@ class Gather {
   Gather& operator=(Gather&&) = default;
   ~Gather() = default;
 
-  /// None is empty.
+  /// No piece is empty.
   std::span<const std::span<const std::byte>> pieces() const { return pieces_; }
 
-  /// Of all the pieces together.
+  /// The total size of the pieces.
   std::size_t size() const { return size_; }
 
  private:
@@ -58,13 +59,13 @@ void encode(const T& value, Gather& into) {
   into.size_ = extent.size;
 }
 
-/// The list would outlive the value's own bytes.
+/// Deleted, because the list would point into a temporary.
 template <class T>
   requires wire::kHasOwnRuns<T>
 void encode(const T&& value, Gather& into) = delete;
 
-/// Encodes in one piece, at the start of `into`, and returns that part of it. Throws
-/// `Errc::kInvalidArgument` if it is shorter than `encoded_size(value)`.
+/// Encodes in one piece, at the start of `into`, and returns the part that was written. Throws
+/// `Errc::kInvalidArgument` if `into` is shorter than `encoded_size(value)`.
 template <class T>
 std::span<std::byte> encode(const T& value, std::span<std::byte> into) {
   const std::size_t size = encoded_size(value);
@@ -95,7 +96,7 @@ T decode(std::span<const std::byte> bytes) {
   return value;
 }
 
-/// The views would outlive the bytes.
+/// Deleted, because the views would point into a temporary.
 template <class T>
   requires wire::kHasViews<T>
 T decode(std::vector<std::byte>&& bytes) = delete;
@@ -106,7 +107,7 @@ std::string fingerprint() {
   return wire::Message<T>::fingerprint();
 }
 
-/// Whether two fingerprints are the same, but for added fields that only one of them has.
+/// Whether two fingerprints are the same, except for `Added` fields that only one of them has.
 bool are_compatible(std::string_view one, std::string_view other);
 
 }  // namespace pippin::rpc

@@ -14,38 +14,41 @@
 namespace pippin::rpc {
 
 struct ServerOptions {
-  /// Whether connections are dealt out to every core, so that handlers run in parallel. Otherwise
+  /// Whether connections are spread over all cores, so that handlers run in parallel. Otherwise
   /// they all stay on the core that listens.
   bool all_cores = false;
 
-  /// With `all_cores`, says for each new connection over how many of the first cores to deal. It is
-  /// called on the core that listens, and must not park.
+  /// With `all_cores`, limits which cores get connections: if it returns N, a new connection goes
+  /// to one of the first N cores. It is called for each new connection, on the core that listens,
+  /// and must not park.
   std::function<unsigned()> dealt_cores{};
 
   /// How many calls a connection may have in flight, from 1 to 65,536. More wait at the client.
   unsigned max_calls = 1024;
 
-  /// Those beyond are turned away.
+  /// Connections beyond this number are refused.
   unsigned max_connections = 10'000;
 
-  /// Fields shorter than this are copied together. With 0, what suits the transport.
+  /// Fields shorter than this many bytes are copied into one buffer, and longer fields are sent in
+  /// place. With 0, the transport chooses.
   std::size_t copy_below = 0;
 
-  /// The cluster secret, the time that a client has to introduce itself, and the RDMA device.
+  /// The cluster secret, the time-out for a client's handshake, and the RDMA device.
   rdma::Options fabric{};
 };
 
-/// What a handler may ask about the call that it serves. It lasts until the response has left.
+/// A handler's view of the call that it serves. It is valid until the response has been sent.
 class Call {
  public:
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   virtual ~Call() = default;
 
-  /// When the caller gives up. The handler is unwound then; pass it on to calls of its own.
+  /// When the caller gives up, and the handler is unwound. Pass it on to the handler's own calls.
   Time deadline() const { return deadline_; }
 
-  /// Keeps a value until the response has left, so that the response may have views into it.
+  /// Keeps a value alive until the response has been sent, so that the response may have views into
+  /// it.
   template <class T>
   T& keep(T value) {
     auto kept = std::make_shared<T>(std::move(value));
@@ -70,9 +73,9 @@ class Call {
 class Handlers {
  public:
   /// `handler(request)` or `handler(request, call)` runs on a fiber of its own for each call, and
-  /// returns the response or throws. The request's views last until the response has left. With
-  /// `all_cores`, the cores share one copy of `handler`. Throws `Errc::kInvalidArgument` if the
-  /// method has one already.
+  /// returns the response or throws. The request's views are valid until the response has been
+  /// sent. With `all_cores`, the cores share one copy of `handler`. Throws `Errc::kInvalidArgument`
+  /// if the method has a handler already.
   template <class Request, class Response, class Handler>
     requires std::is_invocable_v<Handler&, Request&> ||
              std::is_invocable_v<Handler&, Request&, Call&>
@@ -92,7 +95,7 @@ class Handlers {
             invoke();
             call.respond(wire::Outgoing::of(Nothing{}));
           } else {
-            auto result = invoke();  // It may own what the response only views.
+            auto result = invoke();  // Kept alive, since the response may be only a view of it.
             const Response& response = result;
             call.respond(wire::Outgoing::of(response));
           }
@@ -127,8 +130,8 @@ class Server {
   /// What clients connect to, with the real port.
   const std::string& url() const;
 
-  /// Stops listening, sends the clients away, and parks until their calls in flight have ended.
-  /// Those that have not by the deadline are cancelled. Not for a handler to call.
+  /// Stops listening, tells the clients to leave, and parks until their calls in flight have ended.
+  /// Calls that are still running at the deadline are cancelled. A handler must not call this.
   void stop(Deadline deadline = std::chrono::seconds{10});
 
  private:

@@ -16,8 +16,9 @@ void send_to_pool(std::unique_ptr<sched::Task> task);
 void run_in_pool(FunctionRef<void()> fn);
 }  // namespace runtime
 
-/// Parks until a thread has called `fn`, and returns or rethrows what it did. `fn` may use the
-/// caller's variables: once it has begun, the caller is not unwound until it ends.
+/// Parks until a thread of the pool has called `fn`, and returns its result or rethrows its
+/// exception. `fn` may use the caller's variables: once `fn` has begun, the caller is not unwound
+/// until `fn` ends.
 template <std::invocable Fn>
 auto run_blocking(Fn&& fn) {
   using Result = std::remove_cvref_t<std::invoke_result_t<Fn>>;
@@ -30,7 +31,8 @@ auto run_blocking(Fn&& fn) {
   }
 }
 
-/// Has a thread call `fn`, which must own all that it uses, since the caller may stop waiting.
+/// Starts `fn` on a thread of the pool. `fn` must own all that it uses, since the caller may stop
+/// waiting.
 template <std::invocable Fn>
 Future<sched::ResultOf<Fn>> start_blocking(Fn fn) {
   return sched::hand_over(std::move(fn), runtime::send_to_pool);

@@ -16,13 +16,13 @@ class EmbeddedRuntime {
   EmbeddedRuntime(const EmbeddedRuntime&) = delete;
   EmbeddedRuntime& operator=(const EmbeddedRuntime&) = delete;
 
-  /// Stops it, and logs any failure.
+  /// Stops the runtime, and logs any failure.
   ~EmbeddedRuntime();
 
   unsigned core_count() const;
 
-  /// Runs `fn` as a fiber on `core`. Any thread or fiber may call it; it waits only while 1,024
-  /// earlier calls are on their way to that core. If the runtime stops first, the future fails with
+  /// Runs `fn` as a fiber on `core`. Any thread or fiber may call this. It waits only while 1,024
+  /// earlier calls are queued for that core. If the runtime stops first, the future fails with
   /// `Errc::kCancelled`.
   template <std::invocable Fn>
   Future<sched::ResultOf<Fn>> submit(unsigned core, Fn fn) const {

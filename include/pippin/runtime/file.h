@@ -32,7 +32,7 @@ class File {
     return read(offset, std::span{reinterpret_cast<char*>(into.data()), into.size()});
   }
 
-  /// Writes all of `bytes`. Throws `Errc::kFull` if the disk is.
+  /// Writes all of `bytes`. Throws `Errc::kFull` if the disk is full.
   void write(std::uint64_t offset, std::string_view bytes) const;
   void write(std::uint64_t offset, std::span<const std::byte> bytes) const {
     write(offset, std::string_view{reinterpret_cast<const char*>(bytes.data()), bytes.size()});

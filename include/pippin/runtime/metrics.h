@@ -7,12 +7,14 @@
 
 #include <pippin/sched/time.h>
 
-// A program's own metrics, served beside Pippin's. Make one anywhere, a global included, and use it
-// from any fiber: each core counts by itself, with no atomic instruction, under the label `core`.
-// Two with the same name and labels are the same series. A process has up to 100,000.
+// A program's own metrics, served beside Pippin's. Create a metric anywhere, even as a global, and
+// use it from any fiber: each core counts by itself, with no atomic instruction, under the label
+// `core`. Two metrics with the same name and labels are the same series. A process has up to
+// 100,000 series.
 //
-// Making one throws `Errc::kInvalidArgument` for a name that Prometheus refuses, that starts with
-// `pippin_`, or that has another type or other bounds already; and for the labels `core` and `le`.
+// A constructor throws `Errc::kInvalidArgument` for a name that Prometheus refuses, that starts
+// with `pippin_`, or that has another type or other bounds already; and for the labels `core` and
+// `le`.
 namespace pippin::metrics {
 
 using Labels = std::vector<std::pair<std::string, std::string>>;

@@ -24,11 +24,11 @@ struct Options {
   /// Threads to run, at most 1,024. With 0, as many as `available_cores()`.
   unsigned cores = 0;
 
-  /// Core 0 is pinned to this one of the CPUs that the process may use, core 1 to the next, and so
-  /// on around. Processes that share a machine give different values.
+  /// An index into the CPUs that the process may use. Core 0 is pinned to that CPU, core 1 to the
+  /// next, and so on, wrapping around. Processes that share a machine should give different values.
   unsigned first_cpu = 0;
 
-  /// Whether to pin at all. A process that is mostly idle is better off without.
+  /// Whether to pin cores to CPUs. A process that is mostly idle is better off unpinned.
   bool pin = true;
 
   /// Bytes of stack per fiber, from 32 KiB to 64 MiB. Only the pages that are touched cost memory.
@@ -46,22 +46,22 @@ struct Options {
 
   Io io = Io::kAuto;
 
-  /// Who carries UDP: `kernel`, or the user-level stack, as `dpdk://DEVICE?address=IP/PREFIX`. If
-  /// empty, as `PIPPIN_UDP` says, and else the kernel.
+  /// The UDP stack: `kernel`, or the user-level stack, as `dpdk://DEVICE?address=IP/PREFIX`. If
+  /// empty, `PIPPIN_UDP` decides, and the default is the kernel.
   std::string udp{};
 
   /// The most threads that `run_blocking` starts, from 1 to 4,096.
   unsigned blocking_threads = 64;
 
-  /// A fiber that holds its core this long, up to 24 hours, has its backtrace logged. With 0, none
-  /// has.
+  /// A fiber that runs this long without parking has its backtrace logged. At most 24 hours; 0
+  /// turns the check off.
   std::chrono::milliseconds stall_threshold{500};
 
-  /// This signal logs `dump_fibers()`, unless the program has a handler for it. With 0, none does.
+  /// This signal logs `dump_fibers()`, unless the program has a handler for it. 0 turns that off.
   int dump_signal = SIGQUIT;
 
-  /// Whether an idle core polls without ever sleeping, which saves each wake-up. Every core then
-  /// takes a whole CPU, so each needs one to itself.
+  /// Whether an idle core polls without ever sleeping, which saves the cost of each wake-up. Every
+  /// core then keeps a CPU fully busy, so each needs a CPU of its own.
   bool busy_poll = false;
 };
 
@@ -83,8 +83,8 @@ unsigned core_count();
 /// A word from the calling core's generator, which a simulation's seed fixes. Not for secrets.
 std::uint64_t random_word();
 
-/// Runs `fn` as a fiber on `core`, parks until it ends, and returns or rethrows what it did.
-/// Cancelling the caller cancels that fiber.
+/// Runs `fn` as a fiber on `core`, parks until it ends, and returns its result or rethrows its
+/// exception. Cancelling the caller cancels that fiber.
 void on_core(unsigned core, FunctionRef<void()> fn);
 
 template <std::invocable Fn, class Result = std::remove_cvref_t<std::invoke_result_t<Fn>>>

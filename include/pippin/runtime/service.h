@@ -12,7 +12,8 @@ class Core;
 
 /// Something that a core polls on every turn of its loop, such as a device's queue. It lives until
 /// the runtime stops: after the program's fibers have ended, services stop in the reverse order of
-/// starting. Every call but `wake` comes from its own core, and what one throws stops the runtime.
+/// starting. Every call but `wake` comes from the service's own core, and an exception from any of
+/// them stops the runtime.
 class Service {
  public:
   Service();

@@ -13,7 +13,8 @@
 namespace pippin {
 
 /// One `T` on every core, so that no core needs a lock. Each is made, used and destroyed on its own
-/// core. Any fiber of the runtime may use the `Sharded`; it must go before the runtime does.
+/// core. Any fiber of the runtime may use the `Sharded`, which must be destroyed before the runtime
+/// ends.
 template <class T>
 class Sharded {
  public:
@@ -44,7 +45,7 @@ class Sharded {
     });
   }
 
-  /// The calling core's.
+  /// The calling core's `T`.
   T& local() const {
     const Shard& shard = shards_[this_core() % shards_.size()];
     shard.home.check("a Sharded");

@@ -8,12 +8,12 @@
 
 namespace pippin {
 
-/// While one exists, its signals are events that a fiber or a thread waits for. Several may take
-/// the same signal; when the last goes, the earlier handler is back. A signal that comes again
-/// before it was taken may count once.
+/// While a `Signals` exists, its signals are events that a fiber or a thread can wait for. Several
+/// objects may catch the same signal, and destroying the last restores the earlier handler. A
+/// signal that arrives again before a wait has returned it may be reported only once.
 class Signals {
  public:
-  /// Throws `Errc::kInvalidArgument` for one that cannot be caught, or that a fault raises.
+  /// Throws `Errc::kInvalidArgument` for a signal that cannot be caught, or that a fault raises.
   Signals(std::initializer_list<int> numbers);
   Signals(const Signals&) = delete;
   Signals& operator=(const Signals&) = delete;

@@ -11,7 +11,7 @@ namespace pippin {
 struct SimulationOptions {
   unsigned cores = 1;
 
-  /// Runs the seeds from 1 to this; or, if `PIPPIN_SEED` is set, that one alone.
+  /// Runs the seeds from 1 to this number. If `PIPPIN_SEED` is set, runs only that seed.
   std::uint64_t seeds = 100;
 
   /// A run that takes longer in virtual time has failed.

@@ -17,7 +17,8 @@ namespace pippin::sched {
 template <class Fn>
 using ResultOf = std::remove_cvref_t<std::invoke_result_t<std::decay_t<Fn>&>>;
 
-/// A place that holds an `std::optional` of the result, if there is one, and then the callable.
+/// A type-erased callable. Its storage, the `place`, holds a `std::optional` of the result, if
+/// there is a result, and then the callable.
 struct Body {
   std::size_t size;
   std::size_t alignment;
@@ -63,10 +64,10 @@ class BodyOf {
                               construct, run_and_destroy, kHasResult ? destroy_result : nullptr};
 };
 
-/// The fibers that somebody will wait for, and the first failure among them.
+/// A set of fibers that can be waited for together, and the first failure among them.
 ///
-/// Only a handle or a `FiberGroup` reads that failure. In any other family, which is a service's,
-/// an exception that escapes a fiber stops the runtime.
+/// Only a handle or a `FiberGroup` reads that failure. Any other set belongs to a service, and an
+/// exception that escapes one of its fibers stops the runtime.
 struct FiberSet {
   bool has_ended() const { return first == nullptr; }
 
@@ -74,8 +75,8 @@ struct FiberSet {
   FiberState* joiner = nullptr;
   const void* home = nullptr;
   std::exception_ptr failure{};
-  mutable WaitQueue watchers{};  ///< Those who wait for its end without joining.
-  bool cancelled = false;        ///< So is any fiber that enters, until it is joined.
+  mutable WaitQueue watchers{};  ///< Fibers that wait for the set to end, without joining it.
+  bool cancelled = false;        ///< New fibers start cancelled too, until the set is joined.
   bool is_group = false;
   bool keeps_failure = false;
   bool failure_cancels = false;

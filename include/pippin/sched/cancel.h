@@ -15,14 +15,16 @@ struct Cancelled {};
 
 namespace sched {
 
-/// A stretch of a fiber that is cancelled as a whole. The outermost is all of the fiber.
+/// A section of a fiber's code that is cancelled as a unit. The outermost scope is the whole fiber.
 struct CancelScope {
   CancelScope* outer = nullptr;
-  unsigned exceptions = 0;  ///< In flight when it began. With more, it is unwinding already.
+  /// The exceptions in flight on entry. With more in flight, the scope is unwinding already.
+  unsigned exceptions = 0;
   bool cancelled = false;
-  bool shields = false;  ///< From the scopes outside.
+  bool shields = false;  ///< Blocks the cancellation of the enclosing scopes.
   bool has_deadline = false;
-  bool cut_short = false;  ///< A destructor cancelled children of it, and could not throw.
+  /// A destructor cancelled the scope's child fibers, and could not throw `Cancelled`.
+  bool cut_short = false;
 };
 
 bool run_until(Time deadline, FunctionRef<void()> fn);
@@ -30,7 +32,8 @@ bool run_until(Time deadline, FunctionRef<void()> fn);
 }  // namespace sched
 
 /// Calls `fn`, and unwinds it if it still waits at the deadline. Returns its result in a
-/// `std::optional`, which is empty if it was unwound; or without a result, whether it finished.
+/// `std::optional`, which is empty if `fn` was unwound. If `fn` returns `void`, returns whether it
+/// finished.
 template <std::invocable Fn>
 [[nodiscard]] auto with_timeout(Deadline deadline, Fn&& fn) {
   using Result = std::remove_cvref_t<std::invoke_result_t<Fn>>;
@@ -44,8 +47,8 @@ template <std::invocable Fn>
   }
 }
 
-/// While one exists, the calling fiber is not unwound, except by a `with_timeout` that begins
-/// later. For cleaning up, and for exchanges that must not be cut short.
+/// While a `Shield` exists, the calling fiber is not unwound, except by a `with_timeout` inside the
+/// shield. Use it for cleanup, and for exchanges that must not be cut short.
 class Shield {
  public:
   Shield();

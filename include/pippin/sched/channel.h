@@ -17,7 +17,7 @@ namespace sched {
 /// Returns `capacity`, or throws if it is out of range.
 std::size_t checked_capacity(std::size_t capacity);
 
-/// How a channel is reached from one core.
+/// The access policy of a `Channel`: one core only, without a lock.
 class OnOneCore {
  public:
   static constexpr Reach kReach = Reach::kFibers;
@@ -37,7 +37,7 @@ class OnOneCore {
   Home home_;
 };
 
-/// How a channel is reached from any core or thread.
+/// The access policy of a `SharedChannel`: any core or thread, under a mutex.
 class Anywhere {
  public:
   static constexpr Reach kReach = Reach::kThreads;
@@ -65,7 +65,7 @@ class Anywhere {
 template <class T, class Access>
 class BasicChannel {
  public:
-  /// It holds from 1 to 16,777,216 values, and takes their memory at once.
+  /// `capacity` is from 1 to 16,777,216 values. Their memory is allocated up front.
   explicit BasicChannel(std::size_t capacity)
       : capacity_{sched::checked_capacity(capacity)}, slots_(capacity) {}
 
@@ -74,7 +74,7 @@ class BasicChannel {
     sched::WaitQueue::die_with_waiters();
   }
 
-  /// Waits for room. Returns false if the channel is closed.
+  /// Waits while the channel is full. Returns false if the channel is closed.
   bool send(T value) { return send(std::move(value), {}) == ChannelStatus::kOk; }
 
   /// `value` is moved from only if it is sent.
@@ -125,7 +125,7 @@ class BasicChannel {
     return pop();
   }
 
-  /// Refuses every later value, and those whose senders wait. What it holds can still be received.
+  /// Makes every waiting and later send fail. Values that are in the channel can still be received.
   void close() {
     const Guard guard = access_.enter();
     closed_ = true;
@@ -193,7 +193,7 @@ class BasicChannel {
   std::size_t capacity_;
   std::size_t head_ = 0;
   std::size_t size_ = 0;
-  std::size_t waiters_ = 0;  // Those too that are woken, and have yet to run.
+  std::size_t waiters_ = 0;  // Includes waiters that have been woken but have not run yet.
   bool closed_ = false;
   std::vector<std::optional<T>> slots_;
   mutable sched::WaitQueue senders_;

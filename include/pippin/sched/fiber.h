@@ -75,7 +75,7 @@ class Handle {
   void release() noexcept;
 
   FiberState* state_ = nullptr;
-  std::uint64_t home_ = 0;  // Tells a core from a later one at the same address.
+  std::uint64_t home_ = 0;  // The core's identity. An address could be reused by a later core.
 };
 
 [[noreturn]] void report_missing_result();
@@ -87,9 +87,10 @@ void require_core(const char* otherwise) noexcept;
 
 /// The handle of a fiber, for use on that fiber's core.
 ///
-/// If an exception destroys the handle, it cancels the fiber and waits for it. Otherwise dropping
-/// it lets the fiber run on; an exception that then escapes the fiber stops the runtime.
-/// One that is default-made, moved from or joined is empty, and joining it throws `Errc::kMisuse`.
+/// If an exception destroys the handle, the destructor cancels the fiber and waits for it.
+/// Otherwise the fiber is detached and runs on, and an exception that then escapes it stops the
+/// runtime. A handle that is default-constructed, moved from or joined is empty, and joining it
+/// throws `Errc::kMisuse`.
 template <class Result = void>
 class Fiber {
  public:
@@ -98,8 +99,8 @@ class Fiber {
   /// For `spawn`, and not for programs to call.
   explicit Fiber(sched::FiberState* state) : handle_{state} {}
 
-  /// Parks until the fiber has ended, and returns or rethrows what it did. May be called once. If
-  /// the fiber owes a result and was unwound, throws `Errc::kCancelled`.
+  /// Parks until the fiber has ended, and returns its result or rethrows its exception. May be
+  /// called once. If `Result` is not `void` and the fiber was unwound, throws `Errc::kCancelled`.
   Result join() {
     if constexpr (std::is_void_v<Result>) {
       handle_.join(nullptr, nullptr);
@@ -111,7 +112,7 @@ class Fiber {
     }
   }
 
-  /// Parks until the fiber has ended, or returns false at the deadline. It still needs a `join`.
+  /// Parks until the fiber has ended, or returns false at the deadline. Does not join the fiber.
   [[nodiscard]] bool wait_until(Deadline deadline) const {
     return wait_any(deadline, *this).has_value();
   }
@@ -164,7 +165,7 @@ class FiberGroup {
   FiberGroup& operator=(const FiberGroup&) = delete;
 
   /// Parks until the fibers have ended. If an exception is leaving the scope, cancels them first.
-  /// Otherwise a failure that no `join` has taken stops the runtime.
+  /// Otherwise a failure that no `join` has rethrown stops the runtime.
   ~FiberGroup();
 
   /// Starts a copy of `fn` as a fiber of the group. Its result is dropped.
@@ -189,7 +190,7 @@ class FiberGroup {
   }
   [[nodiscard]] bool wait_for(Deadline timeout) const { return wait_until(timeout); }
 
-  /// Cancels the fibers, and those that are spawned before the next `join`. Does not wait.
+  /// Cancels the group's fibers, and any that are spawned before the next `join`. Does not wait.
   void cancel();
 
   Awaitable awaitable() const;

@@ -19,8 +19,8 @@ Local& find_local(std::uint64_t key, std::unique_ptr<Local> (*make)());
 
 }  // namespace sched
 
-/// What `thread_local` is to threads: each fiber has its own `T`, made when it first looks, and
-/// destroyed when it ends. Any core may use the same `FiberLocal`.
+/// The equivalent of `thread_local` for fibers: each fiber has its own `T`, which is constructed on
+/// first access and destroyed when the fiber ends. Any core may use the same `FiberLocal`.
 template <class T>
 class FiberLocal {
  public:

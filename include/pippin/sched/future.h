@@ -15,7 +15,7 @@
 namespace pippin {
 namespace sched {
 
-/// All that a promise and its future share, but the value.
+/// The state that a promise and its future share, except for the value.
 class Outcome {
  public:
   Outcome() { made_.set(); }
@@ -24,7 +24,7 @@ class Outcome {
   void settle(FunctionRef<void()> store);
   void fail(std::exception_ptr failure);
 
-  /// Fails it, unless it is settled.
+  /// Fails the outcome with `Errc::kCancelled`, unless it has a result already.
   void abandon() noexcept;
 
   bool wait(Time deadline);
@@ -50,8 +50,9 @@ struct OutcomeOf : Outcome {
 
 }  // namespace sched
 
-/// A result that another fiber or thread will give. A fiber that waits parks; a thread blocks.
-/// One that is default-made, moved from or got is empty, and using it throws `Errc::kMisuse`.
+/// A result that another fiber or thread will give. A fiber that waits parks; a thread blocks. A
+/// future is empty if it is default-constructed or moved from, and after `get`. Using an empty
+/// future throws `Errc::kMisuse`.
 template <class T = void>
 class Future {
  public:
@@ -87,7 +88,8 @@ class Future {
   std::shared_ptr<sched::OutcomeOf<T>> outcome_;
 };
 
-/// The giving end of a `Future`. Destroyed without a result, it gives `Errc::kCancelled`.
+/// The producer's end of a `Future`. If the promise is destroyed without a result, the future fails
+/// with `Errc::kCancelled`.
 template <class T = void>
 class Promise {
  public:
@@ -108,8 +110,8 @@ class Promise {
     return std::move(future_);
   }
 
-  /// Any fiber or thread may give the result, by this or `set_exception`. A second one throws
-  /// `Errc::kMisuse`.
+  /// Any fiber or thread may set the result, by this or `set_exception`. Setting a second result
+  /// throws `Errc::kMisuse`.
   template <class... Args>
   void set_value(Args&&... args) {
     const auto outcome = share_outcome();
@@ -119,7 +121,8 @@ class Promise {
   void set_exception(std::exception_ptr failure) { share_outcome()->fail(std::move(failure)); }
 
  private:
-  /// A copy, since whoever is woken may destroy the promise at once.
+  /// Returns a new reference to the outcome, since a waiter that is woken may destroy the promise
+  /// at once.
   std::shared_ptr<sched::OutcomeOf<T>> share_outcome() const {
     if (!outcome_) sched::Outcome::reject_empty_handle();
     return outcome_;
@@ -154,7 +157,7 @@ class TaskOf final : public Task {
         promise_.set_value(fn_());
       }
     } catch (const Cancelled&) {
-      throw;  // The promise says so when it goes.
+      throw;  // The promise's destructor reports the cancellation.
     } catch (...) {
       failure = std::current_exception();
     }

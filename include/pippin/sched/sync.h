@@ -8,8 +8,8 @@
 
 // Ways for the fibers of one core to wait for each other. They behave like their namesakes in the
 // standard library, but park only the fiber, serve waiters in order, and can be cancelled. Each
-// belongs to the first core that uses it, and costs no atomic instruction. On another core it
-// throws `Errc::kMisuse`; destroying it while a fiber waits for it aborts the process.
+// belongs to the first core that uses it, and costs no atomic instruction. Using one on another
+// core throws `Errc::kMisuse`, and destroying one while a fiber waits for it aborts the process.
 namespace pippin {
 
 /// Throws `Errc::kMisuse` if its holder calls `lock` again, or another fiber unlocks it.
@@ -60,8 +60,8 @@ class SharedMutex {
   sched::WaitQueue waiters_;
 };
 
-/// Works with any lock, and never wakes without cause. A fiber that is unwound from a wait holds
-/// the lock again.
+/// Works with any lock, and has no spurious wake-ups. A fiber that is unwound from a wait holds the
+/// lock again.
 class ConditionVariable {
  public:
   void notify_one();

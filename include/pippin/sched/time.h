@@ -47,7 +47,7 @@ class Deadline {
   Time time_ = Time::max();
 };
 
-/// Parks the fiber until `deadline`. Other fibers run even if it has passed.
+/// Parks the fiber until `deadline`. Lets other fibers run even if the deadline has passed.
 void sleep_until(Deadline deadline);
 
 /// Parks the fiber for at least `duration`, such as `1.5s` or `std::chrono::hours::max()`.

@@ -19,7 +19,7 @@ class Awaitable {
     requires requires(const Source& source) { source.awaitable(); }
   Awaitable(const Source& source) : Awaitable{source.awaitable()} {}
 
-  // These two are for those types, and not for programs to call.
+  // `of` and `from_outside` are for the types above, and not for programs to call.
 
   /// `IsReady` tests `object` under `guard`, whenever `queue` is woken.
   template <auto IsReady, class Object>
@@ -30,7 +30,8 @@ class Awaitable {
     return {&object, is_ready, queue, guard};
   }
 
-  /// The same, for something that the kernel can make ready.
+  /// Returns a copy for a source that the kernel can make ready, so waiting for it is not a
+  /// deadlock.
   Awaitable from_outside() const {
     Awaitable copy = *this;
     copy.reach_ = sched::Reach::kWorld;
@@ -56,7 +57,7 @@ class Awaitable {
 };
 
 /// Waits until one of `sources` is ready, and returns the lowest such index, or nothing at the
-/// deadline. It takes nothing from the source.
+/// deadline. It consumes nothing from the source.
 std::optional<std::size_t> wait_any(std::span<const Awaitable> sources, Deadline deadline = {});
 
 template <std::convertible_to<Awaitable>... Sources>

@@ -12,11 +12,12 @@ namespace pippin::sched {
 struct FiberState;
 struct Waiter;
 
-/// Tells the calling core from every other that the process has had. 0 outside a runtime.
+/// The calling core's ID, unique among all the cores that the process has had. 0 outside a runtime.
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local std::uint64_t core_identity;
 
-/// The highest identity of a core in the parent, if this process was forked from one that had a
-/// runtime running. Otherwise the parent's own value, which is 0 at first.
+/// Every core identity up to this value belongs to an ancestor process. A fork from a process with
+/// a running runtime sets it to the parent's highest identity. Any other fork keeps the parent's
+/// value, which is 0 at first.
 extern constinit std::uint64_t fork_count;
 
 /// Throws `Errc::kMisuse`, because `what` is a copy of something in the parent process.
@@ -30,7 +31,7 @@ class ForkMark {
 
   bool is_inherited() const { return generation_.load(std::memory_order_relaxed) < fork_count; }
 
-  /// Sets it, or throws if it is inherited.
+  /// Sets the mark, or throws `Errc::kMisuse` if the object is inherited from the parent process.
   void check(const char* what) const {
     if (generation_.load(std::memory_order_relaxed) == fork_count) [[likely]]
       return;
@@ -53,7 +54,8 @@ class Home {
 
   bool is_here() const { return identity_.load(std::memory_order_relaxed) == core_identity; }
 
-  /// Whether its core is one of the parent process. A destructor then leaves that core alone.
+  /// Whether the object's core is in the parent process. A destructor must then leave that core
+  /// alone.
   bool is_inherited() const { return identity_.load(std::memory_order_relaxed) <= fork_count; }
 
  private:
@@ -62,7 +64,8 @@ class Home {
   mutable std::atomic<std::uint64_t> identity_ = UINT64_MAX;
 };
 
-/// Who could end a wait. If that is only ever another waiting fiber, there is a deadlock.
+/// Who could end a wait: only a fiber, also a thread, or also the outside world, such as a timer or
+/// the kernel. If every fiber waits and only fibers could end the waits, there is a deadlock.
 enum class Reach : std::uint8_t { kFibers, kThreads, kWorld };
 
 /// What a fiber waits for, in the words of a dump.
@@ -84,7 +87,7 @@ class WaitQueue {
 
   bool empty() const { return first_ == nullptr; }
 
-  /// Whether its last waiter was one of the parent process.
+  /// Whether the last waiter was added in the parent process, before a fork.
   bool is_inherited() const { return last_push_.is_inherited(); }
 
   /// Parks until woken, or returns false at the deadline. A fiber that was woken is not unwound

@@ -64,7 +64,7 @@ struct Codec<std::optional<T>> : MaybeCodec<std::optional<T>, T, false> {};
 template <class T>
 struct Codec<std::unique_ptr<T>> : MaybeCodec<std::unique_ptr<T>, T, true> {};
 
-/// An optional behind its length, by which a peer that does not know it passes over it.
+/// Encoded as a length and then an optional. The length lets an older peer skip the field.
 template <class T>
 struct Codec<Added<T>> : Codec<std::optional<T>> {
   using Maybe = Codec<std::optional<T>>;

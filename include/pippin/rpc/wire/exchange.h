@@ -6,7 +6,7 @@
 
 #include <pippin/rpc/wire/message.h>
 
-// What passes between the templates of calls and handlers and the library, which knows no types.
+// The type-erased interface between the templates for calls and handlers, and the compiled library.
 namespace pippin::rpc::wire {
 
 /// Pooled memory for one message, aligned for any field that fits it. Any thread may destroy it.
@@ -49,14 +49,14 @@ struct Outgoing {
   std::byte* (*write)(const void* value, std::byte* out, Writer& writer);
 };
 
-/// A method's name and fingerprints. There is one of each in the process, for good.
+/// A method's name and fingerprints. Signatures are interned, and live as long as the process.
 struct Signature {
   static const Signature& of(std::string_view name, std::string request, std::string response);
 
   std::string name;
   std::string request;
   std::string response;
-  std::size_t index;  ///< They count up from 0.
+  std::size_t index;  ///< Signatures are numbered from 0.
 };
 
 }  // namespace pippin::rpc::wire

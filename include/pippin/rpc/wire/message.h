@@ -26,7 +26,8 @@ struct Whole {
     return Codec<T>::write(value, out, writer);
   }
 
-  /// What the store holds is `trusted` to take any memory, or it could be written and not read.
+  /// With `trusted`, there is no limit on the memory that decoding allocates. The store's values
+  /// are trusted, since otherwise a value could be written but never read back.
   static void read(std::span<const std::byte> bytes, T& value, bool trusted = false) {
     if (bytes.size() > kMaxMessageSize) refuse_to_decode(Fault::kTooLarge, 0, bytes.size());
     const std::byte* const origin = bytes.data();
@@ -60,7 +61,7 @@ struct Whole {
 /// The fingerprint of the first version of a type.
 std::string without_added_fields(std::string_view fingerprint);
 
-/// Stands in for `Whole`, so that the compiler has only this to say.
+/// Replaces `Whole` for an unsupported type, so that this assertion is the only compiler error.
 template <class TheType>
 struct CannotSerialize {
   static_assert(std::is_void_v<TheType>,

@@ -14,7 +14,7 @@ namespace pippin::rpc {
 
 inline constexpr std::size_t kMaxMessageSize = std::size_t{64} * 1024 * 1024 + 64 * 1024;
 
-/// How many sequences and pointers may lie within one another.
+/// How deeply sequences and pointers may nest.
 inline constexpr unsigned kMaxDepth = 100;
 
 inline constexpr std::size_t kMaxAlignment = 4096;
@@ -43,7 +43,7 @@ enum class Fault {
   kExpands,
 };
 
-/// Each throws an `Error`. `at` is an offset in the message, and `number` what is wrong there.
+/// Each throws an `Error`. `at` is an offset in the message, and `number` is the offending value.
 [[noreturn, gnu::cold]] void refuse_to_encode(Fault fault, std::size_t number = 0);
 [[noreturn, gnu::cold]] void refuse_to_decode(Fault fault, std::size_t at, std::size_t number = 0);
 
@@ -51,7 +51,7 @@ enum class Fault {
 inline constexpr std::size_t kLongRun = 2048;
 void copy_long_run(std::byte* to, const std::byte* from, std::size_t size);
 
-/// How many zeros lead from `offset` to a multiple of `alignment`.
+/// How many bytes of padding lead from `offset` to a multiple of `alignment`.
 constexpr std::size_t fill_at(std::size_t offset, std::size_t alignment) {
   return -offset & (alignment - 1);
 }
@@ -80,16 +80,17 @@ struct Extent {
     if (size > kMaxMessageSize) refuse_to_encode(Fault::kTooLarge, size);
   }
 
-  /// The room that writing needs.
+  /// The size of the buffer that writing needs.
   std::size_t copied() const { return size - gathered; }
 
   std::size_t copy_below = SIZE_MAX;  ///< Above 0.
   std::size_t size = 0;
-  std::size_t gathered = 0;  ///< At least so many of the bytes stay where they are.
+  std::size_t gathered = 0;  ///< At least this many bytes are sent in place, without a copy.
   unsigned depth = 0;
 };
 
-/// The state of writing, but for the place, which is passed along so that it stays in a register.
+/// The state of the write pass. The output position is passed as an argument instead, so that it
+/// stays in a register.
 class Writer {
  public:
   using Pieces = std::vector<std::span<const std::byte>>;
@@ -111,13 +112,15 @@ class Writer {
     const auto* const from = static_cast<const std::byte*>(data);
     if (size >= copy_below_ && pieces_ != nullptr) [[unlikely]]
       return point_at(from, size, out);
-    // For a short run, two halves that overlap cost less than a call.
+    // For 16 to 32 bytes, copying two overlapping halves costs less than a call to `memcpy`.
     constexpr std::size_t kHalf = 16;
     if (size - kHalf <= kHalf) {
       std::memcpy(out, from, kHalf);
       std::memcpy(out + size - kHalf, from + size - kHalf, kHalf);
     } else if (size < kLongRun) {
-      asm("" : "+r"(size));  // GCC makes a slow `rep movsq` of a copy that it knows to be short.
+      // Hides the size from GCC, which compiles a copy that it knows to be short to a slow `rep
+      // movsq`.
+      asm("" : "+r"(size));
       std::memcpy(out, from, size);
     } else {
       copy_long_run(out, from, size);
@@ -132,7 +135,7 @@ class Writer {
   std::size_t& copy_below() { return copy_below_; }
   const std::byte* unlisted() const { return unlisted_; }
 
-  /// Writes a `Length`, and behind it `write(place)`, whose size that is.
+  /// Writes a `Length` prefix, and after it whatever `write(place)` writes.
   template <class Write>
   std::byte* with_length(std::byte* out, Write write) {
     const std::size_t start = offset_of(out) + sizeof(Length);
@@ -187,7 +190,7 @@ struct Checker {
       refuse(Fault::kTooDeep, in);
   }
 
-  /// Reads a `Length`, and requires that `check(place)` cover just so many bytes.
+  /// Reads a `Length` prefix, and requires that `check(place)` consume exactly that many bytes.
   template <class Check>
   const std::byte* with_length(const std::byte* in, Check check) {
     const auto length = take<Length>(in);
@@ -203,21 +206,22 @@ struct Checker {
   unsigned depth = 0;
 };
 
-/// Spells a type as the wire sees it.
+/// Builds a type's fingerprint.
 struct Describer {
   std::string text;
-  std::vector<const void*> open;  ///< A mark for each struct that is being spelt.
+  /// A mark for each struct that is being described, to detect recursion.
+  std::vector<const void*> open;
 };
 
-/// What the wire makes of a type. One that it takes has these members:
+/// How a type is encoded. The specialization for a supported type has these members:
 ///
 ///     Parts      the `Types` within it
 ///     kLeast     the fewest bytes that it takes
-///     kPlain     whether it always takes just so many, and any will do
+///     kPlain     whether it always takes exactly `kLeast` bytes, and any bytes are valid
 ///     measure, write, check, load, describe
 ///
-/// `write`, `check` and `load` return the place behind the value. A view also has `kBorrows`, and
-/// what holds a run of numbers `kOwnsRun`.
+/// `write`, `check` and `load` return the position after the value. A view also has `kBorrows`, and
+/// a type that holds a run of numbers has `kOwnsRun`.
 template <class T>
 struct Codec {
   using Parts = Types<>;

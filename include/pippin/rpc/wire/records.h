@@ -27,7 +27,8 @@ struct Fields<T, Types<Field...>> {
   static constexpr bool kPlain = (Codec<Field>::kPlain && ...);
   static constexpr bool kHasAdded = (kIsAdded<Field> || ...);
 
-  // In a function, since Clang would follow a failure in the class with errors about its members.
+  // The assertion is in a function, because after a failure in the class body Clang would add
+  // errors about the members.
   static void require_added_fields_last() {
     static_assert(std::ranges::is_sorted(std::array<bool, sizeof...(Field)>{kIsAdded<Field>...}),
                   "rpc::Added fields must be the last of their struct");
@@ -53,7 +54,7 @@ struct Fields<T, Types<Field...>> {
     return in;
   }
 
-  /// Also passes over fields that were added later than this program knows.
+  /// Like `check`, but also skips `Added` fields that this program does not know.
   static const std::byte* check_to_end(const std::byte* in, Checker& checker) {
     for (in = check(in, checker); in != checker.end;) {
       const auto left = static_cast<std::size_t>(checker.end - in);

@@ -26,8 +26,8 @@ struct AnyBaseOf {
   operator Base() const;
 };
 
-// C++20 cannot bind a pack of fields, so each count is spelt out: `rows` times 8, and `ones` more.
-// The count is the most pairs of empty braces that initialize the struct.
+// C++20 cannot bind a pack of fields, so each field count has its own case: `rows` times 8, plus
+// `ones`. A struct's field count is the largest number of `{}` that can initialize it.
 #define PIPPIN_ONES_1(item, row) item(row##1)
 #define PIPPIN_ONES_2(item, row) PIPPIN_ONES_1(item, row), item(row##2)
 #define PIPPIN_ONES_3(item, row) PIPPIN_ONES_2(item, row), item(row##3)

@@ -66,7 +66,8 @@ struct ArrayCodec {
   static constexpr std::size_t kLeast = kCount * Codec<T>::kLeast;
   static constexpr bool kPlain = Codec<T>::kPlain;
 
-  /// A shorter array is not worth asking about.
+  /// An array of up to 32 bytes is always copied, since it is too short to be worth sending in
+  /// place.
   static constexpr bool kOwnsRun = Number<T> && sizeof(Array) > 32;
 
   static void measure(const Array& items, Extent& extent) {

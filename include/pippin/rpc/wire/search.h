@@ -2,7 +2,7 @@
 
 #include <pippin/rpc/wire/passes.h>
 
-// What can be known of a type before any code is made for it.
+// Compile-time queries about a type, which need none of its encoding functions to be instantiated.
 namespace pippin::rpc::wire {
 
 template <class T>

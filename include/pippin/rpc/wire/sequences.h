@@ -7,8 +7,9 @@
 #include <pippin/rpc/wire/scalars.h>
 #include <pippin/rpc/wire/search.h>
 
-// Strings, spans, vectors and lists. They are all alike on the wire: a count; unless that is 0, the
-// zeros that align numbers, or the size of items whose size varies; and the items.
+// Strings, spans, vectors and lists. All have the same encoding, which starts with a count. Unless
+// the count is 0, the items follow. Numbers are preceded by zeros that align them, and items of
+// varying size by their total size.
 namespace pippin::rpc::wire {
 
 template <class T, std::size_t kWished = 1>
@@ -64,7 +65,7 @@ struct SequenceCodec {
     if constexpr (Codec<T>::kPlain) {
       return checker.skip(in, fill_before(in, checker.origin) + count * least_of_item());
     } else {
-      // Each item takes a byte at least, so a false count soon runs into the end.
+      // Each item takes at least one byte, so a bogus count soon runs into the end of the message.
       checker.descend(in);
       in = checker.with_length(in, [&](const std::byte* place) {
         for (std::size_t i = 0; i < count; ++i) place = Codec<T>::check(place, checker);
@@ -176,7 +177,7 @@ struct Codec<List<T>> : SequenceCodec<T> {
 
   static std::byte* write(const List<T>& list, std::byte* out, Writer& writer) {
     if constexpr (Number<T>) {
-      // Encoded or not, the numbers lie side by side; but they may not be aligned.
+      // Whether or not the list is encoded, its numbers are contiguous, but they may be unaligned.
       struct Run {
         const void* data() const { return whole.data_; }
         std::size_t size() const { return whole.size_; }
@@ -203,7 +204,8 @@ struct Codec<List<T>> : SequenceCodec<T> {
   }
 
  private:
-  /// An item that is decoded on the way lasts only until the next, so nothing may point into it.
+  /// Calls `fn` with the list's items. A received list decodes each item into a temporary, which a
+  /// gather list must not point into, so copying is forced meanwhile.
   template <class Fn>
   static auto with_items(const List<T>& list, std::size_t& copy_below, Fn fn) {
     if (list.message_ == nullptr)
