@@ -8,7 +8,7 @@
 #include "base/fork_guard.h"
 #include "base/text.h"
 
-namespace pippin::kv {
+namespace pippin {
 
 /// All the kinds of index, or of policy, that a program has. `Kind` has a `name`, and its
 /// `built_in()` lists the kinds that come with Pippin.
@@ -44,4 +44,4 @@ class Registry {
   }
 };
 
-}  // namespace pippin::kv
+}  // namespace pippin

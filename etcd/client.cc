@@ -56,8 +56,8 @@ std::unique_ptr<EtcdClient> EtcdClient::open(const ClusterUrl& locator,
                                : open_etcd(locator, options);
 }
 
-void persist(Duration patience, FunctionRef<void()> work) {
-  for (const Time deadline = Clock::now() + patience;; sleep_for(100ms)) {
+void persist(Duration timeout, FunctionRef<void()> work) {
+  for (const Time deadline = Clock::now() + timeout;; sleep_for(100ms)) {
     try {
       return work();
     } catch (const Error& error) {

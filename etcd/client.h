@@ -88,8 +88,8 @@ class EtcdClient {
 /// Throws `Errc::kUnavailable` in a build without libcurl.
 std::unique_ptr<EtcdClient> open_etcd(const ClusterUrl& locator, const rdma::Options& options);
 
-/// Retries `work` for up to `patience` while it throws `Errc::kUnavailable`, as it does during an
+/// Retries `work` for up to `timeout` while it throws `Errc::kUnavailable`, as it does during an
 /// election in etcd.
-void persist(Duration patience, FunctionRef<void()> work);
+void persist(Duration timeout, FunctionRef<void()> work);
 
 }  // namespace pippin::etcd

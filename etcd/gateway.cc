@@ -117,7 +117,7 @@ class Etcd final : public EtcdClient {
   }
 
  private:
-  static constexpr Duration kLeastPatience = 1s;
+  static constexpr Duration kShortestTimeout = 1s;
   static constexpr Duration kMostPatience = 8s;
 
   std::string key_of(std::string_view key) const { return to_base64(root_ + std::string{key}); }
@@ -142,7 +142,7 @@ class Etcd final : public EtcdClient {
     std::optional<Revision> at_start;
     at_any_endpoint([&](const std::string& base) {
       const Http::Answer answer = post(base + "watch", {{"create_request", request}},
-                                       std::max(longest, patience_), has_news);
+                                       std::max(longest, timeout_), has_news);
       const Json made =
           parse({answer.status, answer.body.substr(0, answer.body.find('\n'))}).at("result");
       // A watch that etcd cancels because the history was compacted is no error. It counts as a
@@ -218,7 +218,7 @@ class Etcd final : public EtcdClient {
       try {
         ask(fmt::format("http{}://{}/v3/", options_.etcd_ca.empty() ? "" : "s", place));
         endpoint_ = next;
-        if (Clock::now() - started < kLeastPatience) patience_ = kLeastPatience;
+        if (Clock::now() - started < kShortestTimeout) timeout_ = kShortestTimeout;
         return;
       } catch (const Json::exception&) {
         complaints += fmt::format("{}: it is no etcd of version 3.4 or later; ", place);
@@ -232,7 +232,7 @@ class Etcd final : public EtcdClient {
         complaints += fmt::format("{}: {}; ", place, error.what());
       }
     }
-    patience_ = std::min(2 * patience_, kMostPatience);
+    timeout_ = std::min(2 * timeout_, kMostPatience);
     fail(Errc::kUnavailable,
          "cannot reach etcd: {}check that it runs and has a quorum, and if it uses TLS, give "
          "--etcd-ca, --etcd-cert and --etcd-key",
@@ -241,7 +241,7 @@ class Etcd final : public EtcdClient {
 
   void call(const char* method, const Json& request, FunctionRef<void(const Json&)> take) {
     at_any_endpoint([&](const std::string& base) {
-      take(parse(post(base + method, request, patience_, [](std::string_view) { return false; })));
+      take(parse(post(base + method, request, timeout_, [](std::string_view) { return false; })));
     });
   }
 
@@ -257,7 +257,7 @@ class Etcd final : public EtcdClient {
   rdma::Options options_;
   std::string root_;
   std::size_t endpoint_;
-  Duration patience_ = kLeastPatience;
+  Duration timeout_ = kShortestTimeout;
   Pool<Http> lines_;
 };
 

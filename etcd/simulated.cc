@@ -6,9 +6,9 @@ namespace pippin::etcd {
 
 using namespace std::chrono_literals;
 
-class SimulatedEtcd::Line final : public EtcdClient {
+class SimulatedEtcd::Connection final : public EtcdClient {
  public:
-  explicit Line(SimulatedEtcd& etcd) : etcd_{etcd} {}
+  explicit Connection(SimulatedEtcd& etcd) : etcd_{etcd} {}
 
   Snapshot read(std::string_view prefix) override {
     return ask([&] {
@@ -94,7 +94,7 @@ SimulatedEtcd& SimulatedEtcd::of(runtime::Simulation& simulation, const std::str
   return *static_cast<SimulatedEtcd*>(named.get());
 }
 
-std::unique_ptr<EtcdClient> SimulatedEtcd::connect() { return std::make_unique<Line>(*this); }
+std::unique_ptr<EtcdClient> SimulatedEtcd::connect() { return std::make_unique<Connection>(*this); }
 
 void SimulatedEtcd::set(std::string_view key, std::string_view value, EtcdClient::Lease lease) {
   keys_[std::string{key}] = {{std::string{key}, std::string{value}, ++revision_}, lease};

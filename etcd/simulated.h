@@ -26,7 +26,7 @@ class SimulatedEtcd {
   std::set<const runtime::Runtime*> cut_off;
 
  private:
-  class Line;
+  class Connection;
 
   struct Held {
     EtcdClient::Entry entry;

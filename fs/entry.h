@@ -67,7 +67,7 @@ struct Release {
 
 struct Entry {
   std::int64_t time = 0;
-  std::variant<WriteBlock, Make, Link, Remove, Rename, Alter, Forget, Release> deed;
+  std::variant<WriteBlock, Make, Link, Remove, Rename, Alter, Forget, Release> change;
 };
 
 struct Credentials {

@@ -24,7 +24,7 @@ std::vector<LoggedEntry> parse_log(std::string_view bytes, std::uint64_t positio
     const LoggedEntry& logged =
         entries.emplace_back(LoggedEntry{rpc::decode<Entry>(std::as_bytes(std::span{encoded})),
                                          bytes.substr(frame.data_offset(), frame.data_size)});
-    const auto* const write = std::get_if<WriteBlock>(&logged.entry.deed);
+    const auto* const write = std::get_if<WriteBlock>(&logged.entry.change);
     check(write != nullptr ? write->placed.block.is(logged.data) : logged.data.empty());
     bytes.remove_prefix(frame.size());
     position += frame.size();

@@ -14,7 +14,7 @@ namespace pippin::fs {
 inline constexpr std::uint32_t kProtocolVersion = 1;
 
 /// How many lease times an agent waits for an unavailable chain before its clients fail.
-inline constexpr int kLeasesOfPatience = 20;
+inline constexpr int kLeasesToWait = 20;
 
 struct Join {
   std::uint32_t version = kProtocolVersion;

@@ -273,14 +273,14 @@ Credentials own_credentials() {
   return {::geteuid(), ::getegid(), std::move(groups)};
 }
 
-void apply(const Entry& entry, Site& site) { std::visit(Rules{site, entry.time}, entry.deed); }
+void apply(const Entry& entry, Site& site) { std::visit(Rules{site, entry.time}, entry.change); }
 
 std::size_t weight_of(const Entry& entry) {
-  if (const auto* const make = std::get_if<Make>(&entry.deed))
+  if (const auto* const make = std::get_if<Make>(&entry.change))
     return Inode::kBareWeight + Inode::kNameWeight + make->name.size() + make->target.size();
-  if (const auto* const link = std::get_if<Link>(&entry.deed))
+  if (const auto* const link = std::get_if<Link>(&entry.change))
     return Inode::kNameWeight + link->name.size();
-  const auto* const rename = std::get_if<Rename>(&entry.deed);
+  const auto* const rename = std::get_if<Rename>(&entry.change);
   return rename != nullptr
              ? rename->new_name.size() - std::min(rename->new_name.size(), rename->old_name.size())
              : 0;

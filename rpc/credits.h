@@ -12,23 +12,23 @@ class Credits {
 
   /// Parks, cancellably. Returns false at the deadline, or if it would have to wait after `close`.
   bool take(std::size_t amount, Time deadline) {
-    if (!line_.empty() || amount > left_) [[unlikely]]
+    if (!waiters_.empty() || amount > left_) [[unlikely]]
       return wait_for(amount, deadline);
     left_ -= amount;
     return true;
   }
 
   void give(std::size_t amount) {
-    for (left_ += amount; !line_.empty() && line_.front().amount <= left_;) {
-      left_ -= line_.front().amount;
-      line_.front().granted = true;
+    for (left_ += amount; !waiters_.empty() && waiters_.front().amount <= left_;) {
+      left_ -= waiters_.front().amount;
+      waiters_.front().granted = true;
       wake_first();
     }
   }
 
   void close() {
     closed_ = true;
-    while (!line_.empty()) wake_first();
+    while (!waiters_.empty()) wake_first();
   }
 
  private:
@@ -40,9 +40,9 @@ class Credits {
   };
 
   void wake_first() {
-    line_.front().woken = true;
-    scheduler_.unpark(line_.front().fiber);
-    line_.pop_front();
+    waiters_.front().woken = true;
+    scheduler_.unpark(waiters_.front().fiber);
+    waiters_.pop_front();
   }
 
   bool wait_for(std::size_t amount, Time deadline) {
@@ -50,7 +50,7 @@ class Credits {
     if (closed_) return false;
     scheduler_.check_may_park();
     Waiter waiter{{}, scheduler_.current(), amount};
-    line_.push_back(waiter);
+    waiters_.push_back(waiter);
     if (scheduler_.await({&kCredit, deadline}, waiter.woken)) return waiter.granted;
     waiter.unlink();
     give(0);  // The next waiter may need fewer credits than this one, and so be able to proceed.
@@ -61,7 +61,7 @@ class Credits {
   sched::Scheduler& scheduler_;
   std::size_t left_ = 0;
   bool closed_ = false;
-  IntrusiveList<Waiter> line_;
+  IntrusiveList<Waiter> waiters_;
 };
 
 }  // namespace pippin::rpc

@@ -13,11 +13,11 @@ class Server::State {
   State(std::string_view url, const Handlers& handlers, const ServerOptions& options)
       : offer_{handlers, options} {
     const Endpoint endpoint{url, options.fabric};
-    std::unique_ptr<Listener> listener_ptr = endpoint.transport->listen(endpoint);
-    url_ = listener_ptr->url();
+    std::unique_ptr<Listener> listener = endpoint.transport->listen(endpoint);
+    url_ = listener->url();
     home_.check("an rpc::Server");
     fibers_.spawn({.name = "rpc listener"},
-                  [this, own = std::move(listener_ptr)] { accept_all(*own); });
+                  [this, own = std::move(listener)] { accept_all(*own); });
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -38,10 +38,10 @@ class Server::State {
   }
 
  private:
-  void accept_all(Listener& listener_ptr) {
+  void accept_all(Listener& listener) {
     const ServerOptions& options = offer_.options();
     for (unsigned turn = this_core();; ++turn) {
-      std::unique_ptr<IncomingConnection> arrival = listener_ptr.accept();
+      std::unique_ptr<IncomingConnection> arrival = listener.accept();
       const unsigned cores =
           options.dealt_cores ? std::clamp(options.dealt_cores(), 1U, core_count()) : core_count();
       const unsigned core = options.all_cores ? turn % cores : this_core();

@@ -8,7 +8,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-bool may_pass(const Error& error) {
+bool is_transient(const Error& error) {
   return error.code() != Errc::kDenied && error.code() != Errc::kIncompatible &&
          error.code() != Errc::kInvalidArgument;
 }
@@ -89,21 +89,21 @@ MessageBuffer Session::run(const PendingCall& pending) {
   }
 }
 
-ClientConnection& Session::await_connection(Time deadline, Duration patience) {
+ClientConnection& Session::await_connection(Time deadline, Duration timeout) {
   static constexpr sched::WaitKind kConnection{"an RPC connection", sched::Reach::kWorld};
-  const Time last_try = scheduler_.now() + patience;
+  const Time last_try = scheduler_.now() + timeout;
   for (bool has_tried = false; current_ == nullptr || !current_->takes_calls(); has_tried = true) {
     if (closed_) fail(Errc::kUnavailable, "the client was closed");
     if (has_tried && last_failure_) {
-      if (!may_pass(*last_failure_)) throw Error{*last_failure_};
+      if (!is_transient(*last_failure_)) throw Error{*last_failure_};
       if (scheduler_.now() >= last_try)
         fail(Errc::kUnavailable, "{}; check that the server runs there", last_failure_->what());
     }
     if (!dialling_) {
-      scheduler_.spawn(connections_, {sched::Role::kService}, [this] { live_a_connection(); });
+      scheduler_.spawn(connections_, {sched::Role::kService}, [this] { run_connection(); });
       dialling_ = true;
     }
-    const Time limit = patience != 0s ? std::min(deadline, last_try) : deadline;
+    const Time limit = timeout != 0s ? std::min(deadline, last_try) : deadline;
     if (!attempt_ended_.wait(kConnection, limit)) {
       fail(limit == deadline ? Errc::kTimedOut : Errc::kUnavailable,
            "no connection was made in time{}{}", last_failure_ ? ": " : "",
@@ -113,7 +113,7 @@ ClientConnection& Session::await_connection(Time deadline, Duration patience) {
   return *current_;
 }
 
-void Session::live_a_connection() {
+void Session::run_connection() {
   set_fiber_name("rpc connection");
   std::optional<ClientConnection> connection;
   try {

@@ -29,10 +29,10 @@ class Session : public std::enable_shared_from_this<Session> {
   Meter& meter_of(const Signature& method);
   MessageBuffer run(const PendingCall& pending);
 
-  /// Parks until there is a connection. Retries for up to `patience`, unless the error is
+  /// Parks until there is a connection. Retries for up to `timeout`, unless the error is
   /// permanent, such as a wrong secret.
-  ClientConnection& await_connection(Time deadline, Duration patience);
-  void live_a_connection();
+  ClientConnection& await_connection(Time deadline, Duration timeout);
+  void run_connection();
 
   CoreContext& context_;
   sched::Scheduler& scheduler_;

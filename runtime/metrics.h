@@ -57,7 +57,7 @@ class Metrics {
   void add_counts_of(const Metrics& other);
 
   /// Records a reason why the process is not ready to serve, which `/readyz` reports.
-  void hinder(std::string why) { hindrances_.insert(std::move(why)); }
+  void report_not_ready(std::string why) { hindrances_.insert(std::move(why)); }
   const std::set<std::string>& hindrances() const { return hindrances_; }
 
   const std::map<std::string, Family>& families() const { return families_; }

@@ -4,7 +4,7 @@
 
 #include "sched/scheduler.h"
 
-namespace pippin::kv {
+namespace pippin {
 
 /// Calls `work(i)` for each `i` below `count`, on several fibers, so that the calls share their
 /// round trips. Parks until all have ended, and rethrows a failure, after which no call begins. The
@@ -44,4 +44,4 @@ inline void parallel_for(sched::Scheduler& scheduler, std::size_t count,
                work);
 }
 
-}  // namespace pippin::kv
+}  // namespace pippin

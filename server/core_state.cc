@@ -4,25 +4,25 @@
 
 namespace pippin::serve {
 
-Figures& Figures::operator+=(const Figures& other) {
+Counters& Counters::operator+=(const Counters& other) {
   for (const auto figure :
-       {&Figures::commands, &Figures::hits, &Figures::misses, &Figures::accepted,
-        &Figures::turned_away, &Figures::malformed, &Figures::not_reading}) {
+       {&Counters::commands, &Counters::hits, &Counters::misses, &Counters::accepted,
+        &Counters::turned_away, &Counters::malformed, &Counters::not_reading}) {
     this->*figure += other.*figure;
   }
   return *this;
 }
 
-Time CoreState::open(Account& account, std::string_view name) {
+Time CoreState::open(CommandCounters& account, std::string_view name) {
   account.name = name;
   if (!account.latencies) account.latencies = std::make_unique<Histogram>();
   return Clock::now();
 }
 
-Figures CoreState::all_figures() const {
-  Figures all = figures;
-  for (const auto& of_protocol : accounts_) {
-    for (const Account& account : of_protocol) all.commands += account.calls;
+Counters CoreState::all_counters() const {
+  Counters all = counters;
+  for (const auto& of_protocol : command_counters_) {
+    for (const CommandCounters& account : of_protocol) all.commands += account.calls;
   }
   return all;
 }
@@ -30,7 +30,7 @@ Figures CoreState::all_figures() const {
 void CoreState::report(runtime::Metrics& metrics) const {
   constexpr std::array kProtocols{"resp", "memcached", "rpc"};
   for (std::size_t protocol = 0; protocol < kProtocols.size(); ++protocol) {
-    for (const Account& account : accounts_[protocol]) {
+    for (const CommandCounters& account : command_counters_[protocol]) {
       if (!account.latencies) continue;
       const runtime::Metrics::Labels labels{{"protocol", kProtocols[protocol]},
                                             {"command", std::string{account.name}}};
@@ -42,15 +42,15 @@ void CoreState::report(runtime::Metrics& metrics) const {
     }
   }
   const runtime::Metrics::Name look_ups{"pippin_serve_lookups_total", "Keys that clients read."};
-  metrics.counter(look_ups, figures.hits, {{"result", "hit"}});
-  metrics.counter(look_ups, figures.misses, {{"result", "miss"}});
+  metrics.counter(look_ups, counters.hits, {{"result", "hit"}});
+  metrics.counter(look_ups, counters.misses, {{"result", "miss"}});
   metrics.gauge({"pippin_serve_connections", "Open connections of Redis and memcached clients."},
                 connections.size());
-  metrics.counter({"pippin_serve_accepted_total", "Connections accepted."}, figures.accepted);
+  metrics.counter({"pippin_serve_accepted_total", "Connections accepted."}, counters.accepted);
   const runtime::Metrics::Name dropped{"pippin_serve_dropped_total", "Connections sent away."};
-  metrics.counter(dropped, figures.turned_away, {{"reason", "too_many"}});
-  metrics.counter(dropped, figures.malformed, {{"reason", "malformed"}});
-  metrics.counter(dropped, figures.not_reading, {{"reason", "not_reading"}});
+  metrics.counter(dropped, counters.turned_away, {{"reason", "too_many"}});
+  metrics.counter(dropped, counters.malformed, {{"reason", "malformed"}});
+  metrics.counter(dropped, counters.not_reading, {{"reason", "not_reading"}});
 }
 
 }  // namespace pippin::serve

@@ -19,8 +19,8 @@ class Client : public ListHook {
 enum class Protocol : std::uint8_t { kResp, kMemcached, kRpc };
 
 /// What a server counts, on one core or on all.
-struct Figures {
-  Figures& operator+=(const Figures& other);
+struct Counters {
+  Counters& operator+=(const Counters& other);
 
   std::uint64_t commands = 0;
   std::uint64_t hits = 0;
@@ -35,7 +35,7 @@ struct Figures {
 class CoreState final : public runtime::Service {
  public:
   /// The statistics of one command.
-  struct Account {
+  struct CommandCounters {
     std::uint64_t calls = 0;
     std::uint64_t errors = 0;
     std::string_view name;
@@ -55,7 +55,7 @@ class CoreState final : public runtime::Service {
   [[gnu::always_inline]] void account(Protocol protocol, std::size_t command, std::string_view name,
                                       Work work) {
     constexpr std::uint64_t kSampleEvery = 64;
-    Account& account = accounts_[static_cast<std::size_t>(protocol)][command];
+    CommandCounters& account = command_counters_[static_cast<std::size_t>(protocol)][command];
     const bool is_timed = account.calls++ % kSampleEvery == 0;
     const Time started = is_timed ? open(account, name) : Time{};
     if (!work()) ++account.errors;
@@ -63,22 +63,22 @@ class CoreState final : public runtime::Service {
       account.latencies->record(static_cast<std::uint64_t>((Clock::now() - started).count()));
   }
 
-  void count_look_up(bool is_hit) { ++(is_hit ? figures.hits : figures.misses); }
+  void count_look_up(bool is_hit) { ++(is_hit ? counters.hits : counters.misses); }
 
-  /// A copy of `figures`, with `commands` filled in.
-  Figures all_figures() const;
+  /// A copy of `counters`, with `commands` filled in.
+  Counters all_counters() const;
 
   void report(runtime::Metrics& metrics) const override;
 
-  Figures figures;
+  Counters counters;
   IntrusiveList<Client> connections;
 
  private:
-  static Time open(Account& account, std::string_view name);
+  static Time open(CommandCounters& account, std::string_view name);
 
   const kv::Store& store_;
   std::size_t max_request_;
-  std::array<std::array<Account, kMostCommands>, 3> accounts_;
+  std::array<std::array<CommandCounters, kMostCommands>, 3> command_counters_;
 };
 
 }  // namespace pippin::serve

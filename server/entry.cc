@@ -33,7 +33,7 @@ Entry Entry::outline_of(const kv::ValueView& view) {
 }
 
 void wrap(std::string& value, const Envelope& envelope) {
-  if (lies_bare(value, envelope)) return;
+  if (is_stored_bare(value, envelope)) return;
   std::string front{kValueMagic};
   front += {kEntryVersion, static_cast<char>(envelope.kind), static_cast<char>(envelope.marks)};
   front += as_text(bytes_of(envelope.flags));

@@ -63,7 +63,8 @@ struct Entry {
   void unwrap();
 };
 
-[[gnu::always_inline]] inline bool lies_bare(std::string_view value, const Envelope& envelope) {
+[[gnu::always_inline]] inline bool is_stored_bare(std::string_view value,
+                                                  const Envelope& envelope) {
   return envelope == Envelope{} && !starts_with_magic(value, kValueMagic);
 }
 
@@ -76,7 +77,7 @@ struct Name {
   /// Decodes a stored key. Returns nothing for a key in a later version of the format.
   static std::optional<Name> of(std::string_view stored);
 
-  [[gnu::always_inline]] bool lies_bare() const {
+  [[gnu::always_inline]] bool is_stored_bare() const {
     return database == 0 && !starts_with_magic(key, kKeyMagic);
   }
 

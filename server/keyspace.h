@@ -29,7 +29,7 @@ class Keyspace : public kv::StoreSession {
   }
 
   void put(std::string_view key, std::string_view value, const Envelope& envelope, Expiry expiry) {
-    if (lies_bare(value, envelope)) [[likely]]
+    if (is_stored_bare(value, envelope)) [[likely]]
       return set(key, value, expiry);
     std::string stored{value};
     wrap(stored, envelope);

@@ -57,7 +57,7 @@ void ProtocolSession::carry_out(std::size_t end) {
 std::string_view ProtocolSession::prefixed(Name name) { return keep(name.prefixed()); }
 
 void ProtocolSession::give_up() {
-  ++server_.core_state().figures.malformed;
+  ++server_.core_state().counters.malformed;
   is_over_ = true;
 }
 

@@ -62,7 +62,7 @@ class ProtocolSession : public Client {
 
   /// The stored form of a key. The view is valid for as long as the window.
   [[gnu::always_inline]] std::string_view stored(Name name) {
-    return name.lies_bare() ? name.key : prefixed(name);
+    return name.is_stored_bare() ? name.key : prefixed(name);
   }
   std::string_view keep(std::string text) { return kept_.emplace_back(std::move(text)); }
 

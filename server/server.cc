@@ -40,11 +40,11 @@ bool Server::is_password(std::string_view guess) const {
                          SHA256_DIGEST_LENGTH) == 0;
 }
 
-Figures Server::figures() const {
-  std::vector<Figures> of_core(core_count());
-  on_each_core([&] { of_core[this_core()] = core_state().all_figures(); });
-  Figures sum;
-  for (const Figures& each : of_core) sum += each;
+Counters Server::counters() const {
+  std::vector<Counters> of_core(core_count());
+  on_each_core([&] { of_core[this_core()] = core_state().all_counters(); });
+  Counters sum;
+  for (const Counters& each : of_core) sum += each;
   return sum;
 }
 

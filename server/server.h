@@ -27,7 +27,7 @@ class Server {
   bool is_password(std::string_view guess) const;
 
   /// Sums the figures of all cores. Parks.
-  Figures figures() const;
+  Counters counters() const;
 
   std::int64_t uptime_seconds() const;
 

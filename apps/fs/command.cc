@@ -223,7 +223,7 @@ void add_fs_command(CLI::App& app) {
   check.add_option("DIR", arguments->folders, "One, or the replicas of one file system")
       ->required()
       ->take_all();
-  check.add_flag("--repair", arguments->repairs, "Mend a damaged block from another of them");
+  check.add_flag("--repair", arguments->repairs, "Repair a damaged block from another of them");
 }
 
 }  // namespace pippin::apps

@@ -34,9 +34,9 @@ void answer(fuse_req_t request, Work work) {
   fuse_reply_err(request, number);
 }
 
-void answer_by_commit(fuse_req_t request, const decltype(fs::Entry::deed)& deed) {
+void answer_by_commit(fuse_req_t request, const decltype(fs::Entry::change)& change) {
   answer(request, [&](Client& client) {
-    client.atomically([&] { client.commit(deed); });
+    client.atomically([&] { client.commit(change); });
     fuse_reply_err(request, 0);
   });
 }

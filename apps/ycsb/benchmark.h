@@ -9,7 +9,7 @@
 #include <pippin/runtime/runtime.h>
 
 #include "apps/ycsb/driver/result.h"
-#include "apps/ycsb/driver/share.h"
+#include "apps/ycsb/driver/work_part.h"
 #include "apps/ycsb/workload/workload.h"
 
 namespace pippin::ycsb {

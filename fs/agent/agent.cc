@@ -129,7 +129,8 @@ class Agent final : public runtime::Service {
                   replica_->state().free_blocks() * kBlockSize);
     metrics.gauge({"pippin_fs_inodes", "Files, directories and links."},
                   replica_->state().inodes().size());
-    if (!is_serving()) metrics.hinder("it is catching up, or its chain is being repaired");
+    if (!is_serving())
+      metrics.report_not_ready("it is catching up, or its chain is being repaired");
   }
 
  private:
@@ -226,7 +227,7 @@ class Agent final : public runtime::Service {
         if (place == 0U && !relay_.is_leading() && may_lead) relay_.open_round();
         if (!place && !self_.is_near && peers_.chain().links.size() < kLongestChain &&
             peers_.chain().covers(candidate())) {
-          relay_.come_near();
+          relay_.catch_up_as_spare();
           self_.is_near = !peers_.place();
         }
         next_complaint = Clock::now() + 2 * peers_.lease();

@@ -17,12 +17,12 @@ etcd::ClusterUrl apart(etcd::ClusterUrl cluster) {
 }  // namespace
 
 ChainMember::ChainMember(etcd::ClusterUrl cluster, const rdma::Options& options)
-    : patience_{options.timeout},
+    : timeout_{options.timeout},
       etcd_{etcd::EtcdClient::open(apart(std::move(cluster)), options)} {}
 
 ChainMember::View ChainMember::read() {
   etcd::EtcdClient::Snapshot snapshot;
-  etcd::persist(patience_, [&] { snapshot = etcd_->read(""); });
+  etcd::persist(timeout_, [&] { snapshot = etcd_->read(""); });
   return view_of(snapshot);
 }
 
@@ -50,7 +50,7 @@ Chain ChainMember::found(const Label& label, Duration lease, const Candidate& se
                     label.chain_version};
   for (;;) {
     if (const View view = read(); view.chain) return *view.chain;
-    etcd::persist(patience_, [&] { etcd_->swap(kChainKey, 0, kChainFormat.close(first), {}); });
+    etcd::persist(timeout_, [&] { etcd_->swap(kChainKey, 0, kChainFormat.close(first), {}); });
   }
 }
 

@@ -40,7 +40,7 @@ class ChainMember final : private etcd::Membership::Participant {
   std::optional<std::string> rival_in(std::string_view status) const override;
   etcd::Membership::Plan plan(const etcd::EtcdClient::Snapshot& keys, bool awaits_others) override;
 
-  Duration patience_;
+  Duration timeout_;
   std::function<Candidate()> self_;
   Adopt adopt_;
   std::unique_ptr<etcd::EtcdClient> etcd_;

@@ -18,7 +18,7 @@ void ClientService::offer(rpc::Handlers& handlers) {
   handlers.on(kReserve, [&head](const Reserve& request) { return head.reserve(request); });
   handlers.on(kUsage, [&head](rpc::Nothing) { return head.usage(); });
   handlers.on(kReadBlocks, [this](const ReadBlocks& request) { return read(request); });
-  handlers.on(kLeave, [this](SessionId session) { ingester_of(session)->see_off(); });
+  handlers.on(kLeave, [this](SessionId session) { ingester_of(session)->end_session(); });
 }
 
 Joined ClientService::join(const Join& request) {
@@ -30,13 +30,13 @@ Joined ClientService::join(const Join& request) {
   auto ingester = std::make_shared<LogIngester>(shared_, request, fabric_);
   check_open();
   const SessionId session = ingester->session();
-  intakes_[session] = ingester;
+  ingesters_[session] = ingester;
   scheduler_
       .spawn(fibers_, {sched::Role::kService},
              [this, own = std::move(ingester)]() mutable {
                const std::shared_ptr<LogIngester> mine = std::move(own);
                mine->run();
-               intakes_.erase(mine->session());
+               ingesters_.erase(mine->session());
              })
       .set_name("log ingester");
   return {session, peers_.chain().lease_ms, replica_.label().blocks,
@@ -44,8 +44,8 @@ Joined ClientService::join(const Join& request) {
 }
 
 std::shared_ptr<LogIngester> ClientService::ingester_of(SessionId session) const {
-  const auto found = intakes_.find(session);
-  if (found == intakes_.end())
+  const auto found = ingesters_.find(session);
+  if (found == ingesters_.end())
     fail(Errc::kNotFound,
          "its session has been ended, since it was silent or its agent has restarted; see the "
          "agent's log");
@@ -91,18 +91,19 @@ std::vector<std::string> ClientService::read(const ReadBlocks& request) {
   return found;
 }
 
-void ClientService::close(Duration patience) {
+void ClientService::close(Duration timeout) {
   is_closed_ = true;
-  for (const auto& [session, ingester] : intakes_) ingester->end("the agent has stopped");
-  for (const Time deadline = Clock::now() + patience; !intakes_.empty() && Clock::now() < deadline;)
+  for (const auto& [session, ingester] : ingesters_) ingester->end("the agent has stopped");
+  for (const Time deadline = Clock::now() + timeout;
+       !ingesters_.empty() && Clock::now() < deadline;)
     scheduler_.pause(std::chrono::milliseconds{1});
   scheduler_.cancel(fibers_);
   scheduler_.wait_for(fibers_);
-  std::exchange(intakes_, {}).clear();
+  std::exchange(ingesters_, {}).clear();
 }
 
 void ClientService::report(runtime::Metrics& metrics) const {
-  metrics.gauge({"pippin_fs_clients", "Those of this agent."}, intakes_.size());
+  metrics.gauge({"pippin_fs_clients", "Those of this agent."}, ingesters_.size());
   metrics.counter({"pippin_fs_fetched_bytes_total", "Bytes read from their logs."},
                   shared_.fetched_bytes);
   metrics.counter({"pippin_fs_coalesced_bytes_total", "Bytes of blocks that were dead on arrival."},

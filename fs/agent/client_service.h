@@ -12,8 +12,8 @@ class ClientService {
 
   void offer(rpc::Handlers& handlers);
 
-  /// Ends the clients' sessions, and spends at most `patience` on publishing their logs. Parks.
-  void close(Duration patience);
+  /// Ends the clients' sessions, and spends at most `timeout` on publishing their logs. Parks.
+  void close(Duration timeout);
 
   void report(runtime::Metrics& metrics) const;
 
@@ -30,7 +30,7 @@ class ClientService {
   Dependencies shared_;
   rdma::Options fabric_;
   sched::Scheduler& scheduler_ = sched::Scheduler::here();
-  std::map<SessionId, std::shared_ptr<LogIngester>> intakes_;
+  std::map<SessionId, std::shared_ptr<LogIngester>> ingesters_;
   sched::FiberSet fibers_;
   bool is_closed_ = false;
   std::uint64_t repaired_blocks_ = 0;

@@ -164,15 +164,15 @@ Usage Head::usage(const rpc::Nothing& /*nothing*/) {
           state_.inodes().size(), (limit - std::min(limit, state_.weight())) / kUsualWeight};
 }
 
-void Head::publish(SessionId session, const Publish& stretch,
+void Head::publish(SessionId session, const Publish& segment,
                    const std::shared_ptr<Payload>& payload) {
-  while (hear(session).position < stretch.start) relay_.await_news();
+  while (hear(session).position < segment.start) relay_.await_news();
   // The range is a duplicate, but may not be on every link's disk yet. Committing an empty record
   // waits until it is.
-  if (state_.session(session).position > stretch.start) return commit(session, Lend{});
+  if (state_.session(session).position > segment.start) return commit(session, Lend{});
   std::exception_ptr rejection;
   try {
-    return commit(session, stretch, payload);
+    return commit(session, segment, payload);
   } catch (const Error& error) {
     if (error.code() != Errc::kDenied) throw;
     rejection = std::current_exception();

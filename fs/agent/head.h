@@ -23,7 +23,7 @@ class Head {
 
   /// Commits one range of a client's log. Ranges are applied in log order and once each, whatever
   /// order they arrive in. An invalid range ends the session.
-  void publish(SessionId session, const Publish& stretch, const std::shared_ptr<Payload>& payload);
+  void publish(SessionId session, const Publish& segment, const std::shared_ptr<Payload>& payload);
 
   /// Call four times per lease time. Ends the sessions whose agents have been silent for two lease
   /// times.

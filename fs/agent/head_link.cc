@@ -5,7 +5,7 @@ namespace {
 
 struct Submission {
   SessionId session = 0;
-  Publish stretch;
+  Publish segment;
   Payload::Wire payload;
 };
 
@@ -32,7 +32,7 @@ void HeadLink::offer(rpc::Handlers& handlers) {
   pass_on(kHeadUsage, &Head::usage);
   pass_on(kHeadDismiss, &Head::dismiss);
   handlers.on(kHeadPublish, [this](const Submission& each) {
-    own_.publish(each.session, each.stretch, std::make_shared<Payload>(each.payload));
+    own_.publish(each.session, each.segment, std::make_shared<Payload>(each.payload));
   });
 }
 
@@ -46,9 +46,9 @@ auto HeadLink::ask(Here here, There there) {
       const auto code = error.code();
       if (code != Errc::kUnavailable && code != Errc::kConnectionLost && code != Errc::kTimedOut)
         throw;
-      if (!deadline) deadline = Clock::now() + kLeasesOfPatience * lease();
+      if (!deadline) deadline = Clock::now() + kLeasesToWait * lease();
       if (Clock::now() < *deadline) continue;
-      fail(Errc::kUnavailable, "the chain has not served for {} leases: {}", kLeasesOfPatience,
+      fail(Errc::kUnavailable, "the chain has not served for {} leases: {}", kLeasesToWait,
            error.what());
     }
   }
@@ -74,11 +74,11 @@ Allotment HeadLink::reserve(const Reserve& request) {
 Usage HeadLink::usage() { return ask(kHeadUsage, &Head::usage, {}); }
 void HeadLink::dismiss(SessionId session) { ask(kHeadDismiss, &Head::dismiss, session); }
 
-void HeadLink::publish(SessionId session, const Publish& stretch,
+void HeadLink::publish(SessionId session, const Publish& segment,
                        const std::shared_ptr<Payload>& payload) {
-  ask([&] { own_.publish(session, stretch, payload); },
+  ask([&] { own_.publish(session, segment, payload); },
       [&](const std::string& url) {
-        peers_.call(url, kHeadPublish, Submission{session, stretch, payload->wire()});
+        peers_.call(url, kHeadPublish, Submission{session, segment, payload->wire()});
       });
 }
 

@@ -5,7 +5,7 @@
 namespace pippin::fs {
 
 /// An agent's proxy for the head, which may be the agent itself. Calls park, and are retried while
-/// the chain is being repaired, for up to `kLeasesOfPatience` lease times.
+/// the chain is being repaired, for up to `kLeasesToWait` lease times.
 class HeadLink {
  public:
   HeadLink(Head& own, ChainPeers& peers) : own_{own}, peers_{peers} {}
@@ -19,7 +19,7 @@ class HeadLink {
   Allotment reserve(const Reserve& request);
   Usage usage();
   void dismiss(SessionId session);
-  void publish(SessionId session, const Publish& stretch, const std::shared_ptr<Payload>& payload);
+  void publish(SessionId session, const Publish& segment, const std::shared_ptr<Payload>& payload);
 
   Duration lease() const { return peers_.lease(); }
 

@@ -44,7 +44,7 @@ LogIngester::LogIngester(Dependencies& shared, const Join& join, const rdma::Opt
 
 std::vector<runtime::Pipeline<LogIngester::Chunk>::Stage> LogIngester::stages() {
   const auto submit = [this](Chunk& chunk) {
-    shared_.head.publish(session_, chunk.stretch, chunk.payload);
+    shared_.head.publish(session_, chunk.segment, chunk.payload);
   };
   return {{"fetch", [this](Chunk& chunk) { fetch(chunk); }, 4},
           {"verify", verify, 4},
@@ -56,14 +56,14 @@ std::vector<runtime::Pipeline<LogIngester::Chunk>::Stage> LogIngester::stages() 
 
 void LogIngester::fetch(Chunk& chunk) {
   chunk.buffer = std::make_unique<rdma::Buffer>(log_->buffers());
-  rdma::read(*log_, {LogHeader::kRingOffset + chunk.stretch.start % capacity_},
+  rdma::read(*log_, {LogHeader::kRingOffset + chunk.segment.start % capacity_},
              chunk.buffer->prepare(chunk.size()));
   shared_.fetched_bytes += chunk.size();
 }
 
 void LogIngester::verify(Chunk& chunk) {
   work_on(chunk.size(), [&] {
-    chunk.entries = parse_log(as_text({chunk.buffer->data(), chunk.size()}), chunk.stretch.start);
+    chunk.entries = parse_log(as_text({chunk.buffer->data(), chunk.size()}), chunk.segment.start);
   });
 }
 
@@ -76,7 +76,7 @@ void LogIngester::coalesce(Chunk& chunk) {
       entries.push_back(entry);
       written += data.size();
     }
-    chunk.stretch.entries = as_text(rpc::encode(entries));
+    chunk.segment.entries = as_text(rpc::encode(entries));
     chunk.payload = std::make_shared<Payload>(Payload::coalesce(chunk.entries));
   });
   shared_.coalesced_bytes += written - chunk.payload->size();
@@ -95,14 +95,14 @@ void LogIngester::compress(Chunk& chunk) {
 void LogIngester::acknowledge(Chunk& chunk) {
   try {
     rdma::Batch batch{*log_};
-    batch.write({LogHeader::kOffset + offsetof(LogHeader, published)}, bytes_of(chunk.stretch.end));
+    batch.write({LogHeader::kOffset + offsetof(LogHeader, published)}, bytes_of(chunk.segment.end));
     std::uint64_t proof = 0;
     batch.read({LogHeader::kOffset}, mutable_bytes_of(proof));
     batch.wait();
   } catch (const Error&) {
     // The client has gone. The chunks that were already fetched must still be published.
   }
-  published_ = chunk.stretch.end;
+  published_ = chunk.segment.end;
   waiting_.wake_all();
   cutter_.wake_one();
 }
@@ -200,7 +200,7 @@ void LogIngester::end(std::string why) {
   waiting_.wake_all();
 }
 
-void LogIngester::see_off() {
+void LogIngester::end_session() {
   has_left_ = true;
   end("it has left");
   while (!has_ended_) waiting_.wait_cancellably();

@@ -39,15 +39,15 @@ class LogIngester {
 
   /// Handles a client's orderly exit. Returns once `run` has ended; throws if any of the log is
   /// lost.
-  void see_off();
+  void end_session();
 
  private:
   struct Chunk {
-    Publish stretch;
+    Publish segment;
     std::unique_ptr<rdma::Buffer> buffer{};
     std::vector<LoggedEntry> entries{};
     std::shared_ptr<Payload> payload{};
-    std::size_t size() const { return stretch.end - stretch.start; }
+    std::size_t size() const { return segment.end - segment.start; }
   };
 
   struct Disconnect {

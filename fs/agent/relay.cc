@@ -15,8 +15,8 @@ void Relay::offer(rpc::Handlers& handlers) {
   handlers.on(kForm, [this](const Form& request) { form(request); });
   handlers.on(kForward, [this](Forwarded& forwarded) { take(forwarded); });
   offer_catching_up(handlers, replica_, [this](std::uint64_t round) {
-    const bool stands_still = round_ && round_->id == round && round_->records == 0;
-    if (round != 0 ? !stands_still : replica_.label().is_partial != 0) report_no_round();
+    const bool is_quiescent = round_ && round_->id == round && round_->records == 0;
+    if (round != 0 ? !is_quiescent : replica_.label().is_partial != 0) report_no_round();
   });
 }
 
@@ -72,7 +72,7 @@ void Relay::form(const Form& form) {
   peers_.call(next, kForm, form);
 }
 
-void Relay::come_near() {
+void Relay::catch_up_as_spare() {
   const std::scoped_lock turn{catching_up_};
   const std::vector<ChainLink> links = peers_.chain().links;
   if (std::ranges::count(links, replica_.label().replica, &ChainLink::replica) != 0)

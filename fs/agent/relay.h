@@ -29,7 +29,7 @@ class Relay {
   void commit(Record record, std::shared_ptr<Payload> payload = {});
 
   /// For an agent outside the chain: copies nearly all data from the last complete link.
-  void come_near();
+  void catch_up_as_spare();
 
   /// Never parks.
   void end_round();

@@ -22,7 +22,7 @@ Client::Client(std::string_view url, const Options& options, Credentials credent
     : keep_{std::move(keep)},
       credentials_{std::move(credentials)},
       next_number_{random_word() >> 2 | std::uint64_t{1} << 40},
-      session_{url, options, credentials_, [this](const auto& recalls) { heed(recalls); }},
+      session_{url, options, credentials_, [this](const auto& recalls) { apply_recalls(recalls); }},
       log_positions_{Mapping::of_small_pages(session_.block_count() * sizeof(std::uint64_t))} {
   made_.set();
 }
@@ -106,8 +106,8 @@ void Client::need_reservation(BlockReservation::Amount amount) {
   lack(Needs::Lack::kReservation);
 }
 
-void Client::commit(const decltype(Entry::deed)& deed) {
-  const Entry entry{now_, deed};
+void Client::commit(const decltype(Entry::change)& change) {
+  const Entry entry{now_, change};
   const auto weight = static_cast<std::uint32_t>(std::min(weight_of(entry), kRoomForAnOperation));
   need_room(2 * kRoomForAnOperation);
   need_reservation({.credit = weight});

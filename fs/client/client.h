@@ -52,7 +52,7 @@ class Client final : private Site {
   std::int64_t now() const { return now_; }
   InodeNumber new_number() { return next_number_++; }
 
-  void commit(const decltype(Entry::deed)& deed);
+  void commit(const decltype(Entry::change)& change);
   void change(InodeNumber number, const Change& change);
 
   /// Keeps an inode alive after its last name is removed, until each `hold` has had its `drop`.
@@ -100,7 +100,7 @@ class Client final : private Site {
   Inode& leased(InodeNumber number, bool writes);
   void acquire(Needs& needs);
   void take(Grant grant);
-  void heed(const std::vector<Release>& recalls);
+  void apply_recalls(const std::vector<Release>& recalls);
   void shed();
   void give_up(const Release& lease);
 

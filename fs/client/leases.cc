@@ -73,7 +73,7 @@ void Client::give_up(const Release& lease) {
   last_release_ = session_.log().head();
 }
 
-void Client::heed(const std::vector<Release>& recalls) {
+void Client::apply_recalls(const std::vector<Release>& recalls) {
   for (const Release& lease : recalls) give_up(lease);
   const std::uint64_t head = session_.log().head();
   if (std::exchange(hurried_to_, head) != head)

@@ -51,9 +51,9 @@ Session::Session(std::string_view url, const Options& options, const Credentials
 
 Session::~Session() {
   lose("it is closed");
-  for (sched::FiberSet* const family : {&helpers_, &log_node_}) {
-    scheduler_.cancel(*family);
-    scheduler_.wait_for(*family);
+  for (sched::FiberSet* const address_family : {&helpers_, &log_node_}) {
+    scheduler_.cancel(*address_family);
+    scheduler_.wait_for(*address_family);
   }
 }
 
@@ -100,7 +100,7 @@ void Session::watch() {
     const Time asked = scheduler_.now();
     const bool renews = valid_until_ < asked + lease * 3 / 4;
     const Recalls news =
-        call(kWatch, Watch{id(), renews}, std::min<Duration>((kLeasesOfPatience + 2) * lease, 24h));
+        call(kWatch, Watch{id(), renews}, std::min<Duration>((kLeasesToWait + 2) * lease, 24h));
     if (renews) valid_until_ = asked + Duration{news.valid_ns};
     waiting_.wake_all();
     if (news.leases.empty()) continue;

@@ -89,8 +89,8 @@ bool Journal::recover_side(unsigned side, Start start, FunctionRef<void(std::str
        end_ += round_up(sizeof(Frame) + body.size(), kFrameUnit)) {
     if (is_sealed != (kind == Kind::kRecords)) report_damage(end_);
     if (kind == Kind::kCheckpoint) checkpoint += body;
-    if (kind == Kind::kVersionedFormat) load(std::exchange(checkpoint, {}));
-    is_sealed |= kind == Kind::kVersionedFormat;
+    if (kind == Kind::kCheckpointEnd) load(std::exchange(checkpoint, {}));
+    is_sealed |= kind == Kind::kCheckpointEnd;
     for (std::string_view rest = kind == Kind::kRecords ? std::string_view{body} : "";
          !rest.empty();) {
       RecordSize size = 0;
@@ -140,7 +140,7 @@ void Journal::write_checkpoint(std::string_view bytes) {
   write_frame(Kind::kStart, as_text(bytes_of(start_)));
   for (std::size_t at = 0; at < bytes.size(); at += kLongestFrame)
     write_frame(Kind::kCheckpoint, bytes.substr(at, kLongestFrame));
-  write_frame(Kind::kVersionedFormat, {});
+  write_frame(Kind::kCheckpointEnd, {});
   // Erase the old file's first frame. Otherwise damage to the new file would make recovery fall
   // back to the old state, unnoticed.
   disk_.write_durably(old, {0, std::string(kFrameUnit, '\0')});

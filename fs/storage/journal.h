@@ -48,7 +48,7 @@ class Journal {
   static std::uint64_t room_for(std::size_t record_size);
 
  private:
-  enum class Kind : std::uint32_t { kStart = 1, kCheckpoint, kVersionedFormat, kRecords };
+  enum class Kind : std::uint32_t { kStart = 1, kCheckpoint, kCheckpointEnd, kRecords };
 
   struct Frame {
     std::uint64_t sum;

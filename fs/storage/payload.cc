@@ -28,14 +28,14 @@ Payload Payload::coalesce(std::span<const LoggedEntry> entries) {
   std::vector<std::pair<std::uint32_t, std::string_view>> lasting;
   std::size_t size = 0;
   for (const LoggedEntry& logged : std::views::reverse(entries)) {
-    const auto& deed = logged.entry.deed;
-    if (const auto* const forget = std::get_if<Forget>(&deed))
+    const auto& change = logged.entry.change;
+    if (const auto* const forget = std::get_if<Forget>(&change))
       futures[forget->inode].least_size = 0;
-    if (const auto* const alter = std::get_if<Alter>(&deed); alter != nullptr && alter->size) {
+    if (const auto* const alter = std::get_if<Alter>(&change); alter != nullptr && alter->size) {
       std::uint64_t& least = futures[alter->inode].least_size;
       least = std::min(least, *alter->size);
     }
-    const auto* const write = std::get_if<WriteBlock>(&deed);
+    const auto* const write = std::get_if<WriteBlock>(&change);
     if (write == nullptr) continue;
     Future& future = futures[write->inode];
     if (write->placed.index * kBlockSize >= future.least_size ||

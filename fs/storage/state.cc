@@ -272,14 +272,14 @@ void State::replace(std::vector<InodeImage> changed, std::span<const InodeNumber
 }
 
 std::vector<SessionImage> State::session_images() const {
-  std::map<SessionId, std::vector<BlockRun>> stocks;
+  std::map<SessionId, std::vector<BlockRun>> reservations;
   for (std::uint32_t block = 0; block < owners_.size(); ++block) {
-    if (owners_[block] > kInUse) extend(stocks[owners_[block]], block);
+    if (owners_[block] > kInUse) extend(reservations[owners_[block]], block);
   }
   std::vector<SessionImage> images;
   images.reserve(sessions_.size());
   for (const auto& [id, session] : sessions_)
-    images.push_back({id, session, std::move(stocks[id])});
+    images.push_back({id, session, std::move(reservations[id])});
   return images;
 }
 

@@ -12,7 +12,7 @@ class WaitTimer {
  public:
   bool has_outlasted(const Intent& intent, Time now) {
     if (std::exchange(descriptor_, intent.descriptor) != intent.descriptor) since_ = now;
-    return now - since_ >= std::chrono::milliseconds{intent.patience_ms};
+    return now - since_ >= std::chrono::milliseconds{intent.timeout_ms};
   }
 
  private:

@@ -18,7 +18,7 @@ class SizeClass {
   constexpr explicit SizeClass(std::size_t index) : index_{static_cast<std::uint8_t>(index)} {}
 
   /// The smallest class of at least `bytes`. `bytes` must be from 1 to the size of the last class.
-  static constexpr SizeClass view(std::size_t bytes) {
+  static constexpr SizeClass at_least(std::size_t bytes) {
     return SizeClass{within(bytes - 1).index() + 1};
   }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "kv/format/record.h"
-#include "kv/heap/heap.h"
 
 namespace pippin::kv {
 
@@ -31,7 +30,7 @@ struct Intent {
   SlotWord old;
   std::uint32_t number = 0;  ///< This key's position in the transaction's list.
   /// How long other clients should wait before they abort the transaction.
-  std::uint32_t patience_ms = 0;
+  std::uint32_t timeout_ms = 0;
 };
 
 }  // namespace pippin::kv

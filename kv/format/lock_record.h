@@ -43,7 +43,7 @@ struct LockRecord {
   }
 
   std::uint64_t attempt = 0;
-  std::uint32_t patience_ms = 0;
+  std::uint32_t timeout_ms = 0;
   std::string_view primary_lock;
   std::uint64_t old_version = kAbsent;
   Expiry old_expiry = 0;

@@ -31,7 +31,7 @@ class SnapshotWord {
   }
 
   /// How long a core keeps its gate closed, before it aborts the snapshot.
-  Duration patience() const { return std::chrono::milliseconds{50} * (1U << (bits_ >> 2) % 8); }
+  Duration timeout() const { return std::chrono::milliseconds{50} * (1U << (bits_ >> 2) % 8); }
 
   SnapshotWord in(Phase phase) const {
     return SnapshotWord{bits_ / 4 * 4 + static_cast<std::uint64_t>(phase)};

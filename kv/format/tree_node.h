@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "kv/format/slot.h"
-#include "kv/heap/reservation.h"
+#include "rdma/buffer_pool.h"
 
 namespace pippin::kv {
 
@@ -47,7 +47,7 @@ class TreeNode {
   }
 
   static SizeClass class_of(std::size_t shape, std::size_t depth) {
-    return SizeClass::view(prefix_offset(kCapacities[shape]) + depth);
+    return SizeClass::at_least(prefix_offset(kCapacities[shape]) + depth);
   }
 
   static int byte_of(std::string_view key, std::size_t depth) {

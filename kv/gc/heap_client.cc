@@ -32,7 +32,7 @@ void make_inner_area(rdma::Connection& connection, Heap& heap, const rdma::Name&
   for (Reservation room{heap}; ask(0, {}).found == 0;) {
     // Small areas may use the reserve. The tables that every client opens fit in it, so a client
     // can still open and read a full node.
-    room.allocate(SizeClass::view(size),
+    room.allocate(SizeClass::at_least(size),
                   size <= reserve_of(connection) / 2 ? Reserve::kUse : Reserve::kKeep);
     const Pin pin{heap.reclaimer()};
     if (!room.is_valid()) continue;

@@ -166,10 +166,10 @@ class Inspector {
 
 }  // namespace
 
-Inspection Inspection::of(rdma::Connection& connection, Wishes wishes) {
+Inspection Inspection::of(rdma::Connection& connection, Request request) {
   const auto client = std::make_unique<HeapClient>(connection);
-  if (wishes.compacts) Collector{connection, client->heap(), client->counters()}.compact();
-  return of(connection, client->heap(), wishes.verifies);
+  if (request.compacts) Collector{connection, client->heap(), client->counters()}.compact();
+  return of(connection, client->heap(), request.verifies);
 }
 
 Inspection Inspection::of(rdma::Connection& connection, Heap& heap, bool verifies) {

@@ -24,14 +24,14 @@ struct Inspection {
 
   static constexpr std::size_t kMostFaultsKept = 20;
 
-  struct Wishes {
+  struct Request {
     bool verifies = true;   ///< Read every record in full, check it, and look its key up.
     bool compacts = false;  ///< Compact the heap before inspecting it.
   };
 
   /// Inspects the node through a `HeapClient` of its own, so no store may be using `connection`.
   /// Parks, and may be canceled.
-  static Inspection of(rdma::Connection& connection, Wishes wishes);
+  static Inspection of(rdma::Connection& connection, Request request);
 
   /// Inspects the node through the heap of a store that is already open.
   static Inspection of(rdma::Connection& connection, Heap& heap, bool verifies);

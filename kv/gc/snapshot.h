@@ -68,7 +68,7 @@ class Snapshot {
   /// In milliseconds since 1970.
   std::uint64_t moment() const { return moment_; }
 
-  Duration patience_at_gate() const { return word_.patience(); }
+  Duration gate_timeout() const { return word_.timeout(); }
 
  private:
   /// A record's slot word, with the fingerprint replaced by the store's number minus one.

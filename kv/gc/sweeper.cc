@@ -35,25 +35,26 @@ void Sweeper::rest(Duration duration) {
 
 void Sweeper::look_for_work() {
   if (!fiber_.has_ended() || stopping_ || store_.is_replica) return;
-  if (rdma::read_word(connection_, store_.expiry_news()) !=
-          rdma::read_word(connection_, store_.swept_news()) &&
+  if (rdma::read_word(connection_, store_.expiring_writes()) !=
+          rdma::read_word(connection_, store_.swept_writes()) &&
       fiber_.has_ended() && !stopping_)
     start();
 }
 
-// The counter of writes with an expiry (`expiry_news`) is kept on the node, so that another client
-// sweeps the records that this client leaves behind.
+// The counter of writes with an expiry (`expiring_writes`) is kept on the node, so that another
+// client sweeps the records that this client leaves behind.
 void Sweeper::run() {
-  for (bool any_left = true; any_left || has_news_;) {
-    if (std::exchange(has_news_, false)) rdma::fetch_and_add(connection_, store_.expiry_news(), 1);
+  for (bool any_left = true; any_left || has_expiring_writes_;) {
+    if (std::exchange(has_expiring_writes_, false))
+      rdma::fetch_and_add(connection_, store_.expiring_writes(), 1);
     if (stopping_) return;
     rest(kInterval);
     if (stopping_) continue;
-    const std::uint64_t news = rdma::read_word(connection_, store_.expiry_news());
-    any_left = news != rdma::read_word(connection_, store_.swept_news());
+    const std::uint64_t news = rdma::read_word(connection_, store_.expiring_writes());
+    any_left = news != rdma::read_word(connection_, store_.swept_writes());
     if (!any_left || !take_turn() || sweep() || stopping_) continue;
     rdma::Batch batch{connection_};
-    batch.write(store_.swept_news(), bytes_of(news));
+    batch.write(store_.swept_writes(), bytes_of(news));
     batch.wait();
     any_left = false;
   }
@@ -99,7 +100,7 @@ bool remove_all_expired(rdma::Connection& connection, Heap& heap, Statistics& co
     // Skip the replicas of other cluster stores. Only a client of such a store can remove a key
     // from all its copies.
     const bool is_own = own != nullptr && store.number == own->store.number;
-    if (store.is_replica ? !is_own : rdma::read_word(connection, store.expiry_news()) == 0)
+    if (store.is_replica ? !is_own : rdma::read_word(connection, store.expiring_writes()) == 0)
       continue;
     std::optional<Context> other;
     KeyRemover remover{is_own ? *own : other.emplace(connection, heap, counters, store)};

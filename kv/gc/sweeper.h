@@ -24,7 +24,7 @@ class Sweeper {
   void note_expiry(Expiry expiry) noexcept {
     if (expiry == 0 || store_.is_replica) [[likely]]
       return;
-    has_news_ = true;
+    has_expiring_writes_ = true;
     if (fiber_.has_ended() && !stopping_) start();
   }
 
@@ -49,7 +49,7 @@ class Sweeper {
   const StoreClock& clock_;
   Statistics& counters_;
   KeyRemover remover_;
-  bool has_news_ = false;
+  bool has_expiring_writes_ = false;
   bool stopping_ = false;
   sched::WaitList resting_;
   sched::FiberSet fiber_;

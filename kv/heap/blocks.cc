@@ -175,7 +175,7 @@ Blocks::Shortfall Blocks::ask_for_shortfall(SizeClass size_class) const {
 // Every client searches from block 0, so that they all keep the same run of blocks free.
 Blocks::Run Blocks::spared_run(std::span<const Summary> summaries, Shortfall shortfall) const {
   if (shortfall.in_one_piece == 0) return {};
-  return find_run(summaries, SizeClass::view(shortfall.in_one_piece), {}, 0);
+  return find_run(summaries, SizeClass::at_least(shortfall.in_one_piece), {}, 0);
 }
 
 Blocks::Run Blocks::find_run_beyond_reserve(std::span<const Summary> summaries,

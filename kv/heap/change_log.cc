@@ -51,8 +51,7 @@ void ChangeLog::report_changes(const GlobalState& global_state) {
 Phase ChangeLog::follow_snapshot(const GlobalState& global_state) {
   SnapshotWord word{global_state.snapshot};
   const Time now = connection_.core().now();
-  if (word == followed_ && word.phase() == Phase::kGated &&
-      now - followed_since_ >= word.patience())
+  if (word == followed_ && word.phase() == Phase::kGated && now - followed_since_ >= word.timeout())
     word = try_to_abort(connection_, root_, word);
   if (std::exchange(followed_, word) != word) {
     followed_since_ = now;

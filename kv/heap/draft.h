@@ -13,7 +13,7 @@ class Draft {
   /// Encodes `contents` as the draft's record, replacing any earlier record. Never parks. Returns
   /// false if the core has no chunk at hand; then call `reserve` and try again.
   [[gnu::always_inline]] bool try_fill(const RecordContents& contents) {
-    if (!room_.try_allocate(SizeClass::view(contents.size()))) return false;
+    if (!room_.try_allocate(SizeClass::at_least(contents.size()))) return false;
     unsent_ = encode_record(contents, room_.version(), buffer_);
     marks_ = contents.marks();
     return true;
@@ -21,7 +21,7 @@ class Draft {
 
   /// Gets a chunk for a record of `size` bytes, as `WriteThrottle::allocate` does.
   void reserve(std::size_t size, Reserve reserve = Reserve::kKeep) {
-    room_.allocate(SizeClass::view(size), reserve);
+    room_.allocate(SizeClass::at_least(size), reserve);
   }
 
   /// Takes over the chunk of `room` for the draft's next record.

@@ -115,7 +115,7 @@ Epochs::Oldest Epochs::exchange_announcements(Epoch own_epoch) {
   return {std::min(least, own_epoch), least};
 }
 
-std::vector<Epochs::Laggard> Epochs::look_into_laggards(Epoch needed) {
+std::vector<Epochs::Laggard> Epochs::check_laggards(Epoch needed) {
   std::vector<Laggard> living;
   for (std::size_t index = 0; index < announcements_.size(); ++index) {
     const Announcement each = announcements_[index];

@@ -82,7 +82,7 @@ class Epochs {
 
   /// Checks the other clients whose last announcement was below `needed`. Removes the announcements
   /// of dead clients, and returns the live clients.
-  std::vector<Laggard> look_into_laggards(Epoch needed);
+  std::vector<Laggard> check_laggards(Epoch needed);
 
  private:
   /// An epoch in the high bits and the client's incarnation in the low bits; 0 for none.

@@ -235,7 +235,7 @@ void Reclaimer::deal_with_laggards(Epochs::Epoch oldest_of_others) {
   next_inquiry_ = scheduler_.now() + kBetweenInquiries;
 
   std::vector<Stall> stalls;
-  for (Epochs::Laggard& laggard : epochs_.look_into_laggards(needed)) {
+  for (Epochs::Laggard& laggard : epochs_.check_laggards(needed)) {
     const auto known = std::ranges::find(stalls_, laggard, &Stall::laggard);
     stalls.push_back(
         known != stalls_.end()

@@ -49,7 +49,7 @@ class Reservation {
   /// Splits the chunk, whose size must be a power of two, and gives the upper half to `other`.
   /// `other` gives back its own chunk first.
   void share_with(Reservation& other) {
-    const SizeClass half = SizeClass::view(chunk().size() / 2);
+    const SizeClass half = SizeClass::at_least(chunk().size() / 2);
     other.discard();
     other.keep({{chunk().address() + half.bytes(), half}});
     other.invalidations_ = invalidations_;

@@ -5,7 +5,7 @@ namespace {
 
 /// Once an entry's `changes` reaches this, its cached record address is probably stale, so the
 /// record is not read speculatively.
-constexpr std::uint16_t kRestless = 2;
+constexpr std::uint16_t kTooManyChanges = 2;
 constexpr std::uint16_t kMostChanges = 4;
 
 }  // namespace
@@ -19,13 +19,13 @@ AddressCache::AddressCache(rdma::Connection& connection, const Heap& heap, Stati
   entries_ = Mapping::of_small_pages(count * sizeof(Entry));
 }
 
-void AddressCache::begin_spell() {
-  constexpr std::uint32_t kSpell = 1024;
-  constexpr std::uint32_t kSpellsOfRest = 255;
-  const bool was_of_use = hits_in_spell_ >= kSpell * 3 / 4 || !connection_.traits().is_local;
+void AddressCache::begin_period() {
+  constexpr std::uint32_t kPeriod = 1024;
+  constexpr std::uint32_t kPeriodsOfRest = 255;
+  const bool was_of_use = hits_in_period_ >= kPeriod * 3 / 4 || !connection_.traits().is_local;
   awake_ = entries_.size() != 0 && (!awake_ || was_of_use);
-  left_in_spell_ = awake_ ? kSpell : kSpellsOfRest * kSpell;
-  hits_in_spell_ = 0;
+  left_in_period_ = awake_ ? kPeriod : kPeriodsOfRest * kPeriod;
+  hits_in_period_ = 0;
 }
 
 bool AddressCache::find(const Key& key, Part part, const Pin& pin, Probe& probe) {
@@ -36,7 +36,7 @@ bool AddressCache::find(const Key& key, Part part, const Pin& pin, Probe& probe)
       known.generation != static_cast<std::uint32_t>(heap_.reclaimer().generation())) {
     return false;
   }
-  bool guesses = known.changes < kRestless &&
+  bool guesses = known.changes < kTooManyChanges &&
                  (part != Part::kWhole || known.word.chunk().size() <= RecordCopy::kLongestGuess);
 
   std::uint64_t found = 0;
@@ -66,7 +66,7 @@ bool AddressCache::find(const Key& key, Part part, const Pin& pin, Probe& probe)
     entry.epoch = pin.epoch();
     entry.changes = is_same ? known.changes / 2 : std::min<int>(known.changes + 1, kMostChanges);
   }
-  hits_in_spell_ += is_ours ? 1 : 0;
+  hits_in_period_ += is_ours ? 1 : 0;
   counters_.address_hits += is_ours && is_same && guesses ? 1 : 0;
   return is_ours;
 }

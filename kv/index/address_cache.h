@@ -21,8 +21,8 @@ class AddressCache {
   /// more than a cache probe, so there the cache turns itself off for long periods while its hit
   /// rate is low.
   bool is_awake() {
-    if (--left_in_spell_ == 0) [[unlikely]]
-      begin_spell();
+    if (--left_in_period_ == 0) [[unlikely]]
+      begin_period();
     return awake_;
   }
 
@@ -58,11 +58,11 @@ class AddressCache {
   Entry& entry_of(const Key& key) const {
     return reinterpret_cast<Entry*>(entries_.data())[key.hash >> 16 & mask_];
   }
-  void begin_spell();
+  void begin_period();
 
   bool awake_ = false;
-  std::uint32_t left_in_spell_ = 1;
-  std::uint32_t hits_in_spell_ = 0;
+  std::uint32_t left_in_period_ = 1;
+  std::uint32_t hits_in_period_ = 0;
   std::size_t mask_ = 0;
   Mapping entries_;
   rdma::Connection& connection_;

@@ -13,8 +13,8 @@ namespace pippin::kv {
 struct CatalogEntry {
   using Layout = CatalogLayout;
 
-  rdma::RemoteAddress expiry_news() const { return entry + offsetof(Layout, expiry_news); }
-  rdma::RemoteAddress swept_news() const { return entry + offsetof(Layout, swept_news); }
+  rdma::RemoteAddress expiring_writes() const { return entry + offsetof(Layout, expiring_writes); }
+  rdma::RemoteAddress swept_writes() const { return entry + offsetof(Layout, swept_writes); }
   rdma::RemoteAddress next_sweep() const { return entry + offsetof(Layout, next_sweep); }
   rdma::RemoteAddress bytes_written() const { return entry + offsetof(Layout, bytes_written); }
   rdma::RemoteAddress index_words() const { return entry + offsetof(Layout, index); }

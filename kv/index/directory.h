@@ -64,7 +64,7 @@ class TableDirectory {
   bool has_level(unsigned depth);
   void add_level(unsigned depth, Reservation& room);
   static SizeClass class_of_level(unsigned depth) {
-    return SizeClass::view(sizeof(Entry) << depth);
+    return SizeClass::at_least(sizeof(Entry) << depth);
   }
 
   /// Appends the chunks of the levels to `parts`.

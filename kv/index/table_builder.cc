@@ -126,9 +126,9 @@ bool TableBuilder::await_other_client(Reading seen) {
   constexpr unsigned kMostDoublings = 8;  // A poll then takes about 0.25 ms.
   constexpr std::uint64_t kFewestLooks = 32;
   const std::uint64_t more = seen.entry.chunk().size() / kKiB + 1;
-  const std::uint64_t patience =
+  const std::uint64_t timeout =
       kFewestLooks + more + context_.connection.core().random().below(more);
-  for (unsigned looks = 1; looks <= patience; ++looks) {
+  for (unsigned looks = 1; looks <= timeout; ++looks) {
     runtime::back_off(context_.connection.core(), looks, kMostDoublings);
     if (!is_current(seen)) return true;
   }
@@ -140,7 +140,7 @@ bool TableBuilder::await_other_client(Reading seen) {
 // so freezing without the memory would block the erases that could free some.
 void TableBuilder::enlarge(Reading seen, std::size_t size, bool is_helper) {
   Reservation room{context_.heap};
-  room.allocate(SizeClass::view(size), is_helper ? Reserve::kUse : Reserve::kKeep);
+  room.allocate(SizeClass::at_least(size), is_helper ? Reserve::kUse : Reserve::kKeep);
   const Pin pin{context_.heap.reclaimer()};
   if (!is_current(seen) || !room.is_valid()) return;
   if (!is_helper && !is_first_to_freeze(seen.entry.table())) return;
@@ -177,7 +177,7 @@ void TableBuilder::split(Reading seen, bool is_helper) {
   if (!rooms[0].obtain(size_class) || !rooms[1].obtain(size_class)) {
     // Allocate both halves as one chunk. A garbage collection triggered by a second allocation
     // would free the first.
-    rooms[0].allocate(SizeClass::view(2 * size_class.bytes()),
+    rooms[0].allocate(SizeClass::at_least(2 * size_class.bytes()),
                       is_helper ? Reserve::kUse : Reserve::kKeep);
     rooms[0].share_with(rooms[1]);
   }

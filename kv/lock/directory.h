@@ -13,7 +13,7 @@ namespace pippin::kv {
 /// The address of one lock on the memory node, and a copy of its contents from when it was looked
 /// up.
 struct LockEntry {
-  struct Line {
+  struct Queue {
     Ticket tail{};
     /// The head of the queue, which is told when the lock becomes free. Stale if there is no
     /// `tail`.
@@ -23,13 +23,13 @@ struct LockEntry {
   struct Layout {
     std::uint64_t name_hash = 0;  ///< Set once.
     LockWord word{};
-    Line line{};
+    Queue queue{};
   };
 
   rdma::RemoteAddress word() const { return start + offsetof(Layout, word); }
-  rdma::RemoteAddress line() const { return start + offsetof(Layout, line); }
-  rdma::RemoteAddress tail() const { return line() + offsetof(Line, tail); }
-  rdma::RemoteAddress watcher() const { return line() + offsetof(Line, watcher); }
+  rdma::RemoteAddress queue() const { return start + offsetof(Layout, queue); }
+  rdma::RemoteAddress tail() const { return queue() + offsetof(Queue, tail); }
+  rdma::RemoteAddress watcher() const { return queue() + offsetof(Queue, watcher); }
 
   rdma::RemoteAddress start;
   Layout seen{};

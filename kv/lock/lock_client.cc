@@ -13,7 +13,7 @@ class LockClient::Agent {
       : client_{client}, request_{request}, entry_{client.directory_.find(request.name_hash)} {}
 
   void run() {
-    if (!enter_at_once() && request_.queues && is_wanted()) enter_from_line();
+    if (!enter_at_once() && request_.queues && is_wanted()) enter_from_queue();
     if (request_.token == 0) return;
     keep_lease();
     leave();
@@ -24,24 +24,24 @@ class LockClient::Agent {
 
   bool enter_at_once() {
     word_ = entry_.seen.word;
-    while (!entry_.seen.line.tail && word_.admits(request_.shared) && is_wanted()) {
+    while (!entry_.seen.queue.tail && word_.admits(request_.shared) && is_wanted()) {
       if (try_enter()) return true;
       if (request_.queues) return false;
     }
-    if (request_.queues || !client_.is_deserted(entry_, word_) || !try_enter()) return false;
+    if (request_.queues || !client_.is_abandoned(entry_, word_) || !try_enter()) return false;
     // Clear the queue's tail, which would keep later callers off the fast path. The word has not
     // changed for a whole lease, so any live waiter would have acquired the lock by now.
-    rdma::compare_and_swap(client_.connection_, entry_.tail(), entry_.seen.line.tail.word(), 0);
+    rdma::compare_and_swap(client_.connection_, entry_.tail(), entry_.seen.queue.tail.word(), 0);
     return true;
   }
 
-  void enter_from_line() {
+  void enter_from_queue() {
     LockQueues::Place place{client_.queues_, entry_};
     place.wait_for_turn(request_.dropped, client_.stopping_);
     if (place.has_stepped_out()) return;
 
     for (word_ = place.watch();;) {
-      const bool may_enter = word_.admits(request_.shared) || client_.is_deserted(entry_, word_);
+      const bool may_enter = word_.admits(request_.shared) || client_.is_abandoned(entry_, word_);
       if (!is_wanted() || (may_enter && try_enter())) return;
       if (may_enter) continue;
       const std::optional<LockWord> news = place.await_news();
@@ -58,7 +58,7 @@ class LockClient::Agent {
     const Time sent = client_.scheduler_.now();
     if (!change_to(word_.entered(request_.shared))) return false;
     client_.counters_.takeovers += takes_over ? 1 : 0;
-    client_.sightings_.erase(entry_.start.offset);
+    client_.observations_.erase(entry_.start.offset);
     extend_lease(sent);
     request_.token = client_.connection_.membership().first_token + word_.stamp();
     request_.news.wake_all();
@@ -114,7 +114,7 @@ class LockClient::Agent {
     std::uint64_t found = 0;
     rdma::Batch batch{client_.connection_};
     batch.compare_and_swap(entry_.word(), word_.bits(), next.bits(), found);
-    if (next.is_free()) batch.read(entry_.line(), mutable_bytes_of(line_));
+    if (next.is_free()) batch.read(entry_.queue(), mutable_bytes_of(line_));
     batch.wait();
     const bool won = found == word_.bits();
     word_ = won ? next : LockWord{found};
@@ -125,7 +125,7 @@ class LockClient::Agent {
   LockRequest& request_;
   LockEntry entry_;
   LockWord word_;
-  LockEntry::Line line_;
+  LockEntry::Queue line_;
   bool is_lost_ = false;
 };
 
@@ -181,11 +181,11 @@ void LockClient::serve(LockRequest& request) {
   request.news.wake_all();
 }
 
-bool LockClient::is_deserted(const LockEntry& entry, LockWord word) {
-  constexpr std::size_t kMostSightings = std::size_t{1} << 20;
-  if (sightings_.size() == kMostSightings) sightings_.clear();
+bool LockClient::is_abandoned(const LockEntry& entry, LockWord word) {
+  constexpr std::size_t kMostObservations = std::size_t{1} << 20;
+  if (observations_.size() == kMostObservations) observations_.clear();
   const Time now = scheduler_.now();
-  Observation& observation = sightings_.try_emplace(entry.start.offset, word, now).first->second;
+  Observation& observation = observations_.try_emplace(entry.start.offset, word, now).first->second;
   if (observation.word != word) observation = {word, now};
   return now - observation.since >= lease_;
 }
@@ -200,7 +200,7 @@ void LockClient::stop() noexcept {
 
 void LockClient::report(runtime::Metrics& metrics) const {
   metrics.latencies({"pippin_lock_wait_seconds", "Time until a lock was taken."}, waits_);
-  metrics.gauge({"pippin_lock_waiters", "Places in the lines in front of locks."},
+  metrics.gauge({"pippin_lock_waiters", "Fibers that wait in the queue of a lock."},
                 queues_.waiting());
   metrics.counter({"pippin_lock_takeovers_total", "Locks taken from holders that were silent."},
                   counters_.takeovers);

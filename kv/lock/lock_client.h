@@ -72,7 +72,7 @@ class LockClient final : public runtime::Service {
 
   /// Whether this core has seen the lock's word stay at `word` for a whole lease, so that the lock
   /// may be taken over.
-  bool is_deserted(const LockEntry& entry, LockWord word);
+  bool is_abandoned(const LockEntry& entry, LockWord word);
 
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;
@@ -85,7 +85,7 @@ class LockClient final : public runtime::Service {
   /// The last word seen in each lock, by the offset of its entry. An observation outlives the
   /// request that made it; otherwise callers with short deadlines would never take over from a dead
   /// holder.
-  std::unordered_map<std::uint64_t, Observation> sightings_;
+  std::unordered_map<std::uint64_t, Observation> observations_;
 
   Counters counters_;
   Histogram waits_;

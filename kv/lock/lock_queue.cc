@@ -93,13 +93,13 @@ bool LockQueues::Place::await_message(Time deadline) {
 }
 
 void LockQueues::Place::wait_for_turn(const bool& unwanted, const bool& closing) {
-  constexpr Duration kPatienceToClose = std::chrono::milliseconds{30};
+  constexpr Duration kCloseTimeout = std::chrono::milliseconds{30};
   while (!is_head() && unanswered_++ < kLooksPerLease) {
     const Ticket asked = predecessor_;
     queues_.send({.kind = Message::Kind::kLink, .to = asked, .from = ticket_});
     const Time next = queues_.scheduler_.now() + queues_.between_looks_;
     do {
-      if (closing) return step_out(std::min(queues_.between_looks_, kPatienceToClose));
+      if (closing) return step_out(std::min(queues_.between_looks_, kCloseTimeout));
       // Leave only once the predecessor has answered. If waiters left from behind a silent
       // predecessor, callers with short deadlines would never wait long enough to get past a dead
       // client.
@@ -109,7 +109,7 @@ void LockQueues::Place::wait_for_turn(const bool& unwanted, const bool& closing)
   }
 }
 
-void LockQueues::Place::step_out(Duration patience) {
+void LockQueues::Place::step_out(Duration timeout) {
   stepping_out_ = true;
   for (int silences = 0; !is_head() && !is_out_ && silences < kLooksPerLease;) {
     const Ticket offered = successor_;
@@ -119,20 +119,20 @@ void LockQueues::Place::step_out(Duration patience) {
                     .from = ticket_,
                     .word = predecessor_.word()});
     }
-    if (move_tail(ticket_, predecessor_)) return finish_retreat(patience);
+    if (move_tail(ticket_, predecessor_)) return finish_retreat(timeout);
     const bool has_news = is_head() || is_out_ || successor_ != offered;
-    if (!has_news && !await_message(queues_.scheduler_.now() + patience)) ++silences;
+    if (!has_news && !await_message(queues_.scheduler_.now() + timeout)) ++silences;
   }
 }
 
 // Called after the tail was moved back to the predecessor. If the predecessor has left the queue
 // meanwhile, this clears the tail. Otherwise the predecessor's client might close, and the next
 // waiter would have to time out on it.
-void LockQueues::Place::finish_retreat(Duration patience) {
+void LockQueues::Place::finish_retreat(Duration timeout) {
   is_out_ = true;
   predecessor_lives_ = false;
   queues_.send({.kind = Message::Kind::kRetreated, .to = predecessor_, .from = ticket_});
-  const Time deadline = queues_.scheduler_.now() + patience;
+  const Time deadline = queues_.scheduler_.now() + timeout;
   while (!predecessor_lives_ && !granted_ && await_message(deadline)) {
   }
   if (granted_) move_tail(predecessor_, {});

@@ -79,8 +79,8 @@ class LockQueues {
     };
 
     bool is_head() const { return !predecessor_ || granted_ || queues_.connection_.has_failed(); }
-    void step_out(Duration patience);
-    void finish_retreat(Duration patience);
+    void step_out(Duration timeout);
+    void finish_retreat(Duration timeout);
     bool move_tail(Ticket from, Ticket to);
     void receive(const Message& message);
 

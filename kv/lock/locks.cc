@@ -45,7 +45,7 @@ Locks Locks::open(std::string_view url, const LockOptions& options) {
 }
 
 std::optional<Lease> Locks::acquire(std::string_view name, bool shared,
-                                    std::optional<Deadline> patience) const {
+                                    std::optional<Deadline> deadline) const {
   constexpr std::size_t kLongestName = 1024;
   if (name.size() > kLongestName) {
     fail(Errc::kInvalidArgument, "a lock's name of {} bytes is past the limit of {}; use a hash",
@@ -53,7 +53,7 @@ std::optional<Lease> Locks::acquire(std::string_view name, bool shared,
   }
   LockClient& client = clients_->here();
   std::shared_ptr<LockRequest> request =
-      client.acquire(name, shared, patience ? std::optional{patience->time()} : std::nullopt);
+      client.acquire(name, shared, deadline ? std::optional{deadline->time()} : std::nullopt);
   if (!request) return std::nullopt;
   return Lease{clients_, std::move(request)};
 }

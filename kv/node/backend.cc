@@ -97,9 +97,9 @@ void Backend::run_to_completion(const std::function<void()>& work) {
 void Backend::report(runtime::Metrics& metrics) const {
   metrics.counter({"pippin_store_transactions_total", "Transactions that took effect."},
                   counters_.transactions);
-  metrics.counter(
-      {"pippin_store_transaction_retries_total", "Runs of a transaction that did not count."},
-      counters_.transaction_retries);
+  metrics.counter({"pippin_store_transaction_retries_total",
+                   "Attempts of a transaction that were aborted and repeated."},
+                  counters_.transaction_retries);
 }
 
 }  // namespace pippin::kv

@@ -106,8 +106,8 @@ class Backend : public runtime::Service {
   virtual std::uint64_t used_memory() = 0;
 
   /// Creates the `Locker` for one attempt of a transaction. Other clients abort the attempt if it
-  /// holds a key for longer than `patience`.
-  virtual std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) = 0;
+  /// holds a key for longer than `timeout`.
+  virtual std::unique_ptr<Locker> open_locker(std::chrono::milliseconds timeout) = 0;
 
   // None of these parks.
 

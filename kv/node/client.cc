@@ -131,7 +131,7 @@ void Client::answer(Write& write) { answer_here(write); }
   }
 }
 
-std::unique_ptr<Locker> Client::open_locker(std::chrono::milliseconds patience) {
+std::unique_ptr<Locker> Client::open_locker(std::chrono::milliseconds timeout) {
   // `ClientRef` is the first base, so it keeps this client alive until `IntentLocker` has been
   // destroyed.
   struct OwningLocker final : ClientRef, IntentLocker {
@@ -140,7 +140,7 @@ std::unique_ptr<Locker> Client::open_locker(std::chrono::milliseconds patience) 
           IntentLocker{client.context_, *client.policy_, client.sweeper_, client.evictor_.get(),
                        longest} {}
   };
-  return std::make_unique<OwningLocker>(*this, patience);
+  return std::make_unique<OwningLocker>(*this, timeout);
 }
 
 Description Client::describe() const {

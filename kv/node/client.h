@@ -51,7 +51,7 @@ class Client final : public Backend, private MemoryPressureHandler {
   std::uint64_t erasure_stamp(std::string_view key) override {
     return ErasureStamp::read(connection_, root_, key_of(key));
   }
-  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) override;
+  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds timeout) override;
   Client* sole_client() override { return this; }
 
   /// As `perform`, but leaves the outcome in `write`, and does not rethrow `write.failure`.

@@ -245,7 +245,7 @@ Statistics NodeConnection::statistics() const {
 void NodeConnection::report(runtime::Metrics& metrics) const {
   Backend::report(metrics);
   report_connections(metrics);
-  if (client() == nullptr) metrics.hinder(why_not());
+  if (client() == nullptr) metrics.report_not_ready(why_not());
 }
 
 void NodeConnection::report_connections(runtime::Metrics& metrics) const {

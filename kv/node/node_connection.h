@@ -30,8 +30,8 @@ class NodeConnection : public Backend {
   std::uint64_t erasure_stamp(std::string_view key) override;
   void collect_all() override { reach()->collect_all(); }
   std::uint64_t used_memory() override { return reach()->used_memory(); }
-  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds patience) override {
-    return reach()->open_locker(patience);
+  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds timeout) override {
+    return reach()->open_locker(timeout);
   }
   Client* sole_client() override { return client(); }
 

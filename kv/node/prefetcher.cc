@@ -5,7 +5,7 @@
 namespace pippin::kv {
 
 void Prefetcher::start(std::span<const Step> steps) {
-  require(steps.size() <= kMostSteps, "too many steps to look ahead");
+  require(steps.size() <= kMostSteps, "too many steps to prefetch");
   plans_.clear();
   keys_.clear();
   step_of_key_.clear();

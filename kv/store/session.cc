@@ -146,7 +146,7 @@ std::size_t StoreSession::erase_all(std::span<const std::string_view> keys) {
   return count;
 }
 
-void StoreSession::give_way() {
+void StoreSession::yield_or_stop() {
   if (backend_.scheduler().is_stopping()) fail(Errc::kCancelled, "the server stops");
   yield();
 }
@@ -156,7 +156,7 @@ std::uint64_t StoreSession::visit_some(std::uint64_t cursor, std::size_t count, 
   constexpr std::size_t kMostPagesInVain = 100;
   Position position{.number = cursor};
   for (std::size_t met = 0, pages = 0; met < count && pages < met + kMostPagesInVain; ++pages) {
-    give_way();
+    yield_or_stop();
     const Backend::PageLoan page = backend_.read_page(position, count - met);
     for (const auto& [key, value, outline] : page->entries) {
       ValueView entry = outline.value_or(ValueView{});

@@ -93,7 +93,7 @@ class StoreSession {
   void erase_if(FunctionRef<bool(std::string_view key)> is_doomed);
 
   /// For long work: lets other fibers run, and throws if the runtime is stopping.
-  void give_way();
+  void yield_or_stop();
 
   /// The store's time of day. Never parks.
   Expiry now() const { return backend_.clock().now_ms(); }

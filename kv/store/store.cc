@@ -52,7 +52,7 @@ std::uint64_t Store::memory_for(std::uint64_t keys, std::size_t key_size, std::s
   // What a tree needs, which is twice what a hash index needs.
   const std::uint64_t index = keys * 40;
   const std::uint64_t records =
-      keys * SizeClass::view(record_size(std::min(key_size, kMaxKeySize), value_size)).bytes();
+      keys * SizeClass::at_least(record_size(std::min(key_size, kMaxKeySize), value_size)).bytes();
   // Besides the live data, allow for old records that await reclamation, for free lists, and for
   // partly used blocks.
   constexpr std::uint64_t kPerCore = 32 * Heap::kLargestGrant;

@@ -27,7 +27,8 @@ void make_room(Backend& backend, std::size_t bytes, unsigned shortages, Reserve 
     const ClientRef client{backend.sole_client()};
     if (!client) return;
     if (shortages == kMostShortages) client->heap().throttle().refuse(bytes);
-    Reservation{client->heap()}.allocate(SizeClass::view(std::min(bytes, kMaxValueSize)), reserve);
+    Reservation{client->heap()}.allocate(SizeClass::at_least(std::min(bytes, kMaxValueSize)),
+                                         reserve);
   });
 }
 
@@ -39,7 +40,7 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
   constexpr unsigned kMostAttempts = 1000;
   backend.begin({});
   runtime::Core& core = backend.core();
-  const Time patience_ends = core.now() + 30s;
+  const Time deadline = core.now() + 30s;
   ExpectedAccesses expected_accesses;
   check_key_count(keys.views().size());
   for (const std::string_view key : keys.views()) {
@@ -61,7 +62,7 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
         if (core.scheduler().current().inherited.timed)
           backend.detached_operations().drop(std::move(attempt));
       }};
-      if (attempt->play(expected_accesses, fn)) {
+      if (attempt->run_function(expected_accesses, fn)) {
         ++backend.counters().transactions;
         return;
       }
@@ -79,7 +80,7 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
     ++backend.counters().transaction_retries;
     if (ran_short) make_room(backend, size, ++shortages, reserve);
     if (++failures == kMostAttempts ||
-        (failures > 4 * kFailuresBeforeHolding && core.now() > patience_ends)) {
+        (failures > 4 * kFailuresBeforeHolding && core.now() > deadline)) {
       fail(
           Errc::kTimedOut,
           "a transaction has failed {} times, and had no effect; its function should be brief, and "
@@ -95,7 +96,7 @@ TransactionAttempt::TransactionAttempt(Backend& backend, unsigned failures, Rese
   // Later attempts ask other clients to wait longer before aborting them. Otherwise a slow
   // transaction could be aborted every time.
   const unsigned doublings = std::min(failures - std::min(failures, kFailuresBeforeHolding), 5U);
-  patience_ = std::min<std::chrono::milliseconds>(backend.queue_timeout(), 1h) * (1 << doublings);
+  timeout_ = std::min<std::chrono::milliseconds>(backend.queue_timeout(), 1h) * (1 << doublings);
 }
 
 template <class Work>
@@ -111,7 +112,7 @@ void TransactionAttempt::step(bool commits, Work work) {
            "with Transaction::fetch");
     }
     try {
-      if (!locker_) locker_ = backend_.open_locker(patience_);
+      if (!locker_) locker_ = backend_.open_locker(timeout_);
       locker_->reserve = reserve_;
       work();
     } catch (const Error& error) {
@@ -129,8 +130,8 @@ void TransactionAttempt::step(bool commits, Work work) {
   backend_.detached_operations().run([self = shared_from_this(), guarded] { guarded(); }, commits);
 }
 
-bool TransactionAttempt::play(const ExpectedAccesses& expected_accesses,
-                              FunctionRef<void(Transaction&)> fn) {
+bool TransactionAttempt::run_function(const ExpectedAccesses& expected_accesses,
+                                      FunctionRef<void(Transaction&)> fn) {
   std::vector<Entry*> to_write;
   for (const auto& [key, expected] : expected_accesses) {
     Entry& entry = *accesses_.emplace(key, Access{}).first;

@@ -68,7 +68,7 @@ class TransactionAttempt : public std::enable_shared_from_this<TransactionAttemp
   using Entry = Accesses::value_type;
 
   /// Calls `fn` and tries to commit. Returns whether the attempt succeeded.
-  bool play(const ExpectedAccesses& expected_accesses, FunctionRef<void(Transaction&)> fn);
+  bool run_function(const ExpectedAccesses& expected_accesses, FunctionRef<void(Transaction&)> fn);
 
   /// Does work that parks and cannot be unwound. If the caller has a deadline, the work runs as a
   /// detached operation.
@@ -88,7 +88,7 @@ class TransactionAttempt : public std::enable_shared_from_this<TransactionAttemp
   bool conclude(bool writes);
 
   Backend& backend_;
-  std::chrono::milliseconds patience_;
+  std::chrono::milliseconds timeout_;
   bool holds_early_;
   Reserve reserve_;
   bool is_busy_ = false;

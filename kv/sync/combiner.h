@@ -42,9 +42,9 @@ class Combiner {
     /// If this fiber leads, makes a waiting writer the next leader, or frees the entry.
     [[gnu::always_inline]] ~Visit() {
       if (led_ == nullptr) return;
-      if (Write* const heir = led_->waiting) {
-        led_->waiting = heir->next;
-        scheduler_.unpark_boosted(*std::exchange(heir->fiber, nullptr));
+      if (Write* const successor = led_->waiting) {
+        led_->waiting = successor->next;
+        scheduler_.unpark_boosted(*std::exchange(successor->fiber, nullptr));
       } else {
         led_->tag = 0;
       }

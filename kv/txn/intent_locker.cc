@@ -11,13 +11,13 @@
 namespace pippin::kv {
 
 IntentLocker::IntentLocker(Context& context, Policy& policy, Sweeper& sweeper, Evictor* evictor,
-                           std::chrono::milliseconds patience)
+                           std::chrono::milliseconds timeout)
     : context_{context},
       policy_{policy},
       sweeper_{sweeper},
       evictor_{evictor},
       heap_{context.heap},
-      patience_ms_{static_cast<std::uint32_t>(patience.count())},
+      timeout_ms_{static_cast<std::uint32_t>(timeout.count())},
       making_descriptor_{context.connection.scheduler()} {}
 
 IntentLocker::~IntentLocker() {
@@ -64,7 +64,7 @@ std::optional<Locker::Seen> IntentLocker::look(std::string_view text, Part part,
 void IntentLocker::make_descriptor() {
   const std::scoped_lock turn{making_descriptor_};
   for (Reservation room{heap_}; !descriptor_;) {
-    room.allocate(SizeClass::view(sizeof status_), reserve);
+    room.allocate(SizeClass::at_least(sizeof status_), reserve);
     const Pin pin{heap_.reclaimer()};
     if (!room.is_valid()) continue;
     const std::uint64_t invalidations = heap_.invalidations();
@@ -100,7 +100,7 @@ std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, OnConflic
     if (is_present && probe.word.expires()) any_expiry_ = probe.record.view().expiry();
 
     held.old = held.next = is_present ? probe.word : SlotWord{};
-    const Intent intent{descriptor_, held.old, number, patience_ms_};
+    const Intent intent{descriptor_, held.old, number, timeout_ms_};
     if (step.draft({.key = key, .value = intent.as_value(), .kind = SlotWord::kIntent}) &&
         step.commit(WriteStep::Mode::kIntent) == WriteStep::Result::kCommitted) {
       held.intent = probe.snapshot();
@@ -128,7 +128,7 @@ bool IntentLocker::commit(std::span<const Change> changes) {
   std::ranges::transform(held_, words_in(words).begin(), &Held::next);
   // An attempt without changes needs no list, and sets its own descriptor to aborted. Winning that
   // CAS proves that no other client aborted it earlier, so its keys were held throughout.
-  if (!changes.empty()) list.allocate(SizeClass::view(words.size()), reserve);
+  if (!changes.empty()) list.allocate(SizeClass::at_least(words.size()), reserve);
   const SlotWord decision{changes.empty() ? Intent::kAborted : list.chunk().bits()};
 
   const Pin pin{heap_.reclaimer()};

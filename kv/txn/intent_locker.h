@@ -16,7 +16,7 @@ class IntentLocker : public Locker {
  public:
   /// `evictor` is null unless the store evicts.
   IntentLocker(Context& context, Policy& policy, Sweeper& sweeper, Evictor* evictor,
-               std::chrono::milliseconds patience);
+               std::chrono::milliseconds timeout);
   ~IntentLocker() override;
 
   std::optional<Seen> look(std::string_view text, Part part, OnConflict on_conflict) override;
@@ -59,7 +59,7 @@ class IntentLocker : public Locker {
   std::uint64_t collections_ = heap_.throttle().urgent_collections();
   Expiry any_expiry_ = 0;
   std::vector<std::unique_ptr<Turn>> turns_;
-  std::uint32_t patience_ms_;
+  std::uint32_t timeout_ms_;
   sched::LocalMutex making_descriptor_;
   Chunk descriptor_;
   Chunk list_;

@@ -88,7 +88,7 @@ class Server final : public runtime::Service, private NodeState::Host {
                   node_state_.bytes_handed_out());
     metrics.counter({"pippin_memnode_refusals_total", "Connections that were turned away."},
                     refusals_);
-    metrics.counter({"pippin_memnode_expulsions_total", "Clients cut off for standing still."},
+    metrics.counter({"pippin_memnode_expulsions_total", "Clients cut off for stalling."},
                     expulsions_);
   }
 
@@ -116,7 +116,7 @@ class Server final : public runtime::Service, private NodeState::Host {
         node_state_.answer(client, {.kind = NodeRequest::Kind::kFindClient, .client = client});
     if (found.found == 0) return;
     ++expulsions_;
-    runtime::log("cut off a core of {}, which stood still while others waited for it",
+    runtime::log("cut off a core of {}, which stalled while others waited for it",
                  found.process.view());
   }
 

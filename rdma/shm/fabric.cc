@@ -176,9 +176,8 @@ class NamedFabric final : public Fabric {
 
 net::Address address_of(std::string_view name, std::string_view kind, std::string_view what) {
   constexpr std::size_t kLongestName = 64;
-  const bool plain = std::ranges::all_of(name, [](unsigned char pending_message) {
-    return std::isalnum(pending_message) != 0 || pending_message == '-' || pending_message == '_' ||
-           pending_message == '.';
+  const bool plain = std::ranges::all_of(name, [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
   });
   if (name.empty() || name.size() > kLongestName || !plain) {
     fail(Errc::kInvalidArgument,

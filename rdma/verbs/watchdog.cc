@@ -11,9 +11,9 @@ namespace pippin::rdma::verbs {
 
 using namespace std::chrono_literals;
 
-Watchdog::Watchdog(runtime::Core& core, Duration patience)
+Watchdog::Watchdog(runtime::Core& core, Duration timeout)
     : core_{core},
-      patience_{patience},
+      timeout_{timeout},
       alarm_{::timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)},
       watch_{core.poller(), alarm_.get(), POLLIN, runtime::Urgency::kOnlyAsleep, [this] {
                std::uint64_t rings = 0;

@@ -9,7 +9,7 @@ namespace pippin::rdma::verbs {
 /// up on a silent peer by itself, but that can take hours, and a hung device never does.
 class Watchdog {
  public:
-  Watchdog(runtime::Core& core, Duration patience);
+  Watchdog(runtime::Core& core, Duration timeout);
 
   void note_progress() { deadline_ = sched::kNever; }
 
@@ -17,7 +17,7 @@ class Watchdog {
   /// for too long.
   bool note_stall() {
     const Time now = core_.now();
-    if (deadline_ == sched::kNever) deadline_ = sched::after(now, patience_);
+    if (deadline_ == sched::kNever) deadline_ = sched::after(now, timeout_);
     return now >= deadline_;
   }
 
@@ -28,7 +28,7 @@ class Watchdog {
 
  private:
   runtime::Core& core_;
-  Duration patience_;
+  Duration timeout_;
   Time deadline_ = sched::kNever;
   bool alarm_is_set_ = false;
   FileDescriptor alarm_;

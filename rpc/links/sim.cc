@@ -135,7 +135,7 @@ class IncomingSimLink final : public IncomingConnection {
  public:
   explicit IncomingSimLink(std::unique_ptr<Link> link) : link_{std::move(link)} {}
 
-  std::unique_ptr<Link> admit(CoreContext& /*hub*/) override { return std::move(link_); }
+  std::unique_ptr<Link> admit(CoreContext& /*context*/) override { return std::move(link_); }
   void refuse(const Error& /*error*/) override { link_.reset(); }
 
  private:
@@ -168,7 +168,7 @@ class SimListener final : public Listener {
   std::string url() const override { return endpoint_.url(); }
 
   std::unique_ptr<IncomingConnection> accept() override {
-    while (waiting_.empty()) knocked_.wait();
+    while (waiting_.empty()) connecting_.wait();
     auto arrival = std::make_unique<IncomingSimLink>(std::move(waiting_.front()));
     waiting_.pop_front();
     return arrival;
@@ -179,7 +179,7 @@ class SimListener final : public Listener {
     const auto up = std::make_shared<Pipe>();
     const auto down = std::make_shared<Pipe>();
     waiting_.push_back(std::make_unique<SimLink>(settings_, down, up));
-    knocked_.wake();
+    connecting_.wake();
     return std::make_unique<SimLink>(settings_, up, down);
   }
 
@@ -188,13 +188,13 @@ class SimListener final : public Listener {
   SimListener*& registration_;
   SimSettings settings_;
   std::deque<std::unique_ptr<Link>> waiting_;
-  CrossCoreQueue knocked_;
+  CrossCoreQueue connecting_;
 };
 
-std::unique_ptr<Link> dial_sim(CoreContext& /*hub*/, const Endpoint& endpoint) {
-  SimListener* const listener_ptr = SimListener::at(endpoint);
-  if (listener_ptr == nullptr) fail(Errc::kUnavailable, "nothing listens there");
-  return listener_ptr->connect_and_greet(endpoint.options.secret);
+std::unique_ptr<Link> dial_sim(CoreContext& /*context*/, const Endpoint& endpoint) {
+  SimListener* const listener = SimListener::at(endpoint);
+  if (listener == nullptr) fail(Errc::kUnavailable, "nothing listens there");
+  return listener->connect_and_greet(endpoint.options.secret);
 }
 
 std::unique_ptr<Listener> listen_on_sim(const Endpoint& endpoint) {

@@ -70,7 +70,7 @@ class TcpLink final : public Link {
   bool after_slice_ = false;
 };
 
-std::unique_ptr<Link> make_tcp_link(CoreContext& /*hub*/, net::Channel& channel) {
+std::unique_ptr<Link> make_tcp_link(CoreContext& /*context*/, net::Channel& channel) {
   return std::make_unique<TcpLink>(channel.stream().release());
 }
 

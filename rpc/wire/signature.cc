@@ -14,9 +14,9 @@ namespace {
 
 void check_method_name(std::string_view name) {
   constexpr std::size_t kLongest = 128;
-  const bool plain = std::ranges::all_of(name, [](unsigned char outgoing) {
-    return (outgoing < 128 && std::isalnum(outgoing) != 0) ||
-           std::string_view{"._-/"}.find(static_cast<char>(outgoing)) != std::string_view::npos;
+  const bool plain = std::ranges::all_of(name, [](unsigned char letter) {
+    return (letter < 128 && std::isalnum(letter) != 0) ||
+           std::string_view{"._-/"}.find(static_cast<char>(letter)) != std::string_view::npos;
   });
   if (plain && !name.empty() && name.size() <= kLongest) return;
   fail(Errc::kInvalidArgument,

@@ -82,14 +82,14 @@ void run_to_the_end(runtime::Simulation& simulation, runtime::Runtime& runtime,
                     std::chrono::milliseconds limit) {
   constexpr std::chrono::milliseconds kEndless = std::chrono::years{100};
   if (simulation.run(limit < kEndless ? Time{limit} : sched::kNever)) return;
-  std::vector<std::optional<FiberDump>> censuses;
+  std::vector<std::optional<FiberDump>> dumps;
   for (unsigned index = 0; index < runtime.core_count(); ++index) {
-    censuses.emplace_back(FiberDump::of(runtime.core(index), false));
+    dumps.emplace_back(FiberDump::of(runtime.core(index), false));
   }
   const Error failure =
       simulation.is_at_rest()
-          ? Error{Errc::kMisuse, describe_deadlock(censuses)}
-          : Error{Errc::kTimedOut, "it ran past its time_limit\n" + describe(censuses)};
+          ? Error{Errc::kMisuse, describe_deadlock(dumps)}
+          : Error{Errc::kTimedOut, "it ran past its time_limit\n" + describe(dumps)};
   runtime.abort(std::make_exception_ptr(failure));
   simulation.run(sched::after(simulation.now(), std::chrono::minutes{1}));
 }
@@ -172,13 +172,13 @@ void on_each_core(FunctionRef<void()> fn) {
 }
 
 std::string dump_fibers() {
-  std::vector<std::optional<FiberDump>> censuses(core_count());
+  std::vector<std::optional<FiberDump>> dumps(core_count());
   on_each_core([&] {
     set_fiber_name("dump_fibers");
-    censuses[this_core()] = FiberDump::of(Core::here(), true);
+    dumps[this_core()] = FiberDump::of(Core::here(), true);
   });
   // Reading symbols is too slow, and takes too much stack, to be done on a fiber.
-  return run_blocking([&] { return describe(censuses); });
+  return run_blocking([&] { return describe(dumps); });
 }
 
 }  // namespace pippin

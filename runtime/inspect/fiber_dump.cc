@@ -14,7 +14,7 @@ namespace {
 using sched::FiberState;
 using sched::Reach;
 
-constexpr std::size_t kMostCrowds = 1000;
+constexpr std::size_t kMostGroups = 1000;
 
 const FiberState* culprit_of(const FiberState& fiber) {
   return fiber.wait != nullptr && fiber.wait->culprit != nullptr ? *fiber.wait->culprit : nullptr;
@@ -73,7 +73,7 @@ FiberDump FiberDump::of(Core& core, bool with_services) {
     const auto likeness = likeness_of(*fiber, is_running);
     if (const auto place = places.find(likeness); place != places.end()) {
       ++dump.groups[place->second].others;
-    } else if (places.size() == kMostCrowds) {
+    } else if (places.size() == kMostGroups) {
       ++dump.omitted;
     } else {
       places.emplace(likeness, places.size());

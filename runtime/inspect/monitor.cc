@@ -67,10 +67,10 @@ void Monitor::look() {
 }
 
 std::string Monitor::describe_all_fibers() {
-  const std::vector<std::optional<FiberDump>> censuses = take_censuses(true);
-  std::string text = describe(censuses);
+  const std::vector<std::optional<FiberDump>> dumps = take_dumps(true);
+  std::string text = describe(dumps);
   for (unsigned index = 0; index < cores_.size(); ++index) {
-    if (censuses[index]) continue;
+    if (dumps[index]) continue;
     text += fmt::format("core {} is held by {}", index,
                         describe_holder(runtime_.core(index).scheduler(), cores_[index].thread));
   }
@@ -123,10 +123,10 @@ void Monitor::look_for_deadlock() {
   if (!may_be_deadlock_ || quiet_looks_ == kFirstAsk) return;
 
   may_be_deadlock_ = false;
-  const std::vector<std::optional<FiberDump>> censuses = take_censuses(false);
+  const std::vector<std::optional<FiberDump>> dumps = take_dumps(false);
   const auto has_fibers = [](const auto& dump) { return dump && dump->fibers != 0; };
-  if (!std::ranges::any_of(censuses, has_fibers)) return;  // Services are stopping.
-  const std::string report = on_large_stack([&] { return describe_deadlock(censuses); });
+  if (!std::ranges::any_of(dumps, has_fibers)) return;  // Services are stopping.
+  const std::string report = on_large_stack([&] { return describe_deadlock(dumps); });
   // Fibers that are deadlocked during shutdown cannot be unwound, so `run` will never throw the
   // report. Log it instead.
   if (runtime_.is_stopping()) log("{}", report);
@@ -158,7 +158,7 @@ std::uint64_t Monitor::count_switches() const {
   return sum;
 }
 
-std::vector<std::optional<FiberDump>> Monitor::take_censuses(bool with_services) {
+std::vector<std::optional<FiberDump>> Monitor::take_dumps(bool with_services) {
   return ask_each_core(runtime_, [=](Core& core) { return FiberDump::of(core, with_services); });
 }
 

@@ -41,7 +41,7 @@ class Monitor {
   bool is_idle(unsigned index) const;
   bool could_any_fiber_wake();
   std::uint64_t count_switches() const;
-  std::vector<std::optional<FiberDump>> take_censuses(bool with_services);
+  std::vector<std::optional<FiberDump>> take_dumps(bool with_services);
 
   Runtime& runtime_;
   Duration stall_threshold_;

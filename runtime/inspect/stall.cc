@@ -59,7 +59,7 @@ bool take_wanted_capture(const ucontext_t& interrupted) noexcept {
 
 /// If the thread is blocked in the kernel, captures its stack through `/proc` and returns true. A
 /// signal would cut calls such as `sleep` short.
-bool sight_if_blocked(StackCapture& capture, pid_t thread) {
+bool capture_if_blocked(StackCapture& capture, pid_t thread) {
   std::ifstream call{fmt::format("/proc/self/task/{}/syscall", thread)};
   // The system call, its arguments, the stack pointer and the instruction pointer.
   std::vector<std::string> words;
@@ -72,7 +72,7 @@ bool sight_if_blocked(StackCapture& capture, pid_t thread) {
   return true;
 }
 
-bool sight_by_signal(StackCapture& capture, pid_t thread) {
+bool capture_by_signal(StackCapture& capture, pid_t thread) {
   static std::mutex one_at_a_time;
   const ProcessLock lock{one_at_a_time};
   handle_urgent_signal(take_wanted_capture);
@@ -92,8 +92,8 @@ bool sight_by_signal(StackCapture& capture, pid_t thread) {
 
 std::string describe_holder(const sched::Scheduler& scheduler, pid_t thread) {
   StackCapture capture{scheduler};
-  const bool blocked = sight_if_blocked(capture, thread);
-  if (!blocked && !sight_by_signal(capture, thread)) return {};
+  const bool blocked = capture_if_blocked(capture, thread);
+  if (!blocked && !capture_by_signal(capture, thread)) return {};
   std::string text =
       capture.number == 0 ? "a service" : label_of(capture.number, capture.name.data());
   text += blocked ? ", which is blocked in the kernel; move that call into run_blocking\n"

@@ -24,7 +24,7 @@ void Connection::serve() {
   try {
     is_sending_ = false;
     FiberGroup sender;
-    converse(sender);
+    serve_requests(sender);
     sender.cancel();
     sender.join();
     if (!is_broken_ && !has_input_ended_) hang_up(Clock::now() + 1s);
@@ -33,7 +33,7 @@ void Connection::serve() {
   }
 }
 
-void Connection::converse(FiberGroup& sender) {
+void Connection::serve_requests(FiberGroup& sender) {
   ProtocolSession& session = *session_;
   post_replies(sender);  // Replies may be left from before the connection moved to this core.
   while (await_reader(server_.settings().max_unread)) {
@@ -107,10 +107,10 @@ void Connection::send_all(Time deadline) {
 /// Returns false if the client has gone, or has stopped reading.
 bool Connection::await_reader(std::size_t most_unsent) {
   static constexpr sched::WaitKind kReader{"a client to read its replies", sched::Reach::kWorld};
-  constexpr Duration kPatience = 10s;
+  constexpr Duration kTimeout = 10s;
   while (unsent() > most_unsent && !is_broken_) {
-    if (awaiting_progress_.wait(kReader, Clock::now() + kPatience)) continue;
-    ++server_.core_state().figures.not_reading;
+    if (awaiting_progress_.wait(kReader, Clock::now() + kTimeout)) continue;
+    ++server_.core_state().counters.not_reading;
     is_broken_ = true;
   }
   return !is_broken_;

@@ -22,7 +22,7 @@ class Connection final : public runtime::Tenant {
   net::Socket& socket() { return *socket_; }  // NOLINT(*-optional-access): it is never empty.
   std::size_t unsent() const { return sending_.size() - sent_ + backlog_.size(); }
 
-  void converse(FiberGroup& sender);
+  void serve_requests(FiberGroup& sender);
   bool receive();
   void post_replies(FiberGroup& sender);
   void queue_replies();

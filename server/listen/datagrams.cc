@@ -58,7 +58,7 @@ class DatagramBatch {
   std::size_t take(const net::Packet& packet) {
     const Bytes bytes = packet.bytes();
     if (bytes.size() < sizeof(Frame)) {
-      ++server_.core_state().figures.malformed;
+      ++server_.core_state().counters.malformed;
     } else if (load<Frame>(bytes.data()).parts.get() != 1) {
       session_->refuse_datagram();
     } else {
@@ -114,11 +114,11 @@ class DatagramBatch {
 }  // namespace
 
 void serve_datagrams(Server& server, net::UdpSocket& socket) {
-  constexpr int kClerks = 4;  // While one fiber waits for the store, the others go on.
-  FiberGroup clerks{OnFailure::kCancelOthers};
-  for (int i = 0; i < kClerks; ++i)
-    clerks.spawn({.name = "udp clerk"}, [&] { DatagramBatch{server, socket}.run(); });
-  clerks.join();
+  constexpr int kBatchFibers = 4;  // While one fiber waits for the store, the others go on.
+  FiberGroup fibers{OnFailure::kCancelOthers};
+  for (int i = 0; i < kBatchFibers; ++i)
+    fibers.spawn({.name = "udp requests"}, [&] { DatagramBatch{server, socket}.run(); });
+  fibers.join();
 }
 
 }  // namespace pippin::serve

@@ -36,13 +36,13 @@ template <class Session>
 [[noreturn]] void accept_clients(Server& server, net::Listener& listener) {
   for (;;) {
     net::Socket socket = net::Socket::of(listener.accept());
-    Figures& figures = server.core_state().figures;
+    Counters& counters = server.core_state().counters;
     if (server.connections >= server.settings().max_connections) {
-      ++figures.turned_away;
+      ++counters.turned_away;
       ::send(socket.fd(), Session::kFull.data(), Session::kFull.size(), MSG_NOSIGNAL);
       continue;
     }
-    ++figures.accepted;
+    ++counters.accepted;
     keep_alive(socket);
     server.stages().admit(
         std::make_unique<Connection>(server, std::move(socket), std::make_unique<Session>(server)));

@@ -15,7 +15,7 @@ void add_stat(Call& call, std::string_view name, const auto& value) {
 
 void add_general_stats(Call& call) {
   const Server& server = call.server;
-  const Figures figures = server.figures();
+  const Counters counters = server.counters();
   add_stat(call, "pid", ::getpid());
   add_stat(call, "uptime", server.uptime_seconds());
   add_stat(call, "time", call.keys.now() / 1000);
@@ -24,11 +24,11 @@ void add_general_stats(Call& call) {
   add_stat(call, "pointer_size", 64);
   add_stat(call, "max_connections", server.settings().max_connections);
   add_stat(call, "curr_connections", server.connections.load());
-  add_stat(call, "total_connections", figures.accepted);
-  add_stat(call, "rejected_connections", figures.turned_away);
-  add_stat(call, "cmd_get", figures.hits + figures.misses);
-  add_stat(call, "get_hits", figures.hits);
-  add_stat(call, "get_misses", figures.misses);
+  add_stat(call, "total_connections", counters.accepted);
+  add_stat(call, "rejected_connections", counters.turned_away);
+  add_stat(call, "cmd_get", counters.hits + counters.misses);
+  add_stat(call, "get_hits", counters.hits);
+  add_stat(call, "get_misses", counters.misses);
   add_stat(call, "limit_maxbytes", server.store().description().memory);
   add_stat(call, "threads", core_count());
   add_stat(call, "bytes", server.core_state().keyspace().used_memory());

@@ -191,7 +191,7 @@ void run_transaction(Call& call) {
       }
       call.reply.array(commands.size());
       for (std::size_t i = 0; i < commands.size(); ++i) {
-        if (i % 16 == 15) call.keys.give_way();
+        if (i % 16 == 15) call.keys.yield_or_stop();
         session.run(*queue.items[i].command, commands[i], call.core_state, call.keys);
       }
     });

@@ -51,15 +51,15 @@ Facts memory_facts(Call& call) {
 }
 
 Facts statistics_facts(Call& call) {
-  const Figures figures = call.session.server_.figures();
+  const Counters counters = call.session.server_.counters();
   const kv::Statistics store = call.session.server_.store().statistics();
-  return {fact("total_connections_received", figures.accepted),
-          fact("total_commands_processed", figures.commands),
-          fact("rejected_connections", figures.turned_away),
+  return {fact("total_connections_received", counters.accepted),
+          fact("total_commands_processed", counters.commands),
+          fact("rejected_connections", counters.turned_away),
           fact("expired_keys", store.expired),
           fact("evicted_keys", store.evicted),
-          fact("keyspace_hits", figures.hits),
-          fact("keyspace_misses", figures.misses)};
+          fact("keyspace_hits", counters.hits),
+          fact("keyspace_misses", counters.misses)};
 }
 
 Facts keyspace_facts(Call& call) {

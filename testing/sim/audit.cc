@@ -38,7 +38,7 @@ void Audit::on_request(rdma::sim::Link& /*asker*/, const rdma::NodeRequest& requ
   if (request.name.view() == "kv/queues") queues_ = reply.extent;
 }
 
-void Audit::check_books(kv::Client& client) const {
+void Audit::check_accounting(kv::Client& client) const {
   const kv::Inspection report = inspect_soundly(client);
   if (has_lost_a_client_) return;
   const Bytes queues = node_.region().subspan(queues_.start.offset, queues_.size);

@@ -21,7 +21,7 @@ class Audit final : public rdma::sim::Observer {
   /// Checks that the indexes and the heap agree. Unless a client was lost, also checks that every
   /// byte is accounted for and that no lock or intent is left. Call once all other clients have
   /// closed or crashed. Parks.
-  void check_books(kv::Client& client) const;
+  void check_accounting(kv::Client& client) const;
 
   /// Checks that a garbage collection recovers all memory, whichever client held it. Call once
   /// every key is erased. Parks.

@@ -319,7 +319,7 @@ class ClusterTrial {
 
   void stop_nodes(Cluster::Node& one) {
     const std::vector<Cluster::Node*> nodes = living_nodes();
-    const bool is_steady = Clock::now() > std::max(mourning_until_, unsteady_until_) &&
+    const bool is_steady = Clock::now() > std::max(recovering_until_, unsteady_until_) &&
                            std::ranges::all_of(nodes, &Cluster::Node::has_started);
     if (!allows(Fault::kStop) || !is_steady || is_operator_busy_ || !(is_cluster() || one.disk))
       return;
@@ -344,7 +344,7 @@ class ClusterTrial {
       unsteady_until_ =
           // The cluster may replace a node that a client cannot reach.
           std::max(unsteady_until_, Clock::now() + length + 3 * kLease);
-      if (Clock::now() > mourning_until_) cut_off_for(length, node.memory->cut_off, client);
+      if (Clock::now() > recovering_until_) cut_off_for(length, node.memory->cut_off, client);
     } else if (kind < 7 && allows(Fault::kBreak) && is_cluster()) {
       operator_.tell(Tally::kCutsFromEtcd,
                      fmt::format("{} loses etcd for {} us", name, 2 * length / 1us));
@@ -377,11 +377,11 @@ class ClusterTrial {
       cluster_.edit([&](kv::cluster::Map& map) {
         for (kv::cluster::Member& member : map.members) member.is_draining = member.url == node.url;
       });
-    } else if (kind < 4 && allows(Fault::kCrash) && is_steady && Clock::now() > mourning_until_ &&
+    } else if (kind < 4 && allows(Fault::kCrash) && is_steady && Clock::now() > recovering_until_ &&
                can_spare(node)) {
-      mourning_until_ = Clock::now() + 4 * kLease;
+      recovering_until_ = Clock::now() + 4 * kLease;
       crash(node);
-    } else if (kind >= 4 && allows(Fault::kPause) && Clock::now() > mourning_until_ &&
+    } else if (kind >= 4 && allows(Fault::kPause) && Clock::now() > recovering_until_ &&
                node.has_started) {
       unsteady_until_ = std::max(unsteady_until_, Clock::now() + 6 * kLease);
       operator_.tell(Tally::kCutsFromEtcd,
@@ -457,7 +457,7 @@ class ClusterTrial {
            {kv::Operation::kErase, kv::Operation::kInsert, kv::Operation::kGet})
         call(operation, keys_.all[i]);
     }
-    if (is_cluster()) report_.tally.counts[Tally::kEpochs] += cluster_.map().version;
+    if (is_cluster()) report_.tally.counts[Tally::kMapVersions] += cluster_.map().version;
   }
 
   Constraints constraints_;
@@ -472,7 +472,7 @@ class ClusterTrial {
   std::vector<Runtime*> clients_;
   std::set<const Runtime*> crashed_;
   Time unsteady_until_{};
-  Time mourning_until_{};
+  Time recovering_until_{};
   Time power_lost_at_{};
   std::optional<Time> oldest_on_disk_;
   std::uint64_t fibers_ = 0;

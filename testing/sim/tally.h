@@ -52,7 +52,7 @@ struct Tally {
     kAddedNodes,
     kDrains,
     kCutsFromEtcd,
-    kEpochs,
+    kMapVersions,
     kEvents,
   };
 

@@ -199,7 +199,7 @@ class Trial {
     }
     if (stores.empty()) return;
     kv::Client& first = stores.begin()->second.here();
-    audits_[node].check_books(first);
+    audits_[node].check_accounting(first);
     for (const auto& [label, clients] : stores) {
       audits_[node].follow(clients.here());
       try_and_erase_all({clients.here(), 0, label});

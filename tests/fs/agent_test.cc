@@ -23,7 +23,7 @@ TEST(FileSystemValidation, RefusesAWholeChunkThatBreaksARule) {
   state.apply({kSession, 0, Admit{{1000, 1000}}});
   state.apply({kSession, 9, Lend{{{kRoot, true}, {2, true}}}});
   state.apply({kSession, 0, Allotment{{{1, 2}}, 1'000}});
-  const auto publish = [&](const decltype(Entry::deed)& last) {
+  const auto publish = [&](const decltype(Entry::change)& last) {
     const std::vector<Entry> entries{{1, Make{kRoot, "a", 10, S_IFDIR | 0755, 1000, 1000}},
                                      {1, Make{10, "b", 11, S_IFDIR | 0755, 1000, 1000}},
                                      {1, Make{10, "file", 12, S_IFREG | 0644, 1000, 1000}},
@@ -40,7 +40,7 @@ TEST(FileSystemValidation, RefusesAWholeChunkThatBreaksARule) {
                       state.weight()};
   };
   const auto before = picture();
-  for (const auto& [deed, why] : std::vector<std::pair<decltype(Entry::deed), std::string>>{
+  for (const auto& [change, why] : std::vector<std::pair<decltype(Entry::change), std::string>>{
            {Rename{kRoot, "a", 11, "loop"}, "nvalid argument"},
            {Alter{.inode = 3, .size = 0}, "no lease"},
            {WriteBlock{2, {0, {2, 5, 5}}}, "ermission denied"},
@@ -50,7 +50,7 @@ TEST(FileSystemValidation, RefusesAWholeChunkThatBreaksARule) {
            {Make{kRoot, "twice", 3, S_IFREG, 1000, 1000}, "cannot be made"},
            {Make{kRoot, "heavy", 13, S_IFLNK, 1000, 1000, long_target}, "not given room"},
            {Forget{12}, "busy"}}) {
-    EXPECT_THAT(([&, &last = deed] { publish(last); }), FailsWith(Errc::kDenied, why));
+    EXPECT_THAT(([&, &last = change] { publish(last); }), FailsWith(Errc::kDenied, why));
     EXPECT_TRUE(picture() == before) << why;
   }
   publish(Forget{2});

@@ -2,7 +2,7 @@
 
 #include "server/resp/call.h"
 #include "server/resp/dump.h"
-#include "tests/apps/serve/dialogues.h"
+#include "tests/apps/serve/protocol_sessions.h"
 
 namespace serve = pippin::serve;
 using pippin::kKiB;

@@ -79,7 +79,7 @@ TEST_P(GrowingIndex, LetsACursorSeeEachLastingKeyOnceWhileOthersComeAndGo) {
 }
 
 // One core stalls at each step of growing the index, while another core goes on writing.
-TEST_P(GrowingIndex, IsFinishedByAnotherClientWhenItsGrowerStandsStill) {
+TEST_P(GrowingIndex, IsFinishedByAnotherClientWhenItsGrowerStalls) {
   std::uint64_t growths_by_the_other = 0;
   for (int steps = 1; steps < 250; ++steps) {
     test::Stepper stepper{2, 0};

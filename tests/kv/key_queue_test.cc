@@ -112,7 +112,7 @@ TEST_F(Queue, AWaiterThatTimesOutStillReleasesItsPlace) {
   });
 }
 
-TEST_F(Queue, AMessageForAnEarlierStayIsIgnored) {
+TEST_F(Queue, AMessageForAnEarlierVisitIsIgnored) {
   run([&] {
     const auto second_wrote_despite_result_for = [&](std::uint32_t number) {
       Fiber forger = spawn([&] {

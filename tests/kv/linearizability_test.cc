@@ -27,7 +27,7 @@ class Linearizable : public testing::TestWithParam<std::string> {
 };
 
 // A leader reads; another core's write returns; a third write joins the leader, whose CAS loses.
-TEST_P(Linearizable, WhereverALeaderStandsStillWhileItIsOvertakenAndJoined) {
+TEST_P(Linearizable, WhereverALeaderStallsWhileItIsOvertakenAndJoined) {
   test::Stepper stepper{2, 0};
   stepper.run([&] {
     const runtime::PerCore<Client> store{
@@ -68,7 +68,7 @@ TEST_P(Linearizable, WhereverALeaderStandsStillWhileItIsOvertakenAndJoined) {
 }
 
 // A put reads its slot; the key is erased; other keys take the slot, and are overwritten blindly.
-TEST_P(Linearizable, WhenAnotherKeyTakesTheSlotOfAPutThatStandsStill) {
+TEST_P(Linearizable, WhenAnotherKeyTakesTheSlotOfAPutThatStalls) {
   test::Stepper stepper{2, 0};
   stepper.run([&] {
     const Store store = Store::open("shm://", options_);

@@ -109,8 +109,8 @@ TEST(Locking, ReadersShareAndNamesAreApart) {
   });
 }
 
-TEST(Locking, AHolderThatStandsStillLosesItsLeaseToCallersOfAnyPatience) {
-  for (const Duration patience : {Duration{0}, Duration{5ms}, Duration{1h}}) {
+TEST(Locking, AHolderThatStallsLosesItsLeaseToCallersOfAnyPatience) {
+  for (const Duration timeout : {Duration{0}, Duration{5ms}, Duration{1h}}) {
     simulated(2, [&] {
       const auto locks = Locks::open("sim://", {.lease = 100ms});
       std::optional<Lease> old = on_core(1, [&] { return locks.lock("a"); });
@@ -119,7 +119,7 @@ TEST(Locking, AHolderThatStandsStillLosesItsLeaseToCallersOfAnyPatience) {
       const Time start = Clock::now();
       std::optional<Lease> next;
       for (; !next; sleep_for(1ms)) {
-        next = patience == 0s ? locks.try_lock("a") : locks.try_lock("a", patience);
+        next = timeout == 0s ? locks.try_lock("a") : locks.try_lock("a", timeout);
       }
       EXPECT_GE(Clock::now() - start, 100ms);
       EXPECT_LT(Clock::now() - start, 130ms);

@@ -142,7 +142,7 @@ TEST(Reclamation, ManyFibersThatWaitForMemoryLeaveTheCoreToOthers) {
 
 /// How far the heap grows with 4,000 runnable fibers, half of which overwrite 2 MB of values while
 /// the other half do `work`.
-std::uint64_t heap_under_a_crowd(FunctionRef<void(const Store&, const std::string&)> work) {
+std::uint64_t heap_under_many_fibers(FunctionRef<void(const Store&, const std::string&)> work) {
   std::uint64_t heap_bytes = 0;
   test::Stepper stepper{1, 0};
   stepper.run([&] {
@@ -164,21 +164,21 @@ std::uint64_t heap_under_a_crowd(FunctionRef<void(const Store&, const std::strin
 }
 
 TEST(Reclamation, KeepsUpWithManyFibers) {
-  EXPECT_LT(heap_under_a_crowd([](auto& store, auto& key) { store.get(key); }), 10 * kMiB);
+  EXPECT_LT(heap_under_many_fibers([](auto& store, auto& key) { store.get(key); }), 10 * kMiB);
 }
 
 TEST(Reclamation, KeepsUpWithManyFibersThatScan) {
   const auto scan = [](const Store& store, const std::string& key) {
     store.scan({.from = key, .limit = 1}, [](auto, auto) { return true; });
   };
-  EXPECT_LT(heap_under_a_crowd(scan), 10 * kMiB);
+  EXPECT_LT(heap_under_many_fibers(scan), 10 * kMiB);
 }
 
 TEST(Reclamation, KeepsUpWithManyFibersThatTransact) {
   const auto transact = [](const Store& store, const std::string& key) {
     store.transact([&](Transaction& transaction) { transaction.put(key, "v"); });
   };
-  EXPECT_LT(heap_under_a_crowd(transact), 10 * kMiB);
+  EXPECT_LT(heap_under_many_fibers(transact), 10 * kMiB);
 }
 
 TEST(Reclamation, KeepsUpWithManyFibersWhoseKeysAreSwept) {
@@ -186,7 +186,7 @@ TEST(Reclamation, KeepsUpWithManyFibersWhoseKeysAreSwept) {
   const auto leave_to_expire = [&](const Store& store, const std::string&) {
     store.put("brief" + std::to_string(next++ % 5'000), "v", 1ms);
   };
-  EXPECT_LT(heap_under_a_crowd(leave_to_expire), 10 * kMiB);
+  EXPECT_LT(heap_under_many_fibers(leave_to_expire), 10 * kMiB);
 }
 
 TEST(Reclamation, ACollectionDoesNotQueueBehindManyFibers) {

@@ -152,7 +152,7 @@ TEST(Combining, MakesOneCommitOfAThousandWritesToAKey) {
 TEST(SizeClasses, HoldEverySizeWithLittleWaste) {
   for (std::size_t bytes = 1; bytes <= record_size(kMaxKeySize, kMaxValueSize);
        bytes += 1 + bytes / 5'000) {
-    const SizeClass size_class = SizeClass::view(bytes);
+    const SizeClass size_class = SizeClass::at_least(bytes);
     ASSERT_GE(size_class.bytes(), bytes);
     ASSERT_LT(size_class.bytes(),
               bytes + std::max<std::size_t>(16, bytes / (bytes > 512 * kKiB ? 8 : 16) + 1));

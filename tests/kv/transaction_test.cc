@@ -154,7 +154,7 @@ TEST(Transactions, ThatDefeatThemselvesFailInTheEndAndSayWhy) {
   });
 }
 
-TEST(Transactions, AreWholeOrNothingWhereverTheirClientStandsStill) {
+TEST(Transactions, AreWholeOrNothingWhereverTheirClientStalls) {
   test::Stepper stepper{2, 0};
   stepper.run([&] {
     const Store store = Store::open("shm://", {.memory = 8 * kMiB, .queue_timeout = 1ms});

@@ -1,7 +1,7 @@
 /* Absorption, and combining within a core: kv/sync/attempt.cc, kv/access/write_batch.cc and
  * kv/sync/combiner.h.
  *
- * Fibers write one key through their core's `Combiner::KeyEntry`, which is `Desk` here. Meanwhile
+ * Fibers write one key through their core's `Combiner::KeyEntry`. Meanwhile
  * rivals on other cores overwrite, modify and erase the key, and put a second key with the same
  * fingerprint, which may take the first key's slot. The answers must be linearizable, and no fiber
  * may be left waiting in the combiner.
@@ -56,12 +56,12 @@ byte slot[2] = { kFirstValue, 0 };
 #define index_is_true (value_in(word_of(0)) == truth[0] && value_in(word_of(1)) == truth[1])
 
 /* The cores. A `Write` is named by the number of its call, and 0 is null. */
-typedef Desk {
+typedef KeyEntry {
   bool taken;
   byte waiting;
   byte visits
 };
-Desk desks[2];
+KeyEntry desks[2];
 byte next[FIBERS + 1];
 bool leads[FIBERS + 1];
 

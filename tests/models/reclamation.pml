@@ -1,6 +1,6 @@
 /* Epoch-based reclamation: kv/heap/epochs.cc, kv/heap/reclaimer.cc and `Pin`.
  *
- * On each of two cores, fibers read and overwrite one key, and a reclaimer (`keeper` here)
+ * On each of two cores, fibers read and overwrite one key, and a reclaimer
  * announces its epoch, does its rounds and withdraws. No fiber may read a record that has been
  * freed since the fiber found the address, and no CAS may succeed because an address was reused
  * (ABA). No fiber may be left waiting, for an announcement or for memory, while the reclaimers
@@ -200,7 +200,7 @@ inline reclaim() {
   }
 }
 
-active [kCores] proctype keeper() {
+active [kCores] proctype reclaimer() {
   byte latest, seen, least, fresh;
 
   clients_seen = (clients_seen > core -> clients_seen : core + 1);  /* The CAS that wins. */

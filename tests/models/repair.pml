@@ -21,7 +21,7 @@
 #define EPOCHS 5
 #endif
 
-byte epoch = 1, learning_since, mended;
+byte epoch = 1, learning_since, repaired;
 bool is_learner, is_current;
 
 active proctype walker() {
@@ -40,7 +40,7 @@ end:
 #ifdef BROKEN_REPORTS_THE_END
     began = epoch;
 #endif
-    mended = (has_failed -> 0 : began)
+    repaired = (has_failed -> 0 : began)
   od
 }
 
@@ -59,7 +59,7 @@ end:
       learning_since = epoch
 #endif
     }
-  :: d_step { is_learner && mended >= learning_since -> assert(is_current) }
+  :: d_step { is_learner && repaired >= learning_since -> assert(is_current) }
     break
   od
 }

@@ -41,12 +41,12 @@
 #define kEmpty 0
 #define kPlaceholder 1
 #define kFirst 2
-#define kBuried 16
-#define is_live(word) (word >= kFirst && word < kBuried)
+#define kTombstone 16
+#define is_live(word) (word >= kFirst && word < kTombstone)
 #define value_of(word) (is_live(word) -> word : kEmpty)
 
 byte slot[COPIES] = kFirst;
-bool settled[COPIES];
+bool replicated[COPIES];
 bool dead[COPIES];
 byte primary, epoch;
 byte changed[COPIES]; /* For each slot, the set of clients that have not looked since it changed. */
@@ -62,7 +62,7 @@ hidden byte i;
 
 inline set(node, word) {
   slot[node] = word;
-  settled[node] = false;
+  replicated[node] = false;
   changed[node] = 3
 }
 
@@ -87,7 +87,7 @@ inline look_again(f) {
 inline read_primary() {
   d_step {
     look(primary, record);
-    was_settled = settled[primary];
+    was_replicated = replicated[primary];
     all_have_it = true;
     is_over = true
   }
@@ -108,7 +108,7 @@ inline bring_up(f) {
 #ifdef BROKEN_SAME_VERSION
   :: seen[f] == record -> done[f] = true
 #else
-  :: seen[f] == record && was_settled -> done[f] = true
+  :: seen[f] == record && was_replicated -> done[f] = true
 #endif
   :: else ->
 #ifdef BROKEN_ONE_CHANGE
@@ -124,26 +124,26 @@ inline bring_up(f) {
   is_over = is_over && done[f]
 }
 
-inline bury_follower(f) {
-  if :: is_live(seen[f]) && is_unchanged(f) -> set(f, seen[f] + kBuried) :: else fi;
+inline put_tombstone(f) {
+  if :: is_live(seen[f]) && is_unchanged(f) -> set(f, seen[f] + kTombstone) :: else fi;
   is_over = false
 }
 
 inline empty_follower(f) {
   if
-  :: seen[f] == kEmpty -> is_over = is_over && (record == kEmpty || record == grave)
+  :: seen[f] == kEmpty -> is_over = is_over && (record == kEmpty || record == tombstone)
   :: seen[f] != kEmpty && is_unchanged(f) -> set(f, kEmpty)
   :: else -> is_over = false
   fi
 }
 
 #if COPIES == 2 || defined(BROKEN_NO_BURIAL)
-#define must_bury false
+#define needs_tombstones false
 #else
-#define must_bury (epoch == 0 && (is_live(seen[1]) || is_live(seen[2])))
+#define needs_tombstones (epoch == 0 && (is_live(seen[1]) || is_live(seen[2])))
 #endif
 
-inline settle() {
+inline replicate() {
   do
   :: !is_over ->
 #ifdef BROKEN_PRIMARY_FIRST
@@ -157,11 +157,11 @@ inline settle() {
     :: is_live(record) ->
       each_follower(bring_up);
       d_step {
-        settled[primary] = settled[primary] || (all_have_it && is_unchanged(primary));
+        replicated[primary] = replicated[primary] || (all_have_it && is_unchanged(primary));
         has_looked = true
       }
-    :: !is_live(record) && must_bury ->
-      each_follower(bury_follower);
+    :: !is_live(record) && needs_tombstones ->
+      each_follower(put_tombstone);
       has_looked = true
     :: else ->
       each_follower(empty_follower);
@@ -170,7 +170,7 @@ inline settle() {
         :: is_over && record != kEmpty && is_unchanged(primary) -> set(primary, kEmpty)
         :: else -> is_over = is_over && record == kEmpty
         fi;
-        grave = record;
+        tombstone = record;
         has_looked = true
       }
     fi
@@ -179,8 +179,8 @@ inline settle() {
 }
 
 active [2] proctype client() {
-  byte record, grave, seen[COPIES], changes[COPIES], rank, own_epoch;
-  bool done[COPIES], has_looked, all_have_it, was_settled, is_over;
+  byte record, tombstone, seen[COPIES], changes[COPIES], rank, own_epoch;
+  bool done[COPIES], has_looked, all_have_it, was_replicated, is_over;
 end:
   do
   :: atomic {
@@ -191,7 +191,7 @@ end:
         if
         :: set(primary, kFirst + writes)
         :: is_live(slot[primary]) && slot[primary] != kFirst -> set(primary, kFirst)
-        :: is_live(slot[primary]) -> set(primary, slot[primary] + kBuried)
+        :: is_live(slot[primary]) -> set(primary, slot[primary] + kTombstone)
         fi;
         history[writes] = value_of(slot[primary])
       :: reads < READS && is_clear(slot[primary]) ->
@@ -202,20 +202,20 @@ end:
 #ifdef BROKEN_SHOWS_UNSETTLED
         is_over = true
 #else
-        is_over = slot[primary] == kEmpty || settled[primary]
+        is_over = slot[primary] == kEmpty || replicated[primary]
 #endif
       :: !is_clear(slot[primary])
       fi;
       own_epoch = epoch
     }
-    { settle() } unless { own_epoch != epoch };
+    { replicate() } unless { own_epoch != epoch };
     atomic {
       floor = (own_epoch == epoch && rank > floor -> rank : floor);
       for (i : 0 .. COPIES - 1) {
         seen[i] = 0; changes[i] = 0; done[i] = false; changed[i] = changed[i] | me
       }
-      record = 0; grave = 0; rank = 0; own_epoch = 0;
-      has_looked = false; all_have_it = false; was_settled = false; is_over = false
+      record = 0; tombstone = 0; rank = 0; own_epoch = 0;
+      has_looked = false; all_have_it = false; was_replicated = false; is_over = false
     }
   od
 }

@@ -61,7 +61,7 @@ class Inventor {
 
   std::string text() {
     std::string result(random_.below(toss() ? 4 : 40), '\0');
-    for (char& outgoing : result) outgoing = static_cast<char>(random_.next());
+    for (char& letter : result) letter = static_cast<char>(random_.next());
     return result;
   }
 

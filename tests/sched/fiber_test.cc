@@ -89,7 +89,7 @@ TEST(Fibers, EachKeepTheirOwnErrno) {
 
 /// How many times two fibers wake each other with a wake-up boost before a fiber in the run queue
 /// gets its turn.
-int rallies_before_the_queue_moves(bool with_right_of_way) {
+int rallies_before_the_queue_moves(bool with_priority_boost) {
   int rallies = 0;
   on_one_core([&] {
     sched::Scheduler& scheduler = sched::Scheduler::here();
@@ -99,7 +99,7 @@ int rallies_before_the_queue_moves(bool with_right_of_way) {
     for (const int side : {0, 1}) {
       group.spawn([&, side] {
         std::optional<sched::PriorityBoost> priority_boost;
-        if (with_right_of_way) priority_boost.emplace(scheduler);
+        if (with_priority_boost) priority_boost.emplace(scheduler);
         for (players[side] = &scheduler.current(); !served && rallies < 1'000'000; ++rallies) {
           if (players[1 - side] != nullptr) scheduler.unpark_boosted(*players[1 - side]);
           scheduler.park();

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <optional>
 
-#include "apps/ycsb/driver/share.h"
+#include "apps/ycsb/driver/work_part.h"
 #include "apps/ycsb/workload/zipf.h"
 #include "kv/store/open.h"
 #include "rdma/open/fabrics.h"

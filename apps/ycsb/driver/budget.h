@@ -4,7 +4,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "apps/ycsb/driver/share.h"
+#include "apps/ycsb/driver/work_part.h"
 
 namespace pippin::ycsb {
 

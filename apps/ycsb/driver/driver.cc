@@ -62,7 +62,7 @@ Driver::Driver(const Workload& workload, const Records& records, Stage stage, Wo
   on_each_core([&] {
     const unsigned core = this_core();
     const Random random{seed + (std::uint64_t{process.index} << 32) + core};
-    // NOLINTNEXTLINE(modernize-make-unique): it would build a desk on the stack first.
+    // NOLINTNEXTLINE(modernize-make-unique): it would build a `CoreState` on the stack first.
     core_states_[core].reset(new CoreState{
         .schedule = schedule_,
         .records = records,

@@ -30,27 +30,27 @@ class Inserts {
 };
 
 /// One core's inserts. Unfinished inserts are counted in two batches, each identified by a
-/// `Generation`. When the older batch has finished, the core's floor rises to the first number of
+/// `InsertBatch`. When the older batch has finished, the core's floor rises to the first number of
 /// the newer batch.
 class Inserts::Lane {
  public:
-  using Generation = std::uint8_t;
+  using InsertBatch = std::uint8_t;
 
   Lane(Inserts& inserts, unsigned core);
 
   /// Tells the other cores which inserts have finished, and may begin a new batch.
   void publish();
 
-  /// Takes `count` consecutive numbers, which belong to `generation()`, and returns the first.
+  /// Takes `count` consecutive numbers, which belong to `batch()`, and returns the first.
   std::uint64_t take(std::uint64_t count);
 
-  Generation generation() const { return young_; }
-  void finish_one(Generation generation) { --unfinished_[generation]; }
+  InsertBatch batch() const { return young_; }
+  void finish_one(InsertBatch batch) { --unfinished_[batch]; }
 
  private:
   std::atomic<std::uint64_t>& next_;
   std::atomic<std::uint64_t>& floor_;
-  Generation young_ = 0;
+  InsertBatch young_ = 0;
   std::uint64_t young_first_;
   std::array<std::uint64_t, 2> unfinished_{};
 };

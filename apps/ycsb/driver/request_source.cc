@@ -81,7 +81,7 @@ void RequestSource::choose_among_inserts(std::span<std::uint64_t> records) {
   std::uint64_t fresh = inserts_.take(inserts) + inserts;
   for (std::size_t i = size_; i-- > 0;) {
     records[i] = actions[i].operation() == Operation::kInsert ? --fresh : records[--drawn];
-    actions[i].join(inserts_.generation());
+    actions[i].join(inserts_.batch());
   }
 
   // Each process numbers its inserts independently. Interleave the numbers so that two processes

@@ -31,8 +31,8 @@ class Action {
   /// Random bits, which choose the field and the bytes.
   std::uint32_t dice() const { return static_cast<std::uint32_t>(word_); }
 
-  Inserts::Lane::Generation generation() const { return word_ >> 40; }
-  void join(Inserts::Lane::Generation generation) { word_ |= std::uint64_t{generation} << 40; }
+  Inserts::Lane::InsertBatch batch() const { return word_ >> 40; }
+  void join(Inserts::Lane::InsertBatch batch) { word_ |= std::uint64_t{batch} << 40; }
 
  private:
   std::uint64_t word_ = 0;
@@ -71,7 +71,7 @@ class RequestSource {
   }
 
   /// Lets later requests draw the record that an insert has written.
-  void finish_insert(const Action& action) { inserts_.finish_one(action.generation()); }
+  void finish_insert(const Action& action) { inserts_.finish_one(action.batch()); }
 
   std::size_t draw_scan_length();
 

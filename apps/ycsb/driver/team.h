@@ -11,8 +11,8 @@
 #include <pippin/kv/store.h>
 #include <pippin/sched/time.h>
 
-#include "apps/ycsb/driver/share.h"
 #include "apps/ycsb/driver/ticker.h"
+#include "apps/ycsb/driver/work_part.h"
 
 namespace pippin::ycsb {
 

@@ -103,7 +103,7 @@ class Locks {
       : clients_{std::move(clients)} {}
 
   std::optional<Lease> acquire(std::string_view name, bool shared,
-                               std::optional<Deadline> patience) const;
+                               std::optional<Deadline> deadline) const;
 
   std::shared_ptr<runtime::PerCore<LockClient>> clients_;
 };

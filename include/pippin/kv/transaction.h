@@ -34,7 +34,7 @@ class Transaction {
  private:
   friend TransactionAttempt;
 
-  explicit Transaction(TransactionAttempt& run) : attempt_{run} {}
+  explicit Transaction(TransactionAttempt& attempt) : attempt_{attempt} {}
 
   TransactionAttempt& attempt_;
 };

@@ -114,7 +114,7 @@ std::optional<Outcome> try_to_resolve(Router& router, const Key& key, OnConflict
     } else {
       if (std::exchange(awaited, lock.attempt) != lock.attempt) since = router.core().now();
       const bool is_overdue =
-          router.core().now() - since >= std::chrono::milliseconds{lock.patience_ms};
+          router.core().now() - since >= std::chrono::milliseconds{lock.timeout_ms};
       if (on_conflict == OnConflict::kWait && !is_overdue) {
         runtime::back_off(router.core(), tries, kMostDoublings);
         continue;
@@ -140,8 +140,8 @@ std::optional<Outcome> resolve_locks(Router& router, const Key& key, OnConflict 
 
 class ClusterLocker final : public Locker {
  public:
-  ClusterLocker(Router& router, std::chrono::milliseconds patience)
-      : router_{router}, patience_ms_{static_cast<std::uint32_t>(patience.count())} {}
+  ClusterLocker(Router& router, std::chrono::milliseconds timeout)
+      : router_{router}, timeout_ms_{static_cast<std::uint32_t>(timeout.count())} {}
 
   ~ClusterLocker() override {
     const Shield shield;
@@ -223,7 +223,7 @@ class ClusterLocker final : public Locker {
       std::optional<Seen> old = clear_locks(router_, held.key, on_conflict);
       if (!old || old->version != expected.value_or(old->version)) return false;
       held.lock = encode(
-          {attempt_, patience_ms_, held_.front().key.text, old->version, old->expiry, old->value});
+          {attempt_, timeout_ms_, held_.front().key.text, old->version, old->expiry, old->value});
       held.version = new_version();
       try {
         if (!swap_in(held.key, old->version, held.lock, held.version)) continue;
@@ -270,7 +270,7 @@ class ClusterLocker final : public Locker {
   }
 
   Router& router_;
-  std::uint32_t patience_ms_;
+  std::uint32_t timeout_ms_;
   std::uint64_t attempt_ = router_.core().random().next();
   sched::LocalMutex placing_primary_lock_{router_.scheduler()};
   bool is_lost_ = false;
@@ -318,8 +318,8 @@ void LocksOfSnapshot::resolve(
   }
 }
 
-std::unique_ptr<Locker> open_cluster_locker(Router& router, std::chrono::milliseconds patience) {
-  return std::make_unique<ClusterLocker>(router, patience);
+std::unique_ptr<Locker> open_cluster_locker(Router& router, std::chrono::milliseconds timeout) {
+  return std::make_unique<ClusterLocker>(router, timeout);
 }
 
 }  // namespace pippin::kv::cluster

@@ -46,6 +46,6 @@ class LocksOfSnapshot {
   std::map<std::string, std::pair<std::string, bool>, std::less<>> locks_;
 };
 
-std::unique_ptr<Locker> open_cluster_locker(Router& router, std::chrono::milliseconds patience);
+std::unique_ptr<Locker> open_cluster_locker(Router& router, std::chrono::milliseconds timeout);
 
 }  // namespace pippin::kv::cluster

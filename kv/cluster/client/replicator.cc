@@ -125,7 +125,7 @@ class Replication {
     follower.is_done |= follower.is_live() && follower.changes >= (is_same ? 1 : 2);
     if (follower.is_done) return false;
     follower.client.note_use(key_, copy.size());
-    if (follower.room != nullptr && follower.room->holds(SizeClass::view(copy.size())))
+    if (follower.room != nullptr && follower.room->holds(SizeClass::at_least(copy.size())))
       follower.take_room_from(*follower.room);
     return follower.put(copy);
   }
@@ -165,7 +165,7 @@ class Replication {
 
 bool FollowerReservations::try_allocate(std::size_t size, Reserve reserve) {
   const auto has_room = [size](std::optional<Reservation>& room) {
-    return !room || room->try_allocate(SizeClass::view(size));
+    return !room || room->try_allocate(SizeClass::at_least(size));
   };
   lacks_bytes_ = std::ranges::all_of(rooms_, has_room) ? 0 : size;
   reserve_ = reserve;
@@ -174,7 +174,7 @@ bool FollowerReservations::try_allocate(std::size_t size, Reserve reserve) {
 
 void FollowerReservations::allocate() {
   for (std::size_t i = 0; i < followers_.size() && is_lacking(); ++i)
-    on(i).allocate(SizeClass::view(lacks_bytes_), reserve_);
+    on(i).allocate(SizeClass::at_least(lacks_bytes_), reserve_);
   lacks_bytes_ = 0;
 }
 
@@ -220,7 +220,8 @@ void Replicator::replicate(const Key& key, std::span<const ClientRef> replicas, 
 void Replicator::report(runtime::Metrics& metrics) const {
   metrics.counter({"pippin_cluster_settlings_total", "Times that a key was copied to followers."},
                   made_);
-  metrics.counter({"pippin_cluster_settlings_shared_total", "Those that another's made needless."},
+  metrics.counter({"pippin_cluster_settlings_shared_total",
+                   "Replications of a key that another fiber's replication covered."},
                   asked_ - std::min(made_, asked_));
 }
 

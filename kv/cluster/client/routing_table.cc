@@ -229,9 +229,9 @@ void RoutingTable::report(runtime::Metrics& metrics) const {
   metrics.counter({"pippin_cluster_waits_total", "Operations that had to wait for a memory node."},
                   waits_);
   if (is_of_a_member) return;
-  if (!is_whole_) metrics.hinder(why_closed({}));
+  if (!is_whole_) metrics.report_not_ready(why_closed({}));
   for (const Peer* const peer : up_) {
-    if (peer->is_out_of_reach()) metrics.hinder(peer->why_closed());
+    if (peer->is_out_of_reach()) metrics.report_not_ready(peer->why_closed());
   }
 }
 

@@ -16,7 +16,7 @@ struct Candidate {
   Instance instance;
   std::uint64_t name;
   std::uint64_t weight;
-  std::uint64_t backend = 0;  ///< The node's fair share of all copies, in 1/1024 of a partition.
+  std::uint64_t share = 0;  ///< The node's fair share of all copies, in 1/1024 of a partition.
 };
 
 constexpr std::uint64_t kShareUnit = 1024;
@@ -58,8 +58,8 @@ void share_out(std::span<Candidate> candidates, std::size_t partitions, std::siz
   std::uint64_t left = partitions * copies * kShareUnit;
   for (Candidate* const each : by_size) {
     const auto fair = static_cast<std::uint64_t>(__uint128_t{left} * each->weight / weight_left);
-    each->backend = std::min(fair, partitions * kShareUnit);
-    left -= each->backend;
+    each->share = std::min(fair, partitions * kShareUnit);
+    left -= each->share;
     weight_left -= each->weight;
   }
 }
@@ -87,7 +87,7 @@ void place_rank(std::span<const Candidate> candidates, std::size_t copies, Place
     std::tuple<bool, bool, std::pair<std::uint64_t, std::uint64_t>> best_merit{};
     for (std::size_t i = 0; i < candidates.size(); ++i) {
       const std::tuple merit{std::ranges::count(places[number], i) == 0,
-                             loads[i] <= candidates[i].backend * 33 / 32 / copies / kShareUnit,
+                             loads[i] <= candidates[i].share * 33 / 32 / copies / kShareUnit,
                              score_of(candidates[i], number)};
       if (merit > best_merit) std::tie(best, best_merit) = std::tie(i, merit);
     }
@@ -105,10 +105,10 @@ void relieve_overloaded(std::span<const Candidate> candidates, std::size_t copie
   }
   for (std::size_t number = places.size(); number-- != 0;) {
     for (std::size_t& place : places[number]) {
-      if (loads[place] <= candidates[place].backend * 33 / 32 / kShareUnit + copies) continue;
+      if (loads[place] <= candidates[place].share * 33 / 32 / kShareUnit + copies) continue;
       std::optional<std::size_t> best;
       for (std::size_t i = 0; i < candidates.size(); ++i) {
-        if (loads[i] * kShareUnit < candidates[i].backend &&
+        if (loads[i] * kShareUnit < candidates[i].share &&
             std::ranges::count(places[number], i) == 0 &&
             (!best || score_of(candidates[i], number) > score_of(candidates[*best], number)))
           best = i;

@@ -22,7 +22,7 @@ using namespace std::chrono_literals;
 constexpr unsigned kUsualCopies = 2;
 constexpr std::chrono::milliseconds kUsualLease = 3s;
 
-Map find_or_found(EtcdClient& etcd_client, const AgentOptions& options) {
+Map find_or_create_map(EtcdClient& etcd_client, const AgentOptions& options) {
   std::optional<Map> map;
   const auto try_once = [&] {
     // Reading the statuses too makes this fail if the members run an incompatible release.
@@ -47,7 +47,7 @@ Map find_or_found(EtcdClient& etcd_client, const AgentOptions& options) {
 }
 
 /// Binds the node's memory to the cluster, and returns the node's initial member status.
-MemberStatus enrol(const AgentOptions& options, const Map& map) {
+MemberStatus bind_to_cluster(const AgentOptions& options, const Map& map) {
   const rdma::ScopedConnection connection{options.url, options.fabric};
   const Root root{*connection};
   const std::uint64_t former = rdma::compare_and_swap(*connection, root.cluster(), 0, map.id);
@@ -73,9 +73,9 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
   explicit Agent(const AgentOptions& options)
       : options_{options},
         etcd_{EtcdClient::open(options.cluster, options.fabric)},
-        map_cache_{std::make_shared<MapCache>(find_or_found(*etcd_, options))},
+        map_cache_{std::make_shared<MapCache>(find_or_create_map(*etcd_, options))},
         lease_time_{map_cache_->latest()->lease()},
-        self_{enrol(options, *map_cache_->latest())} {
+        self_{bind_to_cluster(options, *map_cache_->latest())} {
     if (!options.saves_memory()) return;
     checkpoints_.emplace(options, *etcd_, self_, router_of_);
   }
@@ -132,11 +132,12 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
     if (checkpoints_) checkpoints_->report(metrics);
     // An operator, or Kubernetes, takes readiness as permission to stop the next member. So the
     // node is not ready while stopping another member could lose data.
-    if (is_leaving_) metrics.hinder("it is leaving the cluster");
-    if (!is_member()) metrics.hinder("the cluster does not count this node as up");
-    if (!membership_.is_current()) metrics.hinder("the map is changing, or etcd does not answer");
+    if (is_leaving_) metrics.report_not_ready("it is leaving the cluster");
+    if (!is_member()) metrics.report_not_ready("the cluster does not count this node as up");
+    if (!membership_.is_current())
+      metrics.report_not_ready("the map is changing, or etcd does not answer");
     if (Health::of(*map).state() != "healthy")
-      metrics.hinder("some partitions lack a copy, or are being copied");
+      metrics.report_not_ready("some partitions lack a copy, or are being copied");
   }
 
  private:

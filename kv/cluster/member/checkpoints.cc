@@ -196,7 +196,7 @@ void Checkpoints::take_part(const CheckpointRecord& record) {
   const Map map = read_map();
   await_others(*client, map, record, StepWord::kPrepared, 2 * map.lease());
   snapshot.close_gate();
-  await_others(*client, map, record, StepWord::kGateClosed, snapshot.patience_at_gate());
+  await_others(*client, map, record, StepWord::kGateClosed, snapshot.gate_timeout());
   snapshot.open_gate();
   const auto is_left_out = [&](const Member& member) {
     return member.folder != 0 && std::ranges::count(record.members, member.instance) == 0 &&

@@ -1,4 +1,4 @@
-serve_tests = executable('serve_tests', 'dialogue_test.cc', dependencies: [test_support, apps])
+serve_tests = executable('serve_tests', 'protocol_session_test.cc', dependencies: [test_support, apps])
 test('server', serve_tests, depends: pippin_command, timeout: 300)
 
 foreach name, tests : {

@@ -133,12 +133,12 @@ TEST(Inserts, ARecordExistsOnceItAndAllBeforeItAreFinished) {
     for (Inserts::Lane* lane : {&slow, &fast, &slow, &fast}) lane->publish();
     return inserts.existing();
   };
-  const Inserts::Lane::Generation generation = slow.generation();
+  const Inserts::Lane::InsertBatch batch = slow.batch();
   EXPECT_EQ(slow.take(1), 100);
   EXPECT_EQ(fast.take(1), 101);
-  fast.finish_one(fast.generation());
+  fast.finish_one(fast.batch());
   EXPECT_EQ(existing(), 100);
-  slow.finish_one(generation);
+  slow.finish_one(batch);
   EXPECT_EQ(existing(), 102);
 }
 

@@ -4,7 +4,7 @@
 
 #include "apps/bench/stage_trial.h"
 #include "server/resp/call.h"
-#include "tests/apps/serve/dialogues.h"
+#include "tests/apps/serve/protocol_sessions.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/process.h"
 
@@ -191,8 +191,8 @@ TEST(HotSet, NeverServesAValueThatAnotherFrontEndHasReplaced) {
       other.put("hot", std::to_string(number));
       ASSERT_EQ(converse(session, "GET hot\n"), fmt::format("$4\r\n{}\r\n", number));
     }
-    EXPECT_GT(server.core_state().figures.hits, 300U);  // The front core has come to serve it,
-    EXPECT_LT(server.core_state().figures.hits, 900U);  // but not from the start.
+    EXPECT_GT(server.core_state().counters.hits, 300U);  // The front core has come to serve it,
+    EXPECT_LT(server.core_state().counters.hits, 900U);  // but not from the start.
   });
 }
 
