@@ -81,7 +81,7 @@ void Router::repeat(Enter enter, Work work) {
 }
 
 template <class Work>
-void Router::on_partition(const Key& key, Work work) {
+void Router::on_partition(const Key& key, Work work, const bool& has_committed) {
   const std::size_t number = routes_.map().partition_of(key);
   std::optional<Time> refusal_due;
   const auto bear_with_full_nodes = [&](const MapGuard& guard) {
@@ -96,10 +96,13 @@ void Router::on_partition(const Key& key, Work work) {
         fail(Errc::kConnectionLost, "the memory node at {} is too full to learn the key",
              guard.peers()[i]->url());
       }
-      // Eviction may have failed only because some members do not answer. Retry for one lease
-      // period before reporting that the store is full.
+      // Two kinds of shortage may pass, and are retried for one lease period. Eviction may have
+      // failed only because some members do not answer. And a collection may have taken the memory
+      // that a committed write had reserved on a follower, which other writers now hold for a
+      // moment.
       const auto is_open = [&](const Peer* peer) { return peer->is_open(core_.now()); };
-      if (!store_.evicts || std::ranges::all_of(routes_.peers(), is_open)) throw;
+      if (!has_committed && (!store_.evicts || std::ranges::all_of(routes_.peers(), is_open)))
+        throw;
       if (!refusal_due) refusal_due = core_.now() + guard.map().lease();
       if (core_.now() >= *refusal_due) throw;
       return false;
@@ -221,22 +224,24 @@ void Router::replicate(const Key& key) {
 
 void Router::change(const Key& key, bool may_erase,
                     FunctionRef<Acted(Client&, FollowerReservations&)> act) {
-  std::optional<std::uint32_t> committed_in;
+  bool has_committed = false;
+  std::uint32_t committed_in = 0;
   std::string doubt;
   const auto try_once = [&](const MapGuard& guard) {
     const std::span<const ClientRef> replicas = guard.clients();
     const std::uint32_t term = guard.map().partitions[guard.map().partition_of(key)].term;
-    if (committed_in.value_or(term) != term) {
+    if (has_committed && committed_in != term) {
       doubt = "its memory node was lost before the other copies had it";
       return true;
     }
     FollowerReservations rooms{replicas};
-    for (bool is_tried = false; !committed_in && !is_tried;) {
+    for (bool is_tried = false; !has_committed && !is_tried;) {
       rooms.allocate();
       try {
         const Acted acted = act(*replicas.front(), rooms);
         if (acted == Acted::kDeferred) return true;
-        if (acted == Acted::kChanged) committed_in = term;
+        has_committed = acted == Acted::kChanged;
+        committed_in = term;
       } catch (const Error& error) {
         if (error.code() != Errc::kOutcomeUnknown) throw;
         doubt = error.what();
@@ -249,12 +254,12 @@ void Router::change(const Key& key, bool may_erase,
     return guard.is_still_good();
   };
   try {
-    on_partition(key, try_once);
+    on_partition(key, try_once, has_committed);
   } catch (const Error& error) {
-    if (!committed_in) throw;
+    if (!has_committed) throw;
     doubt = error.what();
   } catch (const Cancelled&) {
-    if (!committed_in || scheduler_.is_stopping()) throw;
+    if (!has_committed || scheduler_.is_stopping()) throw;
     doubt = "it was cancelled while the cluster did not serve";
   }
   if (doubt.empty()) return;

@@ -74,7 +74,7 @@ class Router final : public Backend, private Replicas {
   template <class Enter, class Work>
   void repeat(Enter enter, Work work);
   template <class Work>
-  void on_partition(const Key& key, Work work);
+  void on_partition(const Key& key, Work work, const bool& has_committed = false);
   template <class Work>
   void on_all(Work work);
 
