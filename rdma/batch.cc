@@ -19,6 +19,12 @@ unsigned Batch::masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uin
   }
 }
 
+void Batch::wait_until_visible() {
+  std::uint64_t proof = 0;
+  read({}, mutable_bytes_of(proof));
+  wait();
+}
+
 void read(Connection& connection, RemoteAddress from, MutableBytes into) {
   Batch batch{connection};
   batch.read(from, into);

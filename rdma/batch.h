@@ -68,6 +68,10 @@ class Batch {
   /// Makes the next verb wait for the READs and atomics before it, at about a round trip's cost.
   void fence() { fence_next_ = true; }
 
+  /// As `wait`, and every client then sees the batch's WRITEs. A WRITE that has completed may not
+  /// have reached memory yet; a READ behind it proves that it has.
+  void wait_until_visible();
+
   /// On a local fabric, executes the queued verbs at once, so that `wait` need not park. Use it for
   /// a batch that gains nothing by sharing a doorbell: a large batch, or one that hits the CPU
   /// cache.

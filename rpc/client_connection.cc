@@ -2,6 +2,7 @@
 
 #include <pippin/rpc/method.h>
 
+#include "base/scope_guard.h"
 #include "base/text.h"
 
 namespace pippin::rpc {
@@ -59,12 +60,9 @@ void ClientConnection::await_last_call() {
 }
 
 std::optional<MessageBuffer> ClientConnection::call(const PendingCall& pending) {
-  struct CallRegistration {
-    ~CallRegistration() {
-      if (--at.callers_ == 0 && at.closer_ != nullptr) at.scheduler_.unpark(*at.closer_);
-    }
-    ClientConnection& at;
-  } const registration{*this};
+  const ScopeGuard count_down{[this] {
+    if (--callers_ == 0 && closer_ != nullptr) scheduler_.unpark(*closer_);
+  }};
   ++callers_;
 
   const wire::Extent extent = outbox_.measure(pending.request);

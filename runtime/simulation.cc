@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/scope_guard.h"
+
 namespace pippin::runtime {
 
 void Simulation::Alarm::ring_by(Time time) {
@@ -71,10 +73,7 @@ bool Simulation::all_finished() {
 const int Simulation::kLeftInChild = ::pthread_atfork(nullptr, nullptr, [] { active_ = nullptr; });
 
 bool Simulation::run(Time deadline) {
-  struct Activation {
-    ~Activation() { active_ = outer; }
-    Simulation* outer;
-  } const activation{std::exchange(active_, this)};
+  const ScopeGuard deactivate{[outer = std::exchange(active_, this)] { active_ = outer; }};
 
   while (!all_finished()) {
     if (woken_from_outside_.load(std::memory_order_relaxed) &&

@@ -1,6 +1,7 @@
 #include <pippin/sched/sync.h>
 
 #include "base/fail.h"
+#include "base/scope_guard.h"
 #include "sched/waiter.h"
 
 namespace pippin {
@@ -91,10 +92,7 @@ bool SharedMutex::acquire(bool exclusive, Time deadline) {
   if (writer_ == caller_at(home_, kSharedMutex)) reject_second_lock(kSharedMutex);
   // Readers may be queued behind this writer. If the writer times out or is cancelled, they must be
   // admitted, or they would wait although the mutex is available to them.
-  struct AdmitAfterwards {
-    ~AdmitAfterwards() { mutex.admit_waiters(); }
-    SharedMutex& mutex;
-  } const admit{*this};
+  const ScopeGuard admit{[this] { admit_waiters(); }};
   return sched::wait_in(waiters_, {&kSharedMutex, deadline, this, &writer_}, exclusive);
 }
 
@@ -126,13 +124,10 @@ bool ConditionVariable::park(FunctionRef<void()> unlock, FunctionRef<void()> rel
   home_.check(kConditionVariable.name);
   sched::Scheduler::of_thread()->check_may_park();
   unlock();
-  struct RelockAfterwards {
-    ~RelockAfterwards() {
-      const Shield shield;
-      relock();
-    }
-    FunctionRef<void()> relock;
-  } const afterwards{relock};
+  const ScopeGuard afterwards{[relock] {
+    const Shield shield;
+    relock();
+  }};
   return sched::wait_in(waiters_, {&kConditionVariable, deadline.time(), this});
 }
 

@@ -96,9 +96,7 @@ void LogIngester::acknowledge(Chunk& chunk) {
   try {
     rdma::Batch batch{*log_};
     batch.write({LogHeader::kOffset + offsetof(LogHeader, published)}, bytes_of(chunk.segment.end));
-    std::uint64_t proof = 0;
-    batch.read({LogHeader::kOffset}, mutable_bytes_of(proof));
-    batch.wait();
+    batch.wait_until_visible();
   } catch (const Error&) {
     // The client has gone. The chunks that were already fetched must still be published.
   }

@@ -121,8 +121,7 @@ void Root::begin_history(rdma::Connection& connection) {
   rdma::Batch batch{connection};
   batch.write(start_ + offsetof(Layout, history), bytes_of(history_));
   batch.write(next_version(), bytes_of(version));
-  batch.read(start_ + offsetof(Layout, history), mutable_bytes_of(history_));
-  batch.wait();
+  batch.wait_until_visible();
 }
 
 }  // namespace pippin::kv

@@ -81,7 +81,6 @@ void Snapshot::clear_log() {
   const std::uint64_t used =
       std::min(rdma::read_word(connection_, root.log_tail()) * kLogWord, ring.size);
   const std::uint64_t zero = 0;
-  std::uint64_t proof = 0;
   rdma::Buffer buffer{connection_.buffers()};
   const MutableBytes zeros = buffer.prepare(std::min(ring.size, 256 * kKiB));
   std::ranges::fill(zeros, std::byte{});
@@ -90,8 +89,7 @@ void Snapshot::clear_log() {
     batch.write(ring.start + done, zeros);
   batch.write(root.log_tail(), bytes_of(zero));
   batch.write(root.log_head(), bytes_of(zero));
-  batch.read(root.log_head(), mutable_bytes_of(proof));
-  batch.wait();
+  batch.wait_until_visible();
 }
 
 void Snapshot::enter(SnapshotWord::Phase phase) {
@@ -231,12 +229,10 @@ void Snapshot::take_log(std::vector<Entry>& removed) {
       continue;
     }
     log_head_ += count;
-    std::uint64_t proof = 0;
     rdma::Batch batch{connection_};
     batch.write(start, piece.first(count * kLogWord));
     batch.write(root.log_head(), bytes_of(log_head_));
-    batch.read(root.log_head(), mutable_bytes_of(proof));
-    batch.wait();
+    batch.wait_until_visible();
   }
 }
 

@@ -78,15 +78,13 @@ Bitmap Blocks::read_condemned() {
 
 void Blocks::condemn(const Bitmap& blocks) const {
   const std::uint64_t closed = 0;
-  std::uint64_t proof = 0;
   rdma::Buffer buffer{connection_.buffers()};
   rdma::Batch batch{connection_};
   batch.write(condemned_, staged_in(buffer, blocks.bytes()));
   for (std::size_t block = 0; block < count_; ++block) {
     if (blocks.test(block)) batch.write(summary_of(block), bytes_of(closed));
   }
-  batch.read(condemned_, mutable_bytes_of(proof));
-  batch.wait();
+  batch.wait_until_visible();
 }
 
 void Blocks::open(std::size_t block, const Bitmap& used) const {

@@ -79,12 +79,10 @@ void ChangeLog::flush(const GlobalState& global_state) {
     rdma::Buffer buffer{connection_.buffers()};
     const MutableBytes piece = buffer.prepare(count * kWord);
     std::copy_n(entries_.begin(), count, reinterpret_cast<std::uint64_t*>(piece.data()));
-    std::uint64_t proof = 0;
     rdma::Batch batch{connection_};
     batch.write(ring.start + start % size * kWord, piece);
     // Wait until the WRITE has landed. Otherwise it could land during the next snapshot.
-    batch.read(ring.start, mutable_bytes_of(proof));
-    batch.wait();
+    batch.wait_until_visible();
     entries_.erase(entries_.begin(), entries_.begin() + static_cast<std::ptrdiff_t>(count));
     start += count;
     if (start == end) places_.pop_front();

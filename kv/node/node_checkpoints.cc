@@ -175,14 +175,12 @@ void NodeCheckpoints::load() const {
     loaders.emplace_back(url_, options_for(store, fabric_));
   file.load_all([&](const SnapshotPair& pair) {
     if (pair.kind == SnapshotPair::Kind::kArea) {
-      std::uint64_t proof = 0;
       rdma::Buffer buffer{connection->buffers()};
       const MutableBytes bytes = buffer.prepare(pair.value.size());
       std::memcpy(bytes.data(), pair.value.data(), bytes.size());
       rdma::Batch batch{*connection};
       batch.write(pair.address(), bytes);
-      batch.read({}, mutable_bytes_of(proof));
-      return batch.wait();
+      return batch.wait_until_visible();
     }
     Client& client = *loaders[pair.store].client;
     if (client.clock().has_passed(pair.expiry)) return;

@@ -44,11 +44,9 @@ Attempt::Outcome Attempt::run() {
 /// erasure stamp, a client that watches the key would conclude that it was absent all along.
 void Attempt::stamp_erasure() const {
   ErasureStamp stamp;
-  std::uint64_t proof = 0;
   rdma::Batch verbs{context_.connection};
   stamp.write(verbs, context_.connection, context_.heap.root(), batch_.key().hash);
-  verbs.read(context_.heap.root().epoch(), mutable_bytes_of(proof));
-  verbs.wait();
+  verbs.wait_until_visible();
 }
 
 inline Part Attempt::part_needed() const {

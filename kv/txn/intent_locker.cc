@@ -68,11 +68,9 @@ void IntentLocker::make_descriptor() {
     const Pin pin{heap_.reclaimer()};
     if (!room.is_valid()) continue;
     const std::uint64_t invalidations = heap_.invalidations();
-    std::uint64_t proof = 0;
     rdma::Batch batch{context_.connection};
     batch.write(room.chunk().address(), bytes_of(status_));
-    batch.read(room.chunk().address(), mutable_bytes_of(proof));
-    batch.wait();
+    batch.wait_until_visible();
     invalidations_ = invalidations;
     descriptor_ = room.release();
   }

@@ -161,19 +161,15 @@ class Server final : public runtime::Service, private NodeState::Host {
 void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::string&)> on_ready) {
   check_region_size(options.memory);
   runtime::Core& core = runtime::Core::here();
-  const struct Running {
-    ~Running() { core.stop(server); }
-
-    runtime::Core& core;
-    Server& server;
-  } running{core, core.start<Server>(core, options)};
+  auto& server = core.start<Server>(core, options);
+  const ScopeGuard stop{[&] { core.stop(server); }};
   std::exception_ptr failure;
   try {
     FiberGroup listeners{OnFailure::kCancelOthers};
-    for (const std::unique_ptr<FabricServer>& fabric_server : running.server.fabric_servers())
-      listeners.spawn([&] { running.server.accept_clients(*fabric_server); });
-    running.server.recover(options);
-    for (const std::unique_ptr<FabricServer>& fabric_server : running.server.fabric_servers())
+    for (const std::unique_ptr<FabricServer>& fabric_server : server.fabric_servers())
+      listeners.spawn([&] { server.accept_clients(*fabric_server); });
+    server.recover(options);
+    for (const std::unique_ptr<FabricServer>& fabric_server : server.fabric_servers())
       on_ready(fabric_server->url());
     listeners.join();
   } catch (const Cancelled&) {
@@ -181,7 +177,7 @@ void serve_memory_node(const NodeOptions& options, FunctionRef<void(const std::s
   } catch (const Error&) {
     failure = std::current_exception();
   }
-  running.server.save(options);
+  server.save(options);
   if (failure) std::rethrow_exception(failure);
 }
 

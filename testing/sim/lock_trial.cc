@@ -1,5 +1,6 @@
 #include "testing/sim/lock_trial.h"
 
+#include "base/scope_guard.h"
 #include "runtime/per_core.h"
 #include "testing/sim/fault_injector.h"
 #include "testing/sim/lock_checker.h"
@@ -136,23 +137,20 @@ class LockTrial {
     if (impatient_ && random.below(8) == 0) deadline.reset();
 
     LockChecker& checker = checkers_[name];
-    const struct Stay {
-      ~Stay() {
-        if (request->granted) request->granted->drop();
-        checker.on_gone(request);
-      }
-      LockChecker& checker;
-      LockChecker::Handle request;
-    } stay{checker, checker.on_asked(shared, deadline.has_value())};
+    const LockChecker::Handle asked = checker.on_asked(shared, deadline.has_value());
+    const ScopeGuard leave{[&] {
+      if (asked->granted) asked->granted->drop();
+      checker.on_gone(asked);
+    }};
     ++report_.tally.counts[Tally::kCalls];
     std::shared_ptr<kv::LockRequest> request =
         client.acquire(std::to_string(name), shared, deadline);
     if (!request) return;
-    checker.on_entered(stay.request, std::move(request));
+    checker.on_entered(asked, std::move(request));
     const Duration longest_hold = random.below(16) == 0 ? 2 * options_.lease : head_start_;
     for (const Time end = Clock::now() + up_to(longest_hold); Clock::now() < end;) {
       sleep_until(std::min(end, Clock::now() + head_start_));
-      checker.check_exclusion(stay.request);
+      checker.check_exclusion(asked);
     }
   }
 

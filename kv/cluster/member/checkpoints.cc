@@ -218,11 +218,9 @@ void Checkpoints::await_others(HeapClient& own, const Map& map, const Checkpoint
   const sched::PriorityBoost priority_boost{own.connection().scheduler()};
   const std::uint64_t reached = StepWord::of(record.attempt, step).bits;
   {
-    std::uint64_t proof = 0;
     rdma::Batch batch{own.connection()};
     batch.write(own.root().checkpoint_step(), bytes_of(reached));
-    batch.read(own.root().checkpoint_step(), mutable_bytes_of(proof));
-    batch.wait();
+    batch.wait_until_visible();
   }
   const auto has_reached = [&](Instance node) {
     Router* const router = router_of_(map.stores.at(0).name);
