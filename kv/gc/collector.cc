@@ -124,7 +124,7 @@ bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
     // gap of their size. The gaps around those chunks can take chunks from other blocks.
     for (std::size_t index = 0; index < usage.blocks.size(); ++index) {
       HeapUsage::Block& block = usage.blocks[index];
-      block.is_pinned |= condemned.test(index) && block.used != 0;
+      block.is_immovable |= condemned.test(index) && block.used != 0;
     }
     const std::uint64_t moved_before = counters_.bytes_moved;
     condemned = choose_to_empty(usage, size);
@@ -171,7 +171,7 @@ Collector::HeapUsage Collector::measure_usage() const {
       HeapUsage::Block& counted = usage.blocks.at(block);
       counted.used += piece.size;
       counted.largest = std::max<std::uint64_t>(counted.largest, extent.size);
-      counted.is_pinned |= !is_movable;
+      counted.is_immovable |= !is_movable;
     });
   };
   const auto count = [&](Chunk chunk, bool is_movable) {
@@ -182,11 +182,15 @@ Collector::HeapUsage Collector::measure_usage() const {
   const std::uint64_t largest_before = rdma::read_word(connection_, largest_at);
   std::uint64_t largest = 0;
   walker_.walk(kKeysPerStep, [&](const IndexWalker::Step& step) {
-    for (const auto& [slot, word] : step.walked.slots) {
+    const auto count_record = [&](Chunk chunk, bool is_movable) {
       if (!step.store.evicts)
-        largest = std::max(largest, blocks_.reserve_added_by(word.chunk().size_class()));
-      count(word.chunk(), !word.is_intent());
-      if (word.is_intent()) walker_.follow_intent(word, [&](Chunk chunk) { count(chunk, false); });
+        largest = std::max(largest, blocks_.reserve_added_by(chunk.size_class()));
+      count(chunk, is_movable);
+    };
+    for (const auto& [slot, word] : step.walked.slots) {
+      count_record(word.chunk(), !word.is_intent());
+      if (word.is_intent())
+        walker_.follow_intent(word, [&](Chunk chunk) { count_record(chunk, false); });
     }
     for (const IndexPart& part : step.walked.parts) count(part.chunk, part.is_movable);
   });
@@ -203,7 +207,7 @@ Collector::HeapUsage Collector::measure_usage() const {
   for (std::size_t index = spared.first; index != spared.end; ++index) {
     HeapUsage::Block& block = usage.blocks[index];
     block.listed = block.free();
-    block.is_pinned = true;
+    block.is_immovable = true;
   }
   return usage;
 }
@@ -233,7 +237,7 @@ Bitmap Collector::choose_to_empty(const HeapUsage& usage, std::uint64_t wanted) 
 
   const auto cost_of = [&](std::size_t index) {
     const HeapUsage::Block& block = usage.blocks[index];
-    return block.is_pinned || block.size != blocks_.size() ? usage.heap.size : block.used;
+    return block.is_immovable || block.size != blocks_.size() ? usage.heap.size : block.used;
   };
   // Avoid blocks with a chunk of the wanted size or larger: moving that chunk would need the very
   // gap that is missing.

@@ -45,7 +45,7 @@ class Collector {
       std::uint64_t used = 0;
       std::uint64_t listed = 0;   ///< Free bytes that any client can already allocate.
       std::uint64_t largest = 0;  ///< The size of the largest chunk that overlaps the block.
-      bool is_pinned = false;     ///< The block holds something that cannot be moved.
+      bool is_immovable = false;  ///< The block holds something that cannot be moved.
 
       std::uint64_t free() const { return size - std::min(used, size); }
     };

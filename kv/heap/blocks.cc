@@ -167,7 +167,7 @@ Blocks::Shortfall Blocks::ask_for_shortfall(SizeClass size_class) const {
       connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent.size;
   const std::uint64_t reserve = ask_for_reserve(size_class);
   const std::uint64_t largest = rdma::read_word(connection_, root_.largest_record());
-  return {reserve - std::min(untouched, reserve), untouched < largest ? largest : 0};
+  return {reserve - std::min(untouched, reserve), untouched < largest ? largest : 0, largest};
 }
 
 // Every client searches from block 0, so that they all keep the same run of blocks free.
@@ -226,7 +226,10 @@ void Blocks::release_empty() {
 
 bool Blocks::take(SizeClass size_class, const Bitmap& barred, std::uint64_t collection,
                   Reserve reserve, FunctionRef<void(rdma::Extent)> keep) {
-  const bool is_fresh = known_as_of_ != collection || reserve_added_by(size_class) != 0;
+  // Any core may have raised the reserve since the shortfall was computed.
+  const bool is_fresh =
+      known_as_of_ != collection || reserve_added_by(size_class) != 0 ||
+      rdma::read_word(connection_, root_.largest_record()) != shortfall_.largest_record;
   if (is_fresh) {
     known_ = read_summaries();
     shortfall_ = ask_for_shortfall(size_class);

@@ -119,6 +119,7 @@ class Blocks {
   struct Shortfall {
     std::uint64_t bytes = 0;
     std::uint64_t in_one_piece = 0;
+    std::uint64_t largest_record = 0;  ///< The root's word, from which the others were computed.
   };
 
   rdma::RemoteAddress summary_of(std::size_t block) const {

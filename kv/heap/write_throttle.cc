@@ -112,6 +112,14 @@ bool WriteThrottle::make_room(SizeClass size_class, Reserve reserve) {
     return made_room();
   }
 
+  // The reserve may lie partly in gaps and partly beyond the end of the heap, as it does after a
+  // checkpoint was loaded. A collection can join the two only once both are part of the heap.
+  if (reserve == Reserve::kUse && heap_.blocks().reserve_added_by(size_class) != 0 &&
+      connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate, .size = size}).found != 0) {
+    failed_ = {};
+    return made_room();
+  }
+
   const StoreClock& clock = heap_.root().clock();
   std::uint64_t next_expiry = clock.now_ms() + std::chrono::hours{1} / milliseconds{1};
   if (handler.remove_expired(next_expiry) || (may_evict && handler.evict(region / 16)))

@@ -77,7 +77,9 @@ void expect_a_full_node_to_come_back(std::uint64_t seed, unsigned copies) {
     site.crash(site.nodes()[0]);
     site.restart(site.nodes()[0]);
     site.await_calm(10s);
-    EXPECT_EQ(Store::open(url).size(), stored) << "seed " << seed;
+    SCOPED_TRACE(seed);
+    EXPECT_EQ(Store::open(url).size(), stored);
+    EXPECT_TRUE(Store::open(url).expire("0", 1h));
     site.nodes()[1].is_leaving = true;
   });
   simulation.run(Time{1min});
