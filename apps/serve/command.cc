@@ -6,6 +6,7 @@
 #include "apps/common_flags.h"
 #include "apps/serve/config_file.h"
 #include "base/text.h"
+#include "net/stack/settings.h"
 #include "runtime/log.h"
 #include "server/listen/listeners.h"
 
@@ -83,6 +84,7 @@ void run_server(ServeFlags& flags) {
   if (settings.max_value > settings.max_request) settings.max_value = settings.max_request;
   if (settings.store.memory != 0 && !Url::parse(settings.fabric).place.empty())
     runtime::log("--memory has no effect, since the memory node has a size of its own");
+  net::stack::Settings::parse(flags.runtime.udp);  // A socket on loopback would never read it.
   if (flags.runtime.cores == 0) flags.runtime.cores = available_cores();
   settings.stages.fixed = staging_of(flags, flags.runtime.cores);
   outlive_the_terminal();
