@@ -122,14 +122,14 @@ void WriteBatch::fail_applied(const std::exception_ptr& failure) {
   answer_applied();
 }
 
-void WriteBatch::answer_followers_through(const Write& final) {
+void WriteBatch::answer_joiners_through(const Write& final) {
   for (const Write* answered = &leader_; answered != &final;) {
-    Write& follower = *leader_.next;
-    leader_.next = follower.next;
-    follower.answered = true;
-    context_.connection.scheduler().unpark_boosted(*follower.fiber);
+    Write& joiner = *leader_.next;
+    leader_.next = joiner.next;
+    joiner.answered = true;
+    context_.connection.scheduler().unpark_boosted(*joiner.fiber);
     ++context_.counters.combined_locally;
-    answered = &follower;
+    answered = &joiner;
   }
 }
 

@@ -61,7 +61,7 @@ class WriteBatch {
 
   const Write& leader() const { return leader_; }
   const Key& key() const { return leader_.key; }
-  bool has_followers() const { return leader_.next != nullptr; }
+  bool has_joiners() const { return leader_.next != nullptr; }
 
   /// Call before reading the slot, and before joining a queue.
   void seal() {
@@ -81,7 +81,7 @@ class WriteBatch {
   template <class Read>
   [[gnu::always_inline]] Plan apply(bool is_present, Read read) {
     admit();
-    if (has_followers() || !leader_.is_blind() || !is_present) [[unlikely]]
+    if (has_joiners() || !leader_.is_blind() || !is_present) [[unlikely]]
       return apply_in_order(is_present ? read() : ValueView{});
     leader_.result = true;
     return {Plan::Action::kSet, leader_.value, &leader_, leader_.expiry};
@@ -118,9 +118,9 @@ class WriteBatch {
   bool run_edit(Write& write, Plan& plan, const ValueView& state);
   void answer_through(const Write& final) {
     leader_.answered = true;
-    if (&final != &leader_) answer_followers_through(final);
+    if (&final != &leader_) answer_joiners_through(final);
   }
-  void answer_followers_through(const Write& final);
+  void answer_joiners_through(const Write& final);
 
   Context& context_;
   Write& leader_;

@@ -71,7 +71,7 @@ class WriteStep {
   /// Whether the last draft can be committed again after a loss.
   bool has_draft() const { return draft_.is_valid(); }
 
-  /// Leaves the key's slot and its new word in the probe, if it wins.
+  /// After `Result::kCommitted`, the probe has the key's slot and its new word.
   [[gnu::always_inline]] Result commit(Mode mode = Mode::kPlain) {
     if (!has_slot_) return link(mode);
     const SlotSnapshot old = probe_.snapshot();
@@ -103,11 +103,11 @@ class WriteStep {
   const Probe& probe() const { return probe_; }
   unsigned failures() const { return failures_; }
 
-  /// That of the reclaimer, from before the look-up.
+  /// `Reclaimer::generation` as it was before the look-up.
   std::uint64_t generation() const { return generation_; }
 
  protected:
-  /// Commits a word that has no value, behind the key's erasure stamp.
+  /// Writes a new `ErasureStamp` for the key, and then commits `next`, which has no value.
   Result commit_erasure(SlotWord next);
 
   Result block() {

@@ -30,9 +30,9 @@ struct LockRecord {
   static LockRecord in(const std::string& stored, bool is_void) {
     LockRecord lock = in(stored);
     if (!is_void || lock.changes.empty()) return lock;
-    const auto place = std::ranges::lower_bound(lock.changes, lock.primary_lock, {}, &Change::key);
-    *(lock.change_of(lock.primary_lock) != nullptr ? place : lock.changes.emplace(place)) = {
-        lock.primary_lock, std::nullopt};
+    const auto place = std::ranges::lower_bound(lock.changes, lock.primary_key, {}, &Change::key);
+    *(lock.change_of(lock.primary_key) != nullptr ? place : lock.changes.emplace(place)) = {
+        lock.primary_key, std::nullopt};
     return lock;
   }
 
@@ -44,7 +44,7 @@ struct LockRecord {
 
   std::uint64_t attempt = 0;
   std::uint32_t timeout_ms = 0;
-  std::string_view primary_lock;
+  std::string_view primary_key;
   std::uint64_t old_version = kAbsent;
   Expiry old_expiry = 0;
   std::string_view old_value{};

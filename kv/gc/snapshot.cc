@@ -179,8 +179,8 @@ void Snapshot::read(std::span<const CatalogEntry> stores, Sink& sink) {
 
 void Snapshot::walk(Index& index, const CatalogEntry& store, Position& position,
                     std::vector<Entry>& found) {
-  constexpr std::size_t kSlotsOfLargestTable = 17 * 1024;
-  walked_.wanted = store.index->is_ordered ? kKeysPerRound / 2 : kSlotsOfLargestTable;
+  constexpr std::size_t kEnoughForAWholeTable = 17 * 1024;
+  walked_.wanted = store.index->is_ordered ? kKeysPerRound / 2 : kEnoughForAWholeTable;
   walked_.slots.clear();
   index.walk(position, walked_);
   // Shuffle the keys of a hash table. Restored in the order of their buckets, they would overflow

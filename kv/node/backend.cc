@@ -23,7 +23,7 @@ bool Backend::read(std::string_view key, std::string& value) {
 }
 
 std::optional<Item> Backend::get_item(std::string_view key) {
-  if (begin(key)) {
+  if (admit_call(key)) {
     const auto found = std::make_shared<std::optional<Item>>();
     detached_operations_.run([this, found, copy = std::string{key}] { *found = get_item(copy); },
                              false);
@@ -41,7 +41,7 @@ std::optional<Item> Backend::get_item(std::string_view key) {
 
 template <class Work>
 void Backend::work_on(PageLoan& page, Work work) {
-  const bool is_detached = begin({});
+  const bool is_detached = admit_call({});
   scheduler_.yield_if_due();
   if (!is_detached) return work(*page);
   const auto shared = std::make_shared<PageLoan>(std::move(page));
@@ -91,7 +91,7 @@ void Backend::compact() {
 }
 
 void Backend::run_to_completion(const std::function<void()>& work) {
-  begin({}) ? detached_operations_.run(work, false) : work();
+  admit_call({}) ? detached_operations_.run(work, false) : work();
 }
 
 void Backend::report(runtime::Metrics& metrics) const {

@@ -53,7 +53,7 @@ class Backend : public runtime::Service {
   // The operations of `Store`. Each write returns the result that `Store` gives its caller.
 
   bool get(std::string_view key, std::string& value) {
-    if (begin(key)) [[unlikely]]
+    if (admit_call(key)) [[unlikely]]
       return detached_operations_.run({key_of(key), Operation::kGet}, &value);
     return read(key, value);
   }
@@ -64,13 +64,13 @@ class Backend : public runtime::Service {
                                     std::string_view value, Ttl ttl = {},
                                     std::uint64_t version = kAbsent) {
     check_value_size(value.size());
-    const bool is_timed = begin(key);
+    const bool is_timed = admit_call(key);
     Write write{key_of(key), operation, value, nullptr, ttl ? expiry_of(ttl) : 0, version};
     return is_timed ? detached_operations_.run(write, nullptr) : perform(write);
   }
 
   bool modify(std::string_view key, Store::Edit edit) {
-    const bool is_timed = begin(key);
+    const bool is_timed = admit_call(key);
     Write write{key_of(key), Operation::kModify, {}, &edit};
     return is_timed ? detached_operations_.run(write, nullptr) : perform(write);
   }
@@ -131,7 +131,7 @@ class Backend : public runtime::Service {
 
   /// Starts an operation. This is the only point at which an operation can be canceled. Returns
   /// whether the caller has a deadline, and so needs a detached operation.
-  [[gnu::always_inline]] bool begin(std::string_view key) {
+  [[gnu::always_inline]] bool admit_call(std::string_view key) {
     scheduler_.check_may_park();
     check_key_size(key.size());
     return scheduler_.current().inherited.timed;

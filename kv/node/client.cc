@@ -35,21 +35,21 @@ class Client::Stopwatch {
   Time started_;
 };
 
-Client::Client(rdma::Connection& connection, const Options& options, const Home& home,
+Client::Client(rdma::Connection& connection, const Options& options, const ClusterBinding& binding,
                const PolicyChoice& policy)
     : Backend{connection.core(), options},
       connection_{connection},
-      root_{connection, home.clock},
+      root_{connection, binding.clock},
       heap_{connection, root_, options.reclaim_timeout},
       context_{connection,
                heap_,
                counters_,
-               Catalog{connection, root_}.open(options, home.cluster),
+               Catalog{connection, root_}.open(options, binding.cluster),
                {.keys = options.keys,
                 .index_cache_bytes = options.cache_bytes,
                 .address_cache_bytes = options.cache_bytes / 4,
                 .absorbs = policy.absorb,
-                .replicas = home.replicas}},
+                .replicas = binding.replicas}},
       evictor_{catalog_entry().evicts ? std::make_unique<Evictor>(context_) : nullptr},
       policy_{policy.open(context_, policy, options)},
       combiner_{policy.combine},
@@ -94,29 +94,29 @@ void Client::look(std::string_view key, FunctionRef<void(const ValueView&)> take
 }
 
 bool Client::perform(Write& write) {
-  answer_here(write);
+  answer_inline(write);
   if (write.failure) [[unlikely]]
     std::rethrow_exception(write.failure);
   return write.result;
 }
 
-void Client::answer(Write& write) { answer_here(write); }
+void Client::answer(Write& write) { answer_inline(write); }
 
-[[gnu::always_inline]] inline void Client::answer_here(Write& write) {
+[[gnu::always_inline]] inline void Client::answer_inline(Write& write) {
   const Stopwatch stopwatch{*this, write.operation};
   scheduler_.yield_if_due();
   note_use(write.key, record_size(write.key.text.size(), write.value.size()));
   note_expiry(write.expiry);
   {
-    const Combiner::Visit visit{combiner_, scheduler_, write};
-    for (Write** waiting = visit.waiting(); !write.answered; waiting = nullptr)
+    const Combiner::Participation participation{combiner_, scheduler_, write};
+    for (Write** waiting = participation.waiting(); !write.answered; waiting = nullptr)
       lead(write, waiting);
   }
-  note_expiry(write.expiry);
+  note_expiry(write.expiry);  // A sweep that ran during the write has missed the record.
 }
 
 /// Commits `write` together with the writes in `waiting`. Leaves `write` unanswered if it should be
-/// retried without followers.
+/// retried without joiners.
 [[gnu::always_inline]] inline void Client::lead(Write& write, Write** waiting) {
   WriteBatch batch{context_, write, waiting};
   try {
@@ -124,10 +124,10 @@ void Client::answer(Write& write) { answer_here(write); }
     policy_->write(attempt);
   } catch (const Error& error) {
     if (error.code() == Errc::kOutcomeUnknown) return batch.fail_applied(std::current_exception());
-    // The record that did not fit may be a follower's. That must not fail the leader's write, which
+    // The record that did not fit may be a joiner's. That must not fail the leader's write, which
     // is retried alone.
     const bool no_room = error.code() == Errc::kFull || error.code() == Errc::kTimedOut;
-    if (!no_room || !batch.has_followers()) throw;
+    if (!no_room || !batch.has_joiners()) throw;
   }
 }
 

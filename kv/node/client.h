@@ -26,7 +26,7 @@ using ClientRef = boost::intrusive_ptr<Client>;
 class Client final : public Backend, private MemoryPressureHandler {
  public:
   /// What an owner of several clients, such as a cluster's router, passes to each of them.
-  struct Home {
+  struct ClusterBinding {
     const StoreClock* clock = nullptr;
     /// A cluster's ID, or 0. If it is set, the client opens the node's replica of that cluster's
     /// store.
@@ -35,8 +35,8 @@ class Client final : public Backend, private MemoryPressureHandler {
   };
 
   /// Construct a client inside `open_with_areas`. Parks.
-  Client(rdma::Connection& connection, const Options& options, const Home& home)
-      : Client{connection, options, home, PolicyChoice::parse(options.sync)} {}
+  Client(rdma::Connection& connection, const Options& options, const ClusterBinding& binding)
+      : Client{connection, options, binding, PolicyChoice::parse(options.sync)} {}
   ~Client() override;
 
   Description describe() const override;
@@ -91,7 +91,7 @@ class Client final : public Backend, private MemoryPressureHandler {
   friend void intrusive_ptr_add_ref(Client* client) { ++client->uses_; }
   friend void intrusive_ptr_release(Client* client) { --client->uses_; }
 
-  Client(rdma::Connection& connection, const Options& options, const Home& home,
+  Client(rdma::Connection& connection, const Options& options, const ClusterBinding& binding,
          const PolicyChoice& policy);
 
   bool evicts() const override { return catalog_entry().evicts; }
@@ -105,7 +105,7 @@ class Client final : public Backend, private MemoryPressureHandler {
 
   template <class Take>
   bool find(std::string_view key, Take take);
-  void answer_here(Write& write);
+  void answer_inline(Write& write);
   void lead(Write& write, Write** waiting);
 
   rdma::Connection& connection_;

@@ -89,7 +89,7 @@ void recreate_areas(rdma::Connection& connection, const SnapshotHeader& header) 
 struct Loader {
   Loader(const std::string& url, const Options& options) : connection{url, options.fabric} {
     open_with_areas(*connection, [&] {
-      client = std::make_unique<Client>(*connection, options, Client::Home{});
+      client = std::make_unique<Client>(*connection, options, Client::ClusterBinding{});
     });
   }
   ~Loader() {

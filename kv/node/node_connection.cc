@@ -10,10 +10,13 @@ namespace pippin::kv {
 using namespace std::chrono_literals;
 
 NodeConnection::NodeConnection(runtime::Core& core, std::string url, Options options,
-                               const Client::Home& home)
-    : Backend{core, options}, url_{std::move(url)}, options_{std::move(options)}, home_{home} {
-  if (home_.clock == nullptr) home_.clock = &node_clock_;
-  clock_ = home_.clock;
+                               const Client::ClusterBinding& binding)
+    : Backend{core, options},
+      url_{std::move(url)},
+      options_{std::move(options)},
+      binding_{binding} {
+  if (binding_.clock == nullptr) binding_.clock = &node_clock_;
+  clock_ = binding_.clock;
 }
 
 void NodeConnection::start(std::shared_ptr<rdma::Fabric> fabric) {
@@ -147,7 +150,7 @@ void NodeConnection::dial(std::shared_ptr<rdma::Fabric> fabric) {
   Session& session = sessions_.emplace_back(Session{std::move(connection)});
   on_connect(*session.connection);
   open_with_areas(*session.connection, [&] {
-    session.client = std::make_unique<Client>(*session.connection, options_, home_);
+    session.client = std::make_unique<Client>(*session.connection, options_, binding_);
   });
   client_ = session.client.get();
 }

@@ -3,6 +3,7 @@
 #include <list>
 
 #include "kv/node/client.h"
+#include "kv/txn/locker.h"
 
 namespace pippin::kv {
 
@@ -11,9 +12,9 @@ namespace pippin::kv {
 /// node is unreachable, calls fail at once; when it is back, they work again.
 class NodeConnection : public Backend {
  public:
-  /// Unless `home` has a clock, keys expire by the memory node's clock.
+  /// Unless `binding` has a clock, keys expire by the memory node's clock.
   NodeConnection(runtime::Core& core, std::string url, Options options,
-                 const Client::Home& home = {});
+                 const Client::ClusterBinding& binding = {});
 
   /// Starts connecting in the background. The first try uses `fabric`, unless that is null.
   void start(std::shared_ptr<rdma::Fabric> fabric = {});
@@ -118,7 +119,7 @@ class NodeConnection : public Backend {
   Options options_;  // For the next connection.
   Description description_;
   std::uint64_t node_instance_ = 0;
-  Client::Home home_;
+  Client::ClusterBinding binding_;
   std::list<Session> sessions_;
   Client* client_ = nullptr;
   std::exception_ptr failure_;

@@ -52,8 +52,9 @@ Starter<Client> client_starter(std::shared_ptr<rdma::Fabric> fabric, const Optio
     runtime::Core& core = runtime::Core::here();
     auto& connection = services.start<rdma::Connection>(core, fabric, options.fabric);
     Client* client = nullptr;
-    open_with_areas(connection,
-                    [&] { client = &services.start<Client>(connection, options, Client::Home{}); });
+    open_with_areas(connection, [&] {
+      client = &services.start<Client>(connection, options, Client::ClusterBinding{});
+    });
     if (core.index() == 0 && !connection.traits().is_embedded) client->look_for_expiries();
     return *client;
   };

@@ -38,7 +38,7 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
                                 FunctionRef<void(Transaction&)> fn) {
   constexpr unsigned kMostDoublings = 6;
   constexpr unsigned kMostAttempts = 1000;
-  backend.begin({});
+  backend.admit_call({});
   runtime::Core& core = backend.core();
   const Time deadline = core.now() + 30s;
   ExpectedAccesses expected_accesses;

@@ -20,11 +20,12 @@ class Combiner {
   /// If `enabled` is false, nothing is combined, and every fiber commits its own write.
   explicit Combiner(bool enabled) : enabled_{enabled} {}
 
-  /// One fiber's use of its key's `KeyEntry`, as the leader or as a follower.
-  class Visit {
+  /// One fiber's use of its key's `KeyEntry`, as the leader or as a joiner.
+  class Participation {
    public:
     /// Parks until another fiber has answered `write`, or until this fiber becomes the leader.
-    [[gnu::always_inline]] Visit(Combiner& combiner, sched::Scheduler& scheduler, Write& write)
+    [[gnu::always_inline]] Participation(Combiner& combiner, sched::Scheduler& scheduler,
+                                         Write& write)
         : scheduler_{scheduler} {
       if (!combiner.enabled_) return;
       const std::uint64_t tag = write.key.hash | 1;
@@ -36,11 +37,11 @@ class Combiner {
       }
       led_ = &entry;
     }
-    Visit(const Visit&) = delete;
-    Visit& operator=(const Visit&) = delete;
+    Participation(const Participation&) = delete;
+    Participation& operator=(const Participation&) = delete;
 
     /// If this fiber leads, makes a waiting writer the next leader, or frees the entry.
-    [[gnu::always_inline]] ~Visit() {
+    [[gnu::always_inline]] ~Participation() {
       if (led_ == nullptr) return;
       if (Write* const successor = led_->waiting) {
         led_->waiting = successor->next;
@@ -50,12 +51,12 @@ class Combiner {
       }
     }
 
-    /// The list in which followers leave their writes. Null if this fiber does not lead, for
+    /// The list in which joiners leave their writes. Null if this fiber does not lead, for
     /// example because another key occupies the entry; an unanswered write is then made alone.
     Write** waiting() const { return led_ != nullptr ? &led_->waiting : nullptr; }
 
    private:
-    /// Parks as a follower. Returns true if the fiber has become the leader, and false if its write
+    /// Parks as a joiner. Returns true if the fiber has become the leader, and false if its write
     /// has been answered.
     [[gnu::noinline]] bool wait_at(KeyEntry& entry, Write& write) {
       write.fiber = &scheduler_.current();

@@ -9,7 +9,8 @@ namespace pippin::rdma::tcp {
 
 Verb verb_of(const Request& request, const std::byte* body, std::byte* result,
              std::uint64_t region_size) {
-  if (request.kind >= kOpcodes) fail(Errc::kInvalidArgument, "there is no kind of request {}", request.kind);
+  if (request.kind >= kOpcodes)
+    fail(Errc::kInvalidArgument, "there is no kind of request {}", request.kind);
   Verb verb{};
   verb.opcode = static_cast<Opcode>(request.kind);
   verb.length = request.length;

@@ -15,7 +15,7 @@ using SimSettings = rdma::sim::Settings;
 
 /// A wait queue for the fibers of several cores. All simulated cores run in one thread, so the
 /// mutex exists only because the cross-core form of `wait` requires one.
-class CrossCoreQueue {
+class CrossCoreWaitList {
  public:
   void wait() {
     static constexpr sched::WaitKind kPeer{"a simulated RPC peer", sched::Reach::kFibers};
@@ -47,7 +47,7 @@ struct Pipe {
   std::size_t bytes = 0;
   Time busy_until{};
   bool is_closed = false;
-  CrossCoreQueue change;
+  CrossCoreWaitList change;
 };
 
 class SimLink final : public Link {
@@ -188,7 +188,7 @@ class SimListener final : public Listener {
   SimListener*& registration_;
   SimSettings settings_;
   std::deque<std::unique_ptr<Link>> waiting_;
-  CrossCoreQueue connecting_;
+  CrossCoreWaitList connecting_;
 };
 
 std::unique_ptr<Link> dial_sim(CoreContext& /*context*/, const Endpoint& endpoint) {

@@ -137,7 +137,7 @@ class LockTrial {
     if (impatient_ && random.below(8) == 0) deadline.reset();
 
     LockChecker& checker = checkers_[name];
-    const LockChecker::Handle asked = checker.on_asked(shared, deadline.has_value());
+    const auto asked = checker.on_asked(shared, deadline.has_value());
     const ScopeGuard leave{[&] {
       if (asked->granted) asked->granted->drop();
       checker.on_gone(asked);

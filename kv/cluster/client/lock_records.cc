@@ -33,14 +33,14 @@ void finish_committed(Router& router, const Router::Stored& stored,
                       const LockRecord& primary_lock) {
   parallel_for(router.scheduler(), primary_lock.changes.size(), [&](std::size_t i) {
     const LockRecord::Change& change = primary_lock.changes[i];
-    if (change.key == primary_lock.primary_lock) return;
+    if (change.key == primary_lock.primary_key) return;
     const Key key = router.key_of(change.key);
     const Router::Stored met = router.peek(key);
     if (met.is_lock_record && LockRecord::in(met.value).attempt == primary_lock.attempt)
       release(router, key, met.version, {}, &change);
   });
-  release(router, router.key_of(primary_lock.primary_lock), stored.version, primary_lock,
-          primary_lock.change_of(primary_lock.primary_lock), /*replaces_void=*/stored.is_void);
+  release(router, router.key_of(primary_lock.primary_key), stored.version, primary_lock,
+          primary_lock.change_of(primary_lock.primary_key), /*replaces_void=*/stored.is_void);
 }
 
 /// The state of a key once no attempt has it locked.
@@ -83,8 +83,8 @@ std::optional<Outcome> try_to_resolve(Router& router, const Key& key, OnConflict
     const Router::Stored met = router.peek(key);
     if (!met.is_lock_record) return Outcome{{met.version, met.value, met.expiry}};
     const LockRecord lock = LockRecord::in(met.value);
-    const Key primary_key = router.key_of(lock.primary_lock);
-    const bool is_primary_lock = lock.primary_lock == key.text;
+    const Key primary_key = router.key_of(lock.primary_key);
+    const bool is_primary_lock = lock.primary_key == key.text;
     const Router::Stored there = is_primary_lock ? met : router.peek(primary_key);
     const LockRecord primary_lock =
         there.is_lock_record ? LockRecord::in(there.value, there.is_void) : LockRecord{};
@@ -179,7 +179,7 @@ class ClusterLocker final : public Locker {
     for (const auto& [number, value, expiry] : changes)
       decision.changes.push_back({held_[number].key.text, value, expiry});
     std::ranges::sort(decision.changes, {}, &LockRecord::Change::key);
-    if (decision.change_of(decision.primary_lock) != nullptr) decision.old_value = {};
+    if (decision.change_of(decision.primary_key) != nullptr) decision.old_value = {};
     const std::uint64_t pending = primary_lock.version;
     std::string bytes = encode(decision);
     const std::uint64_t committed = new_version();
@@ -309,7 +309,7 @@ void LocksOfSnapshot::resolve(
   for (const auto& [key, stored] : locks_)
     all.emplace(key, LockRecord::in(stored.first, stored.second));
   for (const auto& [key, lock] : all) {
-    const auto primary_lock = all.find(lock.primary_lock);
+    const auto primary_lock = all.find(lock.primary_key);
     const bool has_primary_lock =
         primary_lock != all.end() && primary_lock->second.attempt == lock.attempt;
     const Locker::Seen seen =

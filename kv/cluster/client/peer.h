@@ -10,14 +10,14 @@ class Peer final : public NodeConnection {
  public:
   /// What a core's peers have in common.
   struct Common {
-    Client::Home home;
+    Client::ClusterBinding binding;
     sched::WaitList& waiting;       ///< Is woken whenever a peer opens, or ends a try to connect.
     std::function<void()> on_time;  ///< Is called when a peer has read its node's clock.
   };
 
   Peer(runtime::Core& core, const Map& map, const Member& member, const Options& options,
        const Common& common)
-      : NodeConnection{core, member.url, options, common.home},
+      : NodeConnection{core, member.url, options, common.binding},
         instance_{member.instance},
         lease_{map.lease()},
         common_{common} {}

@@ -11,7 +11,9 @@ namespace {
 class Replication {
  public:
   Replication(const Key& key, std::span<const ClientRef> replicas)
-      : key_{key}, primary_{*replicas.front(), key}, followers_{room_.data(), replicas.size() - 1} {
+      : key_{key},
+        primary_{*replicas.front(), key},
+        followers_{follower_storage_.data(), replicas.size() - 1} {
     for (std::size_t i = 0; i < followers_.size(); ++i)
       followers_[i].emplace(*replicas[i + 1], key);
   }
@@ -122,6 +124,8 @@ class Replication {
     // An equal version alone proves nothing, since an aborted transaction restores an old version.
     // But if the follower's slot has changed since our first read, any client that replaces the new
     // word has also read the primary after that read, and so cannot install an older state.
+    // One change is enough if the follower now has our record. If it has another, that change may
+    // have come from a client that read the primary before us, and only a second one cannot.
     follower.is_done |= follower.is_live() && follower.changes >= (is_same ? 1 : 2);
     if (follower.is_done) return false;
     follower.client.note_use(key_, copy.size());
@@ -155,7 +159,7 @@ class Replication {
 
   const Key& key_;
   ReplicaStep primary_;
-  std::array<std::optional<Follower>, 2 * kMostCopies - 1> room_;
+  std::array<std::optional<Follower>, 2 * kMostCopies - 1> follower_storage_;
   std::span<std::optional<Follower>> followers_;
   std::uint64_t tombstone_version_ = kAbsent;
   std::exception_ptr no_room_;

@@ -28,10 +28,10 @@ bool is_lost_connection(const Error& error) {
 /// record that a sole copy received while it was a follower. That record predates the current map
 /// version, so the node's `Repairer` will copy it to the learners. A reader that tried could fail
 /// on a full learner.
-bool is_owed(const MapGuard& guard, const Key& key, const ReplicaStep& look) {
+bool must_replicate(const MapGuard& guard, const Key& key, const ReplicaStep& step) {
   const Partition& partition = guard.map().partitions[guard.map().partition_of(key)];
   return partition.copies.size() > 1 ||
-         (!partition.learners.empty() && !look.record().header().is_copy());
+         (!partition.learners.empty() && !step.record().header().is_copy());
 }
 
 }  // namespace
@@ -127,10 +127,10 @@ void Router::inspect(const Key& key, FunctionRef<void(const ReplicaStep&)> take)
   std::exception_ptr failure;
   on_partition(key, [&](const MapGuard& guard) {
     bool is_shown = false;
-    const auto show = [&](const ReplicaStep& look) {
+    const auto show = [&](const ReplicaStep& step) {
       is_shown = guard.is_still_good();
       try {
-        if (is_shown) take(look);
+        if (is_shown) take(step);
       } catch (const Error&) {
         // An error from `take` must not cause a retry, even if its code is that of a lost
         // connection.
@@ -141,18 +141,18 @@ void Router::inspect(const Key& key, FunctionRef<void(const ReplicaStep&)> take)
     primary.count_calls(Operation::kGet, 1);
     // Any replica may evict the key, so each must know that it is in use.
     for (const ClientRef& replica : guard.clients()) replica->note_use(key, 0);
-    ReplicaStep look{primary, key};
+    ReplicaStep step{primary, key};
     std::exception_ptr no_room;
     try {
       for (bool is_answer = false; !is_answer;) {
-        look.read(Part::kWhole);
-        look.unpin();
-        is_answer = !look.has_slot() || (look.is_live() && !look.has_expired());
+        step.read(Part::kWhole);
+        step.unpin();
+        is_answer = !step.has_slot() || (step.is_live() && !step.has_expired());
         const bool is_unreplicated =
-            look.has_slot() && !look.is_replicated() && is_owed(guard, key, look);
+            step.has_slot() && !step.is_replicated() && must_replicate(guard, key, step);
         if (!is_answer || is_unreplicated) replicator_.replicate(key, guard.clients());
       }
-      show(look);
+      show(step);
     } catch (const Error& error) {
       if (error.code() != Errc::kFull) throw;
       no_room = std::current_exception();
@@ -169,22 +169,22 @@ void Router::inspect(const Key& key, FunctionRef<void(const ReplicaStep&)> take)
 // at any time, so it must not be behind the answer either.
 bool Router::inspect_followers(const MapGuard& guard, const Key& key,
                                FunctionRef<void(const ReplicaStep&)> take) {
-  std::deque<ReplicaStep> looks;
+  std::deque<ReplicaStep> steps;
   for (const ClientRef& replica : guard.clients() | std::views::reverse) {
-    looks.emplace_front(*replica, key).read(Part::kWhole);
-    looks.front().unpin();
+    steps.emplace_front(*replica, key).read(Part::kWhole);
+    steps.front().unpin();
   }
-  const auto state_of = [](const ReplicaStep& look) {
-    return look.is_live() ? std::pair{look.version(), look.word().is_void_lock()}
+  const auto state_of = [](const ReplicaStep& step) {
+    return step.is_live() ? std::pair{step.version(), step.word().is_void_lock()}
                           : std::pair{kAbsent, false};
   };
   const std::size_t copies = guard.map().partitions[guard.map().partition_of(key)].copies.size();
-  const ReplicaStep* oldest = &looks.front();
-  for (std::size_t i = 1; i < looks.size(); ++i) {
-    if (state_of(looks[i]) == state_of(looks.front()) || state_of(looks[i]) == state_of(*oldest))
+  const ReplicaStep* oldest = &steps.front();
+  for (std::size_t i = 1; i < steps.size(); ++i) {
+    if (state_of(steps[i]) == state_of(steps.front()) || state_of(steps[i]) == state_of(*oldest))
       continue;
-    if (oldest != &looks.front() || i >= copies) return false;
-    oldest = &looks[i];
+    if (oldest != &steps.front() || i >= copies) return false;
+    oldest = &steps[i];
   }
   oldest->is_live() && !oldest->has_expired() ? take(*oldest)
                                               : take(ReplicaStep{*guard.clients().front(), key});
@@ -195,9 +195,9 @@ void Router::look(std::string_view text, FunctionRef<void(const ValueView&)> tak
   check_key_size(text.size());
   const Key key = key_of(text);
   bool is_locked = false;
-  inspect(key, [&](const ReplicaStep& look) {
-    is_locked = look.word().is_lock_record();
-    if (!is_locked) take(look.has_slot() ? ValueView::of(look.record()) : ValueView{});
+  inspect(key, [&](const ReplicaStep& step) {
+    is_locked = step.word().is_lock_record();
+    if (!is_locked) take(step.has_slot() ? ValueView::of(step.record()) : ValueView{});
   });
   if (!is_locked) return;
   const Locker::Seen seen = find_past_locks(*this, key, OnConflict::kWait).value();
@@ -206,11 +206,11 @@ void Router::look(std::string_view text, FunctionRef<void(const ValueView&)> tak
 
 Router::Stored Router::peek(const Key& key) {
   Stored stored;
-  inspect(key, [&](const ReplicaStep& look) {
-    if (!look.has_slot()) return;
-    stored = {{look.version(), std::string{look.record().value()}, look.record().expiry()},
-              look.word().is_lock_record(),
-              look.word().is_void_lock()};
+  inspect(key, [&](const ReplicaStep& step) {
+    if (!step.has_slot()) return;
+    stored = {{step.version(), std::string{step.record().value()}, step.record().expiry()},
+              step.word().is_lock_record(),
+              step.word().is_void_lock()};
   });
   return stored;
 }
@@ -223,7 +223,7 @@ void Router::replicate(const Key& key) {
 }
 
 void Router::change(const Key& key, bool may_erase,
-                    FunctionRef<Acted(Client&, FollowerReservations&)> act) {
+                    FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act) {
   bool has_committed = false;
   std::uint32_t committed_in = 0;
   std::string doubt;
@@ -238,9 +238,9 @@ void Router::change(const Key& key, bool may_erase,
     for (bool is_tried = false; !has_committed && !is_tried;) {
       rooms.allocate();
       try {
-        const Acted acted = act(*replicas.front(), rooms);
-        if (acted == Acted::kDeferred) return true;
-        has_committed = acted == Acted::kChanged;
+        const PrimaryOutcome outcome = act(*replicas.front(), rooms);
+        if (outcome == PrimaryOutcome::kDeferred) return true;
+        has_committed = outcome == PrimaryOutcome::kChanged;
         committed_in = term;
       } catch (const Error& error) {
         if (error.code() != Errc::kOutcomeUnknown) throw;
@@ -274,7 +274,7 @@ bool Router::perform(Write& write) {
   const RecordContents given{.key = write.key, .value = write.value, .expiry = write.expiry};
   const auto act = [&](Client& primary, FollowerReservations& rooms) {
     if (!erases && !computes && !rooms.try_allocate(given.size(), Reserve::kKeep))
-      return Acted::kUnchanged;
+      return PrimaryOutcome::kUnchanged;
     const auto try_allocate = [&rooms](std::size_t size, Reserve reserve) {
       return rooms.try_allocate(size, reserve);
     };
@@ -285,7 +285,7 @@ bool Router::perform(Write& write) {
     primary.answer(write);
     if (write.failure && primary.connection().has_failed())
       fail(Errc::kOutcomeUnknown, "its memory node was lost in mid-commit");
-    return write.needs_all_copies ? Acted::kDeferred : acted_if(write.result);
+    return write.needs_all_copies ? PrimaryOutcome::kDeferred : changed_if(write.result);
   };
   for (;;) {
     change(write.key, erases || write.revise != nullptr, act);
@@ -304,17 +304,18 @@ bool Router::swap(const Key& key, std::uint64_t version, const Replacement& repl
   bool is_swapped = false;
   change(key, replacement.contents == nullptr, [&](Client& primary, FollowerReservations& rooms) {
     const std::size_t bytes = replacement.contents != nullptr ? replacement.contents->size() : 0;
-    if (bytes != 0 && !rooms.try_allocate(bytes, replacement.reserve)) return Acted::kUnchanged;
+    if (bytes != 0 && !rooms.try_allocate(bytes, replacement.reserve))
+      return PrimaryOutcome::kUnchanged;
     primary.note_use(key, bytes);
-    for (ReplicaStep look{primary, key}; !is_swapped; look.prepare_retry(replacement.reserve)) {
-      look.read(Part::kHeader);
-      if (look.version() != version || look.word().is_tombstone() || look.has_expired() ||
-          (look.word().is_void_lock() && !replacement.replaces_void))
+    for (ReplicaStep step{primary, key}; !is_swapped; step.prepare_retry(replacement.reserve)) {
+      step.read(Part::kHeader);
+      if (step.version() != version || step.word().is_tombstone() || step.has_expired() ||
+          (step.word().is_void_lock() && !replacement.replaces_void))
         break;
       is_swapped =
-          replacement.contents != nullptr ? look.put(*replacement.contents) : look.put_tombstone();
+          replacement.contents != nullptr ? step.put(*replacement.contents) : step.put_tombstone();
     }
-    return acted_if(is_swapped);
+    return changed_if(is_swapped);
   });
   return is_swapped;
 }
@@ -322,12 +323,12 @@ bool Router::swap(const Key& key, std::uint64_t version, const Replacement& repl
 bool Router::void_lock(const Key& key, std::uint64_t version) {
   bool is_voided = false;
   change(key, /*may_erase=*/false, [&](Client& primary, FollowerReservations& /*rooms*/) {
-    for (ReplicaStep look{primary, key}; !is_voided; look.prepare_retry()) {
-      look.read(Part::kHeader);
-      if (look.version() != version || look.word().marks() != SlotWord::kLockRecord) break;
-      is_voided = look.void_lock();
+    for (ReplicaStep step{primary, key}; !is_voided; step.prepare_retry()) {
+      step.read(Part::kHeader);
+      if (step.version() != version || step.word().marks() != SlotWord::kLockRecord) break;
+      is_voided = step.void_lock();
     }
-    return acted_if(is_voided);
+    return changed_if(is_voided);
   });
   return is_voided;
 }
@@ -339,12 +340,12 @@ bool Router::remove_everywhere(const Key& key, std::uint64_t version) {
   if (!routes_.is_open(number)) return false;
   const MapGuard guard = routes_.to_partition_without_waiting(number);
   try {
-    ReplicaStep look{*guard.clients().front(), key};
-    for (bool is_tombstone = false; !is_tombstone; look.prepare_retry()) {
-      look.read(Part::kHeader);
-      if (look.version() != version || !look.word().has_value() || look.word().is_frozen())
+    ReplicaStep step{*guard.clients().front(), key};
+    for (bool is_tombstone = false; !is_tombstone; step.prepare_retry()) {
+      step.read(Part::kHeader);
+      if (step.version() != version || !step.word().has_value() || step.word().is_frozen())
         return false;
-      is_tombstone = look.put_tombstone();
+      is_tombstone = step.put_tombstone();
     }
     Replicator::clear_away(key, guard.clients());
     return true;
@@ -405,8 +406,8 @@ std::uint64_t Router::used_memory() {
   return sum;
 }
 
-std::unique_ptr<Locker> Router::open_locker(std::chrono::milliseconds deadline) {
-  return open_cluster_locker(*this, deadline);
+std::unique_ptr<Locker> Router::open_locker(std::chrono::milliseconds timeout) {
+  return open_cluster_locker(*this, timeout);
 }
 
 Description Router::describe() const {

@@ -44,7 +44,7 @@ class Router final : public Backend, private Replicas {
   std::size_t count(Page& page) override;
   void collect_all() override;
   std::uint64_t used_memory() override;
-  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds deadline) override;
+  std::unique_ptr<Locker> open_locker(std::chrono::milliseconds timeout) override;
 
   // For transactions and repair. These calls park, and treat a lock record like any other record.
 
@@ -88,16 +88,16 @@ class Router final : public Backend, private Replicas {
                                 FunctionRef<void(const ReplicaStep&)> take);
 
   /// What a step on the primary has done. `kDeferred` is for `Write::needs_all_copies`.
-  enum class Acted { kUnchanged, kChanged, kDeferred };
-  static Acted acted_if(bool has_changed) {
-    return has_changed ? Acted::kChanged : Acted::kUnchanged;
+  enum class PrimaryOutcome { kUnchanged, kChanged, kDeferred };
+  static PrimaryOutcome changed_if(bool has_changed) {
+    return has_changed ? PrimaryOutcome::kChanged : PrimaryOutcome::kUnchanged;
   }
 
   /// Calls `act` on the primary, and then replicates the key. `act` must reserve memory on the
   /// followers for what it writes. `act` may be called again for as long as it has not changed the
   /// key.
   void change(const Key& key, bool may_erase,
-              FunctionRef<Acted(Client&, FollowerReservations&)> act);
+              FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act);
 
   bool remove_everywhere(const Key& key, std::uint64_t version) override;
 

@@ -66,7 +66,8 @@ class RoutingTable : public runtime::Service {
   /// Whether every partition has its members up.
   bool is_whole() const { return is_whole_; }
 
-  // Each parks until the peers are open, and throws `Errc::kUnavailable` when the deadline passes.
+  // Each parks until this core has a lease on every peer that is needed (`Peer::is_open`), and
+  // throws `Errc::kUnavailable` when the deadline passes.
 
   MapGuard to_partition(std::size_t number, RetryDeadline& deadline);
   MapGuard to_node(Instance node, RetryDeadline& deadline);

@@ -87,10 +87,10 @@ void load_pair(Instance self, Router& router, const SnapshotPair& pair) {
                                 .is_copy = true};
   guard.clients().front()->note_use(key, contents.size());
   const Heap::ReserveWaiver waiver{guard.clients().front()->heap()};
-  ReplicaStep look{*guard.clients().front(), key};
-  for (bool is_put = false; !is_put; look.prepare_retry()) {
-    look.read(Part::kHeader);
-    is_put = look.put(contents);
+  ReplicaStep step{*guard.clients().front(), key};
+  for (bool is_put = false; !is_put; step.prepare_retry()) {
+    step.read(Part::kHeader);
+    is_put = step.put(contents);
   }
 }
 

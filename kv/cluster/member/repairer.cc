@@ -115,10 +115,10 @@ void Repairer::remove(const Job& job, const Key& key) {
   RoutingTable::RetryDeadline deadline;
   const RoutingTable::MapGuard guard = router_.routes().to_node(node_, deadline);
   if (!is_unwanted(job, guard.map(), guard.map().partition_of(key))) return;
-  ReplicaStep look{*guard.clients().front(), key};
-  for (bool is_gone = false; !is_gone; look.prepare_retry()) {
-    look.read(Part::kHeader);
-    is_gone = !look.has_slot() || look.remove();
+  ReplicaStep step{*guard.clients().front(), key};
+  for (bool is_gone = false; !is_gone; step.prepare_retry()) {
+    step.read(Part::kHeader);
+    is_gone = !step.has_slot() || step.remove();
   }
 }
 
