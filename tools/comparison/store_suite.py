@@ -1,13 +1,11 @@
 """The targets of the whole store: the tree, growth, and the use of memory."""
 
 import json
-import math
-import subprocess
 from typing import Callable, Iterator
 
-from comparison.main_suite import CLIENTS_PER_CORE, workload, ycsb
-from comparison.measure import BUILD, PEERS, bench, best_rate, interleave, report_of
-from comparison.programs import ROOT, Command, MeasurementError, run
+from comparison.main_suite import workload, ycsb
+from comparison.measure import PEERS, bench, best_rate, interleave, report_of
+from comparison.programs import Command, run
 from comparison.target import Target
 
 BTREE = str(PEERS / "btree_ycsb")

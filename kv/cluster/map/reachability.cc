@@ -1,5 +1,7 @@
 #include "kv/cluster/map/reachability.h"
 
+#include <tuple>
+
 namespace pippin::kv::cluster {
 
 namespace {

@@ -286,7 +286,8 @@ class Dumps(DurabilityCase):
             self.assertEqual(dumper.wait(PATIENCE), 0)
             return "cut off a core" in node.log()
         self.until(is_cut_off)
-        self.assertIn("50001 keys", self.succeed("kv", "restore", dump, "--fabric", self.node().url))
+        self.assertIn("50001 keys",
+                      self.succeed("kv", "restore", dump, "--fabric", self.node().url))
 
     def test_one_is_kept_when_the_store_goes_back_in_time(self):
         folder, dump = self.folder(), self.folder() / "dump"
