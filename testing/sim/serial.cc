@@ -62,6 +62,7 @@ class SerialSearch {
       std::ranges::sort(order, std::greater{},
                         [this](std::size_t i) { return atomic_calls_[i]->ended; });
       for (const std::size_t index : order) {
+        if (is_behind_another(index, state.pending)) continue;
         State next = state;
         if (!apply(*atomic_calls_[index], next.cells)) continue;
         std::erase(next.pending, index);
@@ -111,19 +112,32 @@ class SerialSearch {
     return horizon;
   }
 
+  /// Whether an earlier call of the same pipeline is not yet in the order.
+  bool is_behind_another(std::size_t index, std::span<const std::size_t> pending) const {
+    const std::uint64_t pipeline = atomic_calls_[index]->pipeline;
+    return pipeline != 0 && std::ranges::any_of(pending, [&](std::size_t other) {
+             return other < index && atomic_calls_[other]->pipeline == pipeline;
+           });
+  }
+
   /// Orders every pending read-only call that matches the current state. Taking such a call as
   /// early as possible never rules out an order.
   void take_reads(State& state) const {
+    std::vector<std::size_t> pending;
     const auto is_true_read = [&](std::size_t index) {
       const AtomicCall& atomic_call = *atomic_calls_[index];
       const auto writes = [](const Access& access) {
         return access.effect != Access::Effect::kNone;
       };
-      if (std::ranges::any_of(atomic_call.accesses, writes)) return false;
+      if (std::ranges::any_of(atomic_call.accesses, writes) || is_behind_another(index, pending))
+        return false;
       Cells cells = state.cells;
       return apply(atomic_call, cells) && cells == state.cells;
     };
-    for (widen(state); std::erase_if(state.pending, is_true_read) != 0;) widen(state);
+    do {
+      widen(state);
+      pending = state.pending;
+    } while (std::erase_if(state.pending, is_true_read) != 0);
   }
 
   /// Applies a call to `cells`, and returns false if what the call saw does not match them. An
@@ -136,10 +150,12 @@ class SerialSearch {
       const auto has_expired_by = [&](std::uint64_t ms) {
         return cell && cell->expiry != 0 && cell->expiry <= ms;
       };
+      const bool was_expired = has_expired_by(atomic_call.ended_ms);
       if (has_expired_by(atomic_call.began_ms) ||
-          (!passes(access, cell) && (evicts_ || has_expired_by(atomic_call.ended_ms))))
+          (!passes(access, cell) && (evicts_ || was_expired)))
         cell.reset();
       if (!passes(access, cell)) return false;
+      if (atomic_call.leaves_expired_keys && (cell || was_expired)) continue;
 
       if (access.effect == Access::Effect::kSetExpiryOnly) {
         if (cell) cell->expiry = access.expiry;
@@ -179,9 +195,13 @@ std::string refute_serial_order(const std::vector<AtomicCall>& atomic_calls, boo
       key = link->second;
     return key;
   };
+  std::map<std::uint64_t, std::string_view> key_of_pipeline;
   for (const AtomicCall& atomic_call : atomic_calls) {
     for (const Access& access : atomic_call.accesses) {
-      const std::string_view first = group_of(atomic_call.accesses.front().key);
+      const std::string_view first =
+          group_of(atomic_call.pipeline != 0
+                       ? key_of_pipeline.emplace(atomic_call.pipeline, access.key).first->second
+                       : std::string_view{atomic_call.accesses.front().key});
       if (const std::string_view own = group_of(access.key); own != first) joined[own] = first;
     }
   }

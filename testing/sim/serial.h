@@ -31,6 +31,12 @@ struct AtomicCall {
   check::Moment ended = check::kUnanswered;
   std::uint64_t began_ms = 0;
   std::uint64_t ended_ms = UINT64_MAX;
+  /// The calls of one pipeline have the same number, which is not 0. They take effect in the order
+  /// in which they are listed.
+  std::uint64_t pipeline = 0;
+  /// A dump leaves out the keys that have expired by its moment, but does not remove them. A
+  /// transaction that read such a key in time may still commit afterwards.
+  bool leaves_expired_keys = false;
 };
 
 /// Looks for an order of the calls, each taking effect between its beginning and its end, that
