@@ -1,7 +1,8 @@
-/* Replication of one key: kv/cluster/client/replicator.cc and router.cc.
+/* Replication of one key: kv/cluster/client/replication.cc and router.cc.
  *
  * Two clients put, erase and read the key, and restore its first version, as an aborted transaction
- * does. Nodes die until one is left, and any surviving node may become the primary. Each read must
+ * does. A writer may read the followers before its commit, which then stands in for its first read
+ * of the primary. Nodes die until one is left, and any surviving node may become the primary. Each read must
  * return a write that is no older than every write that was acknowledged or returned before the
  * read began.
  *
@@ -21,6 +22,7 @@
  * BROKEN_SAME_VERSION     A client takes an equal version as proof that a follower is up to date.
  * BROKEN_ONE_CHANGE       A client takes any single change of a follower as such proof.
  * BROKEN_NO_BURIAL        A client empties a follower while another follower has the value.
+ * BROKEN_LATE_LOOK        A writer takes its commit for a read of the primary, but reads the followers later.
  */
 
 #ifdef BROKEN_NO_BURIAL
@@ -145,13 +147,20 @@ inline empty_follower(f) {
 
 inline replicate() {
   do
-  :: !is_over ->
+  :: !is_over || is_direct ->
 #ifdef BROKEN_PRIMARY_FIRST
+    is_direct = false;
     read_primary();
     each_follower(look_again);
 #else
-    each_follower(look_again);
-    read_primary();
+    if
+#ifdef BROKEN_LATE_LOOK
+    :: is_direct -> each_follower(look_again); is_direct = false
+#else
+    :: is_direct -> is_direct = false
+#endif
+    :: else -> each_follower(look_again); read_primary()
+    fi;
 #endif
     if
     :: is_live(record) ->
@@ -180,10 +189,18 @@ inline replicate() {
 
 active [2] proctype client() {
   byte record, tombstone, seen[COPIES], changes[COPIES], rank, own_epoch;
-  bool done[COPIES], has_looked, all_have_it, was_replicated, is_over;
+  bool done[COPIES], has_looked, all_have_it, was_replicated, is_over, is_direct;
 end:
   do
-  :: atomic {
+  :: own_epoch = epoch;
+    if
+    :: writes < WRITES -> each_follower(look_again); is_direct = true
+    :: true
+    fi;
+end_idle:
+    atomic {
+      writes < WRITES || reads < READS || !is_clear(slot[primary]) ->
+      is_direct = is_direct && own_epoch == epoch;
       if
       :: writes < WRITES && is_clear(slot[primary]) ->
         writes++;
@@ -193,8 +210,11 @@ end:
         :: is_live(slot[primary]) && slot[primary] != kFirst -> set(primary, kFirst)
         :: is_live(slot[primary]) -> set(primary, slot[primary] + kTombstone)
         fi;
-        history[writes] = value_of(slot[primary])
+        history[writes] = value_of(slot[primary]);
+        is_direct = is_direct && is_live(slot[primary]);
+        if :: is_direct -> read_primary() :: else fi
       :: reads < READS && is_clear(slot[primary]) ->
+        is_direct = false;
         reads++;
         rank = floor;
         do :: rank <= writes && history[rank] != slot[primary] -> rank++ :: else -> break od;
@@ -204,7 +224,7 @@ end:
 #else
         is_over = slot[primary] == kEmpty || replicated[primary]
 #endif
-      :: !is_clear(slot[primary])
+      :: !is_clear(slot[primary]) -> is_direct = false
       fi;
       own_epoch = epoch
     }
@@ -215,7 +235,8 @@ end:
         seen[i] = 0; changes[i] = 0; done[i] = false; changed[i] = changed[i] | me
       }
       record = 0; tombstone = 0; rank = 0; own_epoch = 0;
-      has_looked = false; all_have_it = false; was_replicated = false; is_over = false
+      has_looked = false; all_have_it = false; was_replicated = false; is_over = false;
+      is_direct = false
     }
   od
 }
