@@ -60,7 +60,7 @@ inline std::string_view as_text(Bytes bytes) {
 inline constexpr std::size_t kHalf = 16;
 
 /// Returns the end of the copy.
-inline char* copy_text(std::string_view from, char* to) {
+[[gnu::always_inline]] inline char* copy_text(std::string_view from, char* to) {
   const std::size_t rest = from.size() - kHalf;
   if (rest > kHalf) return to + from.copy(to, from.size());
   std::memcpy(to, from.data(), kHalf);
@@ -79,7 +79,7 @@ inline bool comes_before(std::string_view one, std::string_view other) {
   return start_of(one) == start_of(other) ? one < other : start_of(one) < start_of(other);
 }
 
-inline bool same_text(std::string_view one, std::string_view other) {
+[[gnu::always_inline]] inline bool same_text(std::string_view one, std::string_view other) {
   const std::size_t rest = one.size() - kHalf;
   if (rest > kHalf || one.size() != other.size()) return one == other;
   return __builtin_memcmp(one.data(), other.data(), kHalf) == 0 &&

@@ -65,6 +65,13 @@ class Batch {
   /// the verbs queued so far. Returns how many of the plain CASes failed.
   unsigned masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found);
 
+  /// Makes the swaps take effect in order, behind the WRITEs queued so far, up to the first that
+  /// finds another word than it expects. Returns how many succeeded. Waits, as `wait` does.
+  ///
+  /// That takes one round trip on a fabric that keeps order. On any other, each swap that changes
+  /// its word takes one, and so does each run of comparisons, which are then made in any order.
+  std::size_t swap_in_order(std::span<const Swap> swaps);
+
   /// Makes the next verb wait for the READs and atomics before it, at about a round trip's cost.
   void fence() { fence_next_ = true; }
 

@@ -12,6 +12,16 @@ namespace {
 /// short, so the array is large enough to make that rare.
 constexpr std::size_t kQueuesPerArray = 4;
 
+/// TSan would report the races that accesses in place have by design.
+#ifdef PIPPIN_TSAN
+constexpr bool kMayMap = false;
+#else
+constexpr bool kMayMap = true;
+#endif
+
+/// Equals no incarnation.
+constinit const std::atomic<std::uint16_t> kNoPermit = 0;
+
 }  // namespace
 
 Connection::Connection(runtime::Core& core, std::shared_ptr<Fabric> fabric, const Options& options)
@@ -23,6 +33,7 @@ Connection::Connection(runtime::Core& core, std::shared_ptr<Fabric> fabric, cons
       fabric_{std::move(fabric)},
       transport_{fabric_->connect(core)},
       traits_{transport_->traits()},
+      mapped_{kMayMap ? transport_->mapped() : Transport::Mapped{}},
       membership_{transport_->node().membership()},
       buffers_{*transport_},
       messenger_{*transport_, scheduler_},
@@ -55,8 +66,8 @@ bool Connection::poll() noexcept {
 
 /// Submits the unsent verbs and spins until all have completed. Only for a local fabric.
 void Connection::complete_at_once() try {
-  if (has_failed() || count_unsent() == 0) return;
-  ring_doorbell();
+  if (has_failed()) return;
+  if (count_unsent() != 0) ring_doorbell();
   while (completed_ != submitted_) completed_ += transport_->reap();
   find_room();
   wake_completed();
@@ -103,6 +114,15 @@ void Connection::wait_for_room() {
 
 void Connection::abandon_queued() noexcept { await_queued(); }
 
+void Connection::refuse_access() {
+  try {
+    if (!has_failed()) transport_->check_permit();
+  } catch (const Error& error) {
+    break_down(error);
+  }
+  throw_failure();
+}
+
 void Connection::throw_failure() const { throw Error{failure_.value()}; }
 
 void Connection::reject(RemoteAddress remote, std::size_t length) const {
@@ -117,6 +137,7 @@ void Connection::break_down(const std::exception& cause) noexcept {
   transport_->abort();
   transport_->node().leave();
   failure_.emplace(Errc::kConnectionLost, cause.what());
+  mapped_.permit = &kNoPermit;
   room_end_ = next_;
   while (!waiters_.empty()) scheduler_.unpark(*waiters_.pop().fiber);
   waiting_for_room_.wake_all();
@@ -134,7 +155,8 @@ void Connection::stop() noexcept {
 }
 
 void Connection::report(runtime::Metrics& metrics) const {
-  constexpr std::array<const char*, kOpcodes> kKinds{"read", "write", "cas", "masked_cas", "faa"};
+  constexpr std::array<const char*, kOpcodes> kKinds{"read",       "write", "cas",
+                                                     "masked_cas", "faa",   "cas_chain"};
   for (std::size_t kind = 0; kind < kOpcodes; ++kind) {
     metrics.counter({"pippin_verbs_total", "Verbs queued."}, counters_.verbs.at(kind),
                     {{"kind", kKinds.at(kind)}});

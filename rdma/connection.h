@@ -59,6 +59,35 @@ class Connection final : public runtime::Service {
     }
   }
 
+  /// Whether the core can access the region in place: see `rdma/direct.h`.
+  bool is_mapped() const { return mapped_.region != nullptr; }
+
+  /// Checks and counts a verb that the caller executes itself, and returns its target. Call
+  /// `check_access` before a change, and before trusting anything that was read.
+  [[gnu::always_inline]] std::byte* target_of(Opcode opcode, RemoteAddress remote,
+                                              std::size_t length) {
+    check_transfer(remote, length);
+    ++counters_.verbs[static_cast<std::size_t>(opcode)];
+    return mapped_.region + remote.offset;
+  }
+
+  /// On a mapped connection, has bytes that will soon be used loaded with the next prefetches.
+  void warm(RemoteAddress remote, std::size_t length) const {
+    scheduler_.prefetches().add(mapped_.region + remote.offset, length);
+  }
+
+  /// On a mapped connection, starts to load the first and the last cache line of an extent.
+  [[gnu::always_inline]] void prefetch_ends(Extent extent) const {
+    prefetch(mapped_.region + extent.start.offset);
+    prefetch(mapped_.region + extent.start.offset + extent.size - 1);
+  }
+
+  /// Throws `Errc::kConnectionLost` if a mapped connection has failed, or has been fenced.
+  [[gnu::always_inline]] void check_access() {
+    if (mapped_.permit->load() != mapped_.incarnation) [[unlikely]]
+      refuse_access();
+  }
+
   /// Once the connection has failed, every verb throws `Errc::kConnectionLost`.
   bool has_failed() const { return failure_.has_value(); }
   [[noreturn]] void throw_failure() const;
@@ -102,6 +131,10 @@ class Connection final : public runtime::Service {
     const std::uint64_t verbs = submitted_ + unsent;
     if (verbs == completed_ || has_failed()) [[unlikely]]
       return verbs == completed_;
+    if (traits_.is_local && scheduler_.may_run_on()) [[unlikely]] {
+      complete_at_once();
+      return completed_ >= verbs;
+    }
     if (is_prefetching_) [[unlikely]]
       is_prefetching_ = transport_->prefetch_more();
     if (unsent >= doorbell_batch_) scheduler_.end_turn();
@@ -119,6 +152,7 @@ class Connection final : public runtime::Service {
 
   void complete_at_once();
   void abandon_queued() noexcept;
+  [[noreturn]] void refuse_access();
   [[noreturn]] void reject(RemoteAddress remote, std::size_t length) const;
   void wait_for_room();
   void ring_doorbell();
@@ -141,6 +175,7 @@ class Connection final : public runtime::Service {
   std::shared_ptr<Fabric> fabric_;
   std::unique_ptr<Transport> transport_;
   Transport::Traits traits_;
+  Transport::Mapped mapped_;
   Membership membership_;
   Counters counters_;
   BufferPool buffers_;

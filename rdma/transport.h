@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 
 #include <pippin/function_ref.h>
@@ -31,12 +32,26 @@ class Transport {
     bool is_local = false;  ///< A fence costs nothing, and a round trip about a miss of the cache.
     bool is_embedded = false;    ///< The node is this process: it has our clock, and expels nobody.
     bool outlasts_node = false;  ///< Verbs go on working after the node has died.
+    /// A CPU executes the verbs, so they take effect in the order of submission. Without this, no
+    /// `Opcode::kSwapChain` is submitted.
+    bool keeps_order = false;
+  };
+
+  /// The region of a local transport, which the core may access without submitting verbs. An access
+  /// counts only if `*permit` equals `incarnation` after it.
+  struct Mapped {
+    std::byte* region = nullptr;
+    const std::atomic<std::uint16_t>* permit = nullptr;
+    std::uint16_t incarnation = 0;
   };
 
   virtual ~Transport() = default;
 
   virtual Traits traits() const = 0;
   virtual Node& node() = 0;
+  virtual Mapped mapped() const { return {}; }
+  /// Throws if the permit of `mapped` has been revoked.
+  virtual void check_permit() const {}
 
   /// Rings the doorbell. Never more than `Options::queue_depth` verbs are submitted and not reaped.
   virtual void submit(Doorbell verbs) = 0;

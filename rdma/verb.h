@@ -21,12 +21,33 @@ struct ClientId {
 /// A READ or WRITE up to this size may use any local memory. A longer one must use a `Buffer`.
 inline constexpr std::size_t kSmallTransfer = 256;
 
-enum class Opcode : std::uint8_t { kRead, kWrite, kCompareAndSwap, kMaskedSwap, kFetchAndAdd };
-inline constexpr std::size_t kOpcodes = 5;
+enum class Opcode : std::uint8_t {
+  kRead,
+  kWrite,
+  kCompareAndSwap,
+  kMaskedSwap,
+  kFetchAndAdd,
+  kSwapChain,  ///< See `Batch::swap_in_order`. Its result is the number of swaps that succeeded.
+};
+inline constexpr std::size_t kOpcodes = 6;
+
+/// A compare-and-swap of an aligned word. If `desired` equals `expected`, it only compares.
+struct Swap {
+  RemoteAddress word;
+  std::uint64_t expected = 0;
+  std::uint64_t desired = 0;
+};
 
 /// An entry of a send queue. Its addresses have been checked against the region.
 struct alignas(kCacheLine) Verb {
   bool is_atomic() const { return opcode != Opcode::kRead && opcode != Opcode::kWrite; }
+
+  /// The `Swap`s of a `kSwapChain`, which may be unaligned.
+  Bytes chain() const { return {reinterpret_cast<const std::byte*>(operand), compare}; }
+  void set_chain(Bytes swaps) {
+    operand = reinterpret_cast<std::uintptr_t>(swaps.data());
+    compare = swaps.size();
+  }
 
   Opcode opcode;
   bool opens_batch;  ///< If false, the verb is ordered behind the earlier verbs of its `issuer`.

@@ -21,6 +21,14 @@ void review_cancellation(FiberState& fiber) {
   if (scope->cancelled) fiber.objections |= FiberState::kCancelled;
 }
 
+/// A fiber that has waited in a long run queue has been evicted from the cache. This covers the
+/// frames of an operation on a store.
+void prefetch_stack(const FiberState& fiber) {
+  constexpr std::size_t kLines = 24;
+  const auto* const top = reinterpret_cast<const std::byte*>(&fiber);
+  for (std::size_t line = 0; line < kLines; ++line) prefetch(top - line * kCacheLine);
+}
+
 }  // namespace
 
 Scheduler::Activation::Activation(Scheduler& scheduler) : outer_{active_} {
@@ -163,13 +171,30 @@ void Scheduler::give_way() {
   current_->wake_up_boosts = 0;
   if (current_->inherited.priority == Priority::kBackground) return yield();
   if (ready_.empty()) return;
-  // Prefetch the stack of a fiber that runs soon. The queued fibers probably have call stacks as
-  // deep as this fiber's, and have long been evicted from the cache.
-  constexpr std::size_t kLines = 32;
-  const auto* const soon =
-      reinterpret_cast<const std::byte*>(ready_.peek(ready_.size() > 1 ? 1 : 0));
-  for (std::size_t line = 0; line < kLines; ++line) prefetch(soon - line * kCacheLine);
+  if (boosted_.empty()) {
+    prefetch_stack(*ready_.peek(ready_.size() > 1 ? 1 : 0));
+  } else {
+    admit_from_queue();
+  }
   yield();
+}
+
+/// Moves a fiber from the run queue behind the boosted fibers, which gives its stack time to load.
+void Scheduler::admit_from_queue() {
+  FiberState& fiber = take_from_queue();
+  prefetch_stack(fiber);
+  boosted_.push(&fiber);
+}
+
+/// The slow path of `overlap`. Returns true if the fiber may run on, and otherwise makes it ready.
+bool Scheduler::issue_prefetches() {
+  prefetches_.issue();
+  if (may_run_on()) return true;
+  while (boosted_.size() < kOverlappingFibers && !ready_.empty()) admit_from_queue();
+  // Each fiber adds two lines, so the last of a burst still has half a round in which to arrive.
+  prefetch_burst_ = std::min(boosted_.size(), kOverlappingFibers) * 3 / 4;
+  boost(*current_);
+  return false;
 }
 
 Woken Scheduler::park_until(Time deadline) {

@@ -12,6 +12,7 @@
 #include "base/ring.h"
 #include "sched/fiber_state.h"
 #include "sched/inbox.h"
+#include "sched/prefetch_queue.h"
 #include "sched/roster.h"
 #include "sched/timer_wheel.h"
 
@@ -144,10 +145,7 @@ class Scheduler {
   /// gets a wake-up boost: it runs ahead of the run queue, while its stack is still in the cache. A
   /// fiber gets a bounded number of such boosts in a row.
   void unpark_boosted(FiberState& fiber) {
-    if (!std::exchange(fiber.parked, false)) return;
-    if (++fiber.wake_up_boosts > kMaxWakeUpBoosts && !is_boosted(fiber)) [[unlikely]]
-      return ready_.push(&fiber);
-    boosted_.push(&fiber);
+    if (std::exchange(fiber.parked, false)) boost(fiber);
   }
 
   /// Makes the fiber's present or next cancellable call throw `Cancelled`, and every later one.
@@ -216,6 +214,33 @@ class Scheduler {
     switch_between(from, to);
   }
 
+  /// Whether the calling fiber can skip a brief wait, because no other fiber is ready and the
+  /// loop's turn is not due. A skipped wait counts as a switch.
+  [[gnu::always_inline]] bool may_run_on() {
+    return !has_urgent_fibers() && current_->objections == 0 && --switches_left_ >= 0;
+  }
+
+  /// Lets other fibers run while these bytes are loaded into the cache. The calling fiber resumes
+  /// with a wake-up boost. It is never unwound here.
+  [[gnu::always_inline]] void overlap(const std::byte* first, std::size_t length) {
+    if (boosted_.empty() && may_run_on()) return;
+    prefetches_.add(first, length);
+    overlap();
+  }
+
+  /// The same for whatever the fiber has added to `prefetches`.
+  [[gnu::always_inline]] void overlap() {
+    if (prefetches_.size() >= prefetch_burst_) [[unlikely]] {
+      if (issue_prefetches()) return;
+    } else {
+      ++current_->wake_up_boosts;
+      boosted_.push(current_);
+    }
+    switch_away();
+  }
+
+  PrefetchQueue& prefetches() { return prefetches_; }
+
   /// Makes the next switch go to the owner's loop, because there is something to poll for.
   void end_turn() { switches_left_ = 0; }
 
@@ -262,11 +287,15 @@ class Scheduler {
   std::uint64_t cancel_program();
 
  private:
-  // These limits on wake-up boosts keep the set of fibers that take turns at the NIC small enough
-  // to fit the cache, however many are runnable. Larger values raise both throughput and tail
-  // latency.
-  static constexpr std::uint32_t kFairWakeUpBoosts = 64;
-  static constexpr std::uint32_t kMaxWakeUpBoosts = 2 * kFairWakeUpBoosts;
+  // A fiber that has had this many wake-up boosts goes to the back of the run queue before its next
+  // operation. With a turn of `n` operations, one in `n` takes `n` times the mean latency. Longer
+  // turns would save reloading the fiber's stack into the cache.
+  static constexpr std::uint32_t kFairWakeUpBoosts = 8;
+  // After this many it goes to the back even in the middle of an operation.
+  static constexpr std::uint32_t kMaxWakeUpBoosts = 128;
+  // How many fibers take turns in `overlap`: enough to hide a miss, and few enough for the L1
+  // cache.
+  static constexpr std::size_t kOverlappingFibers = 32;
 
   // A turn runs about as many fibers as were ready when it began: enough to pay for a poll, and few
   // enough that completions and timers are seen promptly.
@@ -287,6 +316,12 @@ class Scheduler {
 
   static bool is_boosted(const FiberState& fiber) {
     return (fiber.objections & FiberState::kIsBoosted) != 0;
+  }
+
+  [[gnu::always_inline]] void boost(FiberState& fiber) {
+    if (++fiber.wake_up_boosts > kMaxWakeUpBoosts && !is_boosted(fiber)) [[unlikely]]
+      return ready_.push(&fiber);
+    boosted_.push(&fiber);
   }
 
   void make_ready(FiberState& fiber) {
@@ -311,6 +346,8 @@ class Scheduler {
   void switch_away_with_care();
   void yield_with_care();
   void give_way();
+  void admit_from_queue();
+  bool issue_prefetches();
   FiberState& pick_next();
   FiberState& take_boosted();
   FiberState& take_from_queue();
@@ -331,6 +368,8 @@ class Scheduler {
   Ring<FiberState*> ready_;
   ThreadVariables thread_;
   Counters counters_;
+  std::size_t prefetch_burst_ = 0;
+  PrefetchQueue prefetches_;
   const TimeSource& time_;
 
   std::size_t fewest_switches_ = kFewestSwitchesPerTurn;

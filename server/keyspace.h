@@ -4,6 +4,13 @@
 
 namespace pippin::serve {
 
+/// An unconditional write of a string.
+struct Put {
+  std::string_view value;
+  Envelope envelope{};
+  Expiry expiry = 0;
+};
+
 /// A `kv::StoreSession` that presents values as `Entry`, with their kind and flags decoded. Keys
 /// are in their stored form, including the prefix of their database.
 class Keyspace : public kv::StoreSession {
@@ -28,7 +35,8 @@ class Keyspace : public kv::StoreSession {
                  [take](std::size_t i, const kv::ValueView& found) { take(i, Entry::of(found)); });
   }
 
-  void put(std::string_view key, std::string_view value, const Envelope& envelope, Expiry expiry) {
+  void put(std::string_view key, const Put& put) {
+    const auto& [value, envelope, expiry] = put;
     if (is_stored_bare(value, envelope)) [[likely]]
       return set(key, value, expiry);
     std::string stored{value};

@@ -46,12 +46,31 @@ void ProtocolSession::carry_out(std::size_t end) {
   Keyspace keys = core_state.keyspace();
   const std::size_t first = done();
   const std::size_t enough = replies.size() + kEnoughReplies;
-  keys.prefetch(std::span{steps_}.subspan(first, end - first));
-  for (std::size_t request = first; request != end && replies.size() < enough; ++request) {
+  for (std::size_t request = first; request != end && end - first > 1; ++request) {
+    if (steps_[request].use == Use::kPut) complete_put(request, core_state, keys);
+  }
+  keys.announce(std::span{steps_}.subspan(first, end - first));
+  for (std::size_t request = first;
+       request != end && (replies.size() < enough || keys.is_done(request - first)); ++request) {
     keys.turn_to(request - first);
     execute(request, core_state, keys);
     reply_ends_.push_back(replies.size());
   }
+}
+
+void ProtocolSession::complete_put(std::size_t request, CoreState& core_state, Keyspace& keys) {
+  Keyspace::Step& step = steps_[request];
+  const std::optional<Put> put = put_of(request, core_state, keys);
+  if (!put || put->value.size() > kv::RecordCopy::kLongestGuess) {
+    step.use = Use::kOther;
+    return;
+  }
+  step.value = put->value;
+  step.expiry = put->expiry;
+  if (is_stored_bare(put->value, put->envelope)) [[likely]]
+    return;
+  wrap(kept_.emplace_back(put->value), put->envelope);
+  step.value = kept_.back();
 }
 
 std::string_view ProtocolSession::prefixed(Name name) { return keep(name.prefixed()); }

@@ -54,6 +54,10 @@ class ProtocolSession : public Client {
   virtual void execute(std::size_t request, CoreState& core_state, Keyspace& keys) = 0;
   virtual void forget_requests() = 0;
 
+  /// For a request that was added as `Use::kPut`: what it will store, if it is sure to make that
+  /// put and no other call.
+  virtual std::optional<Put> put_of(std::size_t request, CoreState& core_state, Keyspace& keys) = 0;
+
   [[gnu::always_inline]] void add_request(std::string_view stored_key = {}, Use use = Use::kNone) {
     Keyspace::Step& step = steps_.emplace_back();
     step.key = stored_key;
@@ -76,6 +80,7 @@ class ProtocolSession : public Client {
  private:
   std::string_view prefixed(Name name);
   void carry_out(std::size_t end);
+  void complete_put(std::size_t request, CoreState& core_state, Keyspace& keys);
 
   std::vector<Keyspace::Step> steps_;
   std::vector<std::size_t> reply_ends_;

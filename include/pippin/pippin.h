@@ -10,6 +10,7 @@
 #include <pippin/fs/file_system.h>
 #include <pippin/histogram.h>
 #include <pippin/kv/locks.h>
+#include <pippin/kv/pipeline.h>
 #include <pippin/kv/remote.h>
 #include <pippin/kv/store.h>
 #include <pippin/kv/typed.h>

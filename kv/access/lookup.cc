@@ -33,11 +33,12 @@ bool resolve_intent(Context& context, SlotSnapshot seen, const Intent& intent,
 
 }  // namespace
 
-bool locate_by_cache(Context& context, const Key& key, Part part, Probe& probe, const Pin& pin) {
+bool locate_by_cache(Context& context, const Key& key, Part part, Probe& probe) {
   const std::uint64_t generation = context.heap.reclaimer().generation();
-  if (context.addresses.find(key, part, pin, probe)) return true;
+  if (context.addresses.find(key, part, probe)) return true;
   if (!context.index->find(key, part, probe)) return false;
-  context.addresses.remember(key, probe.snapshot(), pin, generation);
+  context.addresses.remember(key, probe.snapshot(), probe.record.view().header().version(),
+                             generation);
   return true;
 }
 

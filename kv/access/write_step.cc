@@ -6,12 +6,13 @@
 namespace pippin::kv {
 
 WriteStep::Result WriteStep::link(Mode mode) {
+  // The hash index waits for the turn itself, once only its last CAS is left.
+  if (!context_.index->is_hashed() && !draft_.await_turn()) return lose({});
   const Index::Link link = context_.index->link(key_, draft_, probe_, failures_);
   if (link == Index::Link::kBlocked) return block();
   if (link == Index::Link::kLost) return lose({});
   if (mode == Mode::kIntent) return Result::kCommitted;
-  context_.heap.reclaimer().note_commit(context_.store.number, {}, probe_.word);
-  context_.addresses.remember(key_, probe_.snapshot(), pin_.value(), generation_);
+  publish({}, probe_.word, draft_.record().header().version());
   return Result::kCommitted;
 }
 
@@ -27,11 +28,11 @@ WriteStep::Result WriteStep::commit_erasure(SlotWord next) {
 
 WriteStep::Result WriteStep::erase() {
   const SlotWord old = probe_.word;
-  const bool is_replica = context_.store.is_replica;
-  const SlotWord next = is_replica ? old.as_tombstone() : context_.index->emptied(old);
+  const SlotWord next =
+      context_.store.is_replica ? old.as_tombstone() : context_.index->emptied(old);
   const Result result = commit_erasure(next);
   if (result != Result::kCommitted) return result;
-  publish(old, next, /*retires=*/!is_replica);
+  publish(old, next, kAbsent);
   unpin();
   return result;
 }

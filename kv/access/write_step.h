@@ -4,6 +4,13 @@
 
 namespace pippin::kv {
 
+/// What follows every commit: logs it for a snapshot, and retires the old record. Call it under the
+/// commit's `Pin`. `old` is empty if the key had no slot.
+[[gnu::always_inline]] inline void note_commit(Context& context, SlotWord old, SlotWord next) {
+  context.heap.reclaimer().note_commit(context.store.number, old, next);
+  if (old.chunk() && old.chunk() != next.chunk()) context.heap.reclaimer().retire(old.chunk());
+}
+
 /// The one way in which a key's slot is changed, by a plain write, a transaction or a replicator:
 ///
 ///  1. `find` pins the epoch and reads the slot.
@@ -24,14 +31,15 @@ class WriteStep {
 
   enum class Mode {
     kPlain,
-    kHurried,  ///< The doorbell rings at once, without waiting for other fibers' verbs.
-    kIntent,   ///< The draft is an intent. That changes no value, and keeps the old record alive.
+
+    kIntent,  ///< The draft is an intent. That changes no value, and keeps the old record alive.
   };
 
-  WriteStep(Context& context, const Key& key)
+  WriteStep(Context& context, const Key& key,
+            RecordCopy::Needed record_needed = RecordCopy::Needed::kWhilePinned)
       : context_{context},
         key_{key},
-        probe_{context.connection},
+        probe_{context.connection, record_needed},
         draft_{context.connection, context.heap} {}
 
   /// Pins the epoch, unless the step has a pin.
@@ -41,7 +49,8 @@ class WriteStep {
   }
   bool has_stale_pin() const { return pin_ && pin_->is_stale(context_.heap.reclaimer()); }
 
-  /// Call before any wait, which would otherwise hold up reclamation. The probe can still be read.
+  /// Call before any wait, which would otherwise hold up reclamation. The probe's slot and word can
+  /// still be read.
   void unpin() { pin_.reset(); }
 
   /// As `find_committed`. Call `pin` first.
@@ -52,12 +61,30 @@ class WriteStep {
     return found;
   }
 
+  /// As `find_without_waiting`.
+  [[gnu::always_inline]] Found find_at_once(Part part) {
+    generation_ = context_.heap.reclaimer().generation();
+    const Found found = find_without_waiting(context_, key_, part, probe_, pin());
+    has_slot_ = found == Found::kPresent;
+    return found;
+  }
+
   /// Takes the place of `find`, for a slot that the caller knows to be valid under `pin()`.
   void assume(SlotSnapshot seen) {
     generation_ = context_.heap.reclaimer().generation();
     probe_.slot = seen.slot;
     probe_.word = seen.word;
     has_slot_ = true;
+  }
+
+  /// Takes the place of `find` for a blind write, if the address cache has a word to try the CAS
+  /// against. That word may be long gone, so a CAS that loses says nothing about when the winner
+  /// came. Call `pin` first. Never parks.
+  [[gnu::always_inline]] bool guess() {
+    const SlotSnapshot known = context_.addresses.guess(key_);
+    if (!known.slot) return false;
+    assume(known);
+    return true;
   }
 
   /// Never parks. Returns false if the core has no memory at hand.
@@ -77,13 +104,14 @@ class WriteStep {
     const SlotSnapshot old = probe_.snapshot();
     if (old.word.is_frozen()) [[unlikely]]
       return block();
-    const SlotWord next = draft_.word(old.word.fingerprint());
-    const SlotWord found =
-        commit_draft(context_.connection, old, draft_, next, mode == Mode::kHurried);
+    if (!draft_.await_turn()) [[unlikely]]
+      return lose(old.word);
+    const SlotWord next = draft_.word(0).in_place_of(old.word);
+    const SlotWord found = draft_.commit(old, next);
     if (found != old.word) [[unlikely]]
       return lose(found);
     probe_.word = next;
-    if (mode != Mode::kIntent) publish(old.word, next, /*retires=*/true);
+    if (mode != Mode::kIntent) publish(old.word, next, draft_.record().header().version());
     return Result::kCommitted;
   }
 
@@ -102,6 +130,7 @@ class WriteStep {
   Probe& probe() { return probe_; }
   const Probe& probe() const { return probe_; }
   unsigned failures() const { return failures_; }
+  void forget_failures() { failures_ = 0; }
 
   /// `Reclaimer::generation` as it was before the look-up.
   std::uint64_t generation() const { return generation_; }
@@ -132,10 +161,9 @@ class WriteStep {
     return Result::kLost;
   }
 
-  [[gnu::always_inline]] void publish(SlotWord old, SlotWord next, bool retires) {
-    context_.heap.reclaimer().note_commit(context_.store.number, old, next);
-    if (retires) context_.heap.reclaimer().retire(old.chunk());
-    context_.addresses.follow(key_, {probe_.slot, next}, *pin_);
+  [[gnu::always_inline]] void publish(SlotWord old, SlotWord next, std::uint64_t version) {
+    note_commit(context_, old, next);
+    context_.addresses.remember(key_, {probe_.slot, next}, version, generation_);
   }
 
   bool is_blocked_ = false;

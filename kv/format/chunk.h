@@ -50,11 +50,12 @@ class SizeClass {
   std::uint8_t index_;
 };
 
-/// A piece of the heap, or none. The low 8 bits are the size class, and the 42 bits above them are
-/// the address in 16-byte units.
+/// A piece of the heap, or none. From the lowest bit: 8 of size class, 40 of address in 16-byte
+/// units, and the *parity*, which flips each time the chunk is reclaimed. So a slot word from a
+/// chunk's last use never equals one from its next: see `AddressCache`.
 class Chunk {
  public:
-  static constexpr unsigned kBits = 50;
+  static constexpr unsigned kBits = 49;
 
   constexpr Chunk() = default;
   constexpr explicit Chunk(std::uint64_t bits) : bits_{bits} {}
@@ -63,14 +64,17 @@ class Chunk {
 
   explicit operator bool() const { return bits_ != 0; }
   std::uint64_t bits() const { return bits_; }
-  rdma::RemoteAddress address() const { return {(bits_ >> 8) * SizeClass::kUnit}; }
+  rdma::RemoteAddress address() const { return {(bits_ % kParity >> 8) * SizeClass::kUnit}; }
   SizeClass size_class() const { return SizeClass{bits_ % SizeClass::kCount}; }
   std::size_t size() const { return size_class().bytes(); }
   rdma::Extent extent() const { return {address(), size()}; }
+  Chunk for_next_use() const { return Chunk{bits_ ^ kParity}; }
 
   bool operator==(const Chunk&) const = default;
 
  private:
+  static constexpr std::uint64_t kParity = std::uint64_t{1} << (kBits - 1);
+
   std::uint64_t bits_ = 0;
 };
 

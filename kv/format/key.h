@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "base/hash.h"
 
 namespace pippin::kv {
@@ -12,5 +14,11 @@ struct Key {
   std::string_view text;
   std::uint64_t hash;
 };
+
+/// What the hash index keeps of a key in its slot. Never 0, which is the fingerprint of an empty
+/// slot.
+inline std::uint8_t fingerprint_of(const Key& key) {
+  return std::max(static_cast<std::uint8_t>(key.hash), std::uint8_t{1});
+}
 
 }  // namespace pippin::kv

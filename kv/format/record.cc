@@ -3,25 +3,12 @@
 #include "base/fail.h"
 
 namespace pippin::kv {
-namespace {
-
-/// Covers the key through its hash, which callers have already computed.
-[[gnu::always_inline]] inline std::uint32_t checksum_of(RecordHeader header, std::uint64_t key_hash,
-                                                        Expiry expiry, std::string_view value) {
-  constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
-  const std::uint64_t mixed =
-      ((hash_of(value) ^ key_hash) + header.value_word() + expiry) ^ (header.key_word() * kOdd);
-  return static_cast<std::uint32_t>(mixed ^ (mixed >> 32));
-}
-
-[[noreturn]] void report_damage(Chunk chunk, const Key& key) {
+void RecordView::report_damage(Chunk chunk, const Key& key) {
   fail(Errc::kCorrupt,
        "the record of key {} at offset {} fails its checksum, so something else wrote to the "
        "memory node; put or erase the key to go on",
        quote(key.text), chunk.address().offset);
 }
-
-}  // namespace
 
 Bytes encode_record(const RecordContents& contents, std::uint64_t version, rdma::Buffer& buffer) {
   const auto& [key, value, blind_overwrite, expiry, kind, kept_version, is_copy] = contents;
@@ -42,19 +29,20 @@ Bytes encode_record(const RecordContents& contents, std::uint64_t version, rdma:
   return record;
 }
 
-[[gnu::flatten]] bool RecordView::is_sound(Chunk chunk, std::uint64_t key_hash) const {
-  return size() <= chunk.size() &&
-         header().checksum() == checksum_of(header(), key_hash, expiry(), value());
-}
-
-[[gnu::flatten]] void RecordView::verify(Chunk chunk, const Key& key) const {
-  if (!is_sound(chunk, key.hash)) [[unlikely]]
-    report_damage(chunk, key);
+bool RecordCopy::keep(const Key& key, std::size_t length) {
+  const bool is_worth_copying = length <= kLongestGuess || same_text(key.text, view().key());
+  if (is_worth_copying) {
+    const MutableBytes copy = buffer_.prepare(length);
+    rdma::cpu::read(data_, copy);
+    data_ = copy.data();
+  }
+  connection_.check_access();
+  return is_worth_copying;
 }
 
 bool RecordCopy::fetch_key(SlotWord word, const Key& key) {
   rdma::Batch batch{connection_};
-  request(batch, word, key, Part::kKey);
+  if (!request(batch, word, key, Part::kKey)) return false;
   batch.wait();
   return accept(word, key, Part::kKey);
 }

@@ -9,6 +9,7 @@
 #include "kv/format/key.h"
 #include "kv/format/slot.h"
 #include "rdma/batch.h"
+#include "rdma/direct.h"
 
 namespace pippin::kv {
 
@@ -90,6 +91,15 @@ constexpr std::size_t record_size(std::size_t key_size, std::size_t value_size) 
   return sizeof(RecordHeader) + key_size + value_size;
 }
 
+/// Covers the key through its hash, which callers have already computed.
+[[gnu::always_inline]] inline std::uint32_t checksum_of(RecordHeader header, std::uint64_t key_hash,
+                                                        Expiry expiry, std::string_view value) {
+  constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
+  const std::uint64_t mixed =
+      ((hash_of(value) ^ key_hash) + header.value_word() + expiry) ^ (header.key_word() * kOdd);
+  return static_cast<std::uint32_t>(mixed ^ (mixed >> 32));
+}
+
 /// What a new record is to hold.
 struct RecordContents {
   const Key& key;
@@ -117,6 +127,8 @@ class RecordView {
  public:
   explicit RecordView(const std::byte* data) : data_{data} {}
 
+  const std::byte* data() const { return data_; }
+
   RecordHeader header() const { return load<RecordHeader>(data_); }
   std::string_view key() const {
     return as_text({data_ + sizeof(RecordHeader), header().key_size()});
@@ -132,12 +144,25 @@ class RecordView {
 
   /// Whether the whole record, which was read from `chunk`, fits the chunk and matches its
   /// checksum.
-  bool is_sound(Chunk chunk, std::uint64_t key_hash) const;
+  [[gnu::always_inline]] bool is_sound(Chunk chunk, std::uint64_t key_hash) const {
+    const RecordHeader copy = header();
+    const std::size_t offset = record_size(copy.key_size(), copy.expiry_size());
+    if (offset + copy.value_size() > chunk.size()) [[unlikely]]
+      return false;
+    const Expiry time = copy.expiry_size() != 0 ? load<Expiry>(data_ + offset - sizeof time) : 0;
+    return copy.checksum() ==
+           checksum_of(copy, key_hash, time, as_text({data_ + offset, copy.value_size()}));
+  }
 
   /// Throws `Errc::kCorrupt` unless `is_sound`.
-  void verify(Chunk chunk, const Key& key) const;
+  [[gnu::always_inline]] void verify(Chunk chunk, const Key& key) const {
+    if (!is_sound(chunk, key.hash)) [[unlikely]]
+      report_damage(chunk, key);
+  }
 
  private:
+  [[noreturn]] static void report_damage(Chunk chunk, const Key& key);
+
   const std::byte* data_;
 };
 
@@ -148,24 +173,46 @@ enum class Part {
   kWhole,
 };
 
-/// A local copy of a record.
+/// A record that has been read.
 class RecordCopy {
  public:
   /// A record longer than this is read whole only after a short READ has confirmed its key.
   static constexpr std::size_t kLongestGuess = 16 * kKiB;
 
-  explicit RecordCopy(rdma::Connection& connection)
-      : connection_{connection}, buffer_{connection.buffers()} {}
+  /// For how long the caller will use the record.
+  enum class Needed {
+    kForGood,
+    kWhilePinned,  ///< The record of an embedded node, which fences nobody, is then not copied.
+  };
+
+  explicit RecordCopy(rdma::Connection& connection, Needed needed = Needed::kForGood)
+      : connection_{connection},
+        borrows_{needed == Needed::kWhilePinned && connection.traits().is_embedded},
+        buffer_{connection.buffers()} {}
+
+  /// How many bytes to read of the record that `word` points to. 0 if the chunk is too small for
+  /// the key.
+  [[gnu::always_inline]] static std::size_t bytes_to_read(SlotWord word, const Key& key,
+                                                          Part part) {
+    const std::size_t whole = word.chunk().size();
+    const std::size_t before_value = round_up(
+        record_size(key.text.size(), word.expires() ? sizeof(Expiry) : 0), SizeClass::kUnit);
+    return whole < before_value ? 0 : part == Part::kWhole ? whole : before_value;
+  }
 
   /// Reads the record that `word` points to, and returns whether its key is `key`. The caller must
   /// still hold the `Pin` under which it read `word`. Parks. Throws `Errc::kCorrupt`.
   [[gnu::always_inline]] bool fetch(SlotWord word, const Key& key, Part part) {
-    if (part == Part::kWhole && word.chunk().size() > kLongestGuess) [[unlikely]] {
-      if (!fetch_key(word, key)) return false;
-    }
-    rdma::Batch batch{connection_};
-    if (!request(batch, word, key, part)) return false;
-    batch.wait();
+    return connection_.is_mapped() ? fetch_mapped(word, key, part) : fetch_by_verb(word, key, part);
+  }
+
+  /// `fetch`, for a caller that knows the connection to be mapped.
+  [[gnu::always_inline]] bool fetch_mapped(SlotWord word, const Key& key, Part part) {
+    const std::size_t length = bytes_to_read(word, key, part);
+    if (length == 0) [[unlikely]]
+      return false;
+    data_ = rdma::borrow(connection_, word.chunk().address(), length);
+    if (!borrows_ && !keep(key, length)) return false;
     return accept(word, key, part);
   }
 
@@ -173,12 +220,10 @@ class RecordCopy {
   /// false if the record belongs to another key.
   [[gnu::always_inline]] bool request(rdma::Batch& batch, SlotWord word, const Key& key,
                                       Part part) {
-    const Chunk chunk = word.chunk();
-    const std::size_t before_value = round_up(
-        record_size(key.text.size(), word.expires() ? sizeof(Expiry) : 0), SizeClass::kUnit);
-    if (chunk.size() < before_value) return false;
-    batch.read(chunk.address(),
-               buffer_.prepare(part == Part::kWhole ? chunk.size() : before_value));
+    const std::size_t length = bytes_to_read(word, key, part);
+    if (length == 0) return false;
+    batch.read(word.chunk().address(), buffer_.prepare(length));
+    data_ = buffer_.data();
     return true;
   }
 
@@ -189,12 +234,29 @@ class RecordCopy {
   }
 
   /// The view's value is valid only after a fetch of `Part::kWhole`.
-  RecordView view() const { return RecordView{buffer_.data()}; }
+  RecordView view() const { return RecordView{data_}; }
+
+  /// Takes the place of a fetch, for a record that the caller has in memory.
+  void assume(RecordView record) { data_ = record.data(); }
 
  private:
+  [[gnu::always_inline]] bool fetch_by_verb(SlotWord word, const Key& key, Part part) {
+    if (part == Part::kWhole && word.chunk().size() > kLongestGuess) [[unlikely]] {
+      if (!fetch_key(word, key)) return false;
+    }
+    rdma::Batch batch{connection_};
+    if (!request(batch, word, key, part)) return false;
+    batch.wait();
+    return accept(word, key, part);
+  }
+
   bool fetch_key(SlotWord word, const Key& key);
+  /// Replaces a view by a copy. Returns false, without a copy, for a long record of another key.
+  bool keep(const Key& key, std::size_t length);
 
   rdma::Connection& connection_;
+  const std::byte* data_ = nullptr;
+  bool borrows_;
   rdma::Buffer buffer_;
 };
 

@@ -124,6 +124,7 @@ class Root {
   rdma::RemoteAddress log_tail() const { return start_ + offsetof(Layout, log_tail); }
   rdma::RemoteAddress refusals() const { return start_ + offsetof(Layout, refusals); }
   rdma::RemoteAddress largest_record() const { return start_ + offsetof(Layout, largest_record); }
+  rdma::RemoteAddress epoch_summary() const { return start_ + offsetof(Layout, epoch_summary); }
   rdma::RemoteAddress checkpoint_step() const { return start_ + offsetof(Layout, checkpoint_step); }
   rdma::RemoteAddress global_state() const { return start_ + offsetof(Layout, global_state); }
   rdma::RemoteAddress clients_seen() const {
@@ -157,7 +158,8 @@ class Root {
     std::uint64_t checkpoint_step;  ///< How far a member has come in its cluster's checkpoint.
     std::uint64_t refusals;         ///< How many writes were refused for lack of memory.
     std::uint64_t largest_record;   ///< What `Blocks` adds to the reserve.
-    std::array<std::uint64_t, 13> reserved;
+    std::uint64_t epoch_summary;    ///< See `Epochs::Summary`.
+    std::array<std::uint64_t, 12> reserved;
     /// Stand-ins for the two tables, on a node that was full before they could be created.
     std::array<std::array<std::uint64_t, 16>, 2> small_tables;
   };

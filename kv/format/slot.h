@@ -8,8 +8,9 @@
 
 namespace pippin::kv {
 
-/// The word that an index keeps per key. From the lowest bit: 8 of fingerprint, 50 of `Chunk`, 2 of
-/// state, 3 that depend on the state, and 1 that freezes the slot. An empty slot is 0.
+/// The word that an index keeps per key. From the lowest bit: 8 of fingerprint, 49 of `Chunk`, 1
+/// for `is_reused`, 2 of state, 3 that depend on the state, and 1 that freezes the slot. A slot
+/// that was never used is 0.
 class SlotWord {
  public:
   /// The state, and the bits that depend on it.
@@ -40,7 +41,7 @@ class SlotWord {
 
   std::uint64_t bits() const { return bits_; }
   std::uint8_t fingerprint() const { return static_cast<std::uint8_t>(bits_); }
-  Chunk chunk() const { return Chunk{bits_ % (std::uint64_t{1} << kMarksShift) >> kChunkShift}; }
+  Chunk chunk() const { return Chunk{bits_ % kReused >> kChunkShift}; }
   Marks marks() const { return (bits_ >> kMarksShift) % 32; }
 
   /// Whether the slot is not frozen and points to a committed record without an expiry. That record
@@ -66,8 +67,20 @@ class SlotWord {
   SlotWord frozen() const { return SlotWord{bits_ | kFrozen}; }
   SlotWord thawed() const { return SlotWord{bits_ & ~kFrozen}; }
 
-  SlotWord as_tombstone() const { return {fingerprint(), chunk(), kTombstone}; }
-  SlotWord voided() const { return {fingerprint(), chunk(), kVoidLock}; }
+  /// In the hash index: whether the slot may have held another key since its table was built.
+  bool is_reused() const { return (bits_ & kReused) != 0; }
+  SlotWord as_reused(bool is_reused) const {
+    return SlotWord{is_reused ? bits_ | kReused : bits_ & ~kReused};
+  }
+
+  SlotWord as_tombstone() const { return SlotWord{0, chunk(), kTombstone}.in_place_of(*this); }
+  SlotWord voided() const { return SlotWord{0, chunk(), kVoidLock}.in_place_of(*this); }
+
+  /// The same chunk and marks, for the slot that holds `old` of the same key.
+  SlotWord in_place_of(SlotWord old) const {
+    constexpr std::uint64_t kOfSlot = kReused | 0xff;
+    return SlotWord{(thawed().bits_ & ~kOfSlot) | (old.bits_ & kOfSlot)};
+  }
 
   /// The same chunk and marks, for a slot with another fingerprint.
   SlotWord with_fingerprint(std::uint8_t fingerprint) const {
@@ -78,7 +91,8 @@ class SlotWord {
 
  private:
   static constexpr unsigned kChunkShift = 8;
-  static constexpr unsigned kMarksShift = kChunkShift + Chunk::kBits;
+  static constexpr std::uint64_t kReused = std::uint64_t{1} << (kChunkShift + Chunk::kBits);
+  static constexpr unsigned kMarksShift = kChunkShift + Chunk::kBits + 1;
   static constexpr std::uint64_t kFrozen = std::uint64_t{1} << 63;
 
   std::uint64_t bits_ = 0;
@@ -90,20 +104,26 @@ struct SlotSnapshot {
   SlotWord word;
 };
 
-/// The commit point of every write: adds a compare-and-swap (CAS) of `slot` after the verbs already
-/// in `batch`, and returns the word that the CAS found. Parks. Throws `Errc::kOutcomeUnknown` if
-/// the connection fails meanwhile.
-[[gnu::always_inline]] inline SlotWord commit(rdma::Batch& batch, rdma::RemoteAddress slot,
-                                              SlotWord expected, SlotWord desired,
-                                              bool hurries = false) {
-  std::uint64_t found = 0;
-  batch.compare_and_swap(slot, expected.bits(), desired.bits(), found);
-  if (hurries) batch.hurry();
+/// Every write commits through this function. `swap` sends the compare-and-swap (CAS) that is the
+/// commit point, and its result is returned. If the connection fails meanwhile, this throws
+/// `Errc::kOutcomeUnknown`.
+template <class SendSwap>
+[[gnu::always_inline]] inline auto commit_by(SendSwap swap) {
   try {
-    batch.wait();
+    return swap();
   } catch (const Error& error) {
     fail(Errc::kOutcomeUnknown, "the write may or may not have taken effect: {}", error.what());
   }
+}
+
+/// Commits by a CAS of `slot` after the verbs already in `batch`, and returns the word that the CAS
+/// found. The slot must have just been read, so that a local fabric has it in the cache. Parks.
+inline SlotWord commit(rdma::Batch& batch, rdma::RemoteAddress slot, SlotWord expected,
+                       SlotWord desired) {
+  std::uint64_t found = 0;
+  batch.compare_and_swap(slot, expected.bits(), desired.bits(), found);
+  batch.hurry();
+  commit_by([&batch] { batch.wait(); });
   return SlotWord{found};
 }
 

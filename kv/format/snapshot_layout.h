@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include <pippin/rpc/fields.h>
+
 #include "kv/format/record.h"
 
 // The format of dumps and checkpoints: a block with the header, as `rpc::encode` writes it, and
@@ -39,6 +41,12 @@ struct SnapshotHeader {
   std::uint64_t memory = 0;  ///< In a node's checkpoint: the size of the node's region.
   /// In a cluster member's checkpoint: the partitions that it covers.
   std::vector<std::uint32_t> partitions{};
+  rpc::Added<std::uint64_t> used{};  ///< About how many bytes of the node were in use.
+
+  /// Whether an index must pack its keys tightly to be sure that they fit in a node of this size.
+  bool is_tight_in(std::uint64_t region_size) const {
+    return used.value_or(region_size) > region_size / 3 * 2;
+  }
 };
 
 struct SnapshotPair {

@@ -387,7 +387,7 @@ void Collector::move_records(const CatalogEntry& store, std::span<const SlotSnap
     std::memcpy(records.bytes_of(i).data(), &header, sizeof header);
     batch.write(rooms[i].chunk().address(), records.bytes_of(i));
     batch.compare_and_swap(slot, word.bits(),
-                           SlotWord{word.fingerprint(), rooms[i].chunk(), word.marks()}.bits(),
+                           SlotWord{0, rooms[i].chunk(), word.marks()}.in_place_of(word).bits(),
                            found[i]);
   }
   batch.wait();

@@ -6,6 +6,7 @@ namespace pippin::kv {
 
 Evictor::Evictor(Context& context)
     : connection_{context.connection},
+      reclaimer_{context.heap.reclaimer()},
       store_{context.store},
       counters_{context.counters},
       remover_{context},
@@ -17,7 +18,7 @@ Evictor::Evictor(Context& context)
 }
 
 void Evictor::set_clock() {
-  next_setting_ = connection_.core().now() + std::chrono::milliseconds{1};
+  rounds_at_setting_ = reclaimer_.rounds();
   const std::uint64_t own = std::exchange(unreported_bytes_, 0);
   const std::uint64_t all = rdma::fetch_and_add(connection_, store_.bytes_written(), own) + own;
   now_ = static_cast<Tick>(all / bytes_per_tick_);
@@ -25,7 +26,7 @@ void Evictor::set_clock() {
 
 void Evictor::touch(const Key& key, std::size_t bytes_written) {
   unreported_bytes_ += bytes_written;
-  if (unreported_bytes_ > bytes_per_tick_ / 8 || connection_.core().now() >= next_setting_)
+  if (unreported_bytes_ > bytes_per_tick_ / 8 || rounds_at_setting_ != reclaimer_.rounds())
     set_clock();
   rdma::Batch batch{connection_};
   batch.write(stamp_of(key), bytes_of(now_));

@@ -36,13 +36,14 @@ class Evictor {
   Tick least_age_to_evict(std::span<const Tick> ages);
 
   rdma::Connection& connection_;
+  const Reclaimer& reclaimer_;
   const CatalogEntry& store_;
   Statistics& counters_;
   KeyRemover remover_;
   rdma::Extent stamps_;
   std::uint64_t bytes_per_tick_;
   std::uint64_t unreported_bytes_ = 0;
-  Time next_setting_{};
+  std::uint64_t rounds_at_setting_ = 0;  // The clock is set once in each round of the reclaimer.
   Tick now_ = 0;
   std::array<std::uint32_t, 256> ages_seen_{};
 };

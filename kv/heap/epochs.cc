@@ -95,24 +95,58 @@ Epochs::Epoch Epochs::oldest_pinned() {
   return oldest().epoch;
 }
 
-Epochs::Oldest Epochs::exchange_announcements(Epoch own_epoch) {
+Epochs::Oldest Epochs::exchange_announcements(Epoch own_epoch, Need need) {
   const Announcement own = announcement_of(own_epoch);
+  std::uint64_t bits = 0;
+  rdma::Batch batch{connection_};
+  batch.write(place_of(connection_.membership().client.index), bytes_of(own));
+  if (should_read_all(need)) return read_all(batch, own_epoch);
+  batch.read(root_.epoch_summary(), mutable_bytes_of(bits));
+  batch.wait();
+  const bool is_same = std::bit_cast<std::uint64_t>(summary_) == bits;
+  rounds_of_same_summary_ = is_same ? rounds_of_same_summary_ + 1 : 0;
+  summary_ = std::bit_cast<Summary>(bits);
+  return {std::min<Epoch>(summary_.bound, own_epoch), {}};
+}
+
+bool Epochs::should_read_all(Need need) {
+  constexpr std::uint64_t kReadersInARound = 4;
+  constexpr unsigned kRoundsOfPatience = 2;
+  if (!has_many_clients() || need == Need::kEveryone) return true;
+  if (need == Need::kNothing) return false;
+  // The summary counts the cores that only read too. If those are most, few draw lots, and so each
+  // round without a new summary raises the odds.
+  const std::uint64_t cores =
+      summary_.busy_cores != 0 ? summary_.busy_cores : global_state_.clients_seen;
+  const unsigned doublings =
+      std::clamp(rounds_of_same_summary_, kRoundsOfPatience, 8U) - kRoundsOfPatience;
+  return connection_.core().random().below(cores) < kReadersInARound << 2 * doublings;
+}
+
+Epochs::Oldest Epochs::read_all(rdma::Batch& batch, Epoch own_epoch) {
   announcements_.resize(
       std::min<std::uint64_t>(global_state_.clients_seen, connection_.membership().max_clients));
   const MutableBytes table = std::as_writable_bytes(std::span{announcements_});
-
-  rdma::Batch batch{connection_};
-  batch.write(place_of(connection_.membership().client.index), bytes_of(own));
   batch.read(table_, buffer_.prepare(table.size()));
   batch.wait();
   std::memcpy(table.data(), buffer_.data(), table.size());
-
   announcements_.at(connection_.membership().client.index) = 0;
   Epoch least = UINT64_MAX;
+  std::uint64_t busy_cores = 1;
   for (const Announcement each : announcements_) {
     if (each != 0) least = std::min(least, each >> kIncarnationBits);
+    busy_cores += each != 0 ? 1 : 0;
   }
-  return {std::min(least, own_epoch), least};
+  const Oldest oldest{std::min(least, own_epoch), least};
+  if (!has_many_clients()) return oldest;
+
+  summary_ = {std::min<std::uint64_t>(busy_cores, 8191), (summary_.sequence + 1U) % 8,
+              oldest.of_all};
+  rounds_of_same_summary_ = 0;
+  const auto bits = std::bit_cast<std::uint64_t>(summary_);
+  batch.write(root_.epoch_summary(), bytes_of(bits));
+  batch.wait();
+  return oldest;
 }
 
 std::vector<Epochs::Laggard> Epochs::check_laggards(Epoch needed) {

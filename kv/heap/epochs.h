@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,9 @@ namespace pippin::kv {
 /// seen, and each core announces its oldest pinned epoch on the memory node. To free records, a
 /// core unlinks them, advances the epoch to E, and waits until no announcement is below E: an
 /// operation that pinned E began after the unlinking. An idle core withdraws its announcement.
+///
+/// If every core read every announcement, the traffic would grow with the square of their number.
+/// So among many cores only a few do so in each round, and publish the result as a `Summary`.
 ///
 /// Any fiber may pin an epoch. The calls that park are only for the `Reclaimer`'s fiber.
 class Epochs {
@@ -35,7 +39,14 @@ class Epochs {
   /// The oldest announced epoch, with and without this core's.
   struct Oldest {
     Epoch of_all = 0;
-    Epoch of_others = 0;
+    std::optional<Epoch> of_others;  ///< Known only if the core has read all announcements.
+  };
+
+  /// What a round must find out.
+  enum class Need {
+    kNothing,
+    kBound,     ///< An epoch that no announcement is below, for chunks that await reclamation.
+    kEveryone,  ///< Every announcement.
   };
 
   /// A live client whose announcement holds up reclamation.
@@ -77,8 +88,11 @@ class Epochs {
   /// The oldest epoch that an operation of this core may still have pinned.
   Epoch oldest_pinned();
 
-  /// Announces `own_epoch`, which comes from `oldest_pinned`, and reads all other announcements.
-  Oldest exchange_announcements(Epoch own_epoch);
+  /// Announces `own_epoch`, which comes from `oldest_pinned`, and finds the oldest announcement.
+  Oldest exchange_announcements(Epoch own_epoch, Need need);
+
+  /// About how many cores have an announcement; 0 while there are too few for that to matter.
+  std::uint64_t busy_cores() const { return has_many_clients() ? summary_.busy_cores : 0; }
 
   /// Checks the other clients whose last announcement was below `needed`. Removes the announcements
   /// of dead clients, and returns the live clients.
@@ -88,6 +102,20 @@ class Epochs {
   /// An epoch in the high bits and the client's incarnation in the low bits; 0 for none.
   using Announcement = std::uint64_t;
   static constexpr unsigned kIncarnationBits = 16;
+
+  /// What a core has concluded from reading every announcement. No later announcement is below
+  /// `bound` either, so a summary that is old, or that overwrites a newer one, only delays reuse.
+  struct Summary {
+    std::uint64_t busy_cores : 13;
+    std::uint64_t sequence : 3;  ///< Shows that the summary is being renewed.
+    Epoch bound : 48;
+  };
+
+  bool has_many_clients() const {
+    return global_state_.clients_seen > connection_.membership().max_clients / 128;
+  }
+  bool should_read_all(Need need);
+  Oldest read_all(rdma::Batch& batch, Epoch own_epoch);
 
   Announcement announcement_of(Epoch epoch) const;
   rdma::RemoteAddress place_of(std::size_t client_index) const;
@@ -101,6 +129,8 @@ class Epochs {
   std::size_t end_ = 0;
   Epoch latest_ = 0;
   std::uint64_t starts_noticed_ = 0;
+  Summary summary_{};
+  unsigned rounds_of_same_summary_ = 0;
 
   rdma::Connection& connection_;
   const Root& root_;

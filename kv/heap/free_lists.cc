@@ -31,7 +31,10 @@ bool FreeLists::turn_to_gap_for(SizeClass size_class) {
 bool FreeLists::break_up_larger_than(SizeClass size_class) {
   for (std::size_t index = size_class.index() + 1; index < SizeClass::kCount; ++index) {
     if (lists_[index].empty()) continue;
-    add_gap(take(SizeClass{index}).extent());
+    // No chunk of the larger class may start here again, since its parity would be lost.
+    const rdma::Extent whole = take(SizeClass{index}).extent();
+    put({whole.start, size_class});
+    add_gap({whole.start + size_class.bytes(), whole.size - size_class.bytes()});
     return true;
   }
   return false;

@@ -1,7 +1,6 @@
 #include "kv/heap/heap.h"
 
-#include <mutex>
-
+#include "base/scope_guard.h"
 #include "rdma/batch.h"
 
 namespace pippin::kv {
@@ -64,7 +63,14 @@ void Heap::put_back(Chunk chunk) {
 Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
   // Without the pin, a whole collection could pass between a grant and its use, and free the grant.
   const Pin pin{reclaimer_, Pin::PastTheGate{}};
-  const std::scoped_lock turn{refilling_};
+  // The waiters hold pins, and one refill serves most of them. So all are woken at once: one by
+  // one, thousands would hold reclamation up for tens of milliseconds.
+  while (is_refilling_) awaiting_refill_.wait();
+  is_refilling_ = true;
+  const ScopeGuard let_others_in{[this] {
+    is_refilling_ = false;
+    awaiting_refill_.wake_all();
+  }};
   for (bool raises_reserve = blocks_.reserve_added_by(size_class) != 0;;) {
     if (next_version_ == version_limit_) {
       // No version is 0, which stands for an absent key.
@@ -166,7 +172,7 @@ Reclaimer::Freed Heap::on_reclaimed(std::span<const Chunk> chunks) {
   for (const Chunk chunk : chunks) {
     if (!chunk) continue;
     tell_watcher(chunk.extent());
-    put_back(chunk);
+    put_back(chunk.for_next_use());
     freed.bytes += chunk.size();
     freed.largest = std::max(freed.largest, chunk.size());
   }

@@ -27,7 +27,11 @@ class Heap final : private Reclaimer::Listener {
   /// because its keys may not pack quite as tightly as they did before.
   class ReserveWaiver {
    public:
-    explicit ReserveWaiver(Heap& heap) : heap_{heap} { ++heap.waivers_; }
+    /// `packs_tightly` is for a node that the checkpoint may nearly fill.
+    ReserveWaiver(Heap& heap, bool packs_tightly) : heap_{heap} {
+      ++heap.waivers_;
+      heap.packs_tightly_ = packs_tightly;
+    }
     ReserveWaiver(const ReserveWaiver&) = delete;
     ReserveWaiver& operator=(const ReserveWaiver&) = delete;
     ~ReserveWaiver() { --heap_.waivers_; }
@@ -75,6 +79,8 @@ class Heap final : private Reclaimer::Listener {
   void abandon(Chunk chunk) { abandoned_bytes_ += chunk.size(); }
 
   bool is_reserve_waived() const { return waivers_ != 0; }
+  /// Whether an index should save memory at the price of slower look-ups.
+  bool packs_tightly() const { return is_reserve_waived() && packs_tightly_; }
   Reserve allowed(Reserve asked) const { return is_reserve_waived() ? Reserve::kUse : asked; }
 
   /// Whether a collection was under way in the reclaimer's last round.
@@ -120,6 +126,7 @@ class Heap final : private Reclaimer::Listener {
   std::unique_ptr<FreeLists> reserve_;  // What this core has taken of the node's reserve.
   std::uint64_t owed_to_reserve_ = 0;
   unsigned waivers_ = 0;
+  bool packs_tightly_ = false;
 
   rdma::Connection& connection_;
   const Root& root_;
@@ -130,7 +137,8 @@ class Heap final : private Reclaimer::Listener {
 
   std::uint64_t grant_size_;
   std::uint64_t granted_bytes_ = 0;
-  sched::LocalMutex refilling_{connection_.scheduler()};
+  bool is_refilling_ = false;
+  sched::WaitList awaiting_refill_{connection_.scheduler()};
 
   std::uint64_t collection_ = 0;
   Bitmap condemned_;

@@ -14,6 +14,10 @@ using namespace std::chrono_literals;
 
 constexpr Duration kRound = 1ms;
 
+/// Rounds get longer so that all of a node's clients together make at most one in this time. That
+/// takes about half a percent of a link of 100 Gb/s.
+constexpr Duration kRoundPerCore = 10us;
+
 /// After this many rounds without an operation, a core with nothing retired goes idle, and a core
 /// that only waits for a laggard makes its rounds less often.
 constexpr unsigned kQuietRoundsToIdle = 3;
@@ -149,6 +153,7 @@ void Reclaimer::run() {
       continue;
     }
     epochs_.announce();
+    ++rounds_;
     adopt_global_state(/*was_idle=*/true);
     waiters_.wake_all();
     work_until_idle();
@@ -159,13 +164,15 @@ void Reclaimer::run() {
       do_round();
     }
     if (!log_.is_done()) report_lost_changes(connection_, root_);
+    await_swaps();
     epochs_.withdraw();
   }
 }
 
 void Reclaimer::work_until_idle() {
   for (unsigned quiet = 0; is_running_;) {
-    sleeping_.wait(scheduler_.now() + (quiet < kQuietRoundsToSlow ? kRound : kSlowRound));
+    sleeping_.wait(scheduler_.now() +
+                   std::max(round_length(), quiet < kQuietRoundsToSlow ? kRound : kSlowRound));
     do_round();
     const bool is_busy = epochs_.was_used() || kept_awake_ != 0 || !log_.is_done() || is_gated();
     quiet = is_busy ? 0 : quiet + 1;
@@ -194,8 +201,10 @@ void Reclaimer::do_round() {
   // A snapshot takes the announcement as proof that earlier commits have their place in its log.
   const Epochs::Epoch own = epochs_.oldest_pinned();
   log_.flush(global_state());
-  const Epochs::Oldest oldest = epochs_.exchange_announcements(own);
-  deal_with_laggards(oldest.of_others);
+  await_swaps();
+  const Epochs::Oldest oldest = epochs_.exchange_announcements(own, need());
+  if (oldest.of_others) deal_with_laggards(*oldest.of_others);
+  ++rounds_;
 
   const auto held = std::ranges::upper_bound(limbo_, oldest.of_all, {}, &LimboBatch::epoch);
   if (held != limbo_.begin()) {
@@ -207,6 +216,31 @@ void Reclaimer::do_round() {
   // A log that does not drain may mean that the snapshot's client is dead. A grace period finds
   // out.
   if (log_.has_backlog() && limbo_.empty()) ++graces_;
+}
+
+Duration Reclaimer::round_length() const {
+  return std::max<Duration>(kRound,
+                            static_cast<std::int64_t>(epochs_.busy_cores()) * kRoundPerCore);
+}
+
+// A grace period needs the other cores' announcements apart from this one's, and a writer that
+// waits for memory needs to know who holds it up.
+Epochs::Need Reclaimer::need() const {
+  if (graces_of_others_ != graces_ || (!waiters_.empty() && scheduler_.now() >= next_full_reading_))
+    return Epochs::Need::kEveryone;
+  return limbo_.empty() ? Epochs::Need::kNothing : Epochs::Need::kBound;
+}
+
+void Reclaimer::swap_later(const rdma::Swap& swap) {
+  rdma::Batch batch{connection_};
+  batch.compare_and_swap(swap.word, swap.expected, swap.desired, unawaited_result_);
+  batch.release();
+  has_unawaited_swaps_ = true;
+}
+
+// Verbs complete in the order of their submission.
+void Reclaimer::await_swaps() {
+  if (std::exchange(has_unawaited_swaps_, false)) rdma::read_word(connection_, root_.epoch());
 }
 
 void Reclaimer::adopt_global_state(bool was_idle) {
@@ -221,6 +255,7 @@ void Reclaimer::adopt_global_state(bool was_idle) {
 // suspended would blame the others for that time.
 void Reclaimer::deal_with_laggards(Epochs::Epoch oldest_of_others) {
   are_others_busy_ = oldest_of_others != UINT64_MAX;
+  next_full_reading_ = scheduler_.now() + kBetweenInquiries / 4;
   const auto held = std::ranges::upper_bound(limbo_, oldest_of_others, {}, &LimboBatch::epoch);
   if (held != limbo_.begin() &&
       std::exchange(graces_of_others_, held[-1].graces) != held[-1].graces)
@@ -229,7 +264,8 @@ void Reclaimer::deal_with_laggards(Epochs::Epoch oldest_of_others) {
   const Epochs::Epoch needed = held != limbo_.end() ? held->epoch : 0;
   if (std::exchange(stalled_at_, needed) != needed) {
     stalls_.clear();
-    next_inquiry_ = needed != 0 ? held->since + kBeforeFirstInquiry : Time{};
+    next_inquiry_ =
+        needed != 0 ? held->since + std::max(kBeforeFirstInquiry, 4 * round_length()) : Time{};
   }
   if (needed == 0 || scheduler_.now() < next_inquiry_) return;
   next_inquiry_ = scheduler_.now() + kBetweenInquiries;

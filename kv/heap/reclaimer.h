@@ -13,9 +13,10 @@ namespace pippin::kv {
 /// Epoch-based reclamation for one core: it holds the chunks that the core has unlinked until no
 /// client can still be reading them, and then gives them to its `Listener`.
 ///
-/// A fiber of its own works in rounds of a millisecond. Each round advances the epoch if anything
-/// has been retired, reads the node's `GlobalState`, and exchanges announcements with the other
-/// clients, as `Epochs` describes. The fiber sleeps while the core has no operations.
+/// A fiber of its own works in rounds of a millisecond, or longer among over 100 busy cores. Each
+/// round advances the epoch if anything has been retired, reads the node's `GlobalState`, and
+/// exchanges announcements with the other clients, as `Epochs` describes. The fiber sleeps while
+/// the core has no operations.
 class Reclaimer {
  public:
   /// The total size of some chunks, and the size of the largest.
@@ -92,6 +93,15 @@ class Reclaimer {
   /// Under a `Pin`, an address inside an index is valid if this number has not changed since before
   /// the look-up that found the address.
   std::uint64_t generation() const { return generation_; }
+
+  std::uint64_t rounds() const { return rounds_; }
+
+  /// Makes a CAS on a chunk that was found under the caller's `Pin`, without waiting for it. The
+  /// chunk is not reused until the CAS has completed. Parks only if the send queue is full.
+  void swap_later(const rdma::Swap& swap);
+
+  /// Whether a new `Pin` would not park.
+  bool admits_pins() const { return epochs_.open() != nullptr; }
 
   /// Parks for a grace period: until every operation that is running now, on any client, has ended,
   /// and every client has read the `GlobalState`. Throws as `check_for_laggard` does.
@@ -175,6 +185,9 @@ class Reclaimer {
   void run();
   void work_until_idle();
   void do_round();
+  Duration round_length() const;
+  Epochs::Need need() const;
+  void await_swaps();
   void adopt_global_state(bool was_idle);
   void deal_with_laggards(Epochs::Epoch oldest_of_others);
   void retire_dead_parts();
@@ -204,6 +217,10 @@ class Reclaimer {
   Time last_reclaimed_at_{};
   std::size_t largest_last_reclaimed_ = 0;
   bool are_others_busy_ = false;
+  bool has_unawaited_swaps_ = false;
+  std::uint64_t unawaited_result_ = 0;
+  std::uint64_t rounds_ = 0;
+  Time next_full_reading_{};
   SnapshotWord::Phase snapshot_{};
   unsigned kept_awake_ = 0;
 

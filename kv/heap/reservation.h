@@ -58,6 +58,7 @@ class Reservation {
 
   Chunk chunk() const { return allocation_.chunk; }
   std::uint64_t version() const { return allocation_.version; }
+  const Heap& heap() const { return heap_; }
 
   /// Gives up ownership of the chunk. Call once a slot points to the chunk, or might.
   Chunk release() { return std::exchange(allocation_.chunk, {}); }

@@ -29,7 +29,7 @@ class ArrayIndex final : public Index {
            capacity(), key.text);
     }
     probe.word = draft.word(0);
-    const SlotWord found = commit_draft(connection_, {probe.slot, {}}, draft, probe.word);
+    const SlotWord found = draft.commit({probe.slot, {}}, probe.word);
     return found == SlotWord{} ? Link::kLinked : Link::kLost;
   }
 

@@ -46,12 +46,18 @@ struct Context {
         store{std::move(its_store)},
         options{its_options},
         index{store.index->open(*this)},
-        addresses{connection, heap, counters,
-                  index->dedicates_slots() ? 0 : options.address_cache_bytes} {}
+        mapped_homes{connection.is_mapped() ? index->homes() : nullptr},
+        addresses{connection, heap, counters, has_use_for_cache() ? options.address_cache_bytes : 0,
+                  index->is_hashed()} {}
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
   const StoreClock& clock() const { return heap.root().clock(); }
+  /// A cache saves nothing if the index finds a slot as cheaply as the cache would.
+  bool has_use_for_cache() const {
+    return !index->dedicates_slots() && !(index->is_hashed() && connection.traits().is_local);
+  }
+
   Key key_of(std::string_view text) const { return {text, store.hash_seed}; }
 
   rdma::Connection& connection;
@@ -60,6 +66,7 @@ struct Context {
   const CatalogEntry store;
   const ContextOptions options;
   const std::unique_ptr<Index> index;
+  HomeBuckets* const mapped_homes;  ///< Null unless the index has them, and the region is mapped.
   AddressCache addresses;
 
   /// Scratch space for a batch of writes. Each `modify` reads one string and writes the other.

@@ -47,10 +47,18 @@ class TableDirectory {
 
   /// The cached table for this suffix, which may have been replaced since. None if there may be no
   /// table yet.
-  Table guess(std::uint32_t suffix) {
+  [[gnu::always_inline]] Table guess(std::uint32_t suffix) { return guess_all().of(suffix); }
+
+  /// What `guess` says of every suffix. It is valid until the fiber parks.
+  struct Tables {
+    Table of(std::uint32_t suffix) const { return first[suffix & mask]; }
+    const Table* first;
+    std::uint32_t mask;
+  };
+  [[gnu::always_inline]] Tables guess_all() {
     if (generation_ != heap_.reclaimer().generation()) [[unlikely]]
       reload();
-    return tables_[suffix & mask_];
+    return {tables_.data(), mask_};
   }
 
   /// Reads the current entry for this suffix from the memory node, and updates the cached copy.

@@ -2,6 +2,7 @@
 
 #include "base/pool.h"
 #include "kv/index/context.h"
+#include "kv/index/home_buckets.h"
 #include "kv/index/table_builder.h"
 
 namespace pippin::kv {
@@ -40,7 +41,7 @@ struct HashPosition {
 class HashIndex final : public Index {
  public:
   explicit HashIndex(Context& context)
-      : Index{{}},
+      : Index{{.is_hashed = true}},
         connection_{context.connection},
         heap_{context.heap},
         directory_{context},
@@ -49,38 +50,71 @@ class HashIndex final : public Index {
                         TableBuilder::smallest_size(connection_.membership().region_size))} {}
 
   bool find(const Key& key, Part part, Probe& probe) override {
-    const Table table = directory_.guess(TableDirectory::suffix_of(key.hash));
-    if (table) [[likely]] {
-      Buckets buckets{table, key};
-      read(buckets);
-      if (find_in(buckets, key, part, probe, /*frozen_counts=*/false)) [[likely]]
-        return true;
-      if (!buckets.any_frozen()) return report_absent(table, buckets, key, probe);
-    }
-    return find_in_current_table(key, part, probe);
+    return (connection_.is_mapped() ? homes_.find<true>(key, part, probe)
+                                    : homes_.find<false>(key, part, probe)) ||
+           find_after_miss(key, part, probe);
   }
 
-  void guess(rdma::Connection& /*connection*/, std::span<const Key> keys,
+  HomeBuckets* homes() override { return &homes_; }
+
+  bool find_after_miss(const Key& key, Part part, Probe& probe) override {
+    const Table table = directory_.guess(TableDirectory::suffix_of(key.hash));
+    const bool is_found = find_anywhere(table, key, part, probe);
+    score(is_found && is_at_home(table, key, probe.slot));
+    return is_found;
+  }
+
+  bool guess(rdma::Connection& /*connection*/, std::span<Lookup> lookups, bool is_thorough,
              std::vector<Guess>& guesses) override {
+    const auto away = spare_numbers_.take();
+    away->clear();
+    is_thorough |= !homes_.are_worth_reading();
+    if (is_thorough) {
+      for (std::uint32_t i = 0; i < lookups.size(); ++i) {
+        if (lookups[i].state == Lookup::State::kUnknown) away->push_back(i);
+      }
+    } else if (connection_.is_mapped()) {
+      guess_at_home<true>(lookups, guesses, *away);
+    } else {
+      guess_at_home<false>(lookups, guesses, *away);
+    }
+    guess_anywhere(lookups, *away, guesses);
+    return is_thorough;
+  }
+
+  // This is `link` up to its commit, except that it gives up at any rival.
+  void begin_links(std::span<PendingLink> links, std::span<const Lookup> lookups,
+                   std::span<const Guess> others) override {
     const auto copies = spare_copies_.take();
     copies->clear();
-    for (const Key& key : keys) {
-      const Table table = directory_.guess(TableDirectory::suffix_of(key.hash));
-      if (!table) return;
-      copies->emplace_back(table, key);
-    }
+    for (const PendingLink& link : links)
+      copies->emplace_back(Table{lookups[link.lookup].hint}, lookups[link.lookup].key);
+    std::array<std::uint64_t, kMostLinks> found;  // NOLINT(*-init)
     rdma::Batch batch{connection_};
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      const Lookup& lookup = lookups[links[i].lookup];
+
+      links[i].draft->write(batch);
+      batch.compare_and_swap(lookup.seen.slot, lookup.seen.word.bits(), links[i].commit.expected,
+                             found.at(i));
+    }
     for (Buckets& buckets : *copies) buckets.read(batch);
-    if (keys.size() >= kKeysWorthADoorbell) batch.hurry();
+    batch.hurry();
     batch.wait();
-    for (std::uint32_t i = 0; i < keys.size(); ++i) {
+
+    for (std::size_t i = 0; i < links.size(); ++i) {
+      PendingLink& link = links[i];
+      const Lookup& lookup = lookups[link.lookup];
+      if (found[i] != lookup.seen.word.bits()) continue;
+      link.draft->release();
+      link.has_slot = link.may_commit = true;
       const Buckets& buckets = (*copies)[i];
-      auto rest = buckets.matching(Buckets::fingerprint_of(keys[i]));
-      for (; rest != 0; rest &= rest - 1) {
-        Guess& guess = guesses.emplace_back();
-        guess.seen.slot = buckets.slot_at(std::countr_zero(rest));
-        guess.seen.word = buckets.word_at(std::countr_zero(rest));
-        guess.key = i;
+      for (auto rest = buckets.matching(fingerprint_of(lookup.key)); rest != 0; rest &= rest - 1) {
+        const SlotWord word = buckets.word_at(std::countr_zero(rest));
+        link.may_commit &= word.bits() == link.commit.expected ||
+                           std::ranges::any_of(others, [&](const Guess& other) {
+                             return other.lookup == link.lookup && other.seen.word == word;
+                           });
       }
     }
   }
@@ -89,21 +123,23 @@ class HashIndex final : public Index {
   // before it reads the buckets again, so of any two writers, at least one sees the other.
   Link link(const Key& key, Draft& draft, Probe& probe, unsigned failures) override {
     if (!probe.slot) return Link::kBlocked;
-    const std::uint8_t fingerprint = Buckets::fingerprint_of(key);
-    const SlotWord tentative{fingerprint, draft.chunk(), SlotWord::kTentative};
-    probe.word = draft.word(fingerprint);
+    const SlotWord vacant = probe.word;
+    const rdma::Swap confirmation = commit_of(key, draft, probe.snapshot());
+    const SlotWord tentative{confirmation.expected};
+    probe.word = SlotWord{confirmation.desired};
     Buckets buckets{Table{probe.hint}, key};
     std::uint64_t found = 0;
     rdma::Batch batch{connection_};
     draft.write(batch);
-    batch.compare_and_swap(probe.slot, 0, tentative.bits(), found);
+    batch.compare_and_swap(probe.slot, vacant.bits(), tentative.bits(), found);
     buckets.read(batch);
+    batch.hurry();
     batch.wait();
-    if (found != 0) return Link::kLost;
+    if (found != vacant.bits()) return Link::kLost;
 
     const Chunk record = draft.release();
-    if (!clear_rivals(key, buckets, probe, failures)) {
-      try_swap(connection_, {probe.slot, tentative}, {});
+    if (!clear_rivals(key, buckets, probe, failures) || !draft.await_turn()) {
+      try_swap(connection_, {probe.slot, tentative}, vacant);
     } else if (commit(batch, probe.slot, tentative, probe.word) == tentative) {
       return Link::kLinked;
     }
@@ -122,7 +158,7 @@ class HashIndex final : public Index {
 
     if (!seen.entry.chunk()) return builder_.grow(seen, /*is_frozen=*/false);
     if (buckets.any_frozen()) return builder_.grow(seen, /*is_frozen=*/true);
-    if (buckets.vacancy(key, heap_)) return;
+    if (buckets.vacancy(key, heap_.packs_tightly()).slot) return;
     // A tentative slot may be an insert of this very key, and is soon confirmed or emptied unless
     // its client has died. So wait a few times before growing the table.
     if (!buckets.any_tentative() || failures >= 2 * kPoliteTries) {
@@ -173,29 +209,134 @@ class HashIndex final : public Index {
   static constexpr unsigned kPoliteTries = 3;
   static constexpr std::uint64_t kLongestPauseNs = 100'000;
 
+  void score(bool is_at_home) { is_at_home ? homes_.note_hit() : homes_.note_miss(); }
+
+  static bool is_at_home(Table table, const Key& key, rdma::RemoteAddress slot) {
+    return slot.offset - Home{key.hash}.in(table).offset < kCacheLine;
+  }
+
+  [[gnu::always_inline]] bool find_anywhere(Table table, const Key& key, Part part, Probe& probe) {
+    if (table) [[likely]] {
+      Buckets buckets{table, key};
+      read(buckets);
+      if (find_in(buckets, key, part, probe, /*frozen_counts=*/false)) return true;
+      if (!buckets.any_frozen()) return report_absent(table, buckets, key, probe);
+    }
+    return find_in_current_table(key, part, probe);
+  }
+
+  /// Takes the first slot with the key's fingerprint. If there is none, adds the look-up to `away`.
+  /// On a mapped connection each step prefetches for the next, so that the misses overlap with
+  /// work.
+  template <bool kIsMapped>
+  void guess_at_home(std::span<Lookup> lookups, std::vector<Guess>& guesses,
+                     std::vector<std::uint32_t>& away) {
+    const auto copies = spare_buckets_.take();
+    if (!kIsMapped && copies->size() < lookups.size()) copies->resize(lookups.size());
+    const TableDirectory::Tables tables = directory_.guess_all();
+
+    for (Lookup& lookup : lookups) {
+      lookup.hint = tables.of(TableDirectory::suffix_of(lookup.key.hash)).bits();
+      lookup.seen.slot = Home{lookup.key.hash}.in(Table{lookup.hint});
+      if constexpr (kIsMapped) {
+        lookup.record =
+            connection_.target_of(rdma::Opcode::kRead, lookup.seen.slot, sizeof(Bucket));
+        prefetch(lookup.record);
+      }
+    }
+    if constexpr (!kIsMapped) {
+      rdma::Batch batch{connection_};
+      for (std::size_t i = 0; i < lookups.size(); ++i) {
+        batch.read(lookups[i].seen.slot, (*copies)[i].bytes);
+        lookups[i].record = (*copies)[i].bytes.data();
+      }
+      batch.wait();
+    }
+
+    for (std::uint32_t i = 0; i < lookups.size(); ++i) {
+      const Lookup& lookup = lookups[i];
+      const Positions matching = matching_in(lookup.record, fingerprint_of(lookup.key));
+      if (matching == 0 || lookup.hint == 0) [[unlikely]] {
+        away.push_back(i);
+        if (kIsMapped) Buckets{Table{lookup.hint}, lookup.key}.prefetch_on(connection_);
+        continue;
+      }
+      const std::size_t offset =
+          static_cast<unsigned>(std::countr_zero(matching)) * sizeof(SlotWord);
+      add_guess({lookup.seen.slot + offset, SlotWord{rdma::word_in_view(lookup.record + offset)}},
+                i, guesses);
+    }
+    homes_.note_hits(lookups.size() - away.size());
+  }
+
+  void guess_anywhere(std::span<Lookup> lookups, std::vector<std::uint32_t>& numbers,
+                      std::vector<Guess>& guesses) {
+    for (const std::uint32_t i : numbers)
+      lookups[i].hint = directory_.guess(TableDirectory::suffix_of(lookups[i].key.hash)).bits();
+    std::erase_if(numbers, [&](std::uint32_t i) { return lookups[i].hint == 0; });
+    const auto copies = spare_copies_.take();
+    copies->clear();
+    for (const std::uint32_t i : numbers)
+      copies->emplace_back(Table{lookups[i].hint}, lookups[i].key);
+    rdma::BorrowedReads reads{connection_};
+    for (Buckets& buckets : *copies) buckets.request(reads);
+    reads.wait(/*hurries=*/numbers.size() < lookups.size() / 2);
+    auto next = copies->begin();
+    for (const std::uint32_t i : numbers) {
+      Lookup& lookup = lookups[i];
+      Buckets& buckets = *next++;
+      buckets.keep(reads);
+      const Positions matching = buckets.matching(fingerprint_of(lookup.key));
+      score((matching & Home{lookup.key.hash}.positions()) != 0);
+      for (Positions rest = matching; rest != 0; rest &= rest - 1) {
+        const int position = std::countr_zero(rest);
+        add_guess({buckets.slot_at(position), buckets.word_at(position)}, i, guesses);
+      }
+      if (buckets.any_frozen()) continue;
+      lookup.state = Lookup::State::kAbsent;
+      lookup.seen = lookup.part == Part::kKey ? buckets.vacancy(lookup.key, heap_.packs_tightly())
+                                              : SlotSnapshot{};
+    }
+  }
+
+  [[gnu::always_inline]] void add_guess(SlotSnapshot seen, std::uint32_t lookup,
+                                        std::vector<Guess>& guesses) const {
+    if (!HomeBuckets::is_current(seen.word)) [[unlikely]]
+      return;
+    if (connection_.is_mapped()) connection_.prefetch_ends(seen.word.chunk().extent());
+    Guess& guess = guesses.emplace_back();
+    guess.seen.slot = seen.slot;
+    guess.seen.word = seen.word;
+    guess.lookup = lookup;
+  }
+
   [[gnu::always_inline]] void read(Buckets& buckets) {
-    rdma::Batch batch{connection_};
-    buckets.read(batch);
-    batch.wait();
+    rdma::BorrowedReads reads{connection_};
+    buckets.request(reads);
+    reads.wait();
+    buckets.keep(reads);
   }
 
   /// Skips frozen slots unless `frozen_counts`. The record of a frozen slot may have been freed
   /// long ago, unless the table is known to be current.
   [[gnu::always_inline]] static bool find_in(const Buckets& buckets, const Key& key, Part part,
                                              Probe& probe, bool frozen_counts) {
-    for (auto rest = buckets.matching(Buckets::fingerprint_of(key)); rest != 0; rest &= rest - 1) {
+    for (auto rest = buckets.matching(fingerprint_of(key)); rest != 0; rest &= rest - 1) {
       const int position = std::countr_zero(rest);
       probe.word = buckets.word_at(position);
       probe.slot = buckets.slot_at(position);
-      const bool counts = probe.word.is_plain() ||
-                          (probe.word.has_key() && (frozen_counts || !probe.word.is_frozen()));
+      const bool counts =
+          HomeBuckets::is_current(probe.word) || (frozen_counts && probe.word.has_key());
       if (counts && probe.record.fetch(probe.word, key, part)) return true;
     }
     return false;
   }
 
   bool report_absent(Table table, const Buckets& buckets, const Key& key, Probe& probe) const {
-    probe.slot = buckets.any_frozen() ? rdma::RemoteAddress{} : buckets.vacancy(key, heap_);
+    const SlotSnapshot vacancy =
+        buckets.any_frozen() ? SlotSnapshot{} : buckets.vacancy(key, heap_.packs_tightly());
+    probe.slot = vacancy.slot;
+    probe.word = vacancy.word;
     probe.hint = table.bits();
     return false;
   }
@@ -220,14 +361,15 @@ class HashIndex final : public Index {
   /// Empties the other tentative slots of this key. Returns false if our own tentative slot,
   /// `probe.slot`, must be withdrawn instead.
   bool clear_rivals(const Key& key, const Buckets& buckets, Probe& probe, unsigned failures) {
-    for (auto rest = buckets.matching(Buckets::fingerprint_of(key)); rest != 0; rest &= rest - 1) {
+    for (auto rest = buckets.matching(fingerprint_of(key)); rest != 0; rest &= rest - 1) {
       const rdma::RemoteAddress slot = buckets.slot_at(std::countr_zero(rest));
       const SlotWord rival = buckets.word_at(std::countr_zero(rest));
       if (slot == probe.slot || !probe.record.fetch(rival, key, Part::kKey)) continue;
       if (rival.has_key() || rival.is_frozen()) return false;
       if (slot < probe.slot && failures < kPoliteTries) return false;
-      const std::uint64_t found = rdma::compare_and_swap(connection_, slot, rival.bits(), 0);
-      if (found != rival.bits() && found != 0) return false;
+      const SlotWord found{
+          rdma::compare_and_swap(connection_, slot, rival.bits(), withdrawn(rival).bits())};
+      if (found != rival && found != withdrawn(rival)) return false;
     }
     return true;
   }
@@ -265,9 +407,13 @@ class HashIndex final : public Index {
   rdma::Connection& connection_;
   Heap& heap_;
   TableDirectory directory_;
+  HomeBuckets homes_{connection_, directory_};
   TableBuilder builder_;
   std::size_t slices_;
+
   Pool<std::vector<Buckets>> spare_copies_;
+  Pool<std::vector<Bucket>> spare_buckets_;
+  Pool<std::vector<std::uint32_t>> spare_numbers_;
 };
 
 }  // namespace

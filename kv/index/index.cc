@@ -7,13 +7,18 @@
 
 namespace pippin::kv {
 
-void Index::guess(rdma::Connection& connection, std::span<const Key> keys,
+bool Index::guess(rdma::Connection& connection, std::span<Lookup> lookups, bool /*is_thorough*/,
                   std::vector<Guess>& guesses) {
-  parallel_for(connection.scheduler(), keys.size(), [&](std::size_t i) {
-    Probe probe{connection};
-    if (find(keys[i], Part::kKey, probe))
+  parallel_for(connection.scheduler(), lookups.size(), [&](std::size_t i) {
+    if (lookups[i].state != Lookup::State::kUnknown) return;
+    Probe probe{connection, RecordCopy::Needed::kWhilePinned};
+    if (find(lookups[i].key, Part::kKey, probe)) {
       guesses.push_back({probe.snapshot(), static_cast<std::uint32_t>(i)});
+    } else {
+      lookups[i].state = Lookup::State::kAbsent;
+    }
   });
+  return true;
 }
 
 std::vector<IndexKind> IndexKind::built_in() {

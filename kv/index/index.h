@@ -11,9 +11,13 @@
 
 namespace pippin::kv {
 
+class HomeBuckets;
+
 /// The result of a look-up. It is valid only under the `Pin` under which the look-up ran.
 struct Probe {
-  explicit Probe(rdma::Connection& connection) : record{connection} {}
+  explicit Probe(rdma::Connection& connection,
+                 RecordCopy::Needed needed = RecordCopy::Needed::kForGood)
+      : record{connection, needed} {}
 
   SlotSnapshot snapshot() const { return {slot, word}; }
 
@@ -23,6 +27,22 @@ struct Probe {
   SlotWord word;
   std::uint64_t hint = 0;
   RecordCopy record;
+};
+
+/// One key of a batch of look-ups, and what is known of it. It is valid only under the batch's
+/// `Pin`.
+struct Lookup {
+  enum class State : std::uint8_t { kUnknown, kAbsent, kFound };
+
+  Lookup(Key its_key, Part its_part) : key{its_key}, part{its_part} {}
+
+  Key key;
+  Part part;  ///< A batch lowers this for a record that is too long to read whole.
+  State state = State::kUnknown;
+  /// The key's slot. For an absent key, the slot that `Index::begin_links` would take, if any.
+  SlotSnapshot seen{};
+  std::uint64_t hint = 0;  ///< For the index's own use.
+  const std::byte* record = nullptr;
 };
 
 /// How far a walk over an index has come. It holds no address, so any core may resume the walk from
@@ -78,17 +98,29 @@ class Index {
   struct Traits {
     bool dedicates_slots = false;     ///< A slot can only ever hold one key.
     bool keeps_fingerprints = false;  ///< An emptied slot keeps its fingerprint.
+    /// The index keeps `SlotWord::is_reused`, and needs only one READ to find most slots.
+    bool is_hashed = false;
   };
 
-  /// A batch of this many look-ups is sent at once: it is large enough to overlap its own CPU cache
-  /// misses, without waiting for other fibers' verbs.
-  static constexpr std::size_t kKeysWorthADoorbell = 8;
+  /// The most links that `begin_links` takes.
+  static constexpr std::size_t kMostLinks = 128;
 
-  /// A slot that may belong to one of the keys passed to `guess`.
+  /// A slot that has a key, which may be that of one of the look-ups passed to `guess`.
   struct Guess {
     SlotSnapshot seen;
-    std::uint32_t key = 0;    ///< The key's position in `keys`.
-    std::uint32_t bytes = 0;  ///< For the caller's use.
+    std::uint32_t lookup = 0;  ///< The position of that look-up.
+    std::uint32_t bytes = 0;   ///< For the caller's use.
+  };
+
+  /// An insert that `begin_links` takes as far as its last CAS.
+  struct PendingLink {
+    std::uint32_t lookup = 0;
+    Draft* draft = nullptr;
+    rdma::Swap commit{};  ///< From `commit_of`.
+    /// Whether the link has taken its slot. The caller then owns the chunk, and must either commit
+    /// or `withdraw` the link.
+    bool has_slot = false;
+    bool may_commit = false;  ///< Whether no other insert of the key can succeed after the commit.
   };
 
   explicit Index(Traits traits) : traits_{traits} {}
@@ -99,10 +131,33 @@ class Index {
   /// some instant of the call.
   virtual bool find(const Key& key, Part part, Probe& probe) = 0;
 
-  /// Appends the candidate slots of many keys to `guesses`, sharing round trips between the keys.
-  /// It may miss any key.
-  virtual void guess(rdma::Connection& connection, std::span<const Key> keys,
+  /// For the hash index: the first step of `find`, which callers may inline, and the rest of it.
+  virtual HomeBuckets* homes() { return nullptr; }
+  virtual bool find_after_miss(const Key& key, Part part, Probe& probe) {
+    return find(key, part, probe);
+  }
+
+  /// Appends candidate slots for the look-ups whose state is unknown, sharing round trips between
+  /// them. Marks a look-up as absent if the key can have no slot but its candidates. Returns
+  /// whether it has searched everywhere, which it must if `is_thorough`.
+  virtual bool guess(rdma::Connection& connection, std::span<Lookup> lookups, bool is_thorough,
                      std::vector<Guess>& guesses);
+
+  /// Starts the inserts of many absent keys in one round trip. `others` are the guesses that have
+  /// turned out to be other keys. Only an index that offers slots to absent look-ups needs this.
+  virtual void begin_links(std::span<PendingLink> /*links*/, std::span<const Lookup> /*lookups*/,
+                           std::span<const Guess> /*others*/) {}
+
+  /// The swap that confirms a tentative word, in the slot that was offered to an absent key.
+  static rdma::Swap commit_of(const Lookup& lookup, const Draft& draft) {
+    return commit_of(lookup.key, draft, lookup.seen);
+  }
+
+  /// The swap that gives up the slot of a pending link.
+  rdma::Swap withdraw(const PendingLink& link) const {
+    return {link.commit.word, link.commit.expected,
+            withdrawn(SlotWord{link.commit.expected}).bits()};
+  }
 
   /// Gives `draft` a slot, after `find` has said that the key has none. If several writers race, at
   /// most one gets `kLinked`, with its slot and word in `probe`. The others must look the key up
@@ -140,10 +195,24 @@ class Index {
   bool dedicates_slots() const { return traits_.dedicates_slots; }
   bool can_shrink() const { return traits_.keeps_fingerprints; }
 
+  bool is_hashed() const { return traits_.is_hashed; }
+
   /// The word that replaces `word` when its key is removed.
   SlotWord emptied(SlotWord word) const {
-    return traits_.keeps_fingerprints ? SlotWord{word.fingerprint(), {}, SlotWord::kTentative}
-                                      : SlotWord{};
+    if (traits_.keeps_fingerprints) return {word.fingerprint(), {}, SlotWord::kTentative};
+    return traits_.is_hashed ? SlotWord{0, {}, SlotWord::kTentative} : SlotWord{};
+  }
+
+ protected:
+  static rdma::Swap commit_of(const Key& key, const Draft& draft, SlotSnapshot vacancy) {
+    const SlotWord word = draft.word(fingerprint_of(key)).as_reused(vacancy.word != SlotWord{});
+    return {vacancy.slot, SlotWord{0, draft.chunk(), SlotWord::kTentative}.in_place_of(word).bits(),
+            word.bits()};
+  }
+
+  /// What the slot of a tentative word held before.
+  SlotWord withdrawn(SlotWord tentative) const {
+    return tentative.is_reused() ? emptied(tentative) : SlotWord{};
   }
 
  private:

@@ -18,7 +18,7 @@ class TableBuilder::Frozen {
     freeze(context.connection, table.start(), words_);
     for (SlotWord& word : words_) {
       // Drop tentative slots: once frozen, they can never be confirmed.
-      if (!word.has_key()) word = {};
+      word = word.has_key() ? word.as_reused(false) : SlotWord{};
     }
   }
 
@@ -63,11 +63,43 @@ namespace {
 
 constexpr std::uint64_t kSmallRegion = 2 * kMiB;
 
-MutableBytes empty_table_in(rdma::Buffer& buffer, Chunk chunk) {
-  const MutableBytes image = buffer.prepare(Table{chunk}.size());
-  std::ranges::fill(image, std::byte{});
-  return image;
-}
+/// The local image of a new table.
+class TableImage {
+ public:
+  TableImage(rdma::Connection& connection, Chunk chunk)
+      : table_{chunk},
+        buffer_{connection.buffers()},
+        words_{words_in(buffer_.prepare(table_.size()))} {
+    std::ranges::fill(words_, SlotWord{});
+  }
+
+  void add(std::size_t position, SlotWord word, std::uint64_t hash) {
+    words_[position] = word;
+    const std::size_t home = (Home{hash}.in(table_).offset - table_.start().offset) / sizeof word;
+    if (position - home >= kBucketSlots &&
+        position / Table::kGroupSlots == home / Table::kGroupSlots)
+      away_.emplace_back(position, home);
+  }
+
+  /// Moves the keys home for which there is now room. A key never leaves its group, since a walk
+  /// could then miss it.
+  Bytes finish() {
+    for (const auto& [position, home] : away_) {
+      const std::span<SlotWord> bucket = words_.subspan(home, kBucketSlots);
+      const auto empty = std::ranges::find(bucket, SlotWord{});
+      if (empty != bucket.end()) std::swap(*empty, words_[position]);
+    }
+    return std::as_bytes(words_);
+  }
+
+ private:
+  static constexpr std::size_t kBucketSlots = sizeof(Bucket) / sizeof(SlotWord);
+
+  Table table_;
+  rdma::Buffer buffer_;
+  std::span<SlotWord> words_;
+  std::vector<std::pair<std::size_t, std::size_t>> away_;
+};
 
 }  // namespace
 
@@ -146,12 +178,11 @@ void TableBuilder::enlarge(Reading seen, std::size_t size, bool is_helper) {
   if (!is_helper && !is_first_to_freeze(seen.entry.table())) return;
 
   const Frozen old{context_, seen.entry.table()};
-  rdma::Buffer buffer{context_.connection.buffers()};
-  const MutableBytes image = empty_table_in(buffer, room.chunk());
+  TableImage image{context_.connection, room.chunk()};
   old.for_each_key([&](std::size_t position, SlotWord word, std::uint64_t hash) {
-    words_in(image)[old.doubled(position, hash)] = word;
+    image.add(old.doubled(position, hash), word, hash);
   });
-  if (!publish(seen.place, seen.entry, room, image) || !seen.entry.chunk()) return;
+  if (!publish(seen.place, seen.entry, room, image.finish()) || !seen.entry.chunk()) return;
   context_.heap.reclaimer().retire_part(seen.entry.chunk());
   ++context_.counters.growths;
 }
@@ -194,15 +225,13 @@ void TableBuilder::split(Reading seen, bool is_helper) {
   if (!is_helper && !is_first_to_freeze(entry.table())) return;
 
   const Frozen old{context_, entry.table()};
-  rdma::Buffer lower{context_.connection.buffers()};
-  rdma::Buffer upper{context_.connection.buffers()};
-  const std::array images{empty_table_in(lower, entry.chunk()),
-                          empty_table_in(upper, entry.chunk())};
+  std::array images{TableImage{context_.connection, entry.chunk()},
+                    TableImage{context_.connection, entry.chunk()}};
   old.for_each_key([&](std::size_t position, SlotWord word, std::uint64_t hash) {
-    words_in(images[TableDirectory::suffix_of(hash) >> place.depth & 1])[position] = word;
+    images[TableDirectory::suffix_of(hash) >> place.depth & 1].add(position, word, hash);
   });
-  publish(place.child(false), {}, rooms[0], images[0]);
-  publish(place.child(true), {}, rooms[1], images[1]);
+  publish(place.child(false), {}, rooms[0], images[0].finish());
+  publish(place.child(true), {}, rooms[1], images[1].finish());
   if (rdma::compare_and_swap(context_.connection, address, splitting.bits(),
                              Entry::split().bits()) == splitting.bits()) {
     context_.heap.reclaimer().retire_part(entry.chunk());

@@ -34,7 +34,7 @@ class TreeIndex final : public Index {
     if (probe.word.chunk()) return fork(key.text, draft, probe);
     const SlotSnapshot empty = probe.snapshot();
     probe.word = draft.word(static_cast<std::uint8_t>(probe.hint));
-    const bool won = commit_draft(connection_, empty, draft, probe.word) == empty.word;
+    const bool won = draft.commit(empty, probe.word) == empty.word;
     return won ? Link::kLinked : Link::kLost;
   }
 

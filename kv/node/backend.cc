@@ -1,6 +1,8 @@
 #include "kv/node/backend.h"
 
+#include "base/text.h"
 #include "runtime/metrics.h"
+#include "sched/parallel_for.h"
 
 namespace pippin::kv {
 
@@ -37,6 +39,46 @@ std::optional<Item> Backend::get_item(std::string_view key) {
     item->ttl.emplace(found.expiry - std::min(clock_->now_ms(), found.expiry));
   });
   return item;
+}
+
+std::int64_t Backend::add(std::string_view key, std::int64_t amount) {
+  std::int64_t sum = 0;
+  modify(key, [&](std::optional<std::string_view> old, std::string& next) {
+    const std::optional<std::int64_t> number = parse_integer<std::int64_t>(old.value_or("0"));
+    if (!number) {
+      fail(Errc::kInvalidArgument,
+           "cannot add to the key {}: its value {} is no decimal number of 64 bits", quote(key),
+           quote(*old));
+    }
+    if (__builtin_add_overflow(*number, amount, &sum)) {
+      fail(Errc::kInvalidArgument,
+           "cannot add {} to the {} of the key {}: the sum needs more than 64 bits", amount,
+           *number, quote(key));
+    }
+    fmt::format_to(std::back_inserter(next), "{}", sum);
+    return true;
+  });
+  return sum;
+}
+
+void Backend::get_batch(std::span<const std::string_view> keys,
+                        std::span<std::optional<std::string>> values) {
+  scheduler_.check_may_park();
+  for (const std::string_view key : keys) check_key_size(key.size());
+  KeySet unanswered;
+  unanswered.set();
+  if (keys.size() > 1) read_most(keys, values, unanswered);
+  if (unanswered.none()) [[likely]]
+    return;
+  std::array<std::uint8_t, kBatchSize> rest;  // NOLINT(*-init)
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    if (unanswered[i]) rest[count++] = static_cast<std::uint8_t>(i);
+  }
+  parallel_for(scheduler_, scheduler_.current().inherited, count, [&](std::size_t i) {
+    std::optional<std::string>& value = values[rest[i]];
+    if (!get(keys[rest[i]], value ? *value : value.emplace())) value.reset();
+  });
 }
 
 template <class Work>

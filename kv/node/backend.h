@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bitset>
 #include <memory>
 
 #include "base/pool.h"
@@ -50,13 +51,22 @@ class Backend : public runtime::Service {
  public:
   using PageLoan = Pool<Page>::Loan;
 
+  static constexpr std::size_t kBatchSize = Store::kBatchSize;
+  using KeySet = std::bitset<kBatchSize>;
+
   // The operations of `Store`. Each write returns the result that `Store` gives its caller.
 
   bool get(std::string_view key, std::string& value) {
-    if (admit_call(key)) [[unlikely]]
-      return detached_operations_.run({key_of(key), Operation::kGet}, &value);
-    return read(key, value);
+    if (!admit_call(key)) [[likely]]
+      return read(key, value);
+    const std::optional<bool> is_present = try_read(key, value);
+    return is_present ? *is_present
+                      : detached_operations_.run({key_of(key), Operation::kGet}, &value);
   }
+
+  /// Takes at most `kBatchSize` keys.
+  void get_batch(std::span<const std::string_view> keys,
+                 std::span<std::optional<std::string>> values);
 
   std::optional<Item> get_item(std::string_view key);
 
@@ -66,15 +76,16 @@ class Backend : public runtime::Service {
     check_value_size(value.size());
     const bool is_timed = admit_call(key);
     Write write{key_of(key), operation, value, nullptr, ttl ? expiry_of(ttl) : 0, version};
-    return is_timed ? detached_operations_.run(write, nullptr) : perform(write);
+    return is_timed ? perform_in_time(write) : perform(write);
   }
 
   bool modify(std::string_view key, Store::Edit edit) {
     const bool is_timed = admit_call(key);
     Write write{key_of(key), Operation::kModify, {}, &edit};
-    return is_timed ? detached_operations_.run(write, nullptr) : perform(write);
+    return is_timed ? perform_in_time(write) : perform(write);
   }
 
+  std::int64_t add(std::string_view key, std::int64_t amount);
   std::size_t scan(const Range& range, Store::Visit visit);
   PageLoan read_page(const Position& position, std::size_t wanted);
   std::uint64_t count_keys();
@@ -92,6 +103,11 @@ class Backend : public runtime::Service {
 
   /// Makes a write whose arguments have been checked.
   virtual bool perform(Write& write) = 0;
+
+  /// For a back end without a `sole_client`: makes some of the first puts, in order and in shared
+  /// round trips, and returns how many. One whose outcome is unknown counts, and has its `failure`
+  /// set.
+  virtual std::size_t put_in_order(std::span<Write> /*puts*/) { return 0; }
 
   /// As `ErasureStamp::read`.
   virtual std::uint64_t erasure_stamp(std::string_view key) = 0;
@@ -148,6 +164,19 @@ class Backend : public runtime::Service {
   /// A `get` that ignores the caller's deadline.
   virtual bool read(std::string_view key, std::string& value);
 
+  // For a caller with a deadline: each makes the operation on the caller's own fiber, if it can do
+  // so without any wait that might stall. Otherwise it has no effect, and returns nothing or false.
+  virtual std::optional<bool> try_read(std::string_view /*key*/, std::string& /*value*/) {
+    return {};
+  }
+  virtual bool try_perform(Write& /*write*/) { return false; }
+
+  /// Gets those of the keys that it can in shared round trips, and removes them from `unanswered`,
+  /// which starts full.
+  virtual void read_most(std::span<const std::string_view> /*keys*/,
+                         std::span<std::optional<std::string>> /*values*/, KeySet& /*unanswered*/) {
+  }
+
   void report(runtime::Metrics& metrics) const override;
 
   runtime::Core& core_;
@@ -157,6 +186,10 @@ class Backend : public runtime::Service {
   Statistics counters_;
 
  private:
+  bool perform_in_time(Write& write) {
+    return try_perform(write) ? write.result : detached_operations_.run(write, nullptr);
+  }
+
   template <class Work>
   void work_on(PageLoan& page, Work work);
 

@@ -2,38 +2,57 @@
 
 #include <numeric>
 
-#include "kv/node/prefetcher.h"
+#include "kv/node/pipeliner.h"
 #include "kv/txn/intent_locker.h"
 
 namespace pippin::kv {
+
+namespace {
+
+/// A small node has too few keys to fill a large cache.
+std::size_t cache_bytes_for(const rdma::Connection& connection, const Options& options) {
+  return std::min(options.cache_bytes, std::max(connection.membership().region_size / 2, 8 * kMiB));
+}
+
+[[gnu::always_inline]] inline void assign(std::string& to, std::string_view from) {
+  if (to.size() != from.size()) to.resize(from.size());
+  copy_text(from, to.data());
+}
+
+}  // namespace
 
 /// Counts an operation, and measures the latency of one in 64. Timing them all would be too slow:
 /// reading the clock twice costs a quarter of a `get`.
 class Client::Stopwatch {
  public:
-  Stopwatch(Client& client, Operation operation) : client_{client} {
-    constexpr std::uint64_t kSampleEvery = 64;
-    const auto kind = static_cast<std::size_t>(operation);
-    if (client.operations_[kind]++ % kSampleEvery != 0) [[likely]]
-      return;
-    if (!client.latencies_[kind]) client.latencies_[kind] = std::make_unique<Histogram>();
-    histogram_ = client.latencies_[kind].get();
-    started_ = client.scheduler_.now();
+  [[gnu::always_inline]] Stopwatch(Client& client, Operation operation)
+      : client_{client}, kind_{static_cast<std::size_t>(operation)} {
+    if (client.operations_[kind_]++ % kSampleEvery == 0) [[unlikely]]
+      started_ = client.scheduler_.now();
   }
   Stopwatch(const Stopwatch&) = delete;
   Stopwatch& operator=(const Stopwatch&) = delete;
 
-  ~Stopwatch() {
-    if (histogram_ == nullptr) [[likely]]
-      return;
-    histogram_->record(static_cast<std::uint64_t>((client_.scheduler_.now() - started_).count()));
+  [[gnu::always_inline]] ~Stopwatch() {
+    if (started_ != sched::kNever) [[unlikely]]
+      client_.record_latency(kind_, started_);
   }
 
  private:
   Client& client_;
-  Histogram* histogram_ = nullptr;
-  Time started_;
+  std::size_t kind_;
+  Time started_ = sched::kNever;
 };
+
+[[gnu::noinline]] void Client::record_latency(std::size_t kind, Time started) {
+  if (!latencies_[kind]) latencies_[kind] = std::make_unique<Histogram>();
+  latencies_[kind]->record(static_cast<std::uint64_t>((scheduler_.now() - started).count()));
+}
+
+void Client::count_call(Operation operation, Time started) {
+  const auto kind = static_cast<std::size_t>(operation);
+  if (operations_[kind]++ % kSampleEvery == 0) record_latency(kind, started);
+}
 
 Client::Client(rdma::Connection& connection, const Options& options, const ClusterBinding& binding,
                const PolicyChoice& policy)
@@ -46,14 +65,14 @@ Client::Client(rdma::Connection& connection, const Options& options, const Clust
                counters_,
                Catalog{connection, root_}.open(options, binding.cluster),
                {.keys = options.keys,
-                .index_cache_bytes = options.cache_bytes,
-                .address_cache_bytes = options.cache_bytes / 4,
+                .index_cache_bytes = cache_bytes_for(connection, options),
+                .address_cache_bytes = cache_bytes_for(connection, options) / 4,
                 .absorbs = policy.absorb,
                 .replicas = binding.replicas}},
       evictor_{catalog_entry().evicts ? std::make_unique<Evictor>(context_) : nullptr},
       policy_{policy.open(context_, policy, options)},
       combiner_{policy.combine},
-      prefetchers_{std::make_unique<Pool<Prefetcher>>()} {
+      pipeliners_{std::make_unique<Pool<Pipeliner>>()} {
   hash_seed_ = catalog_entry().hash_seed;
   clock_ = &root_.clock();
   heap_.start(*this);
@@ -73,19 +92,56 @@ template <class Take>
   scheduler_.yield_if_due();
   const Key hashed = key_of(key);
   note_use(hashed, 0);
+  context_.addresses.warm(hashed);
   std::optional<Pin> pin{heap_.reclaimer()};
-  Probe probe{connection_};
+  Probe probe{connection_, RecordCopy::Needed::kWhilePinned};
   if (find_committed(context_, hashed, Part::kWhole, probe, pin) != Found::kPresent) return false;
   take(probe.record.view());
   return true;
 }
 
 bool Client::read(std::string_view key, std::string& value) {
-  return find(key, [&value](RecordView record) {
-    const std::string_view found = record.value();
-    if (value.size() != found.size()) value.resize(found.size());
-    copy_text(found, value.data());
-  });
+  return find(key, [&value](RecordView record) { assign(value, record.value()); });
+}
+
+std::optional<bool> Client::try_read(std::string_view key, std::string& value) {
+  scheduler_.yield_if_due();
+  if (!cannot_stall()) return std::nullopt;
+  const Stopwatch stopwatch{*this, Operation::kGet};
+  const Pin pin{heap_.reclaimer()};
+  const Key hashed = key_of(key);
+  note_use(hashed, 0);
+  Probe probe{connection_, RecordCopy::Needed::kWhilePinned};
+  const Found found = find_without_waiting(context_, hashed, Part::kWhole, probe, pin);
+  if (found == Found::kPresent) assign(value, probe.record.view().value());
+  return found != Found::kLocked ? std::optional{found == Found::kPresent} : std::nullopt;
+}
+
+void Client::read_most(std::span<const std::string_view> keys,
+                       std::span<std::optional<std::string>> values, KeySet& unanswered) {
+  BatchLookup::give_way(context_);
+  if (scheduler_.current().inherited.timed && !cannot_stall()) return;
+  const Pool<BatchLookup>::Loan batch = batches_.take(context_);
+  batch->clear();
+  for (const std::string_view key : keys) batch->add(key, Part::kWhole);
+  const Pin pin{heap_.reclaimer()};
+  batch->run(pin, BatchLookup::Search::kLikeliestFirst, RecordCopy::Needed::kWhilePinned);
+  KeySet left;
+  auto value = values.begin();
+  for (const Lookup& lookup : batch->lookups()) {
+    if (batch->has_value(lookup)) [[likely]] {
+      assign(*value ? **value : value->emplace(), RecordView{lookup.record}.value());
+    } else if (lookup.state == Lookup::State::kAbsent) {
+      value->reset();
+    } else {
+      left.set(static_cast<std::size_t>(value - values.begin()));
+    }
+    ++value;
+  }
+  for (const Lookup& lookup : evictor_ ? batch->lookups() : std::span<const Lookup>{})
+    note_use(lookup.key, 0);
+  unanswered = left;
+  count_calls(Operation::kGet, keys.size() - left.count());
 }
 
 void Client::look(std::string_view key, FunctionRef<void(const ValueView&)> take) {
@@ -100,6 +156,27 @@ bool Client::perform(Write& write) {
   return write.result;
 }
 
+// A policy only saves verbs, so one try without it is safe.
+bool Client::try_perform(Write& write) {
+  scheduler_.yield_if_due();
+  if (!cannot_stall()) return false;
+  const Stopwatch stopwatch{*this, write.operation};
+  note_expiry(write.expiry);
+  if (!overwrite_in_place(write) && !attempt_once(write)) return false;
+  note_use(write.key, record_size(write.key.text.size(), write.value.size()));
+  note_expiry(write.expiry);
+  return true;
+}
+
+bool Client::attempt_once(Write& write) {
+  if (!cannot_stall()) return false;
+  WriteBatch batch{context_, write, nullptr};
+  if (Attempt{context_, batch, Attempt::Waits::kNever}.run() == Attempt::Outcome::kLost)
+    return false;
+  if (write.failure) std::rethrow_exception(write.failure);
+  return true;
+}
+
 void Client::answer(Write& write) { answer_inline(write); }
 
 [[gnu::always_inline]] inline void Client::answer_inline(Write& write) {
@@ -107,12 +184,31 @@ void Client::answer(Write& write) { answer_inline(write); }
   scheduler_.yield_if_due();
   note_use(write.key, record_size(write.key.text.size(), write.value.size()));
   note_expiry(write.expiry);
-  {
-    const Combiner::Participation participation{combiner_, scheduler_, write};
-    for (Write** waiting = participation.waiting(); !write.answered; waiting = nullptr)
-      lead(write, waiting);
-  }
+  if (!overwrite_in_place(write)) combine(write);
   note_expiry(write.expiry);  // A sweep that ran during the write has missed the record.
+}
+
+/// The first try of a blind write to a key that is not contended, where the region is mapped. A try
+/// takes so little time there that combining and the policy would cost more than they could save.
+[[gnu::always_inline]] inline bool Client::overwrite_in_place(Write& write) {
+  if (context_.mapped_homes == nullptr || !context_.mapped_homes->are_worth_reading() ||
+      !write.is_blind() || !policy_->starts_optimistically(write.key))
+    return false;
+  WriteStep step{context_, write.key};
+  step.pin();
+  if (step.find_at_once(Part::kKey) != Found::kPresent ||
+      !step.draft({write.key, write.value, step.probe().word.is_plain(), write.expiry}))
+    return false;
+  write.answered = write.result = step.commit() == WriteStep::Result::kCommitted;
+  counters_.cas_failures += step.failures();
+  return write.answered;
+}
+
+void Client::combine(Write& write) {
+  context_.addresses.warm(write.key);
+  const Combiner::Participation participation{combiner_, scheduler_, write};
+  for (Write** waiting = participation.waiting(); !write.answered; waiting = nullptr)
+    lead(write, waiting);
 }
 
 /// Commits `write` together with the writes in `waiting`. Leaves `write` unanswered if it should be

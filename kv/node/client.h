@@ -5,6 +5,7 @@
 
 #include <boost/smart_ptr/intrusive_ptr.hpp>
 
+#include "kv/access/batch_lookup.h"
 #include "kv/format/erasure_stamp.h"
 #include "kv/gc/collector.h"
 #include "kv/gc/evictor.h"
@@ -16,7 +17,7 @@
 namespace pippin::kv {
 
 class Client;
-class Prefetcher;
+class Pipeliner;
 
 /// While a reference exists, a `NodeConnection` does not destroy the client, even if the client's
 /// connection has failed.
@@ -44,6 +45,10 @@ class Client final : public Backend, private MemoryPressureHandler {
   bool read(std::string_view key, std::string& value) override;
   void look(std::string_view key, FunctionRef<void(const ValueView&)> take) override;
   bool perform(Write& write) override;
+  std::optional<bool> try_read(std::string_view key, std::string& value) override;
+  bool try_perform(Write& write) override;
+  void read_most(std::span<const std::string_view> keys,
+                 std::span<std::optional<std::string>> values, KeySet& unanswered) override;
   void fill(Page& page, std::size_t wanted) override { kv::read_page(context_, page, wanted); }
   std::size_t count(Page& page) override { return count_page(context_, page); }
   void collect_all() override { Collector{connection_, heap_, counters_}.compact(); }
@@ -54,13 +59,24 @@ class Client final : public Backend, private MemoryPressureHandler {
   std::unique_ptr<Locker> open_locker(std::chrono::milliseconds timeout) override;
   Client* sole_client() override { return this; }
 
+  /// Whether a look-up and a commit would wait neither for the network nor for another client.
+  bool cannot_stall() const {
+    return connection_.is_mapped() && heap_.reclaimer().admits_pins() && !index().can_shrink();
+  }
+
   /// As `perform`, but leaves the outcome in `write`, and does not rethrow `write.failure`.
   void answer(Write& write);
 
-  /// Counts operations that bypassed this client's own calls, such as those of a `Prefetcher`.
+  /// Counts operations that bypassed this client's own calls, such as those of a `Pipeliner`.
   void count_calls(Operation operation, std::uint64_t calls) {
     operations_[static_cast<std::size_t>(operation)] += calls;
   }
+
+  /// The same for one operation that has just ended, whose latency may be sampled.
+  void count_call(Operation operation, Time started);
+
+  /// As `Policy::starts_optimistically`.
+  bool is_uncontended(const Key& key) { return policy_->starts_optimistically(key); }
 
   /// Call before each operation on a key. May park.
   void note_use(const Key& key, std::size_t bytes_written) {
@@ -79,7 +95,7 @@ class Client final : public Backend, private MemoryPressureHandler {
   const CatalogEntry& catalog_entry() const { return context_.store; }
   const Index& index() const { return *context_.index; }
   Context& context() { return context_; }
-  Pool<Prefetcher>& prefetchers() { return *prefetchers_; }
+  Pool<Pipeliner>& pipeliners() { return *pipeliners_; }
   bool is_in_use() const { return uses_ != 0; }
 
   void stop() noexcept override;
@@ -87,6 +103,7 @@ class Client final : public Backend, private MemoryPressureHandler {
 
  private:
   class Stopwatch;
+  static constexpr std::uint64_t kSampleEvery = 64;
 
   friend void intrusive_ptr_add_ref(Client* client) { ++client->uses_; }
   friend void intrusive_ptr_release(Client* client) { --client->uses_; }
@@ -106,6 +123,10 @@ class Client final : public Backend, private MemoryPressureHandler {
   template <class Take>
   bool find(std::string_view key, Take take);
   void answer_inline(Write& write);
+  void record_latency(std::size_t kind, Time started);
+  bool overwrite_in_place(Write& write);
+  [[gnu::noinline]] bool attempt_once(Write& write);
+  [[gnu::noinline]] void combine(Write& write);
   void lead(Write& write, Write** waiting);
 
   rdma::Connection& connection_;
@@ -117,7 +138,8 @@ class Client final : public Backend, private MemoryPressureHandler {
   std::unique_ptr<Policy> policy_;
   Combiner combiner_;
   Sweeper sweeper_{context_};
-  std::unique_ptr<Pool<Prefetcher>> prefetchers_;
+  std::unique_ptr<Pool<Pipeliner>> pipeliners_;
+  Pool<BatchLookup> batches_;
   std::size_t uses_ = 0;
   // A histogram is allocated when its kind of operation is first used.
   std::array<std::unique_ptr<Histogram>, kOperations> latencies_;

@@ -49,7 +49,7 @@ bool DetachedOperations::run_to_completion(Detached& detached, bool commits, std
     ++given_up_;
     if (!detached.begun || !commits || scheduler_.is_stopping()) throw Cancelled{};
     fail(Errc::kOutcomeUnknown, "{} ran out of time half way, and may still take effect",
-         detached.work ? "a transaction" : "a write to the key " + quote(detached.key));
+         detached.work ? "a transaction or pipeline" : "a write to the key " + quote(detached.key));
   }
   const bool answer = detached.answer;
   const std::exception_ptr failure = std::exchange(detached.failure, nullptr);

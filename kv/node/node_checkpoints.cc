@@ -188,7 +188,8 @@ void NodeCheckpoints::load() const {
                 .operation = Operation::kPut,
                 .value = pair.value,
                 .expiry = pair.expiry};
-    const Heap::ReserveWaiver waiver{client.heap()};
+    const Heap::ReserveWaiver waiver{
+        client.heap(), file.header().is_tight_in(connection->membership().region_size)};
     try {
       client.perform(write);
     } catch (const Error& error) {
@@ -243,6 +244,7 @@ void NodeCheckpoints::write() {
         header.history = client->root().history();
         header.stores = describe_stores(*client, stores);
         header.areas = describe_areas(areas, stores);
+        header.used = client->heap().ask_for_used_bytes();
         file.begin(header);
         snapshot.read(stores, file);
       }

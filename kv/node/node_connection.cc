@@ -87,6 +87,33 @@ bool NodeConnection::read(std::string_view key, std::string& value) {
   return on_client([&](Client& client) { return client.read(key, value); });
 }
 
+template <class Work>
+auto NodeConnection::if_connected(Work work) {
+  using Result = std::invoke_result_t<Work, Client&>;
+  try {
+    const ClientRef current{client()};
+    return current ? work(*current) : Result();
+  } catch (const Error& error) {
+    if (error.code() != Errc::kConnectionLost) throw;
+    return Result();
+  }
+}
+
+std::optional<bool> NodeConnection::try_read(std::string_view key, std::string& value) {
+  return if_connected([&](Client& client) { return client.try_read(key, value); });
+}
+
+bool NodeConnection::try_perform(Write& write) {
+  return if_connected([&](Client& client) {
+    return client.catalog_entry().hash_seed == hash_seed_ && client.try_perform(write);
+  });
+}
+
+void NodeConnection::read_most(std::span<const std::string_view> keys,
+                               std::span<std::optional<std::string>> values, KeySet& unanswered) {
+  if_connected([&](Client& client) { client.read_most(keys, values, unanswered); });
+}
+
 void NodeConnection::look(std::string_view key, FunctionRef<void(const ValueView&)> take) {
   on_client([&](Client& client) { client.look(key, take); });
 }

@@ -93,6 +93,10 @@ class NodeConnection : public Backend {
   };
 
   bool read(std::string_view key, std::string& value) override;
+  std::optional<bool> try_read(std::string_view key, std::string& value) override;
+  bool try_perform(Write& write) override;
+  void read_most(std::span<const std::string_view> keys,
+                 std::span<std::optional<std::string>> values, KeySet& unanswered) override;
 
   /// Parks until the try to connect that is under way, if any, has ended. Returns `client()`.
   Client* await_try();
@@ -106,6 +110,11 @@ class NodeConnection : public Backend {
   /// for stalling.
   template <class Work>
   auto on_client(Work work);
+
+  /// Calls `work` with the client, if there is one. Returns an empty result if there is none, or if
+  /// the connection is lost without any effect.
+  template <class Work>
+  auto if_connected(Work work);
 
   void run(std::shared_ptr<rdma::Fabric> fabric);
   void dial(std::shared_ptr<rdma::Fabric> fabric);

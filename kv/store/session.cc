@@ -9,21 +9,60 @@
 
 namespace pippin::kv {
 
-StoreSession::StoreSession(const Store& store, std::size_t most_written)
-    : backend_{backend_of(store)}, most_written_{most_written} {}
+bool StoreSession::has_cheap_order(Backend& backend) {
+  const Client* const client = backend.sole_client();
+  return client != nullptr && client->connection().traits().keeps_order &&
+         client->index().is_hashed();
+}
 
-void StoreSession::prefetch(std::span<const Step> steps) {
+void StoreSession::announce(std::span<const Step> steps) {
+  steps_ = steps;
+  run_start_ = run_end_ = 0;
+  next_run_ = SIZE_MAX;
   if (steps.size() < 2) return;
-  prefetcher_.reset();
+  pipeliner_.reset();
   client_ = ClientRef{backend_.sole_client()};
+  next_run_ = 0;
   if (!client_) return;
-  prefetcher_ = client_->prefetchers().take(*client_);
-  try {
-    prefetcher_->start(steps_ = steps);
-  } catch (const Error&) {
-    // Without prefetching, each command will hit the error itself and report it.
-    prefetcher_.reset();
+  pipeliner_ = client_->pipeliners().take(*client_);
+  if (std::ranges::find(steps, Use::kOther, &Step::use) != steps.end()) pipeliner_->warm(steps);
+}
+
+std::size_t StoreSession::length_of_run(std::size_t first) const {
+  bool may_put = true;
+  std::size_t length = 0;
+  for (const Step& step : steps_.subspan(first, std::min(longest_run_, steps_.size() - first))) {
+    const bool fits =
+        step.use == Use::kGet || step.use == Use::kGetFirst || (step.use == Use::kPut && may_put);
+    if (!pipeliner_ && (step.use == Use::kPut) != (steps_[first].use == Use::kPut)) break;
+    if (!fits || step.key.size() > kMaxKeySize) break;
+    may_put &= step.use != Use::kGetFirst;
+    ++length;
   }
+  return length;
+}
+
+// What was prepared for the steps behind a failed one is wasted. So runs get shorter while they
+// fail, as they do on contended keys and long values, and then rarer.
+void StoreSession::start_run(std::size_t first) {
+  const std::size_t length = length_of_run(first);
+  if (length < 2) return;
+  const std::span<const Step> run = steps_.subspan(first, length);
+  const std::size_t done = pipeliner_ ? pipeliner_->run(run) : cluster_pipeliner_.run(run);
+  run_start_ = first;
+  next_run_ = run_end_ = first + done;
+  if (done == length) {
+    longest_run_ = std::min(4 * longest_run_, kMostSteps);
+    return;
+  }
+  longest_run_ = std::min(std::max(longest_run_ / 2, 2 * done + 2), kMostSteps);
+  rest_after_failure_ = done == 0 ? std::min(2 * rest_after_failure_, kMostSteps) : 1;
+  next_run_ += std::max<std::size_t>(rest_after_failure_ / 2, 1);
+}
+
+void StoreSession::interrupt_run() {
+  run_end_ = 0;
+  turn_ = kNoTurn;
 }
 
 void StoreSession::look(std::string_view key, FunctionRef<void(const ValueView&)> take) {
@@ -34,12 +73,9 @@ void StoreSession::get_together(std::span<const std::string_view> keys,
                                 FunctionRef<void(std::size_t, const ValueView&)> take) {
   if (keys.size() == 1) return get(keys[0], [&](const ValueView& found) { take(0, found); });
   if (const ClientRef client{backend_.sole_client()};
-      client && attempt_ == nullptr && keys.size() <= Prefetcher::kMostSteps) {
-    std::array<Step, Prefetcher::kMostSteps> steps;
-    for (std::size_t i = 0; i < keys.size(); ++i) steps[i] = {keys[i], Use::kRead};
-    const auto together = client->prefetchers().take(*client);
-    together->start({steps.data(), keys.size()});
-    if (together->confirm(0) == keys.size()) {
+      client && attempt_ == nullptr && keys.size() <= kMostSteps) {
+    const auto together = client->pipeliners().take(*client);
+    if (together->get_at_once(keys)) {
       for (std::size_t i = 0; i < keys.size(); ++i) take(i, together->view(i));
       return;
     }
@@ -53,9 +89,27 @@ void StoreSession::get_together(std::span<const std::string_view> keys,
 void StoreSession::set(std::string_view key, std::string_view value, Expiry expiry) {
   check_value_size(value.size());
   if (attempt_ != nullptr) return write_in_transaction(key, value, expiry);
-  const std::optional<std::size_t> step = prefetched(key, Use::kOverwrite);
-  if (step && prefetcher_->overwrite(*step, value, expiry)) return;
+  if (const std::size_t step = std::exchange(turn_, kNoTurn);
+      step != kNoTurn && steps_[step].use == Use::kPut) {
+    result_of(step);
+    return;
+  }
   perform({backend_.key_of(key), Operation::kPut, value, nullptr, expiry});
+}
+
+void StoreSession::set_in_order(const Store::Pairs& pairs, Expiry expiry) {
+  const Shield shield;
+  std::array<Step, kMostSteps> steps;
+  for (std::size_t first = 0; first < pairs.size(); first += steps.size()) {
+    const std::size_t count = std::min(steps.size(), pairs.size() - first);
+    for (std::size_t i = 0; i < count; ++i)
+      steps[i] = {pairs[first + i].first, Use::kPut, pairs[first + i].second, expiry};
+    announce({steps.data(), count});
+    for (std::size_t i = 0; i < count; ++i) {
+      turn_to(i);
+      set(steps[i].key, steps[i].value, expiry);
+    }
+  }
 }
 
 bool StoreSession::erase(std::string_view key) {
@@ -95,14 +149,14 @@ void StoreSession::write_in_transaction(std::string_view key, std::string_view v
 }
 
 bool StoreSession::perform(Write write) {
-  if (prefetcher_) prefetcher_->interrupt();
+  interrupt_run();
   check_key_size(write.key.text.size());
   return backend_.perform(write);
 }
 
 void StoreSession::atomically(std::span<const std::string_view> keys, FunctionRef<void()> work) {
   if (attempt_ != nullptr) return work();
-  step_ = nullptr;
+  interrupt_run();
   TransactionAttempt::repeat(backend_, keys, [&](Transaction& transaction) {
     const ScopeGuard leave{[this] { attempt_ = nullptr; }};
     attempt_ = &TransactionAttempt::of(transaction);

@@ -2,19 +2,36 @@
 
 #include <pippin/kv/store.h>
 
+#include "base/fork_guard.h"
 #include "kv/node/node_connection.h"
 #include "kv/store/open.h"
+#include "kv/store/session.h"
 #include "kv/store/transaction_attempt.h"
+#include "runtime/machine.h"
+#include "runtime/simulation.h"
 #include "sched/parallel_for.h"
 
 namespace pippin::kv {
 
 using namespace std::chrono_literals;
 
+namespace {
+
+constexpr std::size_t kSmallestDefaultCache = 8 * kMiB;
+
+}  // namespace
+
 struct Store::State {
   runtime::PerCore<Backend> backends;
   Description description{};
 };
+
+std::size_t default_cache_bytes() {
+  return once([] {
+    const std::uint64_t share = runtime::memory_limit().bytes / 64 / runtime::allowed_cpus().size();
+    return std::clamp<std::size_t>(share, kSmallestDefaultCache, kGiB);
+  });
+}
 
 Store::Store(std::shared_ptr<State> state) : state_{std::move(state)} {}
 
@@ -35,7 +52,11 @@ Store Store::open(std::string_view url, const Options& options) {
          options.cache_bytes);
   }
   const PolicyChoice policy = PolicyChoice::parse(options.sync);
-  const std::shared_ptr<State> state{new State{{"a store", backend_starter(place, options)}}};
+  // A simulation must not depend on the machine that runs it.
+  Options own = options;
+  if (runtime::Simulation::of_thread() != nullptr && own.cache_bytes == default_cache_bytes())
+    own.cache_bytes = kSmallestDefaultCache;
+  const std::shared_ptr<State> state{new State{{"a store", backend_starter(place, own)}}};
   state->description = state->backends.here().describe();
   state->description.fabric = place.scheme;
   state->description.sync = policy.name;
@@ -99,43 +120,38 @@ bool Store::erase(std::string_view key) const {
 }
 
 std::int64_t Store::add(std::string_view key, std::int64_t amount) const {
-  std::int64_t sum = 0;
-  modify(key, [&](std::optional<std::string_view> old, std::string& next) {
-    const std::optional<std::int64_t> number = parse_integer<std::int64_t>(old.value_or("0"));
-    if (!number) {
-      fail(Errc::kInvalidArgument,
-           "cannot add to the key {}: its value {} is no decimal number of 64 bits", quote(key),
-           quote(*old));
-    }
-    if (__builtin_add_overflow(*number, amount, &sum)) {
-      fail(Errc::kInvalidArgument,
-           "cannot add {} to the {} of the key {}: the sum needs more than 64 bits", amount,
-           *number, quote(key));
-    }
-    fmt::format_to(std::back_inserter(next), "{}", sum);
-    return true;
-  });
-  return sum;
+  return backend_of(*this).add(key, amount);
 }
 
 std::vector<std::optional<std::string>> Store::multi_get(const Keys& keys) const {
-  sched::Scheduler& scheduler = backend_of(*this).scheduler();
-  scheduler.check_may_park();
-  std::vector<std::optional<std::string>> values(keys.views().size());
-  parallel_for(scheduler, scheduler.current().inherited, values.size(),
-               [&](std::size_t i) { values[i] = get(keys.views()[i]); });
+  std::vector<std::optional<std::string>> values;
+  multi_get(keys, values);
   return values;
 }
 
-void Store::multi_put(const Pairs& pairs, Ttl ttl) const {
-  sched::Scheduler& scheduler = backend_of(*this).scheduler();
-  scheduler.check_may_park();
-  std::unordered_map<std::string_view, std::size_t> last(pairs.size());
-  for (std::size_t i = 0; i < pairs.size(); ++i) {
-    check_key_size(pairs[i].first.size());
-    check_value_size(pairs[i].second.size());
-    last[pairs[i].first] = i;
+void Store::get_all(std::span<const std::string_view> keys,
+                    std::span<std::optional<std::string>> values) const {
+  Backend& backend = backend_of(*this);
+  backend.scheduler().check_may_park();
+  for (std::size_t first = 0; first < keys.size(); first += kBatchSize) {
+    const std::size_t count = std::min(kBatchSize, keys.size() - first);
+    backend.get_batch(keys.subspan(first, count), values.subspan(first, count));
   }
+}
+
+void Store::multi_put(const Pairs& pairs, Ttl ttl) const {
+  Backend& backend = backend_of(*this);
+  sched::Scheduler& scheduler = backend.scheduler();
+  const bool is_timed = backend.admit_call({});
+  for (const auto& [key, value] : pairs) {
+    check_key_size(key.size());
+    check_value_size(value.size());
+  }
+  if (!is_timed && StoreSession::has_cheap_order(backend))
+    return StoreSession{backend}.set_in_order(pairs, backend.expiry_of(ttl));
+
+  std::unordered_map<std::string_view, std::size_t> last(pairs.size());
+  for (std::size_t i = 0; i < pairs.size(); ++i) last[pairs[i].first] = i;
   parallel_for(scheduler, scheduler.current().inherited, pairs.size(), [&](std::size_t i) {
     if (last[pairs[i].first] == i) put(pairs[i].first, pairs[i].second, ttl);
   });

@@ -9,16 +9,10 @@ using Action = WriteBatch::Plan::Action;
 
 Attempt::Outcome Attempt::run() {
   if (step_.has_stale_pin()) let_go();
-  if (knowledge_ == Knowledge::kWinnersWord) {
-    const bool word_is_enough = part_needed() == Part::kKey && context_.index->dedicates_slots();
-    if (word_is_enough && step_.probe().word.is_plain()) {
-      knowledge_ = Knowledge::kPresent;
-    } else {
-      read_winner();
-    }
-  }
-  for (;; let_go()) {
+  if (knowledge_ == Knowledge::kWinnersWord) adopt_winner();
+  for (bool is_guess = guess();; is_guess = false) {
     if (knowledge_ == Knowledge::kNothing && !look_up()) [[unlikely]] {
+      if (waits_ == Waits::kNever) return Outcome::kLost;
       batch_.defer_leader();
       return Outcome::kAnswered;
     }
@@ -29,14 +23,45 @@ Attempt::Outcome Attempt::run() {
       batch_.answer_sealed();
       return Outcome::kAnswered;
     }
-    if (plan.action == Action::kLookAgain) continue;
-    if (plan.action == Action::kErase) return erase();
-    if (!prepare_draft(plan)) continue;
-    const WriteStep::Result result = step_.commit();
-    if (result != WriteStep::Result::kCommitted) [[unlikely]]
-      return fail(result);
-    batch_.answer_applied();
-    return draft_is_blind_ ? Outcome::kOverwritten : Outcome::kAnswered;
+    const bool erases = plan.action == Action::kErase;
+    if (plan.action == Action::kLookAgain || (!erases && !prepare_draft(plan))) {
+      if (waits_ == Waits::kNever) return Outcome::kLost;
+      let_go();
+      continue;
+    }
+    const WriteStep::Result result = erases ? step_.erase() : step_.commit();
+    if (result == WriteStep::Result::kCommitted) [[likely]] {
+      batch_.answer_applied();
+      if (erases) finish_erase();
+      return draft_is_blind_ && !erases ? Outcome::kOverwritten : Outcome::kAnswered;
+    }
+    if (!is_guess) return fail(result);
+    // The winner may be older than the batch, so it absorbs nothing, and shows no contention.
+    context_.addresses.note_wrong_guess(batch_.key());
+    step_.forget_failures();
+    batch_.seal_applied();
+    adopt_winner();
+  }
+}
+
+/// Skips the look-up of a blind write's first try, if the core remembers the key's word.
+[[gnu::always_inline]] inline bool Attempt::guess() {
+  if (knowledge_ != Knowledge::kNothing || losses() != 0 || !batch_.leader().is_blind())
+    return false;
+  step_.pin();
+  batch_.seal();
+  if (!step_.guess()) return false;
+  knowledge_ = Knowledge::kPresent;
+  return true;
+}
+
+/// Finds out whether the next try can start from the word that a lost CAS found.
+void Attempt::adopt_winner() {
+  const bool word_is_enough = part_needed() == Part::kKey && context_.index->dedicates_slots();
+  if (word_is_enough && step_.probe().word.is_plain()) {
+    knowledge_ = Knowledge::kPresent;
+  } else {
+    read_winner();
   }
 }
 
@@ -61,13 +86,14 @@ ValueView Attempt::state_found() const {
   return ValueView::of(record);
 }
 
-/// Returns false if the write cannot be made on this node alone.
+/// Returns false if the write cannot be made on this node alone, or not without waiting.
 [[gnu::always_inline]] inline bool Attempt::look_up() {
   step_.pin();
   batch_.seal();
-  const Found found = step_.find(part_needed());
+  const Found found =
+      waits_ == Waits::kNever ? step_.find_at_once(part_needed()) : step_.find(part_needed());
   knowledge_ = found == Found::kPresent ? Knowledge::kPresent : Knowledge::kAbsent;
-  return found != Found::kNeedsAllCopies;
+  return found == Found::kPresent || found == Found::kAbsent;
 }
 
 /// Reads the record that the probe's word points to. If the record has our key, the slot still
@@ -137,24 +163,20 @@ bool Attempt::watch(SlotHint hint) {
 
   draft_author_ = nullptr;
   let_go();
-  step_.prepare_retry(plan.reserve);
+  if (waits_ == Waits::kAsNeeded) step_.prepare_retry(plan.reserve);
   return false;
 }
 
-Attempt::Outcome Attempt::erase() {
-  const WriteStep::Result result = step_.erase();
-  if (result != WriteStep::Result::kCommitted) return fail(result);
-  batch_.answer_applied();
+void Attempt::finish_erase() {
   let_go();
   if (!context_.store.is_replica) shrink_index(context_, batch_.key());
-  return Outcome::kAnswered;
 }
 
 Attempt::Outcome Attempt::fail(WriteStep::Result result) {
   if (result == WriteStep::Result::kLost) ++context_.counters.cas_failures;
   if (result == WriteStep::Result::kBlocked || knowledge_ == Knowledge::kAbsent) {
     let_go();
-    step_.prepare_retry();
+    if (waits_ == Waits::kAsNeeded) step_.prepare_retry();
     return Outcome::kLost;
   }
   knowledge_ = Knowledge::kWinnersWord;

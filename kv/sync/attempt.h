@@ -25,8 +25,13 @@ class Attempt {
     kOverwritten,
   };
 
-  Attempt(Context& context, WriteBatch& batch)
-      : context_{context}, batch_{batch}, step_{context, batch.key()} {}
+  enum class Waits : std::uint8_t {
+    kAsNeeded,
+    kNever,  ///< A try that would wait for memory or for another client counts as lost.
+  };
+
+  Attempt(Context& context, WriteBatch& batch, Waits waits = Waits::kAsNeeded)
+      : context_{context}, batch_{batch}, waits_{waits}, step_{context, batch.key()} {}
 
   WriteBatch& batch() const { return batch_; }
   unsigned losses() const { return step_.failures(); }
@@ -73,15 +78,18 @@ class Attempt {
   Part part_needed() const;
   ValueView state_found() const;
   bool look_up();
+  bool guess();
+  void adopt_winner();
   void stamp_erasure() const;
   void read_winner();
   bool is_absorbed_by_winner();
   bool prepare_draft(const WriteBatch::Plan& plan);
-  Outcome erase();
+  void finish_erase();
   Outcome fail(WriteStep::Result result);
 
   Context& context_;
   WriteBatch& batch_;
+  Waits waits_;
   Knowledge knowledge_ = Knowledge::kNothing;
   const Write* draft_author_ = nullptr;
   bool draft_is_blind_ = false;

@@ -24,6 +24,8 @@ class Cider final : public Policy {
     if (const SlotHint at = attempt.absorbed_at(); at.slot) hot_slots_.note_absorbed(key, at);
   }
 
+  bool starts_optimistically(const Key& key) override { return !always_ && !credits_.has_any(key); }
+
   std::unique_ptr<Turn> take_turn(const Key& key, const Key* held) override {
     if (queues_.share_a_queue(key, held) || !(always_ || credits_.spend(key))) return nullptr;
     auto turn = std::make_unique<QueuedTurn>(queues_, key);

@@ -12,12 +12,16 @@ namespace pippin::kv {
 /// only costs a few lost CAS operations.
 class Credits {
  public:
+  bool has_any(const Key& key) {
+    const Account& account = notes_.place_of(key);
+    return account.credits != 0 && account.tag == Notes::tag_of(key);
+  }
+
   /// Spends one of the key's credits, if it has any.
   bool spend(const Key& key) {
-    Account& account = notes_.place_of(key);
-    if (account.credits == 0 || account.tag != Notes::tag_of(key)) [[likely]]
+    if (!has_any(key)) [[likely]]
       return false;
-    --account.credits;
+    --notes_.place_of(key).credits;
     return true;
   }
 

@@ -18,6 +18,8 @@ class Optimistic final : public Policy {
     }
   }
 
+  bool starts_optimistically(const Key& /*key*/) override { return true; }
+
  private:
   runtime::Core& core_;
   bool backoff_;

@@ -24,6 +24,10 @@ class Policy {
   /// Returns once the batch's leader is answered. Parks.
   virtual void write(Attempt& attempt) = 0;
 
+  /// Whether a write of the key would start with a try that takes no turn. The caller may then make
+  /// such a try itself.
+  virtual bool starts_optimistically(const Key& /*key*/) { return false; }
+
   /// Waits for a transaction's turn at a key, or returns null at once if the policy takes no lock
   /// for the key. A transaction asks in the order of the keys' hashes. `held` is the last key for
   /// which it got a turn, or null.

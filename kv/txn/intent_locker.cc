@@ -69,7 +69,9 @@ void IntentLocker::make_descriptor() {
     if (!room.is_valid()) continue;
     const std::uint64_t invalidations = heap_.invalidations();
     rdma::Batch batch{context_.connection};
-    batch.write(room.chunk().address(), bytes_of(status_));
+    // `AddressCache` relies on each use of a chunk to overwrite the whole of an old header.
+    const std::array<std::uint64_t, 2> descriptor{status_};
+    batch.write(room.chunk().address(), bytes_of(descriptor));
     batch.wait_until_visible();
     invalidations_ = invalidations;
     descriptor_ = room.release();
@@ -98,6 +100,7 @@ std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, OnConflic
     if (is_present && probe.word.expires()) any_expiry_ = probe.record.view().expiry();
 
     held.old = held.next = is_present ? probe.word : SlotWord{};
+    held.old_version = held.next_version = version;
     const Intent intent{descriptor_, held.old, number, timeout_ms_};
     if (step.draft({.key = key, .value = intent.as_value(), .kind = SlotWord::kIntent}) &&
         step.commit(WriteStep::Mode::kIntent) == WriteStep::Result::kCommitted) {
@@ -119,10 +122,13 @@ bool IntentLocker::commit(std::span<const Change> changes) {
     Draft& draft = drafts.emplace_back(context_.connection, heap_);
     while (!draft.try_fill(contents)) draft.reserve(contents.size());
     held_[number].next = draft.word(0);
+    held_[number].next_version = draft.record().header().version();
   }
   Reservation list{heap_};
   rdma::Buffer buffer{context_.connection.buffers()};
-  const MutableBytes words = buffer.prepare(held_.size() * sizeof(SlotWord));
+  const MutableBytes words =
+      buffer.prepare(round_up(held_.size() * sizeof(SlotWord), sizeof(RecordHeader)));
+  words_in(words).back() = {};
   std::ranges::transform(held_, words_in(words).begin(), &Held::next);
   // An attempt without changes needs no list, and sets its own descriptor to aborted. Winning that
   // CAS proves that no other client aborted it earlier, so its keys were held throughout.
@@ -185,7 +191,8 @@ bool IntentLocker::replace_intents(std::vector<const Held*>& emptied) {
     }
     if (held.old.chunk() && held.old.chunk() != word.chunk())
       heap_.reclaimer().retire(held.old.chunk());
-    context_.addresses.remember(held.key, {held.intent.slot, word}, pin, generation);
+    context_.addresses.remember(held.key, {held.intent.slot, word},
+                                list_ ? held.next_version : held.old_version, generation);
     if (!word.chunk()) emptied.push_back(&held);
   }
   return are_gone;

@@ -38,6 +38,8 @@ class IntentLocker : public Locker {
     std::uint64_t generation = 0;
     SlotWord old;
     SlotWord next;
+    std::uint64_t old_version = kAbsent;
+    std::uint64_t next_version = kAbsent;
   };
 
   /// Whether a garbage collection has invalidated this core's memory since the descriptor was

@@ -14,7 +14,7 @@ namespace pippin::rdma {
 namespace {
 
 constexpr std::uint64_t kSmallestRegion = kMiB;
-constexpr std::uint64_t kLargestRegion = std::uint64_t{1} << 46;  // What an index slot can address.
+constexpr std::uint64_t kLargestRegion = std::uint64_t{1} << 44;  // What an index slot can address.
 constexpr std::uint64_t kAlignment = kCacheLine;
 
 /// Any number of `SavedArea` follow.

@@ -4,76 +4,10 @@
 #include <atomic>
 #include <utility>
 
-// Transfers race with other clients' by design, as a NIC's do, so TSan is disabled for them.
-#define PIPPIN_RACY [[gnu::no_sanitize_thread]]
+#include "rdma/transfer.h"
 
 namespace pippin::rdma::shm {
 namespace {
-
-using Word [[gnu::may_alias]] = std::uint64_t;
-using Pair [[gnu::vector_size(16), gnu::may_alias]] = std::uint64_t;
-
-enum class Direction { kFromRegion, kToRegion };
-
-/// One access to the region, which the compiler may neither split nor repeat.
-template <class Unit, Direction kDirection>
-PIPPIN_RACY inline void move(std::byte* remote, std::byte* local) {
-  auto* const shared = reinterpret_cast<volatile Unit*>(remote);
-  Unit unit;
-  if constexpr (kDirection == Direction::kFromRegion) {
-    unit = *shared;
-    __builtin_memcpy(local, &unit, sizeof unit);
-  } else {
-    __builtin_memcpy(&unit, local, sizeof unit);
-    *shared = unit;
-  }
-}
-
-/// Copies without tearing aligned words. `memcpy` cannot be used: it may assemble one word from two
-/// overlapping reads.
-template <Direction kDirection>
-PIPPIN_RACY inline void transfer(std::byte* remote, std::byte* local, std::size_t length) {
-  std::size_t done = 0;
-  while (done != length) {
-    const auto address = reinterpret_cast<std::uintptr_t>(remote + done);
-    if (address % sizeof(Pair) == 0 && length - done >= sizeof(Pair)) [[likely]] {
-      for (; length - done >= 4 * sizeof(Pair); done += 4 * sizeof(Pair)) {
-#pragma GCC unroll 4
-        for (std::size_t at = 0; at != 4 * sizeof(Pair); at += sizeof(Pair)) {
-          move<Pair, kDirection>(remote + done + at, local + done + at);
-        }
-      }
-      for (; length - done >= sizeof(Pair); done += sizeof(Pair)) {
-        move<Pair, kDirection>(remote + done, local + done);
-      }
-    } else if (address % sizeof(Word) == 0 && length - done >= sizeof(Word)) {
-      move<Word, kDirection>(remote + done, local + done);
-      done += sizeof(Word);
-    } else {
-      move<unsigned char, kDirection>(remote + done, local + done);
-      ++done;
-    }
-  }
-}
-
-/// The fast path for a READ of two to eight aligned 16-byte pairs, such as a bucket or a small
-/// record. It copies four pieces that overlap as needed, so it does not branch on the length.
-/// Returns false for any other READ.
-PIPPIN_RACY inline bool try_short_read(std::byte* remote, std::byte* local, std::size_t length) {
-  constexpr std::size_t kPiece = 2 * sizeof(Pair);
-  const std::size_t last = length - kPiece;
-  if (last > 3 * kPiece ||
-      (reinterpret_cast<std::uintptr_t>(remote) | length) % sizeof(Pair) != 0) {
-    return false;
-  }
-#pragma GCC unroll 4
-  for (const std::size_t at :
-       {std::size_t{0}, std::min(kPiece, last), std::min(2 * kPiece, last), last}) {
-    move<Pair, Direction::kFromRegion>(remote + at, local + at);
-    move<Pair, Direction::kFromRegion>(remote + at + sizeof(Pair), local + at + sizeof(Pair));
-  }
-  return true;
-}
 
 std::uint64_t apply_atomic(const Verb& verb, std::byte* remote) {
   const std::atomic_ref word{*reinterpret_cast<std::uint64_t*>(remote)};
@@ -89,6 +23,19 @@ std::uint64_t apply_atomic(const Verb& verb, std::byte* remote) {
          ((found ^ verb.compare) & verb.compare_mask) == 0) {
   }
   return found;
+}
+
+/// Returns how many of the swaps succeeded.
+std::uint64_t apply_chain(std::byte* region, Bytes chain) {
+  std::uint64_t done = 0;
+  for (; !chain.empty(); chain = chain.subspan(sizeof(Swap)), ++done) {
+    auto [address, expected, desired] = load<Swap>(chain.data());
+    const std::atomic_ref word{*reinterpret_cast<std::uint64_t*>(region + address.offset)};
+    if (expected == desired ? word.load() != expected
+                            : !word.compare_exchange_strong(expected, desired))
+      break;
+  }
+  return done;
 }
 
 /// Prefetches each verb's first and last cache line, and passes the lines between to
@@ -127,17 +74,15 @@ PIPPIN_RACY void carry_out(std::byte* region, Doorbell verbs) {
         __atomic_thread_fence(__ATOMIC_SEQ_CST);
         stores_pending = false;
       }
-      if (!try_short_read(remote, verb.local, verb.length)) [[unlikely]] {
-        transfer<Direction::kFromRegion>(remote, verb.local, verb.length);
-      }
-      __atomic_thread_fence(__ATOMIC_ACQUIRE);
+      cpu::read(remote, {verb.local, verb.length});
     } else if (verb.opcode == Opcode::kWrite) {
-      __atomic_thread_fence(__ATOMIC_RELEASE);
-      transfer<Direction::kToRegion>(remote, verb.local, verb.length);
+      cpu::write(remote, {verb.local, verb.length});
       stores_pending = true;
     } else {
-      if (!kAtomicsFence && stores_pending) __atomic_thread_fence(__ATOMIC_SEQ_CST);
-      const std::uint64_t found = apply_atomic(verb, remote);
+      const bool is_chain = verb.opcode == Opcode::kSwapChain;  // It may have no atomic.
+      if ((!kAtomicsFence || is_chain) && stores_pending) __atomic_thread_fence(__ATOMIC_SEQ_CST);
+      const std::uint64_t found =
+          is_chain ? apply_chain(region, verb.chain()) : apply_atomic(verb, remote);
       std::memcpy(verb.local, &found, sizeof found);
       stores_pending = !kAtomicsFence;
     }

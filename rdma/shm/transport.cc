@@ -15,16 +15,23 @@ class SharedMemoryTransport final : public Transport {
         incarnation_{node->membership().client.incarnation},
         permit_word_{permit_ ? permit_->word() : incarnation_},
         scheduler_{core.scheduler()},
-        doorbell_{memory.region.data()},
+        region_{memory.region.data()},
+        doorbell_{region_},
         node_{std::move(node)},
         mailboxes_{memory.mailboxes.data(), node_->membership()},
         bell_watch_{core.poller(), mailboxes_.bell(), POLLIN, runtime::Urgency::kOnlyAsleep,
                     [this] { mailboxes_.silence_bell(); }} {
-    traits_.native_masked_swap = traits_.is_local = true;
+    traits_.native_masked_swap = traits_.is_local = traits_.keeps_order = true;
   }
 
   Traits traits() const override { return traits_; }
   Node& node() override { return *node_; }
+  Mapped mapped() const override { return {region_, &permit_word_, incarnation_.load()}; }
+
+  void check_permit() const override {
+    if (permit_word_.load() != incarnation_.load(std::memory_order_relaxed)) [[unlikely]]
+      permit_->report_revoked();
+  }
 
   void submit(Doorbell verbs) override {
     if (progress_ != Progress::kDone) finish();
@@ -63,11 +70,6 @@ class SharedMemoryTransport final : public Transport {
     progress_ = Progress::kDone;
   }
 
-  void check_permit() const {
-    if (permit_word_.load() != incarnation_.load(std::memory_order_relaxed)) [[unlikely]]
-      permit_->report_revoked();
-  }
-
   Traits traits_;
   std::unique_ptr<Permit> permit_;
   std::atomic<std::uint16_t> incarnation_;
@@ -75,6 +77,7 @@ class SharedMemoryTransport final : public Transport {
   const sched::Scheduler& scheduler_;
   Progress progress_ = Progress::kDone;
   std::size_t completed_ = 0;
+  std::byte* region_;
   SteppedDoorbell doorbell_;
   std::unique_ptr<Node> node_;
   Mailboxes mailboxes_;

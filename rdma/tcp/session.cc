@@ -7,22 +7,45 @@
 
 namespace pippin::rdma::tcp {
 
+namespace {
+
+void check_bounds(std::uint64_t offset, std::uint32_t length, bool is_atomic,
+                  std::uint64_t region_size) {
+  const bool is_inside = offset <= region_size && length <= region_size - offset;
+  if (is_inside && (!is_atomic || (length == 8 && offset % 8 == 0))) [[likely]]
+    return;
+  fail(Errc::kInvalidArgument,
+       "a verb of {} bytes at offset {} is outside the region, or is no aligned atomic", length,
+       offset);
+}
+
+Verb chain_of(Bytes swaps, std::byte* result, std::uint64_t region_size) {
+  if (swaps.size() % sizeof(Swap) != 0)
+    fail(Errc::kInvalidArgument, "a chain of swaps cannot have {} bytes", swaps.size());
+  for (std::size_t at = 0; at < swaps.size(); at += sizeof(Swap))
+    check_bounds(load<Swap>(&swaps[at]).word.offset, 8, /*is_atomic=*/true, region_size);
+  Verb verb{};
+  verb.opcode = Opcode::kSwapChain;
+  verb.length = sizeof(std::uint64_t);
+  verb.local = result;
+  verb.set_chain(swaps);
+  return verb;
+}
+
+}  // namespace
+
 Verb verb_of(const Request& request, const std::byte* body, std::byte* result,
              std::uint64_t region_size) {
   if (request.kind >= kOpcodes)
     fail(Errc::kInvalidArgument, "there is no kind of request {}", request.kind);
+  if (static_cast<Opcode>(request.kind) == Opcode::kSwapChain)
+    return chain_of({body, request.length}, result, region_size);
   Verb verb{};
   verb.opcode = static_cast<Opcode>(request.kind);
   verb.length = request.length;
   verb.remote = {request.target};
   verb.local = verb.opcode == Opcode::kWrite ? const_cast<std::byte*>(body) : result;
-  const bool is_inside =
-      request.target <= region_size && request.length <= region_size - request.target;
-  if (!is_inside || (verb.is_atomic() && (request.length != 8 || request.target % 8 != 0))) {
-    fail(Errc::kInvalidArgument,
-         "a verb of {} bytes at offset {} is outside the region, or is no aligned atomic",
-         request.length, request.target);
-  }
+  check_bounds(request.target, request.length, verb.is_atomic(), region_size);
   if (verb.is_atomic()) {
     std::array<std::uint64_t, 4> operands{};
     std::memcpy(operands.data(), body, request.body_size());

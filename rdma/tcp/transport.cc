@@ -78,11 +78,15 @@ void StreamTransport::encode_piece() {
   const std::uint64_t offset = verb.remote.offset + written_of_first_;
   std::size_t length = verb.length - written_of_first_;
   if (length > kLongestPiece) length = kLongestPiece - offset % kLongestPiece;
-  const Request request{static_cast<std::uint32_t>(verb.opcode), static_cast<std::uint32_t>(length),
+  const bool is_chain = verb.opcode == Opcode::kSwapChain;
+  const Request request{static_cast<std::uint32_t>(verb.opcode),
+                        static_cast<std::uint32_t>(is_chain ? verb.chain().size() : length),
                         offset};
   std::byte* const local = verb.local + written_of_first_;
   outgoing_.append(bytes_of(request));
-  if (verb.is_atomic()) {
+  if (is_chain) {
+    outgoing_.append(verb.chain());
+  } else if (verb.is_atomic()) {
     const std::array operands{verb.operand, verb.compare, verb.compare_mask, verb.swap_mask};
     outgoing_.append(bytes_of(operands).first(request.body_size()));
   } else {

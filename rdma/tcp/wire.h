@@ -24,7 +24,8 @@ struct Request {
   static constexpr std::uint32_t kMessage = 16;  ///< `target` is a `ClientId`.
   static constexpr std::uint32_t kRequest = 17;  ///< The body is a `NodeRequest`.
 
-  /// A READ has no body. An atomic's body is as many of a `Verb`'s operands as it needs, in order.
+  /// A READ has no body. An atomic's body is as many of a `Verb`'s operands as it needs, in order,
+  /// and a chain's body is its `Swap`s.
   std::size_t body_size() const {
     switch (kind) {
       case static_cast<std::uint32_t>(Opcode::kRead): return 0;
@@ -35,6 +36,7 @@ struct Request {
   }
 
   std::size_t result_size() const {
+    if (kind == static_cast<std::uint32_t>(Opcode::kSwapChain)) return sizeof(std::uint64_t);
     return kind == static_cast<std::uint32_t>(Opcode::kWrite) ? 0 : length;
   }
 

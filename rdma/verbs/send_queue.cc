@@ -116,7 +116,8 @@ inline void SendQueue::describe(const Verb& verb, Slot& slot) const {
       request.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
       request.wr.atomic = {remote, verb.operand, 0, region_.key};
       return;
-    case Opcode::kMaskedSwap: die("a masked swap reached a fabric that has none");
+    case Opcode::kMaskedSwap:
+    case Opcode::kSwapChain: die("a masked swap or a chain reached a fabric that has none");
   }
 }
 

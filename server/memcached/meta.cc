@@ -165,6 +165,14 @@ void meta_set(Call& call) {
   flags.conclude(kCodes.at(static_cast<std::size_t>(stored)), is_stored, entry, "c");
 }
 
+std::optional<Put> put_of_meta_set(Call& call) {
+  const MetaFlags flags{call, 3};
+  if (flags.has('M') || flags.has('C') || flags.has('c')) return std::nullopt;
+  return Put{call.request.data,
+             {.flags = Call::flags(flags.token('F').value_or("0"))},
+             flags.expiry('T').value_or(0)};
+}
+
 void meta_delete(Call& call) {
   const MetaFlags flags{call, 2};
   const std::optional<std::uint64_t> version = flags.number('C');
@@ -221,8 +229,8 @@ std::vector<Command> meta_commands() {
   using enum Command::Shape;
   using Use = kv::StoreSession::Use;
   return {
-      {"mg", meta_get, kKeyed, 2, SIZE_MAX, Use::kRead},
-      {"ms", meta_set, kStorage, 3, SIZE_MAX, Use::kOverwrite},
+      {"mg", meta_get, kKeyed, 2, SIZE_MAX, Use::kGetFirst},
+      {"ms", meta_set, kStorage, 3, SIZE_MAX, Use::kPut, put_of_meta_set},
       {"md", meta_delete, kKeyed, 2},
       {"ma", meta_count, kKeyed, 2},
       {"me", meta_debug, kKeyed, 2},

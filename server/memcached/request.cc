@@ -55,7 +55,7 @@ Call::Stored Call::store(const Storing& how) {
     throw Complaint{kTooLarge};
   }
   if (how.mode == Mode::kSet && !how.version) [[likely]] {
-    keys.put(request.stored, request.data, {.flags = how.flags}, how.expiry);
+    keys.put(request.stored, {request.data, {.flags = how.flags}, how.expiry});
     if (how.copy != nullptr) *how.copy = request.data;
     return Stored::kYes;
   }

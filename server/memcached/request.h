@@ -37,6 +37,8 @@ struct Command {
   std::size_t fewest_words = 1;       ///< Including the command's name.
   std::size_t most_words = SIZE_MAX;  ///< If there is a limit, the last word may be `noreply`.
   kv::StoreSession::Use use = kv::StoreSession::Use::kOther;
+  /// For `Use::kPut`: as `ProtocolSession::put_of`, but it may throw a `Complaint`.
+  std::optional<Put> (*put_of)(Call&) = nullptr;
 
   bool is_meta() const { return name.size() == 2; }
 };

@@ -237,6 +237,15 @@ void Session::execute(std::size_t index, CoreState& core_state, Keyspace& keys) 
   if (request.is_silent) replies.truncate(mark);
 }
 
+std::optional<Put> Session::put_of(std::size_t request, CoreState& core_state, Keyspace& keys) try {
+  const Request& storing = requests_[request];
+  if (storing.is_too_large) return std::nullopt;
+  Call call{server_, core_state, keys, replies, storing, words_of(storing)};
+  return storing.command->put_of(call);
+} catch (const Complaint&) {
+  return std::nullopt;  // The command complains again when it runs.
+}
+
 void Session::forget_requests() {
   constexpr std::size_t kMostKept = 4096;
   requests_.clear();

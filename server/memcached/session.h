@@ -21,6 +21,7 @@ class Session final : public ProtocolSession {
  private:
   bool parse(std::string_view& input) override;
   void execute(std::size_t index, CoreState& core_state, Keyspace& keys) override;
+  std::optional<Put> put_of(std::size_t request, CoreState& core_state, Keyspace& keys) override;
   void forget_requests() override;
 
   bool parse_line(std::string_view& input, std::size_t line_size, Request& request);

@@ -44,6 +44,10 @@ void store(Call& call) {
   call.reply(kReplies.at(static_cast<std::size_t>(call.store(how))));
 }
 
+std::optional<Put> put_of_set(Call& call) {
+  return Put{call.request.data, {.flags = Call::flags(call.words[2])}, call.expiry(call.words[3])};
+}
+
 void erase(Call& call) {
   // Old clients send a time to hold the key for, which may only be 0.
   const std::size_t others = call.words.size() - (call.request.is_silent ? 3 : 2);
@@ -93,9 +97,9 @@ std::vector<Command> text_commands() {
   using Mode = Call::Mode;
   using Use = kv::StoreSession::Use;
   return {
-      {"get", retrieve<false>, kRetrieval, 2, SIZE_MAX, Use::kRead},
-      {"set", store<Mode::kSet>, kStorage, 5, 6, Use::kOverwrite},
-      {"gets", retrieve<true>, kRetrieval, 2, SIZE_MAX, Use::kRead},
+      {"get", retrieve<false>, kRetrieval, 2, SIZE_MAX, Use::kGet},
+      {"set", store<Mode::kSet>, kStorage, 5, 6, Use::kPut, put_of_set},
+      {"gets", retrieve<true>, kRetrieval, 2, SIZE_MAX, Use::kGet},
       {"gat", touch_and_retrieve<false>, kRetrieval, 3},
       {"gats", touch_and_retrieve<true>, kRetrieval, 3},
       {"add", store<Mode::kAdd>, kStorage, 5, 6},

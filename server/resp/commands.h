@@ -3,6 +3,7 @@
 #include <span>
 
 #include "kv/store/session.h"
+#include "server/keyspace.h"
 
 namespace pippin::serve::resp {
 
@@ -43,18 +44,24 @@ struct Command {
   /// What the command is likely to do with its first key.
   kv::StoreSession::Use use = kv::StoreSession::Use::kNone;
 
+  /// For `Use::kPut`: as `ProtocolSession::put_of`, but it may throw a `Refusal`.
+  std::optional<Put> (*put_of)(const Call&) = nullptr;
   std::size_t number = 0;  ///< The command's index in `all_commands`.
 };
 
 // The usual kinds of command.
 
 inline Command reader(std::string_view name, int arity, void (*run)(Call&)) {
-  return {name, arity, run, Command::kReads, {1, 1, 1}, kv::StoreSession::Use::kRead};
+  return {name, arity, run, Command::kReads, {1, 1, 1}, kv::StoreSession::Use::kGet};
 }
 
-inline Command writer(std::string_view name, int arity, void (*run)(Call&),
-                      kv::StoreSession::Use use = kv::StoreSession::Use::kOther) {
-  return {name, arity, run, Command::kWrites, {1, 1, 1}, use};
+inline Command writer(std::string_view name, int arity, void (*run)(Call&)) {
+  return {name, arity, run, Command::kWrites, {1, 1, 1}, kv::StoreSession::Use::kOther};
+}
+
+inline Command setter(std::string_view name, int arity, void (*run)(Call&),
+                      std::optional<Put> (*put_of)(const Call&)) {
+  return {name, arity, run, Command::kWrites, {1, 1, 1}, kv::StoreSession::Use::kPut, put_of};
 }
 
 inline Command family(std::string_view name) {

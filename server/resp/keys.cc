@@ -78,7 +78,7 @@ Copied copy_key(Keyspace& keys, std::string_view from, std::string_view to, bool
   if (!source) return Copied::kNoSource;
   if (!replaces) keys.read(to, [&](const Entry& entry) { is_taken = static_cast<bool>(entry); });
   if (is_taken) return Copied::kTaken;
-  if (from != to) keys.put(to, source.value, source.envelope, source.expiry);
+  if (from != to) keys.put(to, {source.value, source.envelope, source.expiry});
   return Copied::kDone;
 }
 

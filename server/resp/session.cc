@@ -116,6 +116,13 @@ void Session::execute(std::size_t request, CoreState& core_state, Keyspace& keys
   });
 }
 
+std::optional<Put> Session::put_of(std::size_t request, CoreState& core_state, Keyspace& keys) try {
+  const auto& [command, first_arg, arg_count] = requests_[request];
+  return command->put_of({*this, core_state, keys, *command, {&args_[first_arg], arg_count}});
+} catch (const Refusal&) {
+  return std::nullopt;  // The command refuses again when it runs.
+}
+
 bool Session::run(const Command& command, Arguments args, CoreState& core_state, Keyspace& keys) {
   Call call{*this, core_state, keys, command, args};
   try {

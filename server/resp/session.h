@@ -61,6 +61,7 @@ class Session final : public ProtocolSession {
 
   bool parse(std::string_view& input) override;
   void execute(std::size_t request, CoreState& core_state, Keyspace& keys) override;
+  std::optional<Put> put_of(std::size_t request, CoreState& core_state, Keyspace& keys) override;
   void forget_requests() override;
 
   const Command* recognize(Arguments args);

@@ -61,13 +61,25 @@ void get(Call& call) {
   call.read(Kind::kString, [&](const Entry& entry) { reply_with_string(call, entry); });
 }
 
+/// None if the SET depends on what the key holds.
+std::optional<Put> put_of_set(const Call& call) {
+  if (call.args.size() == 3) [[likely]]
+    return Put{call.args[2]};
+  const SetOptions options{call, 3, true};
+  if (!options.condition.empty() || options.gets || options.timing == "keepttl") return {};
+  return Put{.value = call.args[2], .expiry = options.expiry(call)};
+}
+
+template <std::int64_t kUnit>
+std::optional<Put> put_for_a_time(const Call& call) {
+  if (call.integer(2) <= 0) call.refuse_time();
+  return Put{.value = call.args[3],
+             .expiry = static_cast<Expiry>(call.time(2, kUnit, call.keys.now()))};
+}
+
 void set_with_options(Call& call) {
   const SetOptions options{call, 3, true};
   const Expiry expiry = options.expiry(call);
-  if (options.condition.empty() && !options.gets && options.timing != "keepttl") {
-    call.keys.put(call.key(1), call.args[2], {}, expiry);
-    return call.reply.ok();
-  }
   call.revise(options.gets ? Kind::kString : Kind::kAbsent,
               [&](const Entry& old, std::string& next, Expiry& next_expiry) {
                 const bool applies = options.condition != (old ? "nx" : "xx");
@@ -83,16 +95,9 @@ void set_with_options(Call& call) {
 }
 
 void set(Call& call) {
-  if (call.args.size() != 3) return set_with_options(call);
-  call.keys.put(call.key(1), call.args[2], {}, 0);
-  call.reply.ok();
-}
-
-template <std::int64_t kUnit>
-void set_for_a_time(Call& call) {
-  if (call.integer(2) <= 0) call.refuse_time();
-  call.keys.put(call.key(1), call.args[3], {},
-                static_cast<Expiry>(call.time(2, kUnit, call.keys.now())));
+  const std::optional<Put> put = call.command.put_of(call);
+  if (!put) return set_with_options(call);
+  call.keys.put(call.key(1), *put);
   call.reply.ok();
 }
 
@@ -148,7 +153,7 @@ void set_many(Call& call) {
     for (const std::string_view key : kOnlyIfAbsent ? keys : std::vector<std::string_view>{})
       call.keys.read(key, [&](const Entry& entry) { is_barred |= static_cast<bool>(entry); });
     for (std::size_t i = 0; i < keys.size() && !is_barred; ++i)
-      call.keys.put(keys[i], call.args[2 * i + 2], {}, 0);
+      call.keys.put(keys[i], {call.args[2 * i + 2]});
     kOnlyIfAbsent ? call.reply.integer(is_barred ? 0 : 1) : call.reply.ok();
   });
 }
@@ -228,12 +233,11 @@ void common_subsequence(Call& call) {
 }  // namespace
 
 std::vector<Command> string_commands() {
-  constexpr auto kOverwrite = kv::StoreSession::Use::kOverwrite;
   return {
       reader("get", 2, get),
-      writer("set", -3, set, kOverwrite),
-      writer("setex", 4, set_for_a_time<1000>, kOverwrite),
-      writer("psetex", 4, set_for_a_time<1>, kOverwrite),
+      setter("set", -3, set, put_of_set),
+      setter("setex", 4, set, put_for_a_time<1000>),
+      setter("psetex", 4, set, put_for_a_time<1>),
       writer("setnx", 3, set_if_absent),
       writer("getset", 3, get_and_set),
       writer("getdel", 2, get_and_erase),

@@ -1,8 +1,10 @@
 #include "testing/sim/caller.h"
 
+#include <deque>
 #include <map>
 
 #include "kv/store/dump.h"
+#include "kv/store/session.h"
 #include "kv/store/transaction_attempt.h"
 #include "runtime/simulation.h"
 #include "testing/sim/disk.h"
@@ -195,6 +197,68 @@ Caller::Reply Caller::transact(const Who& who, std::span<const Use> uses, bool t
   });
 }
 
+Caller::Reply Caller::run_pipeline(const Who& who, std::span<const Use> uses) {
+  using Step = kv::StoreSession::Step;
+  std::vector<Access> accesses;
+  std::deque<std::string> values;
+  std::vector<Step> steps;
+  std::size_t done = 0;
+  kv::StoreSession session{who.client};
+  const check::Moment began = next_event();
+  const std::uint64_t began_ms = calendar_now();
+  const Reply reply = record([&](AtomicCall&) {
+    for (const Use& use : uses) {
+      Access& access = accesses.emplace_back(Access{who.store + use.key, Test::kEquals});
+      Step& step = steps.emplace_back(Step{use.key, kv::StoreSession::Use::kGet});
+      if (!use.writes) continue;
+      access = {access.key, Test::kNone, {}, Effect::kSet, next_name()};
+      step = {use.key, kv::StoreSession::Use::kPut,
+              values.emplace_back(padded(*access.written, use.extras.padding))};
+    }
+    session.announce(steps);
+    for (; done != steps.size(); ++done) {
+      session.turn_to(done);
+      if (uses[done].writes) {
+        session.set(steps[done].key, steps[done].value, 0);
+        continue;
+      }
+      session.get(steps[done].key, [&](const kv::ValueView& found) {
+        if (found.is_present) accesses[done].seen = name_in(found.value);
+      });
+    }
+  });
+
+  const check::Moment ended = next_event();
+  for (std::size_t step = 0; step < steps.size(); ++step) {
+    const bool is_in_doubt = step >= done && reply == Reply::kDisconnected && uses[step].writes &&
+                             (step == done || session.is_done(step));
+    if (step >= done && !is_in_doubt) continue;
+    const AtomicCall& part =
+        atomic_calls_.emplace_back(AtomicCall{{accesses[step]},
+                                              began,
+                                              is_in_doubt ? check::kUnanswered : ended,
+                                              began_ms,
+                                              is_in_doubt ? UINT64_MAX : calendar_now(),
+                                              static_cast<std::uint64_t>(began)});
+    add_to_history(who, uses[step].writes ? Operation::kPut : Operation::kGet, part,
+                   accesses[step]);
+  }
+  return reply;
+}
+
+Caller::Reply Caller::get_batch(const Who& who, std::span<const std::string_view> keys) {
+  std::vector<std::optional<std::string>> values(keys.size());
+  const Reply reply = record([&](AtomicCall&) { who.client.get_batch(keys, values); });
+  if (reply != Reply::kAnswered) return reply;
+  const AtomicCall whole = atomic_calls_.back();
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    AtomicCall& read = atomic_calls_.emplace_back(whole);
+    read.accesses = {{who.store + std::string{keys[i]}, Test::kEquals, name_in(values[i])}};
+    add_to_history(who, Operation::kGet, read, read.accesses[0]);
+  }
+  return reply;
+}
+
 Caller::Reply Caller::scan(const Who& who, std::span<const std::string> keys,
                            const kv::Range& range) {
   const bool is_ordered = who.client.describe().ordered;
@@ -250,7 +314,8 @@ Caller::Reply Caller::dump(const std::string& url, const kv::Options& options,
   const Reply reply = record(
       [&](AtomicCall&) { kv::dump_store(url, options, *folder, "dump", [](const auto&) {}); });
   if (reply != Reply::kAnswered) return reply;
-  const AtomicCall whole = atomic_calls_.back();
+  AtomicCall whole = atomic_calls_.back();
+  whole.leaves_expired_keys = true;
   std::map<std::string, check::Value, std::less<>> found;
   kv::SnapshotReader{*folder, "dump"}.load_all([&](const kv::SnapshotPair& pair) {
     if (!found.emplace(pair.key, name_in(pair.value)).second)

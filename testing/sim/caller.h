@@ -47,6 +47,11 @@ class Caller {
   /// Runs one transaction. With `throws`, the transaction's body throws after making its writes.
   Reply transact(const Who& who, std::span<const Use> uses, bool throws);
 
+  /// Gets the keys of `uses` in one pipeline, or puts those that it `writes`.
+  Reply run_pipeline(const Who& who, std::span<const Use> uses);
+
+  Reply get_batch(const Who& who, std::span<const std::string_view> keys);
+
   /// Scans `range`, or walks all keys if the index is unordered. Records a read of each of `keys`
   /// that lies in the range covered.
   Reply scan(const Who& who, std::span<const std::string> keys, const kv::Range& range);

@@ -77,6 +77,7 @@ void draw_workload(Scenario& scenario, Dice& dice) {
   scenario.longest_rest = dice.among<Duration>({0us, 100us, 1ms, 8ms});
   scenario.other_keys = dice.among({0U, 0U, 0U, 0U, 30U, 200U});
   scenario.scans = dice.one_in(4);
+  scenario.batches = dice.one_in(4);
   scenario.compacts = dice.one_in(4);
   scenario.poisons = dice.one_in(2);
 
@@ -177,8 +178,9 @@ std::string Scenario::describe() const {
       "{} index; keys: {} and {} others; {} network; masked CAS {}{}{}{}{}{}{}\n",
       compute_nodes[0].options.index, keys, other_keys, modelled ? "modelled" : "unruly",
       network.native_masked_swap ? "native" : "lowered", free_memory ? "; memory nearly full" : "",
-      transacts ? "; transactions" : "", expires ? "; expiry" : "", evicts ? "; eviction" : "",
-      compacts ? "; compaction" : "", dumps ? "; dumps" : "");
+      std::string{transacts ? "; transactions" : ""} + (batches ? "; pipelines" : ""),
+      expires ? "; expiry" : "", evicts ? "; eviction" : "", compacts ? "; compaction" : "",
+      dumps ? "; dumps" : "");
   for (std::size_t i = 0; i < compute_nodes.size(); ++i) {
     const ComputeNode& node = compute_nodes[i];
     text += fmt::format(

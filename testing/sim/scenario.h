@@ -81,6 +81,7 @@ struct Scenario {
   unsigned keys = 0;
   unsigned other_keys = 0;  ///< Inserted and erased in bursts.
   bool scans = false;
+  bool batches = false;  ///< Pipelines and `multi_get`.
   bool compacts = false;
   bool poisons = false;
   bool dumps = false;
@@ -97,7 +98,7 @@ struct Scenario {
   bool expires = false;
   bool evicts = false;
   bool needs_serial_order() const {
-    return transacts || expires || evicts || dumps || loses_power || has_operator ||
+    return transacts || batches || expires || evicts || dumps || loses_power || has_operator ||
            weights[static_cast<std::size_t>(kv::Operation::kCompareAndSet)] != 0;
   }
 

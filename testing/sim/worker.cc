@@ -15,7 +15,7 @@ std::uint64_t family_of(const kv::Key& key, KeyCollisions collisions) {
   if (collisions == KeyCollisions::kNone) return 0;
   if (collisions == KeyCollisions::kQueue)
     return scale_to(key.hash, Scenario::kRegionSize / 256 / 8);
-  return (key.hash >> 8) % 8 << 8 | kv::Buckets::fingerprint_of(key);
+  return (key.hash >> 8) % 8 << 8 | kv::fingerprint_of(key);
 }
 
 /// Keys that stress the tree index. Some are prefixes of others or share a long prefix, and so many
@@ -64,6 +64,7 @@ Caller::Reply Worker::step() {
   if (scenario_.scans && one_in(10)) return scan();
   if (scenario_.compacts && one_in(30)) return compact();
   if (scenario_.transacts && one_in(2)) return transact();
+  if (scenario_.batches && one_in(4)) return one_in(3) ? get_batch() : run_pipeline();
   const kv::Operation operation = draw_operation();
   const std::string& key = any_of_first(keys_.hot);
   Caller::Extras extras = draw_extras();
@@ -116,6 +117,26 @@ Caller::Reply Worker::transact() {
                     one_in(4), draw_extras()});
   }
   return caller_.transact(who_, uses, one_in(16));
+}
+
+const std::string& Worker::mostly_hot_key() {
+  // The check of a pipeline's order joins its keys' histories, so only a few keys may take part.
+  return any_of_first(one_in(4) ? std::min(keys_.all.size(), keys_.hot + 2) : keys_.hot);
+}
+
+Caller::Reply Worker::run_pipeline() {
+  std::vector<Caller::Use> uses(2 + random_.below(4));
+  for (Caller::Use& use : uses)
+    use = {.key = mostly_hot_key(),
+           .writes = one_in(2),
+           .extras = {random_.below(scenario_.longest_padding)}};
+  return caller_.run_pipeline(who_, uses);
+}
+
+Caller::Reply Worker::get_batch() {
+  std::vector<std::string_view> keys(2 + random_.below(4));
+  for (std::string_view& key : keys) key = mostly_hot_key();
+  return caller_.get_batch(who_, keys);
 }
 
 Caller::Reply Worker::compact() {

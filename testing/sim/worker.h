@@ -37,6 +37,9 @@ class Worker {
   Caller::Reply churn();
   Caller::Reply scan();
   Caller::Reply transact();
+  const std::string& mostly_hot_key();
+  Caller::Reply run_pipeline();
+  Caller::Reply get_batch();
   Caller::Reply compact();
 
   const Scenario& scenario_;

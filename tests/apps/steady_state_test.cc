@@ -64,6 +64,7 @@ TEST_F(SteadyState, OperationsAndSpawnsDoNotAllocate) {
       return allocations - before;
     };
     EXPECT_GT(allocations_of_a_round(), 0U);
+    allocations_of_a_round();                  // The first records are only now reused.
     EXPECT_LT(allocations_of_a_round(), 20U);  // Of 200,000 operations: a list may still double.
   });
 }

@@ -10,6 +10,7 @@
 
 #include "kv/format/record.h"
 #include "kv/format/root.h"
+#include "kv/node/client.h"
 #include "tests/kv/inspect.h"
 #include "tests/kv/policies.h"
 #include "tests/support/connect.h"
@@ -182,6 +183,7 @@ TEST(StoreOnFabric, ANodeLostInMidCommitLeavesTheWholeBatchsOutcomeUnknown) {
   run({.cores = 1}, [&] {
     const Store store = Store::open(node.url());
     store.put("key", "old");
+    rdma::Connection& connection = backend_of(store).sole_client()->connection();
     bool has_heard = false;
     const auto kill_node = [&](std::optional<std::string_view>) {
       node.process().signal(SIGKILL);
@@ -192,6 +194,7 @@ TEST(StoreOnFabric, ANodeLostInMidCommitLeavesTheWholeBatchsOutcomeUnknown) {
       for (int i = 0; i < 5'000 && !has_heard; ++i, std::this_thread::sleep_for(1ms)) {
         has_heard = poller.poll(Clock::now() + (i + 1) * 1s);
       }
+      if (connection.is_mapped()) connection.poll();
       return "new";
     };
     on_many_fibers(3, [&] {

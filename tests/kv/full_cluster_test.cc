@@ -46,7 +46,7 @@ int fill(const Store& store, std::size_t size, const std::string& prefix = "") {
 /// Takes all the memory of a node that is left, and its reserve too.
 void exhaust_node(const sim::Cluster::Node& node) {
   const Store own = Store::open(node.url);
-  const Heap::ReserveWaiver waiver{backend_of(own).sole_client()->heap()};
+  const Heap::ReserveWaiver waiver{backend_of(own).sole_client()->heap(), /*packs_tightly=*/false};
   fill(own, 50'000, "large");
   fill(own, 5'000, "small");
 }

@@ -7,6 +7,7 @@
 
 #include <pippin/pippin.h>
 
+#include "kv/node/client.h"
 #include "tests/kv/against_a_map.h"
 #include "tests/kv/inspect.h"
 #include "tests/support/expect_error.h"
@@ -244,15 +245,18 @@ class AddressCacheOf : public testing::TestWithParam<std::string> {
   }
 };
 
-TEST_P(AddressCacheOf, MakesAReadOneRoundTripAndAWriteTwoHoweverOldTheEntry) {
+TEST_P(AddressCacheOf, MakesAReadOneRoundTripHoweverOldTheEntry) {
   run({.simulation_seed = 1}, [] {
     const Store store = open();
     for (int key = 0; key < 100; ++key) store.put(std::to_string(key), "old");
     for (int round = 0; round < 3; ++round) {
       store.get("42");
       for (int i = 0; i < round * 500; ++i) store.put("other", "");  // Epochs pass.
+      const auto& verbs = backend_of(store).sole_client()->connection().counters().verbs;
+      const std::uint64_t swaps = verbs[static_cast<std::size_t>(rdma::Opcode::kCompareAndSwap)];
       EXPECT_EQ(round_trips_of([&] { store.get("42"); }), 1);
-      EXPECT_EQ(round_trips_of([&] { store.put("42", "new"); }), 2);
+      EXPECT_EQ(verbs[static_cast<std::size_t>(rdma::Opcode::kCompareAndSwap)], swaps);
+      EXPECT_EQ(round_trips_of([&] { store.put("42", "new"); }), GetParam() == "hash" ? 1 : 2);
       EXPECT_EQ(round_trips_of([&] { EXPECT_EQ(store.get("42"), "new"); }), 1);
     }
   });

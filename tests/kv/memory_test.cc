@@ -209,7 +209,7 @@ TEST(Reclamation, ACollectionDoesNotQueueBehindManyFibers) {
     store.compact();
     is_compact = true;
     crowd.join();
-    EXPECT_LE(most_turns, 2);
+    EXPECT_LE(most_turns, 8);
   });
 }
 

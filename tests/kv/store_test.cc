@@ -72,7 +72,7 @@ TEST(Stores, RefuseBadOptionsByName) {
     refuses({.sync = ""}, Errc::kInvalidArgument, "optimistic, spin, mcs, cider, auto");
     refuses({.queue_timeout = 0ms}, Errc::kInvalidArgument, "time-out");
     refuses({.memory = 1'000}, Errc::kInvalidArgument, "from 1 MiB");
-    refuses({.memory = 60'000 * kGiB}, Errc::kInvalidArgument, "does not fit");
+    refuses({.memory = 15'000 * kGiB}, Errc::kInvalidArgument, "does not fit");
     refuses({.memory = kMiB, .index = "array", .keys = 1'000'000}, Errc::kFull, "raise --memory");
     refuses({.index = "array", .keys = UINT64_MAX}, Errc::kInvalidArgument, "limit");
     refuses({.cache_bytes = SIZE_MAX}, Errc::kInvalidArgument, "limit");
@@ -136,7 +136,8 @@ TEST(Modify, MayLeaveTheKeyAsItIs) {
 }
 
 TEST(Combining, MakesOneCommitOfAThousandWritesToAKey) {
-  with_store(kSmall, [](const Store& store) {
+  run({.simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://", kSmall);
     store.put("key", "");
     const std::uint64_t before = store.statistics().verbs;
     FiberGroup writers;

@@ -70,7 +70,8 @@ TEST(MemnodeOnFabric, ListsAClientUntilItLeaves) {
 
 TEST(Memnode, RefusesBadInputByName) {
   const std::vector<std::array<std::string, 3>> cases{
-      {"shm://a", "60TiB", "does not fit"},
+      {"shm://a", "15TiB", "does not fit"},
+      {"shm://a", "17TiB", "to 16 TiB"},
       {"shm://a", "4KiB", "from 1 MiB"},
       {"shm://a", "lots", "--memory"},
       {"shm://", "1M", "shm://NAME"},

@@ -24,7 +24,11 @@ class Stepper {
       : random_{seed}, runtime_{{.cores = cores}, time_, seed}, steps_left_(cores, kEndless) {}
 
   /// After `steps` more turns that find work, the core stalls, like a stopped process.
-  void pause(unsigned core, std::uint64_t steps = 0) { steps_left_[core] = steps; }
+  /// From now on it takes a turn for every wait, so that it can stall between any two.
+  void pause(unsigned core, std::uint64_t steps = 0) {
+    runtime_.core(core).scheduler().shuffle(random_);
+    steps_left_[core] = steps;
+  }
   void resume(unsigned core) { steps_left_[core] = kEndless; }
 
   /// For a fiber that stands for one which computes for so long.

@@ -42,7 +42,7 @@ std::vector<Grid> grids_of(std::string_view experiment) {
   if (experiment == "targets") {
     return {{.write_percents = {50, 100, 5}},
             {.write_percents = {50, 100}, .lowers_masked_cas = true},
-            {.skews = {0}},
+            {.skews = {0}, .write_percents = {50, 0}},
             {.policies = {"optimistic+combine"}, .clients = {32, 64, 128, 256}}};
   }
   if (experiment == "clients") {

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -14,6 +16,7 @@
 
 #include <pippin/function_ref.h>
 #include <pippin/kv/keys.h>
+#include <pippin/kv/pipeline.h>
 #include <pippin/kv/transaction.h>
 #include <pippin/rdma/options.h>
 
@@ -24,6 +27,9 @@ inline constexpr std::size_t kMaxStores = 256;
 
 /// The version of a key that is absent.
 inline constexpr std::uint64_t kAbsent = 0;
+
+/// A 64th of the memory that this process may use, shared among its CPUs; from 8 MiB to 1 GiB.
+std::size_t default_cache_bytes();
 
 struct Options {
   /// The size of the embedded memory node of `shm://`, which is committed as it is touched, unless
@@ -59,8 +65,8 @@ struct Options {
   std::chrono::milliseconds reclaim_timeout = std::chrono::seconds{10};
 
   /// The most memory that each core uses to cache the locations of keys and index nodes, up to 1
-  /// GiB.
-  std::size_t cache_bytes = std::size_t{8} * 1024 * 1024;
+  /// GiB. It is committed as it is used.
+  std::size_t cache_bytes = default_cache_bytes();
 
   rdma::Options fabric{};
 };
@@ -209,8 +215,9 @@ class Store {
   /// The same without allocating. Returns what `edit` returned in the attempt that took effect.
   bool modify(std::string_view key, Edit edit) const;
 
-  /// Each batches its operations into shared round trips, but is not atomic. Of two pairs with the
-  /// same key, the later wins. If `multi_put` throws, some of the pairs may have been written.
+  /// Each batches its operations into shared round trips, but is not atomic. A `Pipeline` also
+  /// keeps them in order. Of two pairs with the same key, the later wins. If `multi_put` throws,
+  /// some of the pairs may have been written.
   std::vector<std::optional<std::string>> multi_get(const Keys& keys) const;
   void multi_put(const Pairs& pairs, Ttl ttl = {}) const;
 
@@ -218,6 +225,33 @@ class Store {
   void multi_put(const Container& pairs, Ttl ttl = {}) const {
     multi_put(Pairs(std::ranges::begin(pairs), std::ranges::end(pairs)), ttl);
   }
+
+  /// `multi_get` into the caller's vector, whose strings it reuses. With a container of keys, it
+  /// allocates nothing once those strings have grown.
+  template <std::ranges::sized_range Container>
+  void multi_get(const Container& keys, std::vector<std::optional<std::string>>& values) const {
+    values.resize(std::ranges::size(keys));
+    static_assert(std::constructible_from<Keys, const Container&>, "the keys must be strings");
+    if constexpr (std::convertible_to<const Container&, std::span<const std::string_view>>) {
+      get_all(keys, values);
+    } else {
+      std::array<std::string_view, kBatchSize> batch;
+      std::size_t done = 0;
+      for (const auto& key : keys) {
+        const std::size_t count = done++ % kBatchSize + 1;
+        batch[count - 1] = key;
+        if (count == kBatchSize || done == values.size())
+          get_all({batch.data(), count}, std::span{values}.subspan(done - count, count));
+      }
+    }
+  }
+  void multi_get(const Keys& keys, std::vector<std::optional<std::string>>& values) const {
+    multi_get(keys.views(), values);
+  }
+
+  /// Carries out the pipeline's operations in order, and leaves their results in it. If one fails,
+  /// this throws its error and starts no more.
+  void run(Pipeline& pipeline) const;
 
   /// Calls `fn(Transaction&)` until its reads and writes take effect atomically, and returns the
   /// result of that attempt. `fn` may park. An attempt may see inconsistent values, but is then
@@ -266,9 +300,14 @@ class Store {
 
  private:
   friend Cursor;
+  friend Backend;
   friend Backend& backend_of(const Store& store);
   struct State;
 
+  static constexpr std::size_t kBatchSize = 128;
+
+  void get_all(std::span<const std::string_view> keys,
+               std::span<std::optional<std::string>> values) const;
   void run_transaction(const Keys& keys, FunctionRef<void(Transaction&)> fn) const;
 
   explicit Store(std::shared_ptr<State> state);

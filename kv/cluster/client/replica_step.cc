@@ -19,7 +19,10 @@ bool ReplicaStep::may_change() {
 }
 
 bool ReplicaStep::put(const RecordContents& contents) {
-  return may_change() && draft(contents) && commit() == Result::kCommitted;
+  if (!may_change() || !draft(contents) || commit() != Result::kCommitted) return false;
+  has_slot_ = true;
+  probe_.record.assume(draft_.record());
+  return true;
 }
 
 bool ReplicaStep::put_tombstone() { return may_change() && erase() == Result::kCommitted; }
@@ -42,8 +45,8 @@ bool ReplicaStep::remove() {
 void ReplicaStep::mark_replicated() {
   const RecordHeader header = record().header();
   if (header.is_replicated() || probe_.word.is_frozen()) return;
-  rdma::compare_and_swap(context_.connection, probe_.word.chunk().address(), header.first_word(),
-                         header.replicated_word());
+  context_.heap.reclaimer().swap_later(
+      {probe_.word.chunk().address(), header.first_word(), header.replicated_word()});
 }
 
 void ReplicaStep::prepare_retry(Reserve reserve) {

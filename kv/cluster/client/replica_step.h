@@ -10,12 +10,14 @@ namespace pippin::kv::cluster {
 /// copies.
 class ReplicaStep : private WriteStep {
  public:
-  ReplicaStep(Client& client, const Key& key) : WriteStep{client.context(), key} {}
+  ReplicaStep(Client& client, const Key& key)
+      : WriteStep{client.context(), key, RecordCopy::Needed::kForGood} {}
 
   /// Pins the epoch and reads the slot. The fiber may hold a pin on another node.
   void read(Part part);
 
-  // The result of `read`. It stays valid after `unpin`, but not after a change.
+  // The result of `read` or of a successful `put`. It stays valid after `unpin`, but not after any
+  // other change.
   bool has_slot() const { return has_slot_; }
   SlotWord word() const { return has_slot_ ? probe_.word : SlotWord{}; }
   bool is_live() const { return has_slot_ && !probe_.word.is_tombstone(); }
@@ -34,7 +36,8 @@ class ReplicaStep : private WriteStep {
   bool void_lock();
   bool remove();
 
-  /// Marks the record as being on every copy, unless its slot is frozen.
+  /// Marks the record as being on every copy, unless its slot is frozen. It does not wait: a reader
+  /// that finds no mark only replicates the key again.
   void mark_replicated();
 
   /// As `WriteStep::prepare_retry`, and also waits for a snapshot's gate to open. Call it after a
@@ -43,6 +46,8 @@ class ReplicaStep : private WriteStep {
 
   using WriteStep::needs_memory;
   using WriteStep::unpin;
+
+  void set_turn(CommitTurn* turn) { draft_.set_turn(turn); }
 
   /// Makes the next `put` use a chunk that was reserved earlier.
   void take_room_from(Reservation& room) { draft_.take_from(room); }

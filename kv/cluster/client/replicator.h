@@ -2,37 +2,11 @@
 
 #include <deque>
 
+#include "kv/cluster/client/replication.h"
 #include "kv/format/cluster_map.h"
 #include "kv/node/client.h"
 
 namespace pippin::kv::cluster {
-
-/// Reserves a chunk on each follower for the copy of a record that is about to be committed.
-/// Without that, the primary could accept a record that a full follower can never replicate.
-class FollowerReservations {
- public:
-  /// `replicas` starts with the primary.
-  explicit FollowerReservations(std::span<const ClientRef> replicas)
-      : followers_{replicas.subspan(1)} {
-    for (std::size_t i = 0; i < followers_.size(); ++i) rooms_[i].emplace(followers_[i]->heap());
-  }
-
-  /// Never parks. After a failure, call `allocate` before trying again.
-  bool try_allocate(std::size_t size, Reserve reserve);
-  bool is_lacking() const { return lacks_bytes_ != 0; }
-
-  /// Allocates the memory that the last `try_allocate` lacked. Throws as `WriteThrottle::allocate`
-  /// does.
-  void allocate();
-
-  Reservation& on(std::size_t follower) { return rooms_.at(follower).value(); }
-
- private:
-  std::span<const ClientRef> followers_;
-  std::array<std::optional<Reservation>, 2 * kMostCopies - 1> rooms_;
-  std::size_t lacks_bytes_ = 0;
-  Reserve reserve_ = Reserve::kKeep;
-};
 
 /// Client-driven replication. Writes race only at the primary, as on a single node. To *replicate*
 /// a key is to make every follower hold what the primary holds. A write is acknowledged, and a
@@ -54,6 +28,12 @@ class Replicator {
   void replicate(const Key& key, std::span<const ClientRef> replicas,
                  Reserve reserve = Reserve::kUse, FollowerReservations* rooms = nullptr);
 
+  /// Makes the write and replicates it in the same round trips, as `Replication::commit` describes.
+  /// Calls `on_commit` in between, or not at all if the write is to be made in the ordinary way.
+  /// That is so for a contended key, whose writes gain more by being combined.
+  void try_write(Write& write, std::span<const ClientRef> replicas, FollowerReservations& rooms,
+                 CommitTurn* turn, FunctionRef<void()> on_commit);
+
   /// Removes a key that has a tombstone on the primary from every copy. It gives up if that would
   /// need memory, and it does not wait for another fiber's replication.
   static void clear_away(const Key& key, std::span<const ClientRef> replicas);
@@ -71,6 +51,8 @@ class Replicator {
     std::uint64_t begun = 0;
     std::uint64_t done = 0;
   };
+
+  KeyEntry& entry_of(const Key& key) { return entries_[(key.hash >> 16) % entries_.size()]; }
 
   std::deque<KeyEntry> entries_;
   std::uint64_t asked_ = 0;

@@ -2,17 +2,20 @@
 
 #include <ranges>
 
+#include "kv/cluster/client/commit_order.h"
 #include "kv/cluster/client/lock_records.h"
 #include "kv/cluster/client/merged_walk.h"
 #include "kv/cluster/client/prober.h"
 #include "kv/cluster/client/replica_step.h"
+#include "sched/parallel_for.h"
 
 namespace pippin::kv::cluster {
 namespace {
 
 using MapGuard = RoutingTable::MapGuard;
 
-Options options_for_replicas(Options options, const StoreEntry& store) {
+Options options_for_replicas(Options options, const StoreEntry& store, const Map& map) {
+  options.cache_bytes /= std::max<std::size_t>(map.members.size(), 1);
   options.create = true;
   options.index = store.index;
   options.keys = store.keys;
@@ -40,7 +43,7 @@ Router::Router(runtime::Core& core, const std::shared_ptr<MapCache>& map_cache,
                const Options& options, std::unique_ptr<EtcdClient> etcd_client)
     : Backend{core, options},
       store_{*map_cache->latest()->store(options.name)},
-      routes_{core, map_cache, options_for_replicas(options, store_), *this} {
+      routes_{core, map_cache, options_for_replicas(options, store_, *map_cache->latest()), *this} {
   clock_ = &routes_.clock();
   hash_seed_ = replica_seed(store_.name, routes_.map().id);
   if (!etcd_client) return;
@@ -222,8 +225,9 @@ void Router::replicate(const Key& key) {
   });
 }
 
-void Router::change(const Key& key, bool may_erase,
-                    FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act) {
+bool Router::change(const Key& key, bool may_erase,
+                    FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act, Write* write,
+                    CommitTurn* turn) {
   bool has_committed = false;
   std::uint32_t committed_in = 0;
   std::string doubt;
@@ -235,6 +239,21 @@ void Router::change(const Key& key, bool may_erase,
       return true;
     }
     FollowerReservations rooms{replicas};
+    if (Write* const first_try = std::exchange(write, nullptr);
+        first_try != nullptr && (replicas.size() > 1 || turn != nullptr)) {
+      try {
+        replicator_.try_write(*first_try, replicas, rooms, turn, [&] {
+          has_committed = true;
+          committed_in = term;
+        });
+      } catch (const Error& error) {
+        if (has_committed || error.code() != Errc::kOutcomeUnknown) throw;
+        doubt = error.what();
+        return true;
+      }
+      if (has_committed) return guard.is_still_good();
+    }
+    if (turn != nullptr && !has_committed) return true;
     for (bool is_tried = false; !has_committed && !is_tried;) {
       rooms.allocate();
       try {
@@ -262,7 +281,7 @@ void Router::change(const Key& key, bool may_erase,
     if (!has_committed || scheduler_.is_stopping()) throw;
     doubt = "it was cancelled while the cluster did not serve";
   }
-  if (doubt.empty()) return;
+  if (doubt.empty()) return has_committed;
   fail(Errc::kOutcomeUnknown, "a write to the key {} may or may not have taken effect: {}",
        quote(key.text), doubt);
 }
@@ -287,8 +306,8 @@ bool Router::perform(Write& write) {
       fail(Errc::kOutcomeUnknown, "its memory node was lost in mid-commit");
     return write.needs_all_copies ? PrimaryOutcome::kDeferred : changed_if(write.result);
   };
-  for (;;) {
-    change(write.key, erases || write.revise != nullptr, act);
+  for (Write* first_try = erases ? nullptr : &write;; first_try = nullptr) {
+    change(write.key, erases || write.revise != nullptr, act, first_try);
     if (!write.needs_all_copies) break;
     if (!erases) {
       clear_locks(*this, write.key, OnConflict::kWait);
@@ -298,6 +317,23 @@ bool Router::perform(Write& write) {
   }
   if (write.failure) std::rethrow_exception(write.failure);
   return write.result;
+}
+
+std::size_t Router::put_in_order(std::span<Write> puts) {
+  const auto never = [](Client&, FollowerReservations&) { return PrimaryOutcome::kDeferred; };
+  CommitOrder order{scheduler_, puts.size()};
+  parallel_for(scheduler_, puts.size(), [&](std::size_t i) {
+    CommitOrder::Turn turn{order, i};
+    try {
+      if (turn.may_come()) change(puts[i].key, /*may_erase=*/false, never, &puts[i], &turn);
+    } catch (const Error& error) {
+      // After any other error the put has had no effect, and its caller makes it again.
+      if (error.code() != Errc::kOutcomeUnknown) return;
+      puts[i].failure = std::current_exception();
+      turn.end_in_doubt();
+    }
+  });
+  return order.count_done();
 }
 
 bool Router::swap(const Key& key, std::uint64_t version, const Replacement& replacement) {

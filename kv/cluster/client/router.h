@@ -39,6 +39,7 @@ class Router final : public Backend, private Replicas {
   Statistics statistics() const override;
   void look(std::string_view text, FunctionRef<void(const ValueView&)> take) override;
   bool perform(Write& write) override;
+  std::size_t put_in_order(std::span<Write> puts) override;
   std::uint64_t erasure_stamp(std::string_view text) override;
   void fill(Page& page, std::size_t wanted) override;
   std::size_t count(Page& page) override;
@@ -95,9 +96,13 @@ class Router final : public Backend, private Replicas {
 
   /// Calls `act` on the primary, and then replicates the key. `act` must reserve memory on the
   /// followers for what it writes. `act` may be called again for as long as it has not changed the
-  /// key.
-  void change(const Key& key, bool may_erase,
-              FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act);
+  /// key. If `act` makes `write`, pass that too, so that it can be tried in fewer round trips
+  /// first.
+  /// With a `turn` there is only that try, and no call of `act`. Returns whether the key has
+  /// changed.
+  bool change(const Key& key, bool may_erase,
+              FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act,
+              Write* write = nullptr, CommitTurn* turn = nullptr);
 
   bool remove_everywhere(const Key& key, std::uint64_t version) override;
 

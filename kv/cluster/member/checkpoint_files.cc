@@ -43,7 +43,8 @@ void write_partitions(HeapClient& client, Snapshot& snapshot, const Map& map,
               describe_stores(client, stores),
               {},
               0,
-              written.partitions});
+              written.partitions,
+              client.heap().ask_for_used_bytes()});
   Bitmap is_held{map.partitions.size()};
   for (const std::uint32_t number : written.partitions) is_held.set(number, number + 1);
   file.filter = [&](const Snapshot::Record& record) {
@@ -71,7 +72,8 @@ std::set<std::uint64_t> clusters_of(rdma::Connection& connection, SnapshotFolder
   return clusters;
 }
 
-void load_pair(Instance self, Router& router, const SnapshotPair& pair) {
+void load_pair(Instance self, Router& router, const SnapshotHeader& header,
+               const SnapshotPair& pair) {
   const Key key = router.key_of(pair.key);
   RoutingTable::RetryDeadline deadline;
   const RoutingTable::MapGuard guard = router.routes().to_node(self, deadline);
@@ -85,9 +87,11 @@ void load_pair(Instance self, Router& router, const SnapshotPair& pair) {
                                         : pair.is_lock_record() ? SlotWord::kLockRecord
                                                                 : SlotWord::kPlain,
                                 .is_copy = true};
-  guard.clients().front()->note_use(key, contents.size());
-  const Heap::ReserveWaiver waiver{guard.clients().front()->heap()};
-  ReplicaStep step{*guard.clients().front(), key};
+  Client& client = *guard.clients().front();
+  client.note_use(key, contents.size());
+  const Heap::ReserveWaiver waiver{
+      client.heap(), header.is_tight_in(client.connection().membership().region_size)};
+  ReplicaStep step{client, key};
   for (bool is_put = false; !is_put; step.prepare_retry()) {
     step.read(Part::kHeader);
     is_put = step.put(contents);
@@ -109,7 +113,7 @@ void load_partitions(const AgentOptions& options, Instance self, const RouterOf&
     file.load_all([&](const SnapshotPair& pair) {
       Router* const router = pair.kind != SnapshotPair::Kind::kArea ? routers[pair.store] : nullptr;
       if (router != nullptr && each.second.contains(map.partition_of(router->key_of(pair.key))))
-        load_pair(self, *router, pair);
+        load_pair(self, *router, file.header(), pair);
     });
     if (!options.logs) continue;
     runtime::log(

@@ -16,12 +16,12 @@ FEW, MANY = 100_000, 200_000  # The driver sorts a sample of the keys, which is 
 
 # The most instructions and verbs of one operation, the driver's included.
 LIMITS = {
-    "read": (["-p", "readproportion=1", "-p", "updateproportion=0"], 1380, 3.1),
-    "update": (["-p", "readproportion=0", "-p", "updateproportion=1"], 2300, 5.1),
+    "read": (["-p", "readproportion=1", "-p", "updateproportion=0"], 1160, 2.25),
+    "update": (["-p", "readproportion=0", "-p", "updateproportion=1"], 1620, 4.3),
     "read on the tree": (["-p", "readproportion=1", "-p", "updateproportion=0", "--index", "tree"],
-                         1970, 2.6),
+                         1950, 2.6),
     "half updates of 1 KB": (["-P", "workloads/a.properties", "-p", "recordcount=20000"],
-                             1880, 4.1),
+                             1380, 3.3),
 }
 
 

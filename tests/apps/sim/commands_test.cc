@@ -58,8 +58,8 @@ TEST(SimCommand, RepeatsASeedByteForByteInAnyNumberOfJobs) {
     EXPECT_THAT(output_of("check " + file), testing::StartsWith("linearizable"));
     return test::contents_of(file);
   };
-  EXPECT_EQ(history_of("7"), history_of("7"));
-  EXPECT_NE(history_of("7"), history_of("9"));
+  EXPECT_EQ(history_of("11"), history_of("11"));
+  EXPECT_NE(history_of("11"), history_of("13"));
 }
 
 TEST(SimCommand, KeepsToTheFaultsThatItIsGiven) {
