@@ -41,7 +41,7 @@ build_packages=(
 
 # shellcheck disable=SC2034
 peer_packages=(
-  libabsl-dev libcuckoo-dev "$(boost_package fiber)" libprotobuf-dev protobuf-compiler libgrpc++-dev
+  libabsl-dev "$(boost_package fiber)" libprotobuf-dev protobuf-compiler libgrpc++-dev
   protobuf-compiler-grpc capnproto libcapnp-dev flatbuffers-compiler libflatbuffers-dev
 )
 
@@ -197,6 +197,25 @@ build() (
     ninja -C "$folder" -j "$(nproc)" "${targets[@]}" </dev/null >&2 9<&-
 )
 
+# Usage: from_conda_forge NAME [OPTION...] PACKAGE...
+# Installs the packages in a folder of the cache, unless that exists, and prints the folder.
+from_conda_forge() {
+  local folder=$cache_folder/$1
+  if [[ ! -e $folder/.complete ]]; then
+    has micromamba || { say "micromamba is needed, to install ${*: -1} from conda-forge" && return 1; }
+    timeout 1800 micromamba create --quiet --yes --override-channels -c conda-forge \
+      --prefix "$folder" "${@:2}" >&2 && touch "$folder/.complete" || return
+  fi
+  echo "$folder"
+}
+
+# Prints the option that builds the peers on Boost's concurrent hash table, which Debian 12 lacks.
+flat_map_option() {
+  local folder
+  folder=$(from_conda_forge boost-1.91 --no-deps libboost-headers=1.91) &&
+    echo "-Dflat_map=$folder/include"
+}
+
 # Builds the peers of tools/compare in build/compare. Debian 12's usual Boost is too old for Asio to
 # use io_uring, and its newer one cannot be installed beside that. So its headers are only unpacked.
 build_peers() {
@@ -209,5 +228,6 @@ build_peers() {
     ) || return
     options=("-Dasio=$cache_folder/$newer/usr/include")
   fi
+  options+=("$(flat_map_option)") || return
   build build/compare -Dpeers=true "${options[@]}"
 }

@@ -4,7 +4,7 @@ app_sources += files(
   'transactions/tatp.cc', 'transactions/tpcc.cc', 'transactions/tpcc_data.cc',
 )
 command_sources += files(
-  'cluster_command.cc', 'echo_command.cc', 'fs_command.cc', 'lock_command.cc', 'rpc_command.cc',
+  'calls_command.cc', 'cluster_command.cc', 'echo_command.cc', 'fs_command.cc', 'lock_command.cc', 'rpc_command.cc',
   'sched_command.cc', 'serialize_command.cc', 'serve_command.cc', 'stages_command.cc',
   'store_command.cc', 'suite.cc', 'udp_command.cc', 'udp_load.cc', 'verbs_command.cc',
   'cider/command.cc',

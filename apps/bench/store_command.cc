@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "apps/bench/hex_key.h"
 #include "apps/bench/rows.h"
 #include "apps/bench/suite.h"
 #include "kv/gc/inspection.h"
@@ -10,7 +11,7 @@ namespace pippin::bench {
 namespace {
 
 constexpr std::array<std::string_view, 2> kStoreWorks{"load", "drift"};
-constexpr std::size_t kKeySize = 16;
+constexpr std::size_t kKeySize = HexKey::kSize;
 constexpr unsigned kFibersPerCore = 32;
 
 struct StoreArguments {
@@ -22,18 +23,6 @@ struct StoreArguments {
   std::uint64_t memory = 0;
   std::uint64_t cores = 1;
   bool json = false;
-};
-
-class HexKey {
- public:
-  explicit HexKey(std::uint64_t number) {
-    std::uint64_t bits = Random{number}.next();  // A bijection, so the keys are distinct.
-    for (char& digit : digits_) digit = "0123456789abcdef"[std::exchange(bits, bits / 16) % 16];
-  }
-  std::string_view view() const { return {digits_.data(), digits_.size()}; }
-
- private:
-  std::array<char, kKeySize> digits_{};
 };
 
 /// Runs `work(number, measurement)` on every fiber of every core, and times the whole.

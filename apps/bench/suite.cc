@@ -6,6 +6,7 @@
 #include "apps/table.h"
 #include "base/fail.h"
 #include "base/files/messages.h"
+#include "kv/store/open.h"
 #include "rdma/open/fabrics.h"
 
 namespace pippin::bench {
@@ -95,7 +96,7 @@ void FabricArguments::add_flags(CLI::App& command) {
 
 void FabricArguments::run(Sheet& sheet, FunctionRef<void()> main) {
   using namespace std::chrono_literals;
-  const std::string scheme = rdma::parse_fabric_url(fabric).scheme;
+  const std::string scheme = kv::parse_store_url(fabric).scheme;
   const bool simulated = scheme == "sim";
   if (window == 0s) window = simulated ? 5ms : 300ms;
   sheet.facts().update({{"fabric", scheme}, {"simulated", simulated}, {"cores", cores}});
@@ -129,6 +130,7 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   bench::add_stages_suite(suites);
   bench::add_cider_suite(suites);
   bench::add_store_suite(suites);
+  bench::add_calls_suite(suites);
   bench::add_cluster_suite(suites);
   bench::add_fs_suite(suites);
   bench::add_tpcc_suite(suites);

@@ -103,6 +103,7 @@ void add_stages_suite(CLI::App& suites);
 void add_cluster_suite(CLI::App& suites);
 void add_fs_suite(CLI::App& suites);
 void add_store_suite(CLI::App& suites);
+void add_calls_suite(CLI::App& suites);
 void add_tpcc_suite(CLI::App& suites);
 void add_tatp_suite(CLI::App& suites);
 

@@ -34,6 +34,7 @@ void add_examples(CLI::App& root) {
       {"pippin bench stages", "--simulate"},
       {"pippin bench cider", "--only skew --keys 100000 --sync auto,cider+combine"},
       {"pippin bench store", "--only load --keys 1000000 --index tree"},
+      {"pippin bench calls", "--only get,multi_get --value-size 8,4096 --keys 100000"},
       {"pippin bench cluster", "--nodes 2,4 --copies 2"},
       {"pippin bench fs", "--data-dir data --work sequential,fsync --bytes 64MiB"},
       {"pippin bench tpcc", "--warehouses 1 --sync cider"},

@@ -20,12 +20,13 @@ RECORDS = 1_000_000
 
 
 @contextmanager
-def memory_node() -> Iterator[str]:
+def memory_node() -> Iterator[tuple[str, int]]:
+    """Yields its URL and its process's id."""
     url = f"tcp://127.0.0.1:{free_port()}"
     command = [PIPPIN, "memnode", "--listen", url, "--memory", "1GiB", "--cores", "1"]
     with running(on_first_cpu(command)) as process:
         read_until(process, "serving")
-        yield url
+        yield url, process.pid
 
 
 def ucx_rate(depth: int) -> float:
@@ -39,7 +40,7 @@ def ucx_rate(depth: int) -> float:
 
 
 def bare_reads(repeats: int) -> Iterator[Target]:
-    with memory_node() as url:
+    with memory_node() as (url, _):
         ours = on_last_cpu(bench("verbs", "--fabric", url, "--depth", 2048, "--window", "1s"))
         rate, *theirs = medians({
             "Pippin, 2048 in flight": lambda: report_of(ours)["ops_per_second"],
@@ -52,7 +53,7 @@ def workload_b(repeats: int) -> Iterator[Target]:
     """Both sides have 1,600 requests in flight, and the same Zipf distribution."""
     with ExitStack() as stack:
         ycsb = on_last_cpu([PIPPIN, "ycsb", "-P", "workloads/b.properties", "--json",
-                            "--cores", "1", "--fabric", stack.enter_context(memory_node()),
+                            "--cores", "1", "--fabric", stack.enter_context(memory_node())[0],
                             "-threads", "1600"])
         for setting in (f"recordcount={RECORDS}", "operationcount=4000000", "fieldcount=1",
                         "fieldlength=32", "requestdistribution=exactzipfian"):

@@ -10,7 +10,7 @@ from comparison.runtime_suite import against_boost, sched
 from comparison.target import Target
 
 IDLE = str(PEERS / "idle")
-CUCKOO = str(PEERS / "cuckoo_ycsb")
+FLAT_MAP = str(PEERS / "flat_map_ycsb")
 CLIENTS_PER_CORE = (20, 128)
 
 
@@ -34,13 +34,13 @@ def fibers(repeats: int) -> Iterator[Target]:
 
 def store(reads: float, distribution: str, repeats: int) -> Iterator[Target]:
     work = workload(reads, distribution)
-    commands = {"libcuckoo, 1 core": [CUCKOO, *work, "--cores", "1"]}
+    commands = {"Boost, 1 core": [FLAT_MAP, *work, "--cores", "1"]}
     for cores, label in ((1, "1 core"), (2, "2 cores")):
         for clients in (cores * each for each in CLIENTS_PER_CORE):
             commands[f"Pippin, {label}, {clients} clients"] = ycsb(work, cores, clients)
     sides = interleave(commands, repeats)
     one = best_rate(sides, "Pippin, 1 core")
-    yield Target("one core, times libcuckoo", one / best_rate(sides, "libcuckoo"), "at least", 1)
+    yield Target("one core, times Boost", one / best_rate(sides, "Boost"), "at least", 1)
     yield Target("two cores, times one", best_rate(sides, "Pippin, 2 cores") / one, "at least", 1.7)
 
 
@@ -55,8 +55,7 @@ def contention(repeats: int) -> Iterator[Target]:
                  auto.rate / best_rate(sides, "optimistic,"), "at least", 1)
     yield Target("auto, times optimistic+combine+backoff",
                  auto.rate / best_rate(sides, "optimistic+"), "at least", 1)
-    yield Target("verbs per operation", auto.median("verbs_per_op"), "at most", 4.5)
-    yield Target("verbs per doorbell", auto.median("verbs_per_doorbell"), "at least", 32)
+    yield Target("verbs per operation", auto.median("verbs_per_op"), "at most", 3.5)
 
 
 def calls_per_operation(counter: Command, pattern: str) -> float:

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import socket
 import statistics
 import tempfile
@@ -15,6 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Callable, Iterator
 
+from comparison import stock_load
 from comparison.measure import PIPPIN, bench, medians, report_of
 from comparison.programs import (Command, MeasurementError, free_port, on_first_cpu, read_until,
                                  run, running)
@@ -66,11 +66,8 @@ def over_tcp(repeats: int) -> Iterator[Target]:
     commands = {"Pippin": ("resp", [*SERVE, "--resp"]),
                 "Pippin, memcached's protocol": ("memcached", [*SERVE, "--memcached"]),
                 "Redis": ("resp", ["redis-server", *like_redis]),
-                "memcached": ("memcached", [*MEMCACHED, "-l", "127.0.0.1", "-p"])}
-    if shutil.which("valkey-server"):
-        commands["Valkey"] = ("resp", ["valkey-server", *like_redis])
-    else:
-        print("    Valkey is left out, and so is the target for memory: no valkey-server in PATH")
+                "memcached": ("memcached", [*MEMCACHED, "-l", "127.0.0.1", "-p"]),
+                "Valkey": ("resp", ["valkey-server", *like_redis])}
     with ExitStack() as stack:
         caches = [stack.enter_context(loaded(name, *rest)) for name, rest in commands.items()]
         for pipeline, connections, bound in (32, 50, 2), (1, 200, 1.1):
@@ -82,8 +79,7 @@ def over_tcp(repeats: int) -> Iterator[Target]:
                              "the fastest peer", ours / max(theirs), "at least", bound)
         sizes = {each.name: each.mebibytes() for each in caches}
     print("    resident MiB: " + "; ".join(f"{name} {size:.0f}" for name, size in sizes.items()))
-    if "Valkey" in sizes:
-        yield Target("memory, over Valkey's", sizes["Pippin"] / sizes["Valkey"], "at most", 1)
+    yield Target("memory, over Valkey's", sizes["Pippin"] / sizes["Valkey"], "at most", 1)
 
 
 @contextmanager
@@ -177,6 +173,9 @@ def under_cachegrind(_repeats: int) -> Iterator[Target]:
 
 GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
     "Over TCP, per second of the server's CPU": over_tcp,
+    "Stock redis-benchmark -P 32, per second of CPU": stock_load.pipelines_of_32,
+    "Stock redis-benchmark on one connection: pipelines of 100 SETs over single ones":
+        stock_load.one_connection,
     "memcached's GETs over UDP, per second of the server's CPU": over_udp,
     "The tuner on this machine's cores, fed from memory": partial(tuner_targets, []),
     "The tuner on 28 simulated cores": lambda _repeats: tuner_targets(["--simulate"], 1),

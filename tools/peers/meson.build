@@ -1,4 +1,12 @@
-executable('cuckoo_ycsb', 'cuckoo_ycsb.cc', dependencies: apps)
+# tools/compare fetches Boost's latest headers for its table.
+if get_option('flat_map') != ''
+  foreach name : ['flat_map_calls', 'flat_map_ycsb']
+    executable(
+      name, name + '.cc', cpp_args: ['-DNDEBUG', '-isystem', get_option('flat_map')],
+      dependencies: apps,
+    )
+  endforeach
+endif
 executable(
   'btree_ycsb', 'btree_ycsb.cc', cpp_args: '-DNDEBUG',
   dependencies: [apps, dependency('absl_btree')],
