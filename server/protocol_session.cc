@@ -3,7 +3,9 @@
 namespace pippin::serve {
 
 ProtocolSession::ProtocolSession(Server& server, std::size_t most_replies)
-    : replies{most_replies + 2 * kEnoughReplies},
+    // The replies of a run that has been carried out must all fit.
+    : replies{most_replies + 2 * kEnoughReplies +
+              kv::StoreSession::kMostSteps * kv::StoreSession::kLongestPut},
       server_{server},
       is_unauthenticated_{!server.settings().password.empty()} {}
 
@@ -47,7 +49,8 @@ void ProtocolSession::carry_out(std::size_t end) {
   const std::size_t first = done();
   const std::size_t enough = replies.size() + kEnoughReplies;
   for (std::size_t request = first; request != end && end - first > 1; ++request) {
-    if (steps_[request].use == Use::kPut) complete_put(request, core_state, keys);
+    if (steps_[request].use == Use::kPut && steps_[request].value.empty())
+      complete_put(request, core_state, keys);
   }
   keys.announce(std::span{steps_}.subspan(first, end - first));
   for (std::size_t request = first;
@@ -61,7 +64,7 @@ void ProtocolSession::carry_out(std::size_t end) {
 void ProtocolSession::complete_put(std::size_t request, CoreState& core_state, Keyspace& keys) {
   Keyspace::Step& step = steps_[request];
   const std::optional<Put> put = put_of(request, core_state, keys);
-  if (!put || put->value.size() > kv::RecordCopy::kLongestGuess) {
+  if (!put || put->value.size() > kv::StoreSession::kLongestPut) {
     step.use = Use::kOther;
     return;
   }

@@ -31,7 +31,7 @@ class Table {
   /// The index of the key's group within a half that has `groups` groups.
   static std::uint64_t group_of(std::uint64_t hash, bool second_half, std::uint64_t groups) {
     constexpr std::uint64_t kOdd = 0x9e3779b97f4a7c15;
-    return scale_to(hash * (1 + (kOdd - 1) * std::uint64_t{second_half}), groups);
+    return scale_to(hash * (1 + (kOdd - 1) * static_cast<std::uint64_t>(second_half)), groups);
   }
 
   explicit operator bool() const { return bits_ != 0; }

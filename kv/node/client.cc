@@ -161,9 +161,10 @@ bool Client::try_perform(Write& write) {
   scheduler_.yield_if_due();
   if (!cannot_stall()) return false;
   const Stopwatch stopwatch{*this, write.operation};
-  note_expiry(write.expiry);
-  if (!overwrite_in_place(write) && !attempt_once(write)) return false;
+  // This may park and throw, so it cannot follow the commit: the caller would write again.
   note_use(write.key, record_size(write.key.text.size(), write.value.size()));
+  note_expiry(write.expiry);
+  if (!cannot_stall() || (!overwrite_in_place(write) && !attempt_once(write))) return false;
   note_expiry(write.expiry);
   return true;
 }

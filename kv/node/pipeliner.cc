@@ -41,16 +41,19 @@ std::size_t Pipeliner::run(std::span<const Step> steps) {
   for (const Step& step : steps)
     batch_.add(step.key, step.use == Use::kPut ? Part::kKey : Part::kWhole);
 
+  // After an error, the ordinary operation for the next step will meet it too, and report it or
+  // reconnect.
+  std::optional<Pin> pin;
   try {
-    const Pin pin{context_.heap.reclaimer()};
-    look_up(pin);
+    look_up(pin.emplace(context_.heap.reclaimer()));
     plan(steps);
     take_slots();
     carry_out();
-    withdraw_links();
   } catch (const Error&) {
-    // The ordinary operation for the next step will meet the error, and report it or reconnect.
+    if (context_.connection.has_failed()) links_.clear();
   }
+  withdraw_links();
+  pin.reset();
 
   std::size_t puts = 0;
   for (std::size_t step = 0; step < done_; ++step) puts += plans_[step].draft != nullptr ? 1 : 0;
@@ -76,8 +79,10 @@ void Pipeliner::plan(std::span<const Step> steps) {
   if (has_puts) last_on_key_ = {};
   for (std::size_t step = 0; step < steps.size(); ++step) {
     const std::optional<std::size_t> previous = has_puts ? previous_on_key(step) : std::nullopt;
-    if (!(steps[step].use == Use::kPut ? plan_put(steps[step], step, previous)
-                                       : plan_get(step, previous)))
+    // The gets before the first put may go unchecked, so each must use its own look-up.
+    if (!(steps[step].use == Use::kPut
+              ? plan_put(steps[step], step, previous)
+              : plan_get(step, drafts_used_ != 0 ? previous : std::nullopt)))
       return;
   }
 }
@@ -124,8 +129,7 @@ bool Pipeliner::plan_get(std::size_t step, std::optional<std::size_t> previous) 
 bool Pipeliner::plan_put(const Step& put, std::size_t step, std::optional<std::size_t> previous) {
   const Lookup& lookup = batch_.lookups()[step];
   const bool inserts = !previous && lookup.state == Lookup::State::kAbsent && lookup.seen.slot;
-  if (put.value.size() > RecordCopy::kLongestGuess ||
-      !(previous || inserts || batch_.is_present(lookup)))
+  if (put.value.size() > kLongestPut || !(previous || inserts || batch_.is_present(lookup)))
     return false;
   const SlotSnapshot old =
       previous ? SlotSnapshot{swaps_[*previous].word, SlotWord{swaps_[*previous].desired}}
@@ -206,7 +210,7 @@ bool Pipeliner::swap_until(std::size_t end) {
   return done_ == end;
 }
 
-void Pipeliner::withdraw_links() {
+void Pipeliner::withdraw_links() try {
   std::array<std::uint64_t, kMostSteps> found;  // NOLINT(*-init)
   rdma::Batch batch{context_.connection};
   for (const Index::PendingLink& link : links_) {
@@ -220,11 +224,8 @@ void Pipeliner::withdraw_links() {
     if (link.lookup >= done_ && link.has_slot)
       context_.heap.reclaimer().retire(SlotWord{link.commit.expected}.chunk());
   }
-}
-
-void Pipeliner::throw_failure(std::size_t step) const {
-  if (plans_[step].draft != nullptr) throw Error{Errc::kOutcomeUnknown, failure_};
-  context_.connection.throw_failure();
+} catch (const Error&) {
+  // The connection is lost. Other writers remove a tentative slot that is in their way.
 }
 
 void Pipeliner::warm(std::span<const Step> steps) try {

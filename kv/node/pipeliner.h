@@ -18,6 +18,8 @@ namespace pippin::kv {
 class Pipeliner {
  public:
   static constexpr std::size_t kMostSteps = Index::kMostLinks;
+  /// A put of a longer value ends a run. So does a get of a record that is longer.
+  static constexpr std::size_t kLongestPut = RecordCopy::kLongestGuess;
 
   enum class Use : std::uint8_t {
     kNone,  ///< The step has no key.
@@ -43,10 +45,11 @@ class Pipeliner {
   /// Reads the keys as they all were at one moment, or returns false. Parks.
   bool get_at_once(std::span<const std::string_view> keys);
 
-  /// Throws if a step that `run` has counted has failed, as the ordinary operation would.
+  /// Throws `Errc::kOutcomeUnknown` for a step that was sent together with a put when the
+  /// connection failed.
   void check(std::size_t step) const {
     if (step >= first_failed_) [[unlikely]]
-      throw_failure(step);
+      throw Error{Errc::kOutcomeUnknown, failure_};
   }
 
   /// What a get has found. The view lasts until the next call of `run` or `warm`.
@@ -78,7 +81,6 @@ class Pipeliner {
   void carry_out();
   bool swap_until(std::size_t end);
   void withdraw_links();
-  [[noreturn]] void throw_failure(std::size_t step) const;
 
   Client& client_;
   Context& context_;

@@ -10,7 +10,7 @@ std::size_t ClusterPipeliner::run(std::span<const Pipeliner::Step> steps) {
   puts_.clear();
   if (steps.front().use != Pipeliner::Use::kPut) return get_in_order(steps);
   for (const auto& [key, use, value, expiry] : steps) {
-    if (value.size() > RecordCopy::kLongestGuess) break;
+    if (value.size() > Pipeliner::kLongestPut) break;
     puts_.push_back({backend_.key_of(key), Operation::kPut, value, nullptr, expiry});
   }
   return backend_.put_in_order(puts_);

@@ -35,6 +35,7 @@ class StoreSession {
 
   /// How many commands `announce` takes at once.
   static constexpr std::size_t kMostSteps = Pipeliner::kMostSteps;
+  static constexpr std::size_t kLongestPut = Pipeliner::kLongestPut;
 
   /// Any number below this is a valid cursor for `visit_some`.
   static constexpr std::uint64_t kCursorPlaces = Position::kPlaces;

@@ -103,8 +103,12 @@ TEST(PipelinesOnFabric, KeepTheirOrderUnderContention) {
         for (int key = 0; key < kKeys; ++key)
           this_core() == 0 ? pipeline.put(key_of(key), std::to_string(round))
                            : pipeline.get(key_of(kKeys - 1 - key));
+        // The key that is written last is read again, after all the others.
+        const std::size_t again = pipeline.get(key_of(kKeys - 1));
+        pipeline.put("own" + std::to_string(this_core()), "");
         store.run(pipeline);
         if (this_core() == 0) continue;
+        EXPECT_GE(std::stoi(pipeline[again].value), std::stoi(pipeline[kKeys - 1].value) - 1);
         for (std::size_t i = 1; i < kKeys; ++i)
           EXPECT_GE(std::stoi(pipeline[i].value), std::stoi(pipeline[i - 1].value));
         store.add(key_of(round % kKeys), 0);
