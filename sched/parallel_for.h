@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <pippin/error.h>
+
 #include "sched/scheduler.h"
 
 namespace pippin {

@@ -1,8 +1,10 @@
+#include <deque>
+
 #include <pippin/kv/store.h>
 
 #include "apps/bench/key_draws.h"
 #include "apps/bench/suite.h"
-#include "base/url.h"
+#include "base/fail.h"
 #include "sched/parallel_for.h"
 
 namespace pippin::bench {

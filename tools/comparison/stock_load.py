@@ -61,10 +61,11 @@ def measure(server: str, command: str) -> float:
         elif server != "Pippin":
             line = [f"{server.lower()}-server", *LIKE_REDIS]
         port, pid = stack.enter_context(listening(line))
-        if command == "set":
-            return per_cpu_second(port, [*pids, pid], "set", 2 * KEYS, 10**9)
-        rate(port, "set", 3 * KEYS, "-P", 128, "-r", KEYS)
-        return per_cpu_second(port, [*pids, pid], "get", 2 * KEYS, KEYS)
+        if command == "get":
+            rate(port, "set", 3 * KEYS, "-P", 128, "-r", KEYS)
+        measured = per_cpu_second(port, [*pids, pid], command, 2 * KEYS,
+                                  KEYS if command == "get" else 10**9)
+    return measured
 
 
 def pipelines_of_32(repeats: int) -> Iterator[Target]:
@@ -94,6 +95,6 @@ def one_connection(repeats: int) -> Iterator[Target]:
             port, _ = stack.enter_context(listening([*SERVE, "--fabric", url, "--resp"]))
             runs = [[rate(port, "set", requests, "-c", 1, "-r", 100_000, "-P", depth)
                      for depth, requests in ((1, 3000), (100, 30_000))] for _ in range(repeats)]
-            alone, together = map(statistics.median, zip(*runs))
+            alone, together = (statistics.median([each[i] for each in runs]) for i in (0, 1))
             print(f"    {name}: {alone:.0f} a second alone, {together:.0f} in pipelines")
             yield Target(f"on {name}", together / alone, "at least", 20)
