@@ -23,6 +23,7 @@
  * BROKEN_ONE_CHANGE       A client takes any single change of a follower as such proof.
  * BROKEN_NO_BURIAL        A client empties a follower while another follower has the value.
  * BROKEN_LATE_LOOK        A writer takes its commit for a read of the primary, but reads the followers later.
+ * BROKEN_EARLY_CHANGES    A writer counts a follower's changes from a read before its commit.
  */
 
 #ifdef BROKEN_NO_BURIAL
@@ -155,9 +156,9 @@ inline replicate() {
 #else
     if
 #ifdef BROKEN_LATE_LOOK
-    :: is_direct -> each_follower(look_again); is_direct = false
+    :: is_direct -> each_follower(look_again)
 #else
-    :: is_direct -> is_direct = false
+    :: is_direct
 #endif
     :: else -> each_follower(look_again); read_primary()
     fi;
@@ -167,7 +168,12 @@ inline replicate() {
       each_follower(bring_up);
       d_step {
         replicated[primary] = replicated[primary] || (all_have_it && is_unchanged(primary));
-        has_looked = true
+#ifdef BROKEN_EARLY_CHANGES
+        has_looked = true;
+#else
+        has_looked = !is_direct;
+#endif
+        is_direct = false
       }
     :: !is_live(record) && needs_tombstones ->
       each_follower(put_tombstone);

@@ -48,6 +48,8 @@ bool Replication::commit(Write& write, FollowerReservations& rooms, CommitTurn* 
   has_looked_ = rooms.try_allocate(contents.size(), plan.reserve) && primary_.put(contents);
   primary_.set_turn(nullptr);
   if (has_looked_ && turn != nullptr) turn->pass();
+  // Only the changes since a read that follows the commit prove anything: see `bring_up`.
+  for (auto& follower : followers_) follower->last.reset();
   return has_looked_;
 }
 
