@@ -315,7 +315,7 @@ Caller::Reply Caller::dump(const std::string& url, const kv::Options& options,
       [&](AtomicCall&) { kv::dump_store(url, options, *folder, "dump", [](const auto&) {}); });
   if (reply != Reply::kAnswered) return reply;
   AtomicCall whole = atomic_calls_.back();
-  whole.leaves_expired_keys = true;
+  whole.is_dump = true;
   std::map<std::string, check::Value, std::less<>> found;
   kv::SnapshotReader{*folder, "dump"}.load_all([&](const kv::SnapshotPair& pair) {
     if (!found.emplace(pair.key, name_in(pair.value)).second)

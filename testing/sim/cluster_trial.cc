@@ -41,7 +41,7 @@ class ClusterTrial {
     } catch (const std::exception& error) {
       report_.failure = fmt::format("{}\n", error.what());
     }
-    judge_calls(caller_, scenario_, report_);
+    judge_calls(caller_, scenario_, /*is_cluster=*/true, report_);
     return std::move(report_);
   }
 

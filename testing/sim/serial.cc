@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <span>
 #include <unordered_set>
 
@@ -155,7 +156,7 @@ class SerialSearch {
           (!passes(access, cell) && (evicts_ || was_expired)))
         cell.reset();
       if (!passes(access, cell)) return false;
-      if (atomic_call.leaves_expired_keys && (cell || was_expired)) continue;
+      if (atomic_call.is_dump && (cell || was_expired)) continue;
 
       if (access.effect == Access::Effect::kSetExpiryOnly) {
         if (cell) cell->expiry = access.expiry;
@@ -186,6 +187,23 @@ class SerialSearch {
 };
 
 }  // namespace
+
+std::vector<AtomicCall> without_dumped_doubts(std::vector<AtomicCall> atomic_calls) {
+  std::set<std::pair<std::string, check::Value>> doubts;
+  for (const AtomicCall& atomic_call : atomic_calls) {
+    for (const Access& access : atomic_call.accesses) {
+      if (atomic_call.ended == check::kUnanswered && access.effect != Access::Effect::kNone)
+        doubts.emplace(access.key, access.written);
+    }
+  }
+  const auto is_in_doubt = [&](const Access& access) {
+    return doubts.contains({access.key, access.seen});
+  };
+  for (AtomicCall& atomic_call : atomic_calls) {
+    if (atomic_call.is_dump) std::erase_if(atomic_call.accesses, is_in_doubt);
+  }
+  return atomic_calls;
+}
 
 // Keys are grouped by the calls that access them together, and each group is checked separately.
 std::string refute_serial_order(const std::vector<AtomicCall>& atomic_calls, bool evicts) {

@@ -36,8 +36,12 @@ struct AtomicCall {
   std::uint64_t pipeline = 0;
   /// A dump leaves out the keys that have expired by its moment, but does not remove them. A
   /// transaction that read such a key in time may still commit afterwards.
-  bool leaves_expired_keys = false;
+  bool is_dump = false;
 };
+
+/// A cluster's dump reads the primaries, so it may show a write of unknown outcome that a fail-over
+/// then drops. This removes such observations.
+std::vector<AtomicCall> without_dumped_doubts(std::vector<AtomicCall> atomic_calls);
 
 /// Looks for an order of the calls, each taking effect between its beginning and its end, that
 /// explains what they saw. All keys start absent. Returns an empty string if there is such an

@@ -258,7 +258,7 @@ class Trial {
 
   void judge() {
     const auto& counts = report_.tally.counts;
-    judge_calls(caller_, scenario_, report_);
+    judge_calls(caller_, scenario_, /*is_cluster=*/false, report_);
     if (scenario_.is_calm && counts[Tally::kQueueTimeouts] != 0) {
       report_.failure += "a wait for a lock timed out, although there was no fault\n";
     }
@@ -284,7 +284,7 @@ class Trial {
 
 }  // namespace
 
-void judge_calls(Caller& caller, const Scenario& scenario, Report& report) {
+void judge_calls(Caller& caller, const Scenario& scenario, bool is_cluster, Report& report) {
   auto& counts = report.tally.counts;
   counts[Tally::kSeeds] = 1;
   counts[Tally::kCalls] = caller.atomic_calls().size();
@@ -294,7 +294,9 @@ void judge_calls(Caller& caller, const Scenario& scenario, Report& report) {
   // The history lacks any calls that hung, so it cannot be checked.
   if (!report.failure.empty()) return;
   if (scenario.needs_serial_order()) {
-    report.failure = refute_serial_order(caller.atomic_calls(), scenario.evicts);
+    report.failure = refute_serial_order(
+        is_cluster ? without_dumped_doubts(caller.atomic_calls()) : caller.atomic_calls(),
+        scenario.evicts);
     return;
   }
   const check::Finding finding =

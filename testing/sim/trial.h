@@ -17,7 +17,7 @@ class Caller;
 
 /// Counts the calls. Unless the trial has already failed, also fails the trial if the calls are not
 /// linearizable.
-void judge_calls(Caller& caller, const Scenario& scenario, Report& report);
+void judge_calls(Caller& caller, const Scenario& scenario, bool is_cluster, Report& report);
 
 /// Plays the seed's scenario. Then, with no more faults, a new client must be able to use every
 /// key, the history must be linearizable, and all memory must be accounted for.

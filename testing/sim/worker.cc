@@ -119,15 +119,15 @@ Caller::Reply Worker::transact() {
   return caller_.transact(who_, uses, one_in(16));
 }
 
-const std::string& Worker::mostly_hot_key() {
+const std::string& Worker::key_for_batch() {
   // The check of a pipeline's order joins its keys' histories, so only a few keys may take part.
-  return any_of_first(one_in(4) ? std::min(keys_.all.size(), keys_.hot + 2) : keys_.hot);
+  return any_of_first(std::min<std::size_t>(keys_.all.size(), 3));
 }
 
 Caller::Reply Worker::run_pipeline() {
   std::vector<Caller::Use> uses(2 + random_.below(4));
   for (Caller::Use& use : uses)
-    use = {.key = mostly_hot_key(),
+    use = {.key = key_for_batch(),
            .writes = one_in(2),
            .extras = {random_.below(scenario_.longest_padding)}};
   return caller_.run_pipeline(who_, uses);
@@ -135,7 +135,7 @@ Caller::Reply Worker::run_pipeline() {
 
 Caller::Reply Worker::get_batch() {
   std::vector<std::string_view> keys(2 + random_.below(4));
-  for (std::string_view& key : keys) key = mostly_hot_key();
+  for (std::string_view& key : keys) key = key_for_batch();
   return caller_.get_batch(who_, keys);
 }
 

@@ -37,7 +37,7 @@ class Worker {
   Caller::Reply churn();
   Caller::Reply scan();
   Caller::Reply transact();
-  const std::string& mostly_hot_key();
+  const std::string& key_for_batch();
   Caller::Reply run_pipeline();
   Caller::Reply get_batch();
   Caller::Reply compact();
