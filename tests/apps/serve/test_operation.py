@@ -112,7 +112,7 @@ class Limits(Case):
         self.assertIn(b"--max-request", client.call("SET", "b", "v" * 1000))
         self.assertIn(b"EXECABORT", client.call("EXEC"))
         client.call("HSET", "h", "f" * 1000, "v")
-        self.assertIn(b"--max-unread", client.call("HRANDFIELD", "h", -1000))
+        self.assertIn(b"--max-unread", client.call("HRANDFIELD", "h", -10000))
         client.send(b"*2\r\n$3\r\nGET\r\n$500000000\r\n")
         self.assertIn(b"--max-value", client.reply())
         other = self.connect(server.memcached)
