@@ -117,7 +117,9 @@ TEST_P(ReclamationAmong, BusyCoresTakesUnderAPercentOfTheLink) {
                        {.index = "array", .keys = 8, .sync = "optimistic", .cache_bytes = 0})};
     on_each_core([&] {
       Client& client = clients.here();
-      for (++started; !is_over; sleep_for(2ms)) {
+      ++started;
+      while (!is_over) {
+        sleep_for(2ms);
         // Stands for a write: the verbs of a real one would be counted too.
         const Pin pin{client.heap().reclaimer()};
         Reservation room{client.heap()};

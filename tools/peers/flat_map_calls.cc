@@ -16,6 +16,8 @@ struct StoredKey : HexKey {
   operator std::string_view() const { return view(); }
 };
 
+void keep_stores_to(const void* memory) { asm volatile("" : : "r"(memory) : "memory"); }
+
 double measure(std::string_view call, bool is_zipfian) {
   ycsb::FlatMap<StoredKey, kValueSize> table;
   table.reserve(kKeys);
@@ -42,7 +44,7 @@ double measure(std::string_view call, bool is_zipfian) {
   const auto rate_of = [&](std::size_t keys_per_call, auto operation) {
     const Measurement measurement = repeat_for(std::chrono::seconds{2}, 1024, [&] {
       operation();
-      asm volatile("" : : "r"(values.data()) : "memory");
+      keep_stores_to(values.data());
     });
     if (found != measurement.operations * keys_per_call)
       fail(Errc::kCorrupt, "the table has lost a key");
