@@ -205,6 +205,33 @@ std::vector<AtomicCall> without_dumped_doubts(std::vector<AtomicCall> atomic_cal
   return atomic_calls;
 }
 
+std::vector<AtomicCall> allowing_for_undecided(std::vector<AtomicCall> atomic_calls) {
+  const auto writes = [](const Access& access) { return access.effect != Access::Effect::kNone; };
+  std::vector<AtomicCall> split_off;
+  for (AtomicCall& dump : atomic_calls) {
+    const auto is_not_yet_shown = [&](const Access& access) {
+      const auto shown = std::ranges::find(dump.accesses, access.key, &Access::key);
+      return !writes(access) || access.test != Access::Test::kEquals ||
+             shown == dump.accesses.end() || shown->seen == access.seen;
+    };
+    for (const AtomicCall& other :
+         dump.is_dump ? std::span{atomic_calls} : std::span<AtomicCall>{}) {
+      if (other.ended < dump.began || other.began > dump.ended ||
+          std::ranges::none_of(other.accesses, writes) ||
+          !std::ranges::all_of(other.accesses, is_not_yet_shown))
+        continue;
+      for (const Access& access : other.accesses) {
+        const auto shown = std::ranges::find(dump.accesses, access.key, &Access::key);
+        if (writes(access) || shown == dump.accesses.end() || shown->seen == access.seen) continue;
+        split_off.emplace_back(dump).accesses = {*shown};
+        dump.accesses.erase(shown);
+      }
+    }
+  }
+  atomic_calls.insert(atomic_calls.end(), split_off.begin(), split_off.end());
+  return atomic_calls;
+}
+
 // Keys are grouped by the calls that access them together, and each group is checked separately.
 std::string refute_serial_order(const std::vector<AtomicCall>& atomic_calls, bool evicts) {
   std::map<std::string_view, std::string_view> joined;

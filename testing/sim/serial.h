@@ -43,6 +43,11 @@ struct AtomicCall {
 /// then drops. This removes such observations.
 std::vector<AtomicCall> without_dumped_doubts(std::vector<AtomicCall> atomic_calls);
 
+/// A dump shows the store as if each undecided transaction had aborted. If such a transaction
+/// commits after all, a key that it only read may have changed since, and the dump shows that
+/// change without the transaction. This makes each dump's read of such a key a call of its own.
+std::vector<AtomicCall> allowing_for_undecided(std::vector<AtomicCall> atomic_calls);
+
 /// Looks for an order of the calls, each taking effect between its beginning and its end, that
 /// explains what they saw. All keys start absent. Returns an empty string if there is such an
 /// order, and otherwise whole lines that say where every order fails. If the store `evicts`, a key

@@ -294,9 +294,12 @@ void judge_calls(Caller& caller, const Scenario& scenario, bool is_cluster, Repo
   // The history lacks any calls that hung, so it cannot be checked.
   if (!report.failure.empty()) return;
   if (scenario.needs_serial_order()) {
-    report.failure = refute_serial_order(
-        is_cluster ? without_dumped_doubts(caller.atomic_calls()) : caller.atomic_calls(),
-        scenario.evicts);
+    const std::vector<AtomicCall> calls =
+        is_cluster ? without_dumped_doubts(caller.atomic_calls()) : caller.atomic_calls();
+    report.failure = refute_serial_order(calls, scenario.evicts);
+    if (!report.failure.empty() && scenario.dumps &&
+        refute_serial_order(allowing_for_undecided(calls), scenario.evicts).empty())
+      report.failure.clear();
     return;
   }
   const check::Finding finding =
