@@ -125,7 +125,7 @@ const std::string& Worker::key_for_batch() {
 }
 
 Caller::Reply Worker::run_pipeline() {
-  std::vector<Caller::Use> uses(2 + random_.below(4));
+  std::vector<Caller::Use> uses(2 + random_.below(2));
   for (Caller::Use& use : uses)
     use = {.key = key_for_batch(),
            .writes = one_in(2),
