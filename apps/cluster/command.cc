@@ -91,6 +91,8 @@ void print_table(const Map& map, const ClusterUrl& cluster) {
     std::cout << fmt::format("{} has restarted; its row that is down has what it held before\n",
                              member.url);
   }
+  if (const std::string advice = advice_on_rollback(map); !advice.empty())
+    std::cout << advice << '\n';
   if (!map.stores.empty()) std::cout << '\n';
   for (const auto& store : map.stores) {
     std::cout << fmt::format("store {}: {} index{}\n", quote(store.name), store.index,

@@ -58,8 +58,8 @@ struct Partition {
   /// The nodes that receive every new write, while the older data is being copied to them.
   std::vector<Learner> learners{};
 
-  /// The id of the checkpoint from which the partition's only copy is being loaded, or 0. The
-  /// partition is not served during the load.
+  /// The id of the checkpoint from which the partition's only copy is being loaded, or for which
+  /// the partition waits, or 0. The partition is not served until it is loaded.
   std::uint64_t checkpoint = 0;
 
   /// The latest map version in which the partition lost all its copies.
@@ -116,6 +116,9 @@ struct Map {
 
   /// How often partitions have lost their data, or have been rolled back to an earlier state.
   std::uint64_t losses = 0;
+
+  /// Set before the first commit of a transaction that changes several keys, and never cleared.
+  bool has_transactions = false;
 };
 
 /// A checkpoint that a member has on its disk.

@@ -28,8 +28,8 @@ Starter<Backend> router_starter(const Url& url, const Options& options) {
   rdma::check_options(options.fabric);
   const auto locator = etcd::ClusterUrl::parse(url.to_string());
   const auto map_cache = std::make_shared<cluster::MapCache>(
-      cluster::edit_map(*etcd::EtcdClient::open(locator, options.fabric), locator,
-                        [&](cluster::Map& map) { find_or_add_store(map, options); }));
+      locator, cluster::edit_map(*etcd::EtcdClient::open(locator, options.fabric), locator,
+                                 [&](cluster::Map& map) { find_or_add_store(map, options); }));
   return [map_cache, locator, &options](runtime::ServiceSet& services) -> Backend& {
     runtime::Core& core = runtime::Core::here();
     auto& router = services.start<cluster::Router>(

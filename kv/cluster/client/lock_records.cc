@@ -176,6 +176,7 @@ class ClusterLocker final : public Locker {
     // succeeds, no other client has aborted the attempt.
     if (changes.empty()) return release_unchanged(primary_lock);
 
+    if (changes.size() > 1) router_.routes().announce_transactions();
     for (const auto& [number, value, expiry] : changes)
       decision.changes.push_back({held_[number].key.text, value, expiry});
     std::ranges::sort(decision.changes, {}, &LockRecord::Change::key);

@@ -92,6 +92,10 @@ class RoutingTable : public runtime::Service {
   void await_first_tries();  ///< Until each peer has connected, or has failed to.
   void await_map(std::uint64_t version);
 
+  /// Sets `Map::has_transactions`, unless it is set. Parks, cancellably, and throws
+  /// `Errc::kUnavailable` if etcd does not answer.
+  void announce_transactions();
+
   /// Makes every wait for a peer throw `Errc::kCancelled`.
   void close();
 
@@ -137,6 +141,9 @@ class RoutingTable : public runtime::Service {
   std::uint64_t waits_ = 0;
   Statistics past_statistics_;
   runtime::Metrics past_metrics_;
+  sched::LocalMutex announcing_{core_.scheduler()};
+  std::string why_unannounced_;
+  std::uint64_t failed_announcements_ = 0;
   sched::WaitList map_follower_{core_.scheduler()};
   sched::FiberSet fiber_;
 };

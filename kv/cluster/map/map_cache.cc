@@ -20,6 +20,10 @@ void MapCache::publish(const Map& map) {
     runtime_.core(index).poller().wake();
 }
 
+void MapCache::edit(const rdma::Options& options, FunctionRef<void(Map&)> change) {
+  publish(edit_map(*EtcdClient::open(cluster_, options), cluster_, change));
+}
+
 void MapCache::follow(EtcdClient& etcd_client) {
   const Duration lease = latest()->lease();
   // Failures of etcd can be ignored: the cached map stays valid for as long as the memory nodes

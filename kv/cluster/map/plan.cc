@@ -4,10 +4,20 @@
 #include <set>
 #include <utility>
 
+#include "base/text.h"
 #include "kv/cluster/map/placement.h"
 
 namespace pippin::kv::cluster {
 namespace {
+
+/// Whether a rollback of the lost partitions could undo only a part of a transaction, because
+/// another partition keeps its later state.
+bool could_tear_transactions(const Map& map) {
+  return map.has_transactions && std::ranges::any_of(map.partitions, [&](const Partition& each) {
+           return each.checkpoint == 0 &&
+                  std::ranges::any_of(each.copies, [&](Instance node) { return map.is_up(node); });
+         });
+}
 
 class Planner {
  public:
@@ -118,7 +128,9 @@ class Planner {
 
   // Decides for all lost partitions at once, so that they go back to the same moment. A member that
   // is only cut off may still return with its memory, so nothing is rolled back until each missing
-  // member has restarted or has been forgotten.
+  // member has restarted or has been forgotten. Nor is anything rolled back if that could tear a
+  // transaction, except for partitions that the operator has given up, or whose earlier
+  // rollback has not finished.
   void restore_lost_partitions() {
     std::vector<std::size_t> lost;
     std::set<Instance> down;
@@ -132,6 +144,12 @@ class Planner {
     if (!std::ranges::all_of(down, [this](Instance node) { return has_successor(node); }))
       std::erase_if(
           lost, [this](std::size_t number) { return !next_.partitions[number].copies.empty(); });
+    if (could_tear_transactions(next_)) {
+      std::erase_if(lost, [this](std::size_t number) {
+        const Partition& partition = next_.partitions[number];
+        return !partition.copies.empty() && partition.checkpoint == 0;
+      });
+    }
     const bool prefers_shutdowns = were_stopped_together(lost);
     for (const std::size_t number : lost) {
       Partition& partition = next_.partitions[number];
@@ -146,6 +164,9 @@ class Planner {
       } else if (map_.stores.empty() && !partition.copies.empty()) {
         partition = {.term = partition.term + 1,
                      .emptied = version_};  // There were no keys to lose.
+      } else if (!partition.copies.empty()) {
+        // It follows the others once a member with its file has returned.
+        partition.checkpoint = std::max(partition.checkpoint, complete_);
       }
     }
   }
@@ -228,6 +249,23 @@ class Planner {
 
 Map plan(const Map& map, std::span<const MemberStatus> present, std::uint64_t complete) {
   return Planner{map, present, complete}.plan();
+}
+
+std::string advice_on_rollback(const Map& map) {
+  std::string urls;
+  for (const Member& member : map.members) {
+    const auto is_successor = [&](const Member& later) {
+      return later.is_up && later.folder != 0 && later.folder == member.folder;
+    };
+    if (!member.is_up && std::ranges::any_of(map.members, is_successor))
+      add_with_comma(urls, member.url);
+  }
+  if (urls.empty() || !could_tear_transactions(map)) return {};
+  return fmt::format(
+      "some partitions have lost all their copies, and taking only those back to the checkpoint "
+      "could leave parts of transactions. To take all partitions back, kill -9 every member, and "
+      "then start them again. To take only those back, run pippin cluster forget for {}",
+      urls);
 }
 
 void forget(Map& map, std::string_view url) {

@@ -13,8 +13,13 @@ namespace pippin::kv::cluster {
 /// members in one map version always overlap with its members in the next, which fencing relies on.
 ///
 /// A partition whose copies have all crashed is loaded from a checkpoint, preferably from
-/// checkpoint `complete`.
+/// checkpoint `complete`. In a cluster with transactions, that happens only to all partitions at
+/// once, or after `forget`.
 Map plan(const Map& map, std::span<const MemberStatus> present, std::uint64_t complete = 0);
+
+/// If partitions stay unavailable because `plan` will not roll back only them, says what the
+/// operator can do. Otherwise the result is empty.
+std::string advice_on_rollback(const Map& map);
 
 /// Removes the members at `url` that are down. Partitions that had no other copy start again from a
 /// checkpoint, or empty.

@@ -73,7 +73,8 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
   explicit Agent(const AgentOptions& options)
       : options_{options},
         etcd_{EtcdClient::open(options.cluster, options.fabric)},
-        map_cache_{std::make_shared<MapCache>(find_or_create_map(*etcd_, options))},
+        map_cache_{
+            std::make_shared<MapCache>(options.cluster, find_or_create_map(*etcd_, options))},
         lease_time_{map_cache_->latest()->lease()},
         self_{bind_to_cluster(options, *map_cache_->latest())} {
     if (!options.saves_memory()) return;
@@ -242,6 +243,8 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
       runtime::log("epoch {}: {} of {} nodes are up; this one has {} partitions, and learns {}",
                    map.version, std::ranges::count(map.members, true, &Member::is_up),
                    map.members.size(), load.copies, load.learning);
+      if (const std::string advice = advice_on_rollback(map); !advice.empty())
+        runtime::log("{}", advice);
     }
     map_cache_->publish(map);
     new_map_.wake_all();

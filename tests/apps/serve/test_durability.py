@@ -163,6 +163,47 @@ class Checkpoints(DurabilityCase):
         self.expect_whole_transfers(self.url)
         self.assertRegex("".join(node.log() for node in nodes), "as they were at 20.*are lost")
 
+    def test_part_of_a_cluster_goes_back_by_itself_if_that_can_tear_no_transaction(self):
+        self.etcd()
+        folders = [self.folder() for _ in range(2)]
+        nodes = [self.node("--data-dir", folder, "--copies", 1, *OFTEN) for folder in folders]
+        self.await_health(2)
+        self.fill(self.url, 300)
+        for _ in range(3):  # A checkpoint is complete once the next has begun.
+            self.succeed("kv", "put", "changed", "1", "--fabric", self.url)
+            self.await_checkpoints(folders[0], 1)
+        self.crash(nodes[0])
+        self.node("--data-dir", folders[0])
+        self.await_health(2)
+        self.assertEqual(self.scan(self.url, "--prefix", "key"), self.expected(300))
+
+    def test_part_of_a_cluster_with_transactions_goes_back_only_as_the_operator_chooses(self):
+        self.etcd()
+        folders = [self.folder() for _ in range(2)]
+        nodes = [self.node("--data-dir", folder, "--copies", 1, *OFTEN) for folder in folders]
+        self.await_health(2)
+        server = self.serve("--fabric", self.url, "--cores", 1, "--timeout", "100ms")
+
+        def crash_one():
+            with self.transfers(server):
+                self.await_checkpoints(folders[0], 4)
+                self.crash(nodes[0])
+            url, nodes[0] = nodes[0].url, self.node("--data-dir", folders[0], *OFTEN)
+            self.until(lambda: f"cluster forget for {url}" in nodes[0].log())
+            self.refused("", "cluster", "status", "--wait", "1s", "--cluster", self.url)
+            return url
+
+        crash_one()
+        for node in nodes:
+            self.crash(node)
+        nodes = [self.node("--data-dir", folder, *OFTEN) for folder in folders]
+        self.await_health(2)
+        self.expect_whole_transfers(self.url)
+
+        self.succeed("cluster", "forget", crash_one(), "--cluster", self.url)
+        self.await_health(2)
+        self.assertLessEqual(set(ACCOUNTS), set(self.numbers(self.url)))
+
     def test_a_cluster_that_crashes_just_after_a_clean_stop_has_all_that_it_had_then(self):
         self.etcd()
         folders = [self.folder() for _ in range(2)]
