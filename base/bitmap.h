@@ -32,6 +32,8 @@ class Bitmap {
     }
   }
 
+  void clear(std::size_t bit) { words_[bit / kWordBits] &= ~(std::uint64_t{1} << bit % kWordBits); }
+
   /// The first bit from `from` on that has this value, or `size()`.
   std::size_t find(bool value, std::size_t from) const {
     for (; from < size(); from = round_down(from, kWordBits) + kWordBits) {

@@ -10,7 +10,7 @@
 namespace pippin::bench {
 namespace {
 
-constexpr std::array<std::string_view, 2> kStoreWorks{"load", "drift"};
+constexpr std::array<std::string_view, 3> kStoreWorks{"load", "drift", "stall"};
 constexpr std::size_t kKeySize = HexKey::kSize;
 constexpr unsigned kFibersPerCore = 32;
 
@@ -50,10 +50,11 @@ void count_in(Measurement& measurement, Operation operation) {
   measurement.record(Clock::now() - before);
 }
 
-runtime::PerCore<kv::Client> open_embedded(const StoreArguments& arguments, std::uint64_t memory) {
+runtime::PerCore<kv::Client> open_embedded(const StoreArguments& arguments, std::uint64_t memory,
+                                           bool evicts = false) {
   return {"a store",
           kv::client_starter(rdma::open_fabric(rdma::parse_fabric_url("shm://"), {}, memory),
-                             {.index = arguments.index})};
+                             {.index = arguments.index, .evict = evicts})};
 }
 
 void measure_load(Sheet& sheet, const StoreArguments& arguments) {
@@ -180,6 +181,57 @@ void measure_drift(Sheet& sheet, const StoreArguments& arguments) {
              {"moved_mib", statistics.bytes_moved / kMiB}});
 }
 
+/// One client fills a node with small keys, and then writes large values, for which only a
+/// compaction can make room. Every call is timed.
+void measure_stall(Sheet& sheet, const StoreArguments& arguments, bool evicts) {
+  constexpr std::size_t kLargeValue = 10'000;
+  const std::uint64_t bytes_per_key =
+      kv::SizeClass::at_least(kv::record_size(kKeySize, arguments.value_size)).bytes() +
+      (arguments.index == "tree" ? 40 : 20);
+  const std::uint64_t memory =
+      arguments.memory != 0 ? arguments.memory
+                            : round_up(arguments.keys * bytes_per_key / 7 * 8 + 16 * kMiB, kMiB);
+  const runtime::PerCore<kv::Client> store = open_embedded(arguments, memory, evicts);
+  const auto measure = [&](std::string_view phase, std::uint64_t count, auto operation) {
+    Measurement measurement;
+    measurement.operations = count;
+    const std::uint64_t collections = store.here().statistics().collections;
+    const Time start = Clock::now();
+    Time before = start;
+    Duration longest{};
+    for (std::uint64_t i = 0; i < count; ++i) {
+      operation(i);
+      const Time now = Clock::now();
+      measurement.record(now - before);
+      longest = std::max(longest, now - std::exchange(before, now));
+    }
+    measurement.seconds = seconds_in(before - start);
+    sheet.add({{"work", fmt::format("stall: {}{}", phase, evicts ? ", evicting" : "")}},
+              measurement,
+              {{"longest_ms", 1e3 * seconds_in(longest)},
+               {"collections", store.here().statistics().collections - collections}});
+  };
+  std::string value(arguments.value_size, 'v');
+  const auto put = [&](std::uint64_t key) {
+    store.here().write(kv::Operation::kPut, HexKey{key}.view(), value);
+  };
+  const std::uint64_t keys = evicts ? arguments.keys / 2 * 3 : arguments.keys;
+  measure("load", keys, put);
+  if (!evicts) {
+    measure("erase", keys / 2, [&](std::uint64_t i) {
+      store.here().write(kv::Operation::kErase, HexKey{2 * i}.view(), {});
+    });
+  }
+  value.assign(kLargeValue, 'v');
+  measure("large", memory / 3 / kLargeValue, [&](std::uint64_t i) { put(keys + i); });
+}
+
+void measure(std::string_view work, Sheet& sheet, const StoreArguments& arguments) {
+  if (work == "load") return measure_load(sheet, arguments);
+  if (work == "drift") return measure_drift(sheet, arguments);
+  for (const bool evicts : {false, true}) measure_stall(sheet, arguments, evicts);
+}
+
 }  // namespace
 
 void add_store_suite(CLI::App& suites) {
@@ -191,7 +243,7 @@ void add_store_suite(CLI::App& suites) {
     apps::add_number_flag(command, flag, fmt::format("{} ({})", help, number), range,
                           [&number](std::uint64_t given) { number = given; });
   };
-  add_list(command, "--only", "load, drift or both", arguments->works,
+  add_list(command, "--only", "load, drift, stall, or several", arguments->works,
            [](std::string_view text) { return choose("--only", text, kStoreWorks); });
   command.add_option("--index", arguments->index, "hash or tree")
       ->transform(CLI::IsMember({"hash", "tree"}, CLI::ignore_case).description(""))
@@ -212,8 +264,7 @@ void add_store_suite(CLI::App& suites) {
         {{"fabric", "shm"}, {"index", arguments->index}, {"cores", arguments->cores}});
     sheet.fill_and_print(arguments->json, [&] {
       run({.cores = static_cast<unsigned>(arguments->cores), .stop_on_signal = true}, [&] {
-        for (const std::string& work : arguments->works)
-          (work == "load" ? measure_load : measure_drift)(sheet, *arguments);
+        for (const std::string& work : arguments->works) measure(work, sheet, *arguments);
       });
     });
   });

@@ -116,9 +116,12 @@ bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
   bool is_splintered = size <= blocks_.size() / 8 && yield.free > usage.heap.size / 16 &&
                        yield.fitting < yield.free / 2;
   Bitmap condemned{blocks_.count()};
-  for (int i = 0; i < kMostCompactions &&
-                  (is_splintered || (is_urgent && !blocks_.has_room_for(wanted, reserve)));
-       ++i) {
+  const std::uint64_t headroom = reserve == Reserve::kKeep ? blocks_.headroom() : 0;
+  const auto lacks_room = [&] {
+    return (is_urgent && !blocks_.has_room_for(wanted, reserve)) ||
+           (usage.free >= headroom && headroom != 0 && blocks_.lacks_headroom());
+  };
+  for (int i = 0; i < kMostCompactions && (is_splintered || lacks_room()); ++i) {
     usage = measure_usage();
     // Do not pick the same blocks again: the chunks that the previous round left in them found no
     // gap of their size. The gaps around those chunks can take chunks from other blocks.
@@ -127,7 +130,11 @@ bool Collector::collect(SizeClass wanted, bool is_urgent, Reserve reserve) {
       block.is_immovable |= condemned.test(index) && block.used != 0;
     }
     const std::uint64_t moved_before = counters_.bytes_moved;
-    condemned = choose_to_empty(usage, size);
+    condemned = choose_to_empty(usage, std::max(size, std::min(2 * headroom, usage.free / 2)));
+    // Writers are living on the blocks that are already empty.
+    for (std::size_t index = 0; headroom != 0 && index < usage.blocks.size(); ++index) {
+      if (usage.blocks[index].listed == blocks_.size()) condemned.clear(index);
+    }
     run(usage, condemned, /*compacts=*/true, size);
     if (counters_.bytes_moved == moved_before) break;
     is_splintered = false;
@@ -285,6 +292,7 @@ Collector::Yield Collector::run(const HeapUsage& usage, const Bitmap& condemned,
   for (const rdma::Extent area : blocks_.ask_for_inner_areas())
     mark({area.start, round_up(area.size, SizeClass::kUnit)});
   unmovable_size_ = SIZE_MAX;
+  headroom_to_use_ = blocks_.headroom() / 4;
   walker_.walk(kKeysPerStep,
                [&](const IndexWalker::Step& step) { mark_or_move(step, condemned, compacts); });
 
@@ -359,6 +367,15 @@ void Collector::mark_or_move(const IndexWalker::Step& step, const Bitmap& condem
   }
 }
 
+bool Collector::find_room(Reservation& room, Chunk like) {
+  if (room.obtain(like.size_class())) return true;
+  if (reserve_ != Reserve::kKeep) return room.obtain(like.size_class(), reserve_);
+  // Writers live on the headroom meanwhile, so the copies get only a part of it.
+  if (headroom_to_use_ < like.size()) return false;
+  headroom_to_use_ -= like.size();
+  return room.obtain(like.size_class(), Reserve::kUseHeadroom);
+}
+
 void Collector::move_records(const CatalogEntry& store, std::span<const SlotSnapshot> slots) {
   std::vector<SlotSnapshot> movers;
   std::deque<Reservation> rooms;
@@ -366,7 +383,7 @@ void Collector::move_records(const CatalogEntry& store, std::span<const SlotSnap
     const Chunk chunk = seen.word.chunk();
     if (chunk.size() < unmovable_size_) {
       Reservation& room = rooms.emplace_back(heap_);
-      if (room.obtain(chunk.size_class()) || room.obtain(chunk.size_class(), reserve_)) {
+      if (find_room(room, chunk)) {
         movers.push_back(seen);
         continue;
       }

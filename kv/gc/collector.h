@@ -70,6 +70,7 @@ class Collector {
   Yield run(const HeapUsage& usage, const Bitmap& condemned, bool compacts, std::uint64_t wanted);
   void mark(rdma::Extent extent);
   void mark_or_move(const IndexWalker::Step& step, const Bitmap& condemned, bool compacts);
+  bool find_room(Reservation& room, Chunk like);
   void move_records(const CatalogEntry& store, std::span<const SlotSnapshot> slots);
 
   rdma::Connection& connection_;
@@ -78,6 +79,7 @@ class Collector {
   Statistics& counters_;
   IndexWalker walker_;
   Reserve reserve_ = Reserve::kKeep;  // Also applies to the copies of moved records.
+  std::uint64_t headroom_to_use_ = 0;
   std::vector<Bitmap> used_;        // Mark bits by block. Empty for blocks that are not condemned.
   std::size_t unmovable_size_ = 0;  // The smallest chunk size that found no space elsewhere.
 };

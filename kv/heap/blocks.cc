@@ -14,6 +14,10 @@ unsigned block_shift_for(std::uint64_t region_size) {
   return static_cast<unsigned>(std::countr_zero(size));
 }
 
+std::uint64_t headroom_for(std::uint64_t region_size) {
+  return region_size >= 32 * kMiB ? region_size / 32 : 0;
+}
+
 void read_through(rdma::Buffer& buffer, rdma::Connection& connection, rdma::RemoteAddress from,
                   MutableBytes into) {
   const MutableBytes copy = buffer.prepare(into.size());
@@ -34,6 +38,7 @@ Blocks::Blocks(rdma::Connection& connection, const Root& root)
       root_{root},
       shift_{block_shift_for(connection.membership().region_size)},
       count_{divide_up(connection.membership().region_size, size())},
+      headroom_{headroom_for(connection.membership().region_size)},
       condemned_buffer_{connection.buffers()} {
   const std::size_t set_size = Bitmap{count_}.bytes().size();
   summaries_ =
@@ -51,9 +56,12 @@ bool Blocks::touches(const Bitmap& blocks, rdma::Extent extent) const {
   return found;
 }
 
+rdma::Extent Blocks::ask_for_unallocated() const {
+  return connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent;
+}
+
 rdma::Extent Blocks::ask_for_heap() const {
-  const rdma::Extent rest = connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent;
-  return {{rdma::kReservedBytes}, rest.start.offset - rdma::kReservedBytes};
+  return {{rdma::kReservedBytes}, ask_for_unallocated().start.offset - rdma::kReservedBytes};
 }
 
 std::vector<Blocks::Summary> Blocks::read_summaries() const {
@@ -163,11 +171,18 @@ void Blocks::raise_reserve_for(SizeClass size_class) const {
 }
 
 Blocks::Shortfall Blocks::ask_for_shortfall(SizeClass size_class) const {
-  const std::uint64_t untouched =
-      connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate}).extent.size;
+  const std::uint64_t untouched = ask_for_unallocated().size;
   const std::uint64_t reserve = ask_for_reserve(size_class);
   const std::uint64_t largest = rdma::read_word(connection_, root_.largest_record());
-  return {reserve - std::min(untouched, reserve), untouched < largest ? largest : 0, largest};
+  const std::uint64_t beyond_reserve = untouched - std::min(reserve, untouched);
+  return {reserve - std::min(untouched, reserve), untouched < largest ? largest : 0, largest,
+          (headroom_ - std::min(beyond_reserve, headroom_)) / size()};
+}
+
+bool Blocks::lacks_headroom() const {
+  const std::size_t needed = ask_for_shortfall(SizeClass{1}).headroom_blocks;
+  const auto is_whole = [this](Summary each) { return is_wholly_free(each); };
+  return needed != 0 && std::cmp_less(std::ranges::count_if(read_summaries(), is_whole), needed);
 }
 
 // Every client searches from block 0, so that they all keep the same run of blocks free.
@@ -182,16 +197,23 @@ Blocks::Run Blocks::find_run_beyond_reserve(std::span<const Summary> summaries,
                                             Reserve reserve) const {
   // Allow for one extra block, because a client takes all the gaps of the blocks at both ends of
   // its run, and not only the gap that it needs.
-  if (reserve == Reserve::kKeep && shortfall.bytes != 0 &&
+  if (reserve != Reserve::kUse && shortfall.bytes != 0 &&
       listed_bytes(summaries) < shortfall.bytes + size_class.bytes() + size())
     return {};
   const Run spared = spared_run(summaries, shortfall);
-  if (!spared) return find_run(summaries, size_class, barred, from);
+  std::size_t to_keep = reserve == Reserve::kKeep ? shortfall.headroom_blocks : 0;
+  if (!spared && to_keep == 0) return find_run(summaries, size_class, barred, from);
 
   Bitmap others = barred.size() != 0 ? barred : Bitmap{count_};
   others.set(spared.first, spared.end);
+  // Every client counts from the last block, so that they all keep the same headroom.
+  for (std::size_t block = count_; block-- != 0 && to_keep != 0;) {
+    if (!is_wholly_free(summaries[block]) || others.test(block)) continue;
+    others.set(block, block + 1);
+    --to_keep;
+  }
   const Run run = find_run(summaries, size_class, others, from);
-  return run || reserve == Reserve::kKeep ? run : find_run(summaries, size_class, barred, from);
+  return run || reserve != Reserve::kUse ? run : find_run(summaries, size_class, barred, from);
 }
 
 bool Blocks::has_room_for(SizeClass size_class, Reserve reserve) const {
@@ -209,7 +231,7 @@ void Blocks::release_empty() {
   const std::size_t per_step = std::max<std::size_t>(kHugePage / size(), 1);
   for (std::size_t first = 0; first + per_step <= count_; first += per_step) {
     const auto step = std::span{summaries}.subspan(first, per_step);
-    if (!std::ranges::all_of(step, [this](Summary each) { return each.head == units(); })) continue;
+    if (!std::ranges::all_of(step, [this](Summary each) { return is_wholly_free(each); })) continue;
     std::size_t closed = 0;
     while (closed != per_step && try_to_close(first + closed, step[closed])) ++closed;
     connection_.ask({.kind = rdma::NodeRequest::Kind::kRelease,
@@ -241,7 +263,8 @@ bool Blocks::take(SizeClass size_class, const Bitmap& barred, std::uint64_t coll
     return find_run_beyond_reserve(known_, size_class, barred, next_, shortfall_, reserve);
   };
   Run run = search();
-  if (run && !is_fresh && reserve == Reserve::kKeep && shortfall_.bytes != 0) {
+  if (run && !is_fresh && reserve != Reserve::kUse &&
+      (shortfall_.bytes != 0 || shortfall_.headroom_blocks != 0)) {
     // The cached summaries may be stale: other cores may have taken everything but the reserve.
     known_ = read_summaries();
     run = search();

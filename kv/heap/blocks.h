@@ -9,9 +9,15 @@
 
 namespace pippin::kv {
 
-/// Whether an allocation may use the memory that `reserve_of` sets aside. The reserve is for work
-/// that frees memory, for short-lived allocations, and for steps that must follow a commit.
-enum class Reserve : std::uint8_t { kKeep, kUse };
+/// How much of a node's last free memory an allocation may use.
+enum class Reserve : std::uint8_t {
+  kKeep,
+  /// The *headroom*, on which writers live while a collection runs in the background.
+  kUseHeadroom,
+  /// Also the memory that `reserve_of` sets aside. That is for work that frees memory, for
+  /// short-lived allocations, and for steps that must follow a commit.
+  kUse,
+};
 
 /// Divides the heap into equal blocks, the unit of garbage collection, and tracks the free memory
 /// that no client has taken yet.
@@ -57,6 +63,9 @@ class Blocks {
   /// All the memory that the node has handed out for records so far.
   rdma::Extent ask_for_heap() const;
 
+  /// The memory into which the heap can still grow.
+  rdma::Extent ask_for_unallocated() const;
+
   /// The named areas that lie inside the heap.
   std::vector<rdma::Extent> ask_for_inner_areas() const;
 
@@ -81,6 +90,13 @@ class Blocks {
   Run ask_for_spared_run(std::span<const Summary> summaries) const {
     return spared_run(summaries, ask_for_shortfall(SizeClass{1}));
   }
+
+  /// The bytes that `Reserve::kKeep` leaves free besides the reserve, in unallocated memory or in
+  /// wholly free blocks. A small node has none, since collecting it takes only milliseconds.
+  std::uint64_t headroom() const { return headroom_; }
+
+  /// Whether less than `headroom()` is free in that form.
+  bool lacks_headroom() const;
 
   /// Whether `take` would find a gap of this class.
   bool has_room_for(SizeClass size_class, Reserve reserve) const;
@@ -114,12 +130,13 @@ class Blocks {
   void forget() { known_as_of_ = 0; }
 
  private:
-  /// The part of the reserve that the node's unallocated memory does not cover, and that must
-  /// therefore stay free in open blocks.
+  /// The parts of the reserve and of the headroom that the node's unallocated memory does not
+  /// cover, and that must therefore stay free in open blocks.
   struct Shortfall {
     std::uint64_t bytes = 0;
     std::uint64_t in_one_piece = 0;
     std::uint64_t largest_record = 0;  ///< The root's word, from which the others were computed.
+    std::size_t headroom_blocks = 0;
   };
 
   rdma::RemoteAddress summary_of(std::size_t block) const {
@@ -130,6 +147,7 @@ class Blocks {
 
   Shortfall ask_for_shortfall(SizeClass size_class) const;
 
+  bool is_wholly_free(Summary summary) const { return summary.head == units(); }
   Run spared_run(std::span<const Summary> summaries, Shortfall shortfall) const;
 
   /// As `find_run`, but the remaining open blocks must still cover the shortfall.
@@ -142,6 +160,7 @@ class Blocks {
   bool evicts_ = false;
   unsigned shift_;
   std::size_t count_;
+  std::uint64_t headroom_;
   rdma::RemoteAddress summaries_;
   rdma::RemoteAddress maps_;
   rdma::RemoteAddress condemned_;

@@ -31,13 +31,15 @@ class CollectionScheduler {
   void check_idle_slack();
   Time next_check() const { return next_check_; }
 
+  /// Does nothing if this core has a collection running, or if the last one was too recent.
+  void start_collection(SizeClass wanted);
+
   /// Parks until the collection that is running, if any, has ended.
   void join() { scheduler_.wait_for(fiber_); }
 
  private:
   bool is_slack_large() const;
   std::uint64_t slack_limit() const;
-  void start_collection(SizeClass wanted);
 
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;

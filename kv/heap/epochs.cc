@@ -138,10 +138,10 @@ Epochs::Oldest Epochs::read_all(rdma::Batch& batch, Epoch own_epoch) {
     busy_cores += each != 0 ? 1 : 0;
   }
   const Oldest oldest{std::min(least, own_epoch), least};
-  if (!has_many_clients()) return oldest;
-
   summary_ = {std::min<std::uint64_t>(busy_cores, 8191), (summary_.sequence + 1U) % 8,
               oldest.of_all};
+  if (!has_many_clients()) return oldest;
+
   rounds_of_same_summary_ = 0;
   const auto bits = std::bit_cast<std::uint64_t>(summary_);
   batch.write(root_.epoch_summary(), bytes_of(bits));

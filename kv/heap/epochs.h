@@ -91,8 +91,8 @@ class Epochs {
   /// Announces `own_epoch`, which comes from `oldest_pinned`, and finds the oldest announcement.
   Oldest exchange_announcements(Epoch own_epoch, Need need);
 
-  /// About how many cores have an announcement; 0 while there are too few for that to matter.
-  std::uint64_t busy_cores() const { return has_many_clients() ? summary_.busy_cores : 0; }
+  /// About how many cores have an announcement, counting this one.
+  std::uint64_t busy_cores() const { return std::max<std::uint64_t>(summary_.busy_cores, 1); }
 
   /// Checks the other clients whose last announcement was below `needed`. Removes the announcements
   /// of dead clients, and returns the live clients.

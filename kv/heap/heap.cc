@@ -28,6 +28,7 @@ void Heap::start(MemoryPressureHandler& handler) {
 
 void Heap::stop() noexcept {
   reclaimer_.begin_to_stop();
+  throttle_.join();
   collections_.join();
   reclaimer_.stop();
   try {
@@ -37,12 +38,20 @@ void Heap::stop() noexcept {
   }
 }
 
-std::uint64_t Heap::ask_for_used_bytes() const {
+std::uint64_t Heap::ask_for_free_bytes_in_heap() const {
   const auto slack = static_cast<std::int64_t>(rdma::read_word(connection_, root_.slack()));
-  const std::uint64_t free = blocks_.listed_bytes(blocks_.read_summaries()) +
-                             static_cast<std::uint64_t>(std::max<std::int64_t>(slack, 0));
+  return blocks_.listed_bytes(blocks_.read_summaries()) +
+         static_cast<std::uint64_t>(std::max<std::int64_t>(slack, 0));
+}
+
+std::uint64_t Heap::ask_for_used_bytes() const {
+  const std::uint64_t free = ask_for_free_bytes_in_heap();
   const std::uint64_t size = blocks_.ask_for_heap().size;
   return size - std::min(free, size);
+}
+
+std::uint64_t Heap::ask_for_free_bytes() const {
+  return ask_for_free_bytes_in_heap() + blocks_.ask_for_unallocated().size;
 }
 
 FreeLists& Heap::lists_for(Reserve reserve) {
@@ -61,6 +70,7 @@ void Heap::put_back(Chunk chunk) {
 }
 
 Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
+  if (reserve == Reserve::kUseHeadroom && !keeps_headroom()) reserve = Reserve::kKeep;
   // Without the pin, a whole collection could pass between a grant and its use, and free the grant.
   const Pin pin{reclaimer_, Pin::PastTheGate{}};
   // The waiters hold pins, and one refill serves most of them. So all are woken at once: one by
@@ -86,7 +96,7 @@ Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
         blocks_.raise_reserve_for(size_class);
         continue;
       }
-      if (reserve == Reserve::kUse) owed_to_reserve_ += chunk.size();
+      if (reserve != Reserve::kKeep) owed_to_reserve_ += chunk.size();
       return {chunk, next_version_++};
     }
     if (!refill(size_class, reserve)) return {};
@@ -102,17 +112,21 @@ bool Heap::refill(SizeClass size_class, Reserve reserve) {
 
 bool Heap::take_grant(SizeClass size_class, Reserve reserve) {
   // Grants grow with what the core has taken, so a short-lived client leaves little unused.
-  const std::uint64_t usual = reserve == Reserve::kUse
+  const std::uint64_t usual = reserve != Reserve::kKeep
                                   ? std::max(reserve_of(connection_) / 16, size_class.bytes())
                                   : std::clamp(std::max(granted_bytes_, 8 * size_class.bytes()),
                                                kSmallestGrant, grant_size_);
 
+  const Reserve level = allowed(reserve);
+  const std::uint64_t spare = (level != Reserve::kUse ? blocks_.ask_for_reserve(size_class) : 0) +
+                              (level == Reserve::kKeep ? blocks_.headroom() : 0);
+
   // A large chunk gets a grant of its own size, since it would leave much of a usual one over.
-  const rdma::NodeReply reply = connection_.ask(
-      {.kind = rdma::NodeRequest::Kind::kAllocate,
-       .size = size_class.bytes() > grant_size_ / 8 ? size_class.bytes() : usual,
-       .least = size_class.bytes(),
-       .spare = allowed(reserve) == Reserve::kUse ? 0 : blocks_.ask_for_reserve(size_class)});
+  const rdma::NodeReply reply =
+      connection_.ask({.kind = rdma::NodeRequest::Kind::kAllocate,
+                       .size = size_class.bytes() > grant_size_ / 8 ? size_class.bytes() : usual,
+                       .least = size_class.bytes(),
+                       .spare = spare});
   if (reply.found == 0) return false;
   granted_bytes_ += reply.extent.size;
   add_gap(lists_for(reserve), reply.extent);
@@ -134,6 +148,10 @@ void Heap::add_gap(FreeLists& lists, rdma::Extent gap) const {
 }
 
 void Heap::on_global_state(const GlobalState& state, bool was_idle) {
+  if (state.collection != collection_) slack_at_waiver_.reset();
+  // Restore the headroom as soon as keys have been erased, and not when a writer next needs it.
+  if (slack_at_waiver_ && std::cmp_greater(state.slack - *slack_at_waiver_, 3 * blocks_.headroom()))
+    collections_.start_collection(SizeClass{1});
   if (state.collection == collection_) return drop_condemned_retirees();
   const bool has_begun = state.collection % 2 != 0;
   Bitmap condemned = has_begun ? blocks_.read_condemned() : Bitmap{};
@@ -150,10 +168,11 @@ void Heap::on_global_state(const GlobalState& state, bool was_idle) {
   const auto is_lost = [&](rdma::Extent free) {
     return was_idle || blocks_.touches(condemned_, free);
   };
-  free_.drop_if(is_lost);
-  if (reserve_) reserve_->drop_if(is_lost);
+  const auto pause = [this] { connection_.scheduler().pause(Duration{1}); };
+  if (reserve_) reserve_->drop_if(is_lost, [] {});
   owed_to_reserve_ = 0;  // From now on the open blocks hold the reserve.
   if (was_idle) reclaimer_.drop_dead_parts();
+  free_.drop_if(is_lost, pause);
   drop_condemned_retirees();
 }
 

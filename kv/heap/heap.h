@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "kv/heap/collection_scheduler.h"
 #include "kv/heap/free_lists.h"
@@ -81,13 +82,26 @@ class Heap final : private Reclaimer::Listener {
   bool is_reserve_waived() const { return waivers_ != 0; }
   /// Whether an index should save memory at the price of slower look-ups.
   bool packs_tightly() const { return is_reserve_waived() && packs_tightly_; }
-  Reserve allowed(Reserve asked) const { return is_reserve_waived() ? Reserve::kUse : asked; }
+  Reserve allowed(Reserve asked) const {
+    if (is_reserve_waived()) return Reserve::kUse;
+    return keeps_headroom() ? asked : std::max(asked, Reserve::kUseHeadroom);
+  }
+
+  /// Whether ordinary allocations leave the headroom alone.
+  bool keeps_headroom() const {
+    return blocks_.headroom() != 0 && !slack_at_waiver_ && !is_reserve_waived();
+  }
+
+  /// Makes the headroom ordinary memory, until the next collection.
+  void waive_headroom() { slack_at_waiver_ = reclaimer_.global_state().slack; }
 
   /// Whether a collection was under way in the reclaimer's last round.
   bool is_being_collected() const { return collection_ % 2 != 0; }
 
   /// About how many bytes of the node's heap are in use. Parks.
   std::uint64_t ask_for_used_bytes() const;
+  /// About how many bytes a collection could make available, with those that already are. Parks.
+  std::uint64_t ask_for_free_bytes() const;
   std::uint64_t granted_bytes() const { return granted_bytes_; }
 
   /// For a simulation: `watcher` is told of memory as soon as anybody may write to it.
@@ -116,6 +130,7 @@ class Heap final : private Reclaimer::Listener {
   void add_gap(FreeLists& lists, rdma::Extent gap) const;
   void put_back(Chunk chunk);
   void drop_condemned_retirees();
+  std::uint64_t ask_for_free_bytes_in_heap() const;
   std::uint64_t slack() const;
 
   std::uint64_t next_version_ = 0;
@@ -123,10 +138,11 @@ class Heap final : private Reclaimer::Listener {
   std::uint64_t invalidations_ = 0;
   Reclaimer reclaimer_;
   FreeLists free_;
-  std::unique_ptr<FreeLists> reserve_;  // What this core has taken of the node's reserve.
+  std::unique_ptr<FreeLists> reserve_;  // What this core has taken of the reserve and headroom.
   std::uint64_t owed_to_reserve_ = 0;
   unsigned waivers_ = 0;
   bool packs_tightly_ = false;
+  std::optional<std::int64_t> slack_at_waiver_;
 
   rdma::Connection& connection_;
   const Root& root_;

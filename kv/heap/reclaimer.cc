@@ -101,9 +101,9 @@ void Reclaimer::await_passed(const std::uint64_t& passed, std::uint64_t grace) {
   }
 }
 
-void Reclaimer::await_progress() {
+void Reclaimer::await_progress(Duration longest) {
   is_awaited_ = true;
-  waiters_.wait(scheduler_.now() + kCheckInterval);
+  waiters_.wait(scheduler_.now() + longest);
 }
 
 // The time counts from the start of the stall, so that writers who take turns do not each wait for

@@ -114,6 +114,8 @@ class Reclaimer {
   /// Whether another client had operations in the last round.
   bool are_others_busy() const { return are_others_busy_; }
 
+  std::uint64_t busy_cores() const { return epochs_.busy_cores(); }
+
   // For snapshots.
 
   /// Whether a snapshot holds new operations back, and waits for the running ones to end.
@@ -151,8 +153,8 @@ class Reclaimer {
   void drop_if(FunctionRef<bool(Chunk)> is_collected);
   void drop_dead_parts();
 
-  /// Parks until the next chunks are reclaimed, or for `kCheckInterval`.
-  void await_progress();
+  /// Parks until the next chunks are reclaimed, or for `longest`.
+  void await_progress(Duration longest = kCheckInterval);
 
   /// Throws `Errc::kTimedOut` if a client that the node cannot cut off has held reclamation up for
   /// the whole time-out.

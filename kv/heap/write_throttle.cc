@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include <pippin/sched/fiber.h>
 #include <pippin/size.h>
 
 #include "base/scope_guard.h"
@@ -9,6 +10,19 @@
 #include "rdma/batch.h"
 
 namespace pippin::kv {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A writer that has waited so long for eviction or reclamation draws on the headroom.
+constexpr Duration kLongestWait = 3ms;
+
+/// When a collection begins, all cores together may draw 33 MB a second. Each eighth of the
+/// headroom that they draw halves that rate, so the headroom lasts however slow the collection is.
+constexpr Duration kTimePerByte = 30ns;
+constexpr std::uint64_t kHalvings = 8;
+
+}  // namespace
 
 Allocation WriteThrottle::allocate(SizeClass size_class, Reserve reserve) {
   // A writer gives up when others have taken the yield of this many collections before it could.
@@ -32,7 +46,12 @@ Allocation WriteThrottle::allocate(SizeClass size_class, Reserve reserve) {
       // While chunks of this size keep coming free, other writers were merely quicker.
       const bool was_outrun = reclaimer.is_reclaiming(size_class.bytes()) &&
                               scheduler_.now() - started < reclaimer.timeout();
-      if (reclaimer.reclaimed_count() >= *awaited && !was_outrun) {
+      const bool needs_room = reclaimer.reclaimed_count() >= *awaited && !was_outrun;
+      if (heap_.keeps_headroom()) {
+        if (needs_room) make_room_in_background(size_class);
+        if (const Allocation made = draw_on_headroom(size_class, started); made.chunk) return made;
+        if (!heap_.keeps_headroom()) continue;
+      } else if (needs_room) {
         waiting_.wake_one();  // Another writer must poll while this one parks below.
         if (urgent_collections_ > last_collection || !make_room(size_class, heap_.allowed(reserve)))
           break;
@@ -56,9 +75,42 @@ void WriteThrottle::await_reclamation() {
     waiting_.wait();
     return;
   }
-  heap_.reclaimer().await_progress();
+  heap_.reclaimer().await_progress(heap_.keeps_headroom() ? 500us : Reclaimer::kCheckInterval);
   has_polling_waiter_ = false;
   waiting_.wake_one();
+}
+
+/// Returns no chunk if the writer should wait longer. Waives a headroom that has no such chunk.
+Allocation WriteThrottle::draw_on_headroom(SizeClass size_class, Time waiting_since) {
+  const Time now = scheduler_.now();
+  if (is_collecting_ ? now < next_draw_ : now - waiting_since < kLongestWait) return {};
+  const std::uint64_t bytes = size_class.bytes() * heap_.reclaimer().busy_cores();
+  const std::uint64_t halvings =
+      std::min(drawn_ * kHalvings / heap_.blocks().headroom(), kHalvings);
+  next_draw_ =
+      std::max(next_draw_, now - 1ms) + static_cast<std::int64_t>(bytes << halvings) * kTimePerByte;
+  drawn_ += bytes;
+  const Allocation made = heap_.obtain(size_class, Reserve::kUseHeadroom);
+  if (!made.chunk) heap_.waive_headroom();
+  return made;
+}
+
+void WriteThrottle::make_room_in_background(SizeClass size_class) {
+  if (!background_.has_ended() || heap_.reclaimer().is_stopping()) return;
+  scheduler_.spawn(background_, {sched::Role::kService}, [this, size_class] {
+    set_fiber_name("heap collector");
+    const sched::PriorityBoost priority_boost{scheduler_};
+    try {
+      // On a node that is nearly full of live data, a collection would gain too little.
+      const bool is_worthwhile =
+          heap_.handler().evicts() ||
+          heap_.ask_for_free_bytes() >= 2 * heap_.blocks().headroom() + reserve_of(connection_);
+      if (is_worthwhile && make_room(size_class, Reserve::kKeep)) return;
+    } catch (const Error&) {
+      // The writer that finds the headroom empty will meet the same error, and report it.
+    }
+    heap_.waive_headroom();
+  });
 }
 
 void WriteThrottle::refuse(std::uint64_t bytes) const {
@@ -105,6 +157,10 @@ bool WriteThrottle::make_room(SizeClass size_class, Reserve reserve) {
     return false;
   }
   ++urgent_collections_;
+  is_collecting_ = true;
+  drawn_ = 0;
+  next_draw_ = {};
+  const ScopeGuard end{[this] { is_collecting_ = false; }};
   const bool has_room = handler.collect(size_class, /*is_urgent=*/true, reserve);
   heap_.blocks().forget();
   if (has_room) {

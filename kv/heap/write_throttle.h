@@ -40,8 +40,12 @@ class MemoryPressureHandler {
 };
 
 /// Holds a core's writers back while its heap has no chunk for them. They first wait for what the
-/// core has retired. Then one of them evicts, collects garbage or removes expired keys, and only
-/// if none of that helps are they refused.
+/// core has retired. Then a background fiber evicts, collects garbage or removes expired keys.
+/// Meanwhile the writers go on in the node's headroom, slowly enough for it to last. So each waits
+/// a little, where otherwise one would wait for the whole collection.
+///
+/// A node that is small or nearly full has no headroom. There one of the writers makes room while
+/// the others wait, and only if that does not help are they refused.
 class WriteThrottle {
  public:
   WriteThrottle(rdma::Connection& connection, Heap& heap)
@@ -57,6 +61,9 @@ class WriteThrottle {
   /// How often a writer of this core has found no memory, and has turned to the collector.
   std::uint64_t urgent_collections() const { return urgent_collections_; }
 
+  /// Parks until the background fiber, if any, has ended.
+  void join() { scheduler_.wait_for(background_); }
+
  private:
   /// The latest collection that left no room. It is not repeated before `until`, unless a writer
   /// wants less or some memory has been freed.
@@ -68,6 +75,8 @@ class WriteThrottle {
   };
 
   void await_reclamation();
+  Allocation draw_on_headroom(SizeClass size_class, Time waiting_since);
+  void make_room_in_background(SizeClass size_class);
   bool make_room(SizeClass size_class, Reserve reserve);
   std::int64_t current_slack();
 
@@ -80,6 +89,10 @@ class WriteThrottle {
   std::uint64_t times_room_was_made_ = 0;
   std::uint64_t urgent_collections_ = 0;
   FailedCollection failed_;
+  sched::FiberSet background_;
+  bool is_collecting_ = false;
+  std::uint64_t drawn_ = 0;  // An estimate for all cores, since this collection began.
+  Time next_draw_{};
 };
 
 }  // namespace pippin::kv

@@ -242,7 +242,8 @@ void TableBuilder::split(Reading seen, bool is_helper) {
 bool TableBuilder::copy(Chunk table, std::uint32_t suffix) {
   const Reading seen = directory_.read(suffix);
   Reservation room{context_.heap};
-  if (seen.entry != Entry{table} || !room.obtain(table.size_class())) return false;
+  if (seen.entry != Entry{table} || !room.obtain(table.size_class(), Reserve::kUseHeadroom))
+    return false;
   const Frozen old{context_, seen.entry.table()};
   if (!publish(seen.place, seen.entry, room, old.bytes())) return false;
   context_.heap.reclaimer().retire_part(table);

@@ -85,7 +85,8 @@ class TreeIndex final : public Index {
     const std::optional<SlotSnapshot> link =
         search(read_whole(node, buffer).prefix(),
                [&](SlotSnapshot at, SlotSnapshot) { return at.word.chunk() == part.chunk; });
-    return link && !link->word.is_frozen() && shrink_node(*link) == Replaced::kYes;
+    return link && !link->word.is_frozen() &&
+           shrink_node(*link, Reserve::kUseHeadroom) == Replaced::kYes;
   }
 
  private:
@@ -215,16 +216,17 @@ class TreeIndex final : public Index {
   }
 
   /// Replaces the node that `link` points to by the smallest node that holds its children.
-  Replaced shrink_node(SlotSnapshot link) {
+  Replaced shrink_node(SlotSnapshot link, Reserve reserve = Reserve::kKeep) {
     Reservation room{context_.heap};
     SizeClass needed{0};
-    return replace(link, 0, room, needed);
+    return replace(link, 0, room, needed, reserve);
   }
 
   /// Replaces the node that `link` points to by a node with space for `extra` more children. A node
   /// with only one child is replaced by that child, and a node with none by an emptied slot. On
   /// `kNoRoom`, `needed` is the size class that the caller should allocate in `room`.
-  Replaced replace(SlotSnapshot link, std::size_t extra, Reservation& room, SizeClass& needed) {
+  Replaced replace(SlotSnapshot link, std::size_t extra, Reservation& room, SizeClass& needed,
+                   Reserve reserve = Reserve::kKeep) {
     rdma::Buffer buffer{connection_.buffers()};
     const TreeNode node = read_whole(link.word, buffer);
     std::size_t shape = 0;
@@ -232,7 +234,8 @@ class TreeIndex final : public Index {
       const std::size_t children = node.count_children();
       shape = TreeNode::shape_for(children + extra);
       needed = TreeNode::class_of(shape, node.prefix().size());
-      return children <= most_without || room.obtain(needed);
+      return children <= most_without || room.obtain(needed) ||
+             (reserve != Reserve::kKeep && room.obtain(needed, reserve));
     };
     // Allocate before freezing, because no key can be erased from a frozen node until the node is
     // replaced. Check again afterwards, because a child may be added before the freeze.

@@ -91,6 +91,9 @@ TEST(StoreBenchmarks, RunAndFindTheirDataSound) {
                                   "--operations", "600000", "--json"});
   EXPECT_EQ(drift["out_of_memory"], 0);
   EXPECT_GT(drift["collections"], 0);
+  EXPECT_GT(
+      first_point({"bench", "store", "--only", "stall", "--keys", "20000", "--json"})["longest_ms"],
+      0);
 }
 
 TEST(Tpcc, KeepsItsConsistencyConditionsAndItsCheckFindsThoseThatAreBroken) {

@@ -267,6 +267,29 @@ TEST(Collection, LetsOneSizeFillWhatAnotherLeftInSplinters) {
   }
 }
 
+TEST(Collection, LetsAWriterThatNeedsItGoOnMeanwhile) {
+  for (const bool evicts : {false, true}) {
+    run({.simulation_seed = 1}, [&] {
+      constexpr int kKeys = 180'000;
+      const Store store = Store::open("sim://node", {.memory = 32 * kMiB, .evict = evicts});
+      Pipeline pipeline;
+      for (int key = 0; key < kKeys; ++key)
+        pipeline.put(std::to_string(key), std::string(100, 'v'));
+      for (int key = 0; key < kKeys; key += 2) pipeline.erase(std::to_string(key));
+      store.run(pipeline);
+
+      // A put that waited for room would see the whole of a compaction, which moves megabytes.
+      std::uint64_t most_moved = 0;
+      for (int key = 0; key < 5'000; ++key) {
+        const std::uint64_t before = store.statistics().bytes_moved;
+        store.put("large" + std::to_string(key), std::string(2'000, 'v'));
+        most_moved = std::max(most_moved, store.statistics().bytes_moved - before);
+      }
+      EXPECT_GT(store.statistics().bytes_moved, 4 * most_moved);
+    });
+  }
+}
+
 TEST(AFullNode, GivesAnyValueUpToAnEighthOfItANewExpiry) {
   for (const std::size_t size : {20'000U, 100'000U, 240'000U}) {
     run({.simulation_seed = 1}, [&] {

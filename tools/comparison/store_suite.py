@@ -67,10 +67,18 @@ def drift(_repeats: int) -> Iterator[Target]:
     yield Target("clients that ran out of memory", report["out_of_memory"], "at most", 0)
 
 
+def stalls(_repeats: int) -> Iterator[Target]:
+    command = bench("store", "--only", "stall", "--value-size", 32)
+    points = json.loads(run(command)[0])["points"]
+    yield Target("the longest call, in ms", max(point["longest_ms"] for point in points),
+                 "at most", 10)
+
+
 GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
     "The tree, simulated: 60 M keys, 512 clients, half writes, Zipf 0.99": simulated_tree,
     "The tree on shm: one core, 10 M records of 32 bytes": tree,
     "The hash index on shm: loading from empty": hash_load,
     "Space: 10 M records of 16 and 100 bytes": space,
     "200 M operations whose values drift from 16 bytes to 4 KiB and back": drift,
+    "Stalls by growth, eviction and collection, among 10 M keys": stalls,
 }
