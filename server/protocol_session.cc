@@ -49,7 +49,9 @@ void ProtocolSession::carry_out(std::size_t end) {
   const std::size_t first = done();
   const std::size_t enough = replies.size() + kEnoughReplies;
   for (std::size_t request = first; request != end && end - first > 1; ++request) {
-    if (steps_[request].use == Use::kPut && steps_[request].value.empty())
+    // An expiry counts from now, and not from an earlier call that ended before this request.
+    const Keyspace::Step& step = steps_[request];
+    if (step.use == Use::kPut && (step.value.empty() || step.expiry != 0))
       complete_put(request, core_state, keys);
   }
   keys.announce(std::span{steps_}.subspan(first, end - first));

@@ -11,8 +11,9 @@ std::uint64_t CollectionScheduler::slack_limit() const {
   return std::max(heap_size_ / 4, std::min(connection_.membership().region_size / 4, 64 * kMiB));
 }
 
-bool CollectionScheduler::is_slack_large() const {
-  return std::cmp_greater_equal(heap_.reclaimer().global_state().slack, slack_limit());
+bool CollectionScheduler::is_slack_large(std::uint64_t uncounted) const {
+  return std::cmp_greater_equal(
+      heap_.reclaimer().global_state().slack + static_cast<std::int64_t>(uncounted), slack_limit());
 }
 
 void CollectionScheduler::on_growth(std::uint64_t heap_size, SizeClass wanted) {
@@ -30,21 +31,23 @@ void CollectionScheduler::report_slack(std::uint64_t bytes) {
 }
 
 void CollectionScheduler::check_idle_slack() {
+  const auto may_be_large = [this] { return is_slack_large(dropped_bytes_); };
   const Time now = scheduler_.now();
-  if (next_check_ != sched::kNever && now < next_check_ && is_slack_large()) return;
+  if (next_check_ != sched::kNever && now < next_check_ && may_be_large()) return;
   if (now >= next_check_) {
     heap_size_ = heap_.blocks().ask_for_heap().size;
-    if (is_slack_large() && reclaimed_bytes_ < slack_limit() / 4) start_collection(SizeClass{1});
+    if (may_be_large() && reclaimed_bytes_ < slack_limit() / 4) start_collection(SizeClass{1});
   }
-  next_check_ = is_slack_large() ? now + std::chrono::seconds{1} : sched::kNever;
+  next_check_ = may_be_large() ? now + std::chrono::seconds{1} : sched::kNever;
   reclaimed_bytes_ = 0;
 }
 
-void CollectionScheduler::start_collection(SizeClass wanted) {
+bool CollectionScheduler::start_collection(SizeClass wanted) {
   const Reclaimer& reclaimer = heap_.reclaimer();
   if (!fiber_.has_ended() || reclaimer.is_stopping() ||
       heap_.root().clock().now_ms() < reclaimer.global_state().next_collection)
-    return;
+    return false;
+  dropped_bytes_ = 0;
   scheduler_.spawn(fiber_, {sched::Role::kService}, [this, wanted] {
     set_fiber_name("heap collector");
     try {
@@ -53,6 +56,7 @@ void CollectionScheduler::start_collection(SizeClass wanted) {
       // A writer that needs the memory will meet the same error, and report it.
     }
   });
+  return true;
 }
 
 }  // namespace pippin::kv

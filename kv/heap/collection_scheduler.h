@@ -20,6 +20,10 @@ class CollectionScheduler {
   void on_growth(std::uint64_t heap_size, SizeClass wanted);
   void on_reclaimed(std::uint64_t bytes) { reclaimed_bytes_ += bytes; }
 
+  /// Call for a chunk that was retired in a condemned block. If the collection had already marked
+  /// it, it is garbage that no count includes, and only another collection can find out.
+  void on_dropped(std::uint64_t bytes) { dropped_bytes_ += bytes; }
+
   /// Call when a collection begins or ends, since the collector starts the count again.
   void on_collection() { reported_slack_ = 0; }
 
@@ -31,14 +35,14 @@ class CollectionScheduler {
   void check_idle_slack();
   Time next_check() const { return next_check_; }
 
-  /// Does nothing if this core has a collection running, or if the last one was too recent.
-  void start_collection(SizeClass wanted);
+  /// Returns false instead if this core has a collection running, or the last one was too recent.
+  bool start_collection(SizeClass wanted);
 
   /// Parks until the collection that is running, if any, has ended.
   void join() { scheduler_.wait_for(fiber_); }
 
  private:
-  bool is_slack_large() const;
+  bool is_slack_large(std::uint64_t uncounted = 0) const;
   std::uint64_t slack_limit() const;
 
   rdma::Connection& connection_;
@@ -47,6 +51,7 @@ class CollectionScheduler {
   std::uint64_t reported_slack_ = 0;
   std::uint64_t heap_size_ = 0;        // As this core has last heard it.
   std::uint64_t reclaimed_bytes_ = 0;  // Since the last check.
+  std::uint64_t dropped_bytes_ = 0;    // Since this last started a collection.
   Time next_check_ = sched::kNever;
   sched::FiberSet fiber_;
 };

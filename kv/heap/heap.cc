@@ -56,8 +56,9 @@ std::uint64_t Heap::ask_for_free_bytes() const {
 
 FreeLists& Heap::lists_for(Reserve reserve) {
   if (reserve == Reserve::kKeep) return free_;
-  if (!reserve_) reserve_ = std::make_unique<FreeLists>();
-  return *reserve_;
+  std::unique_ptr<FreeLists>& lists = reserve == Reserve::kUse ? reserve_ : headroom_;
+  if (!lists) lists = std::make_unique<FreeLists>();
+  return *lists;
 }
 
 // Freed memory first repays what was taken from the reserve. Otherwise ordinary writes would get
@@ -70,7 +71,6 @@ void Heap::put_back(Chunk chunk) {
 }
 
 Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
-  if (reserve == Reserve::kUseHeadroom && !keeps_headroom()) reserve = Reserve::kKeep;
   // Without the pin, a whole collection could pass between a grant and its use, and free the grant.
   const Pin pin{reclaimer_, Pin::PastTheGate{}};
   // The waiters hold pins, and one refill serves most of them. So all are woken at once: one by
@@ -82,6 +82,7 @@ Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
     awaiting_refill_.wake_all();
   }};
   for (bool raises_reserve = blocks_.reserve_added_by(size_class) != 0;;) {
+    if (reserve == Reserve::kUseHeadroom && !keeps_headroom()) reserve = Reserve::kKeep;
     if (next_version_ == version_limit_) {
       // No version is 0, which stands for an absent key.
       const std::uint64_t first =
@@ -96,7 +97,7 @@ Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
         blocks_.raise_reserve_for(size_class);
         continue;
       }
-      if (reserve != Reserve::kKeep) owed_to_reserve_ += chunk.size();
+      if (reserve == Reserve::kUse) owed_to_reserve_ += chunk.size();
       return {chunk, next_version_++};
     }
     if (!refill(size_class, reserve)) return {};
@@ -104,6 +105,14 @@ Allocation Heap::obtain(SizeClass size_class, Reserve reserve) {
 }
 
 bool Heap::refill(SizeClass size_class, Reserve reserve) {
+  if (headroom_ && !keeps_headroom() && headroom_->free_bytes() != 0) {
+    const auto make_ordinary = [this](rdma::Extent free) {
+      free_.add_gap(free);
+      return true;
+    };
+    headroom_->drop_if(make_ordinary, [] {});
+    return true;
+  }
   FreeLists& lists = lists_for(reserve);
   return blocks_.take(size_class, condemned_, collection_, allowed(reserve),
                       [&](rdma::Extent gap) { add_gap(lists, gap); }) ||
@@ -148,10 +157,12 @@ void Heap::add_gap(FreeLists& lists, rdma::Extent gap) const {
 }
 
 void Heap::on_global_state(const GlobalState& state, bool was_idle) {
-  if (state.collection != collection_) slack_at_waiver_.reset();
+  if (state.collection != collection_) slack_at_release_.reset();
   // Restore the headroom as soon as keys have been erased, and not when a writer next needs it.
-  if (slack_at_waiver_ && std::cmp_greater(state.slack - *slack_at_waiver_, 3 * blocks_.headroom()))
-    collections_.start_collection(SizeClass{1});
+  if (slack_at_release_ &&
+      std::cmp_greater(state.slack - *slack_at_release_, 3 * blocks_.headroom()) &&
+      collections_.start_collection(SizeClass{1}))
+    slack_at_release_ = state.slack;
   if (state.collection == collection_) return drop_condemned_retirees();
   const bool has_begun = state.collection % 2 != 0;
   Bitmap condemned = has_begun ? blocks_.read_condemned() : Bitmap{};
@@ -169,6 +180,7 @@ void Heap::on_global_state(const GlobalState& state, bool was_idle) {
     return was_idle || blocks_.touches(condemned_, free);
   };
   const auto pause = [this] { connection_.scheduler().pause(Duration{1}); };
+  if (headroom_) headroom_->drop_if(is_lost, [] {});
   if (reserve_) reserve_->drop_if(is_lost, [] {});
   owed_to_reserve_ = 0;  // From now on the open blocks hold the reserve.
   if (was_idle) reclaimer_.drop_dead_parts();
@@ -178,7 +190,11 @@ void Heap::on_global_state(const GlobalState& state, bool was_idle) {
 
 void Heap::drop_condemned_retirees() {
   if (condemned_.size() == 0) return;
-  reclaimer_.drop_if([this](Chunk chunk) { return blocks_.touches(condemned_, chunk.extent()); });
+  reclaimer_.drop_if([this](Chunk chunk) {
+    const bool is_condemned = blocks_.touches(condemned_, chunk.extent());
+    if (is_condemned) collections_.on_dropped(chunk.size());
+    return is_condemned;
+  });
 }
 
 void Heap::on_round() {
@@ -201,7 +217,8 @@ Reclaimer::Freed Heap::on_reclaimed(std::span<const Chunk> chunks) {
 
 /// The memory that this core holds, and that is not in use.
 std::uint64_t Heap::slack() const {
-  return free_.free_bytes() + (reserve_ ? reserve_->free_bytes() : 0) + reclaimer_.retired_bytes() +
+  return free_.free_bytes() + (headroom_ ? headroom_->free_bytes() : 0) +
+         (reserve_ ? reserve_->free_bytes() : 0) + reclaimer_.retired_bytes() +
          reclaimer_.dead_part_bytes() + abandoned_bytes_;
 }
 

@@ -89,11 +89,13 @@ class Heap final : private Reclaimer::Listener {
 
   /// Whether ordinary allocations leave the headroom alone.
   bool keeps_headroom() const {
-    return blocks_.headroom() != 0 && !slack_at_waiver_ && !is_reserve_waived();
+    return blocks_.headroom() != 0 && !slack_at_release_ && !is_reserve_waived();
   }
 
   /// Makes the headroom ordinary memory, until the next collection.
-  void waive_headroom() { slack_at_waiver_ = reclaimer_.global_state().slack; }
+  void release_headroom() {
+    if (keeps_headroom()) slack_at_release_ = reclaimer_.global_state().slack;
+  }
 
   /// Whether a collection was under way in the reclaimer's last round.
   bool is_being_collected() const { return collection_ % 2 != 0; }
@@ -138,11 +140,13 @@ class Heap final : private Reclaimer::Listener {
   std::uint64_t invalidations_ = 0;
   Reclaimer reclaimer_;
   FreeLists free_;
-  std::unique_ptr<FreeLists> reserve_;  // What this core has taken of the reserve and headroom.
+  // What this core has taken of the node's headroom, and of its reserve.
+  std::unique_ptr<FreeLists> headroom_;
+  std::unique_ptr<FreeLists> reserve_;
   std::uint64_t owed_to_reserve_ = 0;
   unsigned waivers_ = 0;
   bool packs_tightly_ = false;
-  std::optional<std::int64_t> slack_at_waiver_;
+  std::optional<std::int64_t> slack_at_release_;
 
   rdma::Connection& connection_;
   const Root& root_;

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 constexpr Duration kLongestWait = 3ms;
 
 /// When a collection begins, all cores together may draw 33 MB a second. Each eighth of the
-/// headroom that they draw halves that rate, so the headroom lasts however slow the collection is.
+/// headroom that they draw halves that rate, so the headroom lasts through a slow collection.
 constexpr Duration kTimePerByte = 30ns;
 constexpr std::uint64_t kHalvings = 8;
 
@@ -32,6 +32,7 @@ Allocation WriteThrottle::allocate(SizeClass size_class, Reserve reserve) {
   const Time started = scheduler_.now();
   const ScopeGuard wake_the_next{[this] { waiting_.wake_one(); }};
   std::optional<std::uint64_t> awaited;  // How many chunks had been retired when none was free.
+  bool fits_headroom = true;
   for (const std::uint64_t last_collection = urgent_collections_ + kMostCollections;;) {
     reclaimer.check_running();
     if (!reclaimer.is_backlogged()) {
@@ -47,13 +48,16 @@ Allocation WriteThrottle::allocate(SizeClass size_class, Reserve reserve) {
       const bool was_outrun = reclaimer.is_reclaiming(size_class.bytes()) &&
                               scheduler_.now() - started < reclaimer.timeout();
       const bool needs_room = reclaimer.reclaimed_count() >= *awaited && !was_outrun;
-      if (heap_.keeps_headroom()) {
+      if (fits_headroom && heap_.keeps_headroom()) {
         if (needs_room) make_room_in_background(size_class);
-        if (const Allocation made = draw_on_headroom(size_class, started); made.chunk) return made;
-        if (!heap_.keeps_headroom()) continue;
+        if (may_draw_on_headroom(started)) {
+          if (const Allocation made = draw_on_headroom(size_class); made.chunk) return made;
+          fits_headroom = false;
+          continue;
+        }
       } else if (needs_room) {
         waiting_.wake_one();  // Another writer must poll while this one parks below.
-        if (urgent_collections_ > last_collection || !make_room(size_class, heap_.allowed(reserve)))
+        if (urgent_collections_ > last_collection || !make_room_and_wait(size_class, reserve))
           break;
         awaited.reset();
         continue;
@@ -63,6 +67,7 @@ Allocation WriteThrottle::allocate(SizeClass size_class, Reserve reserve) {
     if (scheduler_.now() - started >= 5 * Reclaimer::kCheckInterval) reclaimer.check_for_laggard();
     await_reclamation();
   }
+  heap_.release_headroom();
   const Allocation made = heap_.obtain(size_class, reserve);
   if (!made.chunk) refuse(size_class.bytes());
   return made;
@@ -80,36 +85,52 @@ void WriteThrottle::await_reclamation() {
   waiting_.wake_one();
 }
 
-/// Returns no chunk if the writer should wait longer. Waives a headroom that has no such chunk.
-Allocation WriteThrottle::draw_on_headroom(SizeClass size_class, Time waiting_since) {
+bool WriteThrottle::may_draw_on_headroom(Time waiting_since) const {
   const Time now = scheduler_.now();
-  if (is_collecting_ ? now < next_draw_ : now - waiting_since < kLongestWait) return {};
+  return is_collecting_ ? now >= next_draw_ : now - waiting_since >= kLongestWait;
+}
+
+Allocation WriteThrottle::draw_on_headroom(SizeClass size_class) {
   const std::uint64_t bytes = size_class.bytes() * heap_.reclaimer().busy_cores();
   const std::uint64_t halvings =
       std::min(drawn_ * kHalvings / heap_.blocks().headroom(), kHalvings);
-  next_draw_ =
-      std::max(next_draw_, now - 1ms) + static_cast<std::int64_t>(bytes << halvings) * kTimePerByte;
-  drawn_ += bytes;
+  // The price is charged first, because `obtain` may park, and other writers must wait meanwhile.
+  const Duration price = static_cast<std::int64_t>(bytes << halvings) * kTimePerByte;
+  next_draw_ = std::max(next_draw_, scheduler_.now() - 1ms) + price;
   const Allocation made = heap_.obtain(size_class, Reserve::kUseHeadroom);
-  if (!made.chunk) heap_.waive_headroom();
+  if (made.chunk) {
+    drawn_ += bytes;
+  } else {
+    next_draw_ -= price;
+  }
   return made;
+}
+
+/// For a writer that the headroom cannot serve. If the only room that results is in the headroom,
+/// that is released: a transaction frees the chunk that it has waited for, and allocates it again.
+bool WriteThrottle::make_room_and_wait(SizeClass size_class, Reserve reserve) {
+  if (!make_room(size_class, std::max(heap_.allowed(reserve), Reserve::kUseHeadroom))) return false;
+  if (heap_.keeps_headroom() && !heap_.blocks().has_room_for(size_class, Reserve::kKeep))
+    heap_.release_headroom();
+  return true;
 }
 
 void WriteThrottle::make_room_in_background(SizeClass size_class) {
   if (!background_.has_ended() || heap_.reclaimer().is_stopping()) return;
   scheduler_.spawn(background_, {sched::Role::kService}, [this, size_class] {
-    set_fiber_name("heap collector");
+    set_fiber_name("memory-pressure handler");
     const sched::PriorityBoost priority_boost{scheduler_};
     try {
       // On a node that is nearly full of live data, a collection would gain too little.
       const bool is_worthwhile =
           heap_.handler().evicts() ||
-          heap_.ask_for_free_bytes() >= 2 * heap_.blocks().headroom() + reserve_of(connection_);
+          heap_.ask_for_free_bytes() >=
+              2 * heap_.blocks().headroom() + heap_.blocks().ask_for_reserve(size_class);
       if (is_worthwhile && make_room(size_class, Reserve::kKeep)) return;
     } catch (const Error&) {
       // The writer that finds the headroom empty will meet the same error, and report it.
     }
-    heap_.waive_headroom();
+    heap_.release_headroom();
   });
 }
 

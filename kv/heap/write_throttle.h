@@ -75,7 +75,9 @@ class WriteThrottle {
   };
 
   void await_reclamation();
-  Allocation draw_on_headroom(SizeClass size_class, Time waiting_since);
+  bool may_draw_on_headroom(Time waiting_since) const;
+  Allocation draw_on_headroom(SizeClass size_class);
+  bool make_room_and_wait(SizeClass size_class, Reserve reserve);
   void make_room_in_background(SizeClass size_class);
   bool make_room(SizeClass size_class, Reserve reserve);
   std::int64_t current_slack();

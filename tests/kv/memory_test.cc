@@ -19,7 +19,7 @@ int fill(const Store& store, const std::string& value) {
   const auto put_all = [&] {
     for (; stored < 100'000; ++stored) store.put(std::to_string(stored), value);
   };
-  EXPECT_THAT(put_all, FailsWith(Errc::kFull, "memory node of 2 MiB has no room"));
+  EXPECT_THAT(put_all, FailsWith(Errc::kFull, " MiB has no room"));
   return stored;
 }
 
@@ -301,6 +301,32 @@ TEST(AFullNode, GivesAnyValueUpToAnEighthOfItANewExpiry) {
       }
     });
   }
+}
+
+TEST(AFullNode, ThatHadHeadroomStillHasItsReserve) {
+  run({.simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://", {.memory = 32 * kMiB});
+    store.put("large", std::string(2 * kMiB, 'v'));
+    for (int round = 0; round < 3; ++round) {
+      const int stored = fill(store, std::string(5'000, 'v'));
+      ASSERT_TRUE(store.expire("large", 1h));
+      for (int key = 0; key < stored; key += 4) store.erase(std::to_string(key));
+    }
+  });
+}
+
+TEST(Collection, LetsATransactionUseTheHeadroom) {
+  run({.simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://", {.memory = 32 * kMiB});
+    const std::string value(20'000, 'v');
+    fill(store, value);
+    for (int key = 0; key < 45; ++key) store.erase(std::to_string(key));  // Less than the headroom.
+    store.compact();
+    store.transact([&](Transaction& transaction) {
+      for (const char* const key : {"a", "b", "c"}) transaction.put(key, value + value);
+    });
+    EXPECT_TRUE(store.get("c"));
+  });
 }
 
 TEST(AFullNode, KeepsNoRoomForALargeValueThatIsGone) {

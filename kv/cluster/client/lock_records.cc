@@ -163,6 +163,7 @@ class ClusterLocker final : public Locker {
     if (!held_.empty()) turn.unlock();
     const auto number = static_cast<std::uint32_t>(held_.size());
     Held& held = held_.emplace_back(Held{router_.key_of(text)});
+    if (number == 0) losses_ = router_.routes().map().losses;
     is_lost_ |= number == 0;  // Until the primary lock is known to be in place.
     if (!place_lock(held, on_conflict, expected, seen)) return std::nullopt;
     if (number == 0) is_lost_ = false;
@@ -176,7 +177,8 @@ class ClusterLocker final : public Locker {
     // succeeds, no other client has aborted the attempt.
     if (changes.empty()) return release_unchanged(primary_lock);
 
-    if (changes.size() > 1) router_.routes().announce_transactions();
+    // Until transactions were announced, a partition could be rolled back with one of the locks.
+    if (changes.size() > 1 && router_.routes().announce_transactions() != losses_) return false;
     for (const auto& [number, value, expiry] : changes)
       decision.changes.push_back({held_[number].key.text, value, expiry});
     std::ranges::sort(decision.changes, {}, &LockRecord::Change::key);
@@ -276,7 +278,8 @@ class ClusterLocker final : public Locker {
   sched::LocalMutex placing_primary_lock_{router_.scheduler()};
   bool is_lost_ = false;
   bool is_in_doubt_ = false;
-  std::deque<Held> held_;  // The first is the primary lock.
+  std::uint64_t losses_ = 0;  // `Map::losses` when the first lock was placed.
+  std::deque<Held> held_;     // The first is the primary lock.
 };
 
 }  // namespace

@@ -205,22 +205,26 @@ bool RoutingTable::prepare_to_sleep() noexcept {
   return !wake_map_follower() && std::ranges::all_of(all_, &Peer::prepare_to_sleep);
 }
 
-void RoutingTable::announce_transactions() {
-  if (map_->has_transactions) return;
+std::uint64_t RoutingTable::announce_transactions() {
+  if (map_->has_transactions) return map_->losses;
   // The fibers that wait behind a try that fails share its error. Otherwise the last of them would
   // wait for as many time-outs as there are fibers.
   const std::uint64_t failed_before = failed_announcements_;
   const std::scoped_lock turn{announcing_};
-  if (map_cache_->latest()->has_transactions) return;
-  try {
-    if (failed_announcements_ == failed_before)
-      return map_cache_->edit(options_.fabric, [](Map& map) { map.has_transactions = true; });
-  } catch (const Error& error) {
-    ++failed_announcements_;
-    why_unannounced_ = error.what();
+  if (!map_cache_->latest()->has_transactions && failed_announcements_ == failed_before) {
+    try {
+      map_cache_->edit(options_.fabric, [](Map& map) { map.has_transactions = true; });
+    } catch (const Error& error) {
+      ++failed_announcements_;
+      why_unannounced_ = error.what();
+    }
   }
-  fail(Errc::kUnavailable, "a cluster's first transaction must be noted in etcd: {}",
-       why_unannounced_);
+  const std::shared_ptr<const Map> latest = map_cache_->latest();
+  if (!latest->has_transactions) {
+    fail(Errc::kUnavailable, "a cluster's first transaction must be noted in etcd: {}",
+         why_unannounced_);
+  }
+  return latest->losses;
 }
 
 void RoutingTable::close() {

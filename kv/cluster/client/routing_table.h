@@ -78,8 +78,8 @@ class RoutingTable : public runtime::Service {
     return !of_partition_[number].empty() && closed_among(of_partition_[number]) == nullptr;
   }
 
-  /// For a fiber whose work is already covered by another `MapGuard`, and which therefore must not
-  /// wait. The partition must be open.
+  /// For a fiber that must not wait for a map change, because it holds a `MapGuard`, or because a
+  /// fiber that holds one may be waiting for it, as for an eviction. The partition must be open.
   MapGuard to_partition_without_waiting(std::size_t number) {
     return MapGuard{*this, of_partition_[number]};
   }
@@ -92,9 +92,9 @@ class RoutingTable : public runtime::Service {
   void await_first_tries();  ///< Until each peer has connected, or has failed to.
   void await_map(std::uint64_t version);
 
-  /// Sets `Map::has_transactions`, unless it is set. Parks, cancellably, and throws
-  /// `Errc::kUnavailable` if etcd does not answer.
-  void announce_transactions();
+  /// Sets `Map::has_transactions`, unless it is set, and returns `Map::losses` of a map that has it
+  /// set. Parks, cancellably, and throws `Errc::kUnavailable` if etcd does not answer.
+  std::uint64_t announce_transactions();
 
   /// Makes every wait for a peer throw `Errc::kCancelled`.
   void close();

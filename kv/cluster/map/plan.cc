@@ -257,8 +257,10 @@ std::string advice_on_rollback(const Map& map) {
     const auto is_successor = [&](const Member& later) {
       return later.is_up && later.folder != 0 && later.folder == member.folder;
     };
-    if (!member.is_up && std::ranges::any_of(map.members, is_successor))
-      add_with_comma(urls, member.url);
+    if (member.is_up) continue;
+    // A member that has not restarted may still return with its memory.
+    if (std::ranges::none_of(map.members, is_successor)) return {};
+    add_with_comma(urls, member.url);
   }
   if (urls.empty() || !could_tear_transactions(map)) return {};
   return fmt::format(
