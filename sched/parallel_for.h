@@ -8,12 +8,13 @@
 
 namespace pippin {
 
+constexpr std::size_t kMostParallelFibers = 64;
+
 /// Calls `work(i)` for each `i` below `count`, on several fibers, so that the calls share their
 /// round trips. Parks until all have ended, and rethrows a failure, after which no call begins. The
 /// extra fibers get the attributes `inherited`, and are cancelled if the caller is.
 inline void parallel_for(sched::Scheduler& scheduler, sched::InheritedAttributes inherited,
                          std::size_t count, FunctionRef<void(std::size_t)> work) {
-  constexpr std::size_t kMostFibers = 64;
   std::size_t next = 0;
   std::exception_ptr failure;
   const auto take_turns = [&] {
@@ -28,7 +29,7 @@ inline void parallel_for(sched::Scheduler& scheduler, sched::InheritedAttributes
   };
   sched::FiberSet helpers;
   try {
-    for (std::size_t i = 1; i < std::min(count, kMostFibers); ++i) {
+    for (std::size_t i = 1; i < std::min(count, kMostParallelFibers); ++i) {
       scheduler.spawn(helpers, inherited, take_turns);
     }
   } catch (const Error&) {

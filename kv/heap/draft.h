@@ -13,7 +13,7 @@ class CommitTurn {
   /// Parks until the earlier writes have committed. Returns false if this write must not commit.
   virtual bool await() = 0;
 
-  /// Tells the next write that this one has committed.
+  /// Tells the next write that this one has committed. May park until the others have, too.
   virtual void pass() = 0;
 };
 

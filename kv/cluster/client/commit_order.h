@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include <pippin/function_ref.h>
+
 #include "kv/heap/draft.h"
 
 namespace pippin::kv::cluster {
@@ -26,34 +28,44 @@ class CommitOrder {
 
     bool may_come() const { return number_ < order_.end_; }
 
-    // A waiting write holds pins and a `MapGuard`, which an earlier write may be waiting for. So it
-    // gives up when no write has committed for a while.
     bool await() override {
-      constexpr Duration kLongestStandstill = std::chrono::milliseconds{10};
-      sched::Scheduler& scheduler = order_.scheduler_;
-      order_.waiting_[number_] = &scheduler.current();
-      while (may_come() && order_.next_ != number_) {
-        const std::size_t before = order_.next_;
-        if (scheduler.park_until(scheduler.now() + kLongestStandstill) ==
-                sched::Woken::kByDeadline &&
-            order_.next_ == before)
-          order_.end_at(number_);
-      }
-      order_.waiting_[number_] = nullptr;
+      if (!wait_until([this] { return !may_come() || order_.next_ == number_; }))
+        order_.end_at(number_);
       return may_come();
     }
 
+    // The writes replicate together after the last commit. Their verbs then share doorbells, and do
+    // not delay the commits.
     void pass() override {
-      if (++order_.next_ != order_.waiting_.size()) order_.wake(order_.next_);
+      ++order_.next_;
+      order_.is_over() ? order_.wake_committed() : order_.wake(order_.next_);
+      wait_until([this] { return order_.is_over(); });
     }
 
     /// Counts the write as done although its commit may not have been made, and ends the order.
     void end_in_doubt() {
       if (order_.next_ != number_) return;
       order_.end_at(++order_.next_);
+      order_.wake_committed();
     }
 
    private:
+    // A waiting write holds pins and a `MapGuard`, which another write may be waiting for. So it
+    // gives up, and returns false, when no write has committed for a while.
+    bool wait_until(FunctionRef<bool()> is_met) {
+      constexpr Duration kLongestStandstill = std::chrono::milliseconds{10};
+      sched::Scheduler& scheduler = order_.scheduler_;
+      order_.waiting_[number_] = &scheduler.current();
+      for (bool is_moving = true; is_moving && !is_met();) {
+        const std::size_t before = order_.next_;
+        is_moving = scheduler.park_until(scheduler.now() + kLongestStandstill) !=
+                        sched::Woken::kByDeadline ||
+                    order_.next_ != before;
+      }
+      order_.waiting_[number_] = nullptr;
+      return is_met();
+    }
+
     CommitOrder& order_;
     std::size_t number_;
   };
@@ -65,8 +77,16 @@ class CommitOrder {
     if (waiting_[number] != nullptr) scheduler_.unpark_boosted(*waiting_[number]);
   }
 
+  bool is_over() const { return next_ >= end_; }
+
+  void wake_committed() {
+    for (std::size_t number = 0; number < next_; ++number) wake(number);
+  }
+
   void end_at(std::size_t number) {
+    if (end_ <= number) return;
     while (end_ > number) wake(--end_);
+    if (is_over()) wake_committed();
   }
 
   sched::Scheduler& scheduler_;

@@ -321,8 +321,10 @@ bool Router::perform(Write& write) {
 
 std::size_t Router::put_in_order(std::span<Write> puts) {
   const auto never = [](Client&, FollowerReservations&) { return PrimaryOutcome::kDeferred; };
-  CommitOrder order{scheduler_, puts.size()};
-  parallel_for(scheduler_, puts.size(), [&](std::size_t i) {
+  // Each put keeps its fiber until the last of its group has committed.
+  const std::size_t count = std::min(puts.size(), kMostParallelFibers);
+  CommitOrder order{scheduler_, count};
+  parallel_for(scheduler_, count, [&](std::size_t i) {
     CommitOrder::Turn turn{order, i};
     try {
       if (turn.may_come()) change(puts[i].key, /*may_erase=*/false, never, &puts[i], &turn);
@@ -333,7 +335,9 @@ std::size_t Router::put_in_order(std::span<Write> puts) {
       turn.end_in_doubt();
     }
   });
-  return order.count_done();
+  const std::size_t done = order.count_done();
+  if (done != kMostParallelFibers || puts[done - 1].failure) return done;
+  return done + put_in_order(puts.subspan(done));
 }
 
 bool Router::swap(const Key& key, std::uint64_t version, const Replacement& replacement) {
