@@ -3,6 +3,7 @@
 #include "kv/node/backend.h"
 #include "kv/node/node_connection.h"
 #include "kv/store/open.h"
+#include "runtime/inspect/fiber_dump.h"
 #include "testing/sim/cluster.h"
 #include "testing/sim/operator.h"
 #include "testing/sim/worker.h"
@@ -41,6 +42,7 @@ class ClusterTrial {
     } catch (const std::exception& error) {
       report_.failure = fmt::format("{}\n", error.what());
     }
+    report_.failure += runtime::describe(stuck_);
     judge_calls(caller_, scenario_, /*is_cluster=*/true, report_);
     return std::move(report_);
   }
@@ -174,8 +176,11 @@ class ClusterTrial {
     for (Cluster::Node& node : cluster_.nodes()) calm_down(node);
     for (const Time limit = Clock::now() + kPatience; std::ranges::any_of(clients_, is_busy);
          sleep_for(kBeat)) {
-      if (Clock::now() > limit)
-        fail(Errc::kTimedOut, "no progress: calls hang although the faults have stopped");
+      if (Clock::now() <= limit) continue;
+      Runtime& client = **std::ranges::find_if(clients_, is_busy);
+      for (unsigned index = 0; index < client.core_count(); ++index)
+        stuck_.emplace_back(runtime::FiberDump::of(client.core(index), /*with_services=*/true));
+      fail(Errc::kTimedOut, "no progress: calls hang although the faults have stopped");
     }
   }
 
@@ -477,6 +482,7 @@ class ClusterTrial {
   std::optional<Time> oldest_on_disk_;
   std::uint64_t fibers_ = 0;
   bool is_operator_busy_ = false;
+  std::vector<std::optional<runtime::FiberDump>> stuck_;  // The cores of a client that hangs.
   bool is_over_ = false;
 };
 

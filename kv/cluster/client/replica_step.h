@@ -30,6 +30,11 @@ class ReplicaStep : private WriteStep {
     return word().expires() && context_.clock().has_passed(record().expiry());
   }
 
+  bool is_replaceable(std::uint64_t expected, bool replaces_void) const {
+    return version() == expected && !word().is_tombstone() && !has_expired() &&
+           (replaces_void || !word().is_void_lock());
+  }
+
   // Each returns whether it has made its change. If not, call `prepare_retry` and read again.
   bool put(const RecordContents& contents);
   bool put_tombstone();

@@ -32,9 +32,7 @@ Replication::Replication(const Key& key, std::span<const ClientRef> replicas)
 
 bool Replication::commit(Write& write, FollowerReservations& rooms, CommitTurn* turn) {
   const Part part = write.is_blind() ? Part::kHeader : Part::kWhole;
-  parallel_for(primary_client_.scheduler(), followers_.size() + 1, [&](std::size_t copy) {
-    copy == 0 ? primary_.read(part) : followers_[copy - 1]->look_again();
-  });
+  look_at_all_at_once(part);
   if (primary_.has_slot() && (!primary_.word().has_value() || primary_.has_expired())) return false;
 
   WriteBatch batch{primary_client_.context(), write, nullptr};
@@ -45,12 +43,36 @@ bool Replication::commit(Write& write, FollowerReservations& rooms, CommitTurn* 
   const RecordContents contents{key_, plan.value, write.is_blind() && primary_.word().is_plain(),
                                 plan.expiry};
   primary_.set_turn(turn);
-  has_looked_ = rooms.try_allocate(contents.size(), plan.reserve) && primary_.put(contents);
+  const bool has_committed = put_on_primary(contents, plan.reserve, rooms);
   primary_.set_turn(nullptr);
-  if (has_looked_ && turn != nullptr) turn->pass();
+  if (has_committed && turn != nullptr) turn->pass();
+  return has_committed;
+}
+
+bool Replication::swap(std::uint64_t version, const Replacement& replacement,
+                       FollowerReservations& rooms) {
+  for (;;) {
+    look_at_all_at_once(Part::kHeader);
+    if (!primary_.is_replaceable(version, replacement.replaces_void)) return false;
+    if (put_on_primary(*replacement.contents, replacement.reserve, rooms)) return true;
+    unpin();
+    rooms.allocate();
+    primary_.prepare_retry(replacement.reserve);
+  }
+}
+
+bool Replication::put_on_primary(const RecordContents& contents, Reserve reserve,
+                                 FollowerReservations& rooms) {
+  has_looked_ = rooms.try_allocate(contents.size(), reserve) && primary_.put(contents);
   // Only the changes since a read that follows the commit prove anything: see `bring_up`.
   for (auto& follower : followers_) follower->last.reset();
   return has_looked_;
+}
+
+void Replication::look_at_all_at_once(Part part) {
+  parallel_for(primary_client_.scheduler(), followers_.size() + 1, [&](std::size_t copy) {
+    copy == 0 ? primary_.read(part) : followers_[copy - 1]->look_again();
+  });
 }
 
 void Replication::on_followers(FunctionRef<void(Follower&)> work) {

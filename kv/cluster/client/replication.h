@@ -36,6 +36,13 @@ class FollowerReservations {
   Reserve reserve_ = Reserve::kKeep;
 };
 
+/// What a compare-and-swap on a key's version puts in its place.
+struct Replacement {
+  const RecordContents* contents = nullptr;  ///< If null, the key is erased.
+  Reserve reserve = Reserve::kKeep;
+  bool replaces_void = false;  ///< Whether a void lock record may be replaced too.
+};
+
 /// One replication of a key, in as many rounds as it takes. A round reads the followers, then the
 /// primary, and then changes the followers. The followers take each step in parallel. Calls park.
 class Replication {
@@ -57,6 +64,11 @@ class Replication {
   /// `turn`, it commits only then. Throws `Errc::kOutcomeUnknown` as `WriteStep::commit` does.
   bool commit(Write& write, FollowerReservations& rooms, CommitTurn* turn);
 
+  /// As `commit`, but it puts a record in place of this version, and tries for as long as that
+  /// version is there. The followers stay pinned from before the commit until they have the record,
+  /// so no collection can take the memory that is reserved for it.
+  bool swap(std::uint64_t version, const Replacement& replacement, FollowerReservations& rooms);
+
  private:
   struct Follower : ReplicaStep {
     Follower(Client& replica, const Key& key) : ReplicaStep{replica, key}, client{replica} {}
@@ -75,7 +87,9 @@ class Replication {
   };
 
   void on_followers(FunctionRef<void(Follower&)> work);
+  bool put_on_primary(const RecordContents& contents, Reserve reserve, FollowerReservations& rooms);
   void look_at_all();
+  void look_at_all_at_once(Part part);
   void unpin();
   void prepare_retry(Reserve reserve);
   bool spread();

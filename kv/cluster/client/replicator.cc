@@ -69,6 +69,18 @@ void Replicator::try_write(Write& write, std::span<const ClientRef> replicas,
   replication.run(Reserve::kUse, &rooms);
 }
 
+void Replicator::try_swap(const Key& key, std::uint64_t version, const Replacement& replacement,
+                          std::span<const ClientRef> replicas, FollowerReservations& rooms,
+                          FunctionRef<void()> on_commit) {
+  replicas.front()->note_use(key, replacement.contents->size());
+  Replication replication{key, replicas};
+  if (!replication.swap(version, replacement, rooms)) return;
+  on_commit();
+  ++asked_;
+  ++made_;
+  replication.run(Reserve::kUse, &rooms);
+}
+
 void Replicator::report(runtime::Metrics& metrics) const {
   metrics.counter({"pippin_cluster_settlings_total", "Times that a key was copied to followers."},
                   made_);

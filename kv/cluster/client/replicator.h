@@ -34,6 +34,11 @@ class Replicator {
   void try_write(Write& write, std::span<const ClientRef> replicas, FollowerReservations& rooms,
                  CommitTurn* turn, FunctionRef<void()> on_commit);
 
+  /// The same for `Replication::swap`.
+  void try_swap(const Key& key, std::uint64_t version, const Replacement& replacement,
+                std::span<const ClientRef> replicas, FollowerReservations& rooms,
+                FunctionRef<void()> on_commit);
+
   /// Removes a key that has a tombstone on the primary from every copy. It gives up if that would
   /// need memory, and it does not wait for another fiber's replication.
   static void clear_away(const Key& key, std::span<const ClientRef> replicas);

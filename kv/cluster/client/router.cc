@@ -226,8 +226,8 @@ void Router::replicate(const Key& key) {
 }
 
 bool Router::change(const Key& key, bool may_erase,
-                    FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act, Write* write,
-                    CommitTurn* turn) {
+                    FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act,
+                    std::optional<Shortcut> shortcut) {
   bool has_committed = false;
   std::uint32_t committed_in = 0;
   std::string doubt;
@@ -239,10 +239,9 @@ bool Router::change(const Key& key, bool may_erase,
       return true;
     }
     FollowerReservations rooms{replicas};
-    if (Write* const first_try = std::exchange(write, nullptr);
-        first_try != nullptr && (replicas.size() > 1 || turn != nullptr)) {
+    if (const std::optional<Shortcut> first_try = std::exchange(shortcut, std::nullopt)) {
       try {
-        replicator_.try_write(*first_try, replicas, rooms, turn, [&] {
+        (*first_try)(replicas, rooms, [&] {
           has_committed = true;
           committed_in = term;
         });
@@ -253,7 +252,6 @@ bool Router::change(const Key& key, bool may_erase,
       }
       if (has_committed) return guard.is_still_good();
     }
-    if (turn != nullptr && !has_committed) return true;
     for (bool is_tried = false; !has_committed && !is_tried;) {
       rooms.allocate();
       try {
@@ -306,8 +304,13 @@ bool Router::perform(Write& write) {
       fail(Errc::kOutcomeUnknown, "its memory node was lost in mid-commit");
     return write.needs_all_copies ? PrimaryOutcome::kDeferred : changed_if(write.result);
   };
-  for (Write* first_try = erases ? nullptr : &write;; first_try = nullptr) {
-    change(write.key, erases || write.revise != nullptr, act, first_try);
+  bool is_first_try = true;
+  const auto shortcut = [&](auto replicas, FollowerReservations& rooms, auto on_commit) {
+    if (std::exchange(is_first_try, false) && !erases && replicas.size() > 1)
+      replicator_.try_write(write, replicas, rooms, nullptr, on_commit);
+  };
+  for (;;) {
+    change(write.key, erases || write.revise != nullptr, act, shortcut);
     if (!write.needs_all_copies) break;
     if (!erases) {
       clear_locks(*this, write.key, OnConflict::kWait);
@@ -326,8 +329,11 @@ std::size_t Router::put_in_order(std::span<Write> puts) {
   CommitOrder order{scheduler_, count};
   parallel_for(scheduler_, count, [&](std::size_t i) {
     CommitOrder::Turn turn{order, i};
+    const auto shortcut = [&](auto replicas, FollowerReservations& rooms, auto on_commit) {
+      replicator_.try_write(puts[i], replicas, rooms, &turn, on_commit);
+    };
     try {
-      if (turn.may_come()) change(puts[i].key, /*may_erase=*/false, never, &puts[i], &turn);
+      if (turn.may_come()) change(puts[i].key, /*may_erase=*/false, never, shortcut);
     } catch (const Error& error) {
       // After any other error the put has had no effect, and its caller makes it again.
       if (error.code() != Errc::kOutcomeUnknown) return;
@@ -341,23 +347,24 @@ std::size_t Router::put_in_order(std::span<Write> puts) {
 }
 
 bool Router::swap(const Key& key, std::uint64_t version, const Replacement& replacement) {
+  const std::size_t bytes = replacement.contents != nullptr ? replacement.contents->size() : 0;
+  const auto shortcut = [&](auto replicas, FollowerReservations& rooms, auto on_commit) {
+    if (bytes != 0 && replicas.size() > 1)
+      replicator_.try_swap(key, version, replacement, replicas, rooms, on_commit);
+  };
   bool is_swapped = false;
-  change(key, replacement.contents == nullptr, [&](Client& primary, FollowerReservations& rooms) {
-    const std::size_t bytes = replacement.contents != nullptr ? replacement.contents->size() : 0;
+  const auto act = [&](Client& primary, FollowerReservations& rooms) {
     if (bytes != 0 && !rooms.try_allocate(bytes, replacement.reserve))
       return PrimaryOutcome::kUnchanged;
     primary.note_use(key, bytes);
     for (ReplicaStep step{primary, key}; !is_swapped; step.prepare_retry(replacement.reserve)) {
       step.read(Part::kHeader);
-      if (step.version() != version || step.word().is_tombstone() || step.has_expired() ||
-          (step.word().is_void_lock() && !replacement.replaces_void))
-        break;
-      is_swapped =
-          replacement.contents != nullptr ? step.put(*replacement.contents) : step.put_tombstone();
+      if (!step.is_replaceable(version, replacement.replaces_void)) break;
+      is_swapped = bytes != 0 ? step.put(*replacement.contents) : step.put_tombstone();
     }
     return changed_if(is_swapped);
-  });
-  return is_swapped;
+  };
+  return change(key, /*may_erase=*/bytes == 0, act, shortcut);
 }
 
 bool Router::void_lock(const Key& key, std::uint64_t version) {

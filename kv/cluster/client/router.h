@@ -20,12 +20,6 @@ class Router final : public Backend, private Replicas {
   };
 
   /// What `swap` puts in the place of a record.
-  struct Replacement {
-    const RecordContents* contents = nullptr;  ///< If null, the key is erased.
-    Reserve reserve = Reserve::kKeep;
-    bool replaces_void = false;  ///< Whether a void lock record may be replaced too.
-  };
-
   /// `options` must name a store that is in the cached map. Given an `etcd_client`, the router
   /// keeps `map_cache` up to date, and reports to etcd the members that it cannot reach.
   Router(runtime::Core& core, const std::shared_ptr<MapCache>& map_cache, const Options& options,
@@ -94,15 +88,17 @@ class Router final : public Backend, private Replicas {
     return has_changed ? PrimaryOutcome::kChanged : PrimaryOutcome::kUnchanged;
   }
 
-  /// Calls `act` on the primary, and then replicates the key. `act` must reserve memory on the
-  /// followers for what it writes. `act` may be called again for as long as it has not changed the
-  /// key. If `act` makes `write`, pass that too, so that it can be tried in fewer round trips
-  /// first.
-  /// With a `turn` there is only that try, and no call of `act`. Returns whether the key has
-  /// changed.
+  /// Commits and replicates in the same round trips, and calls its last argument in between. It
+  /// may also do nothing.
+  using Shortcut =
+      FunctionRef<void(std::span<const ClientRef>, FollowerReservations&, FunctionRef<void()>)>;
+
+  /// Tries `shortcut` once. Unless that commits, calls `act` on the primary, and then replicates
+  /// the key. `act` must reserve memory on the followers for what it writes, and may be called
+  /// again for as long as it has not changed the key. Returns whether the key has changed.
   bool change(const Key& key, bool may_erase,
               FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act,
-              Write* write = nullptr, CommitTurn* turn = nullptr);
+              std::optional<Shortcut> shortcut = std::nullopt);
 
   bool remove_everywhere(const Key& key, std::uint64_t version) override;
 
