@@ -88,18 +88,23 @@ void check_is_separate_node(const std::string& url) {
                    : "; " + quote(url) + " would be a new, empty node");
 }
 
+std::uint64_t parse_byte_count(std::string_view flag, std::string_view text, Range range) {
+  std::uint64_t bytes = 0;
+  try {
+    bytes = parse_size(text);
+  } catch (const Error& error) {
+    fail(Errc::kInvalidArgument, "{}: {}", flag, error.what());
+  }
+  if (bytes >= range.least && bytes <= range.most) return bytes;
+  if (range.most == UINT64_MAX) refuse("{}: the size cannot be {}", flag, bytes);
+  refuse("{}: {} is not from {} to {}", flag, quote(text), format_size(range.least),
+         format_size(range.most));
+}
+
 CLI::Option* add_size_flag(CLI::App& command, const std::string& flag, std::uint64_t& bytes,
                            const std::string& help, Range range) {
   const auto parse = [flag, &bytes, range](const std::string& text) {
-    try {
-      bytes = parse_size(text);
-    } catch (const Error& error) {
-      fail(Errc::kInvalidArgument, "{}: {}", flag, error.what());
-    }
-    if (bytes >= range.least && bytes <= range.most) return;
-    if (range.most == UINT64_MAX) refuse("{}: the size cannot be {}", flag, bytes);
-    refuse("{}: {} is not from {} to {}", flag, quote(text), format_size(range.least),
-           format_size(range.most));
+    bytes = parse_byte_count(flag, text, range);
   };
   return command.add_option_function<std::string>(flag, parse, help)->type_name("SIZE");
 }

@@ -20,6 +20,9 @@ struct Range {
 /// Parses a decimal integer; leading zeros do not mean octal. Throws an error that names `flag`.
 std::uint64_t parse_number(std::string_view flag, std::string_view text, Range range);
 
+/// The same for a size, which may have a unit.
+std::uint64_t parse_byte_count(std::string_view flag, std::string_view text, Range range);
+
 CLI::Option* add_number_flag(CLI::App& command, const std::string& flag, const std::string& help,
                              Range range, const std::function<void(std::uint64_t)>& set);
 

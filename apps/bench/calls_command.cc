@@ -174,6 +174,19 @@ void repeat_until(Time end, Caller& caller, Call call, Measurement& measurement)
   }
 }
 
+/// Runs `work`, and then `erase` even after a failure or a signal, since the node may be shared.
+void then_erase(FunctionRef<void()> work, FunctionRef<void()> erase) {
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  const Shield shield;
+  erase();
+  if (failure) std::rethrow_exception(failure);
+}
+
 Measurement measure_call(const kv::Store& store, const CallsArguments& arguments,
                          std::string_view value, Call call, std::uint64_t fibers) {
   std::vector<Measurement> of_core(core_count());
@@ -183,24 +196,35 @@ Measurement measure_call(const kv::Store& store, const CallsArguments& arguments
     std::deque<Caller> callers;
     for (std::uint64_t i = 0; i < fibers; ++i)
       callers.emplace_back(store, arguments, value, draws, this_core() * fibers + i);
-    for (const Duration window : {arguments.window / 10, arguments.window}) {
-      own = {};
-      const Time start = Clock::now();
-      FiberGroup group{OnFailure::kCancelOthers};
-      for (Caller& caller : callers) {
-        const auto work = [&] { repeat_until(start + window, caller, call, own); };
-        group.spawn([&arguments, work] {
-          arguments.has_deadline ? void(with_timeout(24h, work)) : work();
-        });
+    const auto measure = [&] {
+      for (const Duration window : {arguments.window / 10, arguments.window}) {
+        own = {};
+        const Time start = Clock::now();
+        FiberGroup group{OnFailure::kCancelOthers};
+        for (Caller& caller : callers) {
+          const auto work = [&] { repeat_until(start + window, caller, call, own); };
+          group.spawn([&arguments, work] {
+            arguments.has_deadline ? void(with_timeout(24h, work)) : work();
+          });
+        }
+        group.join();
+        own.seconds = seconds_in(Clock::now() - start);
       }
-      group.join();
-      own.seconds = seconds_in(Clock::now() - start);
-    }
-    parallel_for(sched::Scheduler::here(), callers.size(),
-                 [&](std::size_t i) { callers[i].erase_own_keys(); });
+    };
+    then_erase(measure, [&] {
+      parallel_for(sched::Scheduler::here(), callers.size(),
+                   [&](std::size_t i) { callers[i].erase_own_keys(); });
+    });
   });
   for (const Measurement& each : std::span{of_core}.subspan(1)) of_core.front() += each;
   return of_core.front();
+}
+
+bool is_chosen(std::size_t call, const CallsArguments& arguments) {
+  if (!arguments.calls.empty()) return std::ranges::count(arguments.calls, kCallNames[call]) != 0;
+  // A cluster that has once had a transaction recovers differently from some crashes.
+  if (kCalls[call] == &Caller::transact) return !arguments.fabric.starts_with("etcd");
+  return kCalls[call] != &Caller::scan || arguments.index == "tree";
 }
 
 void measure_calls(Sheet& sheet, const CallsArguments& arguments, std::uint64_t value_size) {
@@ -215,21 +239,23 @@ void measure_calls(Sheet& sheet, const CallsArguments& arguments, std::uint64_t 
        .fabric = arguments.options});
   const std::string value(value_size, 'v');
   const kv::Ttl ttl = arguments.expires ? kv::Ttl{1h} : kv::Ttl{};
-  parallel_for(sched::Scheduler::here(), sched::Scheduler::here().current().inherited,
-               arguments.keys, [&](std::size_t key) { store.put(HexKey{key}.view(), value, ttl); });
-
-  for (std::size_t call = 0; call < kCalls.size(); ++call) {
-    const bool is_chosen = arguments.calls.empty()
-                               ? kCalls[call] != &Caller::scan || store.description().ordered
-                               : std::ranges::count(arguments.calls, kCallNames[call]) != 0;
-    for (const std::uint64_t fibers : is_chosen ? arguments.fibers : std::vector<std::uint64_t>{}) {
-      sheet.add({{"call", kCallNames[call]}, {"value_bytes", value_size}, {"fibers", fibers}},
-                measure_call(store, arguments, value, kCalls[call], fibers));
+  sched::Scheduler& scheduler = sched::Scheduler::here();
+  std::size_t loaded = 0;
+  const auto load_and_measure = [&] {
+    parallel_for(scheduler, scheduler.current().inherited, arguments.keys,
+                 [&](std::size_t /*index*/) { store.put(HexKey{loaded++}.view(), value, ttl); });
+    for (std::size_t call = 0; call < kCalls.size(); ++call) {
+      if (!is_chosen(call, arguments)) continue;
+      for (const std::uint64_t fibers : arguments.fibers) {
+        sheet.add({{"call", kCallNames[call]}, {"value_bytes", value_size}, {"fibers", fibers}},
+                  measure_call(store, arguments, value, kCalls[call], fibers));
+      }
     }
-  }
-  if (arguments.fabric == "shm://") return;
-  parallel_for(sched::Scheduler::here(), sched::Scheduler::here().current().inherited,
-               arguments.keys, [&](std::size_t key) { store.erase(HexKey{key}.view()); });
+  };
+  then_erase(load_and_measure, [&] {
+    if (arguments.fabric == "shm://") return;
+    parallel_for(scheduler, loaded, [&](std::size_t key) { store.erase(HexKey{key}.view()); });
+  });
 }
 
 }  // namespace
@@ -241,8 +267,10 @@ void add_calls_suite(CLI::App& suites) {
   add_list(
       command, "--only", fmt::format("Any of {} (all that the index has)", with_commas(kCallNames)),
       arguments->calls, [](std::string_view text) { return choose("--only", text, kCallNames); });
-  add_number_list(command, "--value-size", "Bytes (32)", arguments->value_sizes,
-                  {0, kv::kMaxValueSize});
+  add_list(command, "--value-size", "Of the values (32)", arguments->value_sizes,
+           [](std::string_view text) {
+             return apps::parse_byte_count("--value-size", text, {0, kv::kMaxValueSize});
+           });
   add_number_list(command, "--fibers", "On each core (1,64)", arguments->fibers, {1, 65'536});
   apps::add_number_flag(
       command, "--keys", "Of 16 bytes (1000000)", {2, 10'000'000'000},
@@ -260,6 +288,8 @@ void add_calls_suite(CLI::App& suites) {
   command.add_flag("--evict", arguments->evicts, "Use a store that keeps track of use, to evict");
   command.add_flag("--deadline", arguments->has_deadline, "Make the calls inside with_timeout");
   command.callback([arguments] {
+    if (arguments->index != "tree" && std::ranges::count(arguments->calls, "scan") != 0)
+      fail(Errc::kInvalidArgument, "--only scan needs --index tree");
     Sheet sheet{"calls"};
     sheet.facts().update({{"index", arguments->index}, {"keys", arguments->keys}});
     arguments->run(sheet, [&] {

@@ -9,7 +9,7 @@ namespace pippin::bench {
 
 struct Measurement {
   void record(Duration latency) { latencies.record(static_cast<std::uint64_t>(latency.count())); }
-  double rate() const { return static_cast<double>(operations) / seconds; }
+  double rate() const { return operations == 0 ? 0 : static_cast<double>(operations) / seconds; }
   double microseconds_at(double percent) const {
     return static_cast<double>(latencies.percentile(percent)) / 1e3;
   }

@@ -93,6 +93,12 @@ void print_table(const Map& map, const ClusterUrl& cluster) {
   }
   if (const std::string advice = advice_on_rollback(map); !advice.empty())
     std::cout << advice << '\n';
+  for (const Member& member : map.members) {
+    if (health.unavailable == 0 || member.is_up || member.folder == 0 || has_restarted(map, member))
+      continue;
+    std::cout << fmt::format("start {} again on its data directory, to get its keys back\n",
+                             member.url);
+  }
   if (!map.stores.empty()) std::cout << '\n';
   for (const auto& store : map.stores) {
     std::cout << fmt::format("store {}: {} index{}\n", quote(store.name), store.index,
@@ -157,23 +163,49 @@ class Console {
   }
 
   void forget() {
-    std::string url;
-    std::optional<std::size_t> lost;
-    edit([&](Map& map) {
-      // `edit` calls this function again to confirm that the change is in the map, so the member is
-      // looked up and the losses are counted on the first call only.
-      if (!lost) url = find(map, /*is_up=*/false).url;
-      kv::cluster::forget(map, url);
-      if (lost) return;
-      lost = std::ranges::count_if(map.partitions,
-                                   [](const Partition& each) { return each.copies.empty(); });
-    });
-    fmt::print("forgot {}; {} partitions start again from a checkpoint, or empty\n",
-               arguments_.node, lost.value_or(0));
+    state_ = present_state();
+    const std::string url = find(state_.map.value(), /*is_up=*/false).url;
+    fmt::print("forgot {}; {}\n", arguments_.node, give_up({url}));
+  }
+
+  void roll_back() {
+    state_ = present_state();
+    std::vector<std::string> urls;
+    for (const Member& member : state_.map.value().members) {
+      if (member.is_up) continue;
+      if (!has_restarted(*state_.map, member)) {
+        fail(Errc::kUnavailable,
+             "{} is down; start it on its data directory first. If it is gone for good, pippin "
+             "cluster forget gives up its keys",
+             member.url);
+      }
+      urls.push_back(member.url);
+    }
+    fmt::print("{}\n", give_up(urls));
   }
 
  private:
   Map edit(FunctionRef<void(Map&)> change) { return edit_map(*etcd_, cluster_, change); }
+
+  /// Forgets the members at `urls` that are down, and says what becomes of their partitions.
+  std::string give_up(const std::vector<std::string>& urls) {
+    const auto forget_all = [&](Map& map) {
+      for (const std::string& url : urls) kv::cluster::forget(map, url);
+    };
+    edit(forget_all);
+    Map& map = state_.map.value();
+    forget_all(map);
+    const Map next = state_.plan();
+    std::size_t lost = 0;
+    std::size_t restored = 0;
+    for (std::size_t number = 0; number < map.partitions.size(); ++number) {
+      if (!map.partitions[number].copies.empty()) continue;
+      ++lost;
+      restored += next.partitions[number].checkpoint != 0 ? 1 : 0;
+    }
+    return fmt::format("{} partitions start again: {} from a checkpoint, and {} empty", lost,
+                       restored, lost - restored);
+  }
 
   /// Returns the cluster's state with the map brought up to date. The map in etcd lags when a
   /// member stops or restarts, and stays stale if no member is left to update it. The returned map
@@ -260,6 +292,8 @@ void add_cluster_command(CLI::App& app) {
   drain.add_flag("--undo", arguments->undoes, "Let it take keys again");
   add_duration_flag(drain, "--wait", arguments->wait, "How long to wait for the end (1h)");
 
+  add_action("rollback", "Take partitions whose copies have all crashed back to the checkpoint",
+             &Console::roll_back);
   add_action("forget", "Give up the keys that only a dead node has", &Console::forget)
       ->add_option("NODE", arguments->node, "Its URL, as status shows it")
       ->required();

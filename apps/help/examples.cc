@@ -11,6 +11,7 @@ void add_examples(CLI::App& root) {
       {"pippin memnode", "--listen shm://demo --memory 1GiB"},
       {"pippin cluster status", "--cluster etcd://127.0.0.1:2379/local --wait 10s"},
       {"pippin cluster drain", "tcp://127.0.0.1:7471 --cluster etcd://127.0.0.1:2379/local"},
+      {"pippin cluster rollback", "--cluster etcd://127.0.0.1:2379/local"},
       {"pippin cluster forget", "tcp://127.0.0.1:7471 --cluster etcd://127.0.0.1:2379/local"},
       {"pippin serve", "--resp 6379 --memcached 11211 --memory 1GiB --evict"},
       {"pippin kv get", "greeting --fabric shm://demo"},

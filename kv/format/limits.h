@@ -14,6 +14,13 @@ inline void check_key_size(std::size_t size) {
        std::size_t{size}, kMaxKeySize);
 }
 
+inline void check_ttl(Ttl ttl) {
+  if (!ttl || *ttl <= std::chrono::years{100}) [[likely]]
+    return;
+  fail(Errc::kInvalidArgument,
+       "a time to live is past the limit of 100 years; give none, for ever");
+}
+
 /// Throws unless a value of `size` bytes may be stored.
 inline void check_value_size(std::size_t size) {
   if (size <= kMaxValueSize) [[likely]]

@@ -8,10 +8,7 @@ namespace pippin::kv {
 
 Expiry Backend::expiry_of(Ttl ttl) const {
   if (!ttl) return 0;
-  if (*ttl > std::chrono::years{100}) {
-    fail(Errc::kInvalidArgument,
-         "a time to live is past the limit of 100 years; give none, for ever");
-  }
+  check_ttl(ttl);
   return clock_->now_ms() + static_cast<Expiry>(std::max<std::int64_t>(ttl->count(), 0));
 }
 

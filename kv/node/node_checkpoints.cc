@@ -131,8 +131,9 @@ void NodeCheckpoints::recover(const rdma::NodeStart& start) {
     load();
   } else if (start.image == Image::kNone && start.has_crashed && options_.logs) {
     runtime::log(
-        "this node has crashed. If it had stores outside a cluster, they are lost, since it has no "
-        "checkpoint of any");
+        "this node has crashed. Any stores of its own are lost, since it has no checkpoint of "
+        "them; "
+        "a cluster's stores are restored by the cluster");
   }
   written_ = mark();
 }

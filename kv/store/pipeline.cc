@@ -20,6 +20,7 @@ struct Pipeline::State {
                      Ttl ttl = {}, std::int64_t amount = 0) {
     check_key_size(key.size());
     check_value_size(value.size());
+    check_ttl(ttl);
     if (size == calls.size()) calls.emplace_back();
     Call& call = calls[size];
     call.operation = operation;
@@ -74,6 +75,7 @@ struct Pipeline::State {
   std::vector<StoreSession::Step> steps;
   std::size_t size = 0;
   std::size_t done = 0;
+  bool is_running = false;
   bool is_abandoned = false;
 };
 
@@ -84,6 +86,8 @@ Pipeline::~Pipeline() = default;
 
 Pipeline::State& Pipeline::state() {
   if (!state_) state_ = std::make_shared<State>();
+  if (state_->is_running)
+    fail(Errc::kMisuse, "the pipeline is being run; give each fiber a pipeline of its own");
   return *state_;
 }
 
@@ -115,6 +119,7 @@ std::size_t Pipeline::size() const noexcept { return state_ ? state_->size : 0; 
 std::size_t Pipeline::done() const noexcept { return state_ ? state_->done : 0; }
 
 void Pipeline::clear() noexcept {
+  if (state_ && state_->is_running) state_.reset();  // The run goes on with what it was given.
   if (state_) state_->size = state_->done = 0;
 }
 
@@ -132,7 +137,10 @@ const Pipeline::Result& Pipeline::operator[](std::size_t position) const {
 void Store::run(Pipeline& pipeline) const {
   Backend& backend = backend_of(*this);
   Pipeline::State& state = pipeline.state();
+  const std::shared_ptr<Pipeline::State> kept = pipeline.state_;
   state.done = 0;
+  state.is_running = true;
+  const ScopeGuard end{[&] { state.is_running = false; }};
   if (!backend.admit_call({})) {
     const Shield shield;  // Several steps may have taken effect by the time that one is reported.
     return state.run(backend);
@@ -140,12 +148,12 @@ void Store::run(Pipeline& pipeline) const {
   const auto is_get = [](const auto& call) { return call.operation == Operation::kGet; };
   const bool writes = !std::ranges::all_of(std::span{state.calls}.first(state.size), is_get);
   const ScopeGuard leave_to_runner{[&] {
-    if (pipeline.state_.use_count() == 1) return;
+    const bool is_in_pipeline = pipeline.state_ == kept;
+    if (kept.use_count() == (is_in_pipeline ? 2 : 1)) return;
     state.is_abandoned = true;
-    pipeline.state_.reset();
+    if (is_in_pipeline) pipeline.state_.reset();
   }};
-  backend.detached_operations().run([&backend, kept = pipeline.state_] { kept->run(backend); },
-                                    writes);
+  backend.detached_operations().run([&backend, kept] { kept->run(backend); }, writes);
 }
 
 }  // namespace pippin::kv

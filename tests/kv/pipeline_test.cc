@@ -170,6 +170,30 @@ TEST(Pipelines, ThatOutlastTheirDeadlineAreLeftEmpty) {
   });
 }
 
+TEST(Pipelines, RefuseUseByAnotherFiberWhileTheyRun) {
+  run({.simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://node?round_trip_ns=100000", {.memory = 16 * kMiB});
+    Pipeline pipeline;
+    for (int i = 0; i < 300; ++i) pipeline.add("count", 1);
+    FiberGroup runner;
+    runner.spawn([&] { store.run(pipeline); });
+    sleep_for(1ms);
+    EXPECT_THAT([&] { store.run(pipeline); }, FailsWith(Errc::kMisuse, "is being run"));
+    EXPECT_THAT([&] { pipeline.get("count"); }, FailsWith(Errc::kMisuse, "is being run"));
+    pipeline.clear();
+    runner.join();
+    EXPECT_EQ(pipeline.size(), 0U);
+    EXPECT_EQ(store.get("count"), "300");
+  });
+}
+
+TEST(Pipelines, RefuseATimeToLiveThatIsTooLongAtOnce) {
+  Pipeline pipeline;
+  EXPECT_THAT([&] { pipeline.put("key", "value", 24h * 365 * 200); },
+              FailsWith(Errc::kInvalidArgument, "100 years"));
+  EXPECT_EQ(pipeline.size(), 0U);
+}
+
 TEST(Pipelines, SeeTheirOwnExpiries) {
   run({.cores = 1}, [] {
     const Store store = Store::open("shm://", {.memory = 16 * kMiB});

@@ -16,7 +16,8 @@ class Store;
 /// them.
 ///
 /// A pipeline copies the keys and values that it is given. Once it has grown, filling it again
-/// after `clear` allocates nothing. None of its own calls parks.
+/// after `clear` allocates nothing. None of its own calls parks. Adding to a pipeline or running it
+/// while it runs throws `Errc::kMisuse`.
 class Pipeline {
  public:
   struct Result {
@@ -33,7 +34,7 @@ class Pipeline {
   ~Pipeline();
 
   // Each appends the operation of `Store` with the same name, and returns its position. Each throws
-  // `Errc::kInvalidArgument` for a key or value that is too long.
+  // `Errc::kInvalidArgument` for a key, value or time to live that is too long.
   std::size_t get(std::string_view key);
   std::size_t put(std::string_view key, std::string_view value, Ttl ttl = {});
   std::size_t update(std::string_view key, std::string_view value, Ttl ttl = {});

@@ -231,7 +231,8 @@ class Store {
   template <std::ranges::sized_range Container>
   void multi_get(const Container& keys, std::vector<std::optional<std::string>>& values) const {
     values.resize(std::ranges::size(keys));
-    static_assert(std::constructible_from<Keys, const Container&>, "the keys must be strings");
+    static_assert(std::constructible_from<Keys, const Container&>,
+                  "the keys must be strings or views, and no temporaries");
     if constexpr (std::convertible_to<const Container&, std::span<const std::string_view>>) {
       get_all(keys, values);
     } else {

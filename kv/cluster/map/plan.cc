@@ -251,23 +251,23 @@ Map plan(const Map& map, std::span<const MemberStatus> present, std::uint64_t co
   return Planner{map, present, complete}.plan();
 }
 
+bool has_restarted(const Map& map, const Member& member) {
+  return member.folder != 0 && std::ranges::any_of(map.members, [&](const Member& later) {
+           return later.is_up && later.folder == member.folder;
+         });
+}
+
 std::string advice_on_rollback(const Map& map) {
-  std::string urls;
-  for (const Member& member : map.members) {
-    const auto is_successor = [&](const Member& later) {
-      return later.is_up && later.folder != 0 && later.folder == member.folder;
-    };
-    if (member.is_up) continue;
-    // A member that has not restarted may still return with its memory.
-    if (std::ranges::none_of(map.members, is_successor)) return {};
-    add_with_comma(urls, member.url);
-  }
-  if (urls.empty() || !could_tear_transactions(map)) return {};
-  return fmt::format(
-      "some partitions have lost all their copies, and taking only those back to the checkpoint "
-      "could leave parts of transactions. To take all partitions back, kill -9 every member, and "
-      "then start them again. To take only those back, run pippin cluster forget for {}",
-      urls);
+  const auto is_back = [&](const Member& each) { return each.is_up || has_restarted(map, each); };
+  // A member that has not restarted may still return with its memory.
+  if (std::ranges::all_of(map.members, &Member::is_up) ||
+      !std::ranges::all_of(map.members, is_back) || !could_tear_transactions(map))
+    return {};
+  return "some partitions have lost all their copies. To take only those back to the checkpoint, "
+         "which may undo parts of transactions, run pippin cluster rollback. To take all "
+         "partitions "
+         "back, which loses every write since the crash too, kill -9 every member, and then start "
+         "them again";
 }
 
 void forget(Map& map, std::string_view url) {

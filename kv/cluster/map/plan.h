@@ -17,6 +17,9 @@ namespace pippin::kv::cluster {
 /// once, or after `forget`.
 Map plan(const Map& map, std::span<const MemberStatus> present, std::uint64_t complete = 0);
 
+/// Whether a member that is down has come back on its data directory, as a new member.
+bool has_restarted(const Map& map, const Member& member);
+
 /// If partitions stay unavailable because `plan` will not roll back only them, says what the
 /// operator can do. Otherwise the result is empty.
 std::string advice_on_rollback(const Map& map);

@@ -188,10 +188,12 @@ class Checkpoints(DurabilityCase):
             with self.transfers(server):
                 self.await_checkpoints(folders[0], 4)
                 self.crash(nodes[0])
-            url, nodes[0] = nodes[0].url, self.node("--data-dir", folders[0], *OFTEN)
-            self.until(lambda: f"cluster forget for {url}" in nodes[0].log())
+            self.until(lambda: self.status()["unavailable"])
+            self.refused("start it on its data directory first", "cluster", "rollback",
+                         "--cluster", self.url)
+            nodes[0] = self.node("--data-dir", folders[0], *OFTEN)
+            self.until(lambda: "run pippin cluster rollback" in nodes[0].log())
             self.refused("", "cluster", "status", "--wait", "1s", "--cluster", self.url)
-            return url
 
         crash_one()
         for node in nodes:
@@ -200,7 +202,8 @@ class Checkpoints(DurabilityCase):
         self.await_health(2)
         self.expect_whole_transfers(self.url)
 
-        self.succeed("cluster", "forget", crash_one(), "--cluster", self.url)
+        crash_one()
+        self.assertIn("and 0 empty", self.succeed("cluster", "rollback", "--cluster", self.url))
         self.await_health(2)
         self.assertLessEqual(set(ACCOUNTS), set(self.numbers(self.url)))
 
@@ -417,6 +420,12 @@ class FullNodes(DurabilityCase):
         for number in range(200):
             client.call("SET", number, "x" * 100_000)
         self.until(lambda: 20e6 < used_memory(client) < 23e6)
+
+    def test_a_benchmark_that_fills_one_takes_its_keys_away_again(self):
+        node = self.node("--memory", "16MiB")
+        self.refused("has no room", "bench", "calls", "--fabric", node.url, "--keys", 10_000,
+                     "--value-size", "4KiB", "--only", "get")
+        self.assertFalse(self.scan(node.url, "--store", "bench-hash"))
 
     def test_one_that_is_emptied_gives_memory_back_and_takes_new_tables(self):
         node = self.node("--memory", "128MiB")
