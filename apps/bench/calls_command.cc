@@ -5,6 +5,8 @@
 #include "apps/bench/key_draws.h"
 #include "apps/bench/suite.h"
 #include "base/fail.h"
+#include "etcd/client.h"
+#include "kv/store/open.h"
 #include "sched/parallel_for.h"
 
 namespace pippin::bench {
@@ -59,7 +61,10 @@ class Caller {
   std::size_t insert_erase() {
     constexpr std::uint64_t kKept = 1024;
     expect(store_.insert(own_key(inserted_++).view(), value_, ttl_), 1);
-    return inserted_ > kKept ? expect(store_.erase(own_key(erased_++).view()), 2) : 1;
+    if (inserted_ <= kKept) return 1;
+    expect(store_.erase(own_key(erased_).view()), 1);
+    ++erased_;
+    return 2;
   }
 
   std::size_t modify() {
@@ -177,13 +182,16 @@ void repeat_until(Time end, Caller& caller, Call call, Measurement& measurement)
 /// Runs `work`, and then `erase` even after a failure or a signal, since the node may be shared.
 void then_erase(FunctionRef<void()> work, FunctionRef<void()> erase) {
   std::exception_ptr failure;
-  try {
-    work();
-  } catch (...) {
-    failure = std::current_exception();
-  }
+  const auto attempt = [&failure](FunctionRef<void()> step) {
+    try {
+      step();
+    } catch (...) {
+      if (!failure) failure = std::current_exception();
+    }
+  };
+  attempt(work);
   const Shield shield;
-  erase();
+  attempt(erase);
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -223,7 +231,8 @@ Measurement measure_call(const kv::Store& store, const CallsArguments& arguments
 bool is_chosen(std::size_t call, const CallsArguments& arguments) {
   if (!arguments.calls.empty()) return std::ranges::count(arguments.calls, kCallNames[call]) != 0;
   // A cluster that has once had a transaction recovers differently from some crashes.
-  if (kCalls[call] == &Caller::transact) return !arguments.fabric.starts_with("etcd");
+  if (kCalls[call] == &Caller::transact)
+    return kv::parse_store_url(arguments.fabric).scheme != etcd::kScheme;
   return kCalls[call] != &Caller::scan || arguments.index == "tree";
 }
 

@@ -165,7 +165,10 @@ class Console {
   void forget() {
     state_ = present_state();
     const std::string url = find(state_.map.value(), /*is_up=*/false).url;
-    fmt::print("forgot {}; {}\n", arguments_.node, give_up({url}));
+    const Loss loss = loss_of({url});
+    forget_members({url});
+    fmt::print("forgot {}; {} partitions start again: {} from a checkpoint, and {} empty\n",
+               arguments_.node, loss.restored + loss.emptied, loss.restored, loss.emptied);
   }
 
   void roll_back() {
@@ -181,30 +184,51 @@ class Console {
       }
       urls.push_back(member.url);
     }
-    fmt::print("{}\n", give_up(urls));
+    const Loss loss = loss_of(urls);
+    if (loss.emptied != 0) {
+      fail(Errc::kUnavailable,
+           "no member has an intact checkpoint of {} partitions; pippin cluster forget gives up "
+           "their keys",
+           loss.emptied);
+    }
+    forget_members(urls);
+    fmt::print("{} partitions go back to the checkpoint\n", loss.restored);
   }
 
  private:
   Map edit(FunctionRef<void(Map&)> change) { return edit_map(*etcd_, cluster_, change); }
 
-  /// Forgets the members at `urls` that are down, and says what becomes of their partitions.
-  std::string give_up(const std::vector<std::string>& urls) {
-    const auto forget_all = [&](Map& map) {
-      for (const std::string& url : urls) kv::cluster::forget(map, url);
-    };
-    edit(forget_all);
-    Map& map = state_.map.value();
-    forget_all(map);
-    const Map next = state_.plan();
-    std::size_t lost = 0;
+  /// Counts of the partitions that have no copy once some members are forgotten.
+  struct Loss {
     std::size_t restored = 0;
+    std::size_t emptied = 0;
+  };
+
+  Loss loss_of(const std::vector<std::string>& urls) const {
+    ClusterState state = state_;
+    Map& map = state.map.value();
+    for (const std::string& url : urls) kv::cluster::forget(map, url);
+    const Map next = state.plan();
+    Loss loss;
     for (std::size_t number = 0; number < map.partitions.size(); ++number) {
-      if (!map.partitions[number].copies.empty()) continue;
-      ++lost;
-      restored += next.partitions[number].checkpoint != 0 ? 1 : 0;
+      if (map.partitions[number].copies.empty())
+        ++(next.partitions[number].checkpoint != 0 ? loss.restored : loss.emptied);
     }
-    return fmt::format("{} partitions start again: {} from a checkpoint, and {} empty", lost,
-                       restored, lost - restored);
+    return loss;
+  }
+
+  /// Forgets the members at `urls` that are down in `state_`.
+  void forget_members(const std::vector<std::string>& urls) {
+    edit([&](Map& map) {
+      for (const Member& member : state_.map.value().members) {
+        if (member.is_up || !map.is_up(member.instance)) continue;
+        fail(Errc::kUnavailable,
+             "no member has recorded yet that {} is down; start a member if none runs, and try "
+             "again",
+             member.url);
+      }
+      for (const std::string& url : urls) kv::cluster::forget(map, url);
+    });
   }
 
   /// Returns the cluster's state with the map brought up to date. The map in etcd lags when a

@@ -47,7 +47,7 @@ bool CollectionScheduler::start_collection(SizeClass wanted) {
   if (!fiber_.has_ended() || reclaimer.is_stopping() ||
       heap_.root().clock().now_ms() < reclaimer.global_state().next_collection)
     return false;
-  dropped_bytes_ = 0;
+  if (!heap_.is_being_collected()) dropped_bytes_ = 0;
   scheduler_.spawn(fiber_, {sched::Role::kService}, [this, wanted] {
     set_fiber_name("heap collector");
     try {

@@ -43,8 +43,8 @@ class Draft {
     room_.allocate(SizeClass::at_least(size), reserve);
   }
 
-  /// Takes over the chunk of `room` for the draft's next record.
-  void take_from(Reservation& room) { room_.take_from(room); }
+  /// The chunk for the draft's next record.
+  Reservation& room() { return room_; }
 
   /// As `Reservation::is_valid`.
   bool is_valid() const { return room_.is_valid(); }

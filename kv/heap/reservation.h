@@ -46,6 +46,15 @@ class Reservation {
     invalidations_ = other.invalidations_;
   }
 
+  /// Makes the reservation valid again, which is safe only under a `Pin` during which it once was
+  /// valid. Publish or `abandon` the chunk before that pin ends.
+  void renew() { invalidations_ = heap_.invalidations(); }
+
+  /// Leaves the chunk, if there is one, to the collector.
+  void abandon() {
+    if (chunk()) heap_.abandon(release());
+  }
+
   /// Splits the chunk, whose size must be a power of two, and gives the upper half to `other`.
   /// `other` gives back its own chunk first.
   void share_with(Reservation& other) {

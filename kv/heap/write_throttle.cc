@@ -67,9 +67,9 @@ Allocation WriteThrottle::allocate(SizeClass size_class, Reserve reserve) {
     if (scheduler_.now() - started >= 5 * Reclaimer::kCheckInterval) reclaimer.check_for_laggard();
     await_reclamation();
   }
-  heap_.release_headroom();
-  const Allocation made = heap_.obtain(size_class, reserve);
+  const Allocation made = heap_.obtain(size_class, std::max(reserve, Reserve::kUseHeadroom));
   if (!made.chunk) refuse(size_class.bytes());
+  heap_.release_headroom();
   return made;
 }
 
@@ -110,7 +110,9 @@ Allocation WriteThrottle::draw_on_headroom(SizeClass size_class) {
 /// that is released: a transaction frees the chunk that it has waited for, and allocates it again.
 bool WriteThrottle::make_room_and_wait(SizeClass size_class, Reserve reserve) {
   if (!make_room(size_class, std::max(heap_.allowed(reserve), Reserve::kUseHeadroom))) return false;
-  if (heap_.keeps_headroom() && !heap_.blocks().has_room_for(size_class, Reserve::kKeep))
+  const Blocks& blocks = heap_.blocks();
+  if (heap_.keeps_headroom() && !blocks.has_room_for(size_class, Reserve::kKeep) &&
+      blocks.has_room_for(size_class, Reserve::kUseHeadroom))
     heap_.release_headroom();
   return true;
 }
@@ -126,7 +128,10 @@ void WriteThrottle::make_room_in_background(SizeClass size_class) {
           heap_.handler().evicts() ||
           heap_.ask_for_free_bytes() >=
               2 * heap_.blocks().headroom() + heap_.blocks().ask_for_reserve(size_class);
-      if (is_worthwhile && make_room(size_class, Reserve::kKeep)) return;
+      // The headroom would not have served a larger chunk either.
+      if (is_worthwhile &&
+          (make_room(size_class, Reserve::kKeep) || size_class.bytes() > heap_.blocks().headroom()))
+        return;
     } catch (const Error&) {
       // The writer that finds the headroom empty will meet the same error, and report it.
     }

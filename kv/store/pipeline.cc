@@ -76,6 +76,7 @@ struct Pipeline::State {
   std::size_t size = 0;
   std::size_t done = 0;
   bool is_running = false;
+  bool has_ended = false;  // Of a run with a deadline, which its caller may have given up.
   bool is_abandoned = false;
 };
 
@@ -85,7 +86,7 @@ Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
 Pipeline::~Pipeline() = default;
 
 Pipeline::State& Pipeline::state() {
-  if (!state_) state_ = std::make_shared<State>();
+  if (!state_ || state_->is_abandoned) state_ = std::make_shared<State>();
   if (state_->is_running)
     fail(Errc::kMisuse, "the pipeline is being run; give each fiber a pipeline of its own");
   return *state_;
@@ -147,13 +148,17 @@ void Store::run(Pipeline& pipeline) const {
   }
   const auto is_get = [](const auto& call) { return call.operation == Operation::kGet; };
   const bool writes = !std::ranges::all_of(std::span{state.calls}.first(state.size), is_get);
+  state.has_ended = false;
   const ScopeGuard leave_to_runner{[&] {
-    const bool is_in_pipeline = pipeline.state_ == kept;
-    if (kept.use_count() == (is_in_pipeline ? 2 : 1)) return;
+    if (state.has_ended) return;
     state.is_abandoned = true;
-    if (is_in_pipeline) pipeline.state_.reset();
+    if (pipeline.state_ == kept) pipeline.state_.reset();
   }};
-  backend.detached_operations().run([&backend, kept] { kept->run(backend); }, writes);
+  const auto run_to_the_end = [&backend, kept] {
+    const ScopeGuard note_end{[&kept] { kept->has_ended = true; }};
+    kept->run(backend);
+  };
+  backend.detached_operations().run(run_to_the_end, writes);
 }
 
 }  // namespace pippin::kv

@@ -1,5 +1,6 @@
 #include "kv/cluster/client/replica_step.h"
 
+#include "base/scope_guard.h"
 #include "kv/access/removal.h"
 
 namespace pippin::kv::cluster {
@@ -23,6 +24,17 @@ bool ReplicaStep::put(const RecordContents& contents) {
   has_slot_ = true;
   probe_.record.assume(draft_.record());
   return true;
+}
+
+// A collection that has begun meanwhile waits for this step's pin before it marks the chunks in
+// use.
+bool ReplicaStep::put_in(Reservation& room, const RecordContents& contents) {
+  Reservation& own = draft_.room();
+  own.take_from(room);
+  if (own.is_valid()) return put(contents);
+  own.renew();
+  const ScopeGuard abandon_unless_published{[&own] { own.abandon(); }};
+  return put(contents);
 }
 
 bool ReplicaStep::put_tombstone() { return may_change() && erase() == Result::kCommitted; }

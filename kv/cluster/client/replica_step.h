@@ -37,6 +37,8 @@ class ReplicaStep : private WriteStep {
 
   // Each returns whether it has made its change. If not, call `prepare_retry` and read again.
   bool put(const RecordContents& contents);
+  /// `room` must have been valid at some time since `read`.
+  bool put_in(Reservation& room, const RecordContents& contents);
   bool put_tombstone();
   bool void_lock();
   bool remove();
@@ -53,9 +55,6 @@ class ReplicaStep : private WriteStep {
   using WriteStep::unpin;
 
   void set_turn(CommitTurn* turn) { draft_.set_turn(turn); }
-
-  /// Makes the next `put` use a chunk that was reserved earlier.
-  void take_room_from(Reservation& room) { draft_.take_from(room); }
 
  private:
   bool may_change();

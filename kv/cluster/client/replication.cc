@@ -63,10 +63,10 @@ bool Replication::swap(std::uint64_t version, const Replacement& replacement,
 
 bool Replication::put_on_primary(const RecordContents& contents, Reserve reserve,
                                  FollowerReservations& rooms) {
-  has_looked_ = rooms.try_allocate(contents.size(), reserve) && primary_.put(contents);
+  follows_commit_ = rooms.try_allocate(contents.size(), reserve) && primary_.put(contents);
   // Only the changes since a read that follows the commit prove anything: see `bring_up`.
   for (auto& follower : followers_) follower->last.reset();
-  return has_looked_;
+  return follows_commit_;
 }
 
 void Replication::look_at_all_at_once(Part part) {
@@ -84,13 +84,14 @@ void Replication::run(Reserve reserve, FollowerReservations* rooms) {
   for (std::size_t i = 0; rooms != nullptr && i < followers_.size(); ++i)
     followers_[i]->room = &rooms->on(i);
   for (bool is_done = false; !is_done;) {
-    if (!std::exchange(has_looked_, false)) look_at_all();
+    if (!follows_commit_) look_at_all();
     if (no_room_ && !primary_.is_live()) break;
     if (primary_.has_expired()) {
       primary_.put_tombstone();
     } else {
       is_done = primary_.is_live() ? spread() : clear_away();
     }
+    follows_commit_ = false;
     unpin();
     prepare_retry(reserve);
   }
@@ -174,9 +175,11 @@ bool Replication::bring_up(Follower& follower, const RecordContents& copy) {
   follower.is_done |= follower.is_live() && follower.changes >= (is_same ? 1 : 2);
   if (follower.is_done) return false;
   follower.client.note_use(key_, copy.size());
-  if (follower.room != nullptr && follower.room->holds(SizeClass::at_least(copy.size())))
-    follower.take_room_from(*follower.room);
-  return follower.put(copy);
+  Reservation* const room = follower.room;
+  const bool has_room = room != nullptr && room->chunk() &&
+                        room->chunk().size_class() == SizeClass::at_least(copy.size()) &&
+                        (follows_commit_ || room->is_valid());
+  return has_room ? follower.put_in(*room, copy) : follower.put(copy);
 }
 
 /// One round of removing an erased key from all copies. Returns whether the key is gone. A reader

@@ -65,8 +65,8 @@ class Replication {
   bool commit(Write& write, FollowerReservations& rooms, CommitTurn* turn);
 
   /// As `commit`, but it puts a record in place of this version, and tries for as long as that
-  /// version is there. The followers stay pinned from before the commit until they have the record,
-  /// so no collection can take the memory that is reserved for it.
+  /// version is there. The followers stay pinned through the commit, so a collection cannot take
+  /// the memory that is reserved on those that have the key already.
   bool swap(std::uint64_t version, const Replacement& replacement, FollowerReservations& rooms);
 
  private:
@@ -102,7 +102,7 @@ class Replication {
   std::array<std::optional<Follower>, 2 * kMostCopies - 1> follower_storage_;
   std::span<std::optional<Follower>> followers_;
   std::uint64_t tombstone_version_ = kAbsent;
-  bool has_looked_ = false;
+  bool follows_commit_ = false;  // The round has begun with a commit, and its pins are still held.
   std::exception_ptr no_room_;
 };
 

@@ -225,8 +225,7 @@ void Router::replicate(const Key& key) {
   });
 }
 
-bool Router::change(const Key& key, bool may_erase,
-                    FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act,
+bool Router::change(const Key& key, bool may_erase, std::optional<Act> act,
                     std::optional<Shortcut> shortcut) {
   bool has_committed = false;
   std::uint32_t committed_in = 0;
@@ -252,10 +251,11 @@ bool Router::change(const Key& key, bool may_erase,
       }
       if (has_committed) return guard.is_still_good();
     }
+    if (!act && !has_committed) return true;
     for (bool is_tried = false; !has_committed && !is_tried;) {
       rooms.allocate();
       try {
-        const PrimaryOutcome outcome = act(*replicas.front(), rooms);
+        const PrimaryOutcome outcome = (*act)(*replicas.front(), rooms);
         if (outcome == PrimaryOutcome::kDeferred) return true;
         has_committed = outcome == PrimaryOutcome::kChanged;
         committed_in = term;
@@ -304,13 +304,12 @@ bool Router::perform(Write& write) {
       fail(Errc::kOutcomeUnknown, "its memory node was lost in mid-commit");
     return write.needs_all_copies ? PrimaryOutcome::kDeferred : changed_if(write.result);
   };
-  bool is_first_try = true;
   const auto shortcut = [&](auto replicas, FollowerReservations& rooms, auto on_commit) {
-    if (std::exchange(is_first_try, false) && !erases && replicas.size() > 1)
+    if (!erases && replicas.size() > 1)
       replicator_.try_write(write, replicas, rooms, nullptr, on_commit);
   };
-  for (;;) {
-    change(write.key, erases || write.revise != nullptr, act, shortcut);
+  for (std::optional<Shortcut> first_try = shortcut;; first_try.reset()) {
+    change(write.key, erases || write.revise != nullptr, act, first_try);
     if (!write.needs_all_copies) break;
     if (!erases) {
       clear_locks(*this, write.key, OnConflict::kWait);
@@ -323,7 +322,6 @@ bool Router::perform(Write& write) {
 }
 
 std::size_t Router::put_in_order(std::span<Write> puts) {
-  const auto never = [](Client&, FollowerReservations&) { return PrimaryOutcome::kDeferred; };
   // Each put keeps its fiber until the last of its group has committed.
   const std::size_t count = std::min(puts.size(), kMostParallelFibers);
   CommitOrder order{scheduler_, count};
@@ -333,7 +331,7 @@ std::size_t Router::put_in_order(std::span<Write> puts) {
       replicator_.try_write(puts[i], replicas, rooms, &turn, on_commit);
     };
     try {
-      if (turn.may_come()) change(puts[i].key, /*may_erase=*/false, never, shortcut);
+      if (turn.may_come()) change(puts[i].key, /*may_erase=*/false, std::nullopt, shortcut);
     } catch (const Error& error) {
       // After any other error the put has had no effect, and its caller makes it again.
       if (error.code() != Errc::kOutcomeUnknown) return;

@@ -19,7 +19,6 @@ class Router final : public Backend, private Replicas {
     bool is_void = false;
   };
 
-  /// What `swap` puts in the place of a record.
   /// `options` must name a store that is in the cached map. Given an `etcd_client`, the router
   /// keeps `map_cache` up to date, and reports to etcd the members that it cannot reach.
   Router(runtime::Core& core, const std::shared_ptr<MapCache>& map_cache, const Options& options,
@@ -93,11 +92,13 @@ class Router final : public Backend, private Replicas {
   using Shortcut =
       FunctionRef<void(std::span<const ClientRef>, FollowerReservations&, FunctionRef<void()>)>;
 
-  /// Tries `shortcut` once. Unless that commits, calls `act` on the primary, and then replicates
-  /// the key. `act` must reserve memory on the followers for what it writes, and may be called
-  /// again for as long as it has not changed the key. Returns whether the key has changed.
-  bool change(const Key& key, bool may_erase,
-              FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)> act,
+  /// A step on the primary. It must reserve memory on the followers for what it writes, and may be
+  /// called again for as long as it has not changed the key.
+  using Act = FunctionRef<PrimaryOutcome(Client&, FollowerReservations&)>;
+
+  /// Tries `shortcut` once. Unless that commits, calls `act`, and then replicates the key. Returns
+  /// whether the key has changed.
+  bool change(const Key& key, bool may_erase, std::optional<Act> act,
               std::optional<Shortcut> shortcut = std::nullopt);
 
   bool remove_everywhere(const Key& key, std::uint64_t version) override;

@@ -203,7 +203,8 @@ class Checkpoints(DurabilityCase):
         self.expect_whole_transfers(self.url)
 
         crash_one()
-        self.assertIn("and 0 empty", self.succeed("cluster", "rollback", "--cluster", self.url))
+        self.assertIn("partitions go back", self.succeed("cluster", "rollback", "--cluster",
+                                                         self.url))
         self.await_health(2)
         self.assertLessEqual(set(ACCOUNTS), set(self.numbers(self.url)))
 
