@@ -24,7 +24,6 @@ using kv::cluster::Health;
 using kv::cluster::Load;
 using kv::cluster::Map;
 using kv::cluster::Member;
-using kv::cluster::Partition;
 
 struct ClusterArguments {
   std::string cluster;
