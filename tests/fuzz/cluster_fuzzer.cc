@@ -42,14 +42,13 @@ extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
            Map map{7, 1, 2, 1000, {{1, "a", false, false, 0, status.folder}}, {{1, {1}}, {1}}};
            return Map::parse(plan(map, {&status, 1}).to_bytes()).id == map.id;
          });
-  if (size < sizeof(rdma::tcp::Request) + 32) return 0;
+  if (size < sizeof(rdma::tcp::Request)) return 0;
   const auto* const bytes = reinterpret_cast<const std::byte*>(data);
-  try_as(
-      [&] {
-        return rdma::tcp::verb_of(load<rdma::tcp::Request>(bytes), bytes + 16, nullptr, kMiB);
-      },
-      [](const rdma::Verb& verb) {
-        return verb.remote.offset <= kMiB && verb.length <= kMiB - verb.remote.offset;
-      });
+  const auto request = load<rdma::tcp::Request>(bytes);
+  if (size - sizeof request < request.body_size()) return 0;  // A session waits for the rest.
+  try_as([&] { return rdma::tcp::verb_of(request, bytes + sizeof request, nullptr, kMiB); },
+         [](const rdma::Verb& verb) {
+           return verb.remote.offset <= kMiB && verb.length <= kMiB - verb.remote.offset;
+         });
   return 0;
 }
