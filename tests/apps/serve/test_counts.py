@@ -12,16 +12,20 @@ from harness import BUILD, Case
 
 SOURCE = Path(__file__).parents[3]
 IS_BY_GCC = b"clang version" not in (BUILD / "pippin").read_bytes()
-FEW, MANY = 100_000, 200_000  # The driver sorts a sample of the keys, which is as large for both.
+# The difference of two runs leaves out the load phase. That phase varies by several million
+# instructions with the store's random hash seed, so the runs must differ by many operations. The
+# driver sorts a sample of the keys, which is as large for both.
+FEW, MANY = 100_000, 600_000
 
-# The most instructions and verbs of one operation, the driver's included.
+# The most instructions and verbs of one operation, the driver's included. The hash seed moves each
+# count by up to 2%, so the limits are about 5% above the means.
 LIMITS = {
-    "read": (["-p", "readproportion=1", "-p", "updateproportion=0"], 1160, 2.25),
-    "update": (["-p", "readproportion=0", "-p", "updateproportion=1"], 1620, 4.3),
+    "read": (["-p", "readproportion=1", "-p", "updateproportion=0"], 1040, 2.3),
+    "update": (["-p", "readproportion=0", "-p", "updateproportion=1"], 1680, 4.4),
     "read on the tree": (["-p", "readproportion=1", "-p", "updateproportion=0", "--index", "tree"],
-                         1950, 2.6),
+                         1940, 2.65),
     "half updates of 1 KB": (["-P", "workloads/a.properties", "-p", "recordcount=20000"],
-                             1380, 3.3),
+                             1370, 3.35),
 }
 
 
