@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "kv/cluster/client/router.h"
+#include "kv/format/lock_record.h"
 #include "kv/node/backend.h"
 #include "kv/node/client.h"
 #include "kv/store/dump.h"
@@ -133,6 +135,69 @@ TEST(SimulatedCluster, ErasesTheKeyThatHasACommittedTransactionsChangesWhenThere
     EXPECT_EQ(store.get("b"), large);
     run.reset();
     EXPECT_EQ(store.get("a"), std::nullopt);
+  });
+}
+
+/// Does what a client does that dies after the commit of a transaction on the keys "a" and "b", and
+/// before its replication. Returns the node that lacks the commit. That node is nearly full, so the
+/// caller can fill it before the next scrub.
+const sim::Cluster::Node& commit_without_replicating(sim::Cluster& cluster, const Store& store,
+                                                     Locker& attempt, std::string_view value) {
+  auto& router = dynamic_cast<Router&>(backend_of(store));
+  const Key key = router.key_of("a");
+  const Map map = cluster.map();
+  const std::size_t partition = map.partition_of(key);
+  const sim::Cluster::Node& follower =
+      *std::ranges::find(cluster.nodes(), map.member(map.partitions[partition].copies[1])->url,
+                         &sim::Cluster::Node::url);
+  for (int number = 0; number < 90; ++number)
+    Store::open(follower.url).put("ballast" + std::to_string(number), std::string(50'000, 'v'));
+
+  for (const char* const text : {"a", "b"})
+    EXPECT_TRUE(attempt.hold(text, OnConflict::kWait, {}, nullptr));
+  const Router::Stored pending = router.peek(key);
+  LockRecord decision = LockRecord::in(pending.value);
+  decision.changes = {{"a", value}, {"b", value}};
+  const std::vector<std::byte> bytes = rpc::encode(decision);
+  const RecordContents contents{
+      .key = key, .value = as_text(bytes), .kind = SlotWord::kLockRecord, .version = 1};
+  const auto guard = router.routes().to_partition_without_waiting(partition);
+  FollowerReservations rooms{guard.clients()};
+  EXPECT_TRUE(Replication(key, guard.clients()).swap(pending.version, {&contents}, rooms));
+  return follower;
+}
+
+TEST(SimulatedCluster, KeepsRoomOnAFollowerForTheCommitOfAClientThatHasDied) {
+  on_cluster(2, 2, [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const std::string large(300'000, 'v');
+    store.multi_put({{"a", "old"}, {"b", "old"}});
+    const std::unique_ptr<Locker> attempt = backend_of(store).open_locker(1ms);
+    fill_node(commit_without_replicating(cluster, store, *attempt, large));
+    EXPECT_EQ(store.get("b"), large);
+    EXPECT_TRUE(store.erase("a"));
+    EXPECT_TRUE(store.erase("b"));
+  });
+}
+
+TEST(SimulatedCluster, ReadsPastACommitThatAFollowerCannotTake) {
+  on_cluster(2, 2, [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const std::string large(300'000, 'v');
+    store.put("a", "old");
+    const std::unique_ptr<Locker> attempt = backend_of(store).open_locker(1ms);
+    const sim::Cluster::Node& follower =
+        commit_without_replicating(cluster, store, *attempt, large);
+    exhaust_node(follower);
+    EXPECT_EQ(store.get("a"), "old");
+    EXPECT_EQ(store.get("b"), std::nullopt);
+    EXPECT_FALSE(store.erase("b"));
+    EXPECT_THAT([&] { store.erase("a"); }, FailsWith(Errc::kFull, "no room"));
+
+    const Store own = Store::open(follower.url);
+    for (int key = 0; key < 60; ++key) own.erase("ballast" + std::to_string(key));
+    EXPECT_EQ(store.get("b"), large);
+    EXPECT_TRUE(store.erase("a"));
   });
 }
 

@@ -53,6 +53,9 @@ struct Outcome {
   std::uint64_t lock_version = kAbsent;
   /// Such a lock record holds the changes of other keys, and must stay.
   bool is_committed_primary_lock = false;
+  /// The attempt has committed on the primary, but a follower has no room for the commit, so it has
+  /// not taken effect yet. `seen` is the state before it, and nothing may replace the lock record.
+  bool is_undecided = false;
 };
 
 /// Runs `work`. Returns the error if `work` throws `Errc::kFull`, and passes on any other error.
@@ -74,6 +77,15 @@ Locker::Seen outcome_of(const LockRecord& lock, const LockRecord::Change* change
                        : Locker::Seen{};
 }
 
+/// Aborts another client's attempt, unless its primary lock has changed. Returns `Errc::kFull` if
+/// it has changed, and the change cannot be replicated.
+std::exception_ptr abort_attempt(Router& router, const Key& primary_key, std::uint64_t version,
+                                 const LockRecord& primary_lock) {
+  if (!unless_full([&] { release(router, primary_key, version, primary_lock, nullptr); }))
+    return nullptr;
+  return unless_full([&] { router.void_lock(primary_key, version); });
+}
+
 std::optional<Outcome> try_to_resolve(Router& router, const Key& key, OnConflict on_conflict) {
   constexpr unsigned kFewestDoublings = 4;
   constexpr unsigned kMostDoublings = 11;
@@ -91,6 +103,10 @@ std::optional<Outcome> try_to_resolve(Router& router, const Key& key, OnConflict
     const bool is_aborted = !there.is_lock_record || primary_lock.attempt != lock.attempt ||
                             (there.is_void && primary_lock.changes.empty());
     const bool has_committed = !is_aborted && !primary_lock.changes.empty();
+    const auto state_after = [&](const LockRecord::Change* change) {
+      const Locker::Seen seen = outcome_of(lock, change, met.version);
+      return router.clock().has_passed(seen.expiry) ? Locker::Seen{} : seen;
+    };
     if (is_aborted || has_committed) {
       const LockRecord::Change* const change =
           has_committed ? primary_lock.change_of(key.text) : nullptr;
@@ -104,11 +120,8 @@ std::optional<Outcome> try_to_resolve(Router& router, const Key& key, OnConflict
         const Router::Stored now = router.peek(key);
         return now.version == met.version && now.is_void == met.is_void;
       };
-      if (no_room && is_unchanged()) {
-        const Locker::Seen seen = outcome_of(lock, change, met.version);
-        return Outcome{router.clock().has_passed(seen.expiry) ? Locker::Seen{} : seen, no_room,
-                       met.version, has_committed && is_primary_lock};
-      }
+      if (no_room && is_unchanged())
+        return Outcome{state_after(change), no_room, met.version, has_committed && is_primary_lock};
     } else if (on_conflict == OnConflict::kGiveUp) {
       return std::nullopt;
     } else {
@@ -119,8 +132,9 @@ std::optional<Outcome> try_to_resolve(Router& router, const Key& key, OnConflict
         runtime::back_off(router.core(), tries, kMostDoublings);
         continue;
       }
-      if (unless_full([&] { release(router, primary_key, there.version, primary_lock, nullptr); }))
-        router.void_lock(primary_key, there.version);
+      if (const std::exception_ptr no_room =
+              abort_attempt(router, primary_key, there.version, primary_lock))
+        return Outcome{.seen = state_after(nullptr), .no_room = no_room, .is_undecided = true};
     }
     ++router.counters().intents_resolved;
   }
@@ -298,8 +312,9 @@ std::optional<Locker::Seen> clear_locks(Router& router, const Key& key, OnConfli
 
 std::optional<bool> clear_locks_or_erase(Router& router, const Key& key) {
   const Outcome outcome = resolve_locks(router, key, OnConflict::kWait).value();
-  if (outcome.is_committed_primary_lock) {
+  if (outcome.is_committed_primary_lock || outcome.is_undecided) {
     if (outcome.seen.version == kAbsent) return false;
+    if (outcome.is_undecided) std::rethrow_exception(outcome.no_room);
     return router.void_lock(key, outcome.lock_version) ? std::optional{true} : std::nullopt;
   }
   if (!outcome.no_room || !router.swap(key, outcome.lock_version, {.replaces_void = true}))
