@@ -3,6 +3,9 @@
 #include <gmock/gmock.h>
 
 #include "kv/cluster/map/plan.h"
+#include "kv/node/backend.h"
+#include "kv/store/open.h"
+#include "kv/txn/locker.h"
 #include "runtime/metrics.h"
 #include "tests/kv/against_a_map.h"
 #include "tests/kv/on_cluster.h"
@@ -210,6 +213,33 @@ TEST(SimulatedCluster, TakesOnlyThePartitionsOfACrashedMemberBackToTheCheckpoint
                                              testing::Pair("old", testing::Gt(20))));
   };
   on_cluster(2, 1, crash_one, 1, 2s);
+}
+
+TEST(SimulatedCluster, AbortsItsFirstTransactionIfARollbackHasTakenOneOfItsLocks) {
+  const auto crash_under_lock = [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    const auto primary_of = [&](const std::string& key) {
+      const Map map = cluster.map();
+      return map.partitions[map.partition_of(backend_of(store).key_of(key))].copies.front();
+    };
+    std::string other = "b";
+    while (primary_of(other) == primary_of("a")) other += 'b';
+    for (const char* const key : {"a", other.c_str()}) store.put(key, "old");
+    sleep_for(2'500ms);
+
+    std::unique_ptr<Locker> attempt = backend_of(store).open_locker(1h);
+    for (const char* const key : {"a", other.c_str()})
+      ASSERT_TRUE(attempt->hold(key, OnConflict::kWait, {}, nullptr));
+    const std::string url = cluster.map().member(primary_of(other))->url;
+    sim::Cluster::Node& node = *std::ranges::find(cluster.nodes(), url, &sim::Cluster::Node::url);
+    cluster.crash(node);
+    cluster.restart(node);
+    EXPECT_EQ(store.get(other), "old");
+    EXPECT_FALSE(attempt->commit(std::array{Locker::Change{0, "new"}, Locker::Change{1, "new"}}));
+    attempt.reset();
+    EXPECT_EQ(store.get("a"), "old");
+  };
+  on_cluster(2, 1, crash_under_lock, 1, 2s);
 }
 
 TEST(SimulatedCluster, KeepsTransactionsWholeIfAMemberRestartsInTheCourseOfACheckpoint) {
