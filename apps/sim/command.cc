@@ -111,8 +111,7 @@ void run_one(std::uint64_t seed, const Arguments& arguments) {
   if (file && report.history.calls.empty()) {
     fail(Errc::kInvalidArgument,
          "--history: this seed uses transactions, versions, expiry, eviction, dumps or restarts, "
-         "which a history "
-         "cannot hold");
+         "which a history cannot hold");
   }
   if (file) file->write([&](std::ostream& out) { check::write_history(report.history, out); });
   print({report.tally, report.failure.empty() ? std::nullopt : std::optional{seed}, {}},

@@ -9,7 +9,7 @@ void IndexWalker::walk(std::size_t keys, FunctionRef<void(const Step&)> visit) c
   for (const CatalogEntry& store : Catalog{connection_, heap_.root()}.list()) {
     const Context context{connection_, heap_, counters_, store};
     for (Position position; !position.is_over; walked.slots.clear(), walked.parts.clear()) {
-      if (heap_.reclaimer().is_stopping()) fail(Errc::kCancelled, "the store is closing");
+      heap_.reclaimer().check_not_stopping();
       const Pin pin{heap_.reclaimer()};
       context.index->walk(position, walked);
       visit({store, *context.index, walked});

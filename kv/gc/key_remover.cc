@@ -6,7 +6,7 @@
 namespace pippin::kv {
 
 KeyRemover::Progress KeyRemover::step(bool only_expiring, Pick pick) {
-  if (context_.heap.reclaimer().is_stopping()) fail(Errc::kCancelled, "the store is closing");
+  context_.heap.reclaimer().check_not_stopping();
   const sched::PriorityBoost priority_boost{context_.connection.scheduler()};
   std::vector<SlotSnapshot>& slots = walked_.slots;
   slots.clear();

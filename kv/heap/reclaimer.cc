@@ -58,6 +58,10 @@ void Reclaimer::start() {
   });
 }
 
+void Reclaimer::check_not_stopping() const {
+  if (is_stopping_) fail(Errc::kCancelled, "the store is closing");
+}
+
 void Reclaimer::begin_to_stop() {
   is_stopping_ = true;
   waiters_.wake_all();
@@ -95,7 +99,7 @@ void Reclaimer::await_passed(const std::uint64_t& passed, std::uint64_t grace) {
   wait_for_announcement();
   while (passed < grace) {
     check_running();
-    if (is_stopping_) fail(Errc::kCancelled, "the store is closing");
+    check_not_stopping();
     if (scheduler_.now() - started >= 5 * kCheckInterval) check_for_laggard();
     await_progress();
   }

@@ -69,6 +69,9 @@ class Reclaimer {
   void begin_to_stop();
   bool is_stopping() const { return is_stopping_; }
 
+  /// Throws `Errc::kCancelled` after `begin_to_stop`. Long work calls it at each step.
+  void check_not_stopping() const;
+
   /// No operation may be running. Parks.
   void stop() noexcept;
 

@@ -57,7 +57,7 @@ Allocation WriteThrottle::allocate(SizeClass size_class, Reserve reserve) {
         }
       } else if (needs_room) {
         waiting_.wake_one();  // Another writer must poll while this one parks below.
-        if (urgent_collections_ > last_collection || !make_room_and_wait(size_class, reserve))
+        if (urgent_collections_ > last_collection || !make_room_in_foreground(size_class, reserve))
           break;
         awaited.reset();
         continue;
@@ -108,7 +108,7 @@ Allocation WriteThrottle::draw_on_headroom(SizeClass size_class) {
 
 /// For a writer that the headroom cannot serve. If the only room that results is in the headroom,
 /// that is released: a transaction frees the chunk that it has waited for, and allocates it again.
-bool WriteThrottle::make_room_and_wait(SizeClass size_class, Reserve reserve) {
+bool WriteThrottle::make_room_in_foreground(SizeClass size_class, Reserve reserve) {
   if (!make_room(size_class, std::max(heap_.allowed(reserve), Reserve::kUseHeadroom))) return false;
   const Blocks& blocks = heap_.blocks();
   if (heap_.keeps_headroom() && !blocks.has_room_for(size_class, Reserve::kKeep) &&
@@ -128,7 +128,8 @@ void WriteThrottle::make_room_in_background(SizeClass size_class) {
           heap_.handler().evicts() ||
           heap_.ask_for_free_bytes() >=
               2 * heap_.blocks().headroom() + heap_.blocks().ask_for_reserve(size_class);
-      // The headroom would not have served a larger chunk either.
+      // Releasing the headroom would not help a chunk that is larger than all of it, so a failure
+      // to make room for such a chunk leaves the headroom in place.
       if (is_worthwhile &&
           (make_room(size_class, Reserve::kKeep) || size_class.bytes() > heap_.blocks().headroom()))
         return;

@@ -77,7 +77,7 @@ class WriteThrottle {
   void await_reclamation();
   bool may_draw_on_headroom(Time waiting_since) const;
   Allocation draw_on_headroom(SizeClass size_class);
-  bool make_room_and_wait(SizeClass size_class, Reserve reserve);
+  bool make_room_in_foreground(SizeClass size_class, Reserve reserve);
   void make_room_in_background(SizeClass size_class);
   bool make_room(SizeClass size_class, Reserve reserve);
   std::int64_t current_slack();

@@ -132,8 +132,7 @@ void NodeCheckpoints::recover(const rdma::NodeStart& start) {
   } else if (start.image == Image::kNone && start.has_crashed && options_.logs) {
     runtime::log(
         "this node has crashed. Any stores of its own are lost, since it has no checkpoint of "
-        "them; "
-        "a cluster's stores are restored by the cluster");
+        "them; a cluster's stores are restored by the cluster");
   }
   written_ = mark();
 }

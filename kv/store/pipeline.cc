@@ -16,6 +16,13 @@ struct Pipeline::State {
     Result result;
   };
 
+  enum class Phase {
+    kIdle,
+    kRunning,
+    kEnded,      ///< The operations are done, but `Store::run` has not returned yet.
+    kAbandoned,  ///< `Store::run` has given up at its deadline, and another fiber ends the run.
+  };
+
   std::size_t append(Operation operation, std::string_view key, std::string_view value = {},
                      Ttl ttl = {}, std::int64_t amount = 0) {
     check_key_size(key.size());
@@ -33,7 +40,7 @@ struct Pipeline::State {
 
   void run(Backend& backend) {
     StoreSession session{backend};
-    while (done != size && !is_abandoned) {
+    while (done != size && phase != Phase::kAbandoned) {
       steps.clear();
       for (std::size_t i = done; i < std::min(size, done + StoreSession::kMostSteps); ++i) {
         const Call& call = calls[i];
@@ -75,9 +82,7 @@ struct Pipeline::State {
   std::vector<StoreSession::Step> steps;
   std::size_t size = 0;
   std::size_t done = 0;
-  bool is_running = false;
-  bool has_ended = false;  // Of a run with a deadline, which its caller may have given up.
-  bool is_abandoned = false;
+  Phase phase = Phase::kIdle;
 };
 
 Pipeline::Pipeline() = default;
@@ -86,8 +91,8 @@ Pipeline& Pipeline::operator=(Pipeline&&) noexcept = default;
 Pipeline::~Pipeline() = default;
 
 Pipeline::State& Pipeline::state() {
-  if (!state_ || state_->is_abandoned) state_ = std::make_shared<State>();
-  if (state_->is_running)
+  if (!state_ || state_->phase == State::Phase::kAbandoned) state_ = std::make_shared<State>();
+  if (state_->phase != State::Phase::kIdle)
     fail(Errc::kMisuse, "the pipeline is being run; give each fiber a pipeline of its own");
   return *state_;
 }
@@ -120,7 +125,8 @@ std::size_t Pipeline::size() const noexcept { return state_ ? state_->size : 0; 
 std::size_t Pipeline::done() const noexcept { return state_ ? state_->done : 0; }
 
 void Pipeline::clear() noexcept {
-  if (state_ && state_->is_running) state_.reset();  // The run goes on with what it was given.
+  // A run goes on with what it was given.
+  if (state_ && state_->phase != State::Phase::kIdle) state_.reset();
   if (state_) state_->size = state_->done = 0;
 }
 
@@ -136,26 +142,30 @@ const Pipeline::Result& Pipeline::operator[](std::size_t position) const {
 }
 
 void Store::run(Pipeline& pipeline) const {
+  using Phase = Pipeline::State::Phase;
   Backend& backend = backend_of(*this);
   Pipeline::State& state = pipeline.state();
   const std::shared_ptr<Pipeline::State> kept = pipeline.state_;
   state.done = 0;
-  state.is_running = true;
-  const ScopeGuard end{[&] { state.is_running = false; }};
+  state.phase = Phase::kRunning;
+  const ScopeGuard end{[&] {
+    if (state.phase != Phase::kAbandoned) state.phase = Phase::kIdle;
+  }};
   if (!backend.admit_call({})) {
     const Shield shield;  // Several steps may have taken effect by the time that one is reported.
     return state.run(backend);
   }
   const auto is_get = [](const auto& call) { return call.operation == Operation::kGet; };
   const bool writes = !std::ranges::all_of(std::span{state.calls}.first(state.size), is_get);
-  state.has_ended = false;
   const ScopeGuard leave_to_runner{[&] {
-    if (state.has_ended) return;
-    state.is_abandoned = true;
+    if (state.phase == Phase::kEnded) return;
+    state.phase = Phase::kAbandoned;
     if (pipeline.state_ == kept) pipeline.state_.reset();
   }};
   const auto run_to_the_end = [&backend, kept] {
-    const ScopeGuard note_end{[&kept] { kept->has_ended = true; }};
+    const ScopeGuard note_end{[&kept] {
+      if (kept->phase == Phase::kRunning) kept->phase = Phase::kEnded;
+    }};
     kept->run(backend);
   };
   backend.detached_operations().run(run_to_the_end, writes);

@@ -42,7 +42,7 @@ class ClusterTrial {
     } catch (const std::exception& error) {
       report_.failure = fmt::format("{}\n", error.what());
     }
-    report_.failure += runtime::describe(stuck_);
+    if (!stuck_.empty()) report_.failure += runtime::describe(stuck_);
     judge_calls(caller_, scenario_, /*is_cluster=*/true, report_);
     return std::move(report_);
   }

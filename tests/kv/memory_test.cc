@@ -19,7 +19,8 @@ int fill(const Store& store, const std::string& value) {
   const auto put_all = [&] {
     for (; stored < 100'000; ++stored) store.put(std::to_string(stored), value);
   };
-  EXPECT_THAT(put_all, FailsWith(Errc::kFull, " MiB has no room"));
+  EXPECT_THAT(put_all,
+              FailsWith(Errc::kFull, format_size(store.description().memory) + " has no room"));
   return stored;
 }
 

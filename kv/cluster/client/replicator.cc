@@ -64,9 +64,7 @@ void Replicator::try_write(Write& write, std::span<const ClientRef> replicas,
   on_commit();
   primary.note_expiry(write.expiry);
   primary.count_call(write.operation, started);
-  ++asked_;
-  ++made_;
-  replication.run(Reserve::kUse, &rooms);
+  finish(replication, rooms);
 }
 
 void Replicator::try_swap(const Key& key, std::uint64_t version, const Replacement& replacement,
@@ -76,6 +74,10 @@ void Replicator::try_swap(const Key& key, std::uint64_t version, const Replaceme
   Replication replication{key, replicas};
   if (!replication.swap(version, replacement, rooms)) return;
   on_commit();
+  finish(replication, rooms);
+}
+
+void Replicator::finish(Replication& replication, FollowerReservations& rooms) {
   ++asked_;
   ++made_;
   replication.run(Reserve::kUse, &rooms);

@@ -57,6 +57,7 @@ class Replicator {
     std::uint64_t done = 0;
   };
 
+  void finish(Replication& replication, FollowerReservations& rooms);
   KeyEntry& entry_of(const Key& key) { return entries_[(key.hash >> 16) % entries_.size()]; }
 
   std::deque<KeyEntry> entries_;

@@ -80,11 +80,6 @@ class Planner {
            next_.member(former)->folder == later.folder;
   }
 
-  bool has_successor(Instance former) const {
-    return std::ranges::any_of(
-        present_, [&](const auto& each) { return is_successor(former, *each.second); });
-  }
-
   /// The best file to restore the partition from: among the files from shutdowns if
   /// `is_from_shutdown`, and otherwise among the cluster-wide checkpoints.
   Source source_for(std::size_t number, bool is_from_shutdown) const {
@@ -141,7 +136,8 @@ class Planner {
       lost.push_back(number);
       down.insert(copies.begin(), copies.end());
     }
-    if (!std::ranges::all_of(down, [this](Instance node) { return has_successor(node); }))
+    if (!std::ranges::all_of(
+            down, [this](Instance node) { return has_restarted(next_, *next_.member(node)); }))
       std::erase_if(
           lost, [this](std::size_t number) { return !next_.partitions[number].copies.empty(); });
     if (could_tear_transactions(next_)) {
@@ -265,9 +261,8 @@ std::string advice_on_rollback(const Map& map) {
     return {};
   return "some partitions have lost all their copies. To take only those back to the checkpoint, "
          "which may undo parts of transactions, run pippin cluster rollback. To take all "
-         "partitions "
-         "back, which loses every write since the crash too, kill -9 every member, and then start "
-         "them again";
+         "partitions back, which loses every write since the crash too, kill -9 every member, and "
+         "then start them again";
 }
 
 void forget(Map& map, std::string_view url) {
