@@ -27,7 +27,7 @@ library_sources += files(
   'store/pipeline.cc', 'store/remote.cc', 'store/session.cc',
   'store/store.cc', 'store/transaction_attempt.cc',
   'sync/attempt.cc', 'sync/cider.cc', 'sync/key_queue.cc', 'sync/mcs.cc', 'sync/optimistic.cc',
-  'sync/policy.cc', 'sync/spin.cc',
+  'sync/policy.cc', 'sync/queue_table.cc', 'sync/spin.cc',
   'txn/intent_locker.cc',
 )
 

@@ -97,6 +97,7 @@ class WriteStep {
 
   /// Whether the last draft can be committed again after a loss.
   bool has_draft() const { return draft_.is_valid(); }
+  RecordView drafted_record() const { return draft_.record(); }
 
   /// After `Result::kCommitted`, the probe has the key's slot and its new word.
   [[gnu::always_inline]] Result commit(Mode mode = Mode::kPlain) {

@@ -10,7 +10,9 @@ using Action = WriteBatch::Plan::Action;
 Attempt::Outcome Attempt::run() {
   if (step_.has_stale_pin()) let_go();
   if (knowledge_ == Knowledge::kWinnersWord) adopt_winner();
-  for (bool is_guess = guess();; is_guess = false) {
+  const bool is_hinted = knowledge_ == Knowledge::kHinted;
+  if (is_hinted) knowledge_ = Knowledge::kPresent;
+  for (bool is_guess = is_hinted || guess();; is_guess = false) {
     if (knowledge_ == Knowledge::kNothing && !look_up()) [[unlikely]] {
       if (waits_ == Waits::kNever) return Outcome::kLost;
       batch_.defer_leader();
@@ -18,6 +20,10 @@ Attempt::Outcome Attempt::run() {
     }
     const bool present = knowledge_ == Knowledge::kPresent;
     const WriteBatch::Plan plan = batch_.apply(present, [this] { return state_found(); });
+    if (plan.action == Action::kNothing && is_guess) [[unlikely]] {
+      knowledge_ = Knowledge::kNothing;  // Without a CAS, nothing proves that the guess was right.
+      continue;
+    }
     if (plan.action == Action::kUndone) stamp_erasure();
     if (plan.action == Action::kNothing || plan.action == Action::kUndone) {
       batch_.answer_sealed();
@@ -32,16 +38,38 @@ Attempt::Outcome Attempt::run() {
     const WriteStep::Result result = erases ? step_.erase() : step_.commit();
     if (result == WriteStep::Result::kCommitted) [[likely]] {
       batch_.answer_applied();
+      has_set_ = !erases;
       if (erases) finish_erase();
       return draft_is_blind_ && !erases ? Outcome::kOverwritten : Outcome::kAnswered;
     }
     if (!is_guess) return fail(result);
     // The winner may be older than the batch, so it absorbs nothing, and shows no contention.
-    context_.addresses.note_wrong_guess(batch_.key());
+    if (!is_hinted) context_.addresses.note_wrong_guess(batch_.key());
     step_.forget_failures();
     batch_.seal_applied();
     adopt_winner();
   }
+}
+
+Epochs::Epoch Attempt::start_from(const std::optional<CommitHint>& hint) {
+  const Epochs::Epoch pinned = step_.pin().epoch();
+  if (!hint || hint->place.epoch < pinned) return pinned;
+  step_.assume(hint->place.slot);
+  if (!hint->record.empty()) {
+    step_.probe().record.assume(RecordView{hint->record.data()});
+  } else if (part_needed() == Part::kWhole) {
+    read_winner();
+    if (knowledge_ == Knowledge::kNothing) return pinned;
+  }
+  batch_.seal();
+  knowledge_ = Knowledge::kHinted;
+  return pinned;
+}
+
+std::optional<CommitHint> Attempt::own_commit() const {
+  if (!has_set_ || !step_.probe().word.is_plain()) return std::nullopt;
+  const RecordView record = step_.drafted_record();
+  return CommitHint{{step_.probe().snapshot()}, {record.data(), record.size()}};
 }
 
 /// Skips the look-up of a blind write's first try, if the core remembers the key's word.

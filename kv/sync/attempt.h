@@ -13,6 +13,20 @@ struct SlotHint {
   std::uint64_t generation = 0;
 };
 
+/// What the holder of a key's lock tells the next holder of its commit, to spare it the look-up.
+struct CommitHint {
+  struct Place {
+    SlotSnapshot slot;
+    /// An epoch that the store had reached before the commit. The record is retired only later, so
+    /// a pin of this epoch or an earlier one keeps its chunk from being reused.
+    Epochs::Epoch epoch = 0;
+    Epochs::Epoch next_epoch = 0;  ///< One that it had reached before the hint was sent.
+  };
+
+  Place place;
+  Bytes record;  ///< Empty if it is too large to send.
+};
+
 /// Commits one `WriteBatch` in one or more tries. A try looks the key up, applies the writes, and
 /// commits by CAS. Every try is safe by itself, whatever other clients do; a `Policy` only chooses
 /// when to make the next try.
@@ -45,6 +59,14 @@ class Attempt {
   /// The hint may name any slot of the index, even another key's. Parks.
   bool watch(SlotHint hint);
 
+  /// Makes the next try start from another client's commit, if there is one and the core's epoch
+  /// protects its record. Only a CAS that wins answers the batch from it. Returns the core's epoch.
+  /// Parks.
+  Epochs::Epoch start_from(const std::optional<CommitHint>& hint);
+
+  /// The plain record that the batch has committed, if any. The caller fills in the epochs.
+  std::optional<CommitHint> own_commit() const;
+
   /// The key's slot, if the batch was absorbed there.
   SlotHint absorbed_at() const {
     return absorbed_ ? SlotHint{step_.probe().slot, step_.generation()} : SlotHint{};
@@ -71,6 +93,7 @@ class Attempt {
   enum class Knowledge {
     kNothing,
     kWinnersWord,  ///< The probe has the word that a lost CAS found, maybe another key's.
+    kHinted,       ///< The probe has a word and a record that may be older than the batch.
     kPresent,
     kAbsent,
   };
@@ -94,6 +117,7 @@ class Attempt {
   const Write* draft_author_ = nullptr;
   bool draft_is_blind_ = false;
   bool absorbed_ = false;
+  bool has_set_ = false;  // The batch has committed its draft.
   WriteStep step_;
 };
 

@@ -14,7 +14,7 @@ class Cider final : public Policy {
   /// With `always`, every key counts as contended.
   Cider(Context& context, Duration queue_timeout, bool always)
       : always_{always},
-        counters_{context.counters},
+        context_{context},
         queues_{context.connection, context.counters, queue_timeout, context.store.number} {}
 
   void write(Attempt& attempt) override {
@@ -41,6 +41,7 @@ class Cider final : public Policy {
   void write_by_credit(Attempt& attempt) {
     const Write& leader = attempt.batch().leader();
     const bool may_queue = leader.operation != Operation::kInsert;
+    if (may_queue && !leader.is_blind()) look_for_queue(leader.key);
     if (may_queue && (always_ || credits_.spend(leader.key))) return write_queued(attempt);
 
     // The CIDER paper gives credit only to writes that finish, but in a storm of retries no write
@@ -54,22 +55,53 @@ class Cider final : public Policy {
     credits_.note_optimistic_write(leader.key, attempt.losses());
   }
 
+  /// A core that keeps rewriting one key can win every race against the holder of the key's lock,
+  /// and so never earns credit while the whole queue starves. So it sometimes looks at the queue.
+  void look_for_queue(const Key& key) {
+    constexpr unsigned kWritesPerLook = 32;
+    if (++rewrites_ % kWritesPerLook == 0 && !credits_.has_any(key) && queues_.has_writers(key))
+      credits_.grant(key);
+  }
+
   [[gnu::noinline]] void write_queued(Attempt& attempt) {
     WriteBatch& batch = attempt.batch();
     attempt.let_go();
     batch.seal();
-    KeyQueues::Place place{queues_, batch.key()};
-    if (place.wait(batch.sealed_are_blind()) == KeyQueues::Place::Turn::kOverwritten) {
-      ++counters_.combined_globally;
+    KeyQueues::Place place{queues_, batch.key(), batch.sealed_are_blind()};
+    if (place.wait() == KeyQueues::Place::Turn::kOverwritten) {
+      ++context_.counters.combined_globally;
       batch.answer_overwritten();
-    } else if (attempt.finish() == Outcome::kOverwritten) {
-      place.report_overwrite();
+    } else {
+      write_as_holder(attempt, place);
     }
+    place.leave();
     credits_.note_queued_write(batch.key(), place.had_company());
   }
 
+  void write_as_holder(Attempt& attempt, KeyQueues::Place& place) {
+    const std::optional<CommitHint> hint = place.hint();
+    const Epochs::Epoch epoch =
+        std::max(attempt.start_from(hint), hint ? hint->place.next_epoch : 0);
+
+    // A core cannot use a hint whose epoch is older than its own. So a chain of writers that all
+    // need their turn reads the store's epoch along with each commit.
+    Epochs::Epoch next_epoch = epoch;
+    rdma::Batch alongside{context_.connection};
+    if (place.has_successor() && !attempt.batch().leader().is_blind())
+      alongside.read(context_.heap.root().epoch(), mutable_bytes_of(next_epoch));
+
+    if (attempt.finish() == Outcome::kOverwritten) place.report_overwrite();
+    if (std::optional<CommitHint> own = attempt.own_commit()) {
+      alongside.release();  // Verbs complete in order, so the READ is done.
+      own->place.epoch = epoch;
+      own->place.next_epoch = next_epoch;
+      place.report_commit(*own);
+    }
+  }
+
   bool always_;
-  Statistics& counters_;
+  Context& context_;
+  unsigned rewrites_ = 0;
   HotSlots hot_slots_;
   Credits credits_;
   KeyQueues queues_;

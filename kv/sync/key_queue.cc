@@ -2,14 +2,13 @@
 
 #include <algorithm>
 
-#include "rdma/batch.h"
-
 namespace pippin::kv {
 namespace {
 
 using Message = KeyQueues::Message;
+using Kind = Message::Kind;
 
-constexpr std::size_t kMessageHeader = offsetof(Message, key);
+constexpr std::size_t kMessageHeader = offsetof(Message, payload);
 static_assert(sizeof(Message) == rdma::kMaxMessageSize);
 
 }  // namespace
@@ -20,7 +19,7 @@ KeyQueues::KeyQueues(rdma::Connection& connection, Statistics& counters, Duratio
       counters_{counters},
       timeout_{timeout},
       store_{store},
-      tails_{connection, "kv/queues"} {
+      table_{connection} {
   connection.messenger().listen([this](Bytes bytes) { deliver(bytes); });
 }
 
@@ -31,123 +30,136 @@ void KeyQueues::report(runtime::Metrics& metrics) const {
                     waits_);
 }
 
-void KeyQueues::send(const Message& message) {
+void KeyQueues::send(const Message& message, std::size_t payload_size) {
   connection_.messenger().send(message.to.client,
-                               bytes_of(message).first(kMessageHeader + message.key_size));
+                               bytes_of(message).first(kMessageHeader + payload_size));
 }
 
 void KeyQueues::deliver(Bytes bytes) {
   Message message;
   std::memcpy(static_cast<void*>(&message), bytes.data(), std::min(bytes.size(), sizeof message));
   if (message.magic_and_version != Message::kMagicAndVersion ||
-      bytes.size() != kMessageHeader + message.key_size || bytes.size() > sizeof message) {
+      bytes.size() < kMessageHeader + message.key_size || bytes.size() > sizeof message) {
     return;
   }
   IntrusiveList<Place>& candidates = places_like(message.to);
-  const auto place = std::ranges::find(candidates, message.to, &Place::ticket_);
-  if (place == candidates.end()) return;
-
-  switch (message.kind) {
-    case Message::Kind::kLink: place->successor_ = message.other; break;
-    case Message::Kind::kGrant: place->granted_ = true; break;
-    case Message::Kind::kExecute: place->coordinator_ = message.other; break;
-    case Message::Kind::kResult: place->result_ = message; break;
-  }
-  if (place->waiter_ != nullptr) connection_.scheduler().unpark_boosted(*place->waiter_);
+  const auto place = std::ranges::find(candidates, message.to, &Place::ticket);
+  if (place != candidates.end()) place->receive(message, bytes.size() - kMessageHeader);
 }
 
-KeyQueues::Place::Place(KeyQueues& queues, const Key& key)
+void KeyQueues::Place::receive(const Message& message, std::size_t payload_size) {
+  if (message.kind == Kind::kLink) {
+    successor_ = message.from;
+  } else if (!std::exchange(has_turn_, true)) {
+    news_ = message;
+    payload_size_ = payload_size;
+  }
+  if (message.kind == Kind::kOverwritten) must_pass_on_ = false;
+  if (waiter_ != nullptr) queues_.connection_.scheduler().unpark_boosted(*waiter_);
+}
+
+KeyQueues::Place::Place(KeyQueues& queues, const Key& key, bool blind)
     : queues_{queues},
       key_{key.text},
-      tail_{queues.tails_.lock_of(key)},
-      ticket_{queues.connection_.membership().client, ++queues.last_number_} {
-  // Register first, since a successor's message may arrive before the swap returns.
-  queues.places_like(ticket_).push_back(*this);
+      tag_{blind && key_.size() <= Message::kLongestKey ? QueueEntry::tag_of(key.hash) : 0},
+      position_{queues.table_.join(key)} {
+  queues.places_like(ticket()).push_back(*this);
   ++queues.counters_.queued;
-  std::uint64_t previous = 0;
-  rdma::Batch batch{queues.connection_};
-  queues.counters_.cas_failures += batch.masked_swap(tail_, {.swap = ticket_.word()}, previous);
-  batch.wait();
-  predecessor_ = Ticket::in(previous);
-  if (predecessor_)
-    queues.send({.kind = Message::Kind::kLink, .to = predecessor_, .other = ticket_});
 }
 
-KeyQueues::Place::Turn KeyQueues::Place::wait(bool blind) {
+void KeyQueues::Place::meet_neighbours() {
+  const auto [predecessor, successor] = queues_.table_.meet(position_, tag_);
+  if (successor) successor_ = successor;
+  if (predecessor && !std::exchange(is_linked_, true))
+    queues_.send({.kind = Kind::kLink, .to = predecessor, .from = ticket()});
+}
+
+// A writer that finds the queue empty stays out of the ring until it finds that it has a successor.
+KeyQueues::Place::Turn KeyQueues::Place::wait() {
   const Time start = queues_.connection_.scheduler().now();
-  const Turn turn = wait_for_turn(blind);
+  if (position_.has_predecessor())
+    await([this] { return has_turn_; }, [this] { return !is_linked_; });
+  has_turn_ = true;
   const Duration waited = queues_.connection_.scheduler().now() - start;
   queues_.waits_.record(static_cast<std::uint64_t>(waited.count()));
-  return turn;
+
+  // The coordinator saw this writer's number taken before it began its write. So its commit came
+  // after this write began, and may count as overwriting it.
+  if (tag_ != 0 && news_.kind != Kind::kGrant && is_key_named()) return Turn::kOverwritten;
+  if (tag_ != 0 && successor_ && must_pass_on_) batch_ = queues_.table_.followers(position_, tag_);
+  return Turn::kWrite;
 }
 
-KeyQueues::Place::Turn KeyQueues::Place::wait_for_turn(bool blind) {
-  if (!predecessor_) return Turn::kWrite;
-  await([this] { return granted_ || coordinator_ || result_; });
-  if (coordinator_ || !blind) return Turn::kWrite;
-  if (granted_ && successor_ && !result_ && key_.size() <= Message::kLongestKey) coordinate();
-
-  // The executor joined the queue after this writer, and read the slot only after joining. So its
-  // commit came after this write began, and may count as overwriting it.
-  const bool overwritten = result_ && result_->overwrote == queues_.store_ &&
-                           result_->other != ticket_ &&
-                           key_ == std::string_view{result_->key.data(), result_->key_size};
-  return overwritten ? Turn::kOverwritten : Turn::kWrite;
+bool KeyQueues::Place::is_key_named() const {
+  return news_.store == queues_.store_ &&
+         key_ == std::string_view{news_.payload.data(), news_.key_size};
 }
 
-void KeyQueues::Place::coordinate() {
-  const Ticket executor = Ticket::in(rdma::read_word(queues_.connection_, tail_));
-  if (!executor) return;  // The queue is empty: the writers behind this one have timed out.
-  queues_.send({.kind = Message::Kind::kExecute, .to = executor, .other = ticket_});
-  await([this] { return result_.has_value(); });
+void KeyQueues::Place::name_key() {
+  news_.store = queues_.store_;
+  payload_size_ = key_.copy(news_.payload.data(), key_.size());
+  news_.key_size = static_cast<std::uint8_t>(payload_size_);
 }
 
-KeyQueues::Place::~Place() {
+std::optional<CommitHint> KeyQueues::Place::hint() const {
+  const Bytes rest = bytes_of(news_.payload).first(payload_size_).subspan(news_.key_size);
+  if (!is_key_named() || rest.size() < sizeof(CommitHint::Place)) return std::nullopt;
+  return CommitHint{load<CommitHint::Place>(rest.data()), rest.subspan(sizeof(CommitHint::Place))};
+}
+
+void KeyQueues::Place::report_commit(const CommitHint& commit) {
+  if (key_.size() > Message::kLongestKey) return;
+  name_key();
+  for (const Bytes part : {Bytes{bytes_of(commit.place)}, commit.record}) {
+    if (part.size() > news_.payload.size() - payload_size_) return;
+    payload_size_ += as_text(part).copy(&news_.payload[payload_size_], part.size());
+  }
+}
+
+void KeyQueues::Place::leave() noexcept {
   try {
-    if (coordinator_) report_to_coordinator();
-    pass_on();
+    if (std::exchange(must_pass_on_, false))
+      overwrote_ && !batch_.empty() ? release_batch() : pass_on();
   } catch (const Error&) {
     // The connection is lost, which does not undo the write. The other waiters will time out.
   }
 }
 
-void KeyQueues::Place::report_to_coordinator() {
-  Message result{.kind = Message::Kind::kResult, .to = coordinator_, .other = ticket_};
-  if (overwrote_ && key_.size() <= Message::kLongestKey) {
-    result.overwrote = queues_.store_;
-    result.key_size = static_cast<std::uint8_t>(key_.copy(result.key.data(), key_.size()));
-  }
-  queues_.send(result);
-  // Wait for the result to come down the queue. Otherwise the successor would get the lock while
-  // writers between the coordinator and this executor still have their own writes to make.
-  await([this] { return granted_ || result_; });
+void KeyQueues::Place::send_news(Kind kind, Ticket to) {
+  news_.kind = kind;
+  news_.to = to;
+  queues_.send(news_, kind == Kind::kOverwritten ? news_.key_size : payload_size_);
+}
+
+// The last writer goes first, since the rest of the queue waits for it.
+void KeyQueues::Place::release_batch() {
+  if (!is_key_named()) name_key();
+  send_news(Kind::kOverwrittenAndGrant, batch_.back());
+  batch_.pop_back();
+  for (const Ticket writer : batch_) send_news(Kind::kOverwritten, writer);
 }
 
 void KeyQueues::Place::pass_on() {
-  if (!successor_) {
-    const std::uint64_t own = ticket_.word();
-    if (rdma::compare_and_swap(queues_.connection_, tail_, own, 0) == own) return;
-    if (!await([this] { return static_cast<bool>(successor_); })) return;
-  }
-  if (result_ && result_->other != ticket_) {
-    result_->to = successor_;
-    queues_.send(*result_);
-  } else {
-    queues_.send({.kind = Message::Kind::kGrant, .to = successor_});
-  }
+  if (!successor_ && queues_.table_.try_to_empty(position_)) return;
+  await([this] { return static_cast<bool>(successor_); }, [] { return true; });
+  if (successor_) send_news(Kind::kGrant, successor_);
 }
 
-bool KeyQueues::Place::await(FunctionRef<bool()> condition) {
+void KeyQueues::Place::await(FunctionRef<bool()> is_over, FunctionRef<bool()> is_alone) {
   sched::Scheduler& scheduler = queues_.connection_.scheduler();
-  if (condition()) return true;
   const Time deadline = sched::after(scheduler.now(), queues_.timeout_);
-  waiter_ = &scheduler.current();
-  while (!condition() && scheduler.park_until(deadline) != sched::Woken::kByDeadline) {
+  for (Duration pause = std::chrono::microseconds{50}; !is_over(); pause *= 2) {
+    if (scheduler.now() >= deadline) {
+      ++queues_.counters_.queue_timeouts;
+      return;
+    }
+    if (is_alone()) meet_neighbours();
+    const Time until = is_alone() ? std::min(deadline, scheduler.now() + pause) : deadline;
+    waiter_ = &scheduler.current();
+    while (!is_over() && scheduler.park_until(until) != sched::Woken::kByDeadline) {
+    }
+    waiter_ = nullptr;
   }
-  waiter_ = nullptr;
-  if (condition()) return true;
-  ++queues_.counters_.queue_timeouts;
-  return false;
 }
 
 }  // namespace pippin::kv

@@ -13,8 +13,8 @@ class Mcs final : public Policy {
 
   void write(Attempt& attempt) override {
     if (attempt.batch().leader().operation == Operation::kInsert) return void(attempt.finish());
-    KeyQueues::Place place{queues_, attempt.batch().key()};
-    place.wait(/*blind=*/false);
+    KeyQueues::Place place{queues_, attempt.batch().key(), /*blind=*/false};
+    place.wait();
     attempt.finish();
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kv/format/queue_words.h"
 #include "kv/gc/inspection.h"
 
 namespace pippin::sim {
@@ -41,10 +42,11 @@ void Audit::on_request(rdma::sim::Link& /*asker*/, const rdma::NodeRequest& requ
 void Audit::check_accounting(kv::Client& client) const {
   const kv::Inspection report = inspect_soundly(client);
   if (has_lost_a_client_) return;
-  const Bytes queues = node_.region().subspan(queues_.start.offset, queues_.size);
-  if (std::ranges::any_of(queues, [](std::byte each) { return each != std::byte{}; })) {
-    fail(Errc::kCorrupt,
-         "a writer has left itself as a queue's tail, so the next must wait out a time-out");
+  for (std::uint64_t at = 0; at < queues_.size / 2; at += sizeof(kv::QueueCounter)) {
+    if (load<kv::QueueCounter>(&node_.region()[queues_.start.offset + at]).length() != 0) {
+      fail(Errc::kCorrupt,
+           "a writer has left itself as a queue's tail, so the next must wait out a time-out");
+    }
   }
   // The remaining checks do not hold after a garbage collection, which makes the count of bytes
   // that clients hold inexact, nor on a nearly full node, where there may be no memory to thaw a

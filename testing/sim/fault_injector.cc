@@ -41,23 +41,28 @@ void FaultInjector::on_effect(Link& sender, const rdma::Verb& verb) {
   const auto covers = [&](const auto& table) {
     return verb.remote.offset - table.first.offset < table.second;
   };
-  const bool took_a_free_lock = verb.is_atomic() && load<std::uint64_t>(verb.local) == 0 &&
+  // The low half of a queue's counter is its length.
+  const bool took_a_free_lock = verb.is_atomic() && load<std::uint32_t>(verb.local) == 0 &&
                                 std::ranges::any_of(lock_tables_, covers);
   constexpr Duration kIdleness =
       std::chrono::microseconds{1500};  // Longer than the gap between two rounds.
   const Time now = nodes_.front()->simulation().now();
   const bool has_woken = now - std::exchange(last_verbs_[&sender.core()], now) > kIdleness;
+  // Only a coordinator reads more of the queues' ring than a writer's two neighbours.
+  if (verb.opcode == rdma::Opcode::kRead && verb.length > 3 * sizeof(kv::QueueEntry) &&
+      std::ranges::any_of(lock_tables_, covers))
+    return step(sender, Cue::kCoordinator);
   step(sender, took_a_free_lock ? Cue::kHolder : has_woken ? Cue::kWaking : Cue::kAnyTime);
 }
 
 void FaultInjector::on_sent(Link& sender, Bytes message) {
-  if (is_of_kind(message, MessageKind::kLink)) return step(sender, Cue::kWaiter);
-  step(sender, is_of_kind(message, MessageKind::kExecute) ? Cue::kCoordinator : Cue::kAnyTime);
+  step(sender, is_of_kind(message, MessageKind::kLink) ? Cue::kWaiter : Cue::kAnyTime);
 }
 
 void FaultInjector::on_received(Link& receiver, Bytes message) {
   if (is_of_kind(message, MessageKind::kGrant)) return step(receiver, Cue::kHolder);
-  step(receiver, is_of_kind(message, MessageKind::kExecute) ? Cue::kExecutor : Cue::kAnyTime);
+  step(receiver,
+       is_of_kind(message, MessageKind::kOverwrittenAndGrant) ? Cue::kLastOfBatch : Cue::kAnyTime);
 }
 
 void FaultInjector::step(Link& link, Cue cue) {

@@ -39,7 +39,7 @@ struct Constraints {
 struct InjectedFault {
   /// The event that selects the client. The fault strikes after `steps` more of that client's verbs
   /// and messages.
-  enum class Cue : std::uint8_t { kAnyTime, kWaiter, kHolder, kCoordinator, kExecutor, kWaking };
+  enum class Cue : std::uint8_t { kAnyTime, kWaiter, kHolder, kCoordinator, kLastOfBatch, kWaking };
 
   Fault fault{};  ///< `kPause`, `kBreak` or `kCrash`.
   Cue cue{};

@@ -1,8 +1,13 @@
 #include "kv/sync/key_queue.h"
 
+#include <numeric>
+
 #include <gmock/gmock.h>
 
+#include <pippin/pippin.h>
+
 #include "kv/sync/credits.h"
+#include "kv/sync/lock_table.h"
 #include "rdma/open/fabrics.h"
 #include "tests/support/stepper.h"
 
@@ -58,8 +63,8 @@ class Queue : public testing::Test {
   void write(const Writer& writer, std::vector<std::string>& wrote) {
     Key key{writer.key, 0};
     key.hash = 0;
-    Place place{*queues_[this_core()], key};
-    if (place.wait(writer.blind) == Place::Turn::kOverwritten) return;
+    Place place{*queues_[this_core()], key, writer.blind};
+    if (place.wait() == Place::Turn::kOverwritten) return;
     sleep_for(writer.holds);
     wrote.push_back(writer.name);
     if (writer.blind) place.report_overwrite();
@@ -68,18 +73,19 @@ class Queue : public testing::Test {
   std::array<std::optional<KeyQueues>, 2> queues_;
 };
 
-TEST_F(Queue, DropsTheBlindWritersBetweenTheHolderAndTheTail) {
+TEST_F(Queue, DropsTheBlindWritersBehindTheCoordinator) {
   run([&] {
     EXPECT_THAT(play({{"holder"}, {"coordinator"}, {"a"}, {"b"}, {"tail"}}),
-                ElementsAre("holder", "tail"));
+                ElementsAre("holder", "coordinator"));
+    EXPECT_THAT(play({{"later"}}), ElementsAre("later"));
     EXPECT_EQ(counters_.queue_timeouts, 0U);
   });
 }
 
-TEST_F(Queue, DropsNobodyIfTheTailIsAModify) {
+TEST_F(Queue, DropsNobodyForAModify) {
   run([&] {
-    EXPECT_THAT(play({{"holder"}, {"coordinator"}, {"put"}, {.name = "tail", .blind = false}}),
-                ElementsAre("holder", "tail", "coordinator", "put"));
+    EXPECT_THAT(play({{"holder"}, {.name = "modify", .blind = false}, {"put"}, {"tail"}}),
+                ElementsAre("holder", "modify", "put"));
   });
 }
 
@@ -87,11 +93,29 @@ TEST_F(Queue, NeverDropsAModifyOrAnotherKey) {
   run([&] {
     EXPECT_THAT(play({{"holder"},
                       {"coordinator"},
-                      {.name = "modify", .blind = false},
-                      {.name = "other", .key = "kez"},
                       {"put"},
+                      {.name = "other", .key = "kez"},
+                      {.name = "modify", .blind = false},
                       {"tail"}}),
-                ElementsAre("holder", "tail", "modify", "other"));
+                ElementsAre("holder", "coordinator", "other", "modify", "tail"));
+    EXPECT_EQ(counters_.queue_timeouts, 0U);
+  });
+}
+
+TEST_F(Queue, NeighboursMeetAlthoughTheirEntriesInTheRingAreOverwritten) {
+  run([&] {
+    Fiber wiper = spawn([&] {
+      const rdma::Extent area = open_lock_area(*connections_[0], "kv/queues");
+      const std::array<std::byte, rdma::kSmallTransfer> zeros{};
+      sleep_for(20us);
+      rdma::Batch batch{*connections_[0]};
+      for (std::uint64_t at = area.size / 2; at < area.size; at += zeros.size())
+        batch.write(area.start + at, zeros);
+      batch.wait_until_visible();
+    });
+    EXPECT_THAT(play({{.name = "holder", .holds = 1ms}, {"next"}}), ElementsAre("holder", "next"));
+    wiper.join();
+    EXPECT_EQ(counters_.queue_timeouts, 0U);
   });
 }
 
@@ -114,25 +138,56 @@ TEST_F(Queue, AWaiterThatTimesOutStillReleasesItsPlace) {
 
 TEST_F(Queue, AMessageForAnEarlierVisitIsIgnored) {
   run([&] {
-    const auto second_wrote_despite_result_for = [&](std::uint32_t number) {
+    const auto second_wrote_despite_result_for = [&](std::uint32_t visits_ago) {
+      Key key{"key", 0};
+      key.hash = 0;
+      QueueTable table{*connections_[0]};
+      const QueueTable::Position before = table.join(key);
+      EXPECT_TRUE(table.try_to_empty(before));
       Fiber forger = spawn([&] {
         sleep_for(50us);
-        const KeyQueues::Message late{.kind = KeyQueues::Message::Kind::kResult,
-                                      .key_size = 3,
-                                      .overwrote = 1,
-                                      .to = {connections_[1]->membership().client, number},
-                                      .key = {'k', 'e', 'y'}};
+        const KeyQueues::Message late{
+            .kind = KeyQueues::Message::Kind::kOverwrittenAndGrant,
+            .key_size = 3,
+            .store = 1,
+            .to = {connections_[1]->membership().client, before.ticket.number + 2 - visits_ago},
+            .payload = {'k', 'e', 'y'}};
         connections_[0]->messenger().send(late.to.client, bytes_of(late).first(24 + 3));
       });
       const bool wrote = play({{"first"}, {"second"}}).size() == 2;
       forger.join();
       return wrote;
     };
-    // This result is for the second writer's current visit to the queue.
-    EXPECT_FALSE(second_wrote_despite_result_for(1));
+    EXPECT_FALSE(second_wrote_despite_result_for(0));
     EXPECT_TRUE(second_wrote_despite_result_for(1));
-    EXPECT_TRUE(second_wrote_despite_result_for(3 + 1024));
+    EXPECT_TRUE(second_wrote_despite_result_for(1024));
   });
+}
+
+/// Has each of `cores` simulated cores add to one key for 5 ms, and returns how
+/// often each core has added.
+std::vector<std::int64_t> add_from_cores(unsigned cores, Statistics& sum) {
+  std::vector<std::int64_t> adds(cores);
+  run({.cores = cores, .simulation_seed = 1}, [&] {
+    const Store store = Store::open("sim://", {.memory = 64 * kMiB});
+    const Time end = Clock::now() + 5ms;
+    on_each_core([&] {
+      for (; Clock::now() < end; ++adds[this_core()]) store.add("count", 1);
+    });
+    EXPECT_EQ(store.add("count", 0), std::accumulate(adds.begin(), adds.end(), std::int64_t{0}));
+    sum = store.statistics();
+  });
+  return adds;
+}
+
+TEST(AHotCounter, StarvesNoCoreAndSendsFewVerbsToTheNode) {
+  Statistics sum;
+  const std::vector<std::int64_t> adds = add_from_cores(16, sum);
+  const auto [least, most] = std::ranges::minmax(adds);
+  EXPECT_GT(least, most / 4);
+  // A fetch-and-add, the ring's WRITE and READ, the epoch's READ, and the commit's WRITE and CAS.
+  EXPECT_LT(sum.verbs,
+            8U * static_cast<std::uint64_t>(std::accumulate(adds.begin(), adds.end(), 0L)));
 }
 
 TEST(Credit, IsEarnedByTwoTroubledWritesInARowAndDecaysWithoutCompany) {

@@ -7,7 +7,8 @@
  * Left out: batches (absorption.pml), the index (inserts.pml), the reuse of records
  * (reclamation.pml), keys too long for a message, and lost connections. A record never changes,
  * so its READ is one step with that of its slot. Credits only choose who queues; with OPTIMISTS,
- * any writer may bypass the queue.
+ * any writer may bypass the queue. handover.pml has the ring in which neighbours find each other,
+ * and the hint that a grant carries.
  *
  * Bounds: WRITERS calls on KEYS keys, each any of the first OPERATIONS of put, modify, erase and
  * update. At first, one key is present and the other absent. Writers are alike, so they are
@@ -20,17 +21,18 @@
  *   check --full: -DWRITERS=4 -DOPERATIONS=1 -DOPTIMISTS=0
  *
  * BROKEN_TAIL_LEFT           A waiter that has timed out does not release its place.
- * BROKEN_MODIFY_AS_TAIL      The executor reports any commit as a blind overwrite.
+ * BROKEN_ANY_COMMIT          The coordinator reports any outcome as a blind overwrite.
  * BROKEN_RESULT_WITHOUT_KEY  A blind writer returns on the result of another key.
+ * BROKEN_LATE_BATCH          The coordinator reads who follows it only after its write.
  * BROKEN_STALE_MESSAGE       A message names a client, and so reaches that client's next visit.
  */
 
-#ifdef BROKEN_STALE_MESSAGE /* The fourth visit is the second writer's next visit. */
-#define WRITERS 4
+#ifdef BROKEN_STALE_MESSAGE /* The fifth visit is the third writer's next visit. */
+#define WRITERS 5
 #define KEYS 1
 #define OPERATIONS 1
 #define OPTIMISTS 0
-#define address_of(stay) (stay == 4 -> 2 : stay)
+#define address_of(stay) (stay == 5 -> 3 : stay)
 #else
 #define address_of(stay) stay
 #endif
@@ -59,10 +61,12 @@
 #define value_in(word) (word % kBlindOverwrite)
 byte slot[2] = { kFirstValue, 0 };
 byte tail;
+byte behind[WRITERS + 1];    /* The ring: who has joined directly behind a writer, */
+byte tag[WRITERS + 1];       /* and 0, or 1 more than the key of a blind writer. */
 
-/* Messages on their way: the kind, `other`, and the key that was overwritten, if any. */
+/* Messages on their way: the kind, the sender of a link, and the key that was overwritten. */
 #define kNoKey 2
-mtype = { kLink, kGrant, kExecute, kResult };
+mtype = { kLink, kGrant, kOverwritten, kOverwrittenAndGrant };
 chan wire[WRITERS + 1] = [WRITERS + 2] of { mtype, byte, byte };
 bool listening[WRITERS + 1];
 
@@ -81,70 +85,68 @@ inline send(to, kind, other, overwritten_key) {
 
 #define inbox wire[address_of(ticket)]
 
+#ifdef BROKEN_RESULT_WITHOUT_KEY
+#define names_own_key true
+#else
+#define names_own_key (named == key)
+#endif
+
+inline take_result() {
+  is_overwritten = is_overwritten || (!has_turn && blind && names_own_key);
+  has_turn = true;
+  named = 0
+}
+
 /* Delivers any of the messages, which is all that a fiber can tell of their timing. */
 inline await(condition) {
   do
   :: inbox ?? kLink, successor, _
-  :: inbox ?? kGrant, _, _ -> granted = true
-  :: inbox ?? kExecute, 2, _ -> coordinator = 2  /* The first and last writers never send this. */
-  :: inbox ?? kExecute, 3, _ -> coordinator = 3
-  :: inbox ?? kExecute, 4, _ -> coordinator = 4
-  :: inbox ?? kResult, result_other, result_key
+  :: inbox ?? kGrant, _, _ -> has_turn = true
+  :: inbox ?? kOverwrittenAndGrant, _, named -> take_result()
+  :: inbox ?? kOverwritten, _, named -> take_result(); is_released = true
   :: condition || TIMEOUTS -> break
   od
 }
 
 inline join() {
   listening[address_of(ticket)] = true;
-  predecessor = tail;  /* The masked swap. */
+  predecessor = tail;  /* The fetch-and-add. */
   tail = ticket;
+  behind[predecessor] = (predecessor -> ticket : 0);
+  tag[ticket] = (blind -> key + 1 : 0);
   if
   :: predecessor -> send(predecessor, kLink, ticket, kNoKey)
   :: else
   fi
 }
 
-#ifdef BROKEN_RESULT_WITHOUT_KEY
-#define result_names_key (result_key != kNoKey)
-#else
-#define result_names_key (result_key == key)
-#endif
-
-inline heed_result() {
-  if
-  :: result_other && result_other != ticket && result_names_key ->
-    end_overwritten(ticket);
-    goto release
-  :: else -> goto write
-  fi
-}
-
-inline coordinate() {
-  atomic {
-    if
-    :: tail -> send(tail, kExecute, ticket, kNoKey)  /* READ */
-    :: else -> heed_result()
-    fi
-  }
-  atomic { await(result_other); heed_result() }
+/* The batch is any run of the writers behind this one. Tags of different keys may be equal, which
+ * gives the queue a second holder as a time-out does. */
+inline read_followers() {
+  last = ticket;
+  do
+  :: behind[last] && (tag[behind[last]] == key + 1 || TIMEOUTS) -> last = behind[last]
+  :: break
+  od;
+  last = (last == ticket -> 0 : last)
 }
 
 inline wait() {
   atomic {
-    await(granted || coordinator || result_other);
+    await(has_turn);
 #ifdef BROKEN_TAIL_LEFT
-    keeps_place = !(granted || coordinator || result_other);
+    is_released = is_released || !has_turn;
 #endif
+    has_turn = true;
     if
-    :: coordinator || !blind -> goto write
-    :: else ->
-      if
-      :: granted && successor && !result_other
-      :: else -> heed_result()
-      fi
+    :: is_overwritten -> end_overwritten(ticket); goto release
+    :: !is_overwritten && blind && successor && !is_released
+    :: else -> goto write
     fi
   }
-  coordinate()
+#ifndef BROKEN_LATE_BATCH
+  atomic { read_followers() }
+#endif
 }
 
 /* `Attempt::run`, until the call is answered. */
@@ -160,9 +162,6 @@ retry:
       :: slot[key] == word ->  /* CAS */
         overwrote = blind && word;
         slot[key] = value_after(ticket, value_in(word)) + overwrote * kBlindOverwrite;
-#ifdef BROKEN_MODIFY_AS_TAIL
-        overwrote = true;
-#endif
         take_effect(ticket);
         assert(value_in(slot[key]) == truth[key])
       :: else ->
@@ -181,11 +180,13 @@ retry:
   }
 }
 
-inline report_to_coordinator() {
-  if
-  :: overwrote -> send(coordinator, kResult, ticket, key)
-  :: else -> send(coordinator, kResult, ticket, kNoKey)
-  fi
+inline release_batch() {
+  member = behind[ticket];
+  do
+  :: member == last -> send(member, kOverwrittenAndGrant, 0, key); break
+  :: else -> send(member, kOverwritten, 0, key); member = behind[member]
+  od;
+  member = 0
 }
 
 /* Clears dead variables, so that states which differ only in their history merge. */
@@ -199,7 +200,8 @@ inline leave() {
   :: empty(inbox) -> break
   od;
 #endif
-  granted = 0; successor = 0; coordinator = 0; result_other = 0; result_key = 0;
+  has_turn = 0; successor = 0; is_overwritten = 0; is_released = 0; last = 0;
+  key = 0; blind = 0; overwrote = 0;
   goto gone
 }
 
@@ -215,8 +217,6 @@ inline pass_on() {
     await(successor);
     if
     :: !successor  /* A successor that is not known yet will time out. */
-    :: successor && result_other && result_other != ticket ->
-      send(successor, kResult, result_other, result_key)
     :: else -> send(successor, kGrant, 0, kNoKey)
     fi;
     leave()
@@ -225,9 +225,9 @@ inline pass_on() {
 
 active [WRITERS] proctype writer() {
   bit key;
-  bool blind, overwrote, granted, keeps_place;
-  byte word, predecessor, successor, coordinator;
-  byte result_other, result_key;  /* `result_`; there is none while `result_other` is 0. */
+  bool blind, overwrote, has_turn, is_overwritten, is_released;
+  byte word, predecessor, successor, named;
+  byte last, member;  /* Of the coordinator's batch, or 0. */
 
   atomic {
     arrived == ticket - 1 && (address_of(ticket) == ticket || departed & 1 << address_of(ticket));
@@ -249,7 +249,7 @@ active [WRITERS] proctype writer() {
     fi;
     if
     :: predecessor -> predecessor = 0  /* The value is not needed again. */
-    :: else -> goto write
+    :: else -> has_turn = true; goto write
     fi
   }
   wait();  /* Goes on to `write`, or to `release` if the call is overwritten. */
@@ -257,26 +257,23 @@ active [WRITERS] proctype writer() {
 write:
   run_attempts();
 
-release:  /* `~Place` */
+release:  /* `Place::leave` */
   atomic {
     await(true);
+#ifdef BROKEN_ANY_COMMIT
+    overwrote = true;
+#endif
+#ifdef BROKEN_LATE_BATCH
+    read_followers();
+#endif
     if
-    :: coordinator -> report_to_coordinator()
-    :: else
-    fi;
-    key = 0; blind = 0; overwrote = 0;
-    if
-    :: !listening[address_of(ticket)] || keeps_place -> leave()  /* An optimist never queued. */
-    :: else
-    fi;
-    if
-    :: coordinator -> coordinator = 0
-    :: else -> goto unlock
+    :: !listening[address_of(ticket)] || is_released -> leave()  /* An optimist never queued. */
+    :: listening[address_of(ticket)] && !is_released && overwrote && last ->
+      release_batch();
+      leave()
+    :: else -> blind = 0; overwrote = 0; last = 0
     fi
   }
-  atomic { await(granted || result_other) }
-
-unlock:
   pass_on();
 
 gone:

@@ -136,8 +136,8 @@ TEST(NicModel, ChargesARoundTripForAFenceAndForALoweredSwapThatGuessesWrong) {
   const auto swap = [](Batch& batch, RemoteAddress at) {
     batch.masked_swap(at, {.swap = 1}, word);
   };
-  EXPECT_THAT(1 / rounds_per_us({}, swap), near(2.7));
-  EXPECT_THAT(1 / rounds_per_us({.url = "sim://?masked_cas=lowered"}, swap), near(5.4));
+  EXPECT_THAT(1 / rounds_per_us({.url = "sim://?masked_cas=native"}, swap), near(2.7));
+  EXPECT_THAT(1 / rounds_per_us({}, swap), near(5.4));
 }
 
 TEST(SendQueue, ServesThoseWhoWaitForRoomInTurn) {

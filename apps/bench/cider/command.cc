@@ -119,7 +119,6 @@ void execute(Arguments arguments) {
   Site& site = arguments.site;
   Selection& selection = arguments.selection;
   site.url = rdma::parse_fabric_url(arguments.fabric);
-  selection.can_lower_masked_cas = site.is_simulated();
   if (selection.keys == 0) selection.keys = default_keys(site);
 
   std::vector<Row> rows = plan(selection);

@@ -35,13 +35,12 @@ struct Grid {
   Names policies = every_policy();
   std::vector<unsigned> clients{512};
   std::uint64_t most_keys = UINT64_MAX;
-  bool lowers_masked_cas = false;
+  bool adds = false;
 };
 
 std::vector<Grid> grids_of(std::string_view experiment) {
   if (experiment == "targets") {
     return {{.write_percents = {50, 100, 5}},
-            {.write_percents = {50, 100}, .lowers_masked_cas = true},
             {.skews = {0}, .write_percents = {50, 0}},
             {.policies = {"optimistic+combine"}, .clients = {32, 64, 128, 256}}};
   }
@@ -49,6 +48,13 @@ std::vector<Grid> grids_of(std::string_view experiment) {
     return {{.indexes = every_index(),
              .write_percents = {50, 5, 100},
              .clients = {16, 32, 64, 128, 256, 512, 2'048, 16'384}}};
+  }
+  if (experiment == "counter") {
+    return {{.skews = {0},
+             .write_percents = {100},
+             .clients = {8, 64, 512},
+             .most_keys = 1,
+             .adds = true}};
   }
   if (experiment == "skew") return {{.skews = {0, 0.5, 0.8, 0.9, kPapersSkew, 1.2}}};
   if (experiment == "values") return {{.value_sizes = {8, 64, 256, 1'024}, .most_keys = 1'000'000}};
@@ -78,10 +84,9 @@ void vary(std::vector<Point>& points, const Values& values, Set set) {
 std::vector<Point> points_of(std::string_view experiment, const Selection& selection) {
   std::vector<Point> all;
   for (const Grid& grid : grids_of(experiment)) {
-    if (grid.lowers_masked_cas && !selection.can_lower_masked_cas) continue;
     std::vector<Point> points(1);
     points[0].data.keys = std::min(selection.keys, grid.most_keys);
-    points[0].lowers_masked_cas = grid.lowers_masked_cas;
+    points[0].adds = grid.adds;
     vary(points, either(selection.indexes, grid.indexes),
          [](Point& p, auto& name) { p.data.index = name; });
     vary(points, grid.value_sizes, [](Point& p, auto size) { p.data.value_size = size; });

@@ -8,8 +8,8 @@
 
 namespace pippin::bench {
 
-inline constexpr std::array<std::string_view, 5> kCiderExperiments{"targets", "clients", "skew",
-                                                                   "values", "ablation"};
+inline constexpr std::array<std::string_view, 6> kCiderExperiments{
+    "targets", "clients", "skew", "values", "ablation", "counter"};
 
 /// The part of CIDER's evaluation to run. An empty list selects everything.
 struct Selection {
@@ -18,7 +18,6 @@ struct Selection {
   std::vector<std::string> policies{};
   std::vector<unsigned> clients{};
   std::uint64_t keys = 0;
-  bool can_lower_masked_cas = false;
 };
 
 /// The points of one of `kCiderExperiments`.

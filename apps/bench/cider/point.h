@@ -23,8 +23,8 @@ struct Point {
   std::string sync;
   unsigned clients = 0;
   unsigned write_percent = 0;
-  double skew = 0;  ///< The exponent of an exact Zipf distribution; 0 for uniform keys.
-  bool lowers_masked_cas = false;
+  double skew = 0;    ///< The exponent of an exact Zipf distribution; 0 for uniform keys.
+  bool adds = false;  ///< Whether each write is an `add` on the first key.
 
   bool operator==(const Point&) const = default;
 };

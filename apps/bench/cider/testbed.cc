@@ -91,13 +91,11 @@ class ClientGroup {
   void run_client(Tally& tally, ycsb::Random& random, std::string& found) {
     kv::Client& client = store_.here();
     for (Time start = Clock::now(); start < closes_;) {
-      const KeyText key{ranks_ ? ranks_->draw(random) : random.below(point_.data.keys)};
-      const bool present = random.below(100) < point_.write_percent
-                               ? client.write(kv::Operation::kUpdate, key.view(), value_)
-                               : client.get(key.view(), found);
-      if (!present)
-        fail(Errc::kCorrupt, "key {} is gone; give the benchmark a memory node of its own",
-             key.view());
+      if (point_.adds) {
+        client.add("0", 1);
+      } else {
+        read_or_update(client, random, found);
+      }
       const Time end = Clock::now();
       if (end >= opens_) {
         tally.latency_ns.record(static_cast<std::uint64_t>((end - start).count()));
@@ -105,6 +103,16 @@ class ClientGroup {
       }
       start = end;
     }
+  }
+
+  void read_or_update(kv::Client& client, ycsb::Random& random, std::string& found) {
+    const KeyText key{ranks_ ? ranks_->draw(random) : random.below(point_.data.keys)};
+    const bool present = random.below(100) < point_.write_percent
+                             ? client.write(kv::Operation::kUpdate, key.view(), value_)
+                             : client.get(key.view(), found);
+    if (!present)
+      fail(Errc::kCorrupt, "key {} is gone; give the benchmark a memory node of its own",
+           key.view());
   }
 
   const runtime::PerCore<kv::Client>& store_;
@@ -139,10 +147,7 @@ class Testbed {
   }
 
   Figures measure(const Point& point) {
-    if (simulated_ != nullptr) {
-      simulated_->settings() = asked_for_;
-      simulated_->settings().native_masked_swap &= !point.lowers_masked_cas;
-    }
+    if (simulated_ != nullptr) simulated_->settings() = asked_for_;
     options_.sync = point.sync;
     const runtime::PerCore<kv::Client> store{"a store", kv::client_starter(fabric_, options_)};
     const unsigned wanted = simulated_ != nullptr
@@ -166,7 +171,7 @@ class Testbed {
   void load(const Data& data, unsigned cores) {
     constexpr int kLoadersPerCore = 32;
     const runtime::PerCore<kv::Client> store{"a store", kv::client_starter(fabric_, options_)};
-    const std::string value(data.value_size, 'l');
+    const std::string value(data.value_size, '1');  // It is a number too, for `Point::adds`.
     on_each_core([&] {
       if (this_core() >= cores) return;
       ycsb::Interval left = ycsb::WorkPart{this_core(), cores}.of({0, data.keys});
