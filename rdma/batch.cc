@@ -2,23 +2,6 @@
 
 namespace pippin::rdma {
 
-unsigned Batch::masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found) {
-  if (connection_.traits().native_masked_swap) {
-    Verb& verb = queue_atomic(Opcode::kMaskedSwap, word, swap.swap, found);
-    verb.compare = swap.compare;
-    verb.compare_mask = swap.compare_mask;
-    verb.swap_mask = swap.swap_mask;
-    return 0;
-  }
-  // The first guess is that the bits outside the comparison are as `compare` has them.
-  std::uint64_t guess = swap.compare;
-  for (unsigned failures = 0;; ++failures, guess = found) {
-    compare_and_swap(word, guess, (guess & ~swap.swap_mask) | (swap.swap & swap.swap_mask), found);
-    wait();
-    if (found == guess || ((found ^ swap.compare) & swap.compare_mask) != 0) return failures;
-  }
-}
-
 std::size_t Batch::swap_in_order(std::span<const Swap> swaps) {
   std::array<std::uint64_t, 64> found;  // NOLINT(*-init)
   if (connection_.traits().keeps_order) {

@@ -6,14 +6,6 @@
 
 namespace pippin::rdma {
 
-/// A comparison and a swap that each cover only some bits of a word.
-struct MaskedSwap {
-  std::uint64_t compare = 0;
-  std::uint64_t compare_mask = 0;
-  std::uint64_t swap = 0;
-  std::uint64_t swap_mask = ~std::uint64_t{0};
-};
-
 /// The verbs that one fiber sends in one round trip: queue any number, then `wait` once.
 ///
 /// The verbs' local memory must stay valid and untouched until `wait` returns, so declare it before
@@ -60,10 +52,6 @@ class Batch {
   void fetch_and_add(RemoteAddress word, std::uint64_t addend, std::uint64_t& found) {
     queue_atomic(Opcode::kFetchAndAdd, word, addend, found);
   }
-
-  /// On a fabric with no native masked swap, this is a loop of plain CASes, which also waits for
-  /// the verbs queued so far. Returns how many of the plain CASes failed.
-  unsigned masked_swap(RemoteAddress word, const MaskedSwap& swap, std::uint64_t& found);
 
   /// Makes the swaps take effect in order, behind the WRITEs queued so far, up to the first that
   /// finds another word than it expects. Returns how many succeeded. Waits, as `wait` does.

@@ -155,8 +155,7 @@ void Connection::stop() noexcept {
 }
 
 void Connection::report(runtime::Metrics& metrics) const {
-  constexpr std::array<const char*, kOpcodes> kKinds{"read",       "write", "cas",
-                                                     "masked_cas", "faa",   "cas_chain"};
+  constexpr std::array<const char*, kOpcodes> kKinds{"read", "write", "cas", "faa", "cas_chain"};
   for (std::size_t kind = 0; kind < kOpcodes; ++kind) {
     metrics.counter({"pippin_verbs_total", "Verbs queued."}, counters_.verbs.at(kind),
                     {{"kind", kKinds.at(kind)}});

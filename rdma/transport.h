@@ -27,7 +27,6 @@ inline constexpr std::size_t kMaxMessageSize = 248;
 class Transport {
  public:
   struct Traits {
-    bool native_masked_swap = false;  ///< Without it, no `Opcode::kMaskedSwap` is submitted.
     bool simulated = false;
     bool is_local = false;  ///< A fence costs nothing, and a round trip about a miss of the cache.
     bool is_embedded = false;    ///< The node is this process: it has our clock, and expels nobody.

@@ -25,11 +25,10 @@ enum class Opcode : std::uint8_t {
   kRead,
   kWrite,
   kCompareAndSwap,
-  kMaskedSwap,
   kFetchAndAdd,
   kSwapChain,  ///< See `Batch::swap_in_order`. Its result is the number of swaps that succeeded.
 };
-inline constexpr std::size_t kOpcodes = 6;
+inline constexpr std::size_t kOpcodes = 5;
 
 /// A compare-and-swap of an aligned word. If `desired` equals `expected`, it only compares.
 struct Swap {
@@ -59,8 +58,6 @@ struct alignas(kCacheLine) Verb {
 
   std::uint64_t operand;  ///< What is swapped in, or added.
   std::uint64_t compare;
-  std::uint64_t compare_mask;  ///< Of `kMaskedSwap`: the bits that must match,
-  std::uint64_t swap_mask;     ///< and the bits that then change.
 };
 
 /// The verbs of one doorbell. They stay in place and unchanged until they are reaped.

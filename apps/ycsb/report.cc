@@ -82,7 +82,6 @@ std::string format_json(const Result& result, const kv::Description& store, Stag
   Json json{{"phase", name_of(stage)},
             {"fabric", store.fabric},
             {"simulated", store.simulated},
-            {"masked_cas", store.native_masked_cas ? "native" : "lowered"},
             {"index", store.index},
             {"sync", store.sync},
             {"processes", result.processes},

@@ -9,7 +9,7 @@ namespace pippin::kv {
 ///
 /// Every change increments the stamp, so no value recurs. A successful CAS therefore proves that
 /// nothing has happened since the expected word was read. The fencing token of an acquisition is
-/// its stamp plus the node's first token.
+/// the node's first token plus a stamp that the word has reached.
 class LockWord {
  public:
   constexpr LockWord() = default;
@@ -30,6 +30,8 @@ class LockWord {
     return followed_by(!shared ? kWriter : admits(shared) ? holders() + 1 : 1);
   }
   LockWord renewed() const { return followed_by(holders()); }
+  /// A renewal that also sets `count` stamps aside, for the writers to whom the lock is handed.
+  LockWord reserving(std::uint64_t count) const { return LockWord{bits_ + (count << kHolderBits)}; }
   LockWord left() const { return followed_by(holders() == kWriter ? 0 : holders() - 1); }
 
   bool operator==(const LockWord&) const = default;

@@ -17,7 +17,7 @@ struct DirectoryHeader {
 
 /// The version covers both the layout of the table and the messages of its queues.
 constexpr Format kLockFormat{
-    .what = "lock table", .magic = 0x4B4C'4E50'4950, .version = 1};  // "PIPNLK"
+    .what = "lock table", .magic = 0x4B4C'4E50'4950, .version = 2};  // "PIPNLK"
 
 constexpr std::uint64_t kEntriesPerName = 2;
 constexpr std::uint64_t kBytesPerName = kEntriesPerName * sizeof(LockEntry::Layout);

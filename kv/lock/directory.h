@@ -5,7 +5,7 @@
 #include <pippin/kv/locks.h>
 
 #include "kv/format/lock_word.h"
-#include "kv/format/ticket.h"
+#include "kv/format/queue_words.h"
 #include "rdma/connection.h"
 
 namespace pippin::kv {
@@ -14,9 +14,9 @@ namespace pippin::kv {
 /// up.
 struct LockEntry {
   struct Queue {
-    Ticket tail{};
-    /// The head of the queue, which is told when the lock becomes free. Stale if there is no
-    /// `tail`.
+    QueueCounter counter{};
+    /// The head of the queue, which is told when the lock becomes free. Stale if the queue is
+    /// empty.
     Ticket watcher{};
   };
 
@@ -28,7 +28,7 @@ struct LockEntry {
 
   rdma::RemoteAddress word() const { return start + offsetof(Layout, word); }
   rdma::RemoteAddress queue() const { return start + offsetof(Layout, queue); }
-  rdma::RemoteAddress tail() const { return queue() + offsetof(Queue, tail); }
+  rdma::RemoteAddress counter() const { return queue() + offsetof(Queue, counter); }
   rdma::RemoteAddress watcher() const { return queue() + offsetof(Queue, watcher); }
 
   rdma::RemoteAddress start;

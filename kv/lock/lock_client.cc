@@ -15,6 +15,7 @@ class LockClient::Agent {
   void run() {
     if (!enter_at_once() && request_.queues && is_wanted()) enter_from_queue();
     if (request_.token == 0) return;
+    if (request_.shared) place_.reset();
     keep_lease();
     leave();
   }
@@ -24,29 +25,57 @@ class LockClient::Agent {
 
   bool enter_at_once() {
     word_ = entry_.seen.word;
-    while (!entry_.seen.queue.tail && word_.admits(request_.shared) && is_wanted()) {
+    while (entry_.seen.queue.counter.length() == 0 && word_.admits(request_.shared) &&
+           is_wanted()) {
       if (try_enter()) return true;
       if (request_.queues) return false;
     }
     if (request_.queues || !client_.is_abandoned(entry_, word_) || !try_enter()) return false;
-    // Clear the queue's tail, which would keep later callers off the fast path. The word has not
-    // changed for a whole lease, so any live waiter would have acquired the lock by now.
-    rdma::compare_and_swap(client_.connection_, entry_.tail(), entry_.seen.queue.tail.word(), 0);
+    // Empty the queue, which would keep later callers off the fast path. The word has not changed
+    // for a whole lease, so any live waiter would have acquired the lock by now.
+    const QueueCounter counter = entry_.seen.queue.counter;
+    rdma::compare_and_swap(client_.connection_, entry_.counter(), counter.bits(),
+                           counter.emptied().bits());
     return true;
   }
 
   void enter_from_queue() {
-    LockQueues::Place place{client_.queues_, entry_};
-    place.wait_for_turn(request_.dropped, client_.stopping_);
-    if (place.has_stepped_out()) return;
+    LockQueues::Place& place = place_.emplace(client_.queues_, entry_, request_.shared);
+    // A silent predecessor may have died while it held the lock, so its lease is timed from now.
+    place.wait_for_turn(request_.dropped, client_.stopping_, [this] {
+      client_.is_abandoned(entry_, LockWord{rdma::read_word(client_.connection_, entry_.word())});
+    });
+    if (place.has_stepped_out() || accept_hand_over()) return;
 
-    for (word_ = place.watch();;) {
-      const bool may_enter = word_.admits(request_.shared) || client_.is_abandoned(entry_, word_);
-      if (!is_wanted() || (may_enter && try_enter())) return;
-      if (may_enter) continue;
-      const std::optional<LockWord> news = place.await_news();
-      word_ = news ? *news : place.watch();
+    for (word_ = place.watch(); is_wanted() && !accept_hand_over();) {
+      if (word_.admits(request_.shared) || client_.is_abandoned(entry_, word_)) {
+        if (try_enter()) return;
+      } else {
+        const std::optional<LockWord> news = place.await_news();
+        word_ = news ? *news : place.watch();
+      }
     }
+  }
+
+  /// Enters if the lock was handed over. A lease that is half over is renewed first, which also
+  /// proves that nobody has taken the lock over meanwhile.
+  bool accept_hand_over() {
+    const std::optional<LockQueues::Hold> hold = is_wanted() ? place_->take_hold() : std::nullopt;
+    if (!hold) return false;
+    word_ = hold->word;
+    const Time now = client_.scheduler_.now();
+    const bool is_fresh = hold->valid_until > now + client_.lease_ / 2;
+    if (!is_fresh && !change_to(word_.renewed())) return false;
+    enter(hold->stamp, is_fresh ? hold->valid_until : end_of_lease(now));
+    return true;
+  }
+
+  void enter(std::uint64_t stamp, Time valid_until) {
+    client_.observations_.erase(entry_.start.offset);
+    stamp_ = stamp;
+    request_.valid_until = valid_until;
+    request_.token = client_.connection_.membership().first_token + stamp;
+    request_.news.wake_all();
   }
 
   bool try_enter() {
@@ -58,35 +87,55 @@ class LockClient::Agent {
     const Time sent = client_.scheduler_.now();
     if (!change_to(word_.entered(request_.shared))) return false;
     client_.counters_.takeovers += takes_over ? 1 : 0;
-    client_.observations_.erase(entry_.start.offset);
-    extend_lease(sent);
-    request_.token = client_.connection_.membership().first_token + word_.stamp();
-    request_.news.wake_all();
+    enter(word_.stamp(), end_of_lease(sent));
     return true;
   }
 
+  // A writer keeps its place in the queue for a while, so that it can hand the lock over. After
+  // that its successor becomes the head, and so notices if this client dies.
   void keep_lease() {
     constexpr int kRenewalsPerLease = 4;
     const sched::PriorityBoost priority_boost{client_.scheduler_};
+    const Time leaves_queue = client_.scheduler_.now() +
+                              std::min<Duration>(client_.lease_ / 16, std::chrono::milliseconds{1});
     while (is_wanted() && request_.is_valid()) {
       const Time due = request_.valid_until - client_.lease_ + client_.lease_ / kRenewalsPerLease;
-      if (client_.scheduler_.park_until(due) != sched::Woken::kByDeadline) continue;
+      if (client_.scheduler_.park_until(place_ ? std::min(due, leaves_queue) : due) !=
+          sched::Woken::kByDeadline)
+        continue;
       const Time sent = client_.scheduler_.now();
-      if (change_as_holder(&LockWord::renewed) && request_.is_valid()) extend_lease(sent);
+      if (place_ && leaves_queue < due) {
+        place_.reset();
+      } else if (change_as_holder(&LockWord::renewed) && request_.is_valid()) {
+        request_.valid_until = end_of_lease(sent);
+      }
     }
     client_.counters_.lost_leases += is_wanted() ? 1 : 0;
   }
 
   void leave() {
     const Time lease_end = std::exchange(request_.valid_until, {});
-    if (change_as_holder(&LockWord::left, lease_end) && word_.is_free() && line_.tail) {
-      client_.queues_.tell_freed(line_.watcher, word_);
-    }
+    if (place_ && try_to_hand_over(lease_end)) return;
+    if (change_as_holder(&LockWord::left, lease_end) && word_.is_free())
+      client_.queues_.tell_freed(entry_, line_, word_);
   }
 
-  void extend_lease(Time sent) {
-    constexpr int kClockDrift = 64;  // Clocks may drift apart by one part in this many.
-    request_.valid_until = sent + client_.lease_ - client_.lease_ / kClockDrift;
+  bool try_to_hand_over(Time lease_end) {
+    constexpr std::uint64_t kStampsAtOnce = 256;
+    if (is_lost_ || word_.is_worn_out() || !place_->can_hand_over()) return false;
+    if (stamp_ == word_.stamp()) {
+      lease_end = end_of_lease(client_.scheduler_.now());
+      is_lost_ = !change_to(word_.reserving(kStampsAtOnce));
+      if (is_lost_ || !place_->can_hand_over()) return false;
+    }
+    place_->hand_over({word_, stamp_ + 1, lease_end});
+    ++client_.counters_.hand_overs;
+    return true;
+  }
+
+  /// For a change of the word that was sent at this time.
+  Time end_of_lease(Time sent) const {
+    return sent + client_.lease_ - client_.lease_ / LockQueues::kClockDrift;
   }
 
   /// Renews or releases the lock, and returns false if the lock is lost. A shared holder retries a
@@ -126,7 +175,9 @@ class LockClient::Agent {
   LockEntry entry_;
   LockWord word_;
   LockEntry::Queue line_;
+  std::uint64_t stamp_ = 0;  // Of the fencing token.
   bool is_lost_ = false;
+  std::optional<LockQueues::Place> place_;
 };
 
 LockClient::LockClient(rdma::Connection& connection, const LockOptions& options)
@@ -196,12 +247,15 @@ void LockClient::stop() noexcept {
     scheduler_.unpark(*agent);
   }
   scheduler_.wait_for(agents_);
+  queues_.stop();
 }
 
 void LockClient::report(runtime::Metrics& metrics) const {
   metrics.latencies({"pippin_lock_wait_seconds", "Time until a lock was taken."}, waits_);
   metrics.gauge({"pippin_lock_waiters", "Fibers that wait in the queue of a lock."},
                 queues_.waiting());
+  metrics.counter({"pippin_lock_hand_overs_total", "Locks passed to a waiter by one message."},
+                  counters_.hand_overs);
   metrics.counter({"pippin_lock_takeovers_total", "Locks taken from holders that were silent."},
                   counters_.takeovers);
   metrics.counter({"pippin_lock_lost_leases_total", "Leases that could not be renewed in time."},

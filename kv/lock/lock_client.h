@@ -39,10 +39,12 @@ struct LockRequest {
 /// Safety depends only on the lock word. A holder counts its lease from just before it sent its
 /// last change of the word. A waiter counts from just after it saw that word, and takes the lock
 /// over with a CAS that proves the word unchanged. So the holder's lease ends before the takeover,
-/// provided that the two clocks run at about the same rate.
+/// provided that the two clocks run at about the same rate. A writer that is handed the lock
+/// inherits the rest of that lease.
 class LockClient final : public runtime::Service {
  public:
   struct Counters {
+    std::uint64_t hand_overs = 0;
     std::uint64_t takeovers = 0;
     std::uint64_t lost_leases = 0;
   };

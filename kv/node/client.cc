@@ -245,7 +245,6 @@ Description Client::describe() const {
           .index = std::string{catalog_entry().index->name},
           .sync = {},
           .simulated = connection_.traits().simulated,
-          .native_masked_cas = connection_.traits().native_masked_swap,
           .integer_keys = catalog_entry().index->integer_keys,
           .ordered = catalog_entry().index->is_ordered,
           .evicts = catalog_entry().evicts,

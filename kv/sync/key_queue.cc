@@ -62,7 +62,7 @@ KeyQueues::Place::Place(KeyQueues& queues, const Key& key, bool blind)
     : queues_{queues},
       key_{key.text},
       tag_{blind && key_.size() <= Message::kLongestKey ? QueueEntry::tag_of(key.hash) : 0},
-      position_{queues.table_.join(key)} {
+      position_{queues.table_.join(queues.table_.counter_of(key))} {
   queues.places_like(ticket()).push_back(*this);
   ++queues.counters_.queued;
 }

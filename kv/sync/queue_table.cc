@@ -9,11 +9,6 @@ namespace {
 
 constexpr std::size_t kEntriesPerRead = rdma::kSmallTransfer / sizeof(QueueEntry);
 
-/// Each queue numbers its writers from a start of its own, which spreads the queues over the ring.
-std::uint32_t number_of(rdma::RemoteAddress queue, QueueCounter counter) {
-  return static_cast<std::uint32_t>(Random{queue.offset}.next()) + counter.joins();
-}
-
 }  // namespace
 
 QueueTable::QueueTable(rdma::Connection& connection) : connection_{connection} {
@@ -42,11 +37,24 @@ bool QueueTable::is_empty(const Key& key) const {
   return QueueCounter{rdma::read_word(connection_, counter_of(key))}.length() == 0;
 }
 
-QueueTable::Position QueueTable::join(const Key& key) {
-  const rdma::RemoteAddress counter = counter_of(key);
-  const QueueCounter joined{rdma::fetch_and_add(connection_, counter, QueueCounter::kOneWriter) +
-                            QueueCounter::kOneWriter};
-  return {counter, joined, {connection_.membership().client, number_of(counter, joined)}};
+// Each queue numbers its writers from a start of its own, which spreads the queues over the ring.
+QueueTable::Position QueueTable::position_at(rdma::RemoteAddress counter,
+                                             QueueCounter joined) const {
+  const auto start = static_cast<std::uint32_t>(Random{counter.offset}.next());
+  return {counter, joined, {connection_.membership().client, start + joined.joins()}};
+}
+
+QueueTable::Position QueueTable::join(rdma::RemoteAddress counter) {
+  const std::uint64_t found = rdma::fetch_and_add(connection_, counter, QueueCounter::kOneWriter);
+  return position_at(counter, QueueCounter{found + QueueCounter::kOneWriter});
+}
+
+std::optional<QueueTable::Position> QueueTable::try_to_join_behind(const Position& position) {
+  const std::uint64_t own = position.joined.bits();
+  const QueueCounter next{own + QueueCounter::kOneWriter};
+  if (rdma::compare_and_swap(connection_, position.counter, own, next.bits()) != own)
+    return std::nullopt;
+  return position_at(position.counter, next);
 }
 
 QueueTable::Neighbours QueueTable::meet(const Position& position, QueueEntry::KeyTag tag) {

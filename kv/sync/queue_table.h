@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "kv/format/key.h"
@@ -37,7 +38,15 @@ class QueueTable {
   rdma::RemoteAddress counter_of(const Key& key) const;
 
   bool is_empty(const Key& key) const;
-  Position join(const Key& key);
+
+  /// `counter` may also be a word outside the table, as a lock's is.
+  Position join(rdma::RemoteAddress counter);
+
+  /// Takes the next number if nobody has joined behind `position`.
+  std::optional<Position> try_to_join_behind(const Position& position);
+
+  /// This client's position as the writer that has left the counter at `joined`. It never parks.
+  Position position_at(rdma::RemoteAddress counter, QueueCounter joined) const;
 
   /// Writes the writer's entry, and reads its neighbours' in the same round trip.
   Neighbours meet(const Position& position, QueueEntry::KeyTag tag);

@@ -14,14 +14,7 @@ std::uint64_t apply_atomic(const Verb& verb, std::byte* remote) {
   if (verb.opcode == Opcode::kFetchAndAdd) return word.fetch_add(verb.operand);
 
   std::uint64_t found = verb.compare;
-  if (verb.opcode == Opcode::kCompareAndSwap) {
-    word.compare_exchange_strong(found, verb.operand);
-    return found;
-  }
-  const std::uint64_t new_bits = verb.operand & verb.swap_mask;
-  while (!word.compare_exchange_strong(found, (found & ~verb.swap_mask) | new_bits) &&
-         ((found ^ verb.compare) & verb.compare_mask) == 0) {
-  }
+  word.compare_exchange_strong(found, verb.operand);
   return found;
 }
 

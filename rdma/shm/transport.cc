@@ -21,7 +21,7 @@ class SharedMemoryTransport final : public Transport {
         mailboxes_{memory.mailboxes.data(), node_->membership()},
         bell_watch_{core.poller(), mailboxes_.bell(), POLLIN, runtime::Urgency::kOnlyAsleep,
                     [this] { mailboxes_.silence_bell(); }} {
-    traits_.native_masked_swap = traits_.is_local = traits_.keeps_order = true;
+    traits_.is_local = traits_.keeps_order = true;
   }
 
   Traits traits() const override { return traits_; }

@@ -10,9 +10,7 @@ namespace {
 class SimulatedTransport final : public Transport, Node {
  public:
   SimulatedTransport(MemoryNode& node, std::shared_ptr<Link> link)
-      : node_{node},
-        link_{std::move(link)},
-        traits_{.native_masked_swap = node.settings().native_masked_swap, .simulated = true} {}
+      : node_{node}, link_{std::move(link)}, traits_{.simulated = true} {}
   ~SimulatedTransport() override { link_->close(); }
 
   Traits traits() const override { return traits_; }

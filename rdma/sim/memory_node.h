@@ -37,8 +37,8 @@ class MemoryNode final : public Fabric, private NodeState::Host {
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override;
 
-  /// A change to `disorder` applies at once. A change to `network` or `native_masked_swap` applies
-  /// only to later connections.
+  /// A change to `disorder` applies at once. A change to `network` applies only to later
+  /// connections.
   Settings& settings() { return settings_; }
 
   runtime::Simulation& simulation() const { return simulation_; }

@@ -42,7 +42,7 @@ bool choose(std::string_view name, std::string_view value, std::string_view firs
 void set_figure(NicFigures& figures, std::string_view name, std::string_view value) {
   const auto* const figure = std::ranges::find(kFigures, name, &Figure::name);
   if (figure == kFigures.end()) {
-    std::string known = "masked_cas, network";
+    std::string known = "network";
     for (const Figure& each : kFigures) known += fmt::format(", {}", each.name);
     fail(Errc::kInvalidArgument, "sim:// has no setting {}; it has {}", quote(name), known);
   }
@@ -61,9 +61,7 @@ void set_figure(NicFigures& figures, std::string_view name, std::string_view val
 Settings Settings::parse(std::string_view query) {
   Settings settings;
   for (const auto& [name, value] : Url::parse_query(to_lower(query))) {
-    if (name == "masked_cas") {
-      settings.native_masked_swap = choose(name, value, "lowered", "native");
-    } else if (name == "network") {
+    if (name == "network") {
       const bool unruly = choose(name, value, "modelled", "unruly");
       settings.network = unruly ? Network::kUnruly : Network::kModelled;
     } else {

@@ -31,7 +31,6 @@ struct Settings {
   static Settings parse(std::string_view query);
 
   Network network = Network::kModelled;
-  bool native_masked_swap = false;
   std::uint32_t max_clients = kMaxClients;
   NicFigures nic{};
   Disorder disorder{};

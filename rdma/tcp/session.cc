@@ -47,10 +47,9 @@ Verb verb_of(const Request& request, const std::byte* body, std::byte* result,
   verb.local = verb.opcode == Opcode::kWrite ? const_cast<std::byte*>(body) : result;
   check_bounds(request.target, request.length, verb.is_atomic(), region_size);
   if (verb.is_atomic()) {
-    std::array<std::uint64_t, 4> operands{};
+    std::array<std::uint64_t, 2> operands{};
     std::memcpy(operands.data(), body, request.body_size());
-    std::tie(verb.operand, verb.compare, verb.compare_mask, verb.swap_mask) =
-        std::tuple_cat(operands);
+    std::tie(verb.operand, verb.compare) = std::tuple_cat(operands);
   }
   return verb;
 }

@@ -87,7 +87,7 @@ void StreamTransport::encode_piece() {
   if (is_chain) {
     outgoing_.append(verb.chain());
   } else if (verb.is_atomic()) {
-    const std::array operands{verb.operand, verb.compare, verb.compare_mask, verb.swap_mask};
+    const std::array operands{verb.operand, verb.compare};
     outgoing_.append(bytes_of(operands).first(request.body_size()));
   } else {
     outgoing_.append({local, request.body_size()});

@@ -16,7 +16,7 @@ class StreamTransport final : public Transport, private Node {
                   const Membership& membership, std::string url, Duration timeout);
   ~StreamTransport() override { stop(); }
 
-  Traits traits() const override { return {.native_masked_swap = true, .keeps_order = true}; }
+  Traits traits() const override { return {.keeps_order = true}; }
   Node& node() override { return *this; }
 
   void submit(Doorbell verbs) override;

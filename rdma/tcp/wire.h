@@ -30,7 +30,6 @@ struct Request {
     switch (kind) {
       case static_cast<std::uint32_t>(Opcode::kRead): return 0;
       case static_cast<std::uint32_t>(Opcode::kCompareAndSwap): return 16;
-      case static_cast<std::uint32_t>(Opcode::kMaskedSwap): return 32;
       default: return length;
     }
   }

@@ -55,9 +55,7 @@ void SendQueue::try_atomics(RemoteAddress word) {
                     .local = mutable_bytes_of(local).data(),
                     .issuer = nullptr,
                     .operand = operand,
-                    .compare = AtomicsTrial::kWritten,
-                    .compare_mask = 0,
-                    .swap_mask = 0};
+                    .compare = AtomicsTrial::kWritten};
     submit({&verb, 1});
     while (reap() == 0) completions_.wait(sched::after(core_.now(), timeout_));
   };
@@ -116,8 +114,7 @@ inline void SendQueue::describe(const Verb& verb, Slot& slot) const {
       request.opcode = IBV_WR_ATOMIC_FETCH_AND_ADD;
       request.wr.atomic = {remote, verb.operand, 0, region_.key};
       return;
-    case Opcode::kMaskedSwap:
-    case Opcode::kSwapChain: die("a masked swap or a chain reached a fabric that has none");
+    case Opcode::kSwapChain: die("a chain of swaps reached a fabric that has none");
   }
 }
 

@@ -17,8 +17,7 @@ class LockTrial {
         simulation_{seed},
         nodes_{std::make_shared<rdma::sim::MemoryNode>(simulation_, kMiB, scenario_.network)},
         injector_{nodes_, report_.tally},
-        // Joining a lock's queue takes a few round trips, and more if the swap is emulated by a CAS
-        // loop.
+        // Joining a lock's queue takes a few round trips.
         head_start_{150 * scenario_.network.disorder.jitter},
         options_{.lease = std::chrono::ceil<std::chrono::milliseconds>(
                      std::max<Duration>(10ms, 4 * head_start_))},

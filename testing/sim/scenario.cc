@@ -161,7 +161,6 @@ Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
   Scenario scenario;
   scenario.memory_nodes = dice.one_in(16) ? 2 : 1;
   scenario.network.network = dice.one_in(16) ? Network::kModelled : Network::kUnruly;
-  scenario.network.native_masked_swap = dice.one_in(2);
   scenario.network.max_clients = 64;
   scenario.is_calm = dice.one_in(12);
   draw_workload(scenario, dice);
@@ -175,9 +174,8 @@ Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
 std::string Scenario::describe() const {
   const bool modelled = network.network == rdma::sim::Settings::Network::kModelled;
   std::string text = fmt::format(
-      "{} index; keys: {} and {} others; {} network; masked CAS {}{}{}{}{}{}{}\n",
-      compute_nodes[0].options.index, keys, other_keys, modelled ? "modelled" : "unruly",
-      network.native_masked_swap ? "native" : "lowered", free_memory ? "; memory nearly full" : "",
+      "{} index; keys: {} and {} others; {} network{}{}{}{}{}{}\n", compute_nodes[0].options.index,
+      keys, other_keys, modelled ? "modelled" : "unruly", free_memory ? "; memory nearly full" : "",
       std::string{transacts ? "; transactions" : ""} + (batches ? "; pipelines" : ""),
       expires ? "; expiry" : "", evicts ? "; eviction" : "", compacts ? "; compaction" : "",
       dumps ? "; dumps" : "");

@@ -142,7 +142,7 @@ TEST_F(Queue, AMessageForAnEarlierVisitIsIgnored) {
       Key key{"key", 0};
       key.hash = 0;
       QueueTable table{*connections_[0]};
-      const QueueTable::Position before = table.join(key);
+      const QueueTable::Position before = table.join(table.counter_of(key));
       EXPECT_TRUE(table.try_to_empty(before));
       Fiber forger = spawn([&] {
         sleep_for(50us);

@@ -160,6 +160,25 @@ TEST(Locking, TryingAgainAndAgainDoesNotLengthenTheLine) {
   });
 }
 
+TEST(Locking, AHotLockGoesFromWriterToWriterWithoutTheNode) {
+  simulated(8, [] {
+    const auto locks = Locks::open("sim://", {.lease = 10ms});
+    std::vector<std::uint64_t> tokens;
+    const Time start = Clock::now();
+    on_each_core([&] {
+      while (tokens.size() < 20'000) {
+        const Lease lease = locks.lock("a");
+        EXPECT_TRUE(lease.is_valid());
+        tokens.push_back(lease.token());
+      }
+    });
+    EXPECT_EQ(std::ranges::adjacent_find(tokens, std::greater_equal{}), tokens.end());
+    // In simulated time, a message takes 1.6 µs and a round trip 2.7.
+    EXPECT_LT((Clock::now() - start) / tokens.size(), 2'700ns);
+    EXPECT_TRUE(locks.try_lock("a", 1ms));
+  });
+}
+
 TEST(Locking, MistakesAreNamed) {
   simulated(2, [] {
     const auto locks = Locks::open("sim://node", {.names = 2});

@@ -85,18 +85,7 @@ TEST_F(VerbsOnFabric, AtomicsReturnTheOldWordAndSwapOnlyOnAMatch) {
     EXPECT_EQ(compare_and_swap(connection, word, 0, 0x1ff), 0U);
     EXPECT_EQ(compare_and_swap(connection, word, 5, 7), 0x1ffU);
     EXPECT_EQ(fetch_and_add(connection, word, 1), 0x1ffU);
-
-    const auto masked = [&](const MaskedSwap& swap) {
-      std::uint64_t found = 0;
-      Batch batch{connection};
-      batch.masked_swap(word, swap, found);
-      batch.wait();
-      return found;
-    };
-    EXPECT_EQ(masked({.compare = 1, .compare_mask = 0xf, .swap = 0x999}), 0x200U);
-    EXPECT_EQ(masked({.compare_mask = 0xf, .swap = 0xabc, .swap_mask = 0xf0}), 0x200U);
-    EXPECT_EQ(masked({.swap = 42}), 0x2b0U);
-    EXPECT_EQ(read_word(connection, word), 42U);
+    EXPECT_EQ(read_word(connection, word), 0x200U);
   });
 }
 
@@ -125,9 +114,10 @@ TEST_F(VerbsOnFabric, AtomicsOfManyCoresLoseNothing) {
       for (int i = 0; i < rounds; ++i) {
         std::uint64_t found = 0;
         const std::uint64_t ticket = 1 + fetch_and_add(connection, area, 1);
-        Batch batch{connection};
-        batch.masked_swap(area + 8, {.swap = ticket}, found);
-        batch.wait();
+        for (std::uint64_t expected = 1; found != expected;) {
+          expected = found;
+          found = compare_and_swap(connection, area + 8, expected, ticket);
+        }
         displaced.at(this_core()).push_back(found);
       }
     });

@@ -133,11 +133,6 @@ TEST(NicModel, ChargesARoundTripForAFenceAndForALoweredSwapThatGuessesWrong) {
     batch.write(at, bytes_of(word));
   };
   EXPECT_THAT(1 / rounds_per_us({}, fenced), near(5.3));
-  const auto swap = [](Batch& batch, RemoteAddress at) {
-    batch.masked_swap(at, {.swap = 1}, word);
-  };
-  EXPECT_THAT(1 / rounds_per_us({.url = "sim://?masked_cas=native"}, swap), near(2.7));
-  EXPECT_THAT(1 / rounds_per_us({}, swap), near(5.4));
 }
 
 TEST(SendQueue, ServesThoseWhoWaitForRoomInTurn) {
@@ -272,10 +267,9 @@ TEST(SimulatedNodes, NeedASimulationAndNameABadSetting) {
     EXPECT_THAT(opening("shm://"), FailsWith(Errc::kMisuse, "simulation_seed"));
     EXPECT_THAT(opening("sim://?speed=1"), FailsWith(Errc::kInvalidArgument, "gigabits"));
     EXPECT_THAT(opening("sim://?gigabits=nan"), FailsWith(Errc::kInvalidArgument, "from 0.1"));
-    EXPECT_THAT(opening("sim://?masked_cas"),
-                FailsWith(Errc::kInvalidArgument, "lowered or native"));
+    EXPECT_THAT(opening("sim://?network"), FailsWith(Errc::kInvalidArgument, "modelled or unruly"));
   });
-  EXPECT_EQ(Settings::parse(" Gigabits = 200 &&MASKED_CAS=Lowered").nic.gigabits, 200);
+  EXPECT_EQ(Settings::parse(" Gigabits = 200 &&NETWORK=Unruly").nic.gigabits, 200);
 }
 
 TEST(Simulations, LeapOverIdleTimeAndReportADeadlock) {

@@ -12,8 +12,7 @@ Point = dict[str, Any]
 
 
 def policies(points: list[Point], **given: Any) -> dict[str, Point]:
-    wanted = {"experiment": "targets", "clients": 512, "skew": 0.99, "write_percent": 50,
-              "masked_cas": "native", **given}
+    wanted = {"experiment": "targets", "clients": 512, "skew": 0.99, "write_percent": 50, **given}
     return {point["sync"]: point for point in points if wanted.items() <= point.items()}
 
 
@@ -39,15 +38,21 @@ def evaluation(_repeats: int) -> Iterator[Target]:
     yield Target("optimistic at 512 clients, times its peak", rates[-1] / max(rates), "under", 1)
     cider, optimistic = (policies(points)[name] for name in ("cider+combine", "optimistic+combine"))
     yield Target("cider's throughput, times optimistic's",
-                 cider["ops_per_second"] / optimistic["ops_per_second"], "at least", 3)
+                 cider["ops_per_second"] / optimistic["ops_per_second"], "at least", 6.6)
     yield Target("cider's P99, times lower", optimistic["p99_us"] / cider["p99_us"], "at least", 5)
 
-    for masked_cas in ("native", "lowered"):
-        for writes, bound in ((50, 1), (100, 1.2)):
-            rate, tail = auto_against_the_rest(points, write_percent=writes, masked_cas=masked_cas)
-            case = f"{writes}% writes, masked CAS {masked_cas}"
-            yield Target(f"{case}: auto, times the best other", rate, "at least", bound)
-            yield Target(f"{case}: auto's P99, times lower", tail, "at least", 3)
+    rate = {name: point["ops_per_second"] for name, point in policies(points).items()}
+    yield Target("cider's throughput, times auto's", rate["cider+combine"] / rate["auto"],
+                 "at least", 0.9)
+    yield Target("mcs, millions a second", rate["mcs+combine"] / 1e6, "at least", 12)
+    counter = policies(points, experiment="counter", skew=0, write_percent=100)["auto"]
+    yield Target("adds to one key, millions a second", counter["ops_per_second"] / 1e6,
+                 "at least", 0.8)
+
+    for writes, bound in ((50, 1), (100, 1.2)):
+        ratio, tail = auto_against_the_rest(points, write_percent=writes)
+        yield Target(f"{writes}% writes: auto, times the best other", ratio, "at least", bound)
+        yield Target(f"{writes}% writes: auto's P99, times lower", tail, "at least", 3)
     yield Target("uniform keys: auto, times the best other",
                  auto_against_the_rest(points, skew=0)[0], "at least", 0.97)
     yield Target("95% reads: auto, times the best other",
@@ -64,7 +69,15 @@ def speed(_repeats: int) -> Iterator[Target]:
                  report["verbs"] / 1e6 / (time.monotonic() - start), "at least", 1)
 
 
+def hot_lock(_repeats: int) -> Iterator[Target]:
+    report = report_of([PIPPIN, "bench", "lock", "--fabric", "sim://", "--cores", "64", "--clients",
+                        "8", "--names", "1", "--readers", "0", "--json"])
+    yield Target("thousands of acquisitions a second",
+                 report["points"][0]["ops_per_second"] / 1e3, "at least", 400)
+
+
 GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
     "The simulator's speed": speed,
+    "One hot lock, simulated: 64 cores of 8 clients": hot_lock,
     "CIDER's evaluation, simulated: hash index, 512 clients, Zipf 0.99": evaluation,
 }

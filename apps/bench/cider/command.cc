@@ -41,7 +41,6 @@ Json describe_point(std::string_view experiment, const Point& point, const Figur
           {"value_size", point.data.value_size},
           {"skew", point.skew},
           {"write_percent", point.write_percent},
-          {"masked_cas", figures.native_masked_cas ? "native" : "lowered"},
           {"sync", point.sync},
           {"clients", point.clients},
           {"cores", figures.cores},
@@ -125,9 +124,9 @@ void execute(Arguments arguments) {
   Sheet sheet{"cider"};
   sheet.facts().update(
       {{"fabric", site.url.scheme}, {"simulated", site.is_simulated()}, {"seed", site.seed}});
-  sheet.show_only({"experiment", "index", "keys", "value_size", "skew", "write_percent",
-                   "masked_cas", "sync", "clients", "ops_per_second", "p50_us", "p99_us",
-                   "verbs_per_op", "retries_per_op"});
+  sheet.show_only({"experiment", "index", "keys", "value_size", "skew", "write_percent", "sync",
+                   "clients", "ops_per_second", "p50_us", "p99_us", "verbs_per_op",
+                   "retries_per_op"});
   sheet.fill_and_print(arguments.json, [&] {
     // Rows are added on the way out, because points are not measured in the order in which they are
     // shown, and a signal may end the run early.

@@ -31,7 +31,6 @@ struct Point {
 
 struct Figures {
   unsigned cores = 0;
-  bool native_masked_cas = false;
   std::uint64_t operations = 0;
   double seconds = 0;
   double p50_us = 0;

@@ -154,10 +154,8 @@ class Testbed {
                                 ? (point.clients + kClientsPerNode - 1) / kClientsPerNode
                                 : point.clients;
     const Duration window = window_for(point);
-    Figures figures = ClientGroup{store, point, std::min(wanted, core_count()), site_.seed}.measure(
-        window / 2, window);
-    figures.native_masked_cas = store.here().connection().traits().native_masked_swap;
-    return figures;
+    return ClientGroup{store, point, std::min(wanted, core_count()), site_.seed}.measure(window / 2,
+                                                                                         window);
   }
 
  private:

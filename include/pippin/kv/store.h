@@ -77,7 +77,6 @@ struct Description {
   std::string index;
   std::string sync;
   bool simulated = false;
-  bool native_masked_cas = false;
   bool integer_keys = false;  ///< Whether the index takes only decimal numbers as keys.
   bool ordered = false;       ///< Whether it can `scan`.
   bool evicts = false;

@@ -468,7 +468,6 @@ Description Router::describe() const {
     if (peer->client() == nullptr) continue;
     const rdma::Connection& connection = peer->client()->connection();
     whole.simulated = connection.traits().simulated;
-    whole.native_masked_cas = connection.traits().native_masked_swap;
     whole.memory += connection.membership().region_size /
                     std::min<std::size_t>(routes_.map().copies, routes_.peers().size());
   }

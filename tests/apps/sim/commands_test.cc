@@ -97,8 +97,6 @@ TEST(YcsbOnSim, RepeatsItselfAndSaysThatItIsSimulated) {
   EXPECT_EQ(report["simulated"], true);
   EXPECT_EQ(report["cores"], 16);
   EXPECT_GT(report["p50_us"], 5.4);  // Two round trips.
-  EXPECT_EQ(Json::parse(output_of(flags + "--fabric sim://?masked_cas=lowered"))["masked_cas"],
-            "lowered");
 }
 
 TEST(YcsbOnSim, StopsOnASignalAndKeepsItsHistory) {

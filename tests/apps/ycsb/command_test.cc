@@ -111,7 +111,6 @@ TEST(YcsbCommand, TheJsonReportDescribesTheRunPhase) {
                   "-p fieldcount=1 --json")));
   EXPECT_EQ(report["fabric"], "shm");
   EXPECT_EQ(report["simulated"], false);
-  EXPECT_EQ(report["masked_cas"], "native");
   EXPECT_EQ(report["index"], "hash");
   EXPECT_EQ(report["sync"], "cider");
   EXPECT_EQ(report["cores"], 2);
