@@ -33,6 +33,8 @@ struct Membership {
   std::uint64_t first_token = 0;
   /// How long ago the node restarted after a crash; the maximum if it knows of no crash.
   Duration since_crash = Duration::max();
+  /// Stays the same across a restart only if the node has kept all of its memory.
+  std::uint64_t memory_id = 0;
 };
 
 struct NodeRequest {

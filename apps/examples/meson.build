@@ -1,5 +1,5 @@
 examples = []
-foreach name : ['echo', 'fan_out', 'guestbook', 'remote_stack', 'shout', 'visits']
+foreach name : ['echo', 'fan_out', 'guestbook', 'leader', 'remote_stack', 'shout', 'visits']
   examples += executable(name, name + '.cc', dependencies: pippin)
 endforeach
 

@@ -8,7 +8,7 @@
 namespace pippin::kv {
 
 /// Identifies one entry in a queue, so that a message that arrives after the client has left the
-/// queue is ignored. A queue's tail word on the memory node holds a ticket, or 0.
+/// queue is ignored.
 struct Ticket {
   static Ticket in(std::uint64_t word) { return std::bit_cast<Ticket>(word); }
   std::uint64_t word() const { return std::bit_cast<std::uint64_t>(*this); }

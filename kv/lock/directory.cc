@@ -38,14 +38,17 @@ LockDirectory::LockDirectory(rdma::Connection& connection, const LockOptions& op
   check_format(connection, area.start + offsetof(DirectoryHeader, format), kLockFormat);
   seed_ = set_once(connection, area.start + offsetof(DirectoryHeader, hash_seed),
                    connection.core().random().next() | 1);
-  const auto own_lease = static_cast<std::uint64_t>(options.lease.count());
-  const std::uint64_t lease =
-      set_once(connection, area.start + offsetof(DirectoryHeader, lease_ms), own_lease);
-  if (lease != own_lease) {
-    fail(Errc::kIncompatible,
-         "the lock table {} has a lease of {} ms, not {}; give that lease, or another table",
-         quote(options.table), lease, own_lease);
-  }
+  check_lease(options.table,
+              set_once(connection, area.start + offsetof(DirectoryHeader, lease_ms),
+                       static_cast<std::uint64_t>(options.lease.count())),
+              options.lease);
+}
+
+void check_lease(std::string_view table, std::uint64_t lease_ms, std::chrono::milliseconds own) {
+  if (std::cmp_equal(lease_ms, own.count())) return;
+  fail(Errc::kIncompatible,
+       "the lock table {} has a lease of {} ms, not {}; give that lease, or another table",
+       quote(table), lease_ms, own.count());
 }
 
 std::uint64_t LockDirectory::hash_of_name(std::string_view name) const {

@@ -35,6 +35,9 @@ struct LockEntry {
   Layout seen{};
 };
 
+/// Throws `Errc::kIncompatible` unless the table has the lease that this client has asked for.
+void check_lease(std::string_view table, std::uint64_t lease_ms, std::chrono::milliseconds own);
+
 /// Gives each name a lock of its own, in an open-addressed table on the memory node. Names are told
 /// apart by a seeded 64-bit hash. Two names with the same hash would share a lock, which is safe.
 class LockDirectory {

@@ -74,7 +74,7 @@ class LockClient::Agent {
     client_.observations_.erase(entry_.start.offset);
     stamp_ = stamp;
     request_.valid_until = valid_until;
-    request_.token = client_.connection_.membership().first_token + stamp;
+    request_.token = client_.authority_.first_token + stamp;
     request_.news.wake_all();
   }
 
@@ -117,11 +117,12 @@ class LockClient::Agent {
     const Time lease_end = std::exchange(request_.valid_until, {});
     if (place_ && try_to_hand_over(lease_end)) return;
     if (change_as_holder(&LockWord::left, lease_end) && word_.is_free())
-      client_.queues_.tell_freed(entry_, line_, word_);
+      client_.queues_.tell_freed(entry_, queue_seen_, word_);
   }
 
   bool try_to_hand_over(Time lease_end) {
-    constexpr std::uint64_t kStampsAtOnce = 256;
+    // Few enough that the stamp rises by less than one a nanosecond: see `Membership::first_token`.
+    constexpr std::uint64_t kStampsAtOnce = 64;
     if (is_lost_ || word_.is_worn_out() || !place_->can_hand_over()) return false;
     if (stamp_ == word_.stamp()) {
       lease_end = end_of_lease(client_.scheduler_.now());
@@ -163,7 +164,7 @@ class LockClient::Agent {
     std::uint64_t found = 0;
     rdma::Batch batch{client_.connection_};
     batch.compare_and_swap(entry_.word(), word_.bits(), next.bits(), found);
-    if (next.is_free()) batch.read(entry_.queue(), mutable_bytes_of(line_));
+    if (next.is_free()) batch.read(entry_.queue(), mutable_bytes_of(queue_seen_));
     batch.wait();
     const bool won = found == word_.bits();
     word_ = won ? next : LockWord{found};
@@ -174,23 +175,20 @@ class LockClient::Agent {
   LockRequest& request_;
   LockEntry entry_;
   LockWord word_;
-  LockEntry::Queue line_;
+  LockEntry::Queue queue_seen_;
   std::uint64_t stamp_ = 0;  // Of the fencing token.
   bool is_lost_ = false;
   std::optional<LockQueues::Place> place_;
 };
 
-LockClient::LockClient(rdma::Connection& connection, const LockOptions& options)
+LockClient::LockClient(rdma::Connection& connection, const LockOptions& options,
+                       const Authority& authority)
     : connection_{connection},
       scheduler_{connection.scheduler()},
       lease_{options.lease},
+      authority_{authority},
       directory_{connection, options},
-      queues_{connection, lease_} {
-  // A crash of the memory node loses the lock words, but a holder from before the crash may not
-  // have noticed. Wait until its lease has ended, or the lock could have two holders.
-  if (const Duration since = connection.membership().since_crash; since < lease_)
-    sleep_for(lease_ - since);
-}
+      queues_{connection, lease_} {}
 
 std::shared_ptr<LockRequest> LockClient::acquire(std::string_view name, bool shared,
                                                  std::optional<Time> deadline) {
@@ -200,6 +198,7 @@ std::shared_ptr<LockRequest> LockClient::acquire(std::string_view name, bool sha
   auto request = std::make_shared<LockRequest>();
   request->name_hash = directory_.hash_of_name(name);
   request->connection = &connection_;
+  request->trusted_until = authority_.trusted_until;
   request->shared = shared;
   request->queues = deadline.has_value();
   request->home.check("a Lease");

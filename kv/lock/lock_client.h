@@ -17,9 +17,15 @@ struct LockRequest {
     if (agent != nullptr) sched::Scheduler::here().unpark(*agent);
   }
 
-  bool is_valid() const { return Clock::now() < valid_until && !connection->has_failed(); }
+  bool is_valid() const {
+    const Time now = Clock::now();
+    return now < valid_until && now < *trusted_until && !connection->has_failed();
+  }
 
-  const rdma::Connection* connection = nullptr;  ///< Valid while `valid_until` is set.
+  // Both are valid while `valid_until` is set.
+  const rdma::Connection* connection = nullptr;
+  const Time* trusted_until = nullptr;
+
   std::uint64_t name_hash = 0;
   bool shared = false;
   bool queues = false;  ///< Whether the request waits if the lock is taken.
@@ -34,7 +40,7 @@ struct LockRequest {
   sched::WaitQueue news{};  ///< Woken when the lock is acquired, and when the agent ends.
 };
 
-/// The per-core instance of a table of locks.
+/// One core's client of a table of locks, on one connection.
 ///
 /// Safety depends only on the lock word. A holder counts its lease from just before it sent its
 /// last change of the word. A waiter counts from just after it saw that word, and takes the lock
@@ -49,8 +55,14 @@ class LockClient final : public runtime::Service {
     std::uint64_t lost_leases = 0;
   };
 
+  /// What makes the node's table the one that counts.
+  struct Authority {
+    std::uint64_t first_token = 0;
+    const Time* trusted_until = &sched::kNever;  ///< No lease is valid beyond it.
+  };
+
   /// Parks.
-  LockClient(rdma::Connection& connection, const LockOptions& options);
+  LockClient(rdma::Connection& connection, const LockOptions& options, const Authority& authority);
 
   /// Returns a request that holds the lock, or null if the lock was not acquired. Without a
   /// `deadline`, it does not wait for the current holder.
@@ -79,6 +91,7 @@ class LockClient final : public runtime::Service {
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;
   Duration lease_;
+  Authority authority_;
   LockDirectory directory_;
   LockQueues queues_;
   sched::FiberSet agents_;

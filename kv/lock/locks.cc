@@ -1,7 +1,7 @@
 #include <pippin/kv/locks.h>
 
-#include "kv/gc/heap_client.h"
-#include "kv/lock/lock_client.h"
+#include "kv/lock/lock_service.h"
+#include "kv/store/open.h"
 #include "rdma/open/fabrics.h"
 #include "runtime/per_core.h"
 
@@ -32,16 +32,25 @@ void check_lock_options(const LockOptions& options) {
 Locks Locks::open(std::string_view url, const LockOptions& options) {
   check_lock_options(options);
   sched::Scheduler::here().check_may_park();
-  const std::shared_ptr fabric =
-      rdma::open_fabric(rdma::parse_fabric_url(url), options.fabric, options.memory);
-  const auto start = [&](runtime::ServiceSet& services) -> LockClient& {
-    auto& connection =
-        services.start<rdma::Connection>(runtime::Core::here(), fabric, options.fabric);
-    LockClient* client = nullptr;
-    open_with_areas(connection, [&] { client = &services.start<LockClient>(connection, options); });
-    return *client;
+  const Url parsed = parse_store_url(url);
+  const Options of_homes{.name = std::string{kLockHomeStore},
+                         .sync = "optimistic",
+                         .cache_bytes = 64 * kKiB,
+                         .fabric = options.fabric};
+  const bool is_cluster = parsed.scheme == etcd::kScheme;
+  const Starter<Backend> start_router = is_cluster ? backend_starter(parsed, of_homes) : nullptr;
+  const std::shared_ptr<rdma::Fabric> fabric =
+      is_cluster ? nullptr : rdma::open_fabric(parsed, options.fabric, options.memory);
+  const auto start = [&](runtime::ServiceSet& services) -> LockService& {
+    runtime::Core& core = runtime::Core::here();
+    LockService& service =
+        is_cluster ? services.start<LockService>(
+                         core, options, dynamic_cast<cluster::Router&>(start_router(services)))
+                   : services.start<LockService>(core, options, parsed, fabric);
+    service.open();
+    return service;
   };
-  return Locks{std::make_shared<runtime::PerCore<LockClient>>("Locks", start)};
+  return Locks{std::make_shared<runtime::PerCore<LockService>>("Locks", start)};
 }
 
 std::optional<Lease> Locks::acquire(std::string_view name, bool shared,
@@ -51,7 +60,7 @@ std::optional<Lease> Locks::acquire(std::string_view name, bool shared,
     fail(Errc::kInvalidArgument, "a lock's name of {} bytes is past the limit of {}; use a hash",
          name.size(), kLongestName);
   }
-  LockClient& client = clients_->here();
+  LockService& client = clients_->here();
   std::shared_ptr<LockRequest> request =
       client.acquire(name, shared, deadline ? std::optional{deadline->time()} : std::nullopt);
   if (!request) return std::nullopt;
@@ -80,7 +89,7 @@ std::optional<Lease> Locks::try_lock_shared(std::string_view name, Deadline dead
   return acquire(name, true, deadline);
 }
 
-Lease::Lease(std::shared_ptr<runtime::PerCore<LockClient>> clients,
+Lease::Lease(std::shared_ptr<runtime::PerCore<LockService>> clients,
              std::shared_ptr<LockRequest> request)
     : clients_{std::move(clients)}, request_{std::move(request)} {}
 

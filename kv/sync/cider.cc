@@ -84,10 +84,12 @@ class Cider final : public Policy {
         std::max(attempt.start_from(hint), hint ? hint->place.next_epoch : 0);
 
     // A core cannot use a hint whose epoch is older than its own. So a chain of writers that all
-    // need their turn reads the store's epoch along with each commit.
+    // need their turn reads the store's epoch along with each commit. A mapped connection commits
+    // in place, so nothing there would complete that READ, and a look-up costs it little.
     Epochs::Epoch next_epoch = epoch;
     rdma::Batch alongside{context_.connection};
-    if (place.has_successor() && !attempt.batch().leader().is_blind())
+    if (place.has_successor() && !attempt.batch().leader().is_blind() &&
+        !context_.connection.is_mapped())
       alongside.read(context_.heap.root().epoch(), mutable_bytes_of(next_epoch));
 
     if (attempt.finish() == Outcome::kOverwritten) place.report_overwrite();

@@ -22,7 +22,7 @@ struct SavedNodeState {
   std::uint64_t region_size;
   std::uint64_t heap_end;
   std::uint64_t areas_start;
-  std::uint64_t instance;
+  std::uint64_t instance;  ///< Of a node that is not a member, `Membership::memory_id`.
   Leases::Saved leases;
   std::array<std::uint16_t, kMaxClients> incarnations;
 };
@@ -64,6 +64,7 @@ NodeState::NodeState(Host& host, std::uint64_t instance, std::uint64_t region_si
     : host_{host},
       first_token_{static_cast<std::uint64_t>(host.time_of_day().count())},
       instance_{instance},
+      memory_id_{instance},
       region_size_{round_down(region_size, kAlignment)},
       areas_start_{region_size_},
       max_clients_{max_clients} {
@@ -93,7 +94,8 @@ Membership NodeState::join(const Process& process) {
           .max_clients = max_clients_,
           .client = {static_cast<std::uint16_t>(place - clients_.begin()), incarnation},
           .first_token = first_token_,
-          .since_crash = crash_ ? Clock::now() - *crash_ : Duration::max()};
+          .since_crash = crash_ ? Clock::now() - *crash_ : Duration::max(),
+          .memory_id = memory_id_};
 }
 
 void NodeState::leave(ClientId client) {
@@ -135,7 +137,9 @@ NodeReply NodeState::dispatch(ClientId asker, const NodeRequest& request) {
 }
 
 std::string NodeState::saved() const {
-  SavedNodeState head{region_size_, heap_end_, areas_start_, instance_, leases_.saved(), {}};
+  SavedNodeState head{region_size_,    heap_end_,
+                      areas_start_,    is_member() ? instance_ : memory_id_,
+                      leases_.saved(), {}};
   std::ranges::transform(clients_, head.incarnations.begin(), &Client::incarnation);
   std::string bytes{as_text(bytes_of(head))};
   for (const auto& [name, extent] : areas_)
@@ -156,6 +160,7 @@ bool NodeState::restore(std::string_view bytes, bool is_current) {
          format_size(head.region_size));
   }
   leases_.restore(head.leases, Clock::now());
+  if (is_current) memory_id_ = head.instance;
   if (is_member() && is_current) instance_ = head.instance;
   heap_end_ = head.heap_end;
   areas_start_ = head.areas_start;

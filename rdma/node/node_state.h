@@ -104,6 +104,7 @@ class NodeState {
   std::uint64_t first_token_;
   std::optional<Time> crash_;
   std::uint64_t instance_;
+  std::uint64_t memory_id_;
   std::uint64_t region_size_;
   std::uint64_t heap_end_ = kReservedBytes;
   std::uint64_t areas_start_;

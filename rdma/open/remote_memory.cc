@@ -3,17 +3,46 @@
 
 #include "rdma/batch.h"
 #include "rdma/open/fabrics.h"
+#include "rdma/open/reconnector.h"
 #include "runtime/per_core.h"
 
 namespace pippin::rdma {
+namespace {
+
+/// Connects again only to the same memory. In any other, the caller's addresses would point at
+/// somebody else's data.
+class SameMemory final : public Reconnector {
+ public:
+  using Reconnector::Reconnector;
+
+ private:
+  std::unique_ptr<runtime::Service> start_client(Connection& connection) override {
+    const std::uint64_t met = connection.membership().memory_id;
+    if (memory_id_.value_or(met) != met) {
+      fail(Errc::kConnectionLost,
+           "the memory node at {} has restarted without its memory, so no address is valid any "
+           "more; open the RemoteMemory and its areas again",
+           url_.to_string());
+    }
+    memory_id_ = met;
+    return nullptr;
+  }
+
+  std::optional<std::uint64_t> memory_id_;
+};
+
+}  // namespace
 
 RemoteMemory RemoteMemory::open(std::string_view url, const MemoryOptions& options) {
   sched::Scheduler::here().check_may_park();
-  const std::shared_ptr fabric = open_fabric(parse_fabric_url(url), options.fabric, options.memory);
-  const auto start = [&](runtime::ServiceSet& services) -> Connection& {
-    return services.start<Connection>(runtime::Core::here(), fabric, options.fabric);
+  const Url parsed = parse_fabric_url(url);
+  const std::shared_ptr fabric = open_fabric(parsed, options.fabric, options.memory);
+  const auto start = [&](runtime::ServiceSet& services) -> Reconnector& {
+    auto& node = services.start<SameMemory>(runtime::Core::here(), options.fabric, parsed, fabric);
+    node.reach();
+    return node;
   };
-  return RemoteMemory{std::make_shared<runtime::PerCore<Connection>>("a RemoteMemory", start)};
+  return RemoteMemory{std::make_shared<runtime::PerCore<Reconnector>>("a RemoteMemory", start)};
 }
 
 Extent RemoteMemory::area(std::string_view name, std::uint64_t size) const {
@@ -22,7 +51,8 @@ Extent RemoteMemory::area(std::string_view name, std::uint64_t size) const {
     fail(Errc::kInvalidArgument, "the area {} needs a name of 1 to 59 bytes, and a size above 0",
          quote(name));
   }
-  Connection& connection = connections_->here();
+  const Verbs keeps_connection{*this};
+  Connection& connection = keeps_connection.connection_;
   connection.scheduler().check_may_park();
   const NodeReply reply =
       connection.ask({.kind = NodeRequest::Kind::kOpenArea, .size = size, .name = Name{whole}});
@@ -77,11 +107,16 @@ void RemoteMemory::write(RemoteAddress to, std::span<const std::byte> from) cons
 }
 
 Verbs::Verbs(const RemoteMemory& memory)
-    : connection_{memory.connections_->here()}, owner_{&connection_.scheduler().current()} {}
+    : in_use_{memory.connections_->here().reach()},
+      connection_{in_use_.connection},
+      owner_{&connection_.scheduler().current()} {
+  ++in_use_.users;
+}
 
 Verbs::~Verbs() {
   { const Batch abandoned{connection_, {pending_, false}}; }
   unstage(false);
+  --in_use_.users;
 }
 
 /// Runs `queue` on a temporary `Batch` that borrows this object's state.

@@ -61,7 +61,9 @@ class LockTrial {
     return {"Locks", [&](runtime::ServiceSet& services) -> kv::LockClient& {
               auto& connection =
                   services.start<rdma::Connection>(runtime::Core::here(), nodes_.front(), fabric);
-              return services.start<kv::LockClient>(connection, options_);
+              return services.start<kv::LockClient>(
+                  connection, options_,
+                  kv::LockClient::Authority{connection.membership().first_token});
             }};
   }
 

@@ -5,6 +5,7 @@
 
 #include <pippin/pippin.h>
 
+#include "tests/support/memory_node.h"
 #include "tests/support/process.h"
 #include "tests/support/usage.h"
 
@@ -41,6 +42,15 @@ TEST(Example, EchoesAndStopsCleanlyWithAClientConnected) {
     server.signal(SIGTERM);
     EXPECT_EQ(run_blocking([&] { return server.wait().status; }), 0);
   });
+}
+
+TEST(Example, ElectsAnotherLeaderWhenOneIsKilled) {
+  const test::MemoryNode node;
+  test::Process first{{example("leader"), node.url()}};
+  const auto first_token = std::stoull(first.await_line("leading with token "));
+  test::Process second{{example("leader"), node.url()}};
+  first.signal(SIGKILL);
+  EXPECT_GT(std::stoull(second.await_line("leading with token ")), first_token);
 }
 
 TEST(Example, KeepsAGuestbook) {

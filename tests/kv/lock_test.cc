@@ -93,6 +93,48 @@ TEST(LocksOnFabric, HaveRisingTokensAcrossACrashAndWaitOutItsLeases) {
   }
 }
 
+TEST(OnANodeThatRestarts, LocksConnectAgainAndRemoteMemoryOnlyToTheSameMemory) {
+  const test::TemporaryFolder folder;
+  const std::string url = "shm://restarts-" + std::to_string(getpid());
+  std::optional<test::Process> node;
+  const auto start = [&] {
+    node.emplace(test::pippin_command(
+        {"memnode", "--listen", url, "--memory", "64MiB", "--data-dir", folder.path()}));
+    node->await_line("serving ");
+  };
+  const auto end_by = [&](int signal) {
+    node->signal(signal);
+    node->wait();
+  };
+  start();
+  run({.cores = 1}, [&] {
+    const Locks locks = Locks::open(url, {.lease = 1s});
+    const auto memory = rdma::RemoteMemory::open(url);
+    const rdma::RemoteAddress word = memory.area("word", 8).start;
+    memory.fetch_and_add(word, 7);
+    const Lease first = locks.lock("a");
+
+    run_blocking([&] { end_by(SIGTERM); });
+    while (first.is_valid()) sleep_for(1ms);
+    sleep_for(100ms);
+    EXPECT_THAT([&] { return locks.try_lock("a"); }, FailsWith(Errc::kConnectionLost, url));
+    EXPECT_THAT([&] { memory.read_word(word); }, FailsWith(Errc::kConnectionLost, url));
+    run_blocking(start);
+    sleep_for(300ms);  // Until then, callers get the error of the last try to connect.
+    EXPECT_EQ(memory.read_word(word), 7U);
+    const Lease second = locks.lock("a");
+    EXPECT_GT(second.token(), first.token());
+
+    run_blocking([&] { end_by(SIGKILL); });
+    const Time crashed = Clock::now();
+    run_blocking(start);
+    while (second.is_valid()) sleep_for(1ms);
+    EXPECT_GT(locks.lock("a").token(), second.token());
+    EXPECT_GE(Clock::now() - crashed, 1s);
+    EXPECT_THAT([&] { memory.read_word(word); }, FailsWith(Errc::kConnectionLost, "its memory"));
+  });
+}
+
 TEST(Locking, ReadersShareAndNamesAreApart) {
   simulated(1, [] {
     const auto locks = Locks::open("sim://");

@@ -1,7 +1,7 @@
 kv_tests = executable(
   'kv_tests',
   'checkpoint_test.cc',
-  'cluster_plan_test.cc', 'cluster_test.cc', 'full_cluster_test.cc',
+  'cluster_plan_test.cc', 'cluster_test.cc', 'cluster_lock_test.cc', 'full_cluster_test.cc',
   'conformance_test.cc', 'cost_test.cc', 'fabric_test.cc', 'index_test.cc', 'key_queue_test.cc',
   'linearizability_test.cc', 'pipeline_test.cc',
   'lock_test.cc', 'memory_test.cc', 'operations_test.cc', 'store_test.cc',

@@ -18,7 +18,7 @@ class PerCore;
 namespace pippin::kv {
 
 struct LockRequest;
-class LockClient;
+class LockService;
 
 struct LockOptions {
   /// The size of the embedded memory node of `shm://`, as in a store's `Options`.
@@ -62,20 +62,20 @@ class Lease {
  private:
   friend class Locks;
 
-  Lease(std::shared_ptr<runtime::PerCore<LockClient>> clients,
+  Lease(std::shared_ptr<runtime::PerCore<LockService>> clients,
         std::shared_ptr<LockRequest> request);
   LockRequest& request() const;
 
-  std::shared_ptr<runtime::PerCore<LockClient>> clients_;
+  std::shared_ptr<runtime::PerCore<LockService>> clients_;
   std::shared_ptr<LockRequest> request_;
 };
 
-/// Named mutexes and reader-writer locks, shared by all clients of a memory node. Waiters get a
-/// lock in the order of arrival, and no lock is recursive. Like a `Store`, `Locks` is a handle that
-/// every core of its runtime may use or copy. A name has up to 1,024 bytes.
+/// Named mutexes and reader-writer locks, shared by all clients of a memory node or a cluster.
+/// Waiters get a lock in the order of arrival, and no lock is recursive. Like a `Store`, `Locks` is
+/// a handle that every core of its runtime may use or copy. A name has up to 1,024 bytes.
 class Locks {
  public:
-  /// Takes the URLs of `Store::open`, but not a cluster's. A store and locks may share a node.
+  /// Takes the URLs of `Store::open`. A store and locks may share a node.
   /// Parks, and so does destroying the last copy or lease.
   static Locks open(std::string_view url, const LockOptions& options = {});
 
@@ -85,7 +85,8 @@ class Locks {
   ~Locks() = default;
 
   /// Parks until the caller has the lock. Like the calls below, throws `Errc::kFull` if the table
-  /// has no space for a new name, or `kConnectionLost`.
+  /// has no space for a new name, `kConnectionLost` while a single node is out of reach, or
+  /// `kUnavailable` if a cluster does not serve. A later call connects again.
   [[nodiscard]] Lease lock(std::string_view name) const;
   [[nodiscard]] Lease lock_shared(std::string_view name) const;
 
@@ -99,13 +100,13 @@ class Locks {
                                                      Deadline deadline) const;
 
  private:
-  explicit Locks(std::shared_ptr<runtime::PerCore<LockClient>> clients)
+  explicit Locks(std::shared_ptr<runtime::PerCore<LockService>> clients)
       : clients_{std::move(clients)} {}
 
   std::optional<Lease> acquire(std::string_view name, bool shared,
                                std::optional<Deadline> deadline) const;
 
-  std::shared_ptr<runtime::PerCore<LockClient>> clients_;
+  std::shared_ptr<runtime::PerCore<LockService>> clients_;
 };
 
 }  // namespace pippin::kv

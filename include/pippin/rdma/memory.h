@@ -18,6 +18,8 @@ class PerCore;
 namespace pippin::rdma {
 
 class Connection;
+struct ConnectionInUse;
+class Reconnector;
 
 struct MemoryOptions {
   /// The size of the embedded memory node of `shm://`, as in `kv::Options`.
@@ -29,6 +31,9 @@ struct MemoryOptions {
 /// Direct access to a memory node, for a program's own data structures. Like a `Store`, it is a
 /// handle that every core of its runtime may use or copy, and each call parks. Verbs are
 /// bounds-checked against the node's whole region, not against areas.
+///
+/// After a lost connection, the next call connects again. It throws `Errc::kConnectionLost` if the
+/// node is still out of reach, or has restarted without its memory.
 class RemoteMemory {
  public:
   /// Takes the URLs of `kv::Store::open`, but not a cluster's.
@@ -60,10 +65,10 @@ class RemoteMemory {
  private:
   friend class Verbs;
 
-  explicit RemoteMemory(std::shared_ptr<runtime::PerCore<Connection>> connections)
+  explicit RemoteMemory(std::shared_ptr<runtime::PerCore<Reconnector>> connections)
       : connections_{std::move(connections)} {}
 
-  std::shared_ptr<runtime::PerCore<Connection>> connections_;
+  std::shared_ptr<runtime::PerCore<Reconnector>> connections_;
 };
 
 /// The verbs that one fiber sends in one round trip: queue any number, then `wait` once. Their
@@ -75,6 +80,7 @@ class RemoteMemory {
 /// - A WRITE is known to be visible only once a READ or an atomic behind it has completed.
 class Verbs {
  public:
+  /// Parks, and may throw, if the connection was lost.
   explicit Verbs(const RemoteMemory& memory);
   explicit Verbs(const RemoteMemory&& memory) = delete;  // The handle must outlive the verbs.
   Verbs(const Verbs&) = delete;
@@ -99,6 +105,8 @@ class Verbs {
   void wait();
 
  private:
+  friend RemoteMemory;
+
   /// A long transfer is copied through a buffer that is registered with the NIC.
   struct Staged {
     std::span<std::byte> buffer;
@@ -110,6 +118,7 @@ class Verbs {
   std::span<std::byte> stage(std::size_t size, std::byte* destination);
   void unstage(bool deliver) noexcept;
 
+  ConnectionInUse& in_use_;
   Connection& connection_;
   const void* owner_;
   bool pending_ = false;
