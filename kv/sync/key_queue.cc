@@ -86,7 +86,8 @@ KeyQueues::Place::Turn KeyQueues::Place::wait() {
   // The coordinator saw this writer's number taken before it began its write. So its commit came
   // after this write began, and may count as overwriting it.
   if (tag_ != 0 && news_.kind != Kind::kGrant && is_key_named()) return Turn::kOverwritten;
-  if (tag_ != 0 && successor_ && must_pass_on_) batch_ = queues_.table_.followers(position_, tag_);
+  if (tag_ != 0 && successor_ && must_pass_on_)
+    batch_size_ = queues_.table_.read_followers(position_, tag_, batch_);
   return Turn::kWrite;
 }
 
@@ -119,7 +120,7 @@ void KeyQueues::Place::report_commit(const CommitHint& commit) {
 void KeyQueues::Place::leave() noexcept {
   try {
     if (std::exchange(must_pass_on_, false))
-      overwrote_ && !batch_.empty() ? release_batch() : pass_on();
+      overwrote_&& batch_size_ != 0 ? release_batch() : pass_on();
   } catch (const Error&) {
     // The connection is lost, which does not undo the write. The other waiters will time out.
   }
@@ -134,9 +135,9 @@ void KeyQueues::Place::send_news(Kind kind, Ticket to) {
 // The last writer goes first, since the rest of the queue waits for it.
 void KeyQueues::Place::release_batch() {
   if (!is_key_named()) name_key();
-  send_news(Kind::kOverwrittenAndGrant, batch_.back());
-  batch_.pop_back();
-  for (const Ticket writer : batch_) send_news(Kind::kOverwritten, writer);
+  send_news(Kind::kOverwrittenAndGrant, batch_[batch_size_ - 1]);
+  for (const Ticket writer : std::span{batch_}.first(batch_size_ - 1))
+    send_news(Kind::kOverwritten, writer);
 }
 
 void KeyQueues::Place::pass_on() {

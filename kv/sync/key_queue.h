@@ -2,7 +2,6 @@
 
 #include <array>
 #include <optional>
-#include <vector>
 
 #include <pippin/kv/store.h>
 
@@ -105,7 +104,8 @@ class KeyQueues {
     bool has_turn_ = false;
     bool must_pass_on_ = true;
     bool overwrote_ = false;
-    std::vector<Ticket> batch_;  // The writers that a coordinator's write may overwrite.
+    std::array<Ticket, 64> batch_;  // The writers that a coordinator's write may overwrite.
+    std::size_t batch_size_ = 0;
     sched::FiberState* waiter_ = nullptr;
 
     // The message that ended the wait. Its payload goes on to the next holder.

@@ -69,10 +69,10 @@ QueueTable::Neighbours QueueTable::meet(const Position& position, QueueEntry::Ke
           near[2].ticket(position.counter, number + 1)};
 }
 
-std::vector<Ticket> QueueTable::followers(const Position& position, QueueEntry::KeyTag tag) {
-  constexpr std::size_t kMostFollowers = 8 * kEntriesPerRead;
-  std::vector<Ticket> found;
-  for (std::uint32_t number = position.ticket.number + 1; found.size() < kMostFollowers;) {
+std::size_t QueueTable::read_followers(const Position& position, QueueEntry::KeyTag tag,
+                                       std::span<Ticket> found) {
+  std::size_t count = 0;
+  for (std::uint32_t number = position.ticket.number + 1; count < found.size();) {
     QueueCounter counter;
     std::array<QueueEntry, kEntriesPerRead> entries;
     rdma::Batch batch{connection_};
@@ -83,11 +83,13 @@ std::vector<Ticket> QueueTable::followers(const Position& position, QueueEntry::
     const std::uint32_t joined_since = counter.joins() - position.joined.joins();
     for (const QueueEntry& entry : entries) {
       const Ticket ticket = entry.ticket(position.counter, number++);
-      if (found.size() == joined_since || !ticket || entry.tag() != tag) return found;
-      found.push_back(ticket);
+      if (count == std::min<std::size_t>(joined_since, found.size()) || !ticket ||
+          entry.tag() != tag)
+        return count;
+      found[count++] = ticket;
     }
   }
-  return found;
+  return count;
 }
 
 bool QueueTable::try_to_empty(const Position& position) {

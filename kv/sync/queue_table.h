@@ -1,7 +1,7 @@
 #pragma once
 
 #include <optional>
-#include <vector>
+#include <span>
 
 #include "kv/format/key.h"
 #include "kv/format/queue_words.h"
@@ -51,9 +51,10 @@ class QueueTable {
   /// Writes the writer's entry, and reads its neighbours' in the same round trip.
   Neighbours meet(const Position& position, QueueEntry::KeyTag tag);
 
-  /// The writers that directly follow `position`, up to the first whose entry is missing or has
-  /// another tag. Each has joined before this call returns.
-  std::vector<Ticket> followers(const Position& position, QueueEntry::KeyTag tag);
+  /// Fills `found` with the writers that directly follow `position`, up to the first whose entry is
+  /// missing or has another tag, and returns how many. Each has joined before this call returns.
+  std::size_t read_followers(const Position& position, QueueEntry::KeyTag tag,
+                             std::span<Ticket> found);
 
   /// Empties the queue if nobody has joined behind `position`, and returns whether it did.
   bool try_to_empty(const Position& position);
