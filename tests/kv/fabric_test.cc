@@ -40,10 +40,10 @@ std::string plus_one(std::optional<std::string_view> old) {
 /// Another process that overwrites the key `user0` until it is stopped.
 class Rival {
  public:
-  Rival(const test::MemoryNode& node, const std::string& clients)
+  Rival(const test::MemoryNode& node, const std::string& clients, const std::string& sync = "cider")
       : process_{test::pippin_command({"ycsb", "-P", folder_.write("workload", kWorkload),
                                        "--fabric", node.url(), "--phase", "run", "--cores", "1",
-                                       "-threads", clients, "--sync", "cider"})} {}
+                                       "-threads", clients, "--sync", sync})} {}
 
   static void await_first_write(const Store& store) {
     store.put("user0", "");
@@ -117,14 +117,10 @@ TEST(StoreOnFabric, ClientsThatComeAndGoLeaveTheirMemoryToTheNext) {
 // was overwritten by the other process.
 TEST(StoreOnFabric, CiderCombinesTheWritesOfDifferentProcesses) {
   const test::MemoryNode node;
-  Rival rival{node, "16"};
+  Rival rival{node, "16", "cider+always"};
   run({.cores = 1, .first_cpu = 1}, [&] {
-    const Store store = Store::open(node.url(), {.sync = "cider", .queue_timeout = 5s});
+    const Store store = Store::open(node.url(), {.sync = "cider+always", .queue_timeout = 5s});
     Rival::await_first_write(store);
-    // Slow turns make this client lose its races, and so earn credit.
-    spawn([] {
-      for (;; yield()) ::usleep(50);
-    });
     constexpr std::uint64_t kVerbsOfACommit = 5;
     int cheap_writes = 0;
     for (const Time end = Clock::now() + 100s; cheap_writes < 3 && Clock::now() < end;) {

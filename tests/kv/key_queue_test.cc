@@ -6,6 +6,7 @@
 
 #include <pippin/pippin.h>
 
+#include "kv/store/open.h"
 #include "kv/sync/credits.h"
 #include "kv/sync/lock_table.h"
 #include "rdma/open/fabrics.h"
@@ -188,6 +189,41 @@ TEST(AHotCounter, StarvesNoCoreAndSendsFewVerbsToTheNode) {
   // A fetch-and-add, the ring's WRITE and READ, the epoch's READ, and the commit's WRITE and CAS.
   EXPECT_LT(sum.verbs,
             8U * static_cast<std::uint64_t>(std::accumulate(adds.begin(), adds.end(), 0L)));
+}
+
+TEST(ACommitHint, IsUsedOnlyIfTheCoresEpochKeepsItsChunkFromReuse) {
+  run({.cores = 1, .simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://", {.memory = 16 * kMiB});
+    Context& context = backend_of(store).sole_client()->context();
+    const auto append = [](std::optional<std::string_view> old, std::string& next) {
+      next = std::string{old.value_or("")} + '+';
+      return true;
+    };
+    const Store::Edit edit{append};
+    std::string record;
+    const auto append_from = [&](const std::optional<CommitHint>& hint) {
+      Write write{context.key_of("key"), Operation::kModify, {}, &edit};
+      WriteBatch batch{context, write, nullptr};
+      Attempt attempt{context, batch};
+      attempt.start_from(hint);
+      attempt.finish();
+      CommitHint own = attempt.own_commit().value();
+      // The hint has another value under the same word, as it may once the chunk has been reused.
+      record = as_text(own.record);
+      record.back() = '?';
+      own.record = std::as_bytes(std::span{record});
+      return own;
+    };
+    store.put("key", "");
+    store.put("key", "");
+    sleep_for(10ms);  // The epoch has now left 0.
+
+    CommitHint hint = append_from(append_from(std::nullopt));
+    EXPECT_EQ(store.get("key"), "++");
+    hint.place.epoch = UINT64_MAX;
+    append_from(hint);
+    EXPECT_EQ(store.get("key"), "+?+");
+  });
 }
 
 TEST(Credit, IsEarnedByTwoTroubledWritesInARowAndDecaysWithoutCompany) {

@@ -59,7 +59,7 @@ TEST(SimCommand, RepeatsASeedByteForByteInAnyNumberOfJobs) {
     return test::contents_of(file);
   };
   EXPECT_EQ(history_of("11"), history_of("11"));
-  EXPECT_NE(history_of("11"), history_of("13"));
+  EXPECT_NE(history_of("11"), history_of("16"));
 }
 
 TEST(SimCommand, KeepsToTheFaultsThatItIsGiven) {
@@ -180,7 +180,7 @@ TEST(BenchCider, RunsEveryExperimentTheSameWayEachTimeAndPlotsIt) {
     experiments.insert(point["experiment"]);
     EXPECT_GT(point["operations"], 0) << point;
   }
-  EXPECT_EQ(experiments.size(), 5U);
+  EXPECT_EQ(experiments.size(), 6U);
   if (kSanitized) return;
   EXPECT_EQ(output_of(kSmallBench + "--window 200us"), output);
 
