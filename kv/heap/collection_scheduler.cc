@@ -18,6 +18,7 @@ bool CollectionScheduler::is_slack_large(std::uint64_t uncounted) const {
 
 void CollectionScheduler::on_growth(std::uint64_t heap_size, SizeClass wanted) {
   heap_size_ = heap_size;
+  most_used_ = heap_size;
 
   // Nobody counts the slack during a collection, and a collection never ends if its client has
   // died.
@@ -31,15 +32,29 @@ void CollectionScheduler::report_slack(std::uint64_t bytes) {
 }
 
 void CollectionScheduler::check_idle_slack() {
-  const auto may_be_large = [this] { return is_slack_large(dropped_bytes_); };
   const Time now = scheduler_.now();
-  if (next_check_ != sched::kNever && now < next_check_ && may_be_large()) return;
-  if (now >= next_check_) {
-    heap_size_ = heap_.blocks().ask_for_heap().size;
-    if (may_be_large() && reclaimed_bytes_ < slack_limit() / 4) start_collection(SizeClass{1});
-  }
-  next_check_ = may_be_large() ? now + std::chrono::seconds{1} : sched::kNever;
+  if (next_check_ != sched::kNever && now < next_check_) return;
+  const bool is_due = now >= next_check_ ? collect_if_idle() : is_slack_large(dropped_bytes_);
+  const bool may_be_emptying = reclaimed_bytes_ != 0 && most_used_ >= slack_limit();
+  next_check_ = is_due || may_be_emptying ? now + std::chrono::seconds{1} : sched::kNever;
   reclaimed_bytes_ = 0;
+}
+
+// A collection in the course of a mass erase lists most of the free memory, but cannot release it
+// while keys are left in every block. The slack that comes later may be small. So a heap that has
+// lost most of its data is collected too.
+bool CollectionScheduler::collect_if_idle() {
+  heap_size_ = heap_.blocks().ask_for_heap().size;
+  const std::uint64_t used = heap_.ask_for_used_bytes();
+  const bool is_counted = !heap_.is_being_collected();
+  if (is_counted) most_used_ = std::max(most_used_, used);
+  const bool has_emptied =
+      is_counted && used < most_used_ / 4 && most_used_ - used >= slack_limit();
+  const bool is_due = has_emptied || is_slack_large(dropped_bytes_);
+  if (is_due && reclaimed_bytes_ < slack_limit() / 4 && start_collection(SizeClass{1}) &&
+      is_counted)
+    most_used_ = used;
+  return is_due || (!is_counted && !fiber_.has_ended());
 }
 
 bool CollectionScheduler::start_collection(SizeClass wanted) {

@@ -30,8 +30,9 @@ class CollectionScheduler {
   /// Tells the node how much slack this core has. Parks.
   void report_slack(std::uint64_t bytes);
 
-  /// Starts a collection if much slack has lain unused for a second, so that the kernel gets the
-  /// memory back. Call in every round of the reclaimer, and no later than `next_check()`. Parks.
+  /// Starts a collection if much slack has lain unused for a second, or most data is gone, so that
+  /// the kernel gets the memory back. Call in every round of the reclaimer, and no later than
+  /// `next_check()`. Parks.
   void check_idle_slack();
   Time next_check() const { return next_check_; }
 
@@ -45,11 +46,15 @@ class CollectionScheduler {
   bool is_slack_large(std::uint64_t uncounted = 0) const;
   std::uint64_t slack_limit() const;
 
+  /// Returns whether to check again.
+  bool collect_if_idle();
+
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;
   Heap& heap_;
   std::uint64_t reported_slack_ = 0;
   std::uint64_t heap_size_ = 0;        // As this core has last heard it.
+  std::uint64_t most_used_ = 0;        // Since `check_idle_slack` last started a collection.
   std::uint64_t reclaimed_bytes_ = 0;  // Since the last check.
   std::uint64_t dropped_bytes_ = 0;    // Since this last started a collection.
   Time next_check_ = sched::kNever;
