@@ -4,14 +4,16 @@
 #include <string_view>
 
 #define XXH_INLINE_ALL
-// With -Og, GCC 14 fails on the functions that xxHash forces inline. `flatten` inlines them instead.
+// With -Og, GCC 14 fails on the functions that xxHash forces inline. `flatten` inlines them
+// instead.
 #define XXH_NO_INLINE_HINTS 1
 #include <xxhash.h>
 
 namespace pippin {
 
 /// XXH3, by the widest instructions that this processor has.
-[[gnu::noinline, gnu::flatten]] std::uint64_t hash_of_any(std::string_view bytes, std::uint64_t seed);
+[[gnu::noinline, gnu::flatten]] std::uint64_t hash_of_any(std::string_view bytes,
+                                                          std::uint64_t seed);
 
 /// The same hash for 9 to 32 bytes. All of xxHash is inlined here, and the compiler keeps only the
 /// branches for those sizes.
