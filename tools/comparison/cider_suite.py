@@ -70,10 +70,10 @@ def speed(_repeats: int) -> Iterator[Target]:
 
 
 def hot_lock(_repeats: int) -> Iterator[Target]:
-    report = json.loads(run([PIPPIN, "bench", "lock", "--fabric", "sim://", "--cores", "64",
-                             "--clients", "8", "--names", "1", "--readers", "0", "--json"])[0])
-    yield Target("thousands of acquisitions a second",
-                 report["points"][0]["ops_per_second"] / 1e3, "at least", 400)
+    report = report_of([PIPPIN, "bench", "lock", "--fabric", "sim://", "--cores", "64",
+                        "--clients", "8", "--names", "1", "--readers", "0", "--json"])
+    yield Target("thousands of acquisitions a second", report["ops_per_second"] / 1e3,
+                 "at least", 400)
 
 
 GROUPS: dict[str, Callable[[int], Iterator[Target]]] = {
