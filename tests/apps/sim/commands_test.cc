@@ -36,7 +36,7 @@ const std::string kYcsb = "ycsb -P " + source_path("workloads/a.properties") +
 
 TEST(SimCommand, PassesAFixedSetOfSeedsThatReachesEveryRarePath) {
   const Json report =
-      Json::parse(output_of(kSanitized ? "sim --json --seeds 1000" : "sim --json --seeds 6000"));
+      Json::parse(output_of(kSanitized ? "sim --json --seeds 3000" : "sim --json --seeds 6000"));
   EXPECT_EQ(report["passed"], true);
   EXPECT_GT(report.size(), 15U);
   for (const auto& [event, count] : report.items()) EXPECT_NE(count, 0) << event;
