@@ -1,7 +1,8 @@
 library_sources += files(
   'access/batch_lookup.cc', 'access/lookup.cc', 'access/page.cc', 'access/removal.cc', 'access/write_batch.cc',
   'access/write_step.cc',
-  'cluster/client/lock_records.cc', 'cluster/client/merged_walk.cc', 'cluster/client/peer.cc',
+  'cluster/client/cluster_locker.cc', 'cluster/client/lock_records.cc',
+  'cluster/client/merged_walk.cc', 'cluster/client/peer.cc',
   'cluster/client/prober.cc', 'cluster/client/replica_step.cc', 'cluster/client/replication.cc',
   'cluster/client/replicator.cc',
   'cluster/client/router.cc', 'cluster/client/routing_table.cc',
@@ -24,12 +25,13 @@ library_sources += files(
   'lock/lock_service.cc', 'lock/locks.cc',
   'node/backend.cc', 'node/client.cc', 'node/detached_operations.cc', 'node/node_checkpoints.cc',
   'node/node_connection.cc', 'node/pipeliner.cc',
-  'store/cluster_pipeliner.cc', 'store/cursor.cc', 'store/dump.cc', 'store/open.cc',
+  'store/cluster_pipeliner.cc', 'store/consistent_read.cc', 'store/cursor.cc',
+  'store/dump.cc', 'store/open.cc',
   'store/pipeline.cc', 'store/remote.cc', 'store/session.cc',
   'store/store.cc', 'store/transaction_attempt.cc',
   'sync/attempt.cc', 'sync/cider.cc', 'sync/key_queue.cc', 'sync/mcs.cc', 'sync/optimistic.cc',
   'sync/policy.cc', 'sync/queue_table.cc', 'sync/spin.cc',
-  'txn/intent_locker.cc',
+  'txn/commit_stamps.cc', 'txn/intent_locker.cc', 'txn/turns.cc',
 )
 
 # Indexes and policies that register themselves: see docs/extending.md.

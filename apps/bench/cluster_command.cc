@@ -1,3 +1,4 @@
+#include "apps/bench/rows.h"
 #include "apps/bench/suite.h"
 #include "base/fail.h"
 #include "kv/store/open.h"
@@ -16,6 +17,7 @@ struct ClusterArguments : CommonArguments {
   std::uint64_t clients_per_core = 32;
   std::uint64_t keys_per_node = 20'000;
   std::uint64_t update_percent = 5;
+  std::uint64_t accounts = 0;
 };
 
 /// Measures one cluster size, in a simulation of its own.
@@ -25,7 +27,9 @@ class ScalePoint {
       : arguments_{arguments},
         nodes_{nodes},
         cores_{static_cast<unsigned>(nodes * arguments.cores_per_node)},
-        keys_{nodes * arguments.keys_per_node} {}
+        keys_{arguments.accounts == 0 ? nodes * arguments.keys_per_node : 0},
+        bank_{arguments.accounts != 0 ? make_bank(static_cast<std::uint32_t>(arguments.accounts))
+                                      : nullptr} {}
 
   void measure(Sheet& sheet, const apps::StopRequest& stop_request) {
     runtime::Runtime& clients = cluster_.launch(cores_, [this] { direct(); });
@@ -64,6 +68,7 @@ class ScalePoint {
     cluster_.launch(1, [&] {
       const kv::Store store = kv::Store::open(sim::Cluster::kUrl);
       for (std::uint64_t key = 0; key < keys_; ++key) store.put(std::to_string(key), value_);
+      if (bank_) bank_->load(store);
       is_done = true;
     });
     while (!is_done) sleep_for(10ms);
@@ -73,11 +78,12 @@ class ScalePoint {
     Random& random = runtime::Core::here().random();
     std::string found;
     const auto call = [&] {
+      ++calls_;
+      if (bank_) return bank_->transact(store, 0, random);
       const std::string key = std::to_string(random.below(keys_));
       const bool is_update = random.below(100) < arguments_.update_percent;
       if (!(is_update ? store.update(key, value_) : store.get(key, found)))
         fail(Errc::kCorrupt, "the cluster has lost the key {}", key);
-      ++calls_;
     };
     const auto run_for = [&](Duration window) {
       const auto stopwatch = std::make_unique<Stopwatch>(window);
@@ -96,6 +102,7 @@ class ScalePoint {
   unsigned nodes_;
   unsigned cores_;
   std::uint64_t keys_;
+  std::unique_ptr<Database> bank_;
   std::string value_ = std::string(32, 'v');
   runtime::Simulation simulation_{1};
   sim::Cluster cluster_{
@@ -131,6 +138,8 @@ void add_cluster_suite(CLI::App& suites) {
             arguments->keys_per_node);
   add_count("--updates", "Per cent of the operations; the others read (5)", {0, 100},
             arguments->update_percent);
+  add_count("--accounts", "Run the transactions of `bench bank` on this many accounts instead",
+            {2, 10'000}, arguments->accounts);
   command.callback([arguments] {
     Sheet sheet{"cluster"};
     sheet.facts().update({{"fabric", "sim"}, {"simulated", true}, {"copies", arguments->copies}});

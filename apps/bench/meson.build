@@ -1,7 +1,8 @@
 app_sources += files(
   'requests.cc', 'stage_trial.cc',
   'cider/experiments.cc', 'cider/testbed.cc',
-  'transactions/tatp.cc', 'transactions/tpcc.cc', 'transactions/tpcc_data.cc',
+  'transactions/bank.cc', 'transactions/tatp.cc',
+  'transactions/tpcc.cc', 'transactions/tpcc_data.cc',
 )
 command_sources += files(
   'calls_command.cc', 'cluster_command.cc', 'echo_command.cc', 'fs_command.cc', 'lock_command.cc', 'rpc_command.cc',

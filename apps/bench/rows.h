@@ -111,5 +111,6 @@ class Database {
 
 std::unique_ptr<Database> make_tpcc(std::uint16_t warehouses);
 std::unique_ptr<Database> make_tatp(std::uint32_t subscribers);
+std::unique_ptr<Database> make_bank(std::uint32_t accounts);
 
 }  // namespace pippin::bench

@@ -135,4 +135,5 @@ void pippin::apps::add_bench_command(CLI::App& app) {
   bench::add_fs_suite(suites);
   bench::add_tpcc_suite(suites);
   bench::add_tatp_suite(suites);
+  bench::add_bank_suite(suites);
 }

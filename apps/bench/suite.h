@@ -106,5 +106,6 @@ void add_store_suite(CLI::App& suites);
 void add_calls_suite(CLI::App& suites);
 void add_tpcc_suite(CLI::App& suites);
 void add_tatp_suite(CLI::App& suites);
+void add_bank_suite(CLI::App& suites);
 
 }  // namespace pippin::bench

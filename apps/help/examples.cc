@@ -39,6 +39,7 @@ void add_examples(CLI::App& root) {
       {"pippin bench cluster", "--nodes 2,4 --copies 2"},
       {"pippin bench fs", "--data-dir data --work sequential,fsync --bytes 64MiB"},
       {"pippin bench tpcc", "--warehouses 1 --sync cider"},
+      {"pippin bench bank", "--sync auto --clients 1,16,256 --cores 2"},
       {"pippin bench tatp", "--subscribers 10000 --clients 64"},
       {"pippin sim", "--seeds 200 --faults pause,crash"},
       {"pippin check", "history.jsonl --time-limit 10s"},

@@ -10,6 +10,10 @@ namespace {
 /// Measures how long one look-up has waited for the same transaction.
 class WaitTimer {
  public:
+  bool has_waited_for_another(const Intent& intent) const {
+    return descriptor_ && descriptor_ != intent.descriptor;
+  }
+
   bool has_outlasted(const Intent& intent, Time now) {
     if (std::exchange(descriptor_, intent.descriptor) != intent.descriptor) since_ = now;
     return now - since_ >= std::chrono::milliseconds{intent.timeout_ms};
@@ -42,6 +46,14 @@ bool locate_by_cache(Context& context, const Key& key, Part part, Probe& probe) 
   return true;
 }
 
+Found find_beneath(const Context& context, const Intent& intent, const Key& key, Part part,
+                   RecordCopy& record) {
+  if (!intent.old.chunk()) return Found::kAbsent;
+  const bool is_live =
+      record.fetch(intent.old, key, part) && !context.clock().has_passed(record.view().expiry());
+  return is_live ? Found::kPresent : Found::kLocked;
+}
+
 Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe,
                        std::optional<Pin>& pin, OnConflict on_conflict) {
   constexpr unsigned kMostDoublings = 7;
@@ -52,14 +64,20 @@ Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe
     bool has_emptied = false;
     if (probe.word.is_intent()) {
       const Intent intent = Intent::read(connection, probe.word);
+      if (on_conflict == OnConflict::kWaitOnce && timer.has_waited_for_another(intent)) {
+        const Found found = find_beneath(context, intent, key, part, probe.record);
+        if (found != Found::kLocked) {
+          probe.slot = {};
+          return found;
+        }
+      }
+      const bool is_overdue = timer.has_outlasted(intent, connection.core().now());
       const rdma::RemoteAddress descriptor = intent.descriptor.address();
       std::uint64_t status = rdma::read_word(connection, descriptor);
       if (status == Intent::kPending) {
         if (on_conflict == OnConflict::kGiveUp) return Found::kLocked;
-        if (on_conflict == OnConflict::kAbort ||
-            timer.has_outlasted(intent, connection.core().now())) {
+        if (on_conflict == OnConflict::kAbort || is_overdue)
           status = set_once(connection, descriptor, Intent::kAborted);
-        }
       }
       is_pending = status == Intent::kPending;
       has_emptied = !is_pending && !probe.word.is_frozen() &&

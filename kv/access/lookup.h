@@ -21,7 +21,10 @@ enum class Found {
 /// What to do about a transaction that holds the key and has not decided yet. The key's old value
 /// is no answer, because the transaction may already have its place in the serial order.
 enum class OnConflict {
-  kWait,    ///< Wait for as long as the transaction asks, and then abort it.
+  kWait,  ///< Wait for as long as the transaction asks, and then abort it.
+  /// For a reader: as `kWait`, but only for the first holder. What a second holder has found was
+  /// the key's state during the call, and so is the answer. The probe then has no slot.
+  kWaitOnce,
   kGiveUp,  ///< Report `Found::kLocked`.
   kAbort,
 };
@@ -62,6 +65,11 @@ Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe
       (probe.word.expires() && !context.clock().has_passed(probe.record.view().expiry()));
   return is_live ? Found::kPresent : Found::kLocked;
 }
+
+/// Fetches the record that an intent has displaced, under the `Pin` under which the intent was
+/// found. Returns `Found::kLocked` if that record has expired. Parks.
+Found find_beneath(const Context& context, const Intent& intent, const Key& key, Part part,
+                   RecordCopy& record);
 
 /// The word that replaces an intent, given what `Intent::outcome` says.
 inline SlotWord resolved_word(const Context& context, SlotWord intent, SlotWord outcome) {

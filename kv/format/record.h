@@ -100,13 +100,16 @@ constexpr std::size_t record_size(std::size_t key_size, std::size_t value_size) 
   return static_cast<std::uint32_t>(mixed ^ (mixed >> 32));
 }
 
+/// The largest value that a record can hold. Only a lock record goes past `kMaxValueSize`.
+inline constexpr std::size_t kMaxRecordValue = 119 * kMiB;
+
 /// What a new record is to hold.
 struct RecordContents {
   const Key& key;
   std::string_view value;
   bool blind_overwrite = false;
   Expiry expiry = 0;
-  SlotWord::Marks kind = SlotWord::kPlain;  ///< Or `kIntent`, `kTombstone` or `kLockRecord`.
+  SlotWord::Marks kind = SlotWord::kPlain;  ///< Or `kIntent`, `kTombstone` or a `LockState`.
   std::uint64_t version = kAbsent;          ///< Set this to keep the version of an earlier write.
   bool is_copy = false;
 

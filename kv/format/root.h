@@ -125,6 +125,7 @@ class Root {
   rdma::RemoteAddress refusals() const { return start_ + offsetof(Layout, refusals); }
   rdma::RemoteAddress largest_record() const { return start_ + offsetof(Layout, largest_record); }
   rdma::RemoteAddress epoch_summary() const { return start_ + offsetof(Layout, epoch_summary); }
+  rdma::RemoteAddress read_moment() const { return start_ + offsetof(Layout, read_moment); }
   rdma::RemoteAddress checkpoint_step() const { return start_ + offsetof(Layout, checkpoint_step); }
   rdma::RemoteAddress global_state() const { return start_ + offsetof(Layout, global_state); }
   rdma::RemoteAddress clients_seen() const {
@@ -159,7 +160,8 @@ class Root {
     std::uint64_t refusals;         ///< How many writes were refused for lack of memory.
     std::uint64_t largest_record;   ///< What `Blocks` adds to the reserve.
     std::uint64_t epoch_summary;    ///< See `Epochs::Summary`.
-    std::array<std::uint64_t, 12> reserved;
+    std::uint64_t read_moment;      ///< See `CommitStamps`.
+    std::array<std::uint64_t, 11> reserved;
     /// Stand-ins for the two tables, on a node that was full before they could be created.
     std::array<std::array<std::uint64_t, 16>, 2> small_tables;
   };

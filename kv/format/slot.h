@@ -8,6 +8,16 @@
 
 namespace pippin::kv {
 
+/// In a cluster: what the slot of a lock record says about the transaction. A slot's state only
+/// ever rises. See `kv/cluster/client/lock_records.h`.
+enum class LockState : std::uint8_t {
+  kNone = 0,  ///< The slot has no lock record.
+  kPending = 12,
+  kCommitted = 16,
+  kErased = 20,  ///< Committed, and the key has been erased since.
+  kAborted = 24,
+};
+
 /// The word that an index keeps per key. From the lowest bit: 8 of fingerprint, 49 of `Chunk`, 1
 /// for `is_reused`, 2 of state, 3 that depend on the state, and 1 that freezes the slot. A slot
 /// that was never used is 0.
@@ -26,13 +36,11 @@ class SlotWord {
   static constexpr Marks kIntent = 2;  ///< A record that locks its key for a transaction.
   static constexpr Marks kInner = 3;   ///< A node of a tree. The other bits are its shape.
 
-  // Only in a cluster.
-  static constexpr Marks kTombstone =
-      8;  ///< The key is absent, but other copies may still have it.
-  static constexpr Marks kLockRecord = 16;  ///< A record that locks its key for a transaction.
+  /// Only in a cluster: the key is absent, but other copies may still have it. A cluster also uses
+  /// the values of `LockState` as marks.
+  static constexpr Marks kTombstone = 8;
 
-  /// A primary lock that was made void: see `kv/cluster/client/lock_records.h`.
-  static constexpr Marks kVoidLock = 24;
+  static constexpr Marks marks_of(LockState state) { return static_cast<Marks>(state); }
 
   constexpr SlotWord() = default;
   constexpr explicit SlotWord(std::uint64_t bits) : bits_{bits} {}
@@ -58,8 +66,8 @@ class SlotWord {
   bool expires() const { return marks() == kExpires; }
   bool is_intent() const { return marks() == kIntent; }
   bool is_tombstone() const { return marks() == kTombstone; }
-  bool is_lock_record() const { return marks() == kLockRecord || is_void_lock(); }
-  bool is_void_lock() const { return marks() == kVoidLock; }
+  bool is_lock_record() const { return marks() > kTombstone && (marks() & kInner) == 0; }
+  LockState lock_state() const { return is_lock_record() ? LockState{marks()} : LockState::kNone; }
   bool is_inner() const { return (marks() & kInner) == kInner; }
 
   /// A frozen slot never changes again. Its part of the index is being replaced, or has been.
@@ -74,7 +82,9 @@ class SlotWord {
   }
 
   SlotWord as_tombstone() const { return SlotWord{0, chunk(), kTombstone}.in_place_of(*this); }
-  SlotWord voided() const { return SlotWord{0, chunk(), kVoidLock}.in_place_of(*this); }
+  SlotWord as_lock(LockState state) const {
+    return SlotWord{0, chunk(), marks_of(state)}.in_place_of(*this);
+  }
 
   /// The same chunk and marks, for the slot that holds `old` of the same key.
   SlotWord in_place_of(SlotWord old) const {

@@ -50,18 +50,22 @@ struct SnapshotHeader {
 };
 
 struct SnapshotPair {
+  /// A pair whose value is a lock record has the number of its `LockState` as its kind.
   enum class Kind : std::uint8_t {
-    kValue,
-    kLockRecord,  ///< The value is a lock record of a cluster transaction.
-    kArea,        ///< The value is the node's bytes at `address()`.
-    kVoidLock,
+    kValue = 0,
+    kArea = 2,  ///< The value is the node's bytes at `address()`.
   };
+
+  static Kind kind_of(LockState state) { return Kind{SlotWord::marks_of(state)}; }
 
   static SnapshotPair of_area(rdma::RemoteAddress start, std::string_view bytes) {
     return {Kind::kArea, 0, {}, bytes, start.offset};
   }
   rdma::RemoteAddress address() const { return {expiry}; }
-  bool is_lock_record() const { return kind == Kind::kLockRecord || kind == Kind::kVoidLock; }
+  LockState lock_state() const {
+    return SlotWord{0, {}, static_cast<SlotWord::Marks>(kind)}.lock_state();
+  }
+  bool is_lock_record() const { return lock_state() != LockState::kNone; }
 
   Kind kind = Kind::kValue;
   std::uint8_t store = 0;

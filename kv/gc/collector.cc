@@ -195,9 +195,6 @@ Collector::HeapUsage Collector::measure_usage() const {
       count(chunk, is_movable);
     };
     for (const auto& [slot, word] : step.walked.slots) {
-      // The owner of a lock record may have died after its commit on the primary. This collection
-      // frees what it had reserved here for the copy, so the reserve must go on covering that.
-      if (word.is_lock_record()) largest = std::max(largest, largest_before);
       count_record(word.chunk(), !word.is_intent());
       if (word.is_intent())
         walker_.follow_intent(word, [&](Chunk chunk) { count_record(chunk, false); });

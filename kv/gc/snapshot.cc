@@ -219,6 +219,8 @@ void Snapshot::take_log(std::vector<Entry>& removed) {
         mark(entry);
       } else if (place_of_store_[entry.fingerprint()]) {
         removed.push_back(entry);
+        if (entry.is_lock_record())
+          lock_states_.emplace(entry.chunk().bits(), as_at_moment(entry).lock_state());
       }
       entry = {};
       ++count;
@@ -245,6 +247,13 @@ bool Snapshot::mark(Entry entry) {
   return bits != before;
 }
 
+/// Applies, and forgets, what `lock_states_` has for the entry.
+Snapshot::Entry Snapshot::as_at_moment(Entry entry) {
+  if (!entry.is_lock_record()) return entry;
+  const auto logged = lock_states_.extract(entry.chunk().bits());
+  return logged ? entry.as_lock(std::min(entry.lock_state(), logged.mapped())) : entry;
+}
+
 void Snapshot::give(std::deque<Entry>& entries, std::size_t most_entries, std::uint64_t most_bytes,
                     Sink& sink) {
   constexpr std::uint64_t kBytesAtOnce = 32 * kKiB;
@@ -253,9 +262,10 @@ void Snapshot::give(std::deque<Entry>& entries, std::size_t most_entries, std::u
   for (std::uint64_t given = 0; entries.size() > to_leave && given < most_bytes; some.clear()) {
     for (const std::uint64_t end = given + kBytesAtOnce; !entries.empty() && given < end;
          entries.pop_front()) {
-      if (!mark(entries.front())) continue;
-      some.push_back({{}, entries.front()});
-      given += entries.front().chunk().size();
+      const Entry entry = as_at_moment(entries.front());
+      if (!mark(entry)) continue;
+      some.push_back({{}, entry});
+      given += entry.chunk().size();
     }
     RecordCopies records{connection_};
     records.fetch(some, SIZE_MAX);
@@ -264,8 +274,7 @@ void Snapshot::give(std::deque<Entry>& entries, std::size_t most_entries, std::u
       const RecordView record = records[i];
       const std::uint8_t store = place_of_store_[entry.fingerprint()].value();
       record.verify(entry.chunk(), {record.key(), stores_[store].hash_seed});
-      sink.add({store, record.key(), record.value(), record.expiry(), entry.is_lock_record(),
-                entry.is_void_lock()});
+      sink.add({store, record.key(), record.value(), record.expiry(), entry.lock_state()});
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <unordered_map>
 
 #include "base/mapping.h"
 #include "kv/gc/heap_client.h"
@@ -30,8 +31,7 @@ class Snapshot {
     std::string_view key;
     std::string_view value;
     Expiry expiry = 0;
-    bool is_lock_record = false;
-    bool is_void = false;  ///< For a lock record: its slot is marked as a void lock.
+    LockState lock_state = LockState::kNone;
   };
 
   class Sink {
@@ -83,6 +83,7 @@ class Snapshot {
   void walk(Index& index, const CatalogEntry& store, Position& position, std::vector<Entry>& found);
   void take_log(std::vector<Entry>& removed);
   bool mark(Entry entry);
+  Entry as_at_moment(Entry entry);
   void give(std::deque<Entry>& entries, std::size_t most_entries, std::uint64_t most_bytes,
             Sink& sink);
 
@@ -99,6 +100,9 @@ class Snapshot {
   // One bit per unit of the node's memory. It is set if the record there must be skipped, because
   // it was added after the moment or has already been output.
   Mapping marks_;
+  // The lowest state in which the log has shown each lock record that is yet to be output, by its
+  // chunk. States only rise, so that is the state at the moment.
+  std::unordered_map<std::uint64_t, LockState> lock_states_;
   WalkBatch walked_;
 };
 

@@ -34,11 +34,8 @@ void SnapshotWriter::begin(const SnapshotHeader& header) {
 
 void SnapshotWriter::add(const Snapshot::Record& record) {
   if (filter && !filter(record)) return;
-  using Kind = SnapshotPair::Kind;
-  add({record.is_void          ? Kind::kVoidLock
-       : record.is_lock_record ? Kind::kLockRecord
-                               : Kind::kValue,
-       record.store, record.key, record.value, record.expiry});
+  add({SnapshotPair::kind_of(record.lock_state), record.store, record.key, record.value,
+       record.expiry});
 }
 
 void SnapshotWriter::add(const SnapshotPair& pair) {
@@ -104,10 +101,13 @@ std::vector<SnapshotPair> SnapshotReader::next() {
     const auto [key_size, store, kind, value_size, expiry] =
         load<PairHeader>(reinterpret_cast<const std::byte*>(rest.data()));
     rest.remove_prefix(sizeof(PairHeader));
-    if (key_size > kMaxKeySize || value_size > kMaxValueSize ||
+    const SnapshotPair head{.kind = kind, .key = {}, .value = {}};
+    const bool is_record = kind == SnapshotPair::kind_of(head.lock_state()) &&
+                           head.lock_state() <= LockState::kAborted;
+    if (key_size > kMaxKeySize ||
+        value_size > (head.is_lock_record() ? kMaxRecordValue : kMaxValueSize) ||
         key_size + value_size > rest.size() || expiry > INT64_MAX ||
-        kind > SnapshotPair::Kind::kVoidLock ||
-        (kind != SnapshotPair::Kind::kArea && store >= header_.stores.size())) {
+        (is_record ? store >= header_.stores.size() : kind != SnapshotPair::Kind::kArea)) {
       file_->reject("has a pair that cannot be");
     }
     pairs.push_back(

@@ -19,7 +19,7 @@ std::uint64_t mark_changes(rdma::Connection& connection, const Root& root);
 /// A core's part in a `Snapshot`. While a snapshot runs, the log tells it which records the core's
 /// commits have removed and added. All cores write to one ring on the node. An entry is the
 /// record's slot word, with the store in place of the fingerprint, and with the frozen bit set if
-/// the record was added.
+/// the record was added. A lock record whose state changes counts as removed in its old state.
 ///
 /// Any fiber may call `note`. The other calls are for the `Reclaimer`'s fiber, and may park.
 class ChangeLog {

@@ -95,7 +95,9 @@ template <class Take>
   context_.addresses.warm(hashed);
   std::optional<Pin> pin{heap_.reclaimer()};
   Probe probe{connection_, RecordCopy::Needed::kWhilePinned};
-  if (find_committed(context_, hashed, Part::kWhole, probe, pin) != Found::kPresent) return false;
+  if (find_committed(context_, hashed, Part::kWhole, probe, pin, OnConflict::kWaitOnce) !=
+      Found::kPresent)
+    return false;
   take(probe.record.view());
   return true;
 }
@@ -234,7 +236,8 @@ std::unique_ptr<Locker> Client::open_locker(std::chrono::milliseconds timeout) {
   struct OwningLocker final : ClientRef, IntentLocker {
     OwningLocker(Client& client, std::chrono::milliseconds longest)
         : ClientRef{&client},
-          IntentLocker{client.context_, *client.policy_, client.sweeper_, client.evictor_.get(),
+          IntentLocker{{client.context_, *client.policy_, client.turn_gate_, client.commit_stamps_,
+                        client.sweeper_, client.evictor_.get()},
                        longest} {}
   };
   return std::make_unique<OwningLocker>(*this, timeout);

@@ -13,6 +13,8 @@
 #include "kv/node/backend.h"
 #include "kv/sync/combiner.h"
 #include "kv/sync/policy.h"
+#include "kv/txn/commit_stamps.h"
+#include "kv/txn/turns.h"
 
 namespace pippin::kv {
 
@@ -95,6 +97,8 @@ class Client final : public Backend, private MemoryPressureHandler {
   const CatalogEntry& catalog_entry() const { return context_.store; }
   const Index& index() const { return *context_.index; }
   Context& context() { return context_; }
+  Policy& policy() { return *policy_; }
+  CommitStamps& commit_stamps() { return commit_stamps_; }
   Pool<Pipeliner>& pipeliners() { return *pipeliners_; }
   bool is_in_use() const { return uses_ != 0; }
 
@@ -138,6 +142,8 @@ class Client final : public Backend, private MemoryPressureHandler {
   std::unique_ptr<Policy> policy_;
   Combiner combiner_;
   Sweeper sweeper_{context_};
+  TurnGate turn_gate_{scheduler_, queue_timeout()};
+  CommitStamps commit_stamps_{connection_, root_};
   std::unique_ptr<Pool<Pipeliner>> pipeliners_;
   Pool<BatchLookup> batches_;
   std::size_t uses_ = 0;

@@ -41,8 +41,8 @@ class PrimarySink final : public Snapshot::Sink {
 
   void add(const Snapshot::Record& record) override {
     if (!map_.partitions[map_.partition_of({record.key, seed_})].is_led_by(node_)) return;
-    record.is_lock_record ? locks_.add(record.key, record.value, record.is_void)
-                          : file_.add(record);
+    record.lock_state != LockState::kNone ? locks_.add(record.key, record.value, record.lock_state)
+                                          : file_.add(record);
   }
 
  private:
@@ -187,8 +187,7 @@ std::uint64_t restore_store(const Store& target, SnapshotFolder& folder, const s
     file.load_all([&](const SnapshotPair& pair) {
       if (pair.store != meant) return;
       if (pair.kind == SnapshotPair::Kind::kValue) put(pair.key, pair.value, pair.expiry);
-      if (pair.is_lock_record())
-        locks.add(pair.key, pair.value, pair.kind == SnapshotPair::Kind::kVoidLock);
+      if (pair.is_lock_record()) locks.add(pair.key, pair.value, pair.lock_state());
     });
     locks.resolve(put);
   } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include "base/scope_guard.h"
 #include "kv/node/client.h"
+#include "kv/store/consistent_read.h"
 #include "runtime/backoff.h"
 #include "sched/parallel_for.h"
 
@@ -11,6 +12,9 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr unsigned kFailuresBeforeHolding = 4;
+
+/// A reader tries for longer, since writers need a few commits to notice that it wants stamps.
+constexpr unsigned kFailuresBeforeReaderHolds = 8;
 
 void check_key_count(std::size_t count) {
   if (count <= kMaxTransactionKeys) return;
@@ -41,20 +45,19 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
   backend.admit_call({});
   runtime::Core& core = backend.core();
   const Time deadline = core.now() + 30s;
-  ExpectedAccesses expected_accesses;
+  Forecast forecast;
   check_key_count(keys.views().size());
   for (const std::string_view key : keys.views()) {
     check_key_size(key.size());
-    expected_accesses.emplace(key, ExpectedAccess::kWritten);
+    forecast.keys.emplace(key, Forecast::OfKey{.is_written = true});
   }
 
-  Reserve reserve = Reserve::kKeep;
-  for (unsigned failures = 0, shortages = 0;;) {
+  for (unsigned shortages = 0;;) {
     core.scheduler().yield_if_due();
     bool ran_short = false;
     std::size_t size = 0;
     {
-      auto attempt = std::make_shared<TransactionAttempt>(backend, failures, reserve);
+      auto attempt = std::make_shared<TransactionAttempt>(backend, forecast);
 
       // Destroying the attempt unlocks its keys, which parks. If the caller has a deadline, another
       // fiber does that.
@@ -62,24 +65,18 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
         if (core.scheduler().current().inherited.timed)
           backend.detached_operations().drop(std::move(attempt));
       }};
-      if (attempt->run_function(expected_accesses, fn)) {
+      if (attempt->run_function(forecast, fn)) {
         ++backend.counters().transactions;
         return;
       }
-
-      if (expected_accesses.size() + attempt->accesses_.size() > kMaxTransactionKeys / 2)
-        expected_accesses.clear();
-      for (const auto& [key, access] : attempt->accesses_) {
-        if (access.is_read) expected_accesses.emplace(key, ExpectedAccess::kRead);
-        if (access.is_written) expected_accesses[key] = ExpectedAccess::kWritten;
-      }
       ran_short = attempt->locker_->ran_short();
       size = attempt->size_in_heap();
-      reserve = attempt->reserve_;
+      attempt->update(forecast);
     }
     ++backend.counters().transaction_retries;
-    if (ran_short) make_room(backend, size, ++shortages, reserve);
-    if (++failures == kMostAttempts ||
+    if (ran_short) make_room(backend, size, ++shortages, forecast.reserve);
+    const unsigned failures = forecast.failures;
+    if (failures == kMostAttempts ||
         (failures > 4 * kFailuresBeforeHolding && core.now() > deadline)) {
       fail(
           Errc::kTimedOut,
@@ -91,11 +88,27 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
   }
 }
 
-TransactionAttempt::TransactionAttempt(Backend& backend, unsigned failures, Reserve reserve)
-    : backend_{backend}, holds_early_{failures >= kFailuresBeforeHolding}, reserve_{reserve} {
+void TransactionAttempt::update(Forecast& forecast) {
+  ++forecast.failures;
+  forecast.reserve = reserve_;
+  if (writes_) forecast.only_reads = !*writes_;
+  if (forecast.keys.size() + accesses_.size() > kMaxTransactionKeys / 2 && writes_)
+    forecast.keys.clear();
+  for (auto& [key, access] : accesses_) {
+    if (!access.is_read && !access.is_written && !forecast.keys.contains(key)) continue;
+    Forecast::OfKey& next = forecast.keys[key];
+    next.is_written = !forecast.only_reads && (next.is_written || access.is_written);
+    if (forecast.only_reads) next.seen = std::move(access.seen);
+  }
+}
+
+TransactionAttempt::TransactionAttempt(Backend& backend, const Forecast& forecast)
+    : backend_{backend}, reserve_{forecast.reserve} {
+  const unsigned first = forecast.only_reads ? kFailuresBeforeReaderHolds : kFailuresBeforeHolding;
+  holds_early_ = forecast.failures >= first;
   // Later attempts ask other clients to wait longer before aborting them. Otherwise a slow
   // transaction could be aborted every time.
-  const unsigned doublings = std::min(failures - std::min(failures, kFailuresBeforeHolding), 5U);
+  const unsigned doublings = holds_early_ ? std::min(forecast.failures - first, 5U) : 0;
   timeout_ = std::min<std::chrono::milliseconds>(backend.queue_timeout(), 1h) * (1 << doublings);
 }
 
@@ -130,14 +143,15 @@ void TransactionAttempt::step(bool commits, Work work) {
   backend_.detached_operations().run([self = shared_from_this(), guarded] { guarded(); }, commits);
 }
 
-bool TransactionAttempt::run_function(const ExpectedAccesses& expected_accesses,
-                                      FunctionRef<void(Transaction&)> fn) {
-  std::vector<Entry*> to_write;
-  for (const auto& [key, expected] : expected_accesses) {
+bool TransactionAttempt::run_function(Forecast& forecast, FunctionRef<void(Transaction&)> fn) {
+  std::vector<std::string_view> to_write;
+  for (auto& [key, expected] : forecast.keys) {
     Entry& entry = *accesses_.emplace(key, Access{}).first;
-    if (expected == ExpectedAccess::kWritten) to_write.push_back(&entry);
+    entry.second.seen = std::exchange(expected.seen, std::nullopt);
+    if (expected.is_written) to_write.emplace_back(entry.first);
   }
-  if (!expected_accesses.empty()) step(false, [this, to_write] { prepare(to_write); });
+  if (!accesses_.empty())
+    step(false, [this, to_write, reads = forecast.only_reads] { prepare(to_write, reads); });
   if (is_lost_) return false;
 
   std::exception_ptr failure;
@@ -150,32 +164,38 @@ bool TransactionAttempt::run_function(const ExpectedAccesses& expected_accesses,
     failure = std::current_exception();
     if (is_busy_) throw;
   }
-  const bool writes = !failure && std::ranges::any_of(accesses_, [](const Entry& entry) {
-    return entry.second.is_written;
-  });
-  const bool puts = writes && std::ranges::any_of(accesses_, [](const Entry& entry) {
-                      return entry.second.is_written && entry.second.value;
-                    });
+  for (const auto& [key, access] : accesses_) {
+    if (access.is_written && !failure)
+      changes_.push_back({key, access.written_value, access.written_expiry});
+  }
+  writes_ = !changes_.empty();
+  const bool puts =
+      std::ranges::any_of(changes_, [](const Change& change) { return change.value.has_value(); });
   reserve_ = puts ? Reserve::kKeep : Reserve::kUse;
-  step(writes, [this, writes] { is_lost_ = !conclude(writes); });
+  step(*writes_, [this] { is_lost_ = !conclude(); });
   if (is_lost_) return false;
   if (failure) std::rethrow_exception(failure);
   return true;
 }
 
-void TransactionAttempt::prepare(std::span<Entry* const> to_write) {
-  std::vector<std::string_view> keys;
-  for (const Entry* const entry : to_write) keys.emplace_back(entry->first);
-  locker_->take_turns(keys);
-
-  std::vector<Entry*> all;
-  for (Entry& entry : accesses_) all.push_back(&entry);
+void TransactionAttempt::prepare(std::span<const std::string_view> to_write, bool only_reads) {
+  locker_->take_turns(to_write);
+  std::vector<Entry*> to_read;
+  for (Entry& entry : accesses_) {
+    if (holds_early_ || !entry.second.seen) to_read.push_back(&entry);
+  }
   if (holds_early_) {
     is_lost_ = !std::ranges::all_of(
-        all, [this](Entry* entry) { return hold(*entry, OnConflict::kWait, true); });
-  } else {
-    parallel_for(backend_.scheduler(), all.size(), [&](std::size_t i) { read(*all[i]); });
+        to_read, [this](Entry* entry) { return hold(*entry, OnConflict::kWait, true); });
+    return;
   }
+  parallel_for(backend_.scheduler(), to_read.size(), [&](std::size_t i) { read(*to_read[i]); });
+  if (!only_reads) return;
+
+  std::vector<KeyState> states;
+  for (auto& [key, access] : accesses_) states.push_back({key, &access.seen.value()});
+  is_lost_ = !read_consistently(backend_, *locker_, states);
+  for (auto& [key, access] : accesses_) access.is_consistent = !is_lost_;
 }
 
 std::size_t TransactionAttempt::size_in_heap() const {
@@ -183,7 +203,7 @@ std::size_t TransactionAttempt::size_in_heap() const {
   std::size_t size = 0;
   for (const auto& [key, access] : accesses_) {
     size += 2 * key.size() + kIntentAndSlack +
-            (access.is_written && access.value ? access.value->size() * 9 / 8 : 0);
+            (access.written_value ? access.written_value->size() * 9 / 8 : 0);
   }
   return size;
 }
@@ -201,34 +221,19 @@ TransactionAttempt::Entry& TransactionAttempt::entry_of(std::string_view key) {
 }
 
 void TransactionAttempt::read(Entry& entry) {
-  auto& [text, access] = entry;
   // An attempt that already holds keys aborts the key's holder instead of waiting. The holder may
   // be waiting for one of this attempt's keys, which would be a deadlock.
-  Locker::Seen seen =
-      locker_->look(text, Part::kWhole, holds_early_ ? OnConflict::kAbort : OnConflict::kWait)
-          .value();
-  access.version = seen.version;
-  if (seen.version == kAbsent || access.is_written) return;
-  access.value = std::move(seen.value);
-  access.expiry = seen.expiry;
+  entry.second.seen = locker_->look(
+      entry.first, holds_early_ ? OnConflict::kAbort : OnConflict::kWaitOnce, nullptr);
 }
 
 bool TransactionAttempt::hold(Entry& entry, OnConflict on_conflict, bool reads) {
   auto& [text, access] = entry;
   Locker::Seen seen;
-  access.hold = locker_->hold(text, on_conflict, access.is_read ? access.version : std::nullopt,
-                              reads ? &seen : nullptr);
-  if (access.hold && reads) {
-    access.version = seen.version;
-    access.expiry = seen.expiry;
-    if (seen.version != kAbsent) access.value = std::move(seen.value);
-  }
-  return access.hold.has_value();
-}
-
-bool TransactionAttempt::is_unchanged(const Entry& entry) {
-  const auto seen = locker_->look(entry.first, Part::kHeader, OnConflict::kGiveUp);
-  return seen && entry.second.version == seen->version;
+  access.is_held = locker_->hold(text, on_conflict, access.is_read ? &access.seen.value() : nullptr,
+                                 reads ? &seen : nullptr);
+  if (access.is_held && reads) access.seen = std::move(seen);
+  return access.is_held;
 }
 
 bool TransactionAttempt::all_together(std::span<Entry* const> entries,
@@ -237,7 +242,7 @@ bool TransactionAttempt::all_together(std::span<Entry* const> entries,
   parallel_for(backend_.scheduler(), entries.size(), [&](std::size_t i) {
     if (!all || holds(*entries[i])) return;
     all = false;
-    locker_->note_conflict(entries[i]->first);
+    if (!changes_.empty()) locker_->note_conflict(entries[i]->first);
   });
   return all;
 }
@@ -247,12 +252,14 @@ bool TransactionAttempt::all_together(std::span<Entry* const> entries,
 // point. Several absent keys need their erasure stamps to prove that all were absent at once.
 bool TransactionAttempt::check_reads(std::span<Entry* const> absent,
                                      std::span<Entry* const> present) {
-  const auto check = [this](const Entry& entry) { return is_unchanged(entry); };
+  const auto check = [this](const Entry& entry) {
+    return locker_->is_unchanged(entry.first, entry.second.seen.value());
+  };
   const bool needs_stamps = absent.size() > 1;
   const auto stamp_and_check = [&](Entry& entry) {
     std::optional<std::uint64_t>& stamp = entry.second.erasure_stamp;
     if (!stamp && needs_stamps) stamp = backend_.erasure_stamp(entry.first);
-    return is_unchanged(entry);
+    return check(entry);
   };
   if (!all_together(absent, stamp_and_check) || !all_together(present, check) ||
       (needs_stamps && !all_together(absent, check))) {
@@ -267,52 +274,51 @@ bool TransactionAttempt::check_reads(std::span<Entry* const> absent,
   });
 }
 
-bool TransactionAttempt::conclude(bool writes) {
+bool TransactionAttempt::conclude() {
+  const bool writes = !changes_.empty();
   std::vector<Entry*> to_hold;
   std::vector<Entry*> to_check;
   std::vector<Entry*> absent;
-  bool holds_any = false;
+  bool holds_any = writes;
+  bool are_consistent = true;
   for (Entry& entry : accesses_) {
     const Access& access = entry.second;
-    holds_any |= access.hold.has_value();
-    if (access.hold || !(access.is_read || (writes && access.is_written))) continue;
+    holds_any |= access.is_held;
+    if (access.is_held || !(access.is_read || (writes && access.is_written))) continue;
+    are_consistent &= access.is_consistent && !access.erasure_stamp;
     if (writes && access.is_written) {
       to_hold.push_back(&entry);
-    } else if (access.version == kAbsent) {
-      absent.push_back(&entry);
     } else {
-      to_check.push_back(&entry);
+      (access.seen.value().version == kAbsent ? absent : to_check).push_back(&entry);
     }
   }
-  holds_any |= !to_hold.empty();
-  if (!holds_any && to_check.size() + absent.size() <= 1) return true;
+  if (!holds_any && (are_consistent || to_check.size() + absent.size() <= 1)) return true;
 
+  locker_->propose(changes_);
   const OnConflict on_conflict = holds_early_ ? OnConflict::kAbort : OnConflict::kGiveUp;
-  if (!all_together(to_hold, [&](Entry& entry) { return hold(entry, on_conflict, false); }) ||
-      !check_reads(absent, to_check)) {
+  if (!all_together(to_hold, [&](Entry& entry) { return hold(entry, on_conflict, false); }))
     return false;
-  }
+  // With an absent key the serialization point may be that key's check, which a stamp cannot name.
+  CommitStamps* const stamps = writes && absent.empty() ? locker_->stamps() : nullptr;
+  const auto stamp = stamps != nullptr ? stamps->draw() : std::nullopt;
+  if (!check_reads(absent, to_check)) return false;
   if (!holds_any) return true;
-
-  std::vector<Locker::Change> changes;
-  for (const auto& [text, access] : accesses_) {
-    if (writes && access.is_written && access.hold)
-      changes.push_back({*access.hold, access.value, access.expiry});
-  }
   is_committing_ = true;
-  return locker_->commit(changes);
+  return locker_->commit(stamp);
 }
 
 ValueView TransactionAttempt::look(std::string_view key) {
   Entry& entry = entry_of(key);
   Access& access = entry.second;
-  if (!access.is_written) {
-    if (!access.version) step(false, [this, &entry] { read(entry); });
-    access.is_read = true;
+  if (access.is_written) {
+    if (!access.written_value || backend_.clock().has_passed(access.written_expiry)) return {};
+    return {true, *access.written_value, access.written_expiry,
+            access.seen ? access.seen->version : kAbsent};
   }
-  const bool has_expired = access.is_written && backend_.clock().has_passed(access.expiry);
-  if (!access.value || has_expired) return {};
-  return {true, *access.value, access.expiry, access.version.value_or(kAbsent)};
+  if (!access.seen) step(false, [this, &entry] { read(entry); });
+  access.is_read = true;
+  const Locker::Seen& seen = access.seen.value();
+  return {seen.version != kAbsent, seen.value, seen.expiry, seen.version};
 }
 
 std::optional<std::string> TransactionAttempt::get(std::string_view key) {
@@ -337,7 +343,7 @@ void TransactionAttempt::fetch(const Keys& keys) {
   std::vector<Entry*> unread;
   for (const std::string_view key : keys.views()) {
     Entry& entry = entry_of(key);
-    if (!entry.second.version && !entry.second.is_written) unread.push_back(&entry);
+    if (!entry.second.seen && !entry.second.is_written) unread.push_back(&entry);
   }
   std::ranges::sort(unread, {},
                     [](const Entry* entry) -> std::string_view { return entry->first; });
@@ -356,10 +362,10 @@ void TransactionAttempt::write_until(std::string_view key, std::optional<std::st
                                      Expiry expiry) {
   check_value_size(value.value_or("").size());
   Access& access = entry_of(key).second;
-  if (access.is_written && access.value) written_bytes_ -= access.value->size();
+  if (access.written_value) written_bytes_ -= access.written_value->size();
   written_bytes_ += value.value_or("").size();
-  access.value = value;
-  access.expiry = expiry;
+  access.written_value = value;
+  access.written_expiry = expiry;
   access.is_written = true;
 }
 

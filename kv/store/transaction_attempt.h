@@ -15,16 +15,30 @@ class Backend;
 /// The attempt reads keys without holding them, and buffers its writes. To commit, it holds the
 /// keys that it writes, validates everything that it has read, and decides the outcome with one
 /// CAS. Its serialization point is the moment at which it holds the last of the written keys. It
-/// never waits for a key while it holds another key out of order, so there is no deadlock. After
-/// several failures, an attempt holds its keys from the start.
+/// never waits for a key while it holds another key out of order, so there is no deadlock.
+///
+/// If an attempt that only reads has failed, the next one starts with `read_consistently`, and then
+/// has nothing to validate. After several failures, an attempt holds its keys from the start.
 class TransactionAttempt : public std::enable_shared_from_this<TransactionAttempt> {
  public:
   /// Calls `fn` in one attempt after another, until an attempt succeeds. Throws `Errc::kTimedOut`
   /// after too many failures.
   static void repeat(Backend& backend, const Keys& keys, FunctionRef<void(Transaction&)> fn);
 
-  /// `reserve` says whether the previous attempt was allowed to use the heap's reserve.
-  TransactionAttempt(Backend& backend, unsigned failures, Reserve reserve);
+  /// What the caller's list of keys, and the earlier attempts, tell about the next attempt.
+  struct Forecast {
+    struct OfKey {
+      bool is_written = false;
+      std::optional<Locker::Seen> seen{};  ///< Kept only if `only_reads`.
+    };
+
+    std::map<std::string, OfKey, std::less<>> keys;
+    unsigned failures = 0;
+    bool only_reads = false;
+    Reserve reserve = Reserve::kKeep;  ///< Whether the last attempt might use the heap's reserve.
+  };
+
+  TransactionAttempt(Backend& backend, const Forecast& forecast);
 
   static TransactionAttempt& of(Transaction& transaction) { return transaction.attempt_; }
 
@@ -49,26 +63,26 @@ class TransactionAttempt : public std::enable_shared_from_this<TransactionAttemp
   std::vector<std::string> keys() const;
 
  private:
-  /// How the caller's list of keys, or an earlier attempt, predicts that a key will be used.
-  enum class ExpectedAccess : std::uint8_t { kRead, kWritten };
-  using ExpectedAccesses = std::map<std::string, ExpectedAccess, std::less<>>;
-
   struct Access {
-    std::optional<std::uint64_t> version;  ///< Set once the key has been fetched.
-    std::optional<std::string> value;      ///< As this attempt sees it, with its own writes.
-    Expiry expiry = 0;
+    std::optional<Locker::Seen> seen;  ///< Set once the key has been fetched.
+    std::optional<std::string> written_value;
+    Expiry written_expiry = 0;
     /// The function used the key. Only such keys count toward `kMaxTransactionKeys`.
     bool is_touched = false;
     bool is_read = false;  ///< The function read the key; a prefetch alone does not set this.
     bool is_written = false;
-    std::optional<std::uint32_t> hold;
+    bool is_held = false;
+    bool is_consistent = false;  ///< `seen` comes from a successful `read_consistently`.
     std::optional<std::uint64_t> erasure_stamp;
   };
   using Accesses = std::map<std::string, Access, std::less<>>;
   using Entry = Accesses::value_type;
 
   /// Calls `fn` and tries to commit. Returns whether the attempt succeeded.
-  bool run_function(const ExpectedAccesses& expected_accesses, FunctionRef<void(Transaction&)> fn);
+  bool run_function(Forecast& forecast, FunctionRef<void(Transaction&)> fn);
+
+  /// Adds what this attempt, which has failed, tells about the next.
+  void update(Forecast& forecast);
 
   /// Does work that parks and cannot be unwound. If the caller has a deadline, the work runs as a
   /// detached operation.
@@ -79,24 +93,25 @@ class TransactionAttempt : public std::enable_shared_from_this<TransactionAttemp
   std::size_t size_in_heap() const;
 
   Entry& entry_of(std::string_view key);
-  void prepare(std::span<Entry* const> to_write);
+  void prepare(std::span<const std::string_view> to_write, bool only_reads);
   void read(Entry& entry);
   bool hold(Entry& entry, OnConflict on_conflict, bool reads);
-  bool is_unchanged(const Entry& entry);
   bool all_together(std::span<Entry* const> entries, FunctionRef<bool(Entry&)> holds);
   bool check_reads(std::span<Entry* const> absent, std::span<Entry* const> present);
-  bool conclude(bool writes);
+  bool conclude();
 
   Backend& backend_;
   std::chrono::milliseconds timeout_;
   bool holds_early_;
   Reserve reserve_;
   bool is_busy_ = false;
+  std::optional<bool> writes_;  // Set once the function has returned.
   bool is_committing_ = false;
   bool is_lost_ = false;
   std::size_t touched_ = 0;
   std::size_t written_bytes_ = 0;
   Accesses accesses_;
+  std::vector<Change> changes_;
   std::unique_ptr<Locker> locker_;  // Null until the first `step`.
 };
 

@@ -10,15 +10,33 @@
 
 namespace pippin::kv {
 
-IntentLocker::IntentLocker(Context& context, Policy& policy, Sweeper& sweeper, Evictor* evictor,
-                           std::chrono::milliseconds timeout)
-    : context_{context},
-      policy_{policy},
-      sweeper_{sweeper},
-      evictor_{evictor},
-      heap_{context.heap},
+namespace {
+
+Locker::Seen state_of(Found found, RecordView record) {
+  if (found != Found::kPresent) return {};
+  return {record.header().version(), std::string{record.value()}, record.expiry()};
+}
+
+std::uint64_t version_of(Found found, const Probe& probe) {
+  return found == Found::kPresent ? probe.record.view().header().version() : kAbsent;
+}
+
+bool is_still_addressable(const Locker::Seen& seen, const Pin& pin) {
+  return seen.found.slot && pin.epoch() <= seen.epoch;
+}
+
+}  // namespace
+
+IntentLocker::IntentLocker(const Parts& parts, std::chrono::milliseconds timeout)
+    : context_{parts.context},
+      policy_{parts.policy},
+      stamps_{parts.stamps},
+      sweeper_{parts.sweeper},
+      evictor_{parts.evictor},
+      heap_{context_.heap},
+      turns_{parts.gate},
       timeout_ms_{static_cast<std::uint32_t>(timeout.count())},
-      making_descriptor_{context.connection.scheduler()} {}
+      making_descriptor_{context_.connection.scheduler()} {}
 
 IntentLocker::~IntentLocker() {
   try {
@@ -26,37 +44,47 @@ IntentLocker::~IntentLocker() {
   } catch (const Error&) {
     // Any client that finds a leftover intent will resolve it.
   }
-  // Release the turns in reverse order. Releasing a turn can wait for other members of its queue,
-  // and an earlier turn's queue may hold a transaction that needs a later key.
-  while (!turns_.empty()) turns_.pop_back();
   sweeper_.note_expiry(any_expiry_);
 }
 
 void IntentLocker::take_turns(std::span<const std::string_view> texts) {
-  std::vector<Key> keys;
-  for (const std::string_view text : texts) keys.push_back(context_.key_of(text));
-  std::ranges::sort(keys, {}, &Key::hash);
-  const Key* held = nullptr;
-  for (const Key& key : keys) {
-    if (std::unique_ptr<Turn> turn = policy_.take_turn(key, held)) {
-      turns_.push_back(std::move(turn));
-      held = &key;
-    }
-  }
+  for (const std::string_view text : texts) turns_.add(context_.key_of(text), policy_);
+  turns_.take();
 }
 
-std::optional<Locker::Seen> IntentLocker::look(std::string_view text, Part part,
-                                               OnConflict on_conflict) {
+Locker::Seen IntentLocker::look(std::string_view text, OnConflict on_conflict,
+                                std::optional<Seen>* beneath) {
   const Key key = context_.key_of(text);
-  if (part == Part::kWhole && evictor_ != nullptr) evictor_->touch(key, 0);
+  if (evictor_ != nullptr) evictor_->touch(key, 0);
   Probe probe{context_.connection};
   std::optional<Pin> pin{heap_.reclaimer()};
-  const Found found = find_committed(context_, key, part, probe, pin, on_conflict);
-  if (found == Found::kLocked) return std::nullopt;
-  if (found == Found::kAbsent) return Seen{};
-  const RecordView record = probe.record.view();
-  return Seen{record.header().version(), std::string{part == Part::kWhole ? record.value() : ""},
-              record.expiry()};
+  if (!locate(context_, key, Part::kWhole, probe, *pin)) return {};
+  if (beneath != nullptr && probe.word.is_intent()) {
+    const Intent intent = Intent::read(context_.connection, probe.word);
+    RecordCopy old{context_.connection};
+    const Found found = find_beneath(context_, intent, key, Part::kWhole, old);
+    if (found != Found::kLocked) *beneath = state_of(found, old.view());
+  }
+  const Found found = probe.word.is_plain()
+                          ? Found::kPresent
+                          : resolve_and_find(context_, key, Part::kWhole, probe, pin, on_conflict);
+  Seen seen = state_of(found, probe.record.view());
+  if (found == Found::kPresent && probe.word.is_plain()) {
+    seen.found = probe.snapshot();
+    seen.epoch = pin->epoch();
+  }
+  return seen;
+}
+
+bool IntentLocker::is_unchanged(std::string_view text, const Seen& seen) {
+  std::optional<Pin> pin{heap_.reclaimer()};
+  if (is_still_addressable(seen, *pin) &&
+      rdma::read_word(context_.connection, seen.found.slot) == seen.found.word.bits())
+    return true;
+  Probe probe{context_.connection};
+  const Found found = find_committed(context_, context_.key_of(text), Part::kHeader, probe, pin,
+                                     OnConflict::kGiveUp);
+  return found != Found::kLocked && version_of(found, probe) == seen.version;
 }
 
 /// Allocates and writes the descriptor. It is read back, so that it is visible on the node before
@@ -78,51 +106,65 @@ void IntentLocker::make_descriptor() {
   }
 }
 
-std::optional<std::uint32_t> IntentLocker::hold(std::string_view text, OnConflict on_conflict,
-                                                std::optional<std::uint64_t> expected, Seen* seen) {
-  const Key key = context_.key_of(text);
+bool IntentLocker::hold(std::string_view text, OnConflict on_conflict, const Seen* expected,
+                        Seen* seen) {
   const auto number = static_cast<std::uint32_t>(held_.size());
-  Held& held = held_.emplace_back(Held{key, {}, 0, {}, {}});
+  Held& held = held_.emplace_back(Held{context_.key_of(text), {}, 0, {}, {}});
   if (!descriptor_) make_descriptor();
-  for (WriteStep step{context_, key};; step.prepare_retry(reserve)) {
+  WriteStep step{context_, held.key};
+  if (expected != nullptr && is_still_addressable(*expected, step.pin())) {
+    step.assume(expected->found);
+    held.old = expected->found.word;
+    if (!has_lost_memory() && place_intent(step, number, expected->version)) return true;
+    step.prepare_retry(reserve);
+  }
+  for (;; step.prepare_retry(reserve)) {
     step.pin();
     const Found found = step.find(seen != nullptr ? Part::kWhole : Part::kHeader, on_conflict);
     const Probe& probe = step.probe();
-    const bool is_present = found == Found::kPresent;
-    const std::uint64_t version = is_present ? probe.record.view().header().version() : kAbsent;
-    if (found == Found::kLocked || version != expected.value_or(version) || has_lost_memory()) {
-      return std::nullopt;
+    const std::uint64_t version = version_of(found, probe);
+    if (found == Found::kLocked || (expected != nullptr && version != expected->version) ||
+        has_lost_memory()) {
+      return false;
     }
-    if (seen != nullptr) {
-      const ValueView old = is_present ? ValueView::of(probe.record.view()) : ValueView{};
-      *seen = {version, std::string{old.value}, old.expiry};
-    }
-    if (is_present && probe.word.expires()) any_expiry_ = probe.record.view().expiry();
-
-    held.old = held.next = is_present ? probe.word : SlotWord{};
-    held.old_version = held.next_version = version;
-    const Intent intent{descriptor_, held.old, number, timeout_ms_};
-    if (step.draft({.key = key, .value = intent.as_value(), .kind = SlotWord::kIntent}) &&
-        step.commit(WriteStep::Mode::kIntent) == WriteStep::Result::kCommitted) {
-      held.intent = probe.snapshot();
-      held.generation = step.generation();
-      return number;
-    }
+    if (seen != nullptr) *seen = state_of(found, probe.record.view());
+    held.old = found == Found::kPresent ? probe.word : SlotWord{};
+    if (held.old.expires()) any_expiry_ = probe.record.view().expiry();
+    if (place_intent(step, number, version)) return true;
   }
 }
 
-bool IntentLocker::commit(std::span<const Change> changes) {
+/// One try to put an intent in place of the word `old` of this held key, which has this version.
+bool IntentLocker::place_intent(WriteStep& step, std::uint32_t number, std::uint64_t version) {
+  Held& held = held_[number];
+  held.next = held.old;
+  held.old_version = held.next_version = version;
+  const Intent intent{descriptor_, held.old, number, timeout_ms_};
+  if (!step.draft({.key = held.key, .value = intent.as_value(), .kind = SlotWord::kIntent}) ||
+      step.commit(WriteStep::Mode::kIntent) != WriteStep::Result::kCommitted)
+    return false;
+  held.intent = step.probe().snapshot();
+  held.generation = step.generation();
+  return true;
+}
+
+bool IntentLocker::commit(std::optional<CommitStamps::Stamp> stamp) {
   std::deque<Draft> drafts;
-  for (const auto& [number, value, expiry] : changes) {
-    held_[number].next = {};
-    if (!value) continue;
-    const RecordContents contents{.key = held_[number].key, .value = *value, .expiry = expiry};
+  std::vector<StampEntry> stamp_entries;
+  for (Held& held : held_) {
+    const Change* const change = Change::find(changes_, held.key.text);
+    if (change == nullptr) continue;
+    held.next = {};
+    if (!change->value) continue;
+    const RecordContents contents{
+        .key = held.key, .value = *change->value, .expiry = change->expiry};
     if (evictor_ != nullptr) evictor_->touch(contents.key, contents.size());
-    sweeper_.note_expiry(any_expiry_ = std::max(any_expiry_, expiry));
+    sweeper_.note_expiry(any_expiry_ = std::max(any_expiry_, change->expiry));
     Draft& draft = drafts.emplace_back(context_.connection, heap_);
     while (!draft.try_fill(contents)) draft.reserve(contents.size());
-    held_[number].next = draft.word(0);
-    held_[number].next_version = draft.record().header().version();
+    held.next = draft.word(0);
+    held.next_version = draft.record().header().version();
+    if (stamp) stamp_entries.emplace_back(held.key, held.next_version, held.old_version, *stamp);
   }
   Reservation list{heap_};
   rdma::Buffer buffer{context_.connection.buffers()};
@@ -132,27 +174,29 @@ bool IntentLocker::commit(std::span<const Change> changes) {
   std::ranges::transform(held_, words_in(words).begin(), &Held::next);
   // An attempt without changes needs no list, and sets its own descriptor to aborted. Winning that
   // CAS proves that no other client aborted it earlier, so its keys were held throughout.
-  if (!changes.empty()) list.allocate(SizeClass::at_least(words.size()), reserve);
-  const SlotWord decision{changes.empty() ? Intent::kAborted : list.chunk().bits()};
+  if (!changes_.empty()) list.allocate(SizeClass::at_least(words.size()), reserve);
+  const SlotWord decision{changes_.empty() ? Intent::kAborted : list.chunk().bits()};
 
   const Pin pin{heap_.reclaimer()};
   if (has_lost_memory()) return false;
-  std::deque<ErasureStamp> stamps;
+  std::deque<ErasureStamp> erasures;
   rdma::Batch batch{context_.connection};
   for (const Held& held : held_) {
     if (held.old.chunk() && !held.next.chunk())
-      stamps.emplace_back().write(batch, context_.connection, heap_.root(), held.key.hash);
+      erasures.emplace_back().write(batch, context_.connection, heap_.root(), held.key.hash);
   }
   for (Draft& draft : drafts) draft.write(batch);
+  stamps_.write(batch, stamp_entries);
   if (list.chunk()) batch.write(list.chunk().address(), words);
   const SlotWord found =
       kv::commit(batch, descriptor_.address(), SlotWord{Intent::kPending}, decision);
   const bool won = found.bits() == Intent::kPending;
   status_ = won ? decision.bits() : found.bits();
   if (!won) return false;
-  for (const Change& change : changes)
-    heap_.reclaimer().note_commit(context_.store.number, held_[change.number].old,
-                                  held_[change.number].next);
+  for (const Held& held : held_) {
+    if (held.next != held.old)
+      heap_.reclaimer().note_commit(context_.store.number, held.old, held.next);
+  }
   for (Draft& draft : drafts) draft.release();
   list_ = list.release();
   return true;

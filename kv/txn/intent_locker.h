@@ -4,8 +4,8 @@
 
 #include "kv/gc/evictor.h"
 #include "kv/gc/sweeper.h"
-#include "kv/sync/policy.h"
 #include "kv/txn/locker.h"
+#include "kv/txn/turns.h"
 
 namespace pippin::kv {
 
@@ -14,15 +14,25 @@ namespace pippin::kv {
 /// memory, and the attempt then fails.
 class IntentLocker : public Locker {
  public:
-  /// `evictor` is null unless the store evicts.
-  IntentLocker(Context& context, Policy& policy, Sweeper& sweeper, Evictor* evictor,
-               std::chrono::milliseconds timeout);
+  /// The parts of a client that a transaction works with.
+  struct Parts {
+    Context& context;
+    Policy& policy;
+    TurnGate& gate;
+    CommitStamps& stamps;
+    Sweeper& sweeper;
+    Evictor* evictor;  ///< Null unless the store evicts.
+  };
+
+  IntentLocker(const Parts& parts, std::chrono::milliseconds timeout);
   ~IntentLocker() override;
 
-  std::optional<Seen> look(std::string_view text, Part part, OnConflict on_conflict) override;
-  std::optional<std::uint32_t> hold(std::string_view text, OnConflict on_conflict,
-                                    std::optional<std::uint64_t> expected, Seen* seen) override;
-  bool commit(std::span<const Change> changes) override;
+  Seen look(std::string_view text, OnConflict on_conflict, std::optional<Seen>* beneath) override;
+  bool is_unchanged(std::string_view text, const Seen& seen) override;
+  bool hold(std::string_view text, OnConflict on_conflict, const Seen* expected,
+            Seen* seen) override;
+  bool commit(std::optional<CommitStamps::Stamp> stamp) override;
+  CommitStamps* stamps() override { return &stamps_; }
   void take_turns(std::span<const std::string_view> texts) override;
   void note_conflict(std::string_view text) override {
     policy_.note_conflict(context_.key_of(text));
@@ -47,6 +57,7 @@ class IntentLocker : public Locker {
   bool has_lost_memory() const { return descriptor_ && invalidations_ != heap_.invalidations(); }
 
   void make_descriptor();
+  bool place_intent(WriteStep& step, std::uint32_t number, std::uint64_t version);
   void let_go();
 
   /// Replaces each intent with the key's new or old word, and adds the keys that end up absent to
@@ -55,12 +66,13 @@ class IntentLocker : public Locker {
 
   Context& context_;
   Policy& policy_;
+  CommitStamps& stamps_;
   Sweeper& sweeper_;
   Evictor* evictor_;
   Heap& heap_;
   std::uint64_t collections_ = heap_.throttle().urgent_collections();
   Expiry any_expiry_ = 0;
-  std::vector<std::unique_ptr<Turn>> turns_;
+  Turns turns_;
   std::uint32_t timeout_ms_;
   sched::LocalMutex making_descriptor_;
   Chunk descriptor_;

@@ -5,6 +5,8 @@
 #include "kv/access/lookup.h"
 #include "kv/access/write.h"
 #include "kv/access/write_step.h"
+#include "kv/format/change.h"
+#include "kv/txn/commit_stamps.h"
 
 namespace pippin::kv {
 
@@ -21,36 +23,45 @@ class Locker {
     std::uint64_t version = kAbsent;
     std::string value{};
     Expiry expiry = 0;
-  };
 
-  /// The new state of a held key. No `value` means that the key is erased.
-  struct Change {
-    std::uint32_t number;  ///< The number that `hold` returned for the key.
-    std::optional<std::string_view> value;
-    Expiry expiry = 0;
+    /// On a single node, if the record is plain: where it was found, and under which epoch. While
+    /// that epoch lasts, the slot's word alone proves that the key is unchanged.
+    SlotSnapshot found{};
+    Epochs::Epoch epoch = 0;
   };
 
   virtual ~Locker() = default;
 
-  /// Reads a key without holding it. Returns nothing if another transaction holds the key and
-  /// `on_conflict` says to give up. The result has the value only for `Part::kWhole`.
-  virtual std::optional<Seen> look(std::string_view key, Part part, OnConflict on_conflict) = 0;
+  /// Reads a key without holding it. `on_conflict` must not be `kGiveUp`. If the call finds the key
+  /// held, it may set `beneath`, unless that is null, to the state that the holder had found.
+  virtual Seen look(std::string_view key, OnConflict on_conflict, std::optional<Seen>* beneath) = 0;
 
-  /// Holds a key, and returns the number of the hold. Returns nothing if it gave up on a conflict,
-  /// if the key's version is not `expected`, or if the attempt has already failed. Fills `seen`
-  /// unless it is null. Several fibers may call this at once, each for a different key.
-  virtual std::optional<std::uint32_t> hold(std::string_view key, OnConflict on_conflict,
-                                            std::optional<std::uint64_t> expected, Seen* seen) = 0;
+  /// Whether the key still has the state that `look` has returned, and no other attempt holds it.
+  virtual bool is_unchanged(std::string_view key, const Seen& seen) = 0;
 
-  /// Commits the changes, and leaves the other held keys as they are. Returns false if the attempt
-  /// has failed instead.
-  virtual bool commit(std::span<const Change> changes) = 0;
+  /// Holds a key. Returns false if it gave up on a conflict, if the key's state is not `expected`,
+  /// or if the attempt has already failed. Fills `seen`. Each pointer may be null. Several fibers
+  /// may call this at once, each for a different key.
+  virtual bool hold(std::string_view key, OnConflict on_conflict, const Seen* expected,
+                    Seen* seen) = 0;
+
+  /// Names the changes that `commit` will make, sorted by key. They must outlive the locker. Call
+  /// it once, as early as they are known. It never parks.
+  void propose(std::span<const Change> changes) { changes_ = changes; }
+
+  /// Commits the changes, whose keys must be held, and leaves the other held keys as they are.
+  /// Returns false if the attempt has failed instead. `stamp` comes from `stamps()`.
+  virtual bool commit(std::optional<CommitStamps::Stamp> stamp) = 0;
+
+  /// The store's commit stamps, or null if they are out of reach. The result is the same for the
+  /// locker's whole life, unless it is null. It never parks.
+  virtual CommitStamps* stamps() = 0;
 
   /// Waits in the queues of the keys that are contended.
-  virtual void take_turns(std::span<const std::string_view> /*keys*/) {}
+  virtual void take_turns(std::span<const std::string_view> keys) = 0;
 
   /// Reports that the attempt has failed because of a conflict on this key.
-  virtual void note_conflict(std::string_view /*key*/) {}
+  virtual void note_conflict(std::string_view key) = 0;
 
   /// Whether the attempt failed because its own need for memory caused a garbage collection.
   virtual bool ran_short() const { return false; }
@@ -58,6 +69,9 @@ class Locker {
   /// Whether the memory for holding keys may come from the heap's reserve. An attempt that writes
   /// no value may use the reserve.
   Reserve reserve = Reserve::kKeep;
+
+ protected:
+  std::span<const Change> changes_;
 };
 
 }  // namespace pippin::kv

@@ -235,7 +235,9 @@ TEST(SimulatedCluster, AbortsItsFirstTransactionIfARollbackHasTakenOneOfItsLocks
     cluster.crash(node);
     cluster.restart(node);
     EXPECT_EQ(store.get(other), "old");
-    EXPECT_FALSE(attempt->commit(std::array{Locker::Change{0, "new"}, Locker::Change{1, "new"}}));
+    const std::array changes{Change{"a", "new"}, Change{other, "new"}};
+    attempt->propose(changes);
+    EXPECT_FALSE(attempt->commit({}));
     attempt.reset();
     EXPECT_EQ(store.get("a"), "old");
   };

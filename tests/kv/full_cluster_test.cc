@@ -91,7 +91,9 @@ TEST(SimulatedCluster, ReadsAndErasesKeysThatATransactionHoldsWhenThereIsNoRoomT
     EXPECT_THAT([&] { store.put("b", "new"); }, FailsWith(Errc::kFull, "no room"));
     cluster.crash(cluster.nodes()[0]);
     EXPECT_TRUE(store.erase("b"));
-    EXPECT_FALSE(run->commit(std::array{Locker::Change{0, "late"}}));
+    const std::array changes{Change{"a", "late"}};
+    run->propose(changes);
+    EXPECT_FALSE(run->commit({}));
     run.reset();
     EXPECT_EQ(store.get("a"), large);
   });
@@ -120,7 +122,9 @@ TEST(SimulatedCluster, ErasesTheKeyThatHasACommittedTransactionsChangesWhenThere
     std::unique_ptr<Locker> run = backend_of(store).open_locker(1h);
     for (const char* const key : {"a", "b"})
       ASSERT_TRUE(run->hold(key, OnConflict::kWait, {}, nullptr));
-    ASSERT_TRUE(run->commit(std::array{Locker::Change{0, large}, Locker::Change{1, large}}));
+    const std::array changes{Change{"a", large}, Change{"b", large}};
+    run->propose(changes);
+    ASSERT_TRUE(run->commit({}));
     exhaust_node(cluster.nodes()[1]);
     EXPECT_TRUE(store.erase("a"));
     EXPECT_FALSE(store.erase("a"));
@@ -138,67 +142,87 @@ TEST(SimulatedCluster, ErasesTheKeyThatHasACommittedTransactionsChangesWhenThere
   });
 }
 
-/// Does what a client does that dies after the commit of a transaction on the keys "a" and "b", and
-/// before its replication. Returns the node that lacks the commit. That node is nearly full, so the
-/// caller can fill it before the next scrub.
-const sim::Cluster::Node& commit_without_replicating(sim::Cluster& cluster, const Store& store,
-                                                     Locker& attempt, std::string_view value) {
-  auto& router = dynamic_cast<Router&>(backend_of(store));
-  const Key key = router.key_of("a");
-  const Map map = cluster.map();
-  const std::size_t partition = map.partition_of(key);
-  const sim::Cluster::Node& follower =
-      *std::ranges::find(cluster.nodes(), map.member(map.partitions[partition].copies[1])->url,
-                         &sim::Cluster::Node::url);
-  for (int number = 0; number < 90; ++number)
-    Store::open(follower.url).put("ballast" + std::to_string(number), std::string(50'000, 'v'));
+/// A client that writes a large value to the keys "a" and "b" in a transaction, and dies after a
+/// step that has reached only the primary of "a". The follower then fills up, reserve and all.
+class DeadClient {
+ public:
+  enum class LastStep { kPrepare, kCommit };
 
-  for (const char* const text : {"a", "b"})
-    EXPECT_TRUE(attempt.hold(text, OnConflict::kWait, {}, nullptr));
-  const Router::Stored pending = router.peek(key);
-  LockRecord decision = LockRecord::in(pending.value);
-  decision.changes = {{"a", value}, {"b", value}};
-  const std::vector<std::byte> bytes = rpc::encode(decision);
-  const RecordContents contents{
-      .key = key, .value = as_text(bytes), .kind = SlotWord::kLockRecord, .version = 1};
-  const auto guard = router.routes().to_partition_without_waiting(partition);
-  FollowerReservations rooms{guard.clients()};
-  EXPECT_TRUE(Replication(key, guard.clients()).swap(pending.version, {&contents}, rooms));
-  return follower;
-}
-
-TEST(SimulatedCluster, KeepsRoomOnAFollowerForTheCommitOfAClientThatHasDied) {
-  on_cluster(2, 2, [](sim::Cluster& cluster) {
-    const Store store = Store::open(sim::Cluster::kUrl);
-    const std::string large(300'000, 'v');
-    store.multi_put({{"a", "old"}, {"b", "old"}});
-    const std::unique_ptr<Locker> attempt = backend_of(store).open_locker(1ms);
-    fill_node(commit_without_replicating(cluster, store, *attempt, large));
-    EXPECT_EQ(store.get("b"), large);
-    EXPECT_TRUE(store.erase("a"));
-    EXPECT_TRUE(store.erase("b"));
-  });
-}
-
-TEST(SimulatedCluster, ReadsPastACommitThatAFollowerCannotTake) {
-  on_cluster(2, 2, [](sim::Cluster& cluster) {
-    const Store store = Store::open(sim::Cluster::kUrl);
-    const std::string large(300'000, 'v');
-    store.put("a", "old");
-    const std::unique_ptr<Locker> attempt = backend_of(store).open_locker(1ms);
+  DeadClient(sim::Cluster& cluster, const Store& store, LastStep last_step)
+      : router_{dynamic_cast<Router&>(backend_of(store))}, attempt_{router_.open_locker(1ms)} {
+    const Map map = cluster.map();
+    const std::size_t partition = map.partition_of(key_);
     const sim::Cluster::Node& follower =
-        commit_without_replicating(cluster, store, *attempt, large);
-    exhaust_node(follower);
-    EXPECT_EQ(store.get("a"), "old");
-    EXPECT_EQ(store.get("b"), std::nullopt);
-    EXPECT_FALSE(store.erase("b"));
-    EXPECT_THAT([&] { store.erase("a"); }, FailsWith(Errc::kFull, "no room"));
+        *std::ranges::find(cluster.nodes(), map.member(map.partitions[partition].copies[1])->url,
+                           &sim::Cluster::Node::url);
+    // With this, the follower is full before the next scrub.
+    for (int number = 0; number < 80; ++number)
+      Store::open(follower.url).put("ballast" + std::to_string(number), std::string(50'000, 'v'));
 
-    const Store own = Store::open(follower.url);
-    for (int key = 0; key < 60; ++key) own.erase("ballast" + std::to_string(key));
-    EXPECT_EQ(store.get("b"), large);
+    if (last_step == LastStep::kCommit) attempt_->propose(changes_);
+    for (const char* const text : {"a", "b"})
+      EXPECT_TRUE(attempt_->hold(text, OnConflict::kWait, {}, nullptr));
+    step_on_primary(partition, last_step);
+    exhaust_node(follower);
+  }
+
+  const std::string value = std::string(300'000, 'v');
+
+ private:
+  void step_on_primary(std::size_t partition, LastStep step) {
+    const Router::Stored pending = router_.peek(key_);
+    const auto guard = router_.routes().to_partition_without_waiting(partition);
+    Replication replication{key_, guard.clients()};
+    if (step == LastStep::kCommit) {
+      EXPECT_TRUE(replication.mark_lock(pending.as_expected(), LockState::kCommitted));
+      return;
+    }
+    LockRecord lock = LockRecord::in(pending.value);
+    lock.changes = changes_;
+    const std::vector<std::byte> bytes = rpc::encode(lock);
+    const RecordContents contents{.key = key_,
+                                  .value = as_text(bytes),
+                                  .kind = SlotWord::marks_of(LockState::kPending),
+                                  .version = 1};
+    FollowerReservations rooms{guard.clients()};
+    EXPECT_TRUE(replication.swap(pending.as_expected(), {&contents}, rooms));
+  }
+
+  Router& router_;
+  Key key_ = router_.key_of("a");
+  std::vector<Change> changes_{{"a", value}, {"b", value}};
+  std::unique_ptr<Locker> attempt_;
+};
+
+TEST(SimulatedCluster, ReadsAndErasesPastACommitThatHasNotReachedAFullFollower) {
+  on_cluster(2, 2, [](sim::Cluster& cluster) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    store.multi_put({{"a", "old"}, {"b", "old"}});
+    const DeadClient client{cluster, store, DeadClient::LastStep::kCommit};
+    EXPECT_EQ(store.get("b"), client.value);
     EXPECT_TRUE(store.erase("a"));
+    EXPECT_EQ(store.get("a"), std::nullopt);
+    EXPECT_EQ(store.get("b"), client.value);
+    EXPECT_TRUE(store.erase("b"));
+    EXPECT_EQ(store.get("b"), std::nullopt);
   });
+}
+
+TEST(SimulatedCluster, ReadsAndErasesPastALockThatAFullFollowerCannotTake) {
+  for (const std::string first : {"a", "b"}) {
+    on_cluster(2, 2, [&first](sim::Cluster& cluster) {
+      const Store store = Store::open(sim::Cluster::kUrl);
+      const std::string old(200'000, 'o');
+      const std::string second = first == "a" ? "b" : "a";
+      store.multi_put({{"a", old}, {"b", old}});
+      const DeadClient client{cluster, store, DeadClient::LastStep::kPrepare};
+      EXPECT_TRUE(store.erase(first));
+      EXPECT_EQ(store.get(first), std::nullopt);
+      EXPECT_EQ(store.get(second), old);
+      EXPECT_TRUE(store.erase(second));
+      EXPECT_EQ(store.get(second), std::nullopt);
+    });
+  }
 }
 
 TEST(SimulatedCluster, ThatIsNearlyFullHasAllCopiesAgainAfterAPowerLoss) {

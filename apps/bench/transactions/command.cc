@@ -78,6 +78,7 @@ struct Scale {
   std::string help;
   std::uint64_t usual;
   std::uint64_t most;
+  std::uint64_t least = 1;
 };
 
 void add_transaction_suite(CLI::App& suites, const std::string& name, const std::string& help,
@@ -87,7 +88,7 @@ void add_transaction_suite(CLI::App& suites, const std::string& name, const std:
   CLI::App& command = *suites.add_subcommand(name, help);
   arguments->add_flags(command);
   apps::add_number_flag(command, "--" + scale.name, fmt::format("{} ({})", scale.help, scale.usual),
-                        {1, scale.most},
+                        {scale.least, scale.most},
                         [arguments](std::uint64_t count) { arguments->scale = count; });
   add_list(command, "--sync", "The policies (spin,mcs,cider)", arguments->policies,
            [](std::string_view text) { return kv::PolicyChoice::parse(text).name; });
@@ -114,6 +115,13 @@ void add_tpcc_suite(CLI::App& suites) {
       suites, "tpcc", "TPC-C's five transactions, with its consistency conditions checked",
       {"warehouses", "How many, of about 100 MiB each", 4, 10'000},
       [](std::uint64_t count) { return make_tpcc(static_cast<std::uint16_t>(count)); });
+}
+
+void add_bank_suite(CLI::App& suites) {
+  add_transaction_suite(
+      suites, "bank", "Transfers between a few accounts, beside audits that only read",
+      {"accounts", "How many", 30, 1'000'000, 2},
+      [](std::uint64_t count) { return make_bank(static_cast<std::uint32_t>(count)); });
 }
 
 void add_tatp_suite(CLI::App& suites) {

@@ -39,13 +39,18 @@ bool ReplicaStep::put_in(Reservation& room, const RecordContents& contents) {
 
 bool ReplicaStep::put_tombstone() { return may_change() && erase() == Result::kCommitted; }
 
-// The change log cannot express that only a slot's mark has changed, so a running snapshot must
-// start again.
-bool ReplicaStep::void_lock() {
+bool ReplicaStep::mark_lock(LockState state) {
   if (!may_change()) return false;
-  report_lost_changes(context_.connection, context_.heap.root());
-  if (commit_erasure(probe_.word.voided()) != Result::kCommitted) return false;
-  context_.heap.reclaimer().note_commit(context_.store.number, {}, {});
+  const SlotSnapshot old = probe_.snapshot();
+  const SlotWord next = old.word.as_lock(state);
+  rdma::Batch batch{context_.connection};
+  const bool has_won = state == LockState::kErased
+                           ? commit_erasure(next) == Result::kCommitted
+                           : kv::commit(batch, old.slot, old.word, next) == old.word;
+  if (!has_won) return false;
+  probe_.word = next;
+  context_.heap.reclaimer().note_commit(context_.store.number, old.word, {});
+  context_.addresses.remember(key_, probe_.snapshot(), version(), generation_);
   return true;
 }
 
@@ -56,7 +61,8 @@ bool ReplicaStep::remove() {
 
 void ReplicaStep::mark_replicated() {
   const RecordHeader header = record().header();
-  if (header.is_replicated() || probe_.word.is_frozen()) return;
+  if (header.is_replicated() || probe_.word.is_frozen() || lock_state() > LockState::kPending)
+    return;
   context_.heap.reclaimer().swap_later(
       {probe_.word.chunk().address(), header.first_word(), header.replicated_word()});
 }

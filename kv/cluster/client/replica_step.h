@@ -5,6 +5,14 @@
 
 namespace pippin::kv::cluster {
 
+/// What a compare-and-swap on a key expects to find.
+struct Expected {
+  bool operator==(const Expected&) const = default;
+
+  std::uint64_t version = kAbsent;
+  LockState lock_state = LockState::kNone;
+};
+
 /// A `WriteStep` on one copy of a key in a cluster. It shows the slot as it is, even with a
 /// tombstone, a lock record or an expired record, since only the caller can remove those from all
 /// copies.
@@ -23,16 +31,19 @@ class ReplicaStep : private WriteStep {
   bool is_live() const { return has_slot_ && !probe_.word.is_tombstone(); }
   RecordView record() const { return probe_.record.view(); }
   std::uint64_t version() const { return has_slot_ ? record().header().version() : kAbsent; }
+  LockState lock_state() const { return word().lock_state(); }
+
+  /// The record's own bit cannot vouch for a state that its slot may have got afterwards.
   bool is_replicated() const {
-    return has_slot_ && record().header().is_replicated() && !word().is_void_lock();
+    return has_slot_ && record().header().is_replicated() && lock_state() <= LockState::kPending;
   }
   bool has_expired() const {
     return word().expires() && context_.clock().has_passed(record().expiry());
   }
 
-  bool is_replaceable(std::uint64_t expected, bool replaces_void) const {
-    return version() == expected && !word().is_tombstone() && !has_expired() &&
-           (replaces_void || !word().is_void_lock());
+  bool is_replaceable(const Expected& expected) const {
+    return version() == expected.version && lock_state() == expected.lock_state &&
+           !word().is_tombstone() && !has_expired();
   }
 
   // Each returns whether it has made its change. If not, call `prepare_retry` and read again.
@@ -40,7 +51,7 @@ class ReplicaStep : private WriteStep {
   /// `room` must have been valid at some time since `read`.
   bool put_in(Reservation& room, const RecordContents& contents);
   bool put_tombstone();
-  bool void_lock();
+  bool mark_lock(LockState state);
   bool remove();
 
   /// Marks the record as being on every copy, unless its slot is frozen. It does not wait: a reader

@@ -49,16 +49,31 @@ bool Replication::commit(Write& write, FollowerReservations& rooms, CommitTurn* 
   return has_committed;
 }
 
-bool Replication::swap(std::uint64_t version, const Replacement& replacement,
+bool Replication::swap(Expected expected, const Replacement& replacement,
                        FollowerReservations& rooms) {
   for (;;) {
     look_at_all_at_once(Part::kHeader);
-    if (!primary_.is_replaceable(version, replacement.replaces_void)) return false;
+    if (!primary_.is_replaceable(expected)) return false;
     if (put_on_primary(*replacement.contents, replacement.reserve, rooms)) return true;
     unpin();
     rooms.allocate();
     primary_.prepare_retry(replacement.reserve);
   }
+}
+
+bool Replication::mark_lock(Expected expected, LockState state) {
+  for (;; primary_.prepare_retry()) {
+    look_at_all_at_once(Part::kHeader);
+    if (!primary_.is_replaceable(expected)) return false;
+    if (primary_.mark_lock(state)) break;
+    unpin();
+  }
+  // A follower that lacks the record needs a round that reads all of it.
+  follows_commit_ = std::ranges::all_of(followers_, [&](const auto& follower) {
+    return follower->is_live() && follower->version() == expected.version;
+  });
+  for (auto& follower : followers_) follower->last.reset();
+  return true;
 }
 
 bool Replication::put_on_primary(const RecordContents& contents, Reserve reserve,
@@ -134,13 +149,12 @@ void Replication::prepare_retry(Reserve reserve) {
 
 bool Replication::spread() {
   const RecordView record = primary_.record();
-  const RecordContents copy{
-      .key = key_,
-      .value = record.value(),
-      .expiry = record.expiry(),
-      .kind = primary_.word().is_lock_record() ? primary_.word().marks() : SlotWord::kPlain,
-      .version = primary_.version(),
-      .is_copy = true};
+  const RecordContents copy{.key = key_,
+                            .value = record.value(),
+                            .expiry = record.expiry(),
+                            .kind = SlotWord::marks_of(primary_.lock_state()),
+                            .version = primary_.version(),
+                            .is_copy = true};
   bool all_are_done = true;
   bool all_have_it = true;
   on_followers([&](Follower& follower) {
@@ -164,14 +178,15 @@ bool Replication::bring_up(Follower& follower, const RecordContents& copy) {
   }
   const bool is_same = follower.is_live() && follower.version() == copy.version;
   if (is_same && primary_.is_replicated()) return true;
-  if (is_same && primary_.word().is_void_lock())
-    return follower.word().is_void_lock() || follower.void_lock();
+  if (is_same && primary_.word().is_lock_record())
+    return follower.lock_state() >= primary_.lock_state() ||
+           follower.mark_lock(primary_.lock_state());
 
-  // An equal version alone proves nothing, since an aborted transaction restores an old version.
-  // But if the follower's slot has changed since our first read, any client that replaces the new
-  // word has also read the primary after that read, and so cannot install an older state.
-  // One change is enough if the follower now has our record. If it has another, that change may
-  // have come from a client that read the primary before us, and only a second one cannot.
+  // For a value, an equal version alone proves nothing, since an aborted transaction restores an
+  // old version. But if the follower's slot has changed since our first read, any client that
+  // replaces the new word has also read the primary after that read, and so cannot install an older
+  // state. One change is enough if the follower now has our record. If it has another, that change
+  // may have come from a client that read the primary before us, and only a second one cannot.
   follower.is_done |= follower.is_live() && follower.changes >= (is_same ? 1 : 2);
   if (follower.is_done) return false;
   follower.client.note_use(key_, copy.size());

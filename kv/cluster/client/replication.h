@@ -40,7 +40,6 @@ class FollowerReservations {
 struct Replacement {
   const RecordContents* contents = nullptr;  ///< If null, the key is erased.
   Reserve reserve = Reserve::kKeep;
-  bool replaces_void = false;  ///< Whether a void lock record may be replaced too.
 };
 
 /// One replication of a key, in as many rounds as it takes. A round reads the followers, then the
@@ -67,7 +66,10 @@ class Replication {
   /// As `commit`, but it puts a record in place of this version, and tries for as long as that
   /// version is there. The followers stay pinned through the commit, so a collection cannot take
   /// the memory that is reserved on those that have the key already.
-  bool swap(std::uint64_t version, const Replacement& replacement, FollowerReservations& rooms);
+  bool swap(Expected expected, const Replacement& replacement, FollowerReservations& rooms);
+
+  /// As `swap`, but it only changes the state of a lock record, which needs no memory.
+  bool mark_lock(Expected expected, LockState state);
 
  private:
   struct Follower : ReplicaStep {

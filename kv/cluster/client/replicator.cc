@@ -67,12 +67,21 @@ void Replicator::try_write(Write& write, std::span<const ClientRef> replicas,
   finish(replication, rooms);
 }
 
-void Replicator::try_swap(const Key& key, std::uint64_t version, const Replacement& replacement,
+void Replicator::try_swap(const Key& key, Expected expected, const Replacement& replacement,
                           std::span<const ClientRef> replicas, FollowerReservations& rooms,
                           FunctionRef<void()> on_commit) {
   replicas.front()->note_use(key, replacement.contents->size());
   Replication replication{key, replicas};
-  if (!replication.swap(version, replacement, rooms)) return;
+  if (!replication.swap(expected, replacement, rooms)) return;
+  on_commit();
+  finish(replication, rooms);
+}
+
+void Replicator::try_mark_lock(const Key& key, Expected expected, LockState state,
+                               std::span<const ClientRef> replicas, FollowerReservations& rooms,
+                               FunctionRef<void()> on_commit) {
+  Replication replication{key, replicas};
+  if (!replication.mark_lock(expected, state)) return;
   on_commit();
   finish(replication, rooms);
 }

@@ -35,9 +35,14 @@ class Replicator {
                  CommitTurn* turn, FunctionRef<void()> on_commit);
 
   /// The same for `Replication::swap`.
-  void try_swap(const Key& key, std::uint64_t version, const Replacement& replacement,
+  void try_swap(const Key& key, Expected expected, const Replacement& replacement,
                 std::span<const ClientRef> replicas, FollowerReservations& rooms,
                 FunctionRef<void()> on_commit);
+
+  /// The same for `Replication::mark_lock`.
+  void try_mark_lock(const Key& key, Expected expected, LockState state,
+                     std::span<const ClientRef> replicas, FollowerReservations& rooms,
+                     FunctionRef<void()> on_commit);
 
   /// Removes a key that has a tombstone on the primary from every copy. It gives up if that would
   /// need memory, and it does not wait for another fiber's replication.

@@ -2,6 +2,7 @@
 
 #include <ranges>
 
+#include "kv/cluster/client/cluster_locker.h"
 #include "kv/cluster/client/commit_order.h"
 #include "kv/cluster/client/lock_records.h"
 #include "kv/cluster/client/merged_walk.h"
@@ -35,6 +36,15 @@ bool must_replicate(const MapGuard& guard, const Key& key, const ReplicaStep& st
   const Partition& partition = guard.map().partitions[guard.map().partition_of(key)];
   return partition.copies.size() > 1 ||
          (!partition.learners.empty() && !step.record().header().is_copy());
+}
+
+/// Changes the state of a lock record on one copy, and returns whether it was the expected one.
+bool mark_on(Client& replica, const Key& key, Expected expected, LockState state) {
+  for (ReplicaStep step{replica, key};; step.prepare_retry()) {
+    step.read(Part::kHeader);
+    if (!step.is_replaceable(expected)) return false;
+    if (step.mark_lock(state)) return true;
+  }
 }
 
 }  // namespace
@@ -178,14 +188,23 @@ bool Router::inspect_followers(const MapGuard& guard, const Key& key,
     steps.front().unpin();
   }
   const auto state_of = [](const ReplicaStep& step) {
-    return step.is_live() ? std::pair{step.version(), step.word().is_void_lock()}
-                          : std::pair{kAbsent, false};
+    return step.is_live() ? Expected{step.version(), step.lock_state()} : Expected{};
   };
+  // A lock record commits only once every copy has it, and only in the term in which it was placed.
+  // So its abort is final as soon as the copies that do have the record say so.
+  const Expected newest = state_of(steps.front());
+  if (newest.lock_state == LockState::kPending || newest.lock_state == LockState::kAborted) {
+    const auto lags = [&](const ReplicaStep& step) {
+      return step.version() == newest.version && step.lock_state() < newest.lock_state;
+    };
+    if (std::ranges::none_of(steps, [&](const auto& step) { return step.is_live() && lags(step); }))
+      take(steps.front());
+    return true;
+  }
   const std::size_t copies = guard.map().partitions[guard.map().partition_of(key)].copies.size();
   const ReplicaStep* oldest = &steps.front();
   for (std::size_t i = 1; i < steps.size(); ++i) {
-    if (state_of(steps[i]) == state_of(steps.front()) || state_of(steps[i]) == state_of(*oldest))
-      continue;
+    if (state_of(steps[i]) == newest || state_of(steps[i]) == state_of(*oldest)) continue;
     if (oldest != &steps.front() || i >= copies) return false;
     oldest = &steps[i];
   }
@@ -203,7 +222,7 @@ void Router::look(std::string_view text, FunctionRef<void(const ValueView&)> tak
     if (!is_locked) take(step.has_slot() ? ValueView::of(step.record()) : ValueView{});
   });
   if (!is_locked) return;
-  const Locker::Seen seen = find_past_locks(*this, key, OnConflict::kWait).value();
+  const Locker::Seen seen = find_past_locks(*this, key, OnConflict::kWaitOnce).value();
   take({seen.version != kAbsent, seen.value, seen.expiry, seen.version});
 }
 
@@ -212,8 +231,7 @@ Router::Stored Router::peek(const Key& key) {
   inspect(key, [&](const ReplicaStep& step) {
     if (!step.has_slot()) return;
     stored = {{step.version(), std::string{step.record().value()}, step.record().expiry()},
-              step.word().is_lock_record(),
-              step.word().is_void_lock()};
+              step.lock_state()};
   });
   return stored;
 }
@@ -232,7 +250,7 @@ bool Router::change(const Key& key, bool may_erase, std::optional<Act> act,
   std::string doubt;
   const auto try_once = [&](const MapGuard& guard) {
     const std::span<const ClientRef> replicas = guard.clients();
-    const std::uint32_t term = guard.map().partitions[guard.map().partition_of(key)].term;
+    const std::uint32_t term = term_of(key);
     if (has_committed && committed_in != term) {
       doubt = "its memory node was lost before the other copies had it";
       return true;
@@ -344,11 +362,11 @@ std::size_t Router::put_in_order(std::span<Write> puts) {
   return done + put_in_order(puts.subspan(done));
 }
 
-bool Router::swap(const Key& key, std::uint64_t version, const Replacement& replacement) {
+bool Router::swap(const Key& key, Expected expected, const Replacement& replacement) {
   const std::size_t bytes = replacement.contents != nullptr ? replacement.contents->size() : 0;
   const auto shortcut = [&](auto replicas, FollowerReservations& rooms, auto on_commit) {
     if (bytes != 0 && replicas.size() > 1)
-      replicator_.try_swap(key, version, replacement, replicas, rooms, on_commit);
+      replicator_.try_swap(key, expected, replacement, replicas, rooms, on_commit);
   };
   bool is_swapped = false;
   const auto act = [&](Client& primary, FollowerReservations& rooms) {
@@ -357,7 +375,7 @@ bool Router::swap(const Key& key, std::uint64_t version, const Replacement& repl
     primary.note_use(key, bytes);
     for (ReplicaStep step{primary, key}; !is_swapped; step.prepare_retry(replacement.reserve)) {
       step.read(Part::kHeader);
-      if (!step.is_replaceable(version, replacement.replaces_void)) break;
+      if (!step.is_replaceable(expected)) break;
       is_swapped = bytes != 0 ? step.put(*replacement.contents) : step.put_tombstone();
     }
     return changed_if(is_swapped);
@@ -365,17 +383,28 @@ bool Router::swap(const Key& key, std::uint64_t version, const Replacement& repl
   return change(key, /*may_erase=*/bytes == 0, act, shortcut);
 }
 
-bool Router::void_lock(const Key& key, std::uint64_t version) {
-  bool is_voided = false;
-  change(key, /*may_erase=*/false, [&](Client& primary, FollowerReservations& /*rooms*/) {
-    for (ReplicaStep step{primary, key}; !is_voided; step.prepare_retry()) {
-      step.read(Part::kHeader);
-      if (step.version() != version || step.word().marks() != SlotWord::kLockRecord) break;
-      is_voided = step.void_lock();
-    }
-    return changed_if(is_voided);
+bool Router::mark_lock(const Key& key, Expected expected, LockState state,
+                       std::optional<std::uint32_t> term) {
+  const auto is_in_term = [&] { return term.value_or(term_of(key)) == term_of(key); };
+  const auto shortcut = [&](auto replicas, FollowerReservations& rooms, auto on_commit) {
+    if (is_in_term()) replicator_.try_mark_lock(key, expected, state, replicas, rooms, on_commit);
+  };
+  const auto act = [&](Client& primary, FollowerReservations& /*rooms*/) {
+    return changed_if(is_in_term() && mark_on(primary, key, expected, state));
+  };
+  return change(key, /*may_erase=*/false, act, shortcut);
+}
+
+void Router::abort_lock(const Key& key, std::uint64_t version) {
+  on_partition(key, [&](const MapGuard& guard) {
+    mark_on(*guard.clients().front(), key, {version, LockState::kPending}, LockState::kAborted);
+    return true;
   });
-  return is_voided;
+}
+
+ClientRef Router::primary_of(std::size_t partition) {
+  if (!routes_.is_open(partition)) return nullptr;
+  return routes_.to_partition_without_waiting(partition).clients().front();
 }
 
 // Eviction must remove a key from every copy. Otherwise a fail-over would make the key reappear or
@@ -406,8 +435,7 @@ std::uint64_t Router::erasure_stamp(std::string_view text) {
   const Key key = key_of(text);
   std::uint64_t stamp = 0;
   on_partition(key, [&](const MapGuard& guard) {
-    stamp = guard.clients().front()->erasure_stamp(text) +
-            guard.map().partitions[guard.map().partition_of(key)].term;
+    stamp = guard.clients().front()->erasure_stamp(text) + term_of(key);
     return guard.is_still_good();
   });
   return stamp;

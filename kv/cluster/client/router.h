@@ -15,8 +15,10 @@ class Router final : public Backend, private Replicas {
  public:
   /// What a key holds, which is a value or a lock record.
   struct Stored : Locker::Seen {
-    bool is_lock_record = false;
-    bool is_void = false;
+    bool is_lock_record() const { return lock_state != LockState::kNone; }
+    Expected as_expected() const { return {version, lock_state}; }
+
+    LockState lock_state = LockState::kNone;
   };
 
   /// `options` must name a store that is in the cached map. Given an `etcd_client`, the router
@@ -44,18 +46,33 @@ class Router final : public Backend, private Replicas {
 
   Stored peek(const Key& key);
 
-  /// Compare-and-swap (CAS): replaces the key's record if it has this version, and returns whether
-  /// it did. In both cases the key is then replicated.
-  bool swap(const Key& key, std::uint64_t version, const Replacement& replacement);
+  /// Compare-and-swap (CAS): replaces the key's record if it is the expected one, and returns
+  /// whether it did. In both cases the key is then replicated.
+  bool swap(const Key& key, Expected expected, const Replacement& replacement);
 
-  /// Makes the primary lock of this version void, and returns whether this call did so. It needs no
-  /// memory.
-  bool void_lock(const Key& key, std::uint64_t version);
+  /// A CAS that changes only the state of a lock record, and so needs no memory. Given a `term`, it
+  /// fails once the key's partition is in another.
+  bool mark_lock(const Key& key, Expected expected, LockState state,
+                 std::optional<std::uint32_t> term = std::nullopt);
+
+  /// Marks a pending lock record as aborted, on the primary alone. The next `peek` replicates that.
+  void abort_lock(const Key& key, std::uint64_t version);
 
   /// Replicates the key, without using the nodes' memory reserves.
   void replicate(const Key& key);
 
   RoutingTable& routes() { return routes_; }
+  TurnGate& turn_gate() { return turn_gate_; }
+
+  // These never park.
+
+  /// The current term of the key's partition.
+  std::uint32_t term_of(const Key& key) const {
+    return routes_.map().partitions[routes_.map().partition_of(key)].term;
+  }
+
+  /// The client of a partition's primary, or null while the partition is not open.
+  ClientRef primary_of(std::size_t partition);
 
   bool poll() noexcept override { return routes_.poll(); }
   bool prepare_to_sleep() noexcept override { return routes_.prepare_to_sleep(); }
@@ -77,7 +94,8 @@ class Router final : public Backend, private Replicas {
   void inspect(const Key& key, FunctionRef<void(const ReplicaStep&)> take);
 
   /// For a key that cannot be replicated because a follower is full: calls `take` with a state that
-  /// every copy has reached. Returns false if it cannot determine such a state.
+  /// every copy has reached, or with a lock record that has not committed. Returns false if there
+  /// is no such state. If it returns true and has not called `take`, the caller must try again.
   static bool inspect_followers(const RoutingTable::MapGuard& guard, const Key& key,
                                 FunctionRef<void(const ReplicaStep&)> take);
 
@@ -106,6 +124,7 @@ class Router final : public Backend, private Replicas {
   StoreEntry store_;
   RoutingTable routes_;
   Replicator replicator_{scheduler_};
+  TurnGate turn_gate_{scheduler_, queue_timeout()};
   sched::FiberSet watcher_;
 };
 

@@ -82,10 +82,7 @@ void load_pair(Instance self, Router& router, const SnapshotHeader& header,
   const RecordContents contents{.key = key,
                                 .value = pair.value,
                                 .expiry = pair.expiry,
-                                .kind = pair.kind == SnapshotPair::Kind::kVoidLock
-                                            ? SlotWord::kVoidLock
-                                        : pair.is_lock_record() ? SlotWord::kLockRecord
-                                                                : SlotWord::kPlain,
+                                .kind = SlotWord::marks_of(pair.lock_state()),
                                 .is_copy = true};
   Client& client = *guard.clients().front();
   client.note_use(key, contents.size());
