@@ -31,7 +31,7 @@ library_sources += files(
   'store/store.cc', 'store/transaction_attempt.cc',
   'sync/attempt.cc', 'sync/cider.cc', 'sync/key_queue.cc', 'sync/mcs.cc', 'sync/optimistic.cc',
   'sync/policy.cc', 'sync/queue_table.cc', 'sync/spin.cc',
-  'txn/commit_stamps.cc', 'txn/intent_locker.cc', 'txn/turns.cc',
+  'txn/commit_stamps.cc', 'txn/intent_locker.cc', 'txn/locker.cc', 'txn/turns.cc',
 )
 
 # Indexes and policies that register themselves: see docs/extending.md.

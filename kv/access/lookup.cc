@@ -35,6 +35,15 @@ bool resolve_intent(Context& context, SlotSnapshot seen, const Intent& intent,
   return !outcome.chunk();
 }
 
+/// Fetches the record that an intent has displaced. Returns `Found::kLocked` if it has expired.
+Found find_beneath(const Context& context, const Intent& intent, const Key& key, Part part,
+                   RecordCopy& record) {
+  if (!intent.old.chunk()) return Found::kAbsent;
+  const bool is_live =
+      record.fetch(intent.old, key, part) && !context.clock().has_passed(record.view().expiry());
+  return is_live ? Found::kPresent : Found::kLocked;
+}
+
 }  // namespace
 
 bool locate_by_cache(Context& context, const Key& key, Part part, Probe& probe) {
@@ -44,14 +53,6 @@ bool locate_by_cache(Context& context, const Key& key, Part part, Probe& probe) 
   context.addresses.remember(key, probe.snapshot(), probe.record.view().header().version(),
                              generation);
   return true;
-}
-
-Found find_beneath(const Context& context, const Intent& intent, const Key& key, Part part,
-                   RecordCopy& record) {
-  if (!intent.old.chunk()) return Found::kAbsent;
-  const bool is_live =
-      record.fetch(intent.old, key, part) && !context.clock().has_passed(record.view().expiry());
-  return is_live ? Found::kPresent : Found::kLocked;
 }
 
 Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe,

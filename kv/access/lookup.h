@@ -66,11 +66,6 @@ Found resolve_and_find(Context& context, const Key& key, Part part, Probe& probe
   return is_live ? Found::kPresent : Found::kLocked;
 }
 
-/// Fetches the record that an intent has displaced, under the `Pin` under which the intent was
-/// found. Returns `Found::kLocked` if that record has expired. Parks.
-Found find_beneath(const Context& context, const Intent& intent, const Key& key, Part part,
-                   RecordCopy& record);
-
 /// The word that replaces an intent, given what `Intent::outcome` says.
 inline SlotWord resolved_word(const Context& context, SlotWord intent, SlotWord outcome) {
   return outcome.chunk() ? outcome.in_place_of(intent) : context.index->emptied(intent);

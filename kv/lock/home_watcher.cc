@@ -30,10 +30,23 @@ void HomeWatcher::stop() noexcept {
   scheduler_.wait_for(fiber_);
 }
 
-void HomeWatcher::await_check(cluster::RoutingTable::RetryDeadline& deadline,
+void HomeWatcher::check_trust() const {
+  if (scheduler_.now() >= trusted_until_)
+    fail(Errc::kConnectionLost, "it cannot confirm which member has the lock table");
+}
+
+void HomeWatcher::check_grant(std::uint64_t token) {
+  check_trust();
+  highest_token_ = std::max(highest_token_, token);
+  if (token >= home_.token_limit)
+    fail(Errc::kConnectionLost, "it cannot set more fencing tokens aside for the lock table");
+}
+
+void HomeWatcher::await_check(cluster::RoutingTable::RetryDeadline& fail_over, Time deadline,
                               const std::string& why) {
   resting_.wake_one();
-  router_.routes().wait_a_moment(deadline, [&] { return why; });
+  router_.routes().wait_a_moment(
+      fail_over, [&] { return why; }, deadline);
 }
 
 // A fail-over of another member may hold a check up. Frequent checks leave most of the lease for
@@ -118,7 +131,7 @@ void HomeWatcher::adopt(const LockHome& home, Time asked) {
   if (has_moved) opens_at_ = now + lease_;
   if (home.is_settled) opens_at_ = {};
   home_ = home;
-  trusted_until_ = asked + lease_ - lease_ / LockQueues::kClockDrift;
+  trusted_until_ = LockQueues::end_of_lease(asked, lease_);
 }
 
 }  // namespace pippin::kv

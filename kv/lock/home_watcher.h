@@ -31,15 +31,18 @@ class HomeWatcher {
   /// When the home may first grant a lock.
   Time opens_at() const { return opens_at_; }
 
-  /// Whether the home's `token_limit` is above `token`. If not, the next check raises the limit.
-  bool allows(std::uint64_t token) {
-    highest_token_ = std::max(highest_token_, token);
-    return token < home_.token_limit;
-  }
+  /// Throws `Errc::kConnectionLost` unless the core may trust the home now.
+  void check_trust() const;
+
+  /// The same for a lock that the home has just granted. It also throws if the token is past the
+  /// home's `token_limit`, which the next check then raises.
+  void check_grant(std::uint64_t token);
 
   /// For a caller that could not use the home. Has the home checked now, and parks briefly,
-  /// cancellably. Throws `Errc::kUnavailable` once the cluster has had its time to fail over.
-  void await_check(cluster::RoutingTable::RetryDeadline& deadline, const std::string& why);
+  /// cancellably, and not beyond `deadline`. Throws `Errc::kUnavailable` once the cluster has had
+  /// its time to fail over.
+  void await_check(cluster::RoutingTable::RetryDeadline& fail_over, Time deadline,
+                   const std::string& why);
 
  private:
   void watch();

@@ -9,11 +9,12 @@ namespace pippin::kv {
 /// Carries out one lock request: acquires the lock, renews the lease, and releases the lock.
 class LockClient::Agent {
  public:
-  Agent(LockClient& client, LockRequest& request)
-      : client_{client}, request_{request}, entry_{client.directory_.find(request.name_hash)} {}
+  Agent(LockClient& client, LockRequest& request) : client_{client}, request_{request} {}
 
   void run() {
-    if (!enter_at_once() && request_.queues && is_wanted()) enter_from_queue();
+    constexpr unsigned kMostDoublings = 7;
+    for (unsigned tries = 1; find_and_enter(tries); ++tries)
+      runtime::back_off(client_.connection_.core(), tries, kMostDoublings);
     if (request_.token == 0) return;
     if (request_.shared) place_.reset();
     keep_lease();
@@ -23,39 +24,104 @@ class LockClient::Agent {
  private:
   bool is_wanted() const { return !request_.dropped && !client_.stopping_; }
 
+  /// Returns whether the name must be looked up again.
+  bool find_and_enter(unsigned tries) {
+    const LockDirectory::Window window = client_.directory_.read_window(request_.name_hash);
+    const auto own = std::ranges::find(
+        window, request_.name_hash, [](const LockEntry& entry) { return entry.seen.name.hash(); });
+    if (own == window.end()) return is_wanted() && !claim_any_of(window);
+
+    entry_ = *own;
+    is_misplaced_ = false;
+    if (enter_at_once()) return false;
+    if (request_.queues && is_wanted() && !is_misplaced_) enter_from_queue();
+    if (request_.token != 0) return false;
+    place_.reset();
+    // A claim is brief, and does not mean that anybody wants this name.
+    constexpr unsigned kMostLooksAtAClaim = 16;
+    return is_wanted() && (is_misplaced_ || (word_.is_claimed() && tries < kMostLooksAtAClaim));
+  }
+
+  /// For a name that has no entry. Returns whether the request holds the lock.
+  bool claim_any_of(const LockDirectory::Window& window) {
+    const auto abandoned = [&] {
+      const LockEntry* found = nullptr;
+      for (const LockEntry& entry : window) {
+        if (client_.is_abandoned(entry, entry.seen.word)) found = &entry;
+      }
+      return found;
+    };
+    const LockEntry* chosen = client_.directory_.choose_idle(window);
+    if (chosen == nullptr) chosen = abandoned();
+    if (chosen == nullptr) {
+      await_idle_entry();
+      return false;
+    }
+    entry_ = *chosen;
+    return claim() && empty_dead_queue();
+  }
+
+  /// The holders of a full window may be dead, which takes a lease to find out.
+  void await_idle_entry() {
+    const Time now = client_.scheduler_.now();
+    full_since_ = std::min(full_since_, now);
+    if (!request_.queues || now - full_since_ > client_.lease_) client_.directory_.refuse_name();
+    client_.scheduler_.park_until(now + client_.lease_ / LockQueues::kLooksPerLease);
+  }
+
   bool enter_at_once() {
-    word_ = entry_.seen.word;
     while (entry_.seen.queue.counter.length() == 0 && word_.admits(request_.shared) &&
-           is_wanted()) {
+           is_wanted() && !is_misplaced_) {
       if (try_enter()) return true;
       if (request_.queues) return false;
     }
-    if (request_.queues || !client_.is_abandoned(entry_, word_) || !try_enter()) return false;
-    // Empty the queue, which would keep later callers off the fast path. The word has not changed
-    // for a whole lease, so any live waiter would have acquired the lock by now.
-    const QueueCounter counter = entry_.seen.queue.counter;
-    rdma::compare_and_swap(client_.connection_, entry_.counter(), counter.bits(),
-                           counter.emptied().bits());
+    return !request_.queues && !is_misplaced_ && client_.is_abandoned(entry_, word_) &&
+           try_enter() && empty_dead_queue();
+  }
+
+  /// Empties a queue that would keep later callers off the fast path, and returns true. The word
+  /// had not changed for a whole lease, so any live waiter would have acquired the lock by then.
+  bool empty_dead_queue() {
+    if (const QueueCounter counter = entry_.seen.queue.counter; counter.length() != 0) {
+      rdma::compare_and_swap(client_.connection_, entry_.counter(), counter.bits(),
+                             counter.emptied().bits());
+    }
     return true;
   }
 
   void enter_from_queue() {
     LockQueues::Place& place = place_.emplace(client_.queues_, entry_, request_.shared);
+    // If the entry loses the name after this check, only waiters of the same name are in front.
+    rdma::read(client_.connection_, entry_.name(), mutable_bytes_of(entry_.seen.name));
+    check_name();
     // A silent predecessor may have died while it held the lock, so its lease is timed from now.
-    place.wait_for_turn(request_.dropped, client_.stopping_, [this] {
-      client_.is_abandoned(entry_, LockWord{rdma::read_word(client_.connection_, entry_.word())});
-    });
-    if (place.has_stepped_out() || accept_hand_over()) return;
+    place.wait_for_turn(
+        is_misplaced_ ? is_misplaced_ : request_.dropped, client_.stopping_, [this] {
+          client_.is_abandoned(entry_,
+                               LockWord{rdma::read_word(client_.connection_, entry_.word())});
+        });
+    if (is_misplaced_ || place.has_stepped_out() || accept_hand_over()) return;
 
-    for (word_ = place.watch(); is_wanted() && !accept_hand_over();) {
-      if (word_.admits(request_.shared) || client_.is_abandoned(entry_, word_)) {
+    for (watch(); is_wanted() && !is_misplaced_ && !accept_hand_over();) {
+      if (word_.admits(request_.shared)) {
         if (try_enter()) return;
+      } else if (client_.is_abandoned(entry_, word_)) {
+        if (try_enter()) return;
+        watch();
+      } else if (const std::optional<LockWord> news = place.await_news()) {
+        word_ = *news;
       } else {
-        const std::optional<LockWord> news = place.await_news();
-        word_ = news ? *news : place.watch();
+        watch();
       }
     }
   }
+
+  void watch() {
+    place_->watch();
+    check_name();
+  }
+
+  void check_name() { is_misplaced_ |= entry_.seen.name.hash() != request_.name_hash; }
 
   /// Enters if the lock was handed over. A lease that is half over is renewed first, which also
   /// proves that nobody has taken the lock over meanwhile.
@@ -78,18 +144,50 @@ class LockClient::Agent {
     request_.news.wake_all();
   }
 
+  /// If the lock does not admit the request, this is a takeover: the holders lose the lock.
   bool try_enter() {
-    if (word_.is_worn_out()) {
-      fail(Errc::kFull, "a lock has used up its 2^48 fencing tokens; use another name");
-    }
+    if (!word_.admits(request_.shared)) return claim();
+    check_not_worn_out(word_);
     const sched::PriorityBoost priority_boost{client_.scheduler_};
-    const bool takes_over = !word_.admits(request_.shared);
+    const Time valid_until = end_of_lease(client_.scheduler_.now());
+    if (!change_to(word_.entered(request_.shared), /*reads_name=*/true)) return false;
+    // The name proves something only if it was read while the lock was held.
+    is_misplaced_ |= client_.scheduler_.now() >= valid_until;
+    if (is_misplaced_) {
+      release(valid_until);
+      is_lost_ = false;
+      return false;
+    }
+    enter(word_.stamp(), valid_until);
+    return true;
+  }
+
+  /// Takes the entry for the request's name, whatever name it has, and enters.
+  bool claim() {
+    const sched::PriorityBoost priority_boost{client_.scheduler_};
+    const bool takes_over = !word_.is_free();
+    check_not_worn_out(word_);
+    const std::optional<std::uint64_t> highest_stamp = client_.directory_.claim(
+        entry_, request_.name_hash, [this] { client_.queues_.free_unwanted(entry_, word_); });
+    if (!highest_stamp) return false;
     const Time sent = client_.scheduler_.now();
-    if (!change_to(word_.entered(request_.shared))) return false;
+    if (!change_to(LockWord::free_at(*highest_stamp).entered(request_.shared))) return false;
+    // Readers that have found the entry claimed may be waiting at the head of the queue.
+    if (request_.shared && !place_) {
+      rdma::read(client_.connection_, entry_.queue(), mutable_bytes_of(queue_seen_));
+      tell_freed();
+    }
     client_.counters_.takeovers += takes_over ? 1 : 0;
     enter(word_.stamp(), end_of_lease(sent));
     return true;
   }
+
+  static void check_not_worn_out(LockWord word) {
+    if (word.is_worn_out())
+      fail(Errc::kFull, "a lock has used up its 2^48 fencing tokens; use another table");
+  }
+
+  void tell_freed() { client_.queues_.tell_freed(entry_, queue_seen_, word_); }
 
   // A writer keeps its place in the queue for a while, so that it can hand the lock over. After
   // that its successor becomes the head, and so notices if this client dies.
@@ -116,8 +214,11 @@ class LockClient::Agent {
   void leave() {
     const Time lease_end = std::exchange(request_.valid_until, {});
     if (place_ && try_to_hand_over(lease_end)) return;
-    if (change_as_holder(&LockWord::left, lease_end) && word_.is_free())
-      client_.queues_.tell_freed(entry_, queue_seen_, word_);
+    release(lease_end);
+  }
+
+  void release(Time lease_end) {
+    if (change_as_holder(&LockWord::left, lease_end) && word_.is_free()) tell_freed();
   }
 
   bool try_to_hand_over(Time lease_end) {
@@ -135,9 +236,7 @@ class LockClient::Agent {
   }
 
   /// For a change of the word that was sent at this time.
-  Time end_of_lease(Time sent) const {
-    return sent + client_.lease_ - client_.lease_ / LockQueues::kClockDrift;
-  }
+  Time end_of_lease(Time sent) const { return LockQueues::end_of_lease(sent, client_.lease_); }
 
   /// Renews or releases the lock, and returns false if the lock is lost. A shared holder retries a
   /// lost CAS, since other readers change the word too. It may do so only while its lease lasts: a
@@ -160,12 +259,14 @@ class LockClient::Agent {
   }
 
   /// Tries one CAS from `word_` to `next`. Win or lose, `word_` is then the lock's latest word.
-  bool change_to(LockWord next) {
+  bool change_to(LockWord next, bool reads_name = false) {
     std::uint64_t found = 0;
     rdma::Batch batch{client_.connection_};
     batch.compare_and_swap(entry_.word(), word_.bits(), next.bits(), found);
     if (next.is_free()) batch.read(entry_.queue(), mutable_bytes_of(queue_seen_));
+    if (reads_name) batch.read(entry_.name(), mutable_bytes_of(entry_.seen.name));
     batch.wait();
+    if (reads_name) check_name();
     const bool won = found == word_.bits();
     word_ = won ? next : LockWord{found};
     return won;
@@ -174,10 +275,12 @@ class LockClient::Agent {
   LockClient& client_;
   LockRequest& request_;
   LockEntry entry_;
-  LockWord word_;
+  LockWord& word_ = entry_.seen.word;
   LockEntry::Queue queue_seen_;
   std::uint64_t stamp_ = 0;  // Of the fencing token.
   bool is_lost_ = false;
+  bool is_misplaced_ = false;  // The entry has turned out to belong to another name.
+  Time full_since_ = sched::kNever;
   std::optional<LockQueues::Place> place_;
 };
 

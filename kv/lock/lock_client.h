@@ -26,7 +26,7 @@ struct LockRequest {
   const rdma::Connection* connection = nullptr;
   const Time* trusted_until = nullptr;
 
-  std::uint64_t name_hash = 0;
+  NameWord::Hash name_hash = 0;
   bool shared = false;
   bool queues = false;  ///< Whether the request waits if the lock is taken.
   bool dropped = false;

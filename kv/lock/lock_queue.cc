@@ -111,7 +111,7 @@ void LockQueues::Place::receive(const Message& message) {
         return;
       successor_ = message.from;
       successor_clock_.reset();
-      if (message.word != 0) successor_clock_ = {message.time, queues_.scheduler_.now()};
+      if (message.word == name_) successor_clock_ = {message.time, queues_.scheduler_.now()};
       send(Kind::kStay, successor_, message.to);
       if (!stepping_out_) return;
       break;
@@ -138,7 +138,7 @@ void LockQueues::Place::receive(const Message& message) {
     case Kind::kSkipped:
     case Kind::kAdopted: is_out_ = stepping_out_; break;
     case Kind::kRetreated:
-      answer_to(queues_.table_.position_at(entry_.counter(), QueueCounter{message.word}));
+      adopt_number(queues_.table_.position_at(entry_.counter(), QueueCounter{message.word}));
       send(Kind::kAdopted, message.from, message.to);
       break;
     case Kind::kHandOver:
@@ -152,9 +152,10 @@ void LockQueues::Place::receive(const Message& message) {
   queues_.scheduler_.unpark_boosted(fiber_);
 }
 
-LockQueues::Place::Place(LockQueues& queues, const LockEntry& entry, bool shared)
+LockQueues::Place::Place(LockQueues& queues, LockEntry& entry, bool shared)
     : queues_{queues},
       entry_{entry},
+      name_{entry.seen.name.hash()},
       fiber_{queues.scheduler_.current()},
       is_writer_{!shared},
       last_{queues.table_.join(entry.counter())},
@@ -171,7 +172,7 @@ void LockQueues::Place::unregister(Ticket ticket) {
 }
 
 /// Makes `position` the end of this waiter's place. Whoever was between has left.
-void LockQueues::Place::answer_to(const QueueTable::Position& position) {
+void LockQueues::Place::adopt_number(const QueueTable::Position& position) {
   if (!is_after(position.ticket, last_.ticket)) return;
   if (last_.ticket != ticket_) unregister(last_.ticket);
   last_ = position;
@@ -204,7 +205,8 @@ void LockQueues::Place::wait_for_turn(const bool& unwanted, const bool& closing,
     // Another queue may have overwritten an entry in the ring before the neighbour read it.
     if (!predecessor_ || !successor_) meet_neighbours();
     const Ticket asked = predecessor_;
-    if (asked && !is_head()) send(Kind::kLink, asked, ticket_, is_writer_ ? 1 : 0);
+    if (asked && !is_head())
+      send(Kind::kLink, asked, ticket_, is_writer_ ? name_ : NameWord::kNone);
     const Time next = queues_.scheduler_.now() + queues_.between_looks_;
     do {
       if (closing) return step_out(std::min(queues_.between_looks_, kCloseTimeout));
@@ -238,7 +240,7 @@ void LockQueues::Place::step_out(Duration timeout) {
 // as the head does.
 void LockQueues::Place::finish_retreat(const QueueTable::Position& last, Duration timeout) {
   constexpr int kMostTries = 3;
-  answer_to(last);
+  adopt_number(last);
   must_meet_ = false;
   for (int tries = 0; !is_out_ && !is_head() && tries < kMostTries; ++tries) {
     send(Kind::kRetreated, predecessor_, ticket_, last.joined.bits());
@@ -250,13 +252,11 @@ void LockQueues::Place::finish_retreat(const QueueTable::Position& last, Duratio
 
 // The head writes the watcher and then reads the word, while a holder changes the word and then
 // reads the watcher. So at least one of them sees the other's write, and no release is missed.
-LockWord LockQueues::Place::watch() {
-  LockWord word;
+void LockQueues::Place::watch() {
   rdma::Batch batch{queues_.connection_};
   batch.write(entry_.watcher(), bytes_of(ticket_));
-  batch.read(entry_.word(), mutable_bytes_of(word));
+  batch.read(entry_.start, mutable_bytes_of(entry_.seen).first(offsetof(LockEntry::Layout, queue)));
   batch.wait();
-  return word;
 }
 
 std::optional<LockWord> LockQueues::Place::await_news() {

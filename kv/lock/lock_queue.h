@@ -30,9 +30,12 @@ class LockQueues {
   /// Two clocks may drift apart by one part in this many.
   static constexpr int kClockDrift = 64;
 
+  /// Until when a lease may be trusted, if what proves it was sent or asked for at this time.
+  static Time end_of_lease(Time sent, Duration lease) { return sent + lease - lease / kClockDrift; }
+
   struct Message {
     enum class Kind : std::uint32_t {
-      kLink = 1,   ///< `from` is your successor, a writer if `word` is 1. `time` is its clock.
+      kLink = 1,   ///< `from` is your successor. `time` is its clock, and `word` a writer's name.
       kStay,       ///< Your predecessor, `from`, still waits.
       kGrant,      ///< You are the head, if `from` is your predecessor.
       kFreed,      ///< The lock has changed to `word`.
@@ -67,7 +70,7 @@ class LockQueues {
   class Place {
    public:
     /// Joins the queue. Parks.
-    Place(LockQueues& queues, const LockEntry& entry, bool shared);
+    Place(LockQueues& queues, LockEntry& entry, bool shared);
     Place(const Place&) = delete;
     Place& operator=(const Place&) = delete;
 
@@ -85,9 +88,9 @@ class LockQueues {
     /// has not taken.
     std::optional<Hold> take_hold() { return std::exchange(handed_, std::nullopt); }
 
-    /// For the head: registers to be told when the lock becomes free, and returns the current lock
-    /// word. Parks.
-    LockWord watch();
+    /// For the head: registers to be told when the lock becomes free, and reads the entry's name
+    /// and word anew. Parks.
+    void watch();
 
     /// For the head: parks until a holder reports the lock free, the fiber is unparked, or it is
     /// time to read the word again. Returns the reported word, if there is one.
@@ -112,7 +115,7 @@ class LockQueues {
       return !has_predecessor_ || granted_ || queues_.connection_.has_failed();
     }
     void send(Message::Kind kind, Ticket to, Ticket from, std::uint64_t word = 0);
-    void answer_to(const QueueTable::Position& position);
+    void adopt_number(const QueueTable::Position& position);
     void unregister(Ticket ticket);
     void meet_neighbours();
     void step_out(Duration timeout);
@@ -125,7 +128,8 @@ class LockQueues {
     bool await_message(Time deadline);
 
     LockQueues& queues_;
-    const LockEntry& entry_;
+    LockEntry& entry_;
+    NameWord::Hash name_;
     sched::FiberState& fiber_;
     bool is_writer_;
     QueueTable::Position last_;  // The number by which successors know this waiter.
@@ -136,7 +140,7 @@ class LockQueues {
     // Set by incoming messages.
     Ticket predecessor_;
     Ticket successor_;
-    std::optional<ClockPair> successor_clock_;  // Known only of a writer that has linked.
+    std::optional<ClockPair> successor_clock_;  // Only of a writer of this name that has linked.
     // Probes that the predecessor has not answered. A timer would also run while this core stalls,
     // and make a live predecessor look dead.
     int unanswered_ = 0;
@@ -158,6 +162,9 @@ class LockQueues {
   /// Tells the head of the lock's queue, if there is one, that the lock is now `word`.
   void tell_freed(const LockEntry& entry, const LockEntry::Queue& queue, LockWord word);
 
+  /// Frees a lock that this core has got but does not want, if its word is still `word`. Parks.
+  void free_unwanted(const LockEntry& entry, LockWord word);
+
   /// Call once no `Place` is left. Parks.
   void stop() noexcept;
 
@@ -170,9 +177,6 @@ class LockQueues {
   void flush_messages() noexcept;
   void deliver(Bytes bytes);
   void answer_for_the_departed(const Message& message);
-
-  /// Frees a lock that was handed to a waiter that no longer wants it. Parks.
-  void free_unwanted(const LockEntry& entry, LockWord word);
 
   rdma::Connection& connection_;
   sched::Scheduler& scheduler_;

@@ -22,8 +22,8 @@ LockService::LockService(runtime::Core& core, const LockOptions& options, cluste
 }
 
 void LockService::open() {
-  with_client([](LockClient&) {});
-  sleep_until(opens_at_);  // On a cluster, only calls wait for a new home to open.
+  with_client(sched::kNever, [](LockClient&) {});
+  sleep_until(crash_lease_end_);  // On a cluster, only calls wait for a new home to open.
 }
 
 std::unique_ptr<runtime::Service> LockService::start_client(rdma::Connection& connection) {
@@ -39,7 +39,7 @@ std::unique_ptr<runtime::Service> LockService::start_client(rdma::Connection& co
     // have noticed. Its lease must end first, or the lock could have two holders.
     const std::uint64_t known = std::exchange(memory_id_, node.memory_id);
     const Duration since = known != 0 && known != node.memory_id ? Duration{} : node.since_crash;
-    if (since < lock_options_.lease) opens_at_ = core_.now() + lock_options_.lease - since;
+    if (since < lock_options_.lease) crash_lease_end_ = core_.now() + lock_options_.lease - since;
   }
   std::unique_ptr<LockClient> client;
   open_with_areas(connection, [&] {
@@ -48,47 +48,47 @@ std::unique_ptr<runtime::Service> LockService::start_client(rdma::Connection& co
   return client;
 }
 
-void LockService::with_client(FunctionRef<void(LockClient&)> work) {
+void LockService::with_client(Time deadline, FunctionRef<void(LockClient&)> work) {
   constexpr Duration kSteady = std::chrono::milliseconds{200};
-  cluster::RoutingTable::RetryDeadline deadline;
+  cluster::RoutingTable::RetryDeadline fail_over;
   for (bool is_retry = false;; is_retry = true) {
     std::string why;
     std::optional<Time> connected;
     try {
-      if (watcher_ && core_.now() >= watcher_->trusted_until())
-        fail(Errc::kConnectionLost, "it cannot confirm which member has the lock table");
-      rdma::ConnectionInUse& current = reach();
+      if (watcher_) watcher_->check_trust();
+      rdma::ConnectionInUse* const current = reach_by(deadline);
+      if (current == nullptr) return;
       connected = core_.now();
-      ++current.users;
-      const ScopeGuard leave{[&current] { --current.users; }};
-      return work(static_cast<LockClient&>(*current.client));
+      ++current->users;
+      const ScopeGuard leave{[current] { --current->users; }};
+      return work(static_cast<LockClient&>(*current->client));
     } catch (const Error& error) {
       const bool was_steady = connected && core_.now() - *connected > kSteady;
-      const bool is_out_of_reach = error.code() == Errc::kConnectionLost ||
-                                   error.code() == Errc::kUnavailable ||
-                                   error.code() == Errc::kTimedOut;
-      if (!is_out_of_reach || (!watcher_ && (!connected || (is_retry && !was_steady)))) throw;
-      if (was_steady) deadline = {};
+      const bool may_retry = watcher_ || (connected && (!is_retry || was_steady));
+      if (!rdma::is_out_of_reach(error) || !may_retry) throw;
+      if (was_steady) fail_over = {};
       why = error.what();
     }
-    if (watcher_) watcher_->await_check(deadline, why);
+    if (watcher_) watcher_->await_check(fail_over, deadline, why);
+    if (core_.now() >= deadline) return;
   }
 }
 
 std::shared_ptr<LockRequest> LockService::acquire(std::string_view name, bool shared,
                                                   std::optional<Time> deadline) {
   std::shared_ptr<LockRequest> request;
-  with_client([&](LockClient& client) {
-    const Time opens_at = watcher_ ? watcher_->opens_at() : opens_at_;
+  with_client(deadline.value_or(sched::kNever), [&](LockClient& client) {
+    const Time opens_at = watcher_ ? watcher_->opens_at() : crash_lease_end_;
     if (core_.now() < opens_at) {
       sleep_until(std::min(opens_at, deadline.value_or(Time{})));
       if (core_.now() < opens_at) return;
     }
     request = client.acquire(name, shared, deadline);
-    if (request && watcher_ &&
-        (core_.now() >= watcher_->trusted_until() || !watcher_->allows(request->token))) {
+    try {
+      if (request && watcher_) watcher_->check_grant(request->token);
+    } catch (const Error&) {
       std::exchange(request, nullptr)->drop();
-      fail(Errc::kConnectionLost, "it cannot confirm which member has the lock table");
+      throw;
     }
   });
   return request;

@@ -29,12 +29,14 @@ class LockService final : public rdma::Reconnector {
  private:
   std::unique_ptr<runtime::Service> start_client(rdma::Connection& connection) override;
 
-  /// Calls `work` with a working client, and again if that loses its connection.
-  void with_client(FunctionRef<void(LockClient&)> work);
+  /// Calls `work` with a working client, and again if that loses its connection. Gives up at the
+  /// deadline.
+  void with_client(Time deadline, FunctionRef<void(LockClient&)> work);
 
   LockOptions lock_options_;
   std::uint64_t memory_id_ = 0;
-  Time opens_at_{};  // Until then, a holder from before a crash of the node may have a lease.
+  // On a single node: until then, a holder from before a crash of the node may have a lease.
+  Time crash_lease_end_{};
   std::optional<HomeWatcher> watcher_;
 };
 

@@ -16,40 +16,43 @@ class KeyReader {
   void prepare() {
     if (known_.version != kAbsent) return;
     erasure_stamp_ = backend_.erasure_stamp(key_.text);
-    known_ = locker_.look(key_.text, OnConflict::kWaitOnce, nullptr);
+    known_ = locker_.look(key_.text, OnConflict::kWaitOnce);
   }
 
   /// Call after the moment. Returns whether it has found the state. `stamps` may be null.
+  ///
+  /// A state that was written before the moment is the one if it lasted until after the moment.
+  /// That holds for the latest state, and for one that a later transaction has replaced.
   bool read(const CommitStamps* stamps, CommitStamps::Stamp moment) {
-    const auto entry_of = [&](const Locker::Seen& state) {
-      return stamps != nullptr && state.version != kAbsent ? stamps->find(key_, state.version)
-                                                           : std::nullopt;
-    };
-    std::optional<Locker::Seen> beneath;
-    Locker::Seen latest = locker_.look(key_.text, OnConflict::kWaitOnce, &beneath);
-
-    // The latest state was current after the moment, so it is the one if it was written before.
-    if (latest.version == known_.version) return is_known_still_valid();
-    const std::optional<StampEntry> entry = entry_of(latest);
-    if (!entry || entry->stamp() <= moment) {
-      known_ = std::move(latest);
-      return entry.has_value();
+    if (locker_.is_in_place(known_)) return true;
+    Locker::Seen latest = locker_.look(key_.text, OnConflict::kWaitOnce);
+    std::optional<StampEntry> replacer;
+    for (std::uint64_t version = latest.version; version != known_.version;) {
+      const auto writer =
+          stamps != nullptr && version != kAbsent ? stamps->find(key_, version) : std::nullopt;
+      if (!writer || writer->stamp() <= moment) {
+        known_ = std::move(latest);
+        return writer && (!replacer || step_back(*replacer));
+      }
+      replacer = writer;
+      version = writer->previous_version();
     }
-    // It was written afterwards, so the state that it has replaced lasted until after the moment.
-    if (entry->previous() == known_.version) return is_known_still_valid();
-    if (!beneath || entry->previous() != beneath->version) {
-      known_ = std::move(latest);
-      return false;
-    }
-    known_ = std::move(*beneath);
-    const std::optional<StampEntry> earlier = entry_of(known_);
-    return earlier && earlier->stamp() <= moment && !backend_.clock().has_passed(known_.expiry);
+    if (known_.version == kAbsent) return erasure_stamp_ == backend_.erasure_stamp(key_.text);
+    if (is_live(known_)) return true;
+    known_ = std::move(latest);
+    return false;
   }
 
  private:
-  bool is_known_still_valid() const {
-    return known_.version != kAbsent ? !backend_.clock().has_passed(known_.expiry)
-                                     : erasure_stamp_ == backend_.erasure_stamp(key_.text);
+  bool is_live(const Locker::Seen& state) const {
+    return !backend_.clock().has_passed(state.expiry);
+  }
+
+  bool step_back(const StampEntry& replacer) {
+    std::optional<Locker::Seen> replaced = locker_.look_back(key_.text, replacer);
+    if (!replaced || !is_live(*replaced)) return false;
+    known_ = std::move(*replaced);
+    return true;
   }
 
   Backend& backend_;

@@ -84,7 +84,7 @@ void TransactionAttempt::repeat(Backend& backend, const Keys& keys,
           "reach its keys only through the Transaction",
           failures);
     }
-    runtime::back_off(core, failures, kMostDoublings);
+    if (!forecast.is_consistent) runtime::back_off(core, failures, kMostDoublings);
   }
 }
 
@@ -92,18 +92,18 @@ void TransactionAttempt::update(Forecast& forecast) {
   ++forecast.failures;
   forecast.reserve = reserve_;
   if (writes_) forecast.only_reads = !*writes_;
-  if (forecast.keys.size() + accesses_.size() > kMaxTransactionKeys / 2 && writes_)
-    forecast.keys.clear();
+  forecast.is_consistent = is_consistent_.value_or(false);
+  if (forecast.keys.size() + accesses_.size() > kMaxTransactionKeys / 2) forecast.keys.clear();
   for (auto& [key, access] : accesses_) {
     if (!access.is_read && !access.is_written && !forecast.keys.contains(key)) continue;
     Forecast::OfKey& next = forecast.keys[key];
     next.is_written = !forecast.only_reads && (next.is_written || access.is_written);
-    if (forecast.only_reads) next.seen = std::move(access.seen);
+    if (is_consistent_ && access.is_read) next.seen = std::move(access.seen);
   }
 }
 
 TransactionAttempt::TransactionAttempt(Backend& backend, const Forecast& forecast)
-    : backend_{backend}, reserve_{forecast.reserve} {
+    : backend_{backend}, is_retry_{forecast.failures != 0}, reserve_{forecast.reserve} {
   const unsigned first = forecast.only_reads ? kFailuresBeforeReaderHolds : kFailuresBeforeHolding;
   holds_early_ = forecast.failures >= first;
   // Later attempts ask other clients to wait longer before aborting them. Otherwise a slow
@@ -148,10 +148,10 @@ bool TransactionAttempt::run_function(Forecast& forecast, FunctionRef<void(Trans
   for (auto& [key, expected] : forecast.keys) {
     Entry& entry = *accesses_.emplace(key, Access{}).first;
     entry.second.seen = std::exchange(expected.seen, std::nullopt);
+    entry.second.is_consistent = forecast.is_consistent && entry.second.seen;
     if (expected.is_written) to_write.emplace_back(entry.first);
   }
-  if (!accesses_.empty())
-    step(false, [this, to_write, reads = forecast.only_reads] { prepare(to_write, reads); });
+  if (!accesses_.empty()) step(false, [this, to_write] { prepare(to_write); });
   if (is_lost_) return false;
 
   std::exception_ptr failure;
@@ -178,7 +178,7 @@ bool TransactionAttempt::run_function(Forecast& forecast, FunctionRef<void(Trans
   return true;
 }
 
-void TransactionAttempt::prepare(std::span<const std::string_view> to_write, bool only_reads) {
+void TransactionAttempt::prepare(std::span<const std::string_view> to_write) {
   locker_->take_turns(to_write);
   std::vector<Entry*> to_read;
   for (Entry& entry : accesses_) {
@@ -190,12 +190,6 @@ void TransactionAttempt::prepare(std::span<const std::string_view> to_write, boo
     return;
   }
   parallel_for(backend_.scheduler(), to_read.size(), [&](std::size_t i) { read(*to_read[i]); });
-  if (!only_reads) return;
-
-  std::vector<KeyState> states;
-  for (auto& [key, access] : accesses_) states.push_back({key, &access.seen.value()});
-  is_lost_ = !read_consistently(backend_, *locker_, states);
-  for (auto& [key, access] : accesses_) access.is_consistent = !is_lost_;
 }
 
 std::size_t TransactionAttempt::size_in_heap() const {
@@ -223,8 +217,8 @@ TransactionAttempt::Entry& TransactionAttempt::entry_of(std::string_view key) {
 void TransactionAttempt::read(Entry& entry) {
   // An attempt that already holds keys aborts the key's holder instead of waiting. The holder may
   // be waiting for one of this attempt's keys, which would be a deadlock.
-  entry.second.seen = locker_->look(
-      entry.first, holds_early_ ? OnConflict::kAbort : OnConflict::kWaitOnce, nullptr);
+  entry.second.seen =
+      locker_->look(entry.first, holds_early_ ? OnConflict::kAbort : OnConflict::kWaitOnce);
 }
 
 bool TransactionAttempt::hold(Entry& entry, OnConflict on_conflict, bool reads) {
@@ -274,6 +268,21 @@ bool TransactionAttempt::check_reads(std::span<Entry* const> absent,
   });
 }
 
+/// Validates the reads of an attempt that only reads, and leaves newer states for the next attempt.
+bool TransactionAttempt::check_consistently() {
+  std::vector<KeyState> states;
+  std::vector<std::uint64_t> versions;
+  for (auto& [key, access] : accesses_) {
+    if (!access.is_read) continue;
+    states.push_back({key, &access.seen.value()});
+    versions.push_back(access.seen->version);
+  }
+  is_consistent_ = read_consistently(backend_, *locker_, states);
+  return *is_consistent_ && std::ranges::equal(states, versions, {}, [](const KeyState& state) {
+    return state.seen->version;
+  });
+}
+
 bool TransactionAttempt::conclude() {
   const bool writes = !changes_.empty();
   std::vector<Entry*> to_hold;
@@ -281,18 +290,28 @@ bool TransactionAttempt::conclude() {
   std::vector<Entry*> absent;
   bool holds_any = writes;
   bool are_consistent = true;
+  bool watches = false;
   for (Entry& entry : accesses_) {
     const Access& access = entry.second;
     holds_any |= access.is_held;
     if (access.is_held || !(access.is_read || (writes && access.is_written))) continue;
-    are_consistent &= access.is_consistent && !access.erasure_stamp;
+    are_consistent &= access.is_consistent;
+    watches |= access.erasure_stamp.has_value();
     if (writes && access.is_written) {
       to_hold.push_back(&entry);
     } else {
       (access.seen.value().version == kAbsent ? absent : to_check).push_back(&entry);
     }
   }
-  if (!holds_any && (are_consistent || to_check.size() + absent.size() <= 1)) return true;
+  if (!holds_any) {
+    if ((are_consistent && !watches) || to_check.size() + absent.size() <= 1) return true;
+    CommitStamps* const stamps = locker_->stamps();
+    const bool is_contended = stamps != nullptr && stamps->are_readers_contended();
+    if (is_contended && !watches ? check_consistently() : check_reads(absent, to_check))
+      return true;
+    if (stamps != nullptr && is_retry_) stamps->note_contended_read();
+    return false;
+  }
 
   locker_->propose(changes_);
   const OnConflict on_conflict = holds_early_ ? OnConflict::kAbort : OnConflict::kGiveUp;
@@ -302,7 +321,6 @@ bool TransactionAttempt::conclude() {
   CommitStamps* const stamps = writes && absent.empty() ? locker_->stamps() : nullptr;
   const auto stamp = stamps != nullptr ? stamps->draw() : std::nullopt;
   if (!check_reads(absent, to_check)) return false;
-  if (!holds_any) return true;
   is_committing_ = true;
   return locker_->commit(stamp);
 }

@@ -17,8 +17,9 @@ class Backend;
 /// CAS. Its serialization point is the moment at which it holds the last of the written keys. It
 /// never waits for a key while it holds another key out of order, so there is no deadlock.
 ///
-/// If an attempt that only reads has failed, the next one starts with `read_consistently`, and then
-/// has nothing to validate. After several failures, an attempt holds its keys from the start.
+/// Among writers, an attempt that only reads validates with `read_consistently`. If that has found
+/// newer values, the next attempt runs on those, and has nothing to validate. After several
+/// failures, an attempt holds its keys from the start.
 class TransactionAttempt : public std::enable_shared_from_this<TransactionAttempt> {
  public:
   /// Calls `fn` in one attempt after another, until an attempt succeeds. Throws `Errc::kTimedOut`
@@ -29,12 +30,13 @@ class TransactionAttempt : public std::enable_shared_from_this<TransactionAttemp
   struct Forecast {
     struct OfKey {
       bool is_written = false;
-      std::optional<Locker::Seen> seen{};  ///< Kept only if `only_reads`.
+      std::optional<Locker::Seen> seen{};  ///< Kept only from a `read_consistently`.
     };
 
     std::map<std::string, OfKey, std::less<>> keys;
     unsigned failures = 0;
     bool only_reads = false;
+    bool is_consistent = false;        ///< The states in `keys` are of one moment.
     Reserve reserve = Reserve::kKeep;  ///< Whether the last attempt might use the heap's reserve.
   };
 
@@ -93,19 +95,22 @@ class TransactionAttempt : public std::enable_shared_from_this<TransactionAttemp
   std::size_t size_in_heap() const;
 
   Entry& entry_of(std::string_view key);
-  void prepare(std::span<const std::string_view> to_write, bool only_reads);
+  void prepare(std::span<const std::string_view> to_write);
   void read(Entry& entry);
   bool hold(Entry& entry, OnConflict on_conflict, bool reads);
   bool all_together(std::span<Entry* const> entries, FunctionRef<bool(Entry&)> holds);
   bool check_reads(std::span<Entry* const> absent, std::span<Entry* const> present);
+  bool check_consistently();
   bool conclude();
 
   Backend& backend_;
   std::chrono::milliseconds timeout_;
+  bool is_retry_;
   bool holds_early_;
   Reserve reserve_;
   bool is_busy_ = false;
-  std::optional<bool> writes_;  // Set once the function has returned.
+  std::optional<bool> writes_;         // Set once the function has returned.
+  std::optional<bool> is_consistent_;  // The result of `read_consistently`, if it was called.
   bool is_committing_ = false;
   bool is_lost_ = false;
   std::size_t touched_ = 0;

@@ -42,7 +42,7 @@ std::optional<CommitStamps::Stamp> CommitStamps::draw() {
   if (now >= wanted_until_ && ++skipped_ % kCommitsPerLook != 0) return std::nullopt;
   return unless_failing([&]() -> std::optional<Stamp> {
     const Stamp stamp = rdma::read_word(connection_, root_.read_moment());
-    if (std::exchange(last_seen_, stamp) != stamp) wanted_until_ = now + 1s;
+    if (std::exchange(last_seen_, stamp) != stamp) wanted_until_ = now + kMemory;
     return now < wanted_until_ && open_table() ? std::optional{stamp} : std::nullopt;
   });
 }
@@ -52,7 +52,7 @@ void CommitStamps::write(rdma::Batch& batch, std::span<const StampEntry> entries
 }
 
 std::optional<CommitStamps::Stamp> CommitStamps::begin_read() {
-  wanted_until_ = connection_.core().now() + 1s;
+  wanted_until_ = connection_.core().now() + kMemory;
   return unless_failing([this]() -> std::optional<Stamp> {
     if (!open_table()) return std::nullopt;
     return rdma::fetch_and_add(connection_, root_.read_moment(), 1);

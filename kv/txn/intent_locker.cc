@@ -22,7 +22,7 @@ std::uint64_t version_of(Found found, const Probe& probe) {
 }
 
 bool is_still_addressable(const Locker::Seen& seen, const Pin& pin) {
-  return seen.found.slot && pin.epoch() <= seen.epoch;
+  return seen.found.slot && seen.found.word.is_plain() && pin.epoch() <= seen.epoch;
 }
 
 }  // namespace
@@ -52,35 +52,28 @@ void IntentLocker::take_turns(std::span<const std::string_view> texts) {
   turns_.take();
 }
 
-Locker::Seen IntentLocker::look(std::string_view text, OnConflict on_conflict,
-                                std::optional<Seen>* beneath) {
+Locker::Seen IntentLocker::look(std::string_view text, OnConflict on_conflict) {
   const Key key = context_.key_of(text);
   if (evictor_ != nullptr) evictor_->touch(key, 0);
   Probe probe{context_.connection};
   std::optional<Pin> pin{heap_.reclaimer()};
-  if (!locate(context_, key, Part::kWhole, probe, *pin)) return {};
-  if (beneath != nullptr && probe.word.is_intent()) {
-    const Intent intent = Intent::read(context_.connection, probe.word);
-    RecordCopy old{context_.connection};
-    const Found found = find_beneath(context_, intent, key, Part::kWhole, old);
-    if (found != Found::kLocked) *beneath = state_of(found, old.view());
-  }
-  const Found found = probe.word.is_plain()
-                          ? Found::kPresent
-                          : resolve_and_find(context_, key, Part::kWhole, probe, pin, on_conflict);
-  Seen seen = state_of(found, probe.record.view());
-  if (found == Found::kPresent && probe.word.is_plain()) {
-    seen.found = probe.snapshot();
-    seen.epoch = pin->epoch();
-  }
+  if (find_committed(context_, key, Part::kWhole, probe, pin, on_conflict) != Found::kPresent)
+    return {};
+  Seen seen = state_of(Found::kPresent, probe.record.view());
+  seen.found = probe.snapshot();
+  seen.epoch = pin->epoch();
   return seen;
 }
 
+bool IntentLocker::is_in_place(const Seen& seen) {
+  const Pin pin{heap_.reclaimer()};
+  return is_still_addressable(seen, pin) &&
+         rdma::read_word(context_.connection, seen.found.slot) == seen.found.word.bits();
+}
+
 bool IntentLocker::is_unchanged(std::string_view text, const Seen& seen) {
+  if (is_in_place(seen)) return true;
   std::optional<Pin> pin{heap_.reclaimer()};
-  if (is_still_addressable(seen, *pin) &&
-      rdma::read_word(context_.connection, seen.found.slot) == seen.found.word.bits())
-    return true;
   Probe probe{context_.connection};
   const Found found = find_committed(context_, context_.key_of(text), Part::kHeader, probe, pin,
                                      OnConflict::kGiveUp);
@@ -164,7 +157,9 @@ bool IntentLocker::commit(std::optional<CommitStamps::Stamp> stamp) {
     while (!draft.try_fill(contents)) draft.reserve(contents.size());
     held.next = draft.word(0);
     held.next_version = draft.record().header().version();
-    if (stamp) stamp_entries.emplace_back(held.key, held.next_version, held.old_version, *stamp);
+    if (stamp)
+      stamp_entries.emplace_back(held.key, held.next_version, held.old_version, held.old.chunk(),
+                                 *stamp);
   }
   Reservation list{heap_};
   rdma::Buffer buffer{context_.connection.buffers()};

@@ -27,8 +27,12 @@ class IntentLocker : public Locker {
   IntentLocker(const Parts& parts, std::chrono::milliseconds timeout);
   ~IntentLocker() override;
 
-  Seen look(std::string_view text, OnConflict on_conflict, std::optional<Seen>* beneath) override;
+  Seen look(std::string_view text, OnConflict on_conflict) override;
   bool is_unchanged(std::string_view text, const Seen& seen) override;
+  bool is_in_place(const Seen& seen) override;
+  std::optional<Seen> look_back(std::string_view text, const StampEntry& entry) override {
+    return read_replaced(context_.connection, context_.key_of(text), entry);
+  }
   bool hold(std::string_view text, OnConflict on_conflict, const Seen* expected,
             Seen* seen) override;
   bool commit(std::optional<CommitStamps::Stamp> stamp) override;

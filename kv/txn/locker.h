@@ -24,20 +24,25 @@ class Locker {
     std::string value{};
     Expiry expiry = 0;
 
-    /// On a single node, if the record is plain: where it was found, and under which epoch. While
-    /// that epoch lasts, the slot's word alone proves that the key is unchanged.
+    /// The record's word, if the key was found unlocked, and on a single node its slot.
     SlotSnapshot found{};
+    /// On a single node: the epoch of the look-up. While it lasts, the word's chunk is not reused.
     Epochs::Epoch epoch = 0;
   };
 
   virtual ~Locker() = default;
 
-  /// Reads a key without holding it. `on_conflict` must not be `kGiveUp`. If the call finds the key
-  /// held, it may set `beneath`, unless that is null, to the state that the holder had found.
-  virtual Seen look(std::string_view key, OnConflict on_conflict, std::optional<Seen>* beneath) = 0;
+  /// Reads a key without holding it. `on_conflict` must not be `kGiveUp`.
+  virtual Seen look(std::string_view key, OnConflict on_conflict) = 0;
 
   /// Whether the key still has the state that `look` has returned, and no other attempt holds it.
   virtual bool is_unchanged(std::string_view key, const Seen& seen) = 0;
+
+  /// A cheaper `is_unchanged`, which may also say no for a key that is unchanged.
+  virtual bool is_in_place(const Seen& /*seen*/) { return false; }
+
+  /// Reads a record that a transaction has replaced, if its memory has not been reused yet.
+  virtual std::optional<Seen> look_back(std::string_view key, const StampEntry& entry) = 0;
 
   /// Holds a key. Returns false if it gave up on a conflict, if the key's state is not `expected`,
   /// or if the attempt has already failed. Fills `seen`. Each pointer may be null. Several fibers
@@ -71,6 +76,10 @@ class Locker {
   Reserve reserve = Reserve::kKeep;
 
  protected:
+  /// `look_back` on the node that has the key.
+  static std::optional<Seen> read_replaced(rdma::Connection& connection, const Key& key,
+                                           const StampEntry& entry);
+
   std::span<const Change> changes_;
 };
 

@@ -1,19 +1,27 @@
 #include "rdma/open/reconnector.h"
 
-#include <mutex>
-
 #include <pippin/sched/fiber.h>
 
 #include "rdma/open/fabrics.h"
 
 namespace pippin::rdma {
 
-ConnectionInUse& Reconnector::reconnect() {
-  core_.scheduler().check_may_park();
-  const Time asked = core_.now();
-  const std::scoped_lock turn{connecting_};
-  if (current_ != nullptr && !current_->connection.has_failed()) return *current_;
-  if (asked < next_try_) std::rethrow_exception(failure_);
+ConnectionInUse* Reconnector::await_connection(Time deadline) {
+  sched::Scheduler& scheduler = core_.scheduler();
+  scheduler.check_may_park();
+  if (!is_connecting_ && core_.now() >= next_try_) {
+    scheduler.spawn(connecting_, {sched::Role::kService}, [this] { connect(); })
+        .set_name("reconnector");
+    is_connecting_ = true;
+  }
+  while (is_connecting_) {
+    if (waiting_.wait_cancellably(deadline) == sched::Woken::kByDeadline) return nullptr;
+  }
+  if (current_ == nullptr) std::rethrow_exception(failure_);
+  return current_;
+}
+
+void Reconnector::connect() {
   current_ = nullptr;
   close_unused();
   try {
@@ -21,24 +29,19 @@ ConnectionInUse& Reconnector::reconnect() {
     made.client = start_client(made.connection);
     current_ = &made;
   } catch (const Error& error) {
-    const bool is_out_of_reach =
-        error.code() == Errc::kUnavailable || error.code() == Errc::kTimedOut;
-    failure_ = has_connected_ && is_out_of_reach
-                   ? std::make_exception_ptr(
-                         Error{Errc::kConnectionLost,
-                               fmt::format("lost the memory node, and cannot connect again yet: {}",
-                                           error.what())})
+    const std::string lost = "lost the memory node, and cannot connect again yet: ";
+    failure_ = has_connected_ && is_out_of_reach(error)
+                   ? std::make_exception_ptr(Error{Errc::kConnectionLost, lost + error.what()})
                    : std::current_exception();
+  } catch (...) {
+    failure_ = std::current_exception();
   }
   has_connected_ |= current_ != nullptr;
   next_try_ =
       core_.now() + backoff_.pause_after(/*has_failed=*/current_ == nullptr, core_.random());
-  if (current_ != nullptr) {
-    next_try_ = {};
-    return *current_;
-  }
-  close_unused();
-  std::rethrow_exception(failure_);
+  if (current_ == nullptr) close_unused();
+  is_connecting_ = false;
+  waiting_.wake_all();
 }
 
 std::shared_ptr<Fabric> Reconnector::open_node() {
@@ -71,6 +74,8 @@ void Reconnector::close_unused() noexcept {
 }
 
 void Reconnector::stop() noexcept {
+  core_.scheduler().cancel(connecting_);
+  core_.scheduler().wait_for(connecting_);
   current_ = nullptr;
   for (close_unused(); !connections_.empty(); close_unused())
     core_.scheduler().pause(std::chrono::milliseconds{1});

@@ -10,6 +10,12 @@
 
 namespace pippin::rdma {
 
+/// Whether the error says that a node cannot be reached at the moment.
+inline bool is_out_of_reach(const Error& error) {
+  return error.code() == Errc::kConnectionLost || error.code() == Errc::kUnavailable ||
+         error.code() == Errc::kTimedOut;
+}
+
 /// One connection of a `Reconnector`, and the service that works on it, if any.
 struct ConnectionInUse {
   ConnectionInUse(runtime::Core& core, std::shared_ptr<Fabric> fabric, const Options& options)
@@ -21,7 +27,7 @@ struct ConnectionInUse {
 };
 
 /// Gives one core a new connection to a memory node when a caller finds that the last has failed.
-/// It has no fiber, so it suits a client that does nothing between calls.
+/// It has a fiber only while it connects, so it suits a client that does nothing between calls.
 class Reconnector : public runtime::Service {
  public:
   /// The first connection uses `fabric`, unless that is null.
@@ -31,12 +37,15 @@ class Reconnector : public runtime::Service {
         url_{std::move(url)},
         first_fabric_{std::move(fabric)} {}
 
-  /// The connection, which is made first if there is none that works. Parks only then. Callers
-  /// share one try, and for a short while after a try has failed they all get its error.
-  ConnectionInUse& reach() {
-    if (current_ != nullptr && !current_->connection.has_failed()) [[likely]]
-      return *current_;
-    return reconnect();
+  /// The connection, which is made first if there is none that works. Parks only then, cancellably.
+  /// Callers share one try, and for a short while after a try has failed they all get its error.
+  ConnectionInUse& reach() { return *reach_by(sched::kNever); }
+
+  /// The same, but returns null if the try is still going on at the deadline.
+  ConnectionInUse* reach_by(Time deadline) {
+    if (is_connected()) [[likely]]
+      return current_;
+    return await_connection(deadline);
   }
 
   bool poll() noexcept override;
@@ -56,7 +65,9 @@ class Reconnector : public runtime::Service {
   Url url_;  // For the next connection.
 
  private:
-  ConnectionInUse& reconnect();
+  bool is_connected() const { return current_ != nullptr && !current_->connection.has_failed(); }
+  ConnectionInUse* await_connection(Time deadline);
+  void connect();
   std::shared_ptr<Fabric> open_node();
   void close_unused() noexcept;
 
@@ -64,7 +75,9 @@ class Reconnector : public runtime::Service {
   std::list<ConnectionInUse> connections_;
   ConnectionInUse* current_ = nullptr;
   bool has_connected_ = false;
-  sched::LocalMutex connecting_{core_.scheduler()};
+  sched::FiberSet connecting_;
+  bool is_connecting_ = false;
+  sched::WaitList waiting_{core_.scheduler()};
   runtime::ReconnectBackoff backoff_;
   std::exception_ptr failure_;
   Time next_try_{};

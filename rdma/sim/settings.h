@@ -16,6 +16,7 @@ struct Disorder {
   unsigned slow_writes = 0;  ///< The extra chance of a stall for a WRITE that ends its batch.
   unsigned torn_transfers = 200;
   unsigned lost_messages = 1;
+  unsigned slow_messages = 0;      ///< The extra chance of a stall for a message.
   unsigned refused_messages = 10;  ///< The sender must try again.
 };
 

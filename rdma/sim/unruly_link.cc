@@ -26,7 +26,9 @@ class UnrulyLink final : public Link {
 
   bool send(ClientId to, Bytes message) override {
     if (happens(disorder_.refused_messages)) return false;
-    dispatch(to, message, happens(disorder_.lost_messages) ? sched::kNever : after_delay(now()));
+    const bool is_slow = disorder_.slow_messages != 0 && happens(disorder_.slow_messages);
+    const Time sent = is_slow ? now() + disorder_.longest_stall : now();
+    dispatch(to, message, happens(disorder_.lost_messages) ? sched::kNever : after_delay(sent));
     return true;
   }
 

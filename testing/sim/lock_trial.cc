@@ -22,8 +22,10 @@ class LockTrial {
         options_{.lease = std::chrono::ceil<std::chrono::milliseconds>(
                      std::max<Duration>(10ms, 4 * head_start_))},
         impatient_{simulation_.random().below(2) == 0},
-        sharing_percent_{simulation_.random().below(3) * 40} {
-    checkers_.resize(std::min(scenario_.keys, 2U),
+        sharing_percent_{simulation_.random().below(3) * 40},
+        is_crowded_{simulation_.random().below(3) == 0} {
+    options_.names = is_crowded_ ? 1 + simulation_.random().below(2) : 0;
+    checkers_.resize(is_crowded_ ? 2 * options_.names + 2 : std::min(scenario_.keys, 2U),
                      LockChecker{is_orderly() ? std::optional{head_start_} : std::nullopt});
   }
 
@@ -45,15 +47,19 @@ class LockTrial {
 
  private:
   bool is_orderly() const {
-    return scenario_.injected_faults.empty() && scenario_.network.disorder.stalls == 0;
+    return scenario_.injected_faults.empty() && scenario_.network.disorder.stalls == 0 &&
+           !is_crowded_;
   }
 
   /// Without a fault, the clients must have left nothing behind.
   void check_all_are_free() {
     const auto clients = open_locks({});
     for (std::size_t name = 0; name < checkers_.size(); ++name) {
-      if (clients.here().acquire(std::to_string(name), false, std::nullopt)) continue;
-      fail(Errc::kCorrupt, "a lock is not free at the end, although there was no fault");
+      const auto request = clients.here().acquire(std::to_string(name), false, std::nullopt);
+      if (!request)
+        fail(Errc::kCorrupt, "a lock is not free at the end, although there was no fault");
+      request->drop();
+      sleep_for(head_start_);
     }
   }
 
@@ -144,8 +150,12 @@ class LockTrial {
       checker.on_gone(asked);
     }};
     ++report_.tally.counts[Tally::kCalls];
-    std::shared_ptr<kv::LockRequest> request =
-        client.acquire(std::to_string(name), shared, deadline);
+    std::shared_ptr<kv::LockRequest> request;
+    try {
+      request = client.acquire(std::to_string(name), shared, deadline);
+    } catch (const Error& error) {
+      if (error.code() != Errc::kFull || !is_crowded_) throw;
+    }
     if (!request) return;
     checker.on_entered(asked, std::move(request));
     const Duration longest_hold = random.below(16) == 0 ? 2 * options_.lease : head_start_;
@@ -173,6 +183,7 @@ class LockTrial {
   kv::LockOptions options_;
   bool impatient_;
   std::uint64_t sharing_percent_;
+  bool is_crowded_;  // There are more names than the table has entries.
   std::vector<LockChecker> checkers_;
   std::vector<runtime::Runtime*> runtimes_;
   bool over_ = false;

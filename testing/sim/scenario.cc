@@ -153,6 +153,22 @@ void draw_faults(Scenario& scenario, Dice& dice, const Constraints& constraints)
         dice.among<Duration>({0h, 0h, 0h, 2h, -2h}) * (allows(Fault::kClock) ? 1 : 0);
 }
 
+/// Turns the scenario into one where a hand-over's hint is late while others keep writing its key.
+void slow_down_hand_overs(Scenario& scenario) {
+  scenario.keys = 1;
+  scenario.weights = {};
+  scenario.weights[static_cast<std::size_t>(kv::Operation::kModify)] = 1;
+  scenario.calls_per_fiber = 60;
+  scenario.longest_padding = 0;
+  scenario.longest_rest = 8ms;
+  scenario.network.disorder.slow_messages = 300;
+  scenario.network.disorder.longest_stall = 10ms;
+  for (Scenario::ComputeNode& node : scenario.compute_nodes) {
+    node.options.sync = &node == &scenario.compute_nodes.back() ? "optimistic" : "cider+always";
+    node.options.queue_timeout = 30ms;
+  }
+}
+
 }  // namespace
 
 Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
@@ -168,6 +184,12 @@ Scenario Scenario::of(std::uint64_t seed, const Constraints& constraints) {
   draw_operation(scenario, other_dice, constraints);
   draw_compute_nodes(scenario, dice, constraints);
   draw_faults(scenario, dice, constraints);
+  scenario.only_transacts = scenario.transacts && other_dice.one_in(3);
+  const bool may_delay =
+      !scenario.is_calm && constraints.faults[static_cast<std::size_t>(Fault::kDelay)];
+  if (other_dice.one_in(32) && may_delay && constraints.subject == Subject::kStore &&
+      constraints.sync.empty() && !scenario.needs_serial_order())
+    slow_down_hand_overs(scenario);
   return scenario;
 }
 

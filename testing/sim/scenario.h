@@ -95,6 +95,7 @@ struct Scenario {
   /// With any of these three, or with versions, dumps or restarts, the calls are checked by a
   /// search for a serial order.
   bool transacts = false;
+  bool only_transacts = false;
   bool expires = false;
   bool evicts = false;
   bool needs_serial_order() const {

@@ -63,7 +63,7 @@ Caller::Reply Worker::step() {
   if (scenario_.other_keys != 0 && one_in(6)) return churn();
   if (scenario_.scans && one_in(10)) return scan();
   if (scenario_.compacts && one_in(30)) return compact();
-  if (scenario_.transacts && one_in(2)) return transact();
+  if (scenario_.transacts && (one_in(2) || scenario_.only_transacts)) return transact();
   if (scenario_.batches && one_in(4)) return one_in(3) ? get_batch() : run_pipeline();
   const kv::Operation operation = draw_operation();
   const std::string& key = any_of_first(keys_.hot);
@@ -108,13 +108,13 @@ Caller::Reply Worker::scan() {
 
 Caller::Reply Worker::transact() {
   std::vector<Caller::Use> uses;
-  const bool only_reads = one_in(4);
+  const bool only_reads = one_in(scenario_.only_transacts ? 2 : 4);
   const std::size_t first = random_.below(keys_.hot);
   for (std::size_t i = 0; i < keys_.hot; ++i) {
     if (i != 0 && one_in(3)) continue;
     const bool writes = !only_reads && !one_in(3);
     uses.push_back({keys_.all[(first + i) % keys_.hot], one_in(2), !writes || !one_in(4), writes,
-                    one_in(4), draw_extras()});
+                    one_in(scenario_.only_transacts ? 32 : 4), draw_extras()});
   }
   return caller_.transact(who_, uses, one_in(16));
 }

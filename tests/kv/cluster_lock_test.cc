@@ -96,12 +96,26 @@ TEST(LocksOnACluster, HaveRisingTokensAfterAHomeWhoseStampsWereAheadOfTheClock) 
       const rdma::ScopedConnection connection{home.url, {}};
       const LockDirectory directory{*connection, kBriefLocks};
       const LockWord used = LockWord{}.reserving(std::uint64_t{1} << 40);
-      rdma::compare_and_swap(*connection, directory.find(directory.hash_of_name("a")).word(), 0,
+      rdma::compare_and_swap(*connection,
+                             directory.read_window(directory.hash_of_name("a"))[0].word(), 0,
                              used.bits());
     }
     const std::uint64_t before = locks.lock("a").token();
     cluster.crash(home);
     EXPECT_GT(locks.lock("a").token(), before);
+  });
+}
+
+TEST(LocksOnACluster, KeepACallersDeadlineThroughAFailOver) {
+  on_cluster(3, 2, [](sim::Cluster& cluster) {
+    const Locks locks = Locks::open(sim::Cluster::kUrl, kBriefLocks);
+    cluster.crash(node_with_table(cluster));
+    int refusals = 0;
+    for (Time asked = Clock::now(); !locks.try_lock("a", 2ms); asked = Clock::now()) {
+      ASSERT_LE(Clock::now() - asked, 2'100us);
+      ASSERT_LT(++refusals, 1'000);
+    }
+    EXPECT_GT(refusals, 100);
   });
 }
 

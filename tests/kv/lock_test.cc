@@ -221,6 +221,33 @@ TEST(Locking, AHotLockGoesFromWriterToWriterWithoutTheNode) {
   });
 }
 
+TEST(Locking, ReusesTheEntriesOfIdleNamesAndKeepsTheirTokensRising) {
+  simulated(1, [] {
+    const auto locks = Locks::open("sim://node", {.names = 16});
+    const Lease kept = locks.lock("kept");
+    std::uint64_t newest = 0;
+    for (int round = 0; round < 20; ++round) {
+      for (int i = 0; i < 50; ++i) {
+        Lease lease = locks.lock("recurring");
+        EXPECT_GT(lease.token(), std::exchange(newest, lease.token()));
+        lease.unlock();
+      }
+      for (int i = 0; i < 200; ++i) locks.lock(std::to_string(round * 200 + i)).unlock();
+    }
+    EXPECT_TRUE(kept.is_valid());
+    EXPECT_FALSE(locks.try_lock("kept"));
+  });
+}
+
+TEST(Locking, HoldsAsManyNamesAtOnceAsTheTableWasMadeFor) {
+  simulated(1, [] {
+    const auto locks = Locks::open("sim://node", {.lease = 1min, .names = 2'000});
+    std::vector<Lease> held;
+    while (held.size() < 2'000) held.push_back(locks.try_lock(std::to_string(held.size())).value());
+    EXPECT_TRUE(std::ranges::all_of(held, &Lease::is_valid));
+  });
+}
+
 TEST(Locking, MistakesAreNamed) {
   simulated(2, [] {
     const auto locks = Locks::open("sim://node", {.names = 2});
@@ -232,7 +259,8 @@ TEST(Locking, MistakesAreNamed) {
     EXPECT_THAT([&] { on_core(1, [&] { lease.is_valid(); }); },
                 FailsWith(Errc::kMisuse, "a Lease of core 0"));
     const auto use_many = [&] {
-      for (int i = 0; i < 5; ++i) locks.lock(std::to_string(i)).unlock();
+      std::vector<Lease> held;
+      while (held.size() < 4) held.push_back(locks.lock(std::to_string(held.size())));
     };
     EXPECT_THAT(use_many, FailsWith(Errc::kFull, "made for 2 names"));
   });

@@ -4,6 +4,7 @@
 
 #include "testing/sim/serial.h"
 #include "tests/kv/inspect.h"
+#include "tests/kv/on_cluster.h"
 #include "tests/kv/policies.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/stepper.h"
@@ -80,6 +81,93 @@ TEST(Transactions, ThatDeclareAContendedKeyQueueForItAndSeldomRunTwice) {
       EXPECT_LT(store.statistics().transaction_retries, 80U) << sync;
     });
   }
+}
+
+/// Transfers between 30 accounts on every core, until `audit` has returned on the first.
+void audit_among_transfers(const Store& store, int fibers,
+                           FunctionRef<void(const std::vector<std::string>&)> audit) {
+  std::vector<std::string> accounts;
+  while (accounts.size() < 30)
+    store.put(accounts.emplace_back(std::to_string(accounts.size())), "0");
+  bool is_over = false;
+  const auto transfer = [&] {
+    const std::array keys{accounts[random_word() % 30], accounts[random_word() % 30]};
+    store.transact(keys, [&](Transaction& transaction) {
+      add_to(transaction, keys[0], -5);
+      add_to(transaction, keys[1], 5);
+    });
+  };
+  on_each_core([&] {
+    FiberGroup tellers;
+    for (int i = 0; i < fibers; ++i) {
+      tellers.spawn([&] {
+        while (!is_over) transfer();
+      });
+    }
+    if (this_core() == 0) {
+      audit(accounts);
+      is_over = true;
+    }
+    tellers.join();
+  });
+}
+
+/// Checks the sum 50 times, and returns the most runs of its function that one audit has needed.
+int most_runs_of_an_audit(const Store& store, const std::vector<std::string>& accounts) {
+  int most_runs = 0;
+  for (int audits = -3; audits < 50; ++audits) {
+    int runs = 0;
+    const auto add_up = [&](Transaction& transaction) {
+      ++runs;
+      transaction.fetch(accounts);
+      int sum = 0;
+      for (const std::string& account : accounts) sum += number_in(transaction, account);
+      return sum;
+    };
+    EXPECT_EQ(store.transact(add_up), 0);
+    if (audits >= 0) most_runs = std::max(most_runs, runs);
+  }
+  return most_runs;
+}
+
+// An attempt holds its keys from its ninth run on.
+TEST(Transactions, ThatOnlyReadHoldNoKeyAmongBusyWriters) {
+  const auto check = [](const Store& store) {
+    audit_among_transfers(store, 4, [&](const auto& accounts) {
+      EXPECT_LE(most_runs_of_an_audit(store, accounts), 5);
+    });
+  };
+  run({.cores = 4, .simulation_seed = 1},
+      [&] { check(Store::open("sim://", {.memory = 64 * kMiB})); });
+  cluster::on_cluster(3, 2, [&](sim::Cluster&) { check(Store::open(sim::Cluster::kUrl)); });
+}
+
+TEST(Transactions, OfManyFibersSeldomRunTwiceAndNeverTimeOut) {
+  const auto check = [](const Store& store) {
+    audit_among_transfers(store, 128, [&](const auto&) {
+      sleep_for(10ms);
+      const Statistics before = store.statistics();
+      sleep_for(10ms);
+      const Statistics after = store.statistics();
+      EXPECT_GT(after.transactions - before.transactions,
+                5 * (after.transaction_retries - before.transaction_retries) + 500);
+      EXPECT_EQ(after.queue_timeouts, 0U);
+    });
+  };
+  run({.cores = 2, .simulation_seed = 1},
+      [&] { check(Store::open("sim://", {.memory = 64 * kMiB})); });
+  cluster::on_cluster(3, 2, [&](sim::Cluster&) { check(Store::open(sim::Cluster::kUrl)); });
+}
+
+TEST(Transactions, DoNotWaitForEverBehindOneOfTheirCoreThatKeepsItsTurn) {
+  run({.simulation_seed = 1}, [] {
+    const Store store = Store::open("sim://", {.memory = 8 * kMiB, .sync = "mcs"});
+    store.transact({"a"}, [&](Transaction& outer) {
+      store.transact({"a"}, [](Transaction& inner) { inner.put("b", "inner"); });
+      outer.put("a", "outer");
+    });
+    EXPECT_EQ(store.get("b"), "inner");
+  });
 }
 
 TEST(Transactions, SeeTheirOwnWritesAndWriteNothingIfTheyThrow) {

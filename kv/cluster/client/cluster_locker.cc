@@ -34,8 +34,19 @@ class ClusterLocker final : public Locker {
     }
   }
 
-  Seen look(std::string_view key, OnConflict on_conflict, std::optional<Seen>* beneath) override {
-    return find_past_locks(router_, router_.key_of(key), on_conflict, beneath).value();
+  Seen look(std::string_view key, OnConflict on_conflict) override {
+    return find_past_locks(router_, router_.key_of(key), on_conflict).value();
+  }
+
+  std::optional<Seen> look_back(std::string_view text, const StampEntry& entry) override {
+    const Key key = router_.key_of(text);
+    const ClientRef primary = primary_of(key);
+    try {
+      return primary ? read_replaced(primary->connection(), key, entry) : std::nullopt;
+    } catch (const Error& error) {
+      if (error.code() != Errc::kConnectionLost) throw;
+      return std::nullopt;
+    }
   }
 
   bool is_unchanged(std::string_view key, const Seen& seen) override {
@@ -110,6 +121,7 @@ class ClusterLocker final : public Locker {
     Key key;
     std::uint64_t version = kAbsent;  ///< Of the lock record, if it is or may be in place.
     std::string lock{};
+    Chunk replaced{};  ///< Where the primary had the old record, if that is known.
   };
 
   ClientRef primary_of(const Key& key) {
@@ -148,6 +160,7 @@ class ClusterLocker final : public Locker {
 
   bool place_lock(Held& held, OnConflict on_conflict, const Seen* expected, Seen* seen) {
     const auto replace = [&](const Seen& old) {
+      held.replaced = old.found.word.chunk();
       return swap_in(
           held, {old.version},
           {attempt_, timeout_ms_, held_.front().key.text, old.version, old.expiry, old.value});
@@ -183,7 +196,7 @@ class ClusterLocker final : public Locker {
       const Change* const change = Change::find(changes_, held.key.text);
       if (change == nullptr || !change->value) continue;
       entries.emplace_back(held.key, version_after(held.version),
-                           LockRecord::in(held.lock).old_version, stamp);
+                           LockRecord::in(held.lock).old_version, held.replaced, stamp);
     }
     try {
       stamps_home_->commit_stamps().write(batch.emplace(stamps_home_->connection()), entries);

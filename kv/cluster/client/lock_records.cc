@@ -59,16 +59,15 @@ void abort_attempt(Router& router, const Key& primary_key, Expected expected,
 /// Reads a key until it has a state that no attempt can change any more.
 class Resolver {
  public:
-  Resolver(Router& router, const Key& key, OnConflict on_conflict,
-           std::optional<Locker::Seen>* beneath = nullptr)
-      : router_{router}, key_{key}, on_conflict_{on_conflict}, beneath_{beneath} {}
+  Resolver(Router& router, const Key& key, OnConflict on_conflict)
+      : router_{router}, key_{key}, on_conflict_{on_conflict} {}
 
   /// Returns nothing if it has given up.
   std::optional<Outcome> run() {
     for (;;) {
       try {
         const Router::Stored met = router_.peek(key_);
-        if (!met.is_lock_record()) return Outcome{{met.version, met.value, met.expiry}};
+        if (!met.is_lock_record()) return Outcome{met};
         if (std::optional<Outcome> outcome = meet(met); outcome || has_given_up_) return outcome;
       } catch (const Error& error) {
         // The write in doubt was to another attempt's lock record. The next read shows whether it
@@ -92,7 +91,6 @@ class Resolver {
         Locker::Seen old = outcome_of(lock, nullptr, met.version);
         if (is_live(old)) return Outcome{std::move(old)};
       }
-      if (!awaited_ && beneath_ != nullptr) *beneath_ = outcome_of(lock, nullptr, met.version);
       awaited_ = lock.attempt;
       since_ = router_.core().now();
     }
@@ -143,7 +141,6 @@ class Resolver {
   Router& router_;
   const Key& key_;
   OnConflict on_conflict_;
-  std::optional<Locker::Seen>* beneath_;
   std::optional<std::uint64_t> awaited_;  // The attempt whose lock record was met last.
   Time since_{};
   unsigned tries_ = kFewestDoublings;
@@ -169,9 +166,9 @@ bool release(Router& router, const Key& key, Expected expected, const LockRecord
   return router.swap(key, expected, {&contents, Reserve::kUse});
 }
 
-std::optional<Locker::Seen> find_past_locks(Router& router, const Key& key, OnConflict on_conflict,
-                                            std::optional<Locker::Seen>* beneath) {
-  std::optional<Outcome> outcome = Resolver{router, key, on_conflict, beneath}.run();
+std::optional<Locker::Seen> find_past_locks(Router& router, const Key& key,
+                                            OnConflict on_conflict) {
+  std::optional<Outcome> outcome = Resolver{router, key, on_conflict}.run();
   return outcome ? std::optional{std::move(outcome->seen)} : std::nullopt;
 }
 

@@ -22,10 +22,7 @@ namespace pippin::kv::cluster {
 /// Returns the key's state once no attempt has it locked, or nothing if the call gave up as
 /// `on_conflict` asks. If there is no memory to release a lock record, the lock record stays, and
 /// the result is the state that releasing it would leave. Parks.
-///
-/// `beneath` is as for `Locker::look`.
-std::optional<Locker::Seen> find_past_locks(Router& router, const Key& key, OnConflict on_conflict,
-                                            std::optional<Locker::Seen>* beneath = nullptr);
+std::optional<Locker::Seen> find_past_locks(Router& router, const Key& key, OnConflict on_conflict);
 
 /// As `find_past_locks`, but throws `Errc::kFull` if there is no memory to release the lock record.
 std::optional<Locker::Seen> clear_locks(Router& router, const Key& key, OnConflict on_conflict);

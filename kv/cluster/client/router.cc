@@ -230,7 +230,10 @@ Router::Stored Router::peek(const Key& key) {
   Stored stored;
   inspect(key, [&](const ReplicaStep& step) {
     if (!step.has_slot()) return;
-    stored = {{step.version(), std::string{step.record().value()}, step.record().expiry()},
+    stored = {{step.version(),
+               std::string{step.record().value()},
+               step.record().expiry(),
+               {{}, step.word()}},
               step.lock_state()};
   });
   return stored;

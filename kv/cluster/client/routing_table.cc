@@ -91,7 +91,8 @@ RoutingTable::MapGuard RoutingTable::to_all(RetryDeadline& deadline) {
   return enter(deadline, [&] { return is_whole_ ? Peers{up_} : Peers{}; });
 }
 
-void RoutingTable::wait_a_moment(RetryDeadline& deadline, FunctionRef<std::string()> why) {
+void RoutingTable::wait_a_moment(RetryDeadline& deadline, FunctionRef<std::string()> why,
+                                 Time latest) {
   sched::Scheduler& scheduler = core_.scheduler();
   if (scheduler.should_unwind()) throw Cancelled{};
   if (is_closed_ || scheduler.is_stopping()) fail(Errc::kCancelled, "the store is closing");
@@ -104,7 +105,7 @@ void RoutingTable::wait_a_moment(RetryDeadline& deadline, FunctionRef<std::strin
     fail(Errc::kUnavailable, "the cluster has not served for {} ms: {}; see pippin cluster status",
          longest_wait_ / std::chrono::milliseconds{1}, why());
   }
-  waiting_.wait(now + map_->lease() / 16);
+  waiting_.wait(std::min(latest, now + map_->lease() / 16));
 }
 
 void RoutingTable::await_first_tries() {

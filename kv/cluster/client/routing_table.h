@@ -84,9 +84,10 @@ class RoutingTable : public runtime::Service {
     return MapGuard{*this, of_partition_[number]};
   }
 
-  /// Call after a try has failed. Parks briefly, and throws `Errc::kUnavailable` with the text of
-  /// `why` once the deadline has passed.
-  void wait_a_moment(RetryDeadline& deadline, FunctionRef<std::string()> why);
+  /// Call after a try has failed. Parks briefly, at most until `latest`, and throws
+  /// `Errc::kUnavailable` with the text of `why` once the deadline has passed.
+  void wait_a_moment(RetryDeadline& deadline, FunctionRef<std::string()> why,
+                     Time latest = sched::kNever);
 
   // These park, cancellably.
   void await_first_tries();  ///< Until each peer has connected, or has failed to.
