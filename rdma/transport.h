@@ -23,6 +23,8 @@ inline constexpr std::size_t kMaxMessageSize = 248;
 ///  - Within one fiber's batch, no verb overtakes an earlier WRITE, and no READ overtakes an
 ///    earlier atomic. All else may be reordered unless it is fenced.
 ///  - An aligned 8-byte word never tears. A longer transfer can, in any order.
+///  - Atomics are atomic only with respect to each other. A WRITE that lands while an atomic is
+///    changing the same word may be lost. A CAS that fails changes nothing.
 ///  - A WRITE is known to be visible only once a READ or atomic behind it completes.
 class Transport {
  public:

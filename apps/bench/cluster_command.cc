@@ -14,6 +14,7 @@ struct ClusterArguments : CommonArguments {
   std::vector<unsigned> nodes{1, 2, 4, 8, 16};
   std::uint64_t copies = 1;
   std::uint64_t cores_per_node = 16;
+  std::uint64_t cores_per_host = 1;
   std::uint64_t clients_per_core = 32;
   std::uint64_t keys_per_node = 20'000;
   std::uint64_t update_percent = 5;
@@ -111,7 +112,8 @@ class ScalePoint {
        3s,
        1024,
        kv::Store::memory_for(arguments_.keys_per_node* arguments_.copies, 16, 32, 1),
-       {.network = Network::kInstant}}};
+       {.network = Network::kInstant,
+        .nic = {.cores_per_host = static_cast<double>(arguments_.cores_per_host)}}}};
   std::unique_ptr<Measurement> result_ = std::make_unique<Measurement>();
   std::uint64_t calls_ = 0;
   std::uint64_t verbs_ = 0;
@@ -131,8 +133,10 @@ void add_cluster_suite(CLI::App& suites) {
     apps::add_number_flag(command, flag, help, range, [&count](std::uint64_t n) { count = n; });
   };
   add_count("--copies", "Of each key (1)", {1, kv::cluster::kMostCopies}, arguments->copies);
-  add_count("--cores-per-node", "Cores of clients for each memory node (16)", {1, 64},
+  add_count("--cores-per-node", "Cores of clients for each memory node (16)", {1, 2048},
             arguments->cores_per_node);
+  add_count("--cores-per-host", "Cores of clients that share a NIC (1)", {1, 1024},
+            arguments->cores_per_host);
   add_count("--clients-per-core", "Fibers (32)", {1, 4096}, arguments->clients_per_core);
   add_count("--keys-per-node", "Drawn uniformly (20000)", {1, 10'000'000},
             arguments->keys_per_node);

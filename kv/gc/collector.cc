@@ -313,12 +313,9 @@ Collector::Yield Collector::run(const HeapUsage& usage, const Bitmap& condemned,
   }
   used_.clear();
 
-  const std::uint64_t no_slack = 0;
-  std::uint64_t found = 0;
-  rdma::Batch batch{connection_};
-  batch.write(root.slack(), bytes_of(no_slack));
-  batch.fetch_and_add(root.collection(), 1, found);
-  batch.wait();
+  // Other clients add to the slack meanwhile, which could undo a WRITE of zero.
+  rdma::fetch_and_add(connection_, root.slack(), -rdma::read_word(connection_, root.slack()));
+  rdma::fetch_and_add(connection_, root.collection(), 1);
   ++counters_.collections;
   // This core cannot allocate from the opened blocks until its reclaimer has seen the collection
   // end.

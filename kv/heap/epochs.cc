@@ -20,9 +20,15 @@ Epochs::Epochs(rdma::Connection& connection, const Root& root)
   // Other clients read only `clients_seen` entries of the table, so the count must cover ours.
   const std::uint64_t needed = connection.membership().client.index + 1U;
   raise_word(connection, root.clients_seen(), needed);
-  // The previous client with this index may have died and left an announcement. Ours overwrites it,
-  // after which nobody would notice the death, so report that client's lost changes here.
-  if (rdma::read_word(connection, place_of(needed - 1)) != 0) report_lost_changes(connection, root);
+  // The previous client with this index may have died and left an announcement. It is removed as
+  // other clients would remove it: their CAS could undo a WRITE of ours that replaced it.
+  if (const Announcement left = rdma::read_word(connection, place_of(needed - 1)); left != 0)
+    remove_dead(needed - 1, left);
+}
+
+void Epochs::remove_dead(std::size_t client_index, Announcement announcement) const {
+  report_lost_changes(connection_, root_);
+  rdma::compare_and_swap(connection_, place_of(client_index), announcement, 0);
 }
 
 Epochs::Announcement Epochs::announcement_of(Epoch epoch) const {
@@ -159,8 +165,7 @@ std::vector<Epochs::Laggard> Epochs::check_laggards(Epoch needed) {
     if (std::optional<std::string> process = find_client(connection_, client)) {
       living.push_back({client, std::move(*process)});
     } else {
-      report_lost_changes(connection_, root_);
-      rdma::compare_and_swap(connection_, place_of(index), each, 0);
+      remove_dead(index, each);
     }
   }
   return living;

@@ -117,6 +117,7 @@ class Epochs {
   bool should_read_all(Need need);
   Oldest read_all(rdma::Batch& batch, Epoch own_epoch);
 
+  void remove_dead(std::size_t client_index, Announcement announcement) const;
   Announcement announcement_of(Epoch epoch) const;
   rdma::RemoteAddress place_of(std::size_t client_index) const;
   Cohort& oldest() { return cohorts_[oldest_ % cohorts_.size()]; }

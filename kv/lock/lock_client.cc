@@ -91,15 +91,17 @@ class LockClient::Agent {
 
   void enter_from_queue() {
     LockQueues::Place& place = place_.emplace(client_.queues_, entry_, request_.shared);
-    // If the entry loses the name after this check, only waiters of the same name are in front.
-    rdma::read(client_.connection_, entry_.name(), mutable_bytes_of(entry_.seen.name));
-    check_name();
-    // A silent predecessor may have died while it held the lock, so its lease is timed from now.
-    place.wait_for_turn(
-        is_misplaced_ ? is_misplaced_ : request_.dropped, client_.stopping_, [this] {
-          client_.is_abandoned(entry_,
-                               LockWord{rdma::read_word(client_.connection_, entry_.word())});
-        });
+    bool has_checked_name = false;
+    const auto before_probe = [&](bool is_silent) {
+      // If the entry loses the name after one check, only waiters of the same name are in front.
+      if (std::exchange(has_checked_name, true) && !is_silent) return;
+      rdma::read(client_.connection_, entry_.start, mutable_bytes_of(entry_.seen));
+      check_name();
+      // A silent predecessor may have died while it held the lock, so its lease is timed from now.
+      client_.is_abandoned(entry_, word_);
+    };
+    place.wait_for_turn([this] { return request_.dropped || is_misplaced_; }, client_.stopping_,
+                        before_probe);
     if (is_misplaced_ || place.has_stepped_out() || accept_hand_over()) return;
 
     for (watch(); is_wanted() && !is_misplaced_ && !accept_hand_over();) {

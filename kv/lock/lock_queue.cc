@@ -198,10 +198,10 @@ bool LockQueues::Place::await_message(Time deadline) {
   return true;
 }
 
-void LockQueues::Place::wait_for_turn(const bool& unwanted, const bool& closing,
-                                      FunctionRef<void()> on_silence) {
-  while (!is_head() && unanswered_++ < kLooksPerLease) {
-    if (unanswered_ > 1) on_silence();
+void LockQueues::Place::wait_for_turn(FunctionRef<bool()> is_unwanted, const bool& closing,
+                                      FunctionRef<void(bool is_silent)> before_probe) {
+  for (bool is_first = true; !is_head() && unanswered_++ < kLooksPerLease; is_first = false) {
+    if (!is_first) before_probe(unanswered_ > 1);
     // Another queue may have overwritten an entry in the ring before the neighbour read it.
     if (!predecessor_ || !successor_) meet_neighbours();
     const Ticket asked = predecessor_;
@@ -213,7 +213,7 @@ void LockQueues::Place::wait_for_turn(const bool& unwanted, const bool& closing,
       // Leave only once the predecessor has answered. If waiters left from behind a silent
       // predecessor, callers with short deadlines would never wait long enough to get past a dead
       // client.
-      if (unwanted && predecessor_lives_) return step_out(queues_.between_looks_);
+      if (is_unwanted() && predecessor_lives_) return step_out(queues_.between_looks_);
     } while (!is_head() && await_message(next) && predecessor_ == asked);
     if (predecessor_ != asked) unanswered_ = 0;
   }

@@ -77,10 +77,11 @@ class LockQueues {
     /// Makes the successor the head. Parks.
     ~Place();
 
-    /// Parks until this waiter is the head. If `unwanted` or `closing` becomes true first, the
-    /// waiter leaves the queue instead; see `has_stepped_out`. Calls `on_silence` whenever the
-    /// predecessor has missed a probe.
-    void wait_for_turn(const bool& unwanted, const bool& closing, FunctionRef<void()> on_silence);
+    /// Parks until this waiter is the head. If `is_unwanted` or `closing` becomes true first, the
+    /// waiter leaves the queue instead; see `has_stepped_out`. Calls `before_probe` before each
+    /// probe but the first, with whether the predecessor has missed the last.
+    void wait_for_turn(FunctionRef<bool()> is_unwanted, const bool& closing,
+                       FunctionRef<void(bool is_silent)> before_probe);
 
     bool has_stepped_out() const { return stepping_out_; }
 

@@ -37,6 +37,7 @@ class Link {
   void expel();
 
   bool is_cut() const { return cut_; }
+  bool is_fenced() const { return fenced_; }
   bool is_silent() const { return simulation().now() < silent_until_; }
 
   // As in `Transport`, while the link is not cut.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <set>
@@ -47,6 +48,11 @@ class MemoryNode final : public Fabric, private NodeState::Host {
   Nic& nic();
   std::vector<Observer*>& observers() { return observers_; }
 
+  /// On an unruly network: the atomics that have read their word and have yet to write it. Each
+  /// entry has the word's offset, and the value that was read.
+  using OpenAtomics = std::multimap<std::uint64_t, std::uint64_t>;
+  OpenAtomics& open_atomics() { return open_atomics_; }
+
   /// The link of the latest client with this index, if there has been one.
   Link* link_at(std::size_t index) const {
     return index < links_.size() ? links_[index].get() : nullptr;
@@ -74,6 +80,7 @@ class MemoryNode final : public Fabric, private NodeState::Host {
   Mapping region_;
   NodeState node_state_;
   std::optional<Nic> nic_;
+  OpenAtomics open_atomics_;
   std::vector<Observer*> observers_;
   std::vector<std::shared_ptr<Link>> links_;
 };

@@ -1,10 +1,24 @@
 #include <algorithm>
 
+#include <fmt/format.h>
+
 #include "rdma/sim/links.h"
 #include "rdma/sim/memory_node.h"
 
 namespace pippin::rdma::sim {
 namespace {
+
+/// The NIC that the core shares with others of its runtime. Null if the core has one to itself,
+/// since a single core cannot keep a NIC busy.
+std::shared_ptr<Nic> nic_of_host(MemoryNode& node, runtime::Core& core) {
+  const NicFigures& figures = node.settings().nic;
+  const auto cores = static_cast<unsigned>(figures.cores_per_host);
+  if (cores == 1) return nullptr;
+  std::shared_ptr<void>& shared = node.simulation().equipment(
+      fmt::format("NIC {} of {}", core.index() / cores, fmt::ptr(&core.runtime())));
+  if (!shared) shared = std::make_shared<Nic>(figures);
+  return std::static_pointer_cast<Nic>(shared);
+}
 
 /// Models a reliable connection. The NIC processes one verb of a connection at a time, so an atomic
 /// that waits for a contended address delays the verbs behind it, but no other connection's.
@@ -13,6 +27,7 @@ class ModelledLink final : public Link {
   ModelledLink(MemoryNode& node, runtime::Core& core, const Membership& membership)
       : Link{node, core, membership},
         nic_{node.nic()},
+        own_nic_{nic_of_host(node, core)},
         answers_(nic_.outstanding_reads()),
         alarm_{node.simulation(), [this] { advance(); }} {}
 
@@ -56,21 +71,29 @@ class ModelledLink final : public Link {
         if (const Time arrival = arrival_of(posted_.front()); arrival > now) {
           return alarm_.ring_by(arrival);
         }
-        effect_at_ = nic_.admit(verb, now);
+        if (own_nic_ && !sent_at_) sent_at_ = own_nic_->send(verb, pair_on_own_nic_, now);
+        if (sent_at_ && *sent_at_ > now) return alarm_.ring_by(*sent_at_);
+        effect_at_ = nic_.admit(verb, pair_on_node_, now);
       }
       if (*effect_at_ > now) return alarm_.ring_by(*effect_at_);
 
       take_effect(verb);
-      const Time answered = nic_.answer(verb, now);
+      Time answered = nic_.answer(verb, now);
+      if (own_nic_) answered = own_nic_->receive(verb, answered);
       if (verb.opcode != Opcode::kWrite) answers_[reads_++ % answers_.size()] = answered;
       complete_at(answered);
+      sent_at_.reset();
       effect_at_.reset();
       posted_.pop_front();
     }
   }
 
   Nic& nic_;
+  std::shared_ptr<Nic> own_nic_;
+  Nic::CachedPair pair_on_node_;
+  Nic::CachedPair pair_on_own_nic_;
   std::deque<Posted> posted_;
+  std::optional<Time> sent_at_;  // When the first of `posted_` has passed `own_nic_`.
   // When the first of `posted_` takes effect; set once the NIC has admitted it.
   std::optional<Time> effect_at_;
   // The response times of the latest READs and atomics, as a ring with one entry for each that may

@@ -59,17 +59,40 @@ Nic::Picoseconds Nic::wire_time(std::size_t payload) const {
   return Picoseconds{static_cast<std::int64_t>(1e3 * bits / figures_.gigabits)};
 }
 
-Time Nic::admit(const Verb& verb, Time now) {
-  const auto interval = [](double per_us) {
-    return Picoseconds{static_cast<std::int64_t>(1e6 / per_us)};
-  };
+// A full cache replaces a random entry, so the share of hits falls gradually as pairs are added.
+Nic::Picoseconds Nic::fetch(CachedPair& pair) {
+  if (pair.serial != 0 && cache_[pair.place] == pair.serial) return {};
+  pair.serial = ++fetches_;
+  if (static_cast<double>(cache_.size()) < figures_.cached_pairs) {
+    pair.place = cache_.size();
+    cache_.push_back(pair.serial);
+    return {};
+  }
+  pair.place = Random{fetches_}.below(cache_.size());
+  cache_[pair.place] = pair.serial;
+  return Picoseconds{static_cast<std::int64_t>(1e3 * figures_.pair_miss_ns)};
+}
+
+Time Nic::pass_engine(const Verb& verb, CachedPair& pair, Time ready) {
+  const double per_us = verb.opcode == Opcode::kRead ? figures_.reads_per_us
+                        : verb.is_atomic()           ? figures_.atomics_per_us
+                                                     : figures_.writes_per_us;
+  return engine_.reserve(ready, interval(per_us) + fetch(pair));
+}
+
+Time Nic::send(const Verb& verb, CachedPair& pair, Time now) {
+  return link_out_.reserve(pass_engine(verb, pair, now), wire_time(request_size(verb)));
+}
+
+Time Nic::receive(const Verb& verb, Time arrival) {
+  return link_in_.reserve(arrival, wire_time(response_size(verb)));
+}
+
+Time Nic::admit(const Verb& verb, CachedPair& pair, Time now) {
   const Picoseconds on_wire = wire_time(request_size(verb));
   const Time received = link_in_.reserve(now, on_wire) + std::chrono::floor<Duration>(on_wire);
-  if (verb.opcode == Opcode::kRead)
-    return engine_.reserve(received, interval(figures_.reads_per_us));
-  if (!verb.is_atomic()) return engine_.reserve(received, interval(figures_.writes_per_us));
-
-  const Time taken = engine_.reserve(received, interval(figures_.atomics_per_us));
+  const Time taken = pass_engine(verb, pair, received);
+  if (!verb.is_atomic()) return taken;
   Stage& lock = address_locks_[Random{verb.remote.offset}.below(kAddressLocks)];
   return lock.reserve(taken, interval(figures_.atomics_per_address_per_us));
 }

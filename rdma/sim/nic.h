@@ -20,18 +20,35 @@ struct NicFigures {
   double atomics_per_us = 50;
   double atomics_per_address_per_us = 3;
   double outstanding_reads = 16;  ///< READs and atomics, per queue pair.
+  double cached_pairs = 256;      ///< Queue pairs whose state the NIC has at hand.
+  double pair_miss_ns = 10;       ///< Of the engine's time, to fetch another pair's state.
+  double cores_per_host = 1;      ///< How many cores of a runtime share one NIC.
   double doorbell_ns = 180;       ///< Processor time for each doorbell,
   double post_ns = 48;            ///< and for each verb or message.
 };
 
-/// Models a memory node's NIC as a pipeline: an inbound link, an engine, a lock per address for
+/// Models a NIC as a pipeline: an inbound link, an engine, a lock per address for
 /// atomics, and an outbound link. Each stage serves one verb at a time, first come, first served.
 class Nic {
  public:
+  /// Where one queue pair was last put in a NIC's cache.
+  struct CachedPair {
+    std::size_t place = 0;
+    std::uint64_t serial = 0;
+  };
+
   explicit Nic(const NicFigures& figures);
 
-  /// Takes a verb that has arrived, and returns when it takes effect.
-  Time admit(const Verb& verb, Time now);
+  // A client's NIC only adds the time that a verb waits for it, since `round_trip_ns` has the rest.
+
+  /// For a client's NIC: returns when a verb that is ready now has left.
+  Time send(const Verb& verb, CachedPair& pair, Time now);
+
+  /// For a client's NIC: returns when a response that arrives at this time is delivered.
+  Time receive(const Verb& verb, Time arrival);
+
+  /// For a memory node's NIC: takes a verb that has arrived, and returns when it takes effect.
+  Time admit(const Verb& verb, CachedPair& pair, Time now);
 
   /// Sends the response to a verb that has just taken effect, and returns when it reaches the
   /// client.
@@ -58,7 +75,12 @@ class Nic {
     Picoseconds fraction_{};  // The fraction of a nanosecond to add to `free_at_`.
   };
 
+  static Picoseconds interval(double per_us) {
+    return Picoseconds{static_cast<std::int64_t>(1e6 / per_us)};
+  }
   Picoseconds wire_time(std::size_t payload) const;
+  Time pass_engine(const Verb& verb, CachedPair& pair, Time ready);
+  Picoseconds fetch(CachedPair& pair);
 
   NicFigures figures_;
   Duration one_way_;
@@ -68,6 +90,8 @@ class Nic {
   Stage engine_;
   Stage link_out_;
   std::vector<Stage> address_locks_;
+  std::vector<std::uint64_t> cache_;  // The serial numbers of the pairs in it.
+  std::uint64_t fetches_ = 0;
 };
 
 }  // namespace pippin::rdma::sim

@@ -27,6 +27,9 @@ constexpr auto kFigures = std::to_array<Figure>({
     {"atomics_per_us", &NicFigures::atomics_per_us, 0.01, 1e5},
     {"atomics_per_address_per_us", &NicFigures::atomics_per_address_per_us, 0.01, 1e5},
     {"outstanding_reads", &NicFigures::outstanding_reads, 1, 16'384},
+    {"cached_pairs", &NicFigures::cached_pairs, 1, 1e6},
+    {"pair_miss_ns", &NicFigures::pair_miss_ns, 0, 1e6},
+    {"cores_per_host", &NicFigures::cores_per_host, 1, 4'096},
     {"doorbell_ns", &NicFigures::doorbell_ns, 0, 1e6},
     {"post_ns", &NicFigures::post_ns, 0, 1e6},
 });

@@ -15,6 +15,7 @@ struct Disorder {
   Duration longest_stall = std::chrono::milliseconds{5};
   unsigned slow_writes = 0;  ///< The extra chance of a stall for a WRITE that ends its batch.
   unsigned torn_transfers = 200;
+  unsigned split_atomics = 500;  ///< Time passes between the atomic's read and its write.
   unsigned lost_messages = 1;
   unsigned slow_messages = 0;      ///< The extra chance of a stall for a message.
   unsigned refused_messages = 10;  ///< The sender must try again.

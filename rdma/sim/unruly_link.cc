@@ -47,6 +47,9 @@ class UnrulyLink final : public Link {
   struct Piece {
     Verb verb;
     std::vector<std::byte> bytes;
+    /// An atomic lands in two steps: its read, and at this time its write.
+    Time writes_at{};
+    std::optional<MemoryNode::OpenAtomics::iterator> open{};
   };
 
   void post(const Verb& verb, bool is_last) {
@@ -59,8 +62,10 @@ class UnrulyLink final : public Link {
     if (is_write && is_last && disorder_.slow_writes != 0 && happens(disorder_.slow_writes))
       earliest += disorder_.longest_stall;
 
-    const Time done = happens(disorder_.torn_transfers) ? tear(verb, earliest)
-                                                        : add_piece(verb, 0, verb.length, earliest);
+    const Time done = verb.is_atomic() ? split(verb, earliest)
+                      : happens(disorder_.torn_transfers)
+                          ? tear(verb, earliest)
+                          : add_piece(verb, 0, verb.length, earliest);
     Time& of_kind = is_write ? order.writes : verb.is_atomic() ? order.atomics : order.reads;
     of_kind = std::max(of_kind, done);
     complete_at(after_delay(is_write ? now() : done));
@@ -80,6 +85,31 @@ class UnrulyLink final : public Link {
     return done;
   }
 
+  /// Returns when the atomic writes.
+  Time split(const Verb& verb, Time earliest) {
+    const Time reads_at = after_delay(earliest);
+    const Time writes_at = happens(disorder_.split_atomics) ? after_delay(reads_at) : reads_at;
+    pieces_.emplace(reads_at, Piece{verb, std::vector<std::byte>(verb.length), writes_at});
+    return writes_at;
+  }
+
+  /// An atomic that changes its word undoes the WRITEs since its read, but not other atomics.
+  void finish_atomic(const Piece& piece) {
+    MemoryNode::OpenAtomics& all = node().open_atomics();
+    const Verb& verb = piece.verb;
+    std::byte* const word = &node().region()[verb.remote.offset];
+    if (piece.open) {
+      const std::uint64_t read = (*piece.open)->second;
+      const bool writes = verb.opcode == Opcode::kFetchAndAdd || read == verb.compare;
+      if (writes && !is_fenced()) std::memcpy(word, &read, sizeof read);
+      all.erase(*piece.open);
+    }
+    take_effect(verb);
+    if (is_fenced()) return;
+    const auto [first, last] = all.equal_range(verb.remote.offset);
+    for (auto other = first; other != last; ++other) other->second = load<std::uint64_t>(word);
+  }
+
   Time add_piece(const Verb& whole, std::uint64_t from, std::uint64_t length, Time earliest) {
     Piece piece{whole, std::vector<std::byte>(length)};
     piece.verb.remote = whole.remote + from;
@@ -91,10 +121,17 @@ class UnrulyLink final : public Link {
 
   void land_due_pieces() {
     while (!pieces_.empty() && pieces_.begin()->first <= now()) {
-      const auto entry = pieces_.extract(pieces_.begin());
-      auto& [verb, bytes] = entry.mapped();
+      auto entry = pieces_.extract(pieces_.begin());
+      auto& [verb, bytes, writes_at, open] = entry.mapped();
+      if (entry.key() < writes_at) {
+        const auto read = load<std::uint64_t>(&node().region()[verb.remote.offset]);
+        open = node().open_atomics().emplace(verb.remote.offset, read);
+        entry.key() = writes_at;
+        pieces_.insert(std::move(entry));
+        continue;
+      }
       std::byte* const clients_memory = std::exchange(verb.local, bytes.data());
-      take_effect(verb);
+      verb.is_atomic() ? finish_atomic(entry.mapped()) : take_effect(verb);
       if (verb.opcode != Opcode::kWrite && !is_cut()) std::ranges::copy(bytes, clients_memory);
     }
     if (!pieces_.empty()) alarm_.ring_by(pieces_.begin()->first);
