@@ -40,7 +40,7 @@ Mapping Mapping::of_small_pages(std::size_t size) {
   return Mapping{bytes};
 }
 
-Mapping Mapping::of_reserved_pages(std::size_t size, std::size_t page, Place place) {
+Mapping Mapping::of_reserved_pages(std::size_t size, std::size_t page, const Place& place) {
   size = round_up(size, page);
   const int reserved = MAP_HUGETLB | (std::countr_zero(page) << MAP_HUGE_SHIFT);
   void* const address = ::mmap(nullptr, size, kReadWrite, kPrivate | reserved, -1, 0);
@@ -55,7 +55,7 @@ Mapping Mapping::of_reserved_pages(std::size_t size, std::size_t page, Place pla
   return ::madvise(address, size, kPopulateWrite) == 0 ? std::move(mapping) : Mapping{};
 }
 
-Mapping Mapping::of_huge_pages(std::size_t size, Place place) {
+Mapping Mapping::of_huge_pages(std::size_t size, const Place& place) {
   size = round_up(size, kHugePage);
   if (Mapping reserved = of_reserved_pages(size, kHugePage, place); reserved.size() != 0) {
     return reserved;

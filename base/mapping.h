@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <utility>
 
 #include "base/bytes.h"
@@ -20,16 +21,16 @@ class Mapping {
   static Mapping of_small_pages(std::size_t size);
 
   /// Sets the NUMA policy of memory that is still untouched.
-  using Place = void (*)(MutableBytes);
+  using Place = std::function<void(MutableBytes)>;
 
   /// Private memory on reserved huge pages if the process can have enough, else on transparent ones
   /// if the kernel offers them. `size` is rounded up to whole huge pages.
-  static Mapping of_huge_pages(std::size_t size, Place place = nullptr);
+  static Mapping of_huge_pages(std::size_t size, const Place& place = nullptr);
 
   /// Private memory on reserved huge pages of `page` bytes, which are all taken at once. Empty if
   /// the machine has too few, or the process's cgroup allows too few.
   static Mapping of_reserved_pages(std::size_t size, std::size_t page = kHugePage,
-                                   Place place = nullptr);
+                                   const Place& place = nullptr);
 
   enum class Access { kRead, kReadAndWrite };
 

@@ -21,6 +21,13 @@ struct Header {
 
 constexpr std::size_t kLongestRefusal = 1024;
 
+std::vector<std::byte> frame_of(std::uint16_t error, Bytes payload) {
+  const Header header{.error = error, .size = static_cast<std::uint32_t>(payload.size())};
+  std::vector<std::byte> frame(sizeof header + payload.size());
+  std::ranges::copy(payload, std::ranges::copy(bytes_of(header), frame.begin()).out);
+  return frame;
+}
+
 }  // namespace
 
 Channel::Channel(Socket socket, Duration timeout) : stream_{std::move(socket)}, timeout_{timeout} {}
@@ -37,10 +44,12 @@ void Channel::refuse(const Error& error) {
 void Channel::await_peer() { stream_.await_peer(); }
 
 void Channel::send_frame(std::uint16_t error, Bytes payload) {
-  const Header header{.error = error, .size = static_cast<std::uint32_t>(payload.size())};
-  std::vector<std::byte> frame(sizeof header + payload.size());
-  std::ranges::copy(payload, std::ranges::copy(bytes_of(header), frame.begin()).out);
-  stream_.send(frame, deadline());
+  stream_.send(frame_of(error, payload), deadline());
+}
+
+void Channel::try_to_send_frame(Bytes payload) noexcept {
+  const std::vector<std::byte> frame = frame_of(0, payload);
+  ::send(stream_.fd(), frame.data(), frame.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 void Channel::receive_frame(MutableBytes payload) {

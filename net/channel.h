@@ -22,6 +22,12 @@ class Channel {
     send_frame(0, bytes_of(message));
   }
 
+  /// Sends the message if that needs no wait, and reports no failure.
+  template <Plain Message>
+  void try_to_send(const Message& message) noexcept {
+    try_to_send_frame(bytes_of(message));
+  }
+
   /// If the peer called `refuse` instead of sending, throws the peer's error.
   template <Plain Message>
   Message receive() {
@@ -41,6 +47,7 @@ class Channel {
 
  private:
   void send_frame(std::uint16_t error, Bytes payload);
+  void try_to_send_frame(Bytes payload) noexcept;
   void receive_frame(MutableBytes payload);
 
   ControlStream stream_;

@@ -171,4 +171,19 @@ void interleave_over_numa_nodes(MutableBytes memory) {
   numa->mbind(memory.data(), memory.size(), MPOL_INTERLEAVE, nodes->maskp, nodes->size + 1, 0);
 }
 
+void prefer_numa_node(MutableBytes memory, unsigned node) {
+  const Libnuma* const numa = libnuma();
+  if (numa == nullptr) return;
+  const std::unique_ptr<bitmask, void (*)(bitmask*)> nodes{numa->numa_allocate_nodemask(),
+                                                           numa->numa_bitmask_free};
+  numa->numa_bitmask_setbit(nodes.get(), node);
+  numa->mbind(memory.data(), memory.size(), MPOL_PREFERRED, nodes->maskp, nodes->size + 1, 0);
+}
+
+unsigned numa_node_here() {
+  unsigned node = 0;
+  ::getcpu(nullptr, &node);
+  return node;
+}
+
 }  // namespace pippin::runtime

@@ -42,4 +42,10 @@ void pin_to_cpu(unsigned cpu);
 /// Spreads untouched memory that all cores use over the NUMA nodes of the allowed CPUs.
 void interleave_over_numa_nodes(MutableBytes memory);
 
+/// Takes untouched memory from this NUMA node, for as long as the node has any.
+void prefer_numa_node(MutableBytes memory, unsigned node);
+
+/// The NUMA node of the CPU that runs the calling thread.
+unsigned numa_node_here();
+
 }  // namespace pippin::runtime

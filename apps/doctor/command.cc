@@ -14,6 +14,7 @@
 #include "net/dpdk/nics.h"
 #include "rdma/verbs/devices.h"
 #include "rdma/verbs/ibv/library.h"
+#include "rdma/verbs/verdicts.h"
 #include "runtime/machine.h"
 #include "runtime/reactor.h"
 
@@ -21,7 +22,7 @@ namespace pippin::doctor {
 namespace {
 
 struct Finding {
-  std::string_view subject;
+  std::string subject;
   std::string state;
   std::string fix{};  ///< Empty if all is well.
 };
@@ -57,12 +58,11 @@ Finding examine_memory() {
 }
 
 Finding examine_huge_pages() {
-  const std::uint64_t reserved =
-      runtime::read_field("/proc/meminfo", "HugePages_Free:").value_or(0);
+  const std::uint64_t reserved = net::dpdk::free_huge_memory();
   const std::string modes = net::dpdk::first_line("/sys/kernel/mm/transparent_hugepage/enabled");
   const bool transparent = !modes.empty() && modes.find("[never]") == std::string::npos;
   Finding finding{"huge pages", fmt::format("{} reserved and free; transparent ones are {}",
-                                            reserved, transparent ? "on" : "off")};
+                                            format_size(reserved), transparent ? "on" : "off")};
   if (reserved != 0 && !net::dpdk::can_have_huge_memory(1)) {
     finding.state += "; this process can have none of the reserved ones";
     finding.fix = "raise the container's limit (hugetlb.2MB.max), and use Linux 5.14 or later";
@@ -115,33 +115,60 @@ Finding examine_uring() {
   return finding;
 }
 
-Finding examine_rdma() {
+Finding describe_device(const rdma::verbs::Verdict& verdict,
+                        std::vector<rdma::verbs::Source> sources) {
+  const auto answer = [](const std::string& against) { return against.empty() ? "yes" : "no"; };
+  Finding finding{"RDMA device " + verdict.device,
+                  fmt::format("store: {}, RPC: {}, files: {}", answer(verdict.against_store),
+                              answer(verdict.against_rpc), answer(verdict.against_files))};
+  std::erase_if(sources, [&](const auto& source) { return source.device != verdict.device; });
+  if (!verdict.against_store.empty()) {
+    finding.state += "; " + verdict.against_store;
+    finding.fix = "for what it cannot do, use tcp:// instead of verbs://";
+  } else if (sources.empty()) {
+    finding.fix =
+        "no port is up and has an address: connect one, and give its interface an IP address";
+  }
+  if (!sources.empty()) finding.state += "; " + rdma::verbs::describe(sources);
+  return finding;
+}
+
+std::vector<Finding> examine_rdma() {
   try {
     rdma::verbs::library();
   } catch (const Error& error) {
-    return {"RDMA devices", "unknown, so verbs:// cannot be used; shm:// needs none", error.what()};
+    return {{"RDMA devices", "unknown, so verbs:// cannot be used; tcp:// and shm:// need none",
+             error.what()}};
   }
+  std::vector<rdma::verbs::Verdict> verdicts;
+  std::vector<rdma::verbs::Source> sources;
   try {
-    const std::vector<rdma::verbs::Source> sources = rdma::verbs::find_sources();
-    if (!sources.empty()) return {"RDMA devices", rdma::verbs::describe(sources)};
-    return {"RDMA devices", "none has a port that is up, with an address",
-            "connect the port, and give its interface an IP address; ibv_devinfo shows the state"};
-  } catch (const Error&) {
-    return {"RDMA devices", "none, so verbs:// cannot be used; shm:// needs none",
-            "load the NIC's driver and install ibverbs-providers; or for Soft-RoCE: rdma link add "
-            "rxe0 type rxe netdev eth0"};
+    verdicts = rdma::verbs::examine_devices();
+    sources = rdma::verbs::scan_sources();
+  } catch (const Error& error) {
+    if (verdicts.empty()) {
+      return {{"RDMA devices", "none, so verbs:// cannot be used; tcp:// and shm:// need none",
+               "load the NIC's driver and install ibverbs-providers; or for Soft-RoCE: rdma link "
+               "add rxe0 type rxe netdev eth0"}};
+    }
+    const auto is_usable = [](const auto& verdict) { return verdict.against_rpc.empty(); };
+    if (std::ranges::any_of(verdicts, is_usable))
+      return {{"RDMA devices", "verbs:// cannot be used", error.what()}};
   }
+  std::vector<Finding> findings;
+  for (const auto& verdict : verdicts) findings.push_back(describe_device(verdict, sources));
+  return findings;
 }
 
 void report(bool as_json) {
+  std::vector findings{examine_cores(),         examine_memory(),     examine_huge_pages(),
+                       examine_locked_memory(), examine_open_files(), examine_uring()};
+  std::ranges::move(examine_rdma(), std::back_inserter(findings));
   nlohmann::ordered_json json = nlohmann::ordered_json::array();
   apps::Table table{"<<<"};
-  for (const auto examine :
-       {examine_cores, examine_memory, examine_huge_pages, examine_locked_memory,
-        examine_open_files, examine_uring, examine_rdma}) {
-    const auto [subject, state, fix] = examine();
+  for (const auto& [subject, state, fix] : findings) {
     json.push_back({{"subject", subject}, {"ok", fix.empty()}, {"state", state}, {"fix", fix}});
-    table.add_row({fix.empty() ? "ok" : "note", std::string{subject}, state});
+    table.add_row({fix.empty() ? "ok" : "note", subject, state});
     if (!fix.empty()) table.add_row({"", "", "fix: " + fix});
   }
   std::cout << (as_json ? nlohmann::ordered_json{{"findings", json}}.dump() + '\n'

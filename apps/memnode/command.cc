@@ -63,6 +63,7 @@ std::optional<kv::cluster::AgentOptions> agent_options_of(const Flags& flags) {
   kv::cluster::AgentOptions options{
       kv::cluster::ClusterUrl::parse(flags.cluster), {}, flags.node.fabric, flags.copies};
   if (flags.lease != Duration{}) options.lease = whole_lease(flags.lease);
+  options.outage = flags.node.outage;
   return options;
 }
 

@@ -89,7 +89,10 @@ std::string driver_for(const Nic& nic, const NicSetup& setup) {
   }
   if (setup.restore) return "";
   std::string driver = to_lower(trim(setup.driver));
-  if (driver.empty()) driver = nic.iommu_group.empty() ? "uio_pci_generic" : "vfio-pci";
+  const bool has_vfio =
+      !nic.iommu_group.empty() ||
+      net::dpdk::first_line("/sys/module/vfio/parameters/enable_unsafe_noiommu_mode") == "Y";
+  if (driver.empty()) driver = has_vfio ? "vfio-pci" : "uio_pci_generic";
   if (!Nic{.driver = driver}.is_unbound_from_kernel()) {
     fail(Errc::kInvalidArgument, "--driver: {} is none of vfio-pci, uio_pci_generic and igb_uio",
          quote(setup.driver));
@@ -132,8 +135,8 @@ void change_driver(const KernelEditor& editor, const Nic& nic, const std::string
          nic.pci);
   editor.rebind(Nic::named(nic.pci), nic.is_unbound_from_kernel() ? nic.driver : "");
   fail(Errc::kUnavailable,
-       "{} has refused {}, which has its old driver again; vfio-pci needs the IOMMU on, and "
-       "uio_pci_generic a device with legacy interrupts",
+       "{} has refused {}, which has its old driver again; vfio-pci needs the IOMMU on or its "
+       "no-IOMMU mode, and uio_pci_generic a device with legacy interrupts",
        driver, nic.pci);
 }
 

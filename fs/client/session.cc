@@ -63,6 +63,7 @@ std::string Session::serve_log(const Url& agent, const Options& options) {
       .url = place_for_log(agent, options),
       .memory = LogWriter::region_size(capacity),
       .fabric = options.fabric,
+      .is_plain = true,
       .on_region = [this, capacity](MutableBytes region) { log_.emplace(region, capacity); }};
   if (agent.scheme == "sim") {
     const auto fabric =

@@ -156,7 +156,8 @@ struct MemberStatus {
   /// The member has no memory to take on more partitions than this.
   std::uint32_t most_partitions = UINT32_MAX;
 
-  std::vector<Instance> unreachable{};  ///< The members that it cannot reach.
+  /// The members that it cannot reach. It names itself while its own RDMA port is down.
+  std::vector<Instance> unreachable{};
 
   /// How many processes the member serves, not counting other members. It is set only while a
   /// client's `Complaint` names this member.

@@ -1,4 +1,6 @@
+#include <rte_cycles.h>
 #include <rte_mbuf.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <atomic>
@@ -19,8 +21,11 @@ constexpr unsigned kCacheSize = 256;
 
 class PortQueues final : public stack::Queues {
  public:
-  PortQueues(std::uint16_t core, rte_mempool& pool, std::vector<std::uint16_t> ports)
-      : core_{core}, pool_{pool}, ports_{std::move(ports)} {}
+  PortQueues(std::uint16_t core, rte_mempool& pool, const std::deque<Port>& ports)
+      : core_{core}, pool_{pool} {
+    for (const Port& port : ports)
+      ports_.push_back({port.id(), core == 0 ? port.arp_socket() : -1});
+  }
 
   // Registering gives the thread its own cache of each buffer pool. A failure only costs speed.
   void attach() override { ::rte_thread_register(); }
@@ -37,8 +42,9 @@ class PortQueues final : public stack::Queues {
     constexpr std::uint64_t kMask = RTE_MBUF_F_RX_IP_CKSUM_MASK | RTE_MBUF_F_RX_L4_CKSUM_MASK;
     constexpr std::uint64_t kSound = RTE_MBUF_F_RX_IP_CKSUM_GOOD | RTE_MBUF_F_RX_L4_CKSUM_GOOD;
     std::array<rte_mbuf*, kBurst> buffers;
+    if (ports_[port].arp_socket >= 0 && receive_arp(ports_[port], into.front())) return 1;
     const auto most = static_cast<std::uint16_t>(std::min(into.size(), kBurst));
-    const std::size_t count = ::rte_eth_rx_burst(ports_[port], core_, buffers.data(), most);
+    const std::size_t count = ::rte_eth_rx_burst(ports_[port].id, core_, buffers.data(), most);
     for (std::size_t i = 0; i < count; ++i) {
       rte_mbuf* const buffer = buffers[i];
       // A frame that spans several buffers exceeds the MTU. Report a huge size, so that the stack
@@ -65,13 +71,33 @@ class PortQueues final : public stack::Queues {
       buffer->l2_len = sizeof(stack::EthernetHeader);
       buffer->l3_len = sizeof(stack::IpHeader);
     }
-    return ::rte_eth_tx_burst(ports_[port], core_, buffers.data(), count);
+    return ::rte_eth_tx_burst(ports_[port].id, core_, buffers.data(), count);
   }
 
  private:
+  struct OfPort {
+    std::uint16_t id;
+    int arp_socket;
+    std::uint64_t next_look_for_arp = 0;  ///< In cycles of DPDK's timer.
+  };
+
+  /// Reading the socket is a system call, so it is done once a millisecond while it has nothing.
+  bool receive_arp(OfPort& port, Frame& into) {
+    const std::uint64_t now = ::rte_get_timer_cycles();
+    if (now < port.next_look_for_arp) return false;
+    into = allocate();
+    const ssize_t size =
+        into.handle != nullptr ? ::recv(port.arp_socket, into.data, RTE_ETHER_MIN_LEN, 0) : -1;
+    into.size = static_cast<std::uint32_t>(size);
+    if (size > 0) return true;
+    free(into.handle);
+    port.next_look_for_arp = now + ::rte_get_timer_hz() / 1'000;
+    return false;
+  }
+
   std::uint16_t core_;
   rte_mempool& pool_;
-  std::vector<std::uint16_t> ports_;
+  std::vector<OfPort> ports_;
 };
 
 struct FreePool {
@@ -84,21 +110,19 @@ class DpdkDevice final : public stack::Device {
     static std::atomic<unsigned> devices_named = 0;
     std::vector<DeviceName> names;
     for (const std::string& written : settings.devices) {
-      names.push_back(DeviceName::check(written, devices_named++, settings.mtu));
+      names.push_back(DeviceName::check(written, devices_named++, settings));
       if (std::ranges::count(names, names.back().name, &DeviceName::name) == 1) continue;
       fail(Errc::kInvalidArgument, "dpdk:// names {} twice", quote(names.back().name));
     }
-    const std::vector<rte_mempool*> pool_of_core = make_pools(settings, names, nodes);
+    const std::vector<rte_mempool*> pool_of_core = make_pools(names, nodes);
 
-    std::vector<std::uint16_t> ids;
-    ids.reserve(names.size());
-    for (const DeviceName& name : names) ids.push_back(open_ports_.emplace_back(name).id());
+    for (const DeviceName& name : names) open_ports_.emplace_back(name);
     fills_checksums =
         settings.offloads && std::ranges::all_of(open_ports_, &dpdk::Port::can_fill_checksums);
     for (dpdk::Port& port : open_ports_)
       ports.push_back(port.start(settings, fills_checksums, pool_of_core));
     for (rte_mempool* const pool : pool_of_core) {
-      queues_.emplace_back(static_cast<std::uint16_t>(queues_.size()), *pool, ids);
+      queues_.emplace_back(static_cast<std::uint16_t>(queues_.size()), *pool, open_ports_);
     }
   }
 
@@ -117,15 +141,15 @@ class DpdkDevice final : public stack::Device {
  private:
   /// Creates a buffer pool on each NUMA node that has cores, large enough for all the buffers that
   /// those cores can hold at once. Returns each core's pool.
-  std::vector<rte_mempool*> make_pools(const stack::Settings& settings,
-                                       std::span<const DeviceName> names,
+  std::vector<rte_mempool*> make_pools(std::span<const DeviceName> names,
                                        std::span<const unsigned> nodes) {
     static std::atomic<unsigned> pools_made = 0;
     const std::size_t per_core =
         stack::kMostLent + stack::kMostHeldBack + 2 * stack::kRingSize + 2 * kCacheSize +
         names.size() * (2 * dpdk::Port::kDescriptors + stack::kLongestWorkQueue);
     const std::size_t room =
-        RTE_PKTMBUF_HEADROOM + round_up(settings.mtu + 2 * kCacheLine, 2 * kKiB);
+        RTE_PKTMBUF_HEADROOM +
+        round_up(std::ranges::max(names, {}, &DeviceName::mtu).mtu + 2 * kCacheLine, 2 * kKiB);
     start_environment(
         names, round_up(nodes.size() * per_core * (room + 4 * kCacheLine), kMiB) + 32 * kMiB);
 

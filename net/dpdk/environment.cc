@@ -1,6 +1,7 @@
 #include "net/dpdk/environment.h"
 
 #include <net/if.h>
+#include <netinet/in.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
 #include <rte_log.h>
@@ -38,8 +39,8 @@ std::string argument_in(std::string_view written, std::string_view key) {
   return "";
 }
 
-/// For the drivers that borrow one of the kernel's interfaces.
-void check_interface(const std::string& interface, std::size_t mtu) {
+/// For the drivers that borrow one of the kernel's interfaces. Returns the interface's MTU.
+std::size_t check_interface(const std::string& interface, std::size_t mtu) {
   if (::if_nametoindex(interface.c_str()) == 0) {
     fail(Errc::kInvalidArgument,
          "there is no interface {}; give iface= one that pippin nic list shows", quote(interface));
@@ -56,6 +57,25 @@ void check_interface(const std::string& interface, std::size_t mtu) {
     fail(Errc::kInvalidArgument, "the MTU of {} is {}; raise it, or lower mtu=", quote(interface),
          question.ifr_mtu);
   }
+  return static_cast<std::size_t>(question.ifr_mtu);
+}
+
+/// Configuring such a device sets the MTU of the kernel's interface too, so that stays as it is
+/// unless the user has given one.
+DeviceName beside_kernel(const std::string& interface, DeviceName name,
+                         const stack::Settings& settings) {
+  const FileDescriptor probe{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+  const sockaddr_in own{AF_INET, 0, {settings.address}, {}};
+  if (::bind(probe.get(), reinterpret_cast<const sockaddr*>(&own), sizeof own) == 0) {
+    fail(Errc::kInvalidArgument,
+         "the host has the stack's address too, and would lose its traffic on {}; give address= "
+         "one of its own",
+         quote(interface));
+  }
+  const std::size_t present = check_interface(interface, settings.is_mtu_given ? 0 : settings.mtu);
+  name.mtu = settings.is_mtu_given ? settings.mtu : present;
+  name.shared_with = interface;
+  return name;
 }
 
 std::vector<std::string> environment_arguments(std::span<const DeviceName> devices,
@@ -89,7 +109,9 @@ std::vector<std::string> environment_arguments(std::span<const DeviceName> devic
 
 }  // namespace
 
-DeviceName DeviceName::check(std::string_view written, unsigned index, std::size_t mtu) {
+DeviceName DeviceName::check(std::string_view written, unsigned index,
+                             const stack::Settings& settings) {
+  const std::size_t mtu = settings.mtu;
   const std::string_view name = written.substr(0, written.find(','));
   const std::string arguments{written.substr(name.size())};
   if (!name.starts_with("net_")) {
@@ -100,16 +122,23 @@ DeviceName DeviceName::check(std::string_view written, unsigned index, std::size
       check_interface(nic.dpdk_name(), mtu);
       return check(
           fmt::format("net_pcap,rx_iface_in={0},tx_iface={0}{1}", nic.dpdk_name(), arguments),
-          index, mtu);
+          index, settings);
     }
     const std::string obstacle = nic.obstacle();
     if (!obstacle.empty()) fail(Errc::kUnavailable, "cannot use the NIC {}: {}", nic.pci, obstacle);
-    return {nic.pci, nic.pci + arguments, true};
+    DeviceName checked{nic.pci, nic.pci + arguments, true, mtu};
+    // One PCI function of MANA has all the ports, and its driver tells them apart by address.
+    if (nic.driver == "mana" && name != nic.pci && argument_in(written, "mac=").empty())
+      checked.whole += ",mac=" + first_line(fmt::format("/sys/class/net/{}/address", name));
+    if (!nic.shares_traffic() || nic.interfaces.empty()) return checked;
+    return beside_kernel(nic.interfaces.front(), checked, settings);
   }
   if (name.starts_with("net_af_")) check_interface(argument_in(written, "iface="), mtu);
   const bool has_number = std::isdigit(static_cast<unsigned char>(name.back())) != 0;
   const std::string unique = std::string{name} + (has_number ? "" : std::to_string(index));
-  return {unique, unique + arguments};
+  const DeviceName checked{unique, unique + arguments, false, mtu};
+  const std::string remote = name.starts_with("net_tap") ? argument_in(written, "remote=") : "";
+  return remote.empty() ? checked : beside_kernel(remote, checked, settings);
 }
 
 void start_environment(std::span<const DeviceName> devices, std::uint64_t memory) {

@@ -10,7 +10,6 @@
 #include "base/file_descriptor.h"
 #include "base/mapping.h"
 #include "base/text.h"
-#include "runtime/machine.h"
 
 namespace pippin::net::dpdk {
 namespace {
@@ -45,8 +44,24 @@ Nic on_pci(const std::string& address) {
   return nic;
 }
 
-std::uint64_t huge_page_size() {
-  return runtime::read_field("/proc/meminfo", "Hugepagesize:").value_or(0) * kKiB;
+struct HugePages {
+  std::uint64_t size;
+  std::uint64_t free_bytes;
+};
+
+/// The kernel has a directory for each size, with a name such as `hugepages-2048kB`.
+std::vector<HugePages> huge_pages_by_size() {
+  const fs::path folder = "/sys/kernel/mm/hugepages";
+  std::vector<HugePages> all;
+  for (const std::string& name : names_in(folder)) {
+    const std::size_t digits = name.find('-') + 1;
+    const std::uint64_t size =
+        parse_integer<std::uint64_t>(name.substr(digits, name.size() - digits - 2)).value_or(0) *
+        kKiB;
+    const auto count = parse_integer<std::uint64_t>(first_line(folder / name / "free_hugepages"));
+    all.push_back({size, size * count.value_or(0)});
+  }
+  return all;
 }
 
 bool may_open(const std::string& file) { return ::access(file.c_str(), R_OK | W_OK) == 0; }
@@ -108,7 +123,11 @@ std::string Nic::obstacle() const {
     return fmt::format("it has {}; run: pippin nic setup {}",
                        driver.empty() ? "no driver" : "the kernel's driver " + driver, pci);
   }
-  if (driver == "vfio-pci" && !may_open("/dev/vfio/" + iommu_group)) {
+  // Without an IOMMU, vfio names its groups differently, and DPDK needs physical addresses.
+  const bool lacks_iommu = fs::exists("/dev/vfio/noiommu-" + iommu_group);
+  if (driver == "vfio-pci" && lacks_iommu && ::geteuid() != 0)
+    return "only root can use vfio-pci without an IOMMU";
+  if (driver == "vfio-pci" && !lacks_iommu && !may_open("/dev/vfio/" + iommu_group)) {
     return fmt::format("this user may not open /dev/vfio/{}; chown it, or run as root",
                        iommu_group);
   }
@@ -137,12 +156,15 @@ std::vector<std::string> names_in(const fs::path& folder) {
 }
 
 std::uint64_t free_huge_memory() {
-  return runtime::read_field("/proc/meminfo", "HugePages_Free:").value_or(0) * huge_page_size();
+  std::uint64_t sum = 0;
+  for (const HugePages& pages : huge_pages_by_size()) sum += pages.free_bytes;
+  return sum;
 }
 
 bool can_have_huge_memory(std::uint64_t bytes) {
-  return free_huge_memory() >= bytes &&
-         Mapping::of_reserved_pages(bytes, huge_page_size()).size() != 0;
+  return std::ranges::any_of(huge_pages_by_size(), [bytes](const HugePages& pages) {
+    return pages.free_bytes >= bytes && Mapping::of_reserved_pages(bytes, pages.size).size() != 0;
+  });
 }
 
 }  // namespace pippin::net::dpdk

@@ -21,8 +21,11 @@ struct Nic {
   /// Whether the NIC is bound to a driver that hands it to user space, such as vfio-pci.
   bool is_unbound_from_kernel() const;
 
-  /// Whether DPDK shares the NIC with the kernel's driver, through RDMA verbs.
-  bool is_bifurcated() const { return driver.starts_with("mlx"); }
+  /// Whether the NIC keeps the kernel's driver, and DPDK reaches it through RDMA verbs.
+  bool is_bifurcated() const { return shares_traffic() || driver == "mana"; }
+
+  /// Whether the kernel's interface goes on working beside DPDK.
+  bool shares_traffic() const { return driver.starts_with("mlx"); }
 
   /// What to write after `dpdk://`.
   std::string dpdk_name() const;
@@ -45,7 +48,7 @@ std::string first_line(const std::filesystem::path& file);
 /// The sorted names in a directory; empty if there is no such directory.
 std::vector<std::string> names_in(const std::filesystem::path& folder);
 
-/// The bytes of reserved huge pages that are free.
+/// The bytes of reserved huge pages that are free, of every size.
 std::uint64_t free_huge_memory();
 
 /// Whether this process can allocate `bytes` of huge pages. Its cgroup may allow fewer than are

@@ -1,7 +1,13 @@
 #include "net/dpdk/port.h"
 
+#include <linux/if_packet.h>
+#include <net/if.h>
+#include <rte_flow.h>
+#include <sys/socket.h>
+
 #include <algorithm>
 #include <mutex>
+#include <numeric>
 #include <thread>
 
 #include "base/fail.h"
@@ -44,7 +50,8 @@ Port::DeviceLock::~DeviceLock() {
   locked_devices.erase(place_);
 }
 
-Port::Port(const DeviceName& device) : name_{device.name} {
+Port::Port(const DeviceName& device)
+    : name_{device.name}, mtu_{device.mtu}, shared_with_{device.shared_with} {
   if (!port_of(name_)) ::rte_dev_probe(device.whole.c_str());
   const std::optional<std::uint16_t> found = port_of(name_);
   if (!found) {
@@ -59,6 +66,7 @@ Port::Port(const DeviceName& device) : name_{device.name} {
 }
 
 Port::~Port() {
+  if (!shared_with_.empty()) ::rte_flow_flush(id_, nullptr);
   ::rte_eth_dev_stop(id_);
   ::rte_eth_dev_close(id_);
   ::rte_dev_remove(abilities_.device);
@@ -87,8 +95,10 @@ stack::Device::Port Port::start(const stack::Settings& settings, bool fills_chec
          abilities_.max_rx_pktlen);
   }
 
+  // Without isolation, the port would take all that is sent to its MAC address from the kernel.
+  if (!shared_with_.empty()) check(::rte_flow_isolate(id_, 1, nullptr), "isolate the flows of");
   rte_eth_conf wishes{};
-  wishes.rxmode.mtu = static_cast<std::uint32_t>(settings.mtu);
+  wishes.rxmode.mtu = static_cast<std::uint32_t>(mtu_);
   wishes.rxmode.offloads = settings.offloads ? abilities_.rx_offload_capa & kReceiveOffloads : 0;
   wishes.txmode.offloads = fills_checksums ? kSendOffloads : 0;
   if (has_rss && queues > 1) {
@@ -117,6 +127,8 @@ stack::Device::Port Port::start(const stack::Settings& settings, bool fills_chec
          name_);
   }
   check(started, "start");
+  if (!shared_with_.empty())
+    claim_address(settings.address, queues, wishes.rx_adv_conf.rss_conf.rss_hf);
   await_link();
 
   rte_ether_addr mac{};
@@ -128,6 +140,40 @@ stack::Device::Port Port::start(const stack::Settings& settings, bool fills_chec
     std::memcpy(&mac.addr_bytes[2], &settings.address, sizeof settings.address);
   }
   return {std::bit_cast<stack::Mac>(mac), queues, has_rss && queues == pools.size()};
+}
+
+/// Steers the IPv4 packets for the stack's address to the port's queues, and opens `arp_`.
+void Port::claim_address(stack::Ip address, std::uint16_t queues, std::uint64_t hashed_fields) {
+  rte_flow_item_ipv4 wanted{};
+  rte_flow_item_ipv4 mask{};
+  wanted.hdr.dst_addr = address;
+  mask.hdr.dst_addr = stack::kEveryIp;
+  const std::array pattern{rte_flow_item{RTE_FLOW_ITEM_TYPE_ETH, nullptr, nullptr, nullptr},
+                           rte_flow_item{RTE_FLOW_ITEM_TYPE_IPV4, &wanted, nullptr, &mask},
+                           rte_flow_item{}};
+  std::vector<std::uint16_t> numbers(queues);
+  std::iota(numbers.begin(), numbers.end(), std::uint16_t{0});
+  rte_flow_action_rss spread{};
+  spread.types = hashed_fields;
+  spread.queue_num = queues;
+  spread.queue = numbers.data();
+  const rte_flow_action_queue first{0};
+  const std::array actions{queues > 1 ? rte_flow_action{RTE_FLOW_ACTION_TYPE_RSS, &spread}
+                                      : rte_flow_action{RTE_FLOW_ACTION_TYPE_QUEUE, &first},
+                           rte_flow_action{}};
+  rte_flow_attr incoming{};
+  incoming.ingress = 1;
+  rte_flow_error error{};
+  if (::rte_flow_create(id_, &incoming, pattern.data(), actions.data(), &error) == nullptr)
+    check(rte_errno, "steer the stack's packets to");
+
+  sockaddr_ll place{};
+  place.sll_family = AF_PACKET;
+  place.sll_protocol = rte_cpu_to_be_16(RTE_ETHER_TYPE_ARP);
+  place.sll_ifindex = static_cast<int>(::if_nametoindex(shared_with_.c_str()));
+  arp_ = FileDescriptor{::socket(AF_PACKET, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)};
+  if (!arp_ || ::bind(arp_.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) != 0)
+    check(errno, "listen for ARP on");
 }
 
 void Port::check(int result, std::string_view action) const {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <bitset>
 #include <mutex>
+#include <optional>
 
 #include "base/mapping.h"
 #include "base/random.h"
@@ -32,25 +33,40 @@ struct Note {
 /// Which cores have a socket on each UDP port. Only binding and closing write it.
 class PortDirectory {
  public:
-  using Cores = std::uint64_t;
+  explicit PortDirectory(unsigned cores);
 
   /// Binds `port` for `core`, choosing a free port if it is 0, and returns it. Throws
   /// `Errc::kUnavailable`.
   std::uint16_t lock(std::uint16_t port, unsigned core, bool shares, Random& random);
   void release(std::uint16_t port, unsigned core);
 
-  Cores cores_on(std::uint16_t port) const { return cores_[port].load(std::memory_order_relaxed); }
+  bool has(std::uint16_t port, unsigned core) const {
+    return (words_of(port)[core / kWordBits].load(std::memory_order_relaxed) & bit_of(core)) != 0;
+  }
+
+  /// The one of the port's cores that `hash` selects, if the port has any.
+  std::optional<unsigned> pick(std::uint16_t port, std::uint64_t hash) const;
 
  private:
+  using Word = std::atomic<std::uint64_t>;
+  static constexpr unsigned kWordBits = 64;
+  static constexpr std::size_t kPorts = 65'536;
+
+  static std::uint64_t bit_of(unsigned core) { return std::uint64_t{1} << core % kWordBits; }
+  std::span<Word> words_of(std::uint16_t port) const {
+    return {reinterpret_cast<Word*>(bitmaps_.data()) + port * words_per_port_, words_per_port_};
+  }
+
   std::mutex mutex_;
-  std::array<std::atomic<Cores>, 65'536> cores_{};
-  std::bitset<65'536> is_shared_;
+  std::size_t words_per_port_;
+  Mapping bitmaps_;
+  std::bitset<kPorts> is_shared_;
 };
 
 /// What the cores of a stack have in common. It lasts as long as their runtime.
 class Host {
  public:
-  static constexpr unsigned kMostCores = 64;
+  static constexpr unsigned kMostCores = 512;
   using NoteRing = SpscRing<Note, kRingSize>;
 
   Host(Settings given, std::unique_ptr<Device> opened, unsigned core_count);
@@ -80,7 +96,7 @@ class Host {
   const Settings settings;
   const std::unique_ptr<Device> device;
   const unsigned cores;
-  PortDirectory directory;
+  PortDirectory directory{cores};
   /// How many stopping cores have flushed their outgoing frames.
   std::atomic<unsigned> drained_cores = 0;
 

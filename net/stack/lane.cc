@@ -6,6 +6,7 @@
 #include <pippin/sched/sync.h>
 
 #include "base/fail.h"
+#include "runtime/machine.h"
 #include "runtime/runtime.h"
 
 namespace pippin::net::stack {
@@ -20,7 +21,7 @@ struct StartingGate final : runtime::Service {
 
 std::vector<unsigned> numa_nodes_of_cores() {
   std::vector<unsigned> nodes(core_count());
-  on_each_core([&] { ::getcpu(nullptr, &nodes[this_core()]); });
+  on_each_core([&] { nodes[this_core()] = runtime::numa_node_here(); });
   return nodes;
 }
 

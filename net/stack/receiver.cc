@@ -5,18 +5,6 @@
 #include "net/udp/backend.h"
 
 namespace pippin::net::stack {
-namespace {
-
-/// Picks one of the set bits of `cores` by `hash`.
-unsigned pick_core(PortDirectory::Cores cores, std::uint64_t hash) {
-  for (auto skipped = scale_to(hash, static_cast<unsigned>(std::popcount(cores))); skipped != 0;
-       --skipped) {
-    cores &= cores - 1;
-  }
-  return static_cast<unsigned>(std::countr_zero(cores));
-}
-
-}  // namespace
 
 Receiver::Receiver(Station& station, Neighbours& neighbours, Sender& sender)
     : station_{station},
@@ -126,16 +114,16 @@ void Receiver::take_fragment(const Frame& frame) {
 }
 
 bool Receiver::steer(const Note& datagram, bool is_spread) {
-  const PortDirectory::Cores cores = station_.host.directory.cores_on(datagram.port);
-  const PortDirectory::Cores own = PortDirectory::Cores{1} << station_.core;
-  if (cores == 0) return false;
-  const unsigned core =
-      cores == own || (is_spread && (cores & own) != 0)
+  const PortDirectory& directory = station_.host.directory;
+  const std::optional<unsigned> core =
+      is_spread && directory.has(datagram.port, station_.core)
           ? station_.core
-          : pick_core(cores, flow_hash(datagram.ip, datagram.from_port, datagram.port));
-  if (core == station_.core) {
+          : directory.pick(datagram.port,
+                           flow_hash(datagram.ip, datagram.from_port, datagram.port));
+  if (!core) return false;
+  if (*core == station_.core) {
     deliver(datagram);
-  } else if (!station_.host.tell(station_.core, core, datagram)) {
+  } else if (!station_.host.tell(station_.core, *core, datagram)) {
     ++station_.counters[Drop::kCoreBusy];
     discard(datagram, station_.queues);
   }

@@ -55,6 +55,7 @@ void apply(Settings& settings, const std::string& name, std::string_view value) 
     settings.gateway = parse_host_ip(name, value);
   } else if (name == "mtu") {
     settings.mtu = parse_in_range(name, value, 576, 9'000);
+    settings.is_mtu_given = true;
   } else if (name == "neighbour" || name == "neighbor") {
     const auto [ip, mac] = cut_at(value, '@');
     settings.neighbours[parse_host_ip(name, ip)] = parse_mac(mac);

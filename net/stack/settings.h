@@ -30,6 +30,7 @@ struct Settings {
   Ip mask = 0;
   Ip gateway = 0;
   std::size_t mtu = 1'500;
+  bool is_mtu_given = false;
   std::map<Ip, Mac> neighbours;
   bool offloads = true;
   Duration nap = std::chrono::microseconds{200};

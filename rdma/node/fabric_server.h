@@ -33,6 +33,13 @@ struct NodeOptions {
 
   Options fabric{};
 
+  /// Whether clients only READ and WRITE, and exchange no messages. The devices then need neither
+  /// atomics nor datagrams.
+  bool is_plain = false;
+
+  /// While no client can reach the region, the fabric keeps the reason here. Otherwise it is empty.
+  std::shared_ptr<std::string> outage = std::make_shared<std::string>();
+
   /// Where the region is kept while the node is stopped, if anywhere.
   std::string data_folder{};
 

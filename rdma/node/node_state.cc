@@ -111,6 +111,7 @@ NodeReply NodeState::answer(ClientId asker, const NodeRequest& request) {
 
 NodeReply NodeState::dispatch(ClientId asker, const NodeRequest& request) {
   switch (request.kind) {
+    case NodeRequest::Kind::kDetach: break;  // The fabric has dealt with it.
     case NodeRequest::Kind::kAllocate: return allocate(request);
     case NodeRequest::Kind::kOpenArea: return open_area(request);
     case NodeRequest::Kind::kFindClient: return find(request.client);

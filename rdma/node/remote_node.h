@@ -48,6 +48,9 @@ class RemoteNode final : public Node {
   void check() const override;
   void leave() noexcept override;
 
+  /// Sends a last request, which has no reply. It never parks, and may fail unnoticed.
+  void tell(const NodeRequest& request) noexcept { channel_.try_to_send(request); }
+
  private:
   std::string url_;
   net::Channel channel_;

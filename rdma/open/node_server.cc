@@ -22,6 +22,7 @@ class Server final : public runtime::Service, private NodeState::Host {
   Server(runtime::Core& core, const NodeOptions& options)
       : secret_{net::cluster_secret(options.fabric.secret)},
         timeout_{options.fabric.timeout},
+        outage_{options.outage},
         fabric_servers_{open_servers(core, options)},
         node_state_{*this, entropy(), options.memory, fabric_servers_.front()->max_clients()} {
     if (options.on_region) options.on_region(fabric_servers_.front()->region());
@@ -90,6 +91,7 @@ class Server final : public runtime::Service, private NodeState::Host {
                     refusals_);
     metrics.counter({"pippin_memnode_expulsions_total", "Clients cut off for stalling."},
                     expulsions_);
+    if (!outage_->empty()) metrics.report_not_ready(*outage_);
   }
 
  private:
@@ -144,6 +146,7 @@ class Server final : public runtime::Service, private NodeState::Host {
 
   std::string secret_;
   Duration timeout_;
+  std::shared_ptr<const std::string> outage_;
   std::vector<std::unique_ptr<FabricServer>> fabric_servers_;
   NodeState node_state_;
   std::optional<DataFolder> data_;

@@ -8,10 +8,10 @@
 
 namespace pippin::rdma::verbs {
 
-AddressBook::AddressBook(runtime::Core& core, const Domain& domain, Node& node, const Path& path,
+AddressBook::AddressBook(runtime::Core& core, Datagrams& datagrams, Node& node, const Path& path,
                          Duration timeout)
     : core_{core},
-      domain_{domain},
+      datagrams_{datagrams},
       node_{node},
       path_{path.address},
       timeout_{timeout},
@@ -21,18 +21,19 @@ AddressBook::AddressBook(runtime::Core& core, const Domain& domain, Node& node, 
   constexpr std::uint8_t kHopLimit = 64;
   path_.grh.hop_limit = kHopLimit;
   path_.static_rate = IBV_RATE_MAX;
-  check(query_gid(&domain.device(), path_.port_num, path_.grh.sgid_index, &own_gid_),
+  check(query_gid(&datagrams.domain().device(), path_.port_num, path_.grh.sgid_index, &own_gid_),
         "read the RDMA port's GID");
-  core.scheduler().spawn(family_, {sched::Role::kService}, [this] { serve_lookups(); });
+  core.scheduler().spawn(fiber_, {sched::Role::kService}, [this] { serve_lookups(); });
 }
 
 AddressBook::~AddressBook() {
-  core_.scheduler().cancel(family_);
-  core_.scheduler().wait_for(family_);
+  core_.scheduler().cancel(fiber_);
+  core_.scheduler().wait_for(fiber_);
 }
 
-void AddressBook::publish(std::uint32_t queue_pair) {
-  const ContactInfo own{std::bit_cast<Ip>(own_gid_.gid), queue_pair, domain_.port().lid};
+void AddressBook::publish() {
+  const ContactInfo own{std::bit_cast<Ip>(own_gid_.gid), datagrams_.queue_pair_number(),
+                        datagrams_.queue_key(), datagrams_.domain().port().lid};
   node_.ask({.kind = NodeRequest::Kind::kPublishContact, .contact = std::bit_cast<Contact>(own)});
 }
 
@@ -45,7 +46,7 @@ std::optional<AddressBook::Destination> AddressBook::find(ClientId client) {
     return Destination{};
   if (!std::exchange(entry.being_asked, true)) {
     wanted_.push_back(client);
-    if (family_.first != nullptr) core_.scheduler().unpark(*family_.first);
+    if (fiber_.first != nullptr) core_.scheduler().unpark(*fiber_.first);
   }
   return std::nullopt;
 }
@@ -75,25 +76,22 @@ void AddressBook::look_up(ClientId client) {
   if (reply.found == 0) {
     entry.gone = client.incarnation;
   } else if (contact_info.queue_pair != 0) {
-    entry.destination = {handle_for(contact_info), contact_info.queue_pair};
+    entry.destination = {handle_for(contact_info), contact_info.queue_pair, contact_info.queue_key};
     entry.present = client.incarnation;
   }
 }
 
 ibv_ah* AddressBook::handle_for(const ContactInfo& contact_info) {
-  Owned<ibv_ah>& handle = handles_[{contact_info.gid.bytes, contact_info.local_id}];
-  if (handle) return handle.get();
-  if (own_gid_.gid_type != IBV_GID_TYPE_IB) {
-    // Creating the handle needs the next hop's Ethernet address, and would block the core to get
-    // it. Resolving the address first only parks this fiber.
-    const Source source{.ip = std::bit_cast<Ip>(own_gid_.gid), .interface = own_gid_.ndev_ifindex};
-    const Link resolved{core_, source, contact_info.gid, 0, sched::after(core_.now(), timeout_)};
-  }
   ibv_ah_attr path = path_;
   path.grh.dgid = std::bit_cast<ibv_gid>(contact_info.gid);
   path.dlid = contact_info.local_id;
-  handle = domain_.make_address_handle(path);
-  return handle.get();
+  // Creating the handle needs the next hop's Ethernet address, and would wait for it without a
+  // deadline of ours.
+  return datagrams_.handle_for(path, [&] {
+    if (own_gid_.gid_type == IBV_GID_TYPE_IB) return;
+    const Source source{.ip = std::bit_cast<Ip>(own_gid_.gid), .interface = own_gid_.ndev_ifindex};
+    const Link resolved{core_, source, contact_info.gid, 0, sched::after(core_.now(), timeout_)};
+  });
 }
 
 }  // namespace pippin::rdma::verbs

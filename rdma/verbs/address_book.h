@@ -1,12 +1,10 @@
 #pragma once
 
 #include <deque>
-#include <map>
 #include <vector>
 
 #include "rdma/node_requests.h"
-#include "rdma/verbs/domain.h"
-#include "rdma/verbs/link.h"
+#include "rdma/verbs/datagrams.h"
 
 namespace pippin::rdma::verbs {
 
@@ -14,13 +12,10 @@ namespace pippin::rdma::verbs {
 /// each address when it is first needed.
 class AddressBook {
  public:
-  struct Destination {
-    ibv_ah* port = nullptr;  ///< Null if the client is gone, or out of reach.
-    std::uint32_t queue_pair = 0;
-  };
+  using Destination = Datagrams::Destination;
 
   /// Datagrams leave by `path`, that of the connection to the node.
-  AddressBook(runtime::Core& core, const Domain& domain, Node& node, const Path& path,
+  AddressBook(runtime::Core& core, Datagrams& datagrams, Node& node, const Path& path,
               Duration timeout);
   AddressBook(const AddressBook&) = delete;
   AddressBook& operator=(const AddressBook&) = delete;
@@ -29,7 +24,7 @@ class AddressBook {
   ~AddressBook();
 
   /// Lists this client's own datagram queue pair with the node. Parks.
-  void publish(std::uint32_t queue_pair);
+  void publish();
 
   /// Returns `nullopt` while the lookup is in progress. Never parks.
   std::optional<Destination> find(ClientId client);
@@ -39,8 +34,9 @@ class AddressBook {
   struct ContactInfo {
     Ip gid;
     std::uint32_t queue_pair = 0;  ///< 0 until the client has published.
-    std::uint16_t local_id = 0;    ///< InfiniBand's LID.
-    std::array<std::byte, 10> spare{};
+    std::uint32_t queue_key = 0;
+    std::uint16_t local_id = 0;  ///< InfiniBand's LID.
+    std::array<std::byte, 6> spare{};
   };
 
   /// What is known about a client index. `present` and `gone` are incarnations, kept separately so
@@ -58,19 +54,14 @@ class AddressBook {
   ibv_ah* handle_for(const ContactInfo& contact_info);
 
   runtime::Core& core_;
-  const Domain& domain_;
+  Datagrams& datagrams_;
   Node& node_;
   ibv_ah_attr path_;
   Duration timeout_;
   ibv_gid_entry own_gid_{};
   std::vector<Entry> entries_;
   std::deque<ClientId> wanted_;
-
-  // One address handle for each port of the cluster. None is ever removed, since a send in flight
-  // may refer to it.
-  std::map<std::pair<decltype(Ip::bytes), std::uint16_t>, Owned<ibv_ah>> handles_;
-
-  sched::FiberSet family_;
+  sched::FiberSet fiber_;
 };
 
 }  // namespace pippin::rdma::verbs

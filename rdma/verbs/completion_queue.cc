@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <pippin/runtime/blocking.h>
+
 #include "base/fail.h"
 
 namespace pippin::rdma::verbs {
@@ -14,16 +16,49 @@ int vector_of(const runtime::Core& core, const ibv_context& device) {
 
 }  // namespace
 
-CompletionQueue::CompletionQueue(runtime::Core& core, ibv_context& device, std::size_t capacity)
-    : poller_{core.poller()},
-      channel_{
-          own(library().ibv_create_comp_channel(&device), "create an RDMA completion channel")},
-      queue_{own(library().ibv_create_cq(&device, static_cast<int>(capacity), nullptr,
-                                         channel_.get(), vector_of(core, device)),
-                 "create an RDMA completion queue")},
-      watch_{poller_, channel_->fd, POLLIN, runtime::Urgency::kOnlyAsleep,
-             [this] { acknowledge_event(); }} {
+CompletionQueue::CompletionQueue(runtime::Core& core, ibv_context& device, std::size_t capacity) {
+  run_blocking([&] { create(device, capacity, vector_of(core, device)); });
+  watch_.emplace(core.poller(), channel_->fd, POLLIN, runtime::Urgency::kOnlyAsleep,
+                 [this] { acknowledge_event(); });
+}
+
+// Polling an extended queue of a single thread takes no lock, and reads only the wanted fields.
+void CompletionQueue::create(ibv_context& device, std::size_t capacity, int vector) {
+  channel_ = own(library().ibv_create_comp_channel(&device), "create an RDMA completion channel");
   make_non_blocking(channel_->fd);
+  ibv_cq_init_attr_ex wish{};
+  wish.cqe = static_cast<std::uint32_t>(capacity);
+  wish.channel = channel_.get();
+  wish.comp_vector = static_cast<std::uint32_t>(vector);
+  wish.wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_QP_NUM;
+  wish.comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS;
+  wish.flags = IBV_CREATE_CQ_ATTR_SINGLE_THREADED;
+  extended_ = ::ibv_create_cq_ex(&device, &wish);
+  queue_ = own(extended_ != nullptr ? ::ibv_cq_ex_to_cq(extended_)
+                                    : library().ibv_create_cq(&device, static_cast<int>(capacity),
+                                                              nullptr, channel_.get(), vector),
+               "create an RDMA completion queue");
+}
+
+// Each completion gets a batch of its own. After an `ibv_next_poll` that finds nothing, Soft-RoCE
+// of rdma-core 44 goes on returning completions that do not exist.
+int CompletionQueue::take_extended() {
+  ibv_poll_cq_attr plain{};
+  int count = 0;
+  for (ibv_wc& completion : burst_) {
+    if (const int error = ::ibv_start_poll(extended_, &plain)) return error == ENOENT ? count : -1;
+    completion.wr_id = extended_->wr_id;
+    completion.status = extended_->status;
+    completion.qp_num = ::ibv_wc_read_qp_num(extended_);
+    if (completion.status == IBV_WC_SUCCESS) {
+      completion.opcode = ::ibv_wc_read_opcode(extended_);
+      completion.byte_len = ::ibv_wc_read_byte_len(extended_);
+      completion.wc_flags = ::ibv_wc_read_wc_flags(extended_);
+    }
+    ::ibv_end_poll(extended_);
+    ++count;
+  }
+  return count;
 }
 
 bool CompletionQueue::prepare_to_sleep() noexcept {
@@ -31,11 +66,6 @@ bool CompletionQueue::prepare_to_sleep() noexcept {
   if (!armed_) armed_ = ::ibv_req_notify_cq(queue_.get(), 0) == 0;
   take();  // Poll again: a completion that arrived before arming raises no event.
   return armed_ && taken_ == 0;
-}
-
-void CompletionQueue::wait(Time deadline) {
-  if (prepare_to_sleep()) poller_.wait_for(channel_->fd, POLLIN, deadline);
-  acknowledge_event();
 }
 
 // Each arming raises one event, and the queue is not rearmed until that event has been read.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "rdma/verbs/ibv/owned.h"
@@ -13,8 +14,7 @@ class CompletionQueue {
  public:
   static constexpr std::size_t kBurst = 32;
 
-  /// `capacity` must cover every request that can be outstanding, since an error completes even
-  /// those that are not signaled.
+  /// Parks.
   CompletionQueue(runtime::Core& core, ibv_context& device, std::size_t capacity);
 
   ibv_cq& handle() const { return *queue_; }
@@ -30,19 +30,20 @@ class CompletionQueue {
   /// Makes the next completion wake the core. Returns false if a completion is already waiting.
   bool prepare_to_sleep() noexcept;
 
-  /// Parks, cancellably, until there may be a completion. For setup, before the core's loop polls
-  /// this queue.
-  void wait(Time deadline);
-
  private:
-  void take() { taken_ = ::ibv_poll_cq(queue_.get(), kBurst, burst_.data()); }
+  void take() {
+    taken_ =
+        extended_ != nullptr ? take_extended() : ::ibv_poll_cq(queue_.get(), kBurst, burst_.data());
+  }
+  int take_extended();
+  void create(ibv_context& device, std::size_t capacity, int vector);
   void acknowledge_event();
   [[noreturn]] static void report_breakage();
 
-  runtime::Poller& poller_;
   Owned<ibv_comp_channel> channel_;
   Owned<ibv_cq> queue_;
-  runtime::Poller::Watch watch_;
+  ibv_cq_ex* extended_ = nullptr;  // The same queue, if the provider has extended ones.
+  std::optional<runtime::Poller::Watch> watch_;
   bool armed_ = false;  // The next completion raises an event, or one waits in the channel.
   int taken_ = 0;       // In `burst_` and not yet returned; negative after an error.
   std::array<ibv_wc, kBurst> burst_{};

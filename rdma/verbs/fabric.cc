@@ -18,13 +18,25 @@ class DeviceFabric final : public Fabric {
   }
 
   std::unique_ptr<Transport> connect(runtime::Core& core) override {
+    std::optional<NodeLink::Claim> claim;
     Invitation invitation;
-    auto node = std::make_unique<RemoteNode>(
-        core, url_, addresses_, options_, [&](net::Channel& channel, const Membership& membership) {
-          instance_.check(membership);
-          invitation = channel.receive<Invitation>();
-        });
-    return make_transport(core, std::move(node), invitation, sources_, options_, url_);
+    const auto attach = [&](net::Channel& channel, const Membership& membership) {
+      instance_.check(membership);
+      const std::shared_ptr<NodeLink>& link = claim.emplace(core, membership, options_).existing();
+      // A client that went away in the middle would take the shared queue pair with it.
+      std::optional<Shield> shield;
+      if (link) shield.emplace();
+      channel.send(PairRequest{link ? link->token() : Token{}});
+      invitation = channel.receive<Invitation>();
+    };
+    auto node = std::make_unique<RemoteNode>(core, url_, addresses_, options_, attach);
+    std::shared_ptr<NodeLink> link = claim->existing();
+    if (!link || link->token() != invitation.token) {
+      link = std::make_shared<NodeLink>(core, invitation, node->membership().client, sources_,
+                                        options_, url_);
+      claim->offer(link);
+    }
+    return make_transport(core, std::move(node), std::move(link), invitation, options_.timeout);
   }
 
  private:

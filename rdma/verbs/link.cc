@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include <pippin/runtime/blocking.h>
+
 #include "base/fail.h"
 #include "base/text.h"
 
@@ -25,15 +27,13 @@ ibv_qp_attr advance(rdma_cm_id& id, ibv_qp& queue_pair, ibv_qp_state state,
   return attributes;
 }
 
-Path make_ready(rdma_cm_id& id, ibv_qp& queue_pair, const rdma_conn_param& side, std::uint8_t mtu,
-                const Options& options) {
+Path make_ready(rdma_cm_id& id, ibv_qp& queue_pair, const rdma_conn_param& side,
+                const Terms& agreed, const Options& options) {
   const ibv_qp_attr initial = advance(id, queue_pair, IBV_QPS_INIT, [&](ibv_qp_attr& next) {
-    constexpr unsigned kTarget =
-        IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
-    next.qp_access_flags = side.responder_resources != 0 ? kTarget : 0;
+    next.qp_access_flags = side.responder_resources != 0 ? remote_access(agreed.atomics != 0) : 0;
   });
   const ibv_qp_attr receiving = advance(id, queue_pair, IBV_QPS_RTR, [&](ibv_qp_attr& next) {
-    next.path_mtu = std::min(next.path_mtu, static_cast<ibv_mtu>(mtu));
+    next.path_mtu = std::min(next.path_mtu, static_cast<ibv_mtu>(agreed.mtu));
     next.min_rnr_timer = kPauseWhenNotReady;
     next.max_dest_rd_atomic = side.responder_resources;
     if (options.traffic_class != 0) next.ah_attr.grh.traffic_class = options.traffic_class;
@@ -82,9 +82,19 @@ Path Link::connect(ibv_qp& queue_pair, const Admission& admission, const Options
   request.retry_count = kRetries;
   request.qp_num = queue_pair.qp_num;
   await(library().rdma_connect(id_.get(), &request), RDMA_CM_EVENT_CONNECT_RESPONSE);
-  const Path path = make_ready(*id_, queue_pair, request, admission.agreed.mtu, options);
+  const Path path = run_blocking(
+      [&] { return make_ready(*id_, queue_pair, request, admission.agreed, options); });
   check(library().rdma_establish(id_.get()), "complete an RDMA connection");
   return path;
+}
+
+void Link::on_removal(std::function<void()> let_go) {
+  watch_.emplace(core_.poller(), events_.fd(), POLLIN, runtime::Urgency::kSoon,
+                 [this, callback = std::move(let_go)] {
+                   while (const std::optional<EventChannel::Event> event = events_.take()) {
+                     if (event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) callback();
+                   }
+                 });
 }
 
 int Link::milliseconds_left() const {
@@ -124,7 +134,7 @@ void accept_link(rdma_cm_id& id, ibv_qp& queue_pair, const Terms& agreed, const 
   rdma_conn_param reply{};
   reply.responder_resources = agreed.reads;
   reply.qp_num = queue_pair.qp_num;
-  make_ready(id, queue_pair, reply, agreed.mtu, options);
+  make_ready(id, queue_pair, reply, agreed, options);
   check(library().rdma_accept(&id, &reply), "accept an RDMA connection");
 }
 

@@ -4,6 +4,7 @@
 
 #include "rdma/verbs/ibv/event_channel.h"
 #include "rdma/verbs/terms.h"
+#include "runtime/core.h"
 
 // Reliable connections. The connection manager finds the path and carries the handshake, but this
 // code moves the queue pairs through their states: on RoCE the connection manager would use the
@@ -27,6 +28,9 @@ class Link {
 
   Path connect(ibv_qp& queue_pair, const Admission& admission, const Options& options);
 
+  /// Call after `connect`. The core's loop then calls `let_go` if the device is removed.
+  void on_removal(std::function<void()> let_go);
+
  private:
   int milliseconds_left() const;
   void await(int call_result, rdma_cm_event_type expected);
@@ -37,7 +41,14 @@ class Link {
   Time deadline_;
   EventChannel events_;
   Owned<rdma_cm_id> id_;
+  std::optional<runtime::Poller::Watch> watch_;
 };
+
+/// The access flags of a node's region and queue pairs.
+constexpr unsigned remote_access(bool has_atomics) {
+  return IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE |
+         (has_atomics ? unsigned{IBV_ACCESS_REMOTE_ATOMIC} : 0);
+}
 
 /// Listens on any free port, which clients must be told.
 Owned<rdma_cm_id> listen_on(const EventChannel& events, const Source& source, int backlog);

@@ -67,7 +67,8 @@ std::string Ip::to_string() const { return net::host_port_of(with_port(0, 0)).ho
 Source choose_source(std::span<const Source> sources, const Options& options, const Ip& peer) {
   if (sources.empty()) {
     fail(Errc::kUnavailable,
-         "no RoCE or InfiniBand port is up and has an IP address; check rdma link and ip address");
+         "no RoCE or InfiniBand port is up and has an IP address; see pippin doctor, or use tcp:// "
+         "instead");
   }
   std::vector<Source> allowed;
   std::ranges::copy_if(sources, std::back_inserter(allowed), [&](const Source& source) {
@@ -85,9 +86,15 @@ Source choose_source(std::span<const Source> sources, const Options& options, co
 }
 
 std::optional<Source> source_for_client(std::span<const Source> sources, const Options& options,
-                                        const Ip& peer) {
-  if (options.device.empty() && !options.gid_index && !peer.is_link_local()) return std::nullopt;
-  return choose_source(sources, options, peer);
+                                        const Ip& peer, unsigned numa_node) {
+  if (!options.device.empty() || options.gid_index || peer.is_link_local())
+    return choose_source(sources, options, peer);
+  std::vector<Source> near;
+  std::ranges::copy_if(sources, std::back_inserter(near), [&](const Source& source) {
+    return source.numa_node == numa_node && source.own_subnet &&
+           bits_in_common(source.ip, peer) >= *source.own_subnet;
+  });
+  return near.empty() ? std::nullopt : std::optional{choose_source(near, options, peer)};
 }
 
 std::string describe(std::span<const Source> sources) {

@@ -20,7 +20,7 @@ struct Ip {
 
   bool is_link_local() const;
   std::string to_string() const;
-  bool operator==(const Ip&) const = default;
+  auto operator<=>(const Ip&) const = default;
 
   std::array<std::uint8_t, 16> bytes{};
 };
@@ -35,6 +35,10 @@ struct Source {
   Kind kind = Kind::kRoceV2;
   Ip ip{};
   unsigned interface = 0;
+  std::optional<unsigned> numa_node{};
+  /// The length of the subnet's prefix, out of 128 bits, if the interface answers ARP for its own
+  /// addresses only. Without that, a peer may send this address's packets to another NIC.
+  std::optional<unsigned> own_subnet{};
 };
 
 /// The best source for reaching `peer`, among those that `options.device` and `options.gid_index`
@@ -44,9 +48,10 @@ struct Source {
 Source choose_source(std::span<const Source> sources, const Options& options, const Ip& peer);
 
 /// As `choose_source`, but returns `nullopt` if the choice can be left to the routing table, which
-/// knows best which device leads to `peer`.
+/// knows best which device leads to `peer`. It is not left to it if a device on the core's
+/// `numa_node` has `peer` in its `own_subnet`.
 std::optional<Source> source_for_client(std::span<const Source> sources, const Options& options,
-                                        const Ip& peer);
+                                        const Ip& peer, unsigned numa_node);
 
 /// Formats sources for the user: "rxe0 GID 1 (192.0.2.1), ...".
 std::string describe(std::span<const Source> sources);

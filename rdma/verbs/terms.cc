@@ -6,18 +6,20 @@
 
 namespace pippin::rdma::verbs {
 
-void require_atomics(const Terms& terms, std::string_view whose) {
-  if (terms.atomics != 0 && terms.reads != 0) return;
+void require_verbs(const Terms& terms, bool needs_atomics, std::string_view whose) {
+  if (terms.reads != 0 && (terms.atomics != 0 || !needs_atomics)) return;
   fail(Errc::kUnavailable,
-       "the RDMA device of {} has no atomic operations; choose one that has with --device", whose);
+       "the RDMA device of {} has no {}; use tcp:// instead, or choose another with --device (see "
+       "pippin doctor)",
+       whose, terms.reads == 0 ? "READs" : "atomic operations");
 }
 
-Terms agree(const Terms& client, const Terms& node) {
-  require_atomics(client, "this host");
-  require_atomics(node, "the memory node");
+Terms agree(const Terms& client, const Terms& node, bool needs_atomics) {
+  require_verbs(client, needs_atomics, "this host");
+  require_verbs(node, needs_atomics, "the memory node");
   return {.mtu = std::min(client.mtu, node.mtu),
           .reads = std::min(client.reads, node.reads),
-          .atomics = 1};
+          .atomics = static_cast<std::uint8_t>(needs_atomics)};
 }
 
 std::uint8_t encode_retry_timeout(std::chrono::nanoseconds timeout) {
@@ -35,6 +37,13 @@ bool AtomicsTrial::results_are_swapped() const {
         found_by_add == __builtin_bswap64(kSwapped)) {
       return true;
     }
+  }
+  // An adder in the other byte order adds to the word's first byte.
+  const std::uint64_t swapped_sum = __builtin_bswap64(__builtin_bswap64(kSwapped) + kAdded);
+  if (found_by_swap == kWritten && found_by_add == kSwapped && read != swapped_sum) {
+    fail(Errc::kUnavailable,
+         "this host's RDMA device adds a wrong amount in a fetch-and-add, as Broadcom's do with "
+         "rdma-core before 47; upgrade rdma-core, or use tcp:// instead");
   }
   fail(Errc::kUnavailable,
        "the RDMA devices' atomics do not work on little-endian words (a trial found {:#x}, {:#x} "

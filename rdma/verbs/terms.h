@@ -17,20 +17,15 @@ struct Terms {
   std::uint8_t spare = 0;
 };
 
-/// Throws `Errc::kUnavailable` unless the device of `whose` has atomics.
-void require_atomics(const Terms& terms, std::string_view whose);
+/// Throws `Errc::kUnavailable` unless the device of `whose` has READs, and atomics if they are
+/// needed.
+void require_verbs(const Terms& terms, bool needs_atomics, std::string_view whose);
 
-/// The minimum of each capability. Throws if either side has no atomics.
-Terms agree(const Terms& client, const Terms& node);
+/// The minimum of each capability, with atomics only if they are needed. Throws as `require_verbs`.
+Terms agree(const Terms& client, const Terms& node, bool needs_atomics);
 
-/// A random, single-use token that lets a client connect one queue pair.
+/// A random token that lets a client connect one queue pair, and then names that pair.
 using Token = std::array<std::uint64_t, 2>;
-
-/// Shared by a node's clients and unknown to others, whose datagrams are therefore dropped.
-struct DatagramKey {
-  std::uint32_t queue_key = 0;  ///< Checked by the device.
-  std::uint32_t tag = 0;        ///< Checked by the receiver.
-};
 
 /// Where the region is, as verbs name it.
 struct RemoteRegion {
@@ -39,12 +34,20 @@ struct RemoteRegion {
   std::uint32_t spare = 0;
 };
 
-/// Sent by the node, over the control connection, to a client that has authenticated.
+/// Sent by a client that has joined, over the control connection.
+struct PairRequest {
+  Token shared{};  ///< The token of a queue pair that the client wants to share, or zeros.
+};
+
+/// The node's answer. If it has the token of the request, the client shares that queue pair.
+/// Otherwise it connects a new one.
 struct Invitation {
   Token token{};
   RemoteRegion region;
-  DatagramKey datagram_key;
-  Ip ip;  ///< With `port`, where the node's connection manager listens.
+  /// A secret of the node's clients, without which their datagrams are dropped.
+  std::uint32_t datagram_tag = 0;
+  std::uint32_t is_plain = 0;  ///< As `NodeOptions::is_plain`.
+  Ip ip;                       ///< With `port`, where the node's connection manager listens.
   std::uint16_t port = 0;
   std::uint16_t spare = 0;
   Terms terms;

@@ -3,41 +3,21 @@
 #include <optional>
 
 #include "base/fail.h"
-#include "rdma/verbs/datagrams.h"
-#include "rdma/verbs/send_queue.h"
+#include "rdma/verbs/address_book.h"
 
 namespace pippin::rdma::verbs {
 namespace {
 
-/// Throws if the connection uses another GID than `options.gid_index`. That can happen because an
-/// address has a GID for each version of RoCE, and the connection manager picks between them.
-void check_gid(const Path& path, const Options& options) {
-  const unsigned used = path.address.grh.sgid_index;
-  if (options.gid_index.value_or(used) == used) return;
-  fail(Errc::kInvalidArgument,
-       "this host connects from GID {0}, which has the address of GID {1} in its default version "
-       "of RoCE; give --gid-index {0}, or change the default with cma_roce_mode",
-       used, *options.gid_index);
-}
-
 class DeviceTransport final : public Transport {
  public:
-  DeviceTransport(runtime::Core& core, std::unique_ptr<Node> node, const Invitation& invitation,
-                  std::span<const Source> sources, const Options& options, const std::string& url)
-      : node_{std::move(node)},
-        link_{core, source_for_client(sources, options, invitation.ip), invitation.ip,
-              invitation.port, sched::after(core.now(), options.timeout)},
-        domain_{link_.id()} {
-    const ClientId self = node_->membership().client;
-    const Admission admission{invitation.token, agree(domain_.terms_as_client(), invitation.terms)};
-    verbs_.emplace(core, domain_, invitation.region, options, url);
-    const Path path = link_.connect(verbs_->queue_pair(), admission, options);
-    check_gid(path, options);
-    verbs_->try_atomics({self.index * sizeof(std::uint64_t)});
+  DeviceTransport(std::unique_ptr<RemoteNode> node, std::shared_ptr<NodeLink> link)
+      : node_{std::move(node)}, link_{std::move(link)}, verbs_{link_->verbs()} {}
+  ~DeviceTransport() override { abort(); }
 
-    addresses_.emplace(core, domain_, *node_, path, options.timeout);
-    datagrams_.emplace(core, domain_, path, invitation.datagram_key, self);
-    addresses_->publish(datagrams_->queue_pair_number());
+  void start_messages(runtime::Core& core, std::uint32_t tag, Duration timeout) {
+    datagrams_ = Datagrams::of(link_->port(), link_->path());
+    mailbox_.emplace(*datagrams_, tag, node_->membership().client);
+    addresses_.emplace(core, *datagrams_, *node_, link_->path(), timeout).publish();
   }
 
   Traits traits() const override { return {}; }
@@ -52,43 +32,45 @@ class DeviceTransport final : public Transport {
   }
 
   bool send(ClientId to, Bytes message) override {
+    require(mailbox_.has_value(), "the clients of a plain node exchange no messages");
     const std::optional<AddressBook::Destination> destination = addresses_->find(to);
     if (!destination) return false;
-    return destination->port == nullptr || datagrams_->send(to, *destination, message);
+    return destination->port == nullptr || mailbox_->send(to, *destination, message);
   }
 
-  bool receive(FunctionRef<void(Bytes)> deliver) override { return datagrams_->receive(deliver); }
+  bool receive(FunctionRef<void(Bytes)> deliver) override {
+    return mailbox_ && mailbox_->receive(deliver);
+  }
 
   bool prepare_to_sleep() noexcept override {
-    return verbs_->prepare_to_sleep() && datagrams_->prepare_to_sleep();
+    return verbs_->prepare_to_sleep() && (!mailbox_ || mailbox_->prepare_to_sleep());
   }
 
-  // Destroy the queue pairs: one that is only moved to the error state may still touch local memory
-  // while it flushes.
   void abort() noexcept override {
+    if (verbs_ && verbs_->is_idle()) node_->tell({.kind = NodeRequest::Kind::kDetach});
     verbs_.reset();
-    datagrams_.reset();
+    mailbox_.reset();
   }
 
   void stop() noexcept override { addresses_.reset(); }
 
  private:
-  std::unique_ptr<Node> node_;
-  Link link_;
-  Domain domain_;
-  std::optional<SendQueue> verbs_;
+  std::unique_ptr<RemoteNode> node_;
+  std::shared_ptr<NodeLink> link_;
+  std::optional<SendQueue::Lane> verbs_;
+  std::shared_ptr<Datagrams> datagrams_;
+  std::optional<Datagrams::Mailbox> mailbox_;
   std::optional<AddressBook> addresses_;
-  std::optional<Datagrams> datagrams_;
 };
 
 }  // namespace
 
-std::unique_ptr<Transport> make_transport(runtime::Core& core, std::unique_ptr<Node> node,
-                                          const Invitation& invitation,
-                                          std::span<const Source> sources, const Options& options,
-                                          const std::string& url) {
-  return std::make_unique<DeviceTransport>(core, std::move(node), invitation, sources, options,
-                                           url);
+std::unique_ptr<Transport> make_transport(runtime::Core& core, std::unique_ptr<RemoteNode> node,
+                                          std::shared_ptr<NodeLink> link,
+                                          const Invitation& invitation, Duration timeout) {
+  auto transport = std::make_unique<DeviceTransport>(std::move(node), std::move(link));
+  if (invitation.is_plain == 0) transport->start_messages(core, invitation.datagram_tag, timeout);
+  return transport;
 }
 
 }  // namespace pippin::rdma::verbs

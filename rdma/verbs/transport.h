@@ -1,18 +1,16 @@
 #pragma once
 
 #include <memory>
-#include <span>
-#include <string>
 
+#include "rdma/node/remote_node.h"
 #include "rdma/transport.h"
-#include "rdma/verbs/terms.h"
+#include "rdma/verbs/node_link.h"
 
 namespace pippin::rdma::verbs {
 
-/// Connects to the node at `url`, using the invitation that it sent. Parks, cancellably.
-std::unique_ptr<Transport> make_transport(runtime::Core& core, std::unique_ptr<Node> node,
-                                          const Invitation& invitation,
-                                          std::span<const Source> sources, const Options& options,
-                                          const std::string& url);
+/// The transport of a client that has joined `node`, and whose verbs go over `link`. Parks.
+std::unique_ptr<Transport> make_transport(runtime::Core& core, std::unique_ptr<RemoteNode> node,
+                                          std::shared_ptr<NodeLink> link,
+                                          const Invitation& invitation, Duration timeout);
 
 }  // namespace pippin::rdma::verbs

@@ -1,10 +1,13 @@
 // Connects the queue pairs of a `VerbsLink`. Once the client has authenticated, the server opens an
 // RDMA listener for that client alone, and sends it the address and a token to connect with.
 
+#include <pippin/runtime/blocking.h>
+
 #include "rdma/verbs/devices.h"
 #include "rdma/verbs/link.h"
 #include "rpc/links/socket_listener.h"
 #include "rpc/links/verbs_link.h"
+#include "runtime/machine.h"
 
 namespace pippin::rpc {
 namespace {
@@ -34,9 +37,10 @@ std::unique_ptr<Link> dial_verbs(CoreContext& context, const Endpoint& endpoint)
 
   const auto routes = std::make_shared<std::deque<verbs::Link>>();
   for (int i = 0; i < 2; ++i) {
-    routes->emplace_back(context.core(),
-                         verbs::source_for_client(sources, options, connect_request.ip),
-                         connect_request.ip, connect_request.port, channel.deadline());
+    routes->emplace_back(
+        context.core(),
+        verbs::source_for_client(sources, options, connect_request.ip, runtime::numa_node_here()),
+        connect_request.ip, connect_request.port, channel.deadline());
   }
   auto link = std::make_unique<VerbsLink>(context, routes->front().id(), routes);
   const std::uint8_t mtu =
@@ -45,6 +49,7 @@ std::unique_ptr<Link> dial_verbs(CoreContext& context, const Endpoint& endpoint)
   for (ibv_qp* const pair : link->queue_pairs()) {
     (route++)->connect(*pair, {.token = connect_request.token, .agreed = {.mtu = mtu}}, options);
   }
+  link->start_receiving();
   channel.send(Connected{});
   link->follow(channel.stream().release());
   return link;
@@ -85,8 +90,10 @@ std::unique_ptr<Link> accept_verbs(CoreContext& context, net::Channel& channel,
   for (ibv_qp* const pair : link->queue_pairs()) {
     const verbs::Terms agreed =
         identifiers->await_request(context.core(), connect_request.token, channel.deadline());
-    verbs::accept_link(*identifiers->accepted.back(), *pair, agreed, options);
+    run_blocking(
+        [&] { verbs::accept_link(*identifiers->accepted.back(), *pair, agreed, options); });
   }
+  link->start_receiving();
   channel.receive<Connected>();
   link->follow(channel.stream().release());
   return link;

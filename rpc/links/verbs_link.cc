@@ -6,7 +6,10 @@
 namespace pippin::rpc {
 namespace {
 
-constexpr std::uint32_t kLongestChain = kLargestSlice / Port::kBufferSize;
+constexpr std::size_t kBufferSize = 8 * kKiB;
+
+/// The most requests of one doorbell. The peer has as many receive buffers.
+constexpr std::uint32_t kLongestChain = kLargestSlice / kBufferSize;
 constexpr std::string_view kRefusal = "the RDMA device refused a request";
 constexpr sched::WaitKind kDevice{"an RDMA device", sched::Reach::kWorld};
 
@@ -16,25 +19,38 @@ VerbsLink::VerbsLink(CoreContext& context, const rdma_cm_id& id, std::shared_ptr
     : context_{context},
       identifiers_{std::move(identifiers)},
       port_{Port::of(context, id)},
-      staging_{Mapping::of_small_pages(kLargestSlice)},
-      staging_handle_{port_->domain().register_memory(staging_.bytes(), 0)} {
+      memory_{Mapping::of_small_pages(kLargestSlice + kLongestChain * kBufferSize)},
+      memory_handle_{port_->device().register_buffer(memory_.bytes())} {
+  const auto segments = static_cast<std::uint32_t>(port_->most_segments());
   requests_.reserve(kLongestChain);
-  segments_.reserve(kLongestChain * port_->most_segments());
-  try {
-    frames_ = port_->open_queue_pair(*this, kLongestChain + 8, true);
-    slices_ = port_->open_queue_pair(*this, 2, false);
-  } catch (const Error&) {
-    close();
-    throw;
-  }
+  segments_.reserve(std::size_t{kLongestChain} * segments);
+  Receiver& self = *this;
+  frames_.emplace(port_->device(), self,
+                  rdma::verbs::PairShape{IBV_QPT_RC, kLongestChain + 8, kLongestChain, segments});
+  slices_.emplace(port_->device(), self, rdma::verbs::PairShape{IBV_QPT_RC, 2, 1, segments});
+}
+
+void VerbsLink::start_receiving() {
+  for (std::uint64_t number = 0; number < kLongestChain; ++number) offer(kFirstBuffer + number);
+}
+
+MutableBytes VerbsLink::buffer_of(std::uint64_t id) const {
+  return memory_.bytes().subspan(kLargestSlice + (id - kFirstBuffer) * kBufferSize, kBufferSize);
+}
+
+void VerbsLink::offer(std::uint64_t id) noexcept {
+  if (!frames_) return;
+  ibv_sge segment{reinterpret_cast<std::uintptr_t>(buffer_of(id).data()), kBufferSize,
+                  memory_handle_->lkey};
+  ibv_recv_wr request{id, nullptr, &segment, 1};
+  ibv_recv_wr* refused = nullptr;
+  if (::ibv_post_recv(&frames_->handle(), &request, &refused) != 0) lose(kRefusal);
 }
 
 void VerbsLink::shut() noexcept {
   lose("this side closed it");
   hang_up_.reset();
   close();
-  recycle_delivered();
-  for (const ibv_wc& arrival : arrivals_) port_->recycle(arrival);
   arrivals_.clear();
 }
 
@@ -47,7 +63,7 @@ void VerbsLink::follow(net::Socket control) {
                    });
 }
 
-std::size_t VerbsLink::send(Pieces pieces) { return post(frames_, pieces, Port::kBufferSize); }
+std::size_t VerbsLink::send(Pieces pieces) { return post(frames_, pieces, kBufferSize); }
 
 std::size_t VerbsLink::send_slice(Pieces pieces) {
   if (std::exchange(peer_is_ready_, false)) return post(slices_, pieces, kLargestSlice);
@@ -55,13 +71,13 @@ std::size_t VerbsLink::send_slice(Pieces pieces) {
   return 0;
 }
 
-std::size_t VerbsLink::post(const rdma::verbs::QueuePair& pair, Pieces pieces, std::size_t unit) {
+std::size_t VerbsLink::post(const std::optional<Pair>& pair, Pieces pieces, std::size_t unit) {
   check_is_up();
   requests_.clear();
   segments_.clear();
   staged_ = 0;
   std::size_t room = 0;  // Bytes that still fit in the last request.
-  const std::size_t size = for_first(pieces, staging_.size(), [&](Bytes rest) {
+  const std::size_t size = for_first(pieces, kLargestSlice, [&](Bytes rest) {
     while (!rest.empty()) {
       if (room == 0) {
         ibv_send_wr& request = requests_.emplace_back();
@@ -79,17 +95,17 @@ std::size_t VerbsLink::post(const rdma::verbs::QueuePair& pair, Pieces pieces, s
   context_.counters().staged_bytes += staged_;
   requests_.back().next = nullptr;
   requests_.back().send_flags =
-      IBV_SEND_SIGNALED | (size <= pair.inline_limit ? IBV_SEND_INLINE : 0);
+      IBV_SEND_SIGNALED | (size <= pair->inline_limit() ? IBV_SEND_INLINE : 0);
   ++doorbells_;
-  post_chain(pair, requests_.front());
+  post_chain(*pair, requests_.front());
   await(sched::kNever, [this] { return completed_ == doorbells_; });
   gathered_from_.clear();
   return size;
 }
 
-void VerbsLink::post_chain(const rdma::verbs::QueuePair& pair, ibv_send_wr& first) {
+void VerbsLink::post_chain(const Pair& pair, ibv_send_wr& first) {
   ibv_send_wr* refused = nullptr;
-  if (::ibv_post_send(pair.handle.get(), &first, &refused) != 0) lose(kRefusal);
+  if (::ibv_post_send(&pair.handle(), &first, &refused) != 0) lose(kRefusal);
 }
 
 // The last entry of a gather list is reserved for the staging buffer, so that whatever remains of
@@ -106,12 +122,12 @@ void VerbsLink::add_segment(ibv_send_wr& request, Bytes part) {
     gathered_from_.push_back(std::move(registration));
     return;
   }
-  std::byte* const place = staging_.data() + std::exchange(staged_, staged_ + size);
+  std::byte* const place = memory_.data() + std::exchange(staged_, staged_ + size);
   std::memcpy(place, part.data(), size);
-  if (request.num_sge != 0 && segments_.back().lkey == staging_handle_->lkey) {
+  if (request.num_sge != 0 && segments_.back().lkey == memory_handle_->lkey) {
     segments_.back().length += size;
   } else {
-    segments_.push_back({reinterpret_cast<std::uintptr_t>(place), size, staging_handle_->lkey});
+    segments_.push_back({reinterpret_cast<std::uintptr_t>(place), size, memory_handle_->lkey});
     ++request.num_sge;
   }
 }
@@ -142,7 +158,7 @@ Bytes VerbsLink::receive() {
   await(sched::kNever, [this] { return !arrivals_.empty(); });
   delivered_ = arrivals_.front();
   arrivals_.pop_front();
-  return port_->contents_of(*delivered_);
+  return buffer_of(delivered_->wr_id).first(delivered_->byte_len);
 }
 
 std::size_t VerbsLink::receive_slice(MutableBytes into) {
@@ -160,10 +176,8 @@ std::size_t VerbsLink::receive_slice(MutableBytes into) {
 
   slice_size_.reset();
   ibv_recv_wr* refused = nullptr;
-  if (::ibv_post_recv(slices_.handle.get(), &receive, &refused) != 0) lose(kRefusal);
-  post_chain(frames_, ready);
-  // This wait needs a deadline. Otherwise a peer could withhold the slice and send frames, which
-  // would use up the receive buffers that all the port's links share.
+  if (::ibv_post_recv(&slices_->handle(), &receive, &refused) != 0) lose(kRefusal);
+  post_chain(*frames_, ready);
   await(Deadline{std::chrono::seconds{10}}.time(), [this] { return slice_size_.has_value(); });
   if (slice_size_ != into.size()) fail(Errc::kCorrupt, "it sent less of a slice than it announced");
   return into.size();
@@ -183,12 +197,12 @@ void VerbsLink::await(Time deadline, FunctionRef<bool()> done) {
 }
 
 void VerbsLink::complete(const ibv_wc& completion) noexcept {
-  const bool is_shared = completion.wr_id >= Port::kFirstBuffer;
+  const bool is_buffer = completion.wr_id >= kFirstBuffer;
   if (completion.status != IBV_WC_SUCCESS) {
     lose(rdma::verbs::library().ibv_wc_status_str(completion.status));
-  } else if (is_shared && (completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
+  } else if (is_buffer && (completion.wc_flags & IBV_WC_WITH_IMM) != 0) {
     peer_is_ready_ = true;
-  } else if (is_shared && completion.byte_len != 0) {
+  } else if (is_buffer && completion.byte_len != 0) {
     arrivals_.push_back(completion);
     return news_.wake_all();
   } else if (completion.wr_id == kSend) {
@@ -196,7 +210,7 @@ void VerbsLink::complete(const ibv_wc& completion) noexcept {
   } else if (completion.wr_id == kReceiveSlice) {
     slice_size_ = completion.byte_len;
   }
-  if (is_shared) port_->recycle(completion);
+  if (is_buffer) offer(completion.wr_id);
   news_.wake_all();
 }
 
@@ -206,8 +220,8 @@ void VerbsLink::lose(std::string_view why) noexcept {
 }
 
 void VerbsLink::close() noexcept {
-  port_->close(frames_);
-  port_->close(slices_);
+  frames_.reset();
+  slices_.reset();
   if (control_) ::shutdown(control_->fd(), SHUT_RDWR);
 }
 
@@ -216,7 +230,7 @@ void VerbsLink::check_is_up() const {
 }
 
 void VerbsLink::recycle_delivered() {
-  if (delivered_) port_->recycle(*std::exchange(delivered_, std::nullopt));
+  if (delivered_) offer(std::exchange(delivered_, std::nullopt)->wr_id);
 }
 
 }  // namespace pippin::rpc

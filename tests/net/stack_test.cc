@@ -207,6 +207,19 @@ TEST(UdpStack, WithoutRssFlowsAreSteeredOverTheCoresAndRepliesOverThePorts) {
   });
 }
 
+TEST(UdpStack, ADatagramFindsItsSocketOnAnyOf200Cores) {
+  test::Stepper{200, 1}.run([] {
+    Wire& wire = Wire::plug_in(kKnownPeer);
+    for (const unsigned core : {63U, 64U, 199U}) {
+      on_core(core, [&] {
+        auto socket = UdpSocket::bind("0.0.0.0:7");
+        wire.arriving.push_back(udp_frame(1'000, 7, "far"));
+        EXPECT_TRUE(wait_any(50ms, socket));
+      });
+    }
+  });
+}
+
 TEST(UdpStack, AnEchoLeavesInTheBufferThatItCameIn) {
   test::on_one_core([] {
     Wire& wire = Wire::plug_in(kKnownPeer);

@@ -16,3 +16,9 @@ test(
   'verbs on shm', rdma_tests,
   args: '--gtest_filter=*OnFabric*', depends: pippin_command, suite: 'cross-core', timeout: 300,
 )
+
+# For tests/apps/serve/test_nics.py.
+shared_module(
+  'nic_profiles', 'nic_profiles.cc',
+  dependencies: dependency('dl'), override_options: 'b_sanitize=none',
+)

@@ -86,6 +86,28 @@ TEST(NicModel, GivesBackThePublishedRates) {
               near(3));
 }
 
+TEST(NicModel, SlowsDownPastItsCacheOfQueuePairsAndAtAClientsOwnNic) {
+  const auto read = [](Batch& b, RemoteAddress a) { read_a_word(b, a); };
+  EXPECT_THAT(rounds_per_us({.cores = 256, .fibers = 4}, read), near(111));
+  EXPECT_THAT(rounds_per_us({.cores = 64, .fibers = 16, .url = "sim://node?cached_pairs=3"}, read),
+              near(111.0 / 2, 0.1));
+
+  // One host's NIC holds its cores back, even if they use four nodes.
+  std::uint64_t reads = 0;
+  run({.cores = 128, .simulation_seed = 1}, [&] {
+    on_each_core([&] {
+      Connection& connection =
+          test::connect(fmt::format("sim://{}?cores_per_host=128", this_core() % 4));
+      for (Batch batch{connection}; Clock::now() < Time{600us};) {
+        for (int i = 0; i < 16; ++i) read_a_word(batch, {0});
+        batch.wait();
+        reads += Clock::now() >= Time{100us} && Clock::now() < Time{600us} ? 16 : 0;
+      }
+    });
+  });
+  EXPECT_THAT(static_cast<double>(reads) / 500, near(111, 0.1));
+}
+
 TEST(NicModel, MovesLargeTransfersAtTheLinksRateLessItsHeaders) {
   std::vector<std::byte> page(16 * kKiB);
   const double gigabits_per_round = 8e-3 * static_cast<double>(page.size());
@@ -206,6 +228,27 @@ TEST(UnrulyNetwork, CompletesAWriteBeforeItIsVisible) {
                 return static_cast<int>(read_word(connection, at));
               }),
               testing::ElementsAre(0, 1));
+}
+
+TEST(UnrulyNetwork, LetsAnAtomicUndoAWriteButNeverAnotherAtomic) {
+  run({.simulation_seed = 1}, [] {
+    Connection& connection = test::connect("sim://node?network=unruly");
+    const RemoteAddress area = test::scratch_area(connection);
+    const std::uint64_t hundred = 100;
+    std::set<std::uint64_t> outcomes;
+    for (RemoteAddress at = area; at.offset < area.offset + 4'000; at = at + sizeof word) {
+      FiberGroup racers;
+      for (int i = 0; i < 2; ++i) racers.spawn([&] { fetch_and_add(connection, at, 1); });
+      Batch batch{connection};
+      if (at.offset % 16 == 0) batch.write(at, bytes_of(hundred));
+      batch.wait_until_visible();
+      racers.join();
+      const std::uint64_t outcome = read_word(connection, at);
+      if (at.offset % 16 == 0) outcomes.insert(outcome);
+      EXPECT_TRUE(at.offset % 16 == 0 || outcome == 2) << outcome;
+    }
+    EXPECT_THAT(outcomes, testing::ElementsAre(2, 100, 101, 102));
+  });
 }
 
 TEST(UnrulyNetwork, TearsTransfersBetweenWordsInAnyOrder) {

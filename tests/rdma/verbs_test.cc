@@ -35,18 +35,30 @@ TEST(Sources, TheRoutableGidIsChosenOverTheLinkLocalOneAndRoceV1) {
               FailsWith(Errc::kInvalidArgument, "nic0 GID 3 (192.0.2.1)"));
 }
 
+TEST(Sources, ACoreTakesTheDeviceOfItsNumaNodeIfThatSurelyReachesThePeer) {
+  std::vector<Source> table{{"nic0", 3, Source::Kind::kRoceV2, ip("192.0.2.1"), 0, 0, 120},
+                            {"nic1", 3, Source::Kind::kRoceV2, ip("192.0.2.2"), 0, 1, 120}};
+  EXPECT_EQ(source_for_client(table, {}, ip("192.0.2.9"), 0).value().device, "nic0");
+  EXPECT_EQ(source_for_client(table, {}, ip("192.0.2.9"), 1).value().device, "nic1");
+  EXPECT_EQ(source_for_client(table, {.device = "nic0"}, ip("192.0.2.9"), 1).value().device,
+            "nic0");
+  EXPECT_FALSE(source_for_client(table, {}, ip("198.51.100.9"), 1));
+  table[1].own_subnet.reset();
+  EXPECT_FALSE(source_for_client(table, {}, ip("192.0.2.9"), 1));
+}
+
 TEST(Terms, AreTheLesserOfEachAndNeedAtomicsOnBothSides) {
-  const Terms agreed = agree({.mtu = 5, .reads = 4, .atomics = 1}, {3, 16, 1});
+  const Terms agreed = agree({.mtu = 5, .reads = 4, .atomics = 1}, {3, 16, 1}, true);
   EXPECT_EQ(agreed.mtu, 3);
   EXPECT_EQ(agreed.reads, 4);
   EXPECT_THAT(
       [&] {
-        agree(agreed, {3, 16, 0});
+        agree(agreed, {3, 16, 0}, true);
       },
       FailsWith(Errc::kUnavailable, "the memory node has no atomic"));
   EXPECT_THAT(
       [&] {
-        agree({3, 16, 0}, agreed);
+        agree({3, 16, 0}, agreed, true);
       },
       FailsWith(Errc::kUnavailable, "this host has no atomic"));
 }
@@ -120,6 +132,50 @@ TEST_F(SoftRoce, EveryOptionOfTheDeviceIsTaken) {
               FailsWith(Errc::kInvalidArgument, "rxe0 GID 1"));
   EXPECT_THAT([&] { round_trip(node.url(), {.gid_index = 77}); },
               FailsWith(Errc::kInvalidArgument, "--gid-index 77"));
+}
+
+std::size_t count_reliable_pairs() {
+  const std::string listed = test::Process{{"rdma", "resource", "show", "qp"}}.wait().out;
+  std::size_t count = 0;
+  for (std::size_t at = 0; (at = listed.find("type RC", at + 1)) != std::string::npos;) ++count;
+  return count;
+}
+
+TEST_F(SoftRoce, ACoresClientsShareOneQueuePairAndAreFencedTogether) {
+  const test::MemoryNode node{"8MiB"};
+  run({.cores = 1}, [&] {
+    runtime::Core& core = runtime::Core::here();
+    const Options narrow{.queue_depth = 4};
+    std::array<Connection*, 4> all{};
+    FiberGroup fibers;
+    for (Connection*& each : all) fibers.spawn([&] { each = &test::connect(node.url(), narrow); });
+    fibers.join();
+    EXPECT_EQ(count_reliable_pairs(), 2U);  // One at each end.
+
+    // Together they have more verbs in flight than the pair takes.
+    const RemoteAddress counter = test::scratch_area(*all[0]);
+    for (std::size_t i = 0; i < 16; ++i) {
+      fibers.spawn([&, i] {
+        for (int turn = 0; turn < 10; ++turn) fetch_and_add(*all.at(i % 4), counter, 1);
+      });
+    }
+    fibers.join();
+    const auto await_fence = [&](Connection& leaving) {
+      const NodeRequest find{NodeRequest::Kind::kFindClient, leaving.membership().client};
+      core.stop(leaving);
+      while (all[0]->ask(find).found != 0) sleep_for(1ms);
+    };
+    await_fence(*all[3]);
+    EXPECT_EQ(read_word(*all[0], counter), 160U);
+
+    EXPECT_THAT(
+        [&] {
+          all[1]->ask({.kind = NodeRequest::Kind::kExpel, .client = all[2]->membership().client});
+          for (;;) read_word(*all[0], counter);
+        },
+        FailsWith(Errc::kConnectionLost, "lost the memory node"));
+    EXPECT_EQ(read_word(test::connect(node.url(), narrow), counter), 160U);
+  });
 }
 
 TEST_F(SoftRoce, AClientWithAnotherSecretIsTurnedAway) {

@@ -12,6 +12,7 @@ std::ptrdiff_t margin_against(const MemberStatus& member, std::span<const Member
   const auto complains = [&](const auto& voter) {
     return std::ranges::count(voter.unreachable, member.instance) != 0;
   };
+  if (complains(member)) return PTRDIFF_MAX;
   const std::ptrdiff_t peers = std::ranges::count_if(present, complains);
   const std::ptrdiff_t clients = std::ranges::count_if(complaints, complains);
   return std::max(2 * peers - (std::ssize(present) - 1),

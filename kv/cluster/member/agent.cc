@@ -157,7 +157,11 @@ class Agent final : public runtime::Service, private etcd::Membership::Participa
     etcd::repeat_forever(lease_time_ / 32, options_.logs, step);
   }
 
-  std::string status() const override { return self_.to_bytes(); }
+  std::string status() const override {
+    MemberStatus status = self_;
+    if (options_.outage && !options_.outage->empty()) status.unreachable.push_back(self_.instance);
+    return status.to_bytes();
+  }
 
   std::optional<std::string> rival_in(std::string_view status) const override {
     if (MemberStatus::parse(status).instance == self_.instance) return std::nullopt;

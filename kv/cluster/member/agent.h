@@ -24,6 +24,8 @@ struct AgentOptions {
   CheckpointOptions checkpoints{};  ///< Without a folder, the node has no data directory.
   std::uint64_t folder = 0;         ///< As `rdma::NodeStart` has it.
 
+  std::shared_ptr<const std::string> outage{};  ///< As `rdma::NodeOptions` has it.
+
   std::size_t partitions = 1024;
   bool logs = true;
 };

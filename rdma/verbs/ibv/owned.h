@@ -17,7 +17,6 @@ struct Release {
   void operator()(ibv_mr* region) const { library().ibv_dereg_mr(region); }
   void operator()(ibv_pd* domain) const { library().ibv_dealloc_pd(domain); }
   void operator()(ibv_qp* pair) const { library().ibv_destroy_qp(pair); }
-  void operator()(ibv_srq* queue) const { library().ibv_destroy_srq(queue); }
   void operator()(ibv_td* domain) const { ::ibv_dealloc_td(domain); }
   void operator()(rdma_cm_id* id) const { library().rdma_destroy_id(id); }
   void operator()(rdma_event_channel* channel) const {
