@@ -66,8 +66,7 @@ struct NodeRequest {
     /// `found` is how many processes have a lease that has not lapsed.
     kCountLeases,
     /// Only on `verbs`, and without a reply: the requester leaves, and has no verb in flight. So
-    /// the
-    /// node need not destroy a queue pair that it shares with others.
+    /// the node need not destroy a queue pair that it shares with others.
     kDetach,
   };
 

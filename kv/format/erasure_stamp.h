@@ -21,6 +21,14 @@ class ErasureStamp {
     batch.write(place_of(root, key_hash), bytes_of(value_));
   }
 
+  /// Writes a new stamp on its own, and parks until that is visible.
+  static void renew(rdma::Connection& connection, const Root& root, const Key& key) {
+    ErasureStamp stamp;
+    rdma::Batch batch{connection};
+    stamp.write(batch, connection, root, key.hash);
+    batch.wait_until_visible();
+  }
+
   /// Returns the key's stamp. The stamp changes if the key is written after this call and then
   /// removed. It also changes when another key that shares the word is removed. Parks.
   static std::uint64_t read(rdma::Connection& connection, const Root& root, const Key& key) {

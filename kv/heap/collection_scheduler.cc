@@ -46,15 +46,13 @@ void CollectionScheduler::check_idle_slack() {
 bool CollectionScheduler::collect_if_idle() {
   heap_size_ = heap_.blocks().ask_for_heap().size;
   const std::uint64_t used = heap_.ask_for_used_bytes();
-  const bool is_counted = !heap_.is_being_collected();
-  if (is_counted) most_used_ = std::max(most_used_, used);
-  const bool has_emptied =
-      is_counted && used < most_used_ / 4 && most_used_ - used >= slack_limit();
+  const bool is_exact = !heap_.is_being_collected();  // A collection closes blocks meanwhile.
+  if (is_exact) most_used_ = std::max(most_used_, used);
+  const bool has_emptied = is_exact && used < most_used_ / 4 && most_used_ - used >= slack_limit();
   const bool is_due = has_emptied || is_slack_large(dropped_bytes_);
-  if (is_due && reclaimed_bytes_ < slack_limit() / 4 && start_collection(SizeClass{1}) &&
-      is_counted)
+  if (is_due && reclaimed_bytes_ < slack_limit() / 4 && start_collection(SizeClass{1}) && is_exact)
     most_used_ = used;
-  return is_due || (!is_counted && !fiber_.has_ended());
+  return is_due || (!is_exact && !fiber_.has_ended());
 }
 
 bool CollectionScheduler::start_collection(SizeClass wanted) {

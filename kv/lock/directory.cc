@@ -98,9 +98,12 @@ const LockEntry* LockDirectory::choose_idle(const Window& window) const {
 
 bool LockDirectory::rename(LockEntry& entry, NameWord::Hash name) const {
   const NameWord old = entry.seen.name;
-  entry.seen.name = old.followed_by(name);
-  return rdma::compare_and_swap(connection_, entry.name(), old.bits(), entry.seen.name.bits()) ==
-         old.bits();
+  const NameWord next = old.followed_by(name);
+  const auto found = std::bit_cast<NameWord>(
+      rdma::compare_and_swap(connection_, entry.name(), old.bits(), next.bits()));
+  const bool has_won = found.bits() == old.bits();
+  entry.seen.name = has_won ? next : found;
+  return has_won;
 }
 
 std::optional<std::uint64_t> LockDirectory::claim(LockEntry& entry, NameWord::Hash name,

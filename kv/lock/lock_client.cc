@@ -31,6 +31,7 @@ class LockClient::Agent {
         window, request_.name_hash, [](const LockEntry& entry) { return entry.seen.name.hash(); });
     if (own == window.end()) return is_wanted() && !claim_any_of(window);
 
+    full_since_ = sched::kNever;
     entry_ = *own;
     is_misplaced_ = false;
     if (enter_at_once()) return false;
@@ -57,6 +58,7 @@ class LockClient::Agent {
       await_idle_entry();
       return false;
     }
+    full_since_ = sched::kNever;
     entry_ = *chosen;
     return claim() && empty_dead_queue();
   }

@@ -98,7 +98,9 @@ void TransactionAttempt::update(Forecast& forecast) {
     if (!access.is_read && !access.is_written && !forecast.keys.contains(key)) continue;
     Forecast::OfKey& next = forecast.keys[key];
     next.is_written = !forecast.only_reads && (next.is_written || access.is_written);
-    if (is_consistent_ && access.is_read) next.seen = std::move(access.seen);
+    if (!is_consistent_.has_value() || !access.is_read) continue;
+    // The next attempt may be on a new connection, where the address means nothing.
+    next.seen.emplace(std::move(access.seen.value())).found = {};
   }
 }
 

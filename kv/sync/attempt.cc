@@ -53,8 +53,8 @@ Attempt::Outcome Attempt::run() {
 
 Epochs::Epoch Attempt::start_from(const std::optional<CommitHint>& hint) {
   const Epochs::Epoch pinned = step_.pin().epoch();
-  if (!hint || hint->place.epoch < pinned) return pinned;
-  step_.assume(hint->place.slot);
+  if (!hint || hint->location.epoch < pinned) return pinned;
+  step_.assume(hint->location.slot);
   if (!hint->record.empty()) {
     step_.probe().record.assume(RecordView{hint->record.data()});
   } else if (part_needed() == Part::kWhole) {
@@ -96,10 +96,7 @@ void Attempt::adopt_winner() {
 /// For a batch that has set an absent key and erased it again, which needs no commit. Without a new
 /// erasure stamp, a client that watches the key would conclude that it was absent all along.
 void Attempt::stamp_erasure() const {
-  ErasureStamp stamp;
-  rdma::Batch verbs{context_.connection};
-  stamp.write(verbs, context_.connection, context_.heap.root(), batch_.key().hash);
-  verbs.wait_until_visible();
+  ErasureStamp::renew(context_.connection, context_.heap.root(), batch_.key());
 }
 
 inline Part Attempt::part_needed() const {

@@ -15,7 +15,7 @@ struct SlotHint {
 
 /// What the holder of a key's lock tells the next holder of its commit, to spare it the look-up.
 struct CommitHint {
-  struct Place {
+  struct Location {
     SlotSnapshot slot;
     /// An epoch that the store had reached before the commit. The record is retired only later, so
     /// a pin of this epoch or an earlier one keeps its chunk from being reused.
@@ -23,7 +23,7 @@ struct CommitHint {
     Epochs::Epoch next_epoch = 0;  ///< One that it had reached before the hint was sent.
   };
 
-  Place place;
+  Location location;
   Bytes record;  ///< Empty if it is too large to send.
 };
 

@@ -81,7 +81,7 @@ class Cider final : public Policy {
   void write_as_holder(Attempt& attempt, KeyQueues::Place& place) {
     const std::optional<CommitHint> hint = place.hint();
     const Epochs::Epoch epoch =
-        std::max(attempt.start_from(hint), hint ? hint->place.next_epoch : 0);
+        std::max(attempt.start_from(hint), hint ? hint->location.next_epoch : 0);
 
     // A core cannot use a hint whose epoch is older than its own. So a chain of writers that all
     // need their turn reads the store's epoch along with each commit. A mapped connection commits
@@ -95,8 +95,8 @@ class Cider final : public Policy {
     if (attempt.finish() == Outcome::kOverwritten) place.report_overwrite();
     if (std::optional<CommitHint> own = attempt.own_commit()) {
       alongside.release();  // Verbs complete in order, so the READ is done.
-      own->place.epoch = epoch;
-      own->place.next_epoch = next_epoch;
+      own->location.epoch = epoch;
+      own->location.next_epoch = next_epoch;
       place.report_commit(*own);
     }
   }

@@ -104,14 +104,15 @@ void KeyQueues::Place::name_key() {
 
 std::optional<CommitHint> KeyQueues::Place::hint() const {
   const Bytes rest = bytes_of(news_.payload).first(payload_size_).subspan(news_.key_size);
-  if (!is_key_named() || rest.size() < sizeof(CommitHint::Place)) return std::nullopt;
-  return CommitHint{load<CommitHint::Place>(rest.data()), rest.subspan(sizeof(CommitHint::Place))};
+  if (!is_key_named() || rest.size() < sizeof(CommitHint::Location)) return std::nullopt;
+  return CommitHint{load<CommitHint::Location>(rest.data()),
+                    rest.subspan(sizeof(CommitHint::Location))};
 }
 
 void KeyQueues::Place::report_commit(const CommitHint& commit) {
   if (key_.size() > Message::kLongestKey) return;
   name_key();
-  for (const Bytes part : {Bytes{bytes_of(commit.place)}, commit.record}) {
+  for (const Bytes part : {Bytes{bytes_of(commit.location)}, commit.record}) {
     if (part.size() > news_.payload.size() - payload_size_) return;
     payload_size_ += as_text(part).copy(&news_.payload[payload_size_], part.size());
   }

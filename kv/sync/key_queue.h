@@ -43,7 +43,7 @@ class KeyQueues {
     std::uint16_t store = 0;  ///< Of the key, or 0 if the message names none.
     Ticket to{};
     Ticket from{};
-    /// The key; then a `CommitHint::Place`, and then the committed record, as far as they fit.
+    /// The key; then a `CommitHint::Location`, and then the committed record, as far as they fit.
     std::array<char, kLongestKey> payload{};
   };
 

@@ -1,5 +1,6 @@
 #include "net/dpdk/environment.h"
 
+#include <ifaddrs.h>
 #include <net/if.h>
 #include <netinet/in.h>
 #include <rte_eal.h>
@@ -60,13 +61,23 @@ std::size_t check_interface(const std::string& interface, std::size_t mtu) {
   return static_cast<std::size_t>(question.ifr_mtu);
 }
 
+bool is_of_host(stack::Ip address) {
+  ifaddrs* first = nullptr;
+  if (::getifaddrs(&first) != 0) fail_to("list the network interfaces", errno);
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner{first, ::freeifaddrs};
+  for (const ifaddrs* each = first; each != nullptr; each = each->ifa_next) {
+    const auto* const own = reinterpret_cast<const sockaddr_in*>(each->ifa_addr);
+    if (own != nullptr && own->sin_family == AF_INET && own->sin_addr.s_addr == address)
+      return true;
+  }
+  return false;
+}
+
 /// Configuring such a device sets the MTU of the kernel's interface too, so that stays as it is
 /// unless the user has given one.
 DeviceName beside_kernel(const std::string& interface, DeviceName name,
                          const stack::Settings& settings) {
-  const FileDescriptor probe{::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
-  const sockaddr_in own{AF_INET, 0, {settings.address}, {}};
-  if (::bind(probe.get(), reinterpret_cast<const sockaddr*>(&own), sizeof own) == 0) {
+  if (is_of_host(settings.address)) {
     fail(Errc::kInvalidArgument,
          "the host has the stack's address too, and would lose its traffic on {}; give address= "
          "one of its own",

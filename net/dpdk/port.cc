@@ -96,7 +96,13 @@ stack::Device::Port Port::start(const stack::Settings& settings, bool fills_chec
   }
 
   // Without isolation, the port would take all that is sent to its MAC address from the kernel.
-  if (!shared_with_.empty()) check(::rte_flow_isolate(id_, 1, nullptr), "isolate the flows of");
+  // DPDK asks for that call before any other, but net_tap ignores it until it has its queues.
+  const auto isolate_if = [this](bool is_due) {
+    if (is_due && !shared_with_.empty())
+      check(::rte_flow_isolate(id_, 1, nullptr), "isolate the flows of");
+  };
+  const bool is_tap = name_.starts_with("net_tap");
+  isolate_if(!is_tap);
   rte_eth_conf wishes{};
   wishes.rxmode.mtu = static_cast<std::uint32_t>(mtu_);
   wishes.rxmode.offloads = settings.offloads ? abilities_.rx_offload_capa & kReceiveOffloads : 0;
@@ -118,6 +124,7 @@ stack::Device::Port Port::start(const stack::Settings& settings, bool fills_chec
           "set up a receive queue on");
     check(::rte_eth_tx_queue_setup(id_, queue, sends, node, nullptr), "set up a send queue on");
   }
+  isolate_if(is_tap);
   const int started = ::rte_eth_dev_start(id_);
   if (started != 0 && name_.starts_with("net_memif")) {
     fail(Errc::kUnavailable,

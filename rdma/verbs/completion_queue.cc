@@ -1,10 +1,14 @@
 #include "rdma/verbs/completion_queue.h"
 
+#include <fcntl.h>
+#include <sys/eventfd.h>
+
 #include <algorithm>
 
 #include <pippin/runtime/blocking.h>
 
 #include "base/fail.h"
+#include "base/file_descriptor.h"
 
 namespace pippin::rdma::verbs {
 namespace {
@@ -72,7 +76,14 @@ bool CompletionQueue::prepare_to_sleep() noexcept {
 void CompletionQueue::acknowledge_event() {
   ibv_cq* queue = nullptr;
   void* context = nullptr;
-  if (library().ibv_get_cq_event(channel_.get(), &queue, &context) != 0) return;
+  if (library().ibv_get_cq_event(channel_.get(), &queue, &context) != 0) {
+    if (errno == EAGAIN || errno == EINTR) return;
+    // The channel of a device that was removed polls as ready for good, which would keep the core
+    // awake. A watch cannot end itself, so it gets a descriptor that never is.
+    const FileDescriptor quiet{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+    ::dup3(quiet.get(), channel_->fd, O_CLOEXEC);
+    return;
+  }
   library().ibv_ack_cq_events(queue, 1);
   armed_ = false;
 }

@@ -92,7 +92,7 @@ bool Datagrams::send(Label label, Destination destination, Bytes message) {
   request.sg_list = &bytes;
   request.num_sge = 1;
   request.opcode = IBV_WR_SEND;
-  request.wr.ud = {destination.port, destination.queue_pair, destination.queue_key};
+  request.wr.ud = {destination.handle, destination.queue_pair, destination.queue_key};
   if (sent_ % kSendsPerCompletion == 0) request.send_flags |= IBV_SEND_SIGNALED;
   if (bytes.length <= pair_.inline_limit()) request.send_flags |= IBV_SEND_INLINE;
   ibv_send_wr* refused = nullptr;

@@ -21,7 +21,7 @@ class Datagrams final : CorePort::Receiver {
 
   /// Another core's pair.
   struct Destination {
-    ibv_ah* port = nullptr;  ///< Null if the client is gone, or out of reach.
+    ibv_ah* handle = nullptr;  ///< Null if the client is gone, or out of reach.
     std::uint32_t queue_pair = 0;
     std::uint32_t queue_key = 0;
   };

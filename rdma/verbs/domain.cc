@@ -91,9 +91,9 @@ QueuePair Domain::make_queue_pair(ibv_cq& completions, const PairShape& shape) c
     extended.cap = capacity;
     extended.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     extended.pd = domain;
-    extended.send_ops_flags = shape.builds;
+    extended.send_ops_flags = shape.builder_opcodes;
     if (ibv_qp* const made =
-            shape.builds != 0 ? create_extended_pair(&device(), &extended) : nullptr)
+            shape.builder_opcodes != 0 ? create_extended_pair(&device(), &extended) : nullptr)
       return {Owned<ibv_qp>{made}, inline_limit, library().ibv_qp_to_qp_ex(made)};
 
     ibv_qp_init_attr plain{nullptr, &completions, &completions, nullptr, capacity, shape.type, 0};

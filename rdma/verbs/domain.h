@@ -20,7 +20,7 @@ struct PairShape {
   std::uint32_t segments = 1;
   /// If not 0: the `ibv_qp_create_send_ops_flags` of the verbs that are to be posted with the
   /// `ibv_wr_*` calls, where the provider has those.
-  std::uint64_t builds = 0;
+  std::uint64_t builder_opcodes = 0;
 };
 
 struct QueuePair {

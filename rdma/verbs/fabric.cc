@@ -23,11 +23,14 @@ class DeviceFabric final : public Fabric {
     const auto attach = [&](net::Channel& channel, const Membership& membership) {
       instance_.check(membership);
       const std::shared_ptr<NodeLink>& link = claim.emplace(core, membership, options_).existing();
-      // A client that went away in the middle would take the shared queue pair with it.
-      std::optional<Shield> shield;
-      if (link) shield.emplace();
       channel.send(PairRequest{link ? link->token() : Token{}});
-      invitation = channel.receive<Invitation>();
+      try {
+        invitation = channel.receive<Invitation>();
+      } catch (...) {
+        // Otherwise the node would destroy the shared queue pair, to fence this client.
+        channel.try_to_send(NodeRequest{.kind = NodeRequest::Kind::kDetach});
+        throw;
+      }
     };
     auto node = std::make_unique<RemoteNode>(core, url_, addresses_, options_, attach);
     std::shared_ptr<NodeLink> link = claim->existing();

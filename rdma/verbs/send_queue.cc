@@ -46,8 +46,9 @@ SendQueue::SendQueue(CorePort& port, const RemoteRegion& region, bool has_atomic
       bounce_{Mapping::of_small_pages(round_up(slots_.size() * kSmallTransfer, page_size()))},
       bounce_region_{port.register_buffer(bounce_.bytes())} {
   Receiver& self = *this;
-  pair_.emplace(port, self,
-                PairShape{.sends = depth_of(options), .builds = verbs_to_build(has_atomics)});
+  pair_.emplace(
+      port, self,
+      PairShape{.sends = depth_of(options), .builder_opcodes = verbs_to_build(has_atomics)});
   for (std::size_t verb = 0; verb < slots_.size(); ++verb) {
     slot(verb).request.next = &slot(verb + 1).request;
     slot(verb).request.sg_list = &slot(verb).local;

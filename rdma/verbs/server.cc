@@ -72,6 +72,7 @@ class DeviceServer final : public FabricServer {
                [this] { handle_events(); }} {
     where_.port = listener_.local_address().port();
     const Source source = source_for(sources, listener_, options);
+    address_ = source.ip;
     memory_ = memory_near(source, options.memory);
     expose(source);
     scheduler_.spawn(monitor_, {sched::Role::kService}, [this] { monitor_port(); })
@@ -106,9 +107,12 @@ class DeviceServer final : public FabricServer {
         .terms = exposure.domain.terms_as_node(),
     });
     answer_requests(channel, [&](const NodeRequest& next) {
-      guest.has_detached = next.kind == NodeRequest::Kind::kDetach;
-      if (guest.has_detached) fail(Errc::kConnectionLost, "it has left");
-      return answer(next);
+      if (next.kind != NodeRequest::Kind::kDetach) return answer(next);
+      // The client's last WRITE may have completed and not yet reached memory. The device's answer
+      // to a query comes behind it.
+      if (exposure_) exposure_->domain.port();
+      guest.has_detached = true;
+      fail(Errc::kConnectionLost, "it has left");
     });
   }
 
@@ -164,6 +168,18 @@ class DeviceServer final : public FabricServer {
     runtime::log("RDMA clients reach the region through {}", describe({&source, 1}));
   }
 
+  /// A driver that is loaded again brings its port up before the port has its address.
+  bool try_to_expose_again() {
+    std::optional<Source> source;
+    try {
+      source = choose_source(find_sources(), options_.fabric, address_);
+      if (source->ip == address_) expose(*source);
+    } catch (const Error& error) {
+      if (source) note_outage(error.what());
+    }
+    return exposure_ != nullptr;
+  }
+
   void withdraw() {
     if (!exposure_) return;
     note_outage(fmt::format("its RDMA device {} is gone", exposure_->source.device));
@@ -182,7 +198,7 @@ class DeviceServer final : public FabricServer {
     constexpr Duration kInterval = 250ms;
     for (Time last_up = scheduler_.now();; sleep_for(kInterval)) {
       try {
-        if (!exposure_) expose(source_for(find_sources(), listener_, options_));
+        if (!exposure_ && !try_to_expose_again()) continue;
         if (exposure_->domain.port().state == IBV_PORT_ACTIVE) {
           last_up = scheduler_.now();
           note_outage("");
@@ -225,6 +241,7 @@ class DeviceServer final : public FabricServer {
   NodeOptions options_;
   net::Socket listener_;
   EventChannel events_;
+  Ip address_;
   Mapping memory_;
   std::unique_ptr<Exposure> exposure_;  // Null only during an outage.
   std::uint32_t datagram_tag_ = static_cast<std::uint32_t>(entropy());

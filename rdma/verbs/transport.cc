@@ -35,7 +35,7 @@ class DeviceTransport final : public Transport {
     require(mailbox_.has_value(), "the clients of a plain node exchange no messages");
     const std::optional<AddressBook::Destination> destination = addresses_->find(to);
     if (!destination) return false;
-    return destination->port == nullptr || mailbox_->send(to, *destination, message);
+    return destination->handle == nullptr || mailbox_->send(to, *destination, message);
   }
 
   bool receive(FunctionRef<void(Bytes)> deliver) override {

@@ -5,16 +5,16 @@
 namespace pippin::rpc {
 
 std::shared_ptr<Port> Port::of(CoreContext& context, const rdma_cm_id& id) {
-  auto device = rdma::verbs::CorePort::of(context.core(), id);
+  auto core_port = rdma::verbs::CorePort::of(context.core(), id);
   std::weak_ptr<Port>& known = context.port(id.verbs, id.port_num);
   std::shared_ptr<Port> port = known.lock();
-  if (!port || port->device_ != device)
-    known = port = std::make_shared<Port>(context, std::move(device));
+  if (!port || port->core_port_ != core_port)
+    known = port = std::make_shared<Port>(context, std::move(core_port));
   return port;
 }
 
-Port::Port(CoreContext& context, std::shared_ptr<rdma::verbs::CorePort> device)
-    : device_{std::move(device)} {
+Port::Port(CoreContext& context, std::shared_ptr<rdma::verbs::CorePort> core_port)
+    : core_port_{std::move(core_port)} {
   context.watch(*this);
 }
 
@@ -37,7 +37,7 @@ std::shared_ptr<const Port::Registration> Port::registration_of(Bytes bytes) {
 
 bool Port::poll() noexcept {
   follow_regions();
-  return device_->poll();
+  return core_port_->poll();
 }
 
 // Updates `regions_` if the process's regions have changed. A registration keeps its region mapped,

@@ -23,10 +23,10 @@ class Port final : Polled {
   /// alive for as long as it holds the `Port`. Parks.
   static std::shared_ptr<Port> of(CoreContext& context, const rdma_cm_id& id);
 
-  Port(CoreContext& context, std::shared_ptr<rdma::verbs::CorePort> device);
+  Port(CoreContext& context, std::shared_ptr<rdma::verbs::CorePort> core_port);
 
-  rdma::verbs::CorePort& device() const { return *device_; }
-  const rdma::verbs::Domain& domain() const { return device_->domain(); }
+  rdma::verbs::CorePort& core_port() const { return *core_port_; }
+  const rdma::verbs::Domain& domain() const { return core_port_->domain(); }
   std::size_t most_segments() const { return std::min<std::size_t>(domain().most_segments(), 16); }
 
   /// The registration of the region that contains all of `bytes`, or null if no region does.
@@ -42,10 +42,10 @@ class Port final : Polled {
     std::shared_ptr<const Registration> registration;
   };
 
-  bool prepare_to_sleep() noexcept override { return device_->prepare_to_sleep(); }
+  bool prepare_to_sleep() noexcept override { return core_port_->prepare_to_sleep(); }
   void follow_regions();
 
-  std::shared_ptr<rdma::verbs::CorePort> device_;
+  std::shared_ptr<rdma::verbs::CorePort> core_port_;
   std::map<const std::byte*, KnownRegion> regions_;
   std::uint64_t regions_version_ = 0;
 };

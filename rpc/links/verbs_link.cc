@@ -20,14 +20,14 @@ VerbsLink::VerbsLink(CoreContext& context, const rdma_cm_id& id, std::shared_ptr
       identifiers_{std::move(identifiers)},
       port_{Port::of(context, id)},
       memory_{Mapping::of_small_pages(kLargestSlice + kLongestChain * kBufferSize)},
-      memory_handle_{port_->device().register_buffer(memory_.bytes())} {
+      memory_handle_{port_->core_port().register_buffer(memory_.bytes())} {
   const auto segments = static_cast<std::uint32_t>(port_->most_segments());
   requests_.reserve(kLongestChain);
   segments_.reserve(std::size_t{kLongestChain} * segments);
   Receiver& self = *this;
-  frames_.emplace(port_->device(), self,
+  frames_.emplace(port_->core_port(), self,
                   rdma::verbs::PairShape{IBV_QPT_RC, kLongestChain + 8, kLongestChain, segments});
-  slices_.emplace(port_->device(), self, rdma::verbs::PairShape{IBV_QPT_RC, 2, 1, segments});
+  slices_.emplace(port_->core_port(), self, rdma::verbs::PairShape{IBV_QPT_RC, 2, 1, segments});
 }
 
 void VerbsLink::start_receiving() {
@@ -39,7 +39,8 @@ MutableBytes VerbsLink::buffer_of(std::uint64_t id) const {
 }
 
 void VerbsLink::offer(std::uint64_t id) noexcept {
-  if (!frames_) return;
+  // A pair that has failed would complete the receive at once, again and again.
+  if (!frames_ || !lost_because_.empty()) return;
   ibv_sge segment{reinterpret_cast<std::uintptr_t>(buffer_of(id).data()), kBufferSize,
                   memory_handle_->lkey};
   ibv_recv_wr request{id, nullptr, &segment, 1};

@@ -146,7 +146,7 @@ TEST(SimulatedCluster, ErasesTheKeyThatHasACommittedTransactionsChangesWhenThere
 /// step that has reached only the primary of "a". The follower then fills up, reserve and all.
 class DeadClient {
  public:
-  enum class LastStep { kPrepare, kCommit };
+  enum class LastStep { kPrepare, kCommit, kRelease };
 
   DeadClient(sim::Cluster& cluster, const Store& store, LastStep last_step)
       : router_{dynamic_cast<Router&>(backend_of(store))}, attempt_{router_.open_locker(1ms)} {
@@ -178,14 +178,16 @@ class DeadClient {
       return;
     }
     LockRecord lock = LockRecord::in(pending.value);
+    const RecordContents old{.key = key_, .value = lock.old_value, .version = lock.old_version};
     lock.changes = changes_;
     const std::vector<std::byte> bytes = rpc::encode(lock);
-    const RecordContents contents{.key = key_,
+    const RecordContents prepared{.key = key_,
                                   .value = as_text(bytes),
                                   .kind = SlotWord::marks_of(LockState::kPending),
                                   .version = 1};
     FollowerReservations rooms{guard.clients()};
-    EXPECT_TRUE(replication.swap(pending.as_expected(), {&contents}, rooms));
+    EXPECT_TRUE(replication.swap(pending.as_expected(),
+                                 {step == LastStep::kPrepare ? &prepared : &old}, rooms));
   }
 
   Router& router_;
@@ -208,21 +210,43 @@ TEST(SimulatedCluster, ReadsAndErasesPastACommitThatHasNotReachedAFullFollower) 
   });
 }
 
-TEST(SimulatedCluster, ReadsAndErasesPastALockThatAFullFollowerCannotTake) {
-  for (const std::string first : {"a", "b"}) {
-    on_cluster(2, 2, [&first](sim::Cluster& cluster) {
+TEST(SimulatedCluster, ReadsAndErasesPastALockOrReleaseThatAFullFollowerCannotTake) {
+  const auto check = [](DeadClient::LastStep last_step, const char* first, const char* second) {
+    on_cluster(2, 2, [&](sim::Cluster& cluster) {
       const Store store = Store::open(sim::Cluster::kUrl);
       const std::string old(200'000, 'o');
-      const std::string second = first == "a" ? "b" : "a";
       store.multi_put({{"a", old}, {"b", old}});
-      const DeadClient client{cluster, store, DeadClient::LastStep::kPrepare};
+      const DeadClient client{cluster, store, last_step};
+      EXPECT_EQ(store.get(first), old);
       EXPECT_TRUE(store.erase(first));
       EXPECT_EQ(store.get(first), std::nullopt);
       EXPECT_EQ(store.get(second), old);
       EXPECT_TRUE(store.erase(second));
       EXPECT_EQ(store.get(second), std::nullopt);
     });
+  };
+  for (const auto last_step : {DeadClient::LastStep::kPrepare, DeadClient::LastStep::kRelease}) {
+    check(last_step, "a", "b");
+    check(last_step, "b", "a");
   }
+}
+
+TEST(SimulatedCluster, ChangesAKeysErasureStampBeforeItShowsATransactionsErasure) {
+  on_cluster(2, 2, [](sim::Cluster&) {
+    const Store store = Store::open(sim::Cluster::kUrl);
+    Backend& backend = backend_of(store);
+    store.multi_put({{"a", "old"}, {"b", "old"}});
+    const std::array stamps{backend.erasure_stamp("a"), backend.erasure_stamp("b")};
+    const std::array changes{Change{"a", std::nullopt}, Change{"b", std::nullopt}};
+    const std::unique_ptr<Locker> attempt = backend.open_locker(1h);
+    attempt->propose(changes);
+    for (const char* const key : {"a", "b"})
+      ASSERT_TRUE(attempt->hold(key, OnConflict::kWait, {}, nullptr));
+    ASSERT_TRUE(attempt->commit({}));
+    EXPECT_NE(backend.erasure_stamp("a"), stamps[0]);
+    EXPECT_EQ(store.get("b"), std::nullopt);
+    EXPECT_NE(backend.erasure_stamp("b"), stamps[1]);
+  });
 }
 
 TEST(SimulatedCluster, ThatIsNearlyFullHasAllCopiesAgainAfterAPowerLoss) {

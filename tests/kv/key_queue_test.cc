@@ -220,7 +220,7 @@ TEST(ACommitHint, IsUsedOnlyIfTheCoresEpochKeepsItsChunkFromReuse) {
 
     CommitHint hint = append_from(append_from(std::nullopt));
     EXPECT_EQ(store.get("key"), "++");
-    hint.place.epoch = UINT64_MAX;
+    hint.location.epoch = UINT64_MAX;
     append_from(hint);
     EXPECT_EQ(store.get("key"), "+?+");
   });

@@ -158,7 +158,11 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* device_attr) {
 }
 
 ibv_pd* ibv_alloc_pd(ibv_context* context) {
-  call_firmware("PD");
+  // librdmacm makes one for itself, which Pippin does not use.
+  Dl_info caller{};
+  ::dladdr(__builtin_return_address(0), &caller);
+  if (std::string_view{caller.dli_fname}.find("librdmacm") == std::string_view::npos)
+    call_firmware("PD");
   return REAL(ibv_alloc_pd)(context);
 }
 

@@ -32,7 +32,7 @@ struct LockOptions {
   /// independent.
   std::string table = "default";
 
-  /// How many lock names the table can hold, as decided by the first client to open it. With 0, a
+  /// How many names may be in use at once, as decided by the first client to open it. With 0, a
   /// million, or as many as fit in a sixteenth of the node. A name keeps its entry as long as the
   /// node lasts.
   std::uint64_t names = 0;

@@ -78,6 +78,10 @@ class ClusterLocker final : public Locker {
     if (changes_.size() > 1 && router_.routes().announce_transactions() != losses_) return false;
     if (!is_prepared_ && !prepare(primary_lock)) return false;
 
+    // On a full node the key may count as erased long before its lock record can be released.
+    const Change* const own = Change::find(changes_, primary_lock.key.text);
+    if (own != nullptr && !own->value) router_.stamp_erasure(primary_lock.key);
+
     std::vector<StampEntry> entries;
     std::optional<rdma::Batch> alongside;
     if (stamp) send_stamps(*stamp, entries, alongside);
@@ -209,7 +213,7 @@ class ClusterLocker final : public Locker {
     return unless_in_doubt([&] {
       const bool was_held = release(router_, held.key, {held.version, LockState::kPending},
                                     LockRecord::in(held.lock), nullptr);
-      held.version = kAbsent;
+      if (was_held) held.version = kAbsent;
       return was_held;
     });
   }
@@ -221,14 +225,16 @@ class ClusterLocker final : public Locker {
       return;
     }
     const auto release_one = [&](const Held& held, LockState state) {
-      if (held.version == kAbsent) return;
-      release(router_, held.key, {held.version, state}, LockRecord::in(held.lock),
-              has_committed_ ? Change::find(changes_, held.key.text) : nullptr);
+      return held.version == kAbsent ||
+             release(router_, held.key, {held.version, state}, LockRecord::in(held.lock),
+                     has_committed_ ? Change::find(changes_, held.key.text) : nullptr);
     };
     parallel_for(router_.scheduler(), held_.size() - 1,
                  [&](std::size_t i) { release_one(held_[i + 1], LockState::kPending); });
-    // A primary lock whose state another client has changed is left to whoever finds it next.
-    release_one(held_.front(), has_committed_ ? LockState::kCommitted : LockState::kPending);
+    // A committed primary lock whose key another client has erased is left to whoever finds it.
+    if (!release_one(held_.front(), has_committed_ ? LockState::kCommitted : LockState::kPending) &&
+        !has_committed_)
+      find_past_locks(router_, held_.front().key, OnConflict::kGiveUp);
   }
 
   Router& router_;

@@ -49,13 +49,6 @@ Locker::Seen outcome_of(const LockRecord& lock, const Change* change, std::uint6
   return {version_after(lock_version), std::string{*change->value}, change->expiry};
 }
 
-/// Aborts another client's attempt, unless its primary lock has changed.
-void abort_attempt(Router& router, const Key& primary_key, Expected expected,
-                   const LockRecord& primary_lock) {
-  if (unless_full([&] { release(router, primary_key, expected, primary_lock, nullptr); }))
-    router.abort_lock(primary_key, expected.version);
-}
-
 /// Reads a key until it has a state that no attempt can change any more.
 class Resolver {
  public:
@@ -107,7 +100,7 @@ class Resolver {
     if (on_conflict_ == OnConflict::kGiveUp) {
       has_given_up_ = true;
     } else if (on_conflict_ == OnConflict::kAbort || is_overdue) {
-      abort_attempt(router_, primary_key, there.as_expected(), primary_lock);
+      router_.abort_lock(primary_key, there.version);
       ++router_.counters().intents_resolved;
     } else {
       runtime::back_off(router_.core(), tries_++, kMostDoublings);
@@ -121,8 +114,10 @@ class Resolver {
     const bool has_committed = !primary_lock.changes.empty();
     const Change* const change = primary_lock.change_of(key_.text);
     Locker::Seen seen = outcome_of(lock, change, met.version);
-    // A reader leaves the release to the owner, who is most likely at it already.
-    if (has_committed && on_conflict_ == OnConflict::kWaitOnce && is_live(seen))
+    // A reader leaves the release to the owner, who is most likely at it already. An erasure must
+    // be carried out first, since only that changes the key's erasure stamp.
+    if (has_committed && on_conflict_ == OnConflict::kWaitOnce && seen.version != kAbsent &&
+        is_live(seen))
       return Outcome{std::move(seen)};
 
     const bool holds_changes = has_committed && lock.primary_key == key_.text;

@@ -46,6 +46,9 @@ class ReplicaStep : private WriteStep {
            !word().is_tombstone() && !has_expired();
   }
 
+  /// Changes only what this step shows of a lock record.
+  void assume_aborted() { probe_.word = probe_.word.as_lock(LockState::kAborted); }
+
   // Each returns whether it has made its change. If not, call `prepare_retry` and read again.
   bool put(const RecordContents& contents);
   /// `room` must have been valid at some time since `read`.

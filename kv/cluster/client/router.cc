@@ -202,12 +202,16 @@ bool Router::inspect_followers(const MapGuard& guard, const Key& key,
     return true;
   }
   const std::size_t copies = guard.map().partitions[guard.map().partition_of(key)].copies.size();
-  const ReplicaStep* oldest = &steps.front();
+  ReplicaStep* oldest = &steps.front();
   for (std::size_t i = 1; i < steps.size(); ++i) {
     if (state_of(steps[i]) == newest || state_of(steps[i]) == state_of(*oldest)) continue;
     if (oldest != &steps.front() || i >= copies) return false;
     oldest = &steps[i];
   }
+  // A commit reaches every copy before the primary lets go of the lock record. So a pending one
+  // that the primary no longer has will never commit.
+  if (oldest->lock_state() == LockState::kPending && oldest->version() != newest.version)
+    oldest->assume_aborted();
   oldest->is_live() && !oldest->has_expired() ? take(*oldest)
                                               : take(ReplicaStep{*guard.clients().front(), key});
   return true;
@@ -402,6 +406,14 @@ void Router::abort_lock(const Key& key, std::uint64_t version) {
   on_partition(key, [&](const MapGuard& guard) {
     mark_on(*guard.clients().front(), key, {version, LockState::kPending}, LockState::kAborted);
     return true;
+  });
+}
+
+void Router::stamp_erasure(const Key& key) {
+  on_partition(key, [&](const MapGuard& guard) {
+    Client& primary = *guard.clients().front();
+    ErasureStamp::renew(primary.connection(), primary.heap().root(), key);
+    return guard.is_still_good();
   });
 }
 

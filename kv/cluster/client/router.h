@@ -55,8 +55,12 @@ class Router final : public Backend, private Replicas {
   bool mark_lock(const Key& key, Expected expected, LockState state,
                  std::optional<std::uint32_t> term = std::nullopt);
 
-  /// Marks a pending lock record as aborted, on the primary alone. The next `peek` replicates that.
+  /// Marks a pending lock record as aborted, on the primary alone. The next `peek` replicates that,
+  /// so no copy still says otherwise once anybody acts on it.
   void abort_lock(const Key& key, std::uint64_t version);
+
+  /// Changes the key's erasure stamp, as its removal would.
+  void stamp_erasure(const Key& key);
 
   /// Replicates the key, without using the nodes' memory reserves.
   void replicate(const Key& key);

@@ -63,10 +63,9 @@ class Families(FilesCase):
                      env=like("connectx", PIPPIN_TEST_NIC_LOG=str(log)))
         calls = [line.split() for line in log.read_text().splitlines()]
         counts = Counter(what for what, _ in calls)
-        self.assertEqual([counts[what] for what in ("CQ", "UD", "RC", "builders")], [2, 2, 6, 6])
-        # librdmacm has a protection domain of its own, which it makes on the core.
-        self.assertEqual([call for call in calls if call[0] == "PD"].count(["PD", "pippin-pool"]), 1)
-        self.assertEqual({thread for what, thread in calls if what != "PD"}, {"pippin-pool"})
+        self.assertEqual([counts[what] for what in ("PD", "CQ", "UD", "RC", "builders")],
+                         [1, 2, 2, 6, 6])
+        self.assertEqual({thread for _, thread in calls}, {"pippin-pool"})
 
 
 class Outages(FilesCase):
