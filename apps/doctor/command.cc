@@ -12,9 +12,9 @@
 #include "apps/table.h"
 #include "base/fail.h"
 #include "net/dpdk/nics.h"
-#include "rdma/verbs/devices.h"
+#include "rdma/verbs/device/devices.h"
+#include "rdma/verbs/device/verdicts.h"
 #include "rdma/verbs/ibv/library.h"
-#include "rdma/verbs/verdicts.h"
 #include "runtime/machine.h"
 #include "runtime/reactor.h"
 

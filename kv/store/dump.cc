@@ -5,6 +5,7 @@
 #include "kv/cluster/client/lock_records.h"
 #include "kv/cluster/map/cluster_state.h"
 #include "kv/store/open.h"
+#include "rdma/open/reconnector.h"
 #include "rdma/open/scoped_connection.h"
 
 namespace pippin::kv {
@@ -81,6 +82,28 @@ void on_each_source(std::size_t count, FunctionRef<void(std::size_t)> work) {
   fibers.join();
 }
 
+/// Connects to every member that leads a partition. Returns the URL of one that does not answer.
+std::optional<std::string> join_primaries(const cluster::Map& map, const rdma::Options& fabric,
+                                          std::vector<cluster::Instance>& nodes,
+                                          std::deque<Source>& sources) {
+  if (cluster::Health::of(map).unavailable != 0)
+    fail(Errc::kUnavailable, "some keys of the cluster are unavailable; see pippin cluster status");
+  nodes.clear();
+  sources.clear();
+  for (const cluster::Member& member : map.members) {
+    if (cluster::Load::of(map, member.instance).primaries == 0) continue;
+    try {
+      const Source& source = sources.emplace_back(member.url, fabric);
+      if (source.connection->membership().node_instance != member.instance) return member.url;
+    } catch (const Error& error) {
+      if (!rdma::is_out_of_reach(error)) throw;
+      return member.url;
+    }
+    nodes.push_back(member.instance);
+  }
+  return std::nullopt;
+}
+
 // If the map's partitions are the same before and after the snapshot's moment, the primaries that
 // it names had every acknowledged write at that moment. So the dump needs no lease, and it does not
 // matter where keys move afterward.
@@ -91,20 +114,23 @@ std::uint64_t dump_cluster(const std::string& url, const Options& options, unsig
   const auto read_map = [&] {
     return cluster::ClusterState::of_cluster(*etcd_client, locator, cluster::kMapKey).map.value();
   };
-  const cluster::Map map = read_map();
-  const cluster::StoreEntry& store = map.store_called(options.name);
-  if (cluster::Health::of(map).unavailable != 0)
-    fail(Errc::kUnavailable, "some keys of the cluster are unavailable; see pippin cluster status");
-
   std::vector<cluster::Instance> nodes;
   std::deque<Source> sources;
-  for (const cluster::Member& member : map.members) {
-    if (cluster::Load::of(map, member.instance).primaries == 0) continue;
-    Source& source = sources.emplace_back(member.url, options.fabric);
-    if (source.connection->membership().node_instance != member.instance) throw Snapshot::Aborted{};
-    source.snapshot.emplace(source.client, failures);
-    nodes.push_back(member.instance);
+  cluster::Map map = read_map();
+  const Time deadline = sched::after(Clock::now() + map.lease(), options.fabric.timeout);
+  for (;; map = read_map()) {
+    map.store_called(options.name);
+    const std::optional<std::string> silent = join_primaries(map, options.fabric, nodes, sources);
+    if (!silent) break;
+    if (Clock::now() >= deadline) {
+      fail(Errc::kUnavailable,
+           "the member at {} does not answer, and has not been replaced; see pippin cluster status",
+           *silent);
+    }
+    sleep_for(map.lease() / 16);
   }
+  const cluster::StoreEntry& store = map.store_called(options.name);
+  for (Source& source : sources) source.snapshot.emplace(source.client, failures);
   on_each_source(sources.size(), [&](std::size_t i) { sources[i].snapshot->close_gate(); });
   on_each_source(sources.size(), [&](std::size_t i) { sources[i].snapshot->open_gate(); });
   if (read_map().partitions != map.partitions) throw Snapshot::Aborted{};

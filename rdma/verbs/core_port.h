@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "rdma/verbs/completion_queue.h"
-#include "rdma/verbs/domain.h"
+#include "rdma/verbs/device/domain.h"
 #include "sched/wait_list.h"
 
 namespace pippin::rdma::verbs {

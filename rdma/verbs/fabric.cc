@@ -2,7 +2,7 @@
 
 #include "base/fail.h"
 #include "rdma/node/remote_node.h"
-#include "rdma/verbs/devices.h"
+#include "rdma/verbs/device/devices.h"
 #include "rdma/verbs/server.h"
 #include "rdma/verbs/transport.h"
 

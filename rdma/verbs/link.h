@@ -2,8 +2,8 @@
 
 #include <optional>
 
+#include "rdma/verbs/device/terms.h"
 #include "rdma/verbs/ibv/event_channel.h"
-#include "rdma/verbs/terms.h"
 #include "runtime/core.h"
 
 // Reliable connections. The connection manager finds the path and carries the handshake, but this

@@ -7,8 +7,8 @@
 
 #include "base/fail.h"
 #include "base/mapping.h"
-#include "rdma/verbs/devices.h"
-#include "rdma/verbs/domain.h"
+#include "rdma/verbs/device/devices.h"
+#include "rdma/verbs/device/domain.h"
 #include "rdma/verbs/link.h"
 #include "runtime/log.h"
 #include "runtime/machine.h"

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "rdma/node/fabric_server.h"
-#include "rdma/verbs/source.h"
+#include "rdma/verbs/device/source.h"
 
 namespace pippin::rdma::verbs {
 

@@ -3,7 +3,7 @@
 
 #include <pippin/runtime/blocking.h>
 
-#include "rdma/verbs/devices.h"
+#include "rdma/verbs/device/devices.h"
 #include "rdma/verbs/link.h"
 #include "rpc/links/socket_listener.h"
 #include "rpc/links/verbs_link.h"

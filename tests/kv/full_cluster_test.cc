@@ -180,11 +180,9 @@ class DeadClient {
     LockRecord lock = LockRecord::in(pending.value);
     const RecordContents old{.key = key_, .value = lock.old_value, .version = lock.old_version};
     lock.changes = changes_;
-    const std::vector<std::byte> bytes = rpc::encode(lock);
-    const RecordContents prepared{.key = key_,
-                                  .value = as_text(bytes),
-                                  .kind = SlotWord::marks_of(LockState::kPending),
-                                  .version = 1};
+    const std::string bytes = lock.to_bytes();
+    const RecordContents prepared{
+        .key = key_, .value = bytes, .kind = SlotWord::marks_of(LockState::kPending), .version = 1};
     FollowerReservations rooms{guard.clients()};
     EXPECT_TRUE(replication.swap(pending.as_expected(),
                                  {step == LastStep::kPrepare ? &prepared : &old}, rooms));

@@ -6,7 +6,7 @@
 
 #include <pippin/pippin.h>
 
-#include "rdma/verbs/terms.h"
+#include "rdma/verbs/device/terms.h"
 #include "tests/support/connect.h"
 #include "tests/support/expect_error.h"
 #include "tests/support/memory_node.h"

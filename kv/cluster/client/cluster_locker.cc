@@ -2,23 +2,11 @@
 
 #include <mutex>
 
-#include <pippin/size.h>
-
 #include "kv/cluster/client/lock_records.h"
 #include "sched/parallel_for.h"
 
 namespace pippin::kv::cluster {
 namespace {
-
-std::string encode(const LockRecord& lock) {
-  if (const std::size_t size = rpc::encoded_size(lock); size > kMaxRecordValue) {
-    fail(Errc::kInvalidArgument,
-         "in a cluster, what a transaction writes and one of the values that it replaces are "
-         "limited to {} together, and these have {}; split it",
-         format_size(kMaxRecordValue), format_size(size));
-  }
-  return std::string{as_text(rpc::encode(lock))};
-}
 
 class ClusterLocker final : public Locker {
  public:
@@ -140,7 +128,7 @@ class ClusterLocker final : public Locker {
       is_prepared_ = !changes_.empty();
       term_ = router_.term_of(held.key);
     }
-    held.lock = encode(lock);
+    held.lock = lock.to_bytes();
     held.version = router_.core().random().next() >> 11 | 1;
     const RecordContents contents{.key = held.key,
                                   .value = held.lock,

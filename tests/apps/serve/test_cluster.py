@@ -105,6 +105,27 @@ class FailOver(ClusterCase):
 
 
 class Operation(ClusterCase):
+    def test_a_transaction_replaces_a_large_value_or_names_its_limit(self):
+        self.etcd()
+        self.node("--copies", 1, "--memory", "1GiB")
+        client = self.connect(self.serve("--fabric", self.url, "--max-request", "256MiB").resp)
+        old, new = b"o" * (50 << 20), b"n" * (50 << 20)
+        self.assertEqual(client.call("SET", "a", old), b"+OK")
+        self.assertEqual(client.call("MSET", "a", new, "b", "small"), b"+OK")
+        self.assertIn(b"a transaction may write just under 64 MiB",
+                      client.call("MSET", "a", old, "b", old))
+        self.assertTrue(client.call("GET", "a") == (b"$", new))
+
+    def test_a_dump_waits_through_a_fail_over(self):
+        self.etcd()
+        nodes = [self.node() for _ in range(3)]
+        self.await_health(3)
+        self.fill(self.url, 100)
+        nodes[0].kill()
+        done = pippin("kv", "dump", "--fabric", self.url, self.folder() / "dump")
+        self.assertEqual(done.returncode, 0, done.stderr)
+        self.assertIn("100 keys", done.stdout + done.stderr)
+
     def test_nodes_are_added_and_drained_under_load(self):
         self.etcd()
         first = self.node("--copies", 1)

@@ -1,4 +1,4 @@
-#include "rdma/verbs/domain.h"
+#include "rdma/verbs/device/domain.h"
 
 #include <algorithm>
 #include <array>

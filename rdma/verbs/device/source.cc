@@ -1,4 +1,4 @@
-#include "rdma/verbs/source.h"
+#include "rdma/verbs/device/source.h"
 
 #include <netinet/in.h>
 

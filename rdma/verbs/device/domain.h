@@ -3,8 +3,8 @@
 #include <cstdint>
 
 #include "base/bytes.h"
+#include "rdma/verbs/device/terms.h"
 #include "rdma/verbs/ibv/owned.h"
-#include "rdma/verbs/terms.h"
 
 namespace pippin::rdma::verbs {
 

@@ -4,8 +4,8 @@
 
 #include <pippin/function_ref.h>
 
+#include "rdma/verbs/device/source.h"
 #include "rdma/verbs/ibv/owned.h"
-#include "rdma/verbs/source.h"
 
 namespace pippin::rdma::verbs {
 

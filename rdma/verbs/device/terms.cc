@@ -1,4 +1,4 @@
-#include "rdma/verbs/terms.h"
+#include "rdma/verbs/device/terms.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "rdma/verbs/devices.h"
+#include "rdma/verbs/device/devices.h"
 
 #include <ifaddrs.h>
 #include <net/if.h>

@@ -1,9 +1,9 @@
-#include "rdma/verbs/verdicts.h"
+#include "rdma/verbs/device/verdicts.h"
 
 #include <pippin/error.h>
 
-#include "rdma/verbs/devices.h"
-#include "rdma/verbs/domain.h"
+#include "rdma/verbs/device/devices.h"
+#include "rdma/verbs/device/domain.h"
 
 namespace pippin::rdma::verbs {
 namespace {

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <cstdint>
 
-#include "rdma/verbs/source.h"
+#include "rdma/verbs/device/source.h"
 
 // What a memory node and a client negotiate before the first verb. The structs are the wire format.
 namespace pippin::rdma::verbs {
