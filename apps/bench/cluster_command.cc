@@ -33,7 +33,7 @@ class ScalePoint {
                                       : nullptr} {}
 
   void measure(Sheet& sheet, const apps::StopRequest& stop_request) {
-    runtime::Runtime& clients = cluster_.launch(cores_, [this] { direct(); });
+    runtime::Runtime& clients = cluster_.launch(1, [this] { direct(); });
     for (Time until{}; !clients.finished(); until += 100us) {
       if (stop_request) fail(Errc::kInterrupted, "stopped by a signal");
       simulation_.run(until);
@@ -56,12 +56,24 @@ class ScalePoint {
     load();
     for (sim::Cluster::Node& node : cluster_.nodes())
       node.memory->settings().network = Network::kModelled;
+    constexpr unsigned kMostCoresOfAProcess = 1024;
+    for (unsigned left = cores_; left != 0; ++processes_) {
+      const unsigned cores = std::min(left, kMostCoresOfAProcess);
+      cluster_.launch(cores, [this] { run_process(); });
+      left -= cores;
+    }
+    while (finished_ != processes_) sleep_for(100us);
+  }
+
+  void run_process() {
     // Turn the address cache off. Otherwise a cluster size with more keys per core would have a
     // lower hit rate, which would distort the comparison.
     const kv::Store store = kv::Store::open(sim::Cluster::kUrl, {.cache_bytes = 0});
-    on_each_core([&] { work(store); });
-    verbs_ = store.statistics().verbs;
+    for (++opened_; opened_ != processes_;) sleep_for(10us);
     connections_ = cluster_.nodes().front().memory->node_state().client_count();
+    on_each_core([&] { work(store); });
+    verbs_ += store.statistics().verbs;
+    ++finished_;
   }
 
   void load() {
@@ -115,6 +127,9 @@ class ScalePoint {
        {.network = Network::kInstant,
         .nic = {.cores_per_host = static_cast<double>(arguments_.cores_per_host)}}}};
   std::unique_ptr<Measurement> result_ = std::make_unique<Measurement>();
+  unsigned processes_ = 0;
+  unsigned opened_ = 0;
+  unsigned finished_ = 0;
   std::uint64_t calls_ = 0;
   std::uint64_t verbs_ = 0;
   std::size_t connections_ = 0;
@@ -133,7 +148,7 @@ void add_cluster_suite(CLI::App& suites) {
     apps::add_number_flag(command, flag, help, range, [&count](std::uint64_t n) { count = n; });
   };
   add_count("--copies", "Of each key (1)", {1, kv::cluster::kMostCopies}, arguments->copies);
-  add_count("--cores-per-node", "Cores of clients for each memory node (16)", {1, 2048},
+  add_count("--cores-per-node", "Cores of clients for each memory node (16)", {1, 1024},
             arguments->cores_per_node);
   add_count("--cores-per-host", "Cores of clients that share a NIC (1)", {1, 1024},
             arguments->cores_per_host);

@@ -156,6 +156,7 @@ std::vector<Finding> examine_rdma() {
       return {{"RDMA devices", "verbs:// cannot be used", error.what()}};
   }
   std::vector<Finding> findings;
+  findings.reserve(verdicts.size());
   for (const auto& verdict : verdicts) findings.push_back(describe_device(verdict, sources));
   return findings;
 }

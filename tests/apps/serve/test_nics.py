@@ -29,7 +29,8 @@ class Families(FilesCase):
                                  "mana": "store: no, RPC: yes, files: yes",
                                  "efa": "store: no, RPC: no, files: no; it has no reliable",
                                  "iwarp": "store: no, RPC: no, files: no; it is iWARP"}.items():
-            finding = json.loads(self.succeed("doctor", "--json", env=like(profile)))["findings"][-1]
+            report = json.loads(self.succeed("doctor", "--json", env=like(profile)))
+            finding = report["findings"][-1]
             self.assertIn(verdict, finding["state"])
             self.assertEqual("tcp://" in finding["fix"], profile != "connectx")
 
