@@ -83,6 +83,7 @@ void Turns::take() {
     return std::pair{one.node, one.key.hash};
   });
   std::vector<std::uint64_t> hashes;
+  hashes.reserve(wanted_.size());
   for (const Wanted& one : wanted_) hashes.push_back(one.key.hash);
   claim_.emplace(gate_, hashes);
 

@@ -50,7 +50,9 @@ struct Include {
   std::string target;  // With its quotes or brackets.
 
   std::string path() const { return target.substr(1, target.size() - 2); }
-  bool is_internal() const { return target.starts_with('"') && target.find('/') != target.npos; }
+  bool is_internal() const {
+    return target.starts_with('"') && target.find('/') != std::string::npos;
+  }
 };
 
 std::vector<std::string> sources_in(std::string_view folder) {

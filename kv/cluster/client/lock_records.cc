@@ -60,7 +60,7 @@ class Resolver {
     for (;;) {
       try {
         const Router::Stored met = router_.peek(key_);
-        if (!met.is_lock_record()) return Outcome{met};
+        if (!met.is_lock_record()) return Outcome{{met.version, met.value, met.expiry, met.found}};
         if (std::optional<Outcome> outcome = meet(met); outcome || has_given_up_) return outcome;
       } catch (const Error& error) {
         // The write in doubt was to another attempt's lock record. The next read shows whether it
