@@ -37,9 +37,24 @@ void Audit::follow(kv::Client& client) {
 void Audit::on_request(rdma::sim::Link& /*asker*/, const rdma::NodeRequest& request,
                        const rdma::NodeReply& reply) {
   if (request.name.view() == "kv/queues") queues_ = reply.extent;
+  if (request.name.view() == "kv/epochs") epochs_ = reply.extent;
+}
+
+// No client may WRITE over another's epoch announcement: a CAS by a third client, which removes a
+// dead client's announcement, could undo the WRITE. That race is too narrow for a campaign to hit,
+// so the rule is checked instead of its outcome.
+void Audit::on_effect(rdma::sim::Link& /*sender*/, const rdma::Verb& verb) {
+  const std::uint64_t offset = verb.remote.offset;
+  if (offset - epochs_.start.offset >= epochs_.size) return;
+  const auto now = load<std::uint64_t>(&node_.region()[offset]);
+  const std::uint64_t before = std::exchange(announcements_[offset], now);
+  const bool is_same_incarnation = static_cast<std::uint16_t>(before ^ now) == 0;
+  if (before != 0 && now != 0 && !is_same_incarnation) has_replaced_an_announcement_ = true;
 }
 
 void Audit::check_accounting(kv::Client& client) const {
+  if (has_replaced_an_announcement_)
+    fail(Errc::kCorrupt, "a client has written over another client's announcement");
   const kv::Inspection report = inspect_soundly(client);
   if (has_lost_a_client_) return;
   for (std::uint64_t at = 0; at < queues_.size / 2; at += sizeof(kv::QueueCounter)) {

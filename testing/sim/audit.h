@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 
 #include "kv/node/client.h"
@@ -29,6 +30,7 @@ class Audit final : public rdma::sim::Observer {
 
   void on_request(rdma::sim::Link& asker, const rdma::NodeRequest& request,
                   const rdma::NodeReply& reply) override;
+  void on_effect(rdma::sim::Link& sender, const rdma::Verb& verb) override;
   void on_lost(rdma::sim::Link& /*client*/) override { has_lost_a_client_ = true; }
 
  private:
@@ -37,6 +39,9 @@ class Audit final : public rdma::sim::Observer {
   bool poisons_;
   bool has_lost_a_client_ = false;
   rdma::Extent queues_;
+  rdma::Extent epochs_;
+  std::map<std::uint64_t, std::uint64_t> announcements_;  // By offset.
+  bool has_replaced_an_announcement_ = false;
 };
 
 }  // namespace pippin::sim
